@@ -1,0 +1,9 @@
+module runnel
+
+go 1.26.0
+
+require (
+	github.com/BurntSushi/toml v1.6.0
+	github.com/rabbitmq/amqp091-go v1.17.0
+	golang.org/x/sys v0.50.0
+)
