@@ -1,0 +1,132 @@
+// Package config holds runnel's settings and reads them from a TOML file,
+// RUNNEL_* variables and flags. config.toml, at the root of the repository,
+// explains each setting.
+package config
+
+import (
+	"time"
+
+	"runnel/internal/units"
+)
+
+// The values of Storage.Sync.
+const (
+	// SyncAlways confirms a message, and shows it to stream consumers, once it is synced.
+	SyncAlways = "always"
+	// SyncInterval does so once it is written, and syncs every Storage.SyncInterval.
+	SyncInterval = "interval"
+)
+
+// The values of Log.Format.
+const (
+	LogText = "text"
+	LogJSON = "json"
+)
+
+// Config is every setting. Sizes are in bytes.
+type Config struct {
+	DataDir string
+	AMQP    AMQP
+	HTTP    HTTP
+	Log     Log
+	Storage Storage
+	Streams Streams
+	Limits  Limits
+}
+
+// AMQP is the [amqp] section.
+type AMQP struct {
+	Addr      string
+	Heartbeat time.Duration // whole seconds; 0 proposes none
+	FrameMax  int
+}
+
+// HTTP is the [http] section.
+type HTTP struct {
+	Addr string // "" turns HTTP off
+}
+
+// Log is the [log] section.
+type Log struct {
+	Level  string // "debug", "info", "warn" or "error"
+	Format string // LogText or LogJSON
+}
+
+// Storage is the [storage] section.
+type Storage struct {
+	Sync         string // SyncAlways or SyncInterval
+	SyncInterval time.Duration
+	SegmentSize  int64
+	Reserve      int64 // free space to leave alone
+	Budget       int64 // most bytes in the data folder; 0 is no limit
+	CacheSize    int64
+	MaxOpenFiles int
+}
+
+// Streams is the [streams] section.
+type Streams struct {
+	CommitOnClose bool
+	MaxBookmarks  int // per stream
+	Defaults      []StreamDefaults
+}
+
+// StreamDefaults is the retention of the streams whose names match Pattern.
+// A limit of 0 is unset, and a stream's own arguments win limit by limit.
+type StreamDefaults struct {
+	Pattern        string
+	MaxAge         time.Duration
+	MaxLength      int64
+	MaxLengthBytes int64
+}
+
+// Limits is the [limits] section.
+type Limits struct {
+	MaxMessageSize   int64
+	MaxIncomingBytes int64 // in all half-received messages; at least MaxMessageSize
+	MaxConnections   int
+	MaxChannels      int // per connection
+	MaxConsumers     int // in the whole broker
+	MaxQueues        int
+	MaxFilterTerms   int // in one consumer's filter
+	HandshakeTimeout time.Duration
+}
+
+// Default returns the settings of a broker that has no config file.
+func Default() Config {
+	return Config{
+		DataDir: "runnel-data",
+		AMQP:    AMQP{Addr: ":5672", Heartbeat: 60 * time.Second, FrameMax: 128 * units.KiB},
+		HTTP:    HTTP{Addr: "127.0.0.1:15672"},
+		Log:     Log{Level: "info", Format: LogText},
+		Storage: Storage{
+			Sync:         SyncAlways,
+			SyncInterval: time.Second,
+			SegmentSize:  8 * units.MiB,
+			Reserve:      64 * units.MiB,
+			CacheSize:    4 * units.MiB,
+			MaxOpenFiles: 256,
+		},
+		Streams: Streams{CommitOnClose: true, MaxBookmarks: 10000},
+		Limits: Limits{
+			MaxMessageSize:   128 * units.MiB,
+			MaxIncomingBytes: 256 * units.MiB,
+			MaxConnections:   4096,
+			MaxChannels:      2047,
+			MaxConsumers:     65536,
+			MaxQueues:        65536,
+			MaxFilterTerms:   4096,
+			HandshakeTimeout: 10 * time.Second,
+		},
+	}
+}
+
+// DefaultsFor returns the first entry whose pattern matches a stream's name,
+// or the zero value.
+func (s Streams) DefaultsFor(name string) StreamDefaults {
+	for _, d := range s.Defaults {
+		if matchGlob(d.Pattern, name) {
+			return d
+		}
+	}
+	return StreamDefaults{}
+}
