@@ -1,0 +1,142 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"runnel/internal/units"
+)
+
+const (
+	variablePrefix = "RUNNEL_"
+	fileVariable   = variablePrefix + "CONFIG"
+)
+
+// Sources are the places that settings come from, weakest first.
+type Sources struct {
+	// File is the config file. If it is "", RUNNEL_CONFIG may name one.
+	File string
+	// Environ holds NAME=VALUE pairs, as os.Environ returns them.
+	Environ []string
+	Flags   []Flag
+}
+
+// Flag is a setting given on the command line.
+type Flag struct {
+	Name  string // as the user knows it: "--data-dir"
+	Key   string // as the file spells it: "data_dir"
+	Value string
+}
+
+// Load lays the sources over the defaults. The error has a line for each
+// mistake, which starts with where it was made. Warnings are about things that
+// look wrong but may be meant.
+func Load(sources Sources) (cfg Config, warnings []string, err error) {
+	l := loader{cfg: Default(), origins: map[string]string{}}
+	variables := ownVariables(sources.Environ)
+	if sources.File != "" {
+		l.readFile(sources.File, "")
+	} else if path := lookupVariable(variables, fileVariable); path != "" {
+		l.readFile(path, " named by "+fileVariable)
+	}
+	l.readVariables(variables)
+	for _, flag := range sources.Flags {
+		s, ok := findSetting(l.cfg.settings(), flag.Key)
+		if !ok {
+			panic("config: flag for the unknown key " + flag.Key)
+		}
+		l.setFromText(flag.Name, s, flag.Value)
+	}
+	if len(l.mistakes) == 0 {
+		l.checkIncomingBytes()
+	}
+	if len(l.mistakes) > 0 {
+		return Config{}, l.warnings, errors.Join(l.mistakes...)
+	}
+	return l.cfg, l.warnings, nil
+}
+
+// A loader collects every mistake, so that one run shows them all.
+type loader struct {
+	cfg      Config
+	origins  map[string]string // where each key was last set
+	warnings []string
+	mistakes []error
+}
+
+func (l *loader) refuse(origin, format string, args ...any) {
+	l.mistakes = append(l.mistakes, fmt.Errorf("%s: %w", origin, fmt.Errorf(format, args...)))
+}
+
+func (l *loader) setFromText(origin string, s setting, text string) {
+	if err := s.read(text); err != nil {
+		l.refuse(origin, "bad value %s: %w", quote(text), err)
+	}
+	l.origins[s.key] = origin
+}
+
+// checkIncomingBytes refuses limits under which the largest message could never arrive.
+func (l *loader) checkIncomingBytes() {
+	limits := l.cfg.Limits
+	if limits.MaxIncomingBytes >= limits.MaxMessageSize {
+		return
+	}
+	origin, ok := l.origins[maxIncomingBytesKey]
+	if !ok {
+		origin = l.origins[maxMessageSizeKey]
+	}
+	l.refuse(origin, "%s (%s) is below %s (%s); raise the first or lower the second",
+		maxIncomingBytesKey, units.FormatBytes(limits.MaxIncomingBytes),
+		maxMessageSizeKey, units.FormatBytes(limits.MaxMessageSize))
+}
+
+type variable struct{ name, value string }
+
+func ownVariables(environ []string) []variable {
+	var variables []variable
+	for _, pair := range environ {
+		if name, value, _ := strings.Cut(pair, "="); strings.HasPrefix(name, variablePrefix) {
+			variables = append(variables, variable{name, value})
+		}
+	}
+	return variables
+}
+
+// lookupVariable returns the last value given for name.
+func lookupVariable(variables []variable, name string) (value string) {
+	for _, v := range variables {
+		if v.name == name {
+			value = v.value
+		}
+	}
+	return value
+}
+
+func variableName(key string) string {
+	return variablePrefix + strings.ToUpper(strings.ReplaceAll(key, ".", "_"))
+}
+
+func (l *loader) readVariables(variables []variable) {
+	byName := map[string]setting{}
+	for _, s := range l.cfg.settings() {
+		byName[variableName(s.key)] = s
+	}
+	for _, v := range variables {
+		if s, ok := byName[v.name]; ok {
+			l.setFromText(v.name, s, v.value)
+		} else if v.name != fileVariable {
+			// Not a mistake: Kubernetes makes RUNNEL_PORT and more for a service named runnel.
+			l.warnings = append(l.warnings, "ignoring the unknown variable "+v.name+"; "+variableFix(v.name))
+		}
+	}
+}
+
+// quote shows user text safely and briefly.
+func quote(text string) string {
+	const most = 80
+	if len(text) > most {
+		return fmt.Sprintf("%.*q...", most, text)
+	}
+	return fmt.Sprintf("%q", text)
+}

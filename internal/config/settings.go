@@ -1,0 +1,98 @@
+package config
+
+import (
+	"math"
+	"strings"
+	"time"
+
+	"runnel/internal/units"
+)
+
+// defaultsKey is the one list of tables in the file.
+const defaultsKey = "streams.defaults"
+
+// The keys that are checked against each other.
+const (
+	maxMessageSizeKey   = "limits.max_message_size"
+	maxIncomingBytesKey = "limits.max_incoming_bytes"
+)
+
+// A setting binds a dotted key to the field that it fills.
+type setting struct {
+	key string
+	field
+}
+
+// settings lists every key outside [[streams.defaults]], with its range.
+func (c *Config) settings() []setting {
+	const million, billion = 1_000_000, 1_000_000_000
+	return []setting{
+		{"data_dir", pathField(&c.DataDir)},
+
+		{"amqp.addr", addrField(&c.AMQP.Addr, "5672")},
+		{"amqp.heartbeat", orZero(&c.AMQP.Heartbeat, secondsField(&c.AMQP.Heartbeat, math.MaxUint16*time.Second))},
+		{"amqp.frame_max", sizeField(&c.AMQP.FrameMax, 4*units.KiB, units.MiB)},
+
+		{"http.addr", orEmpty(&c.HTTP.Addr, addrField(&c.HTTP.Addr, "15672"))},
+
+		{"log.level", choiceField(&c.Log.Level, "debug", "info", "warn", "error")},
+		{"log.format", choiceField(&c.Log.Format, LogText, LogJSON)},
+
+		{"storage.sync", choiceField(&c.Storage.Sync, SyncAlways, SyncInterval)},
+		{"storage.sync_interval", durationField(&c.Storage.SyncInterval, time.Millisecond, time.Hour)},
+		{"storage.segment_size", sizeField(&c.Storage.SegmentSize, 4*units.KiB, units.GiB)},
+		{"storage.reserve", orZero(&c.Storage.Reserve, sizeField(&c.Storage.Reserve, 4*units.KiB, units.TiB))},
+		{"storage.budget", orZero(&c.Storage.Budget, sizeField(&c.Storage.Budget, 64*units.KiB, 1024*units.TiB))},
+		{"storage.cache_size", sizeField(&c.Storage.CacheSize, 256*units.KiB, units.GiB)},
+		{"storage.max_open_files", countField(&c.Storage.MaxOpenFiles, 8, million)},
+
+		{"streams.commit_on_close", boolField(&c.Streams.CommitOnClose)},
+		{"streams.max_bookmarks", countField(&c.Streams.MaxBookmarks, 1, million)},
+
+		{maxMessageSizeKey, sizeField(&c.Limits.MaxMessageSize, units.KiB, 512*units.MiB)},
+		{maxIncomingBytesKey, sizeField(&c.Limits.MaxIncomingBytes, units.KiB, units.TiB)},
+		{"limits.max_connections", countField(&c.Limits.MaxConnections, 1, million)},
+		{"limits.max_channels", countField(&c.Limits.MaxChannels, 1, math.MaxUint16)},
+		{"limits.max_consumers", countField(&c.Limits.MaxConsumers, 1, billion)},
+		{"limits.max_queues", countField(&c.Limits.MaxQueues, 1, billion)},
+		{"limits.max_filter_terms", countField(&c.Limits.MaxFilterTerms, 1, million)},
+		{"limits.handshake_timeout", durationField(&c.Limits.HandshakeTimeout, 10*time.Millisecond, 10*time.Minute)},
+	}
+}
+
+// settings lists the keys of one [[streams.defaults]] entry.
+func (d *StreamDefaults) settings() []setting {
+	return []setting{
+		{defaultsKey + ".pattern", patternField(&d.Pattern)},
+		{defaultsKey + ".max_age", orZero(&d.MaxAge, secondsField(&d.MaxAge, 292*units.Year))},
+		{defaultsKey + ".max_length", orZero(&d.MaxLength, countField(&d.MaxLength, 1, math.MaxInt64))},
+		{defaultsKey + ".max_length_bytes", orZero(&d.MaxLengthBytes, sizeField(&d.MaxLengthBytes, units.KiB, 1024*units.TiB))},
+	}
+}
+
+// allSettings lists every key that a file may hold, bound to fields that nobody reads.
+func allSettings() []setting {
+	return append(new(Config).settings(), new(StreamDefaults).settings()...)
+}
+
+func findSetting(settings []setting, key string) (setting, bool) {
+	for _, s := range settings {
+		if s.key == key {
+			return s, true
+		}
+	}
+	return setting{}, false
+}
+
+// splitKey splits "storage.sync" into its section and its name.
+func splitKey(key string) (section, name string) {
+	dot := strings.LastIndexByte(key, '.')
+	return key[:max(dot, 0)], key[dot+1:]
+}
+
+func joinKey(section, name string) string {
+	if section == "" {
+		return name
+	}
+	return section + "." + name
+}
