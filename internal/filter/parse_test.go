@@ -1,0 +1,129 @@
+package filter
+
+import (
+	"math"
+	"strings"
+	"testing"
+
+	"runnel/amqp"
+)
+
+// maxErrorBytes leaves room in a 255-byte reply text for what the broker adds.
+const maxErrorBytes = 199
+
+func TestNoFilter(t *testing.T) {
+	for _, args := range []amqp.Table{
+		nil,
+		arguments(nil),
+		arguments(""),
+		arguments(" , "),
+		arguments(array(), unfilteredArgument, true),
+		arguments(table(), matchTypeArgument, "any"),
+		arguments(array(table(filterArgument, ""), nil)),
+		table(unfilteredArgument, true, matchTypeArgument, nil),
+	} {
+		f := mustParse(t, args)
+		if _, _, ok := f.Needs(); f != nil || ok || !f.Match(tagged("a")) {
+			t.Errorf("%s gave the filter %+v", value(args), f)
+		}
+	}
+}
+
+var refusalCases = []struct {
+	args amqp.Table
+	want string
+}{
+	{arguments(42), `x-stream-filter is 42; want a string, a table or an array of those`},
+	{arguments(array("a", true)), `an item of x-stream-filter is true; want a string, a table or an array of those`},
+	{arguments(table(filterArgument, array(table()))), `a value of x-stream-filter is {}; want a string or an array of strings`},
+	{table(unfilteredArgument, 1), `x-stream-match-unfiltered is 1; want a boolean, "true" or "false"`},
+	{table(matchTypeArgument, "some"), `x-filter-match-type is "some"; want "any" or "all"`},
+	{table(matchTypeArgument, true), `x-filter-match-type is true; want "any" or "all"`},
+	{arguments(table("geo-radius", table())), `a place in x-stream-filter is "geo-radius"; want geo-within-radius, geo-bbox or geo-polygon`},
+	{arguments(table(circleEntry, "here")), `x-stream-filter geo-within-radius is "here"; want a table with lat, lon and radius_km`},
+	{arguments(table(circleEntry, table("lat", 1, "lon", 1))), `x-stream-filter geo-within-radius has no radius_km; want a number above 0`},
+	{arguments(inCircle(91, 0, 1)), `x-stream-filter geo-within-radius lat is 91; want a number from -90 to 90`},
+	{arguments(inCircle(0, math.NaN(), 1)), `x-stream-filter geo-within-radius lon is NaN; want a number from -180 to 180`},
+	{arguments(inCircle(0, 0, 0)), `x-stream-filter geo-within-radius radius_km is 0; want a number above 0`},
+	{arguments(inCircle(0, 0, math.Inf(1))), `x-stream-filter geo-within-radius radius_km is +Inf; want a number above 0`},
+	{arguments(inCircle(0, 0, "5km")), `x-stream-filter geo-within-radius radius_km is "5km"; want a number above 0`},
+	{arguments(inBox(2, 1, 0, 1)), `x-stream-filter geo-bbox min_lat is 2; want at most max_lat`},
+	{arguments(inBox(0, 1, 0.3, -0.5)), `x-stream-filter geo-bbox min_lon is 0.3; want at most max_lon, or 180 or more above it to cross the antimeridian`},
+	{arguments(table(polygonEntry, array())), `x-stream-filter geo-polygon is []; want a table with points`},
+	{arguments(table(polygonEntry, table())), `x-stream-filter geo-polygon has no points; want an array of at least 3 [lat, lon] pairs`},
+	{arguments(inPolygon(0, 0, 1, 1)), `x-stream-filter geo-polygon points is [[0, 0], [1, 1]]; want an array of at least 3 [lat, lon] pairs`},
+	{arguments(inPolygon(0, 0, 120, 1, 1, 0)), `x-stream-filter geo-polygon point 2 is [120, 1]; want [lat, lon] from [-90, -180] to [90, 180]`},
+	{arguments(table(polygonEntry, table("points", array(array(1, 2, 3))))),
+		`x-stream-filter geo-polygon point 1 is [1, 2, 3]; want [lat, lon] from [-90, -180] to [90, 180]`},
+}
+
+func TestRefusals(t *testing.T) {
+	for _, c := range refusalCases {
+		if f, err := Parse(c.args, testMaxTerms); f != nil || err == nil || err.Error() != c.want {
+			t.Errorf("got  %v\nwant %s", err, c.want)
+		}
+	}
+}
+
+func TestRefusalsOfLongValuesStayShort(t *testing.T) {
+	long := strings.Repeat("\x01", 200)
+	for _, args := range []amqp.Table{
+		table(unfilteredArgument, long),
+		table(matchTypeArgument, long),
+		arguments(strings.Repeat("a,", 1_000_001)),
+		arguments(table(filterArgument, table(long, long))),
+		arguments(table("geo-"+long, table())),
+		arguments(table(circleEntry, long)),
+		arguments(table(boxEntry, long)),
+		arguments(inCircle(0, long, 1)),
+		arguments(inBox(0, 1, "1."+strings.Repeat("0", 90), 0)),
+		arguments(inPolygon(long, long)),
+		arguments(table(polygonEntry, table("points", long))),
+	} {
+		if _, err := Parse(args, 1_000_000); err == nil || len(err.Error()) > maxErrorBytes {
+			t.Errorf("want a short error, got %v", err)
+		}
+	}
+}
+
+func TestTermLimit(t *testing.T) {
+	for terms, filter := range map[int]any{
+		1: inCircle(0, 0, 1),
+		2: "a,,b",
+		3: inPolygon(0, 0, 0, 1, 1, 0),
+		4: table("k", array(1, table("a", 2))),
+		5: array("a", table(filterArgument, "b,c", "k", "v"), inBox(0, 1, 0, 1)),
+	} {
+		if _, err := Parse(arguments(filter), terms); err != nil {
+			t.Errorf("at the limit of %d: %v", terms, err)
+		}
+		if _, err := Parse(arguments(filter), terms-1); err == nil || !strings.Contains(err.Error(), "limits.max_filter_terms") {
+			t.Errorf("%s with a limit of %d: %v", value(filter), terms-1, err)
+		}
+	}
+}
+
+func TestNestingLimit(t *testing.T) {
+	deep := value("a")
+	for range amqp.MaxTableDepth {
+		deep = array(deep)
+	}
+	for _, filter := range []any{deep, table(filterArgument, deep), table("k", deep)} {
+		if _, err := Parse(arguments(filter), testMaxTerms); err == nil || !strings.Contains(err.Error(), "levels of nesting") {
+			t.Errorf("%s: %v", value(filter), err)
+		}
+	}
+}
+
+func TestFlag(t *testing.T) {
+	for literal, want := range map[any]bool{true: true, "true": true, false: false, "false": false, nil: false} {
+		if got, err := Flag("x-flag", value(literal)); got != want || err != nil {
+			t.Errorf("Flag(%v) = %v, %v", literal, got, err)
+		}
+	}
+	for _, literal := range []any{1, 0, "", "yes", "True", array(true)} {
+		if _, err := Flag("x-flag", value(literal)); err == nil || !strings.HasPrefix(err.Error(), "x-flag is ") {
+			t.Errorf("Flag(%v): %v", literal, err)
+		}
+	}
+}
