@@ -1,0 +1,48 @@
+package segstore
+
+import (
+	"fmt"
+	"io"
+
+	"runnel/internal/vfs"
+)
+
+// Body is a record's body where it lies in its segment, for sending without
+// holding it in memory. Its checksum was verified when the record was read. It
+// stays readable until it is closed, even if the segment is dropped.
+type Body struct {
+	// File holds the body in Size bytes from Position. On the real file system it
+	// is also a [syscall.Conn], for use with sendfile.
+	File           io.ReaderAt
+	Position, Size int64
+
+	cache *fileCache
+	open  *openFile
+}
+
+// OpenBody returns the body of the entry that Next has just returned. If it
+// fails, Next returns that record again or passes over it as damaged.
+func (r *Reader) OpenBody() (Body, error) {
+	cache := r.log.store.files
+	file, err := cache.acquire(r.segment, vfs.Read)
+	if err != nil {
+		r.offset--
+		if faultErr := r.fault(err); faultErr != nil {
+			return Body{}, faultErr
+		}
+		return Body{}, fmt.Errorf("segstore: %w", err)
+	}
+	body := r.cursor.body
+	return Body{
+		File: file.File, Position: r.batch.position + int64(body.from), Size: int64(body.to - body.from),
+		cache: cache, open: file,
+	}, nil
+}
+
+// Close lets go of the file.
+func (b *Body) Close() {
+	if b.open != nil {
+		b.cache.release(b.open)
+	}
+	*b = Body{}
+}

@@ -1,0 +1,144 @@
+package segstore
+
+import (
+	"container/list"
+	"errors"
+	"io/fs"
+	"sync"
+	"syscall"
+
+	"runnel/internal/vfs"
+)
+
+// fileCache keeps recently used segment files open. A file in use stays open
+// even past the limit, and one with unsynced bytes is in use by its Commit, so
+// the sync sees any error that the writes ran into.
+type fileCache struct {
+	fs    vfs.FS
+	limit int
+
+	mu     sync.Mutex
+	recent list.List // of *openFile, most recently used first
+}
+
+type openFile struct {
+	vfs.File
+	mode    vfs.Mode
+	segment *segment
+
+	// fileCache.mu guards these.
+	users int
+	place *list.Element // nil once out of the cache; the last user then closes the file
+}
+
+// acquire returns the segment's file, open for at least mode. The caller releases it.
+func (c *fileCache) acquire(seg *segment, mode vfs.Mode) (*openFile, error) {
+	c.mu.Lock()
+	if f := c.reuse(seg, mode); f != nil {
+		c.mu.Unlock()
+		return f, nil
+	}
+	c.mu.Unlock()
+
+	file, err := c.open(seg.path(), mode)
+	if err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	var closing []vfs.File
+	f := c.reuse(seg, mode)
+	if f != nil {
+		closing = append(closing, file)
+	} else {
+		f = &openFile{File: file, mode: mode, segment: seg, users: 1}
+		if !seg.retired {
+			closing = c.detach(seg.file, closing)
+			seg.file, f.place = f, c.recent.PushFront(f)
+			closing = c.shrink(c.limit, closing)
+		}
+	}
+	c.mu.Unlock()
+	closeAll(closing)
+	return f, nil
+}
+
+func (c *fileCache) reuse(seg *segment, mode vfs.Mode) *openFile {
+	f := seg.file
+	if f == nil || f.mode == vfs.Read && mode != vfs.Read {
+		return nil
+	}
+	f.users++
+	c.recent.MoveToFront(f.place)
+	return f
+}
+
+// open opens a file. If the process is out of descriptors, it gives up the idle ones.
+func (c *fileCache) open(path string, mode vfs.Mode) (vfs.File, error) {
+	file, err := c.fs.Open(path, mode)
+	if !errors.Is(err, syscall.EMFILE) && !errors.Is(err, syscall.ENFILE) {
+		return file, err
+	}
+	c.mu.Lock()
+	closing := c.shrink(0, nil)
+	c.mu.Unlock()
+	closeAll(closing)
+	return c.fs.Open(path, mode)
+}
+
+func (c *fileCache) release(f *openFile) {
+	c.mu.Lock()
+	f.users--
+	last := f.users == 0 && f.place == nil
+	c.mu.Unlock()
+	if last {
+		f.Close()
+	}
+}
+
+// evict closes the segment's file once its users are done, so that the next
+// user opens it afresh. With retire set it is never cached again.
+func (c *fileCache) evict(seg *segment, retire bool) {
+	c.mu.Lock()
+	seg.retired = seg.retired || retire
+	closing := c.detach(seg.file, nil)
+	c.mu.Unlock()
+	closeAll(closing)
+}
+
+// shrink detaches idle files until at most limit are cached.
+func (c *fileCache) shrink(limit int, closing []vfs.File) []vfs.File {
+	for place := c.recent.Back(); place != nil && c.recent.Len() > limit; {
+		f := place.Value.(*openFile)
+		place = place.Prev()
+		if f.users == 0 {
+			closing = c.detach(f, closing)
+		}
+	}
+	return closing
+}
+
+// detach takes f, if any, out of the cache, and adds it to closing if it is idle.
+func (c *fileCache) detach(f *openFile, closing []vfs.File) []vfs.File {
+	if f == nil {
+		return closing
+	}
+	c.recent.Remove(f.place)
+	f.place, f.segment.file = nil, nil
+	if f.users == 0 {
+		closing = append(closing, f.File)
+	}
+	return closing
+}
+
+func closeAll(files []vfs.File) {
+	for _, file := range files {
+		file.Close()
+	}
+}
+
+// isShortage reports whether an error says nothing about a file's contents:
+// the process lacks descriptors, memory or permission, and may try again.
+func isShortage(err error) bool {
+	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) ||
+		errors.Is(err, syscall.ENOMEM) || errors.Is(err, fs.ErrPermission)
+}

@@ -1,0 +1,190 @@
+package segstore
+
+import (
+	"cmp"
+	"fmt"
+	"sort"
+	"sync"
+
+	"runnel/internal/journal"
+)
+
+// LogOptions configure one [Log]. The zero value keeps everything.
+type LogOptions struct {
+	// SegmentBytes is the most that a segment holds, unless its only record is
+	// larger. Zero means 8 MiB; the limit is 1 GiB.
+	SegmentBytes int64
+	// Retention says how much to keep.
+	Retention Retention
+	// OnDamage is told of everything that was found broken, and of what was done
+	// about it. It must not call into the log.
+	OnDamage func(Damage)
+}
+
+const maxSegmentBytes = 1 << 30
+
+// Log is a sequence of records in one folder. It is safe for concurrent use.
+type Log struct {
+	store        *Store
+	dir          string
+	segmentBytes int64
+	onDamage     func(Damage)
+
+	// writeMu is held, through its I/O, by whoever changes the files.
+	writeMu   sync.Mutex
+	manifest  *journal.Journal
+	retention Retention
+	// reserved is the offset that appends may not reach until the manifest allows
+	// more. Zero means that the manifest shows the log as closed.
+	reserved      int64
+	unsaved       []*segment
+	folderChanged bool
+	// allocated is the size of the active segment's file, with its padding.
+	allocated int64
+	// spoiled says that a failed write left bytes that could not be removed.
+	spoiled bool
+
+	mu sync.Mutex
+	// These change under both locks, and can be read under either.
+	segments     []*segment // oldest first
+	active       *segment   // the last of them, or nil if all are sealed
+	start, next  int64
+	count, bytes int64
+	closed       bool
+	// These belong to mu alone.
+	synced      summary // the durable part of the active segment
+	visibleNext int64   // readers see offsets below this,
+	visibleSize int64   // which in the active segment are the bytes below this
+	waiting     []*Reader
+	commit      *Commit // covers the writes that no sync has begun on
+	syncing     *Commit
+	syncEnded   sync.Cond
+	failure     error // of a sync; set until the active segment is abandoned
+	doomed      []*Commit
+}
+
+// Open opens the log in dir and recovers it if it was not closed. It reads only
+// the manifest and the newest segment. A missing folder is an empty log, and is
+// made by the first append. A folder must not be open twice.
+func (s *Store) Open(dir string, options LogOptions) (*Log, error) {
+	if options.SegmentBytes < 0 || options.SegmentBytes > maxSegmentBytes {
+		return nil, fmt.Errorf("segstore: a segment size of %d is not within 0 to %d", options.SegmentBytes, maxSegmentBytes)
+	}
+	l := &Log{
+		store: s, dir: dir,
+		segmentBytes: cmp.Or(options.SegmentBytes, defaultSegmentBytes),
+		retention:    options.Retention,
+		onDamage:     options.OnDamage,
+	}
+	l.syncEnded.L = &l.mu
+	if err := l.recover(); err != nil {
+		s.bytes.Add(-l.bytes)
+		return nil, fmt.Errorf("segstore: %w", err)
+	}
+	return l, nil
+}
+
+// Close syncs the log and marks it as cleanly stopped, so that it reopens with
+// no gap. Waiting readers are woken, and get [ErrClosed].
+func (l *Log) Close() error {
+	l.writeMu.Lock()
+	defer l.writeMu.Unlock()
+	if l.closed {
+		return ErrClosed
+	}
+	err := l.flush()
+	if l.spoiled {
+		l.seal()
+	}
+	if l.reserved != 0 || len(l.unsaved) > 0 {
+		l.reserved = 0
+		if l.active != nil {
+			l.markUnsaved(l.active)
+		}
+		saveErr := l.saveManifest()
+		if saveErr == nil && l.active != nil {
+			l.cutToSize(l.active)
+		}
+		err = cmp.Or(err, saveErr)
+	}
+	l.mu.Lock()
+	l.closed = true
+	l.wakeReaders()
+	l.mu.Unlock()
+	for _, seg := range l.segments {
+		l.store.files.evict(seg, true)
+	}
+	l.store.bytes.Add(-l.bytes)
+	return err
+}
+
+// Stats describe a log, counting records that are not yet synced.
+type Stats struct {
+	// Start is the offset below which retention or a purge has dropped everything.
+	Start int64
+	// Next is the offset that the next record will get.
+	Next int64
+	// Records leaves out gaps.
+	Records int64
+	// Bytes is the size of the segments.
+	Bytes    int64
+	Segments int
+	// Stamp is the highest stamp of any record; see [Options].Now.
+	Stamp int64
+}
+
+// Stats returns the log's present extent.
+func (l *Log) Stats() Stats {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	stats := Stats{Start: l.start, Next: l.next, Records: l.count, Bytes: l.bytes, Segments: len(l.segments)}
+	if n := len(l.segments); n > 0 {
+		stats.Stamp = l.segments[n-1].stamp
+	}
+	return stats
+}
+
+// segmentFrom returns the first segment with a record at or after offset, or
+// nil. The caller holds either lock.
+func (l *Log) segmentFrom(offset int64) *segment {
+	first := sort.Search(len(l.segments), func(i int) bool { return l.segments[i].next > offset })
+	for _, seg := range l.segments[first:] {
+		if seg.count > 0 {
+			return seg
+		}
+	}
+	return nil
+}
+
+// holds reports whether seg is still part of the log. The caller holds either lock.
+func (l *Log) holds(seg *segment) bool {
+	return !l.closed && seg.base >= l.start
+}
+
+// resummarize changes a segment's summary, but for its identity, and the totals
+// with it. The caller holds both locks.
+func (l *Log) resummarize(seg *segment, s summary) {
+	l.tally(s.count-seg.count, s.size-seg.size)
+	seg.size, seg.next, seg.count, seg.maxTime, seg.stamp = s.size, s.next, s.count, s.maxTime, s.stamp
+}
+
+func (l *Log) tally(records, bytes int64) {
+	l.count += records
+	l.bytes += bytes
+	l.store.bytes.Add(bytes)
+}
+
+// show lets readers see up to the given offset and size. The caller holds mu.
+func (l *Log) show(next, size int64) {
+	l.visibleNext, l.visibleSize = next, size
+	l.wakeReaders()
+}
+
+func (l *Log) wakeReaders() {
+	for _, r := range l.waiting {
+		r.waker.Wake()
+		r.waker = nil
+	}
+	clear(l.waiting)
+	l.waiting = l.waiting[:0]
+}

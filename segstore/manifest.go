@@ -1,0 +1,106 @@
+package segstore
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+const (
+	manifestName = "manifest"
+
+	manifestOpen     = 1
+	manifestUnsynced = 2
+
+	// reservedOffsets is how far ahead offsets are reserved, and so the size of
+	// the gap after a crash. It lasts a whole default segment of small records.
+	reservedOffsets = 1 << 20
+)
+
+// logState is what every manifest entry repeats.
+type logState struct {
+	// start is the offset below which everything was dropped on purpose.
+	start int64
+	next  int64
+	// While open is set, offsets below reserved may be in use though the
+	// manifest does not show them.
+	reserved int64
+	open     bool
+	// readUnsynced and bootID describe the process that wrote the entry.
+	readUnsynced bool
+	bootID       string
+}
+
+// encodeManifestEntry returns the state followed by new or changed segments.
+func encodeManifestEntry(state *logState, segments []*segment) []byte {
+	dst := appendNatural(nil, state.start)
+	dst = appendNatural(dst, state.next)
+	dst = appendNatural(dst, state.reserved)
+	dst = appendNatural(dst, flag(state.open, manifestOpen)|flag(state.readUnsynced, manifestUnsynced))
+	dst = appendSized(dst, []byte(state.bootID))
+	for _, seg := range segments {
+		dst = seg.append(dst)
+	}
+	return dst
+}
+
+// replayManifest returns the latest state and the segments that it keeps,
+// oldest first. Entries that make no sense are left out, and reported by sound.
+func replayManifest(entries [][]byte) (state logState, segments []summary, sound bool) {
+	state, sound = logState{start: 1, next: 1}, true
+	byBase := make(map[int64]summary)
+	for _, entry := range entries {
+		d := decoder{rest: entry}
+		latest := logState{start: d.natural(), next: d.natural(), reserved: d.natural()}
+		flags := d.natural()
+		latest.open, latest.readUnsynced = flags&manifestOpen != 0, flags&manifestUnsynced != 0
+		latest.bootID = string(d.sized())
+		var changed []summary
+		for len(d.rest) > 0 {
+			changed = append(changed, d.summary())
+		}
+		if d.failed || latest.start < 1 || latest.start > latest.next || max(latest.next, latest.reserved) > maxOffset {
+			sound = false
+			continue
+		}
+		state = latest
+		for _, s := range changed {
+			byBase[s.base] = s
+		}
+	}
+	maps.DeleteFunc(byBase, func(base int64, _ summary) bool { return base < state.start })
+	segments = slices.SortedFunc(maps.Values(byBase), func(a, b summary) int { return cmp.Compare(a.base, b.base) })
+	return state, segments, sound
+}
+
+// saveManifest makes the log's state, and the segments in l.unsaved, durable.
+// The caller holds writeMu.
+func (l *Log) saveManifest() error {
+	// A file must be in its folder for good before the manifest names it.
+	if l.folderChanged {
+		if err := l.store.fs.SyncDir(l.dir); err != nil {
+			return fmt.Errorf("segstore: %w", err)
+		}
+		l.folderChanged = false
+	}
+	state := logState{
+		start: l.start, next: l.next, reserved: l.reserved, open: l.reserved != 0,
+		readUnsynced: l.store.options.ReadUnsynced, bootID: l.store.options.BootID,
+	}
+	err := l.manifest.Append(encodeManifestEntry(&state, l.unsaved), func() [][]byte {
+		return [][]byte{encodeManifestEntry(&state, l.segments)}
+	})
+	if err != nil {
+		return fmt.Errorf("segstore: %w", err)
+	}
+	l.unsaved = nil
+	return nil
+}
+
+// markUnsaved notes that the next manifest entry must carry the segment.
+func (l *Log) markUnsaved(seg *segment) {
+	if !slices.Contains(l.unsaved, seg) {
+		l.unsaved = append(l.unsaved, seg)
+	}
+}

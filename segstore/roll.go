@@ -1,0 +1,165 @@
+package segstore
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"weak"
+
+	"runnel/internal/vfs"
+)
+
+// makeRoom leaves the log with an active segment that can take the record, and
+// with offsets reserved for a whole append. The caller holds writeMu.
+func (l *Log) makeRoom(first *Record, wall, stamp int64) error {
+	// An earlier failure concerns earlier records; these go to a new segment.
+	_ = l.abandonIfFailed()
+	if l.active != nil && (l.spoiled || l.isFull(first, stamp)) {
+		l.flushAndSeal()
+	}
+	if l.active != nil && len(l.unsaved) == 0 && l.next+maxAppendRecords <= l.reserved {
+		return nil
+	}
+	// A reservation starts from synced data, so that if the manifest is lost the
+	// end of the data plus one reservation is beyond every offset used.
+	_ = l.flush()
+	if l.next > maxOffset-reservedOffsets {
+		return fmt.Errorf("segstore: %s: no offsets are left", l.dir)
+	}
+	if l.reserved == 0 {
+		// An earlier process may have died before it synced the names it made.
+		if err := vfs.EnsureDir(l.store.fs, l.dir); err != nil {
+			return fmt.Errorf("segstore: %w", err)
+		}
+		l.folderChanged = true
+	}
+	if l.active == nil {
+		if err := l.startSegment(wall, stamp); err != nil {
+			return fmt.Errorf("segstore: %w", err)
+		}
+	}
+	before := l.reserved
+	l.reserved = l.next + reservedOffsets
+	err := l.saveManifest()
+	if err != nil {
+		l.reserved = before
+	}
+	return err
+}
+
+func (l *Log) isFull(first *Record, stamp int64) bool {
+	seg := l.active
+	if seg.count == 0 {
+		return false
+	}
+	span := l.retention.SegmentSpan.Milliseconds()
+	return seg.size+int64(maxBatchOverhead+first.maxBytes()+frameBytes) > l.segmentBytes ||
+		span > 0 && stamp-seg.baseStamp >= span
+}
+
+// startSegment makes an empty active segment.
+func (l *Log) startSegment(wall, stamp int64) error {
+	id := identity{base: l.next, salt: rand.Uint64(), baseTime: wall, baseStamp: stamp}
+	seg := &segment{dir: l.dir, summary: emptySummary(id), live: new(index)}
+	contents := id.appendEndMark(id.appendHeader(nil), segmentHeaderBytes)
+	if err := l.writeFile(seg.path(), contents); err != nil {
+		return err
+	}
+	l.allocated = int64(len(contents))
+	l.markUnsaved(seg)
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.segments, l.active = append(l.segments, seg), seg
+	l.tally(0, seg.size)
+	l.synced, l.visibleSize = seg.summary, seg.size
+	return nil
+}
+
+// writeFile makes a synced file, whose name the next saveManifest makes durable.
+func (l *Log) writeFile(path string, contents []byte) error {
+	file, err := l.store.files.open(path, vfs.Create)
+	if err != nil {
+		return err
+	}
+	l.folderChanged = true
+	if _, err = file.WriteAt(contents, 0); err == nil {
+		err = file.Sync()
+	}
+	return errors.Join(err, file.Close())
+}
+
+// flushAndSeal ends the active segment, if there is one.
+func (l *Log) flushAndSeal() {
+	// A failed sync is reported to its commits, and seals the segment too.
+	_ = l.flush()
+	l.seal()
+}
+
+// seal ends the active segment, if any, on which no sync may be pending. The
+// caller holds writeMu, and saves the manifest.
+func (l *Log) seal() {
+	seg := l.active
+	if seg == nil {
+		return
+	}
+	x := seg.live
+	l.storeIndex(seg, x)
+	l.cutToSize(seg)
+	l.spoiled = false
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	seg.sealed, seg.live, seg.loaded = true, nil, weak.Make(x)
+	l.active = nil
+	// Even an empty segment uses up its name.
+	l.next = max(l.next, seg.base+1)
+	l.show(l.next, 0)
+}
+
+// storeIndex writes the index of a sealed segment, and has the manifest's next
+// entry carry its summary.
+func (l *Log) storeIndex(seg *segment, x *index) {
+	sealed := seg.summary
+	sealed.sealed = true
+	// An index that could not be written is rebuilt when it is needed.
+	_ = l.writeFile(seg.indexPath(), encodeIndex(&sealed, x))
+	l.markUnsaved(seg)
+}
+
+// cutToSize drops what follows the last batch. Nothing depends on it, since
+// the manifest or the index has the size.
+func (l *Log) cutToSize(seg *segment) {
+	file, err := l.store.files.acquire(seg, vfs.Write)
+	if err != nil {
+		return
+	}
+	defer l.store.files.release(file)
+	if size, err := file.Size(); err == nil && size > seg.size {
+		_ = file.Truncate(seg.size)
+	}
+}
+
+// SkipTo makes offset the next one to be used, if it is beyond the end. It is
+// for a caller that knows of offsets in use that the log has lost.
+func (l *Log) SkipTo(offset int64) error {
+	l.writeMu.Lock()
+	defer l.writeMu.Unlock()
+	switch {
+	case l.closed:
+		return ErrClosed
+	case offset <= l.next:
+		return nil
+	case offset > maxOffset:
+		return fmt.Errorf("segstore: %s: offset %d is beyond the limit of %d", l.dir, offset, int64(maxOffset))
+	}
+	l.flushAndSeal()
+	l.mu.Lock()
+	l.next = max(l.next, offset)
+	l.show(l.next, 0)
+	l.mu.Unlock()
+	if err := vfs.EnsureDir(l.store.fs, l.dir); err != nil {
+		return fmt.Errorf("segstore: %w", err)
+	}
+	return l.saveManifest()
+}

@@ -1,0 +1,202 @@
+package segstore
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"io/fs"
+
+	"runnel/internal/buffers"
+	"runnel/internal/vfs"
+)
+
+// scanResult is what a pass over every byte of a segment found.
+type scanResult struct {
+	summary
+	index *index
+	// holes are the bad stretches that have a good batch after them.
+	holes []Damage
+	// syncedTo is how far the batches prove that the file was synced.
+	syncedTo int64
+	// fileBytes is the size of the file, or -1 if it is missing.
+	fileBytes int64
+	headerOK  bool
+	// endMark says that the last batch is followed by its end mark, and junkTo is
+	// the end of any bytes after that which are not zero.
+	endMark bool
+	junkTo  int64
+}
+
+// scanSegment finds every good batch in the first limit bytes of a segment.
+func (l *Log) scanSegment(id identity, limit int64) (*scanResult, error) {
+	result := &scanResult{summary: emptySummary(id), index: new(index), fileBytes: -1}
+	path := segmentPath(l.dir, id.base, segmentSuffix)
+	file, err := l.store.files.open(path, vfs.Read)
+	if err != nil {
+		if isShortage(err) {
+			return nil, err
+		}
+		if !errors.Is(err, fs.ErrNotExist) {
+			result.fileBytes = 0
+		}
+		return result, nil
+	}
+	defer file.Close()
+	if result.fileBytes, err = file.Size(); err != nil {
+		return nil, err
+	}
+	s := scanner{
+		window:  window{file: file, size: min(limit, result.fileBytes), buffer: buffers.Get(2 * headBytes)},
+		labeler: newLabeler(l.store.options.Labels),
+		result:  result,
+		path:    path,
+	}
+	defer s.buffer.Release()
+	return result, s.run()
+}
+
+type scanner struct {
+	window
+	labeler *labeler
+	result  *scanResult
+	path    string
+}
+
+func (s *scanner) run() error {
+	r := s.result
+	stored, ok := parseHeader(s.read(0, segmentHeaderBytes))
+	r.headerOK = ok && stored == r.identity
+	for position := r.size; position+frameBytes <= s.size; {
+		b, err := s.batchAt(position)
+		if errors.Is(err, ErrUnsupported) {
+			return fmt.Errorf("%s: byte %d: %w", s.path, position, err)
+		}
+		labels := s.labeler.take()
+		if err != nil {
+			position = s.nextFrame(position + 1)
+			continue
+		}
+		if position > r.size {
+			r.holes = append(r.holes, Damage{
+				Path: s.path, From: r.size, To: position, Cause: errChecksum.Error(),
+				FirstOffset: r.next, NextOffset: b.first,
+			})
+		}
+		r.add(&b)
+		r.index.add(&b, &labels)
+		r.syncedTo = max(r.syncedTo, b.syncedTo)
+		position = b.end()
+	}
+	s.examineTail()
+	return nil
+}
+
+// batchAt checks the batch at position, and leaves its labels in the labeler.
+func (s *scanner) batchAt(position int64) (batch, error) {
+	id := &s.result.identity
+	f, ok := id.parseFrame(s.read(position, frameBytes), position)
+	end := position + int64(f.size)
+	if !ok || end > s.size {
+		return batch{}, errChecksum
+	}
+	crc := f.crcSeed
+	for at := position + frameBytes; at < end; {
+		piece := s.read(at, int(min(end-at, headBytes)))
+		crc = crc32.Update(crc, castagnoli, piece)
+		at += int64(len(piece))
+	}
+	if crc != f.crc {
+		return batch{}, errChecksum
+	}
+	head := s.read(position, min(f.size, headBytes))
+	b, err := id.parseBatch(head, position)
+	if err != nil {
+		return batch{}, err
+	}
+	if b.first < s.result.next || b.size > headBytes && b.count != 1 {
+		return batch{}, errMalformed
+	}
+	cursor := recordCursor{body: span{to: b.recordsAt}}
+	for i := range b.count {
+		changed, ok := cursor.next(head, b.size)
+		if !ok {
+			return batch{}, errMalformed
+		}
+		if i == 0 || changed&hasHeader != 0 {
+			s.labeler.add(cursor.header(head))
+		}
+	}
+	return b, nil
+}
+
+// nextFrame returns the first position from the given one where a batch might start.
+func (s *scanner) nextFrame(position int64) int64 {
+	for position+frameBytes <= s.size {
+		data := s.read(position, headBytes)
+		for ; len(data) >= frameBytes; data, position = data[1:], position+1 {
+			if binary.LittleEndian.Uint32(data) == 0 {
+				continue
+			}
+			if _, ok := s.result.parseFrame(data, position); ok {
+				return position
+			}
+		}
+	}
+	return s.size
+}
+
+func (s *scanner) examineTail() {
+	r := s.result
+	position := r.size
+	if r.endMark = bytes.Equal(s.read(position, frameBytes), r.appendEndMark(nil, position)); r.endMark {
+		position += frameBytes
+	}
+	for position < s.size {
+		data := s.read(position, headBytes)
+		if junk := len(bytes.TrimRight(data, "\x00")); junk > 0 {
+			r.junkTo = position + int64(junk)
+		}
+		position += int64(len(data))
+	}
+}
+
+// window reads a file through one buffer. Pages that cannot be read come back
+// as zeros, so that they cost only the batches that lie in them.
+type window struct {
+	file     io.ReaderAt
+	size     int64
+	buffer   *buffers.Buffer
+	position int64 // of the buffer's first byte
+}
+
+// read returns n bytes, fewer only at the end of the file. They are borrowed
+// until the next read.
+func (w *window) read(position int64, n int) []byte {
+	n = int(max(min(int64(n), w.size-position), 0))
+	if n == 0 {
+		return nil
+	}
+	if position < w.position || position+int64(n) > w.position+int64(len(w.buffer.B)) {
+		// Starting a little early keeps a batch's frame in view with its payload.
+		w.fill(max(position-frameBytes, 0))
+	}
+	return w.buffer.B[position-w.position:][:n]
+}
+
+func (w *window) fill(position int64) {
+	w.position = position
+	w.buffer.B = w.buffer.B[:min(int64(cap(w.buffer.B)), w.size-position)]
+	data := w.buffer.B
+	if n, _ := w.file.ReadAt(data, position); n == len(data) {
+		return
+	}
+	for len(data) > 0 {
+		page := data[:min(int64(len(data)), pageBytes-position%pageBytes)]
+		n, _ := w.file.ReadAt(page, position)
+		clear(page[n:])
+		data, position = data[len(page):], position+int64(len(page))
+	}
+}

@@ -1,0 +1,127 @@
+package segstore
+
+import (
+	"sync"
+	"time"
+
+	"runnel/internal/vfs"
+)
+
+// syncer makes written bytes durable in rounds. Whatever is written during one
+// round is covered by the next, which is what makes a group commit.
+type syncer struct {
+	fs       vfs.FS
+	interval time.Duration
+	kick     chan struct{}
+	timer    *time.Timer
+	quit     chan struct{}
+	// running counts the syncer's goroutine and those that clean up after a failed sync.
+	running sync.WaitGroup
+
+	mu sync.Mutex
+	// pending holds the commits that no round has taken: one for each dirty log.
+	pending  []*Commit
+	timerSet bool
+}
+
+// startSyncer starts the goroutine that stop ends.
+func startSyncer(fsys vfs.FS, interval time.Duration) *syncer {
+	s := &syncer{
+		fs: fsys, interval: interval,
+		kick: make(chan struct{}, 1), timer: time.NewTimer(interval), quit: make(chan struct{}),
+	}
+	s.timer.Stop()
+	s.running.Go(s.run)
+	return s
+}
+
+func (s *syncer) stop() {
+	close(s.quit)
+	s.running.Wait()
+}
+
+// schedule has a commit synced within the interval.
+func (s *syncer) schedule(c *Commit) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.pending = append(s.pending, c)
+	if !s.timerSet {
+		s.timerSet = true
+		s.timer.Reset(s.interval)
+	}
+}
+
+// hurry has a scheduled commit synced in the next round, and starts that round.
+func (s *syncer) hurry(c *Commit) {
+	if c.urgent.Swap(true) {
+		return
+	}
+	select {
+	case s.kick <- struct{}{}:
+	default:
+	}
+}
+
+// waitBelow returns once fewer than limit logs wait for a round. It keeps the
+// dirty files, which cannot be closed, within bounds.
+func (s *syncer) waitBelow(limit int) {
+	s.mu.Lock()
+	if len(s.pending) < limit {
+		s.mu.Unlock()
+		return
+	}
+	last := s.pending[len(s.pending)-1]
+	for _, c := range s.pending[:len(s.pending)-1] {
+		c.urgent.Store(true)
+	}
+	s.mu.Unlock()
+	_ = last.Wait() // a failure concerns that commit's own writer
+}
+
+func (s *syncer) run() {
+	var round []*Commit
+	var files []vfs.File
+	for {
+		select {
+		case <-s.kick:
+			round = s.take(round, false)
+		case <-s.timer.C:
+			round = s.take(round, true)
+		case <-s.quit:
+			return
+		}
+		begun := round[:0]
+		for _, c := range round {
+			if c.log.beginSync(c) {
+				begun, files = append(begun, c), append(files, c.file.File)
+			}
+		}
+		if len(begun) > 0 {
+			for i, err := range s.fs.SyncFiles(files) {
+				begun[i].log.endSync(begun[i], err)
+			}
+		}
+		clear(round)
+		clear(files)
+		round, files = round[:0], files[:0]
+	}
+}
+
+// take moves the urgent commits, or all when the interval is over, to round.
+// Leaving the others spares flash that nobody is waiting for.
+func (s *syncer) take(round []*Commit, intervalOver bool) []*Commit {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	left := s.pending[:0]
+	for _, c := range s.pending {
+		if intervalOver || c.urgent.Load() {
+			round = append(round, c)
+		} else {
+			left = append(left, c)
+		}
+	}
+	clear(s.pending[len(left):])
+	s.pending = left
+	s.timerSet = s.timerSet && !intervalOver
+	return round
+}
