@@ -38,7 +38,8 @@ type Properties []byte
 // Validate checks p, including the headers and everything nested in them. It
 // allocates nothing if they are sound.
 func (p Properties) Validate() error {
-	r, flags := p.read()
+	r := reader{buf: p}
+	flags := r.propertyFlags()
 	for left := flags &^ undefinedPropertyFlags; left != 0; {
 		flag := firstFlag(left)
 		left &^= flag
@@ -69,7 +70,8 @@ func firstFlag(flags uint16) uint16 {
 // Headers returns the headers, which alias p, without validating them. It
 // returns nil if they are absent or cannot be found.
 func (p Properties) Headers() Table {
-	r, flags := p.read()
+	r := reader{buf: p}
+	flags := r.propertyFlags()
 	if flags&hasHeaders == 0 {
 		return nil
 	}
@@ -87,7 +89,8 @@ func (p Properties) Headers() Table {
 // p should have been validated. If it is malformed, so may the copy be.
 func (p Properties) AppendWithHeader(dst []byte, name string, v Value) (out []byte, valueAt int) {
 	name = cutAtRune(name, maxShortStringBytes)
-	r, flags := p.read()
+	r := reader{buf: p}
+	flags := r.propertyFlags()
 	skipToHeaders(&r, flags)
 	before := r.buf[min(propertyFlagsBytes, len(r.buf)):min(r.at, len(r.buf))]
 	var headers Table
@@ -123,13 +126,12 @@ func appendEntriesExcept(dst []byte, t Table, name string) []byte {
 	}
 }
 
-// read returns the flags and a reader at the first value.
-func (p Properties) read() (reader, uint16) {
-	if len(p) < propertyFlagsBytes {
-		// An empty p is then read exactly, and a single byte is cut short.
-		return reader{buf: p, at: propertyFlagsBytes * len(p)}, 0
+// propertyFlags takes empty properties for ones with no flag set.
+func (r *reader) propertyFlags() uint16 {
+	if len(r.buf) == 0 {
+		return 0
 	}
-	return reader{buf: p, at: propertyFlagsBytes}, binary.BigEndian.Uint16(p)
+	return r.uint16()
 }
 
 func skipToHeaders(r *reader, flags uint16) {
@@ -166,7 +168,8 @@ func (p Properties) Decode() (BasicProperties, error) {
 	if err := p.Validate(); err != nil {
 		return b, err
 	}
-	r, flags := p.read()
+	r := reader{buf: p}
+	flags := r.propertyFlags()
 	text := func(flag uint16) string {
 		if flags&flag == 0 {
 			return ""
