@@ -18,7 +18,7 @@ func (j *Journal) appendInPlace(frame []byte) error {
 	if err != nil {
 		return err
 	}
-	defer closeSynced(file)
+	defer file.Close()
 
 	// Everything before the frame must be settled first, or a power cut could
 	// leave bad bytes before a good entry.
@@ -50,7 +50,7 @@ func (j *Journal) openUnchanged() (vfs.File, error) {
 		if size, err = file.Size(); err == nil && size >= j.size {
 			return file, nil
 		}
-		closeSynced(file)
+		file.Close()
 	}
 	if err == nil || errors.Is(err, fs.ErrNotExist) || vfs.IsDamage(err) {
 		j.condition = unusable

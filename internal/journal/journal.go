@@ -139,7 +139,7 @@ func (j *Journal) Sync() error {
 	if err != nil {
 		return err
 	}
-	defer closeSynced(file)
+	defer file.Close()
 	return j.makeDurable(file)
 }
 
@@ -157,6 +157,3 @@ func (j *Journal) makeDurable(file vfs.File) error {
 	j.durable = true
 	return nil
 }
-
-// closeSynced ignores the result of Close, since Sync has already given the verdict.
-func closeSynced(file vfs.File) { _ = file.Close() }

@@ -43,7 +43,7 @@ func Salvage(fsys FS, path string, maxBytes int64) (Salvaged, error) {
 	if err != nil {
 		return Salvaged{}, err
 	}
-	defer closeReader(file)
+	defer file.Close()
 	data := make([]byte, min(size, maxBytes))
 	fault := readAround(file, data, 0)
 	if fault != nil && !IsDamage(fault) {
@@ -88,7 +88,7 @@ func KeepAside(fsys FS, path string, from, to int64) (copyPath string, err error
 	if err != nil {
 		return "", err
 	}
-	defer closeReader(file)
+	defer file.Close()
 	source := byteRange{file: file, from: from, length: max(0, min(to, size)-from)}
 
 	dir := filepath.Join(filepath.Dir(path), DamagedDir)
@@ -151,7 +151,7 @@ func (r byteRange) equalsFile(fsys FS, path string) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	defer closeReader(other)
+	defer other.Close()
 	if size != r.length {
 		return false, nil
 	}

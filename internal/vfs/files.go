@@ -17,7 +17,7 @@ func ReadFile(fsys FS, path string, maxBytes int64) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer closeReader(file)
+	defer file.Close()
 	if size > maxBytes {
 		return nil, pathError("read", path, syscall.EFBIG)
 	}
@@ -36,14 +36,11 @@ func openSized(fsys FS, path string) (File, int64, error) {
 	}
 	size, err := file.Size()
 	if err != nil {
-		closeReader(file)
+		file.Close()
 		return nil, 0, err
 	}
 	return file, size, nil
 }
-
-// closeReader closes a file that was only read, which cannot lose anything.
-func closeReader(file File) { _ = file.Close() }
 
 // WriteAtomic durably replaces a file, by way of path+".tmp". A power cut
 // leaves the old content or the new. So does an error: if the last step, the

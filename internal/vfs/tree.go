@@ -69,12 +69,12 @@ func TreeSize(fsys FS, dir string) (int64, error) {
 	}
 	var total int64
 	for _, entry := range entries {
-		measure := fileSize
+		measure := FileSize
 		if entry.IsDir {
 			measure = TreeSize
 		}
 		size, err := measure(fsys, filepath.Join(dir, entry.Name))
-		if err != nil {
+		if ignoring(fs.ErrNotExist, err) != nil {
 			return 0, err
 		}
 		total += size
@@ -82,12 +82,13 @@ func TreeSize(fsys FS, dir string) (int64, error) {
 	return total, nil
 }
 
-func fileSize(fsys FS, path string) (int64, error) {
+// FileSize returns the size of a file.
+func FileSize(fsys FS, path string) (int64, error) {
 	file, size, err := openSized(fsys, path)
 	if err != nil {
-		return 0, ignoring(fs.ErrNotExist, err)
+		return 0, err
 	}
-	closeReader(file)
+	file.Close()
 	return size, nil
 }
 
