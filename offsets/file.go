@@ -1,0 +1,202 @@
+package offsets
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"runnel/internal/vfs"
+)
+
+// ErrFull reports that a new tag would exceed Options.MaxBookmarks.
+var ErrFull = errors.New("offsets: too many bookmarks")
+
+// Options configures Open. The zero value is ready to use.
+type Options struct {
+	// FS is the file system; nil means the real one.
+	FS vfs.FS
+	// MaxBookmarks limits the number of tags; zero leaves only the limit of
+	// 128 MiB of records. A file that already holds more keeps them.
+	MaxBookmarks int
+	// OnDamage, if set, is called by Open when the file is damaged. The error
+	// names the file and the position of the first bad byte.
+	OnDamage func(error)
+}
+
+// Bookmark is the place of one reader.
+type Bookmark struct {
+	// Tag is 1 to 255 arbitrary bytes.
+	Tag    string
+	Offset int64
+	// Pinned is stored for the caller, to tell which bookmarks it may evict.
+	Pinned bool
+}
+
+// File is a bookmark file. It is safe for concurrent use, and holds a descriptor
+// only while it has unsynced writes.
+type File struct {
+	fsys         vfs.FS
+	path         string
+	maxBookmarks int
+
+	syncMu sync.Mutex // admits one Sync or Close at a time
+
+	mu        sync.Mutex
+	records   map[string]*record
+	liveCells int // what the records need, placed or not
+	lastUse   uint64
+	closed    bool
+
+	cells    int // size of the file; 0 if there is none
+	nextCell int // this cell and all after it are blank
+	unplaced int // records for which the file had no room
+	// behind means that the cells on disk may not match the placed records.
+	behind bool
+	// rewriteFailed leaves further attempts to Sync, if Put can do without.
+	rewriteFailed bool
+	damagedBytes  int64 // size of a damaged file that has yet to be kept aside
+
+	handle  vfs.File
+	syncing vfs.File // the handle that a Sync is using, and will close
+	round   uint64   // rises whenever a Sync begins
+	dirty   bool     // changed since the last Sync began
+	// nameDurable is false until we have synced the folder ourselves: a killed
+	// process may have renamed the file and got no further.
+	nameDurable bool
+
+	scratch [maxRecordCells * cellBytes]byte
+}
+
+// Open reads a bookmark file, and never writes: the file and its folder are made
+// at the first Put. Damage is no error. It costs the bookmarks that were hit, and
+// the next Sync or change copies the file to the folder "damaged" and replaces it.
+func Open(path string, options Options) (*File, error) {
+	f := &File{
+		fsys:         options.FS,
+		path:         path,
+		maxBookmarks: options.MaxBookmarks,
+		records:      map[string]*record{},
+		nextCell:     1,
+		round:        1,
+	}
+	if f.fsys == nil {
+		f.fsys = vfs.OS{}
+	}
+	file, err := vfs.Salvage(f.fsys, path, maxFileBytes)
+	if errors.Is(err, fs.ErrNotExist) {
+		return f, nil
+	}
+	if err != nil {
+		return nil, wrap(err)
+	}
+	damage, err := f.load(file)
+	if err != nil {
+		return nil, err
+	}
+	if damage != nil && options.OnDamage != nil {
+		options.OnDamage(damage)
+	}
+	return f, nil
+}
+
+// Get returns the bookmark of a tag. That does not count as a use.
+func (f *File) Get(tag string) (Bookmark, bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if r := f.records[tag]; r != nil {
+		return r.Bookmark, true
+	}
+	return Bookmark{}, false
+}
+
+// All returns every bookmark, starting with the one that was Put longest ago.
+func (f *File) All() []Bookmark {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	bookmarks := make([]Bookmark, len(f.records))
+	for i, r := range f.recordsByUse() {
+		bookmarks[i] = r.Bookmark
+	}
+	return bookmarks
+}
+
+func (f *File) recordsByUse() []*record {
+	return slices.SortedFunc(maps.Values(f.records), func(a, b *record) int { return cmp.Compare(a.use, b.use) })
+}
+
+// Put creates or replaces a bookmark. For a known tag that is one write and no
+// allocation. After an error from the disk the bookmark is kept in memory, and
+// the next Put or Sync tries to store it again.
+func (f *File) Put(bookmark Bookmark) error {
+	if len(bookmark.Tag) == 0 || len(bookmark.Tag) > maxTagBytes {
+		return fmt.Errorf("offsets: a tag has 1 to %d bytes, not %d: %w", maxTagBytes, len(bookmark.Tag), fs.ErrInvalid)
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.closed {
+		return wrap(fs.ErrClosed)
+	}
+	r := f.records[bookmark.Tag]
+	if r == nil {
+		cells := recordCells(len(bookmark.Tag))
+		if f.maxBookmarks > 0 && len(f.records) >= f.maxBookmarks || f.liveCells+cells > maxLiveCells {
+			return ErrFull
+		}
+		// The clone keeps us from pinning a larger buffer of the caller's.
+		r = &record{Bookmark: Bookmark{Tag: strings.Clone(bookmark.Tag)}}
+		f.records[r.Tag] = r
+		f.liveCells += cells
+		f.unplaced++
+	}
+	r.Offset, r.Pinned = bookmark.Offset, bookmark.Pinned
+	return wrap(f.store(r))
+}
+
+// Delete removes a bookmark, if there is one. Errors are as for Put.
+func (f *File) Delete(tag string) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.closed {
+		return wrap(fs.ErrClosed)
+	}
+	r := f.records[tag]
+	if r == nil {
+		return nil
+	}
+	delete(f.records, tag)
+	f.liveCells -= recordCells(len(tag))
+	if r.start == 0 {
+		f.unplaced--
+		return nil
+	}
+	r.deleted = true
+	return wrap(f.store(r))
+}
+
+// Close syncs any changes and releases the file. Get and All go on working.
+func (f *File) Close() error {
+	f.syncMu.Lock()
+	defer f.syncMu.Unlock()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.closed {
+		return nil
+	}
+	f.closed = true
+	if !f.dirty {
+		return nil
+	}
+	return wrap(f.sync())
+}
+
+func wrap(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("offsets: %w", err)
+}
