@@ -1,0 +1,22 @@
+// Package load measures AMQP 0-9-1 brokers. [Run] runs one workload against one
+// broker; [Compare] runs many against several, taking turns, and reports medians.
+//
+// # Method
+//
+// Messages are persistent and go through the default exchange. A publisher uses
+// confirms, with at most 10,000 messages or 8 MiB in flight. A consumer has a
+// prefetch of 5,000 and acknowledges every 500th delivery with multiple. A
+// workload's description says where it differs. Every publisher and consumer has
+// a connection of its own, and connecting, declaring and filling are not timed.
+//
+// A workload uses only queues that it declares, named load.RANDOM.NUMBER, and
+// deletes them even after a failure or a cancellation. Bodies are numbered, and
+// a message that is missing, repeated, out of order or damaged fails the run.
+//
+// # Cost
+//
+// The generator often shares a small machine with the broker, and a client
+// library would be the bottleneck. So it speaks raw frames: a publisher
+// renumbers and resends one prepared buffer, a consumer checks bodies where they
+// were read, and neither allocates or makes a system call per message.
+package load

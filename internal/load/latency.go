@@ -1,0 +1,103 @@
+package load
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"runnel/amqp"
+)
+
+func confirmLatency(r *round) error {
+	p, err := r.newPublisher(streamArguments, tiny)
+	if err != nil {
+		return err
+	}
+	err = r.measureLatency(func() (time.Duration, error) {
+		start := time.Now()
+		err := p.publishConfirmed()
+		return time.Since(start), err
+	})
+	if err != nil {
+		return err
+	}
+	return r.checkLastMessage(p)
+}
+
+func deliveryLatency(r *round) error {
+	p, c, err := r.newPair(streamArguments, tiny, bulkReading(fromFirst))
+	if err != nil {
+		return err
+	}
+	if err := c.start(); err != nil {
+		return err
+	}
+	return r.measureLatency(func() (time.Duration, error) { return passOne(p, c) })
+}
+
+// passOne returns how long a message takes to reach the consumer. It also waits
+// for the confirm, so that the next message does not queue behind this one's sync.
+func passOne(p *publisher, c *consumer) (time.Duration, error) {
+	start := time.Now()
+	if err := p.publishOne(); err != nil {
+		return 0, err
+	}
+	if err := c.expect(p.sent); err != nil {
+		return 0, err
+	}
+	elapsed := time.Since(start)
+	if err := c.conn.flush(); err != nil {
+		return 0, err
+	}
+	return elapsed, p.awaitConfirms()
+}
+
+func seek(r *round) error {
+	// This many nearly fill an 8 MiB segment that stores each with its routing
+	// key, and so fit in one segment of any leaner format.
+	const messages = 150_000
+	queue, err := r.filledStream(tiny, messages)
+	if err != nil {
+		return err
+	}
+	s, err := r.newSeeker(queue, tiny)
+	if err != nil {
+		return err
+	}
+	positions := rand.New(rand.NewPCG(1, 1)) // the same for every broker
+	return r.measureLatency(func() (time.Duration, error) {
+		return s.seek(messages - positions.Uint64N(messages/20))
+	})
+}
+
+// seeker reads single messages of a stream by their number.
+type seeker struct {
+	*consumer
+	firstOffset int64 // brokers differ: 0 or 1
+}
+
+func (r *round) newSeeker(queue string, s shape) (*seeker, error) {
+	c, err := r.newConsumer(queue, s, reading{prefetch: 1, arguments: fromFirst})
+	if err != nil {
+		return nil, err
+	}
+	c.wantOffset = true
+	if err := c.readAll(1); err != nil {
+		return nil, err
+	}
+	return &seeker{consumer: c, firstOffset: c.offset}, c.stop()
+}
+
+// seek returns the time from asking for a message to having it.
+func (s *seeker) seek(number uint64) (time.Duration, error) {
+	offset := s.firstOffset + int64(number) - 1
+	s.arguments = amqp.Table{}.With(offsetArgument, amqp.Int64(offset))
+	start := time.Now()
+	if err := s.start(); err != nil {
+		return 0, err
+	}
+	if err := s.expect(number); err != nil {
+		return 0, fmt.Errorf("at offset %d: %w", offset, err)
+	}
+	return time.Since(start), s.stop()
+}

@@ -1,0 +1,141 @@
+package load
+
+import "fmt"
+
+func publish(s shape) func(*round) error {
+	return func(r *round) error {
+		p, err := r.newPublisher(streamArguments, s)
+		if err != nil {
+			return err
+		}
+		if err := r.measureRate(r.count, func() error { return p.publishMany(r.count) }); err != nil {
+			return err
+		}
+		return r.checkLastMessage(p)
+	}
+}
+
+// checkLastMessage shows that a stream holds as many messages as were
+// confirmed, for much less than the cost of replaying it.
+func (r *round) checkLastMessage(p *publisher) error {
+	c, err := r.newSeeker(p.queue, p.shape)
+	if err != nil {
+		return err
+	}
+	_, err = c.seek(p.sent)
+	return err
+}
+
+// replay shares the round's count among the consumers, which all read one stream.
+func replay(s shape, consumers int, how reading) func(*round) error {
+	return func(r *round) error {
+		each := max(r.count/consumers, 1)
+		tasks, err := r.replayTasks(s, each, consumers, how)
+		if err != nil {
+			return err
+		}
+		return r.measureRate(each*consumers, func() error { return r.together(tasks...) })
+	}
+}
+
+// replayTasks connects consumers, and returns for each a task that reads all
+// count messages of one stream.
+func (r *round) replayTasks(s shape, count, consumers int, how reading) ([]func() error, error) {
+	var tasks []func() error
+	for range consumers {
+		c, err := r.newReplayer(s, count, how)
+		if err != nil {
+			return nil, err
+		}
+		tasks = append(tasks, func() error { return c.readAll(count) })
+	}
+	return tasks, nil
+}
+
+var trackedReading = reading{prefetch: bulkPrefetch, ackEvery: 1, arguments: trackedFromFirst}
+
+func replayTracked(r *round) error {
+	if err := r.checkTracking(); err != nil {
+		return err
+	}
+	return replay(tiny, 1, trackedReading)(r)
+}
+
+// checkTracking finds out whether a consumer resumes, since a broker that
+// ignores the argument would be timed on less work.
+func (r *round) checkTracking() error {
+	p, c, err := r.newPair(streamArguments, tiny, trackedReading)
+	if err != nil {
+		return err
+	}
+	if err := p.publishConfirmed(); err != nil {
+		return err
+	}
+	if err := c.readAll(1); err != nil {
+		return err
+	}
+	if err := c.stop(); err != nil {
+		return err
+	}
+	if err := p.publishConfirmed(); err != nil {
+		return err
+	}
+	if err := c.start(); err != nil {
+		return err
+	}
+	number, err := c.receive()
+	if err == nil && number != p.sent {
+		return fmt.Errorf("%w: the broker does not track offsets", ErrRefused)
+	}
+	return err
+}
+
+func replayFiltered(r *round) error {
+	// The last message is a match, so that the end of the scan can be seen.
+	count := max(r.count/matchEvery, 1) * matchEvery
+	c, err := r.newReplayer(shape{bodyBytes: 256, filtered: true}, count, bulkReading(rareFromFirst))
+	if err != nil {
+		return err
+	}
+	var others int
+	err = r.measureRate(count, func() (err error) {
+		others, err = c.readMatches(count)
+		return err
+	})
+	r.report("false positives", "msg", float64(others))
+	return err
+}
+
+func classicQueue(r *round) error {
+	p, c, err := r.newPair(nil, tiny, bulkReading(nil))
+	if err != nil {
+		return err
+	}
+	return r.measureRate(r.count, func() error {
+		return r.together(
+			func() error { return p.publishMany(r.count) },
+			func() error { return c.readAll(r.count) },
+		)
+	})
+}
+
+func publishToMany(r *round) error {
+	const publishers = 100
+	each := max(r.count/publishers, 1)
+	var tasks []func() error
+	for range publishers {
+		p, err := r.newPublisher(streamArguments, typical)
+		if err != nil {
+			return err
+		}
+		tasks = append(tasks, func() error {
+			for range each {
+				if err := p.publishConfirmed(); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	return r.measureRate(each*publishers, func() error { return r.together(tasks...) })
+}
