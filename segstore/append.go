@@ -67,7 +67,9 @@ func (l *Log) write(records []Record, wall, stamp int64) (Receipt, error) {
 	seg := l.active
 	file, err := l.store.files.acquire(seg, vfs.Write)
 	if err != nil {
-		l.spoiled = !isShortage(err)
+		if !isShortage(err) {
+			l.retireActive()
+		}
 		return Receipt{}, fmt.Errorf("segstore: %w", err)
 	}
 	l.mu.Lock()
@@ -83,8 +85,7 @@ func (l *Log) write(records []Record, wall, stamp int64) (Receipt, error) {
 	err = l.writeEncoded(file, buffer, e.tail)
 	e.tail = nil
 	if err != nil {
-		l.undoWrite(file)
-		l.store.files.release(file)
+		l.undoWrite(file, err)
 		return Receipt{}, fmt.Errorf("segstore: %w", err)
 	}
 	commit, err := l.record(e.batches, file)
@@ -133,25 +134,51 @@ func (l *Log) writeEncoded(file vfs.File, buffer *buffers.Buffer, tail []byte) e
 	return nil
 }
 
-// undoWrite removes what a failed write may have left, which could be whole batches.
-func (l *Log) undoWrite(file vfs.File) {
+// undoWrite durably removes what a failed write may have left, which could be
+// whole batches. It takes over the use of the file.
+func (l *Log) undoWrite(file *openFile, cause error) {
 	seg := l.active
 	l.allocated = seg.size
 	if err := file.Truncate(seg.size); err != nil {
-		l.spoiled = true
+		l.store.files.release(file)
+		l.retireActive()
 		return
 	}
 	// Without its end mark the segment only looks torn after a crash.
 	_, _ = file.WriteAt(seg.appendEndMark(nil, seg.size), seg.size)
+	// A sync of our own could swallow an error that is due to a pending commit.
+	l.mu.Lock()
+	l.joinCommit(file)
+	l.mu.Unlock()
+	_ = l.flush() // a failure seals the segment, which serves as well
+	if vfs.IsDamage(cause) && seg.count > 0 {
+		l.retireActive() // the next write would hit the same bad block
+	}
 }
 
-// record makes written batches part of the log, and hands the use of their file
-// to the commit that will sync them.
+// retireActive ends a segment whose file cannot be trusted with more.
+func (l *Log) retireActive() {
+	l.flushAndSeal()
+	_ = l.saveManifest() // the next entry carries the change
+}
+
+// joinCommit hands the use of a changed file to the commit that will sync it.
+// It reports false if a sync has failed. The caller holds both locks.
+func (l *Log) joinCommit(file *openFile) bool {
+	if l.failure != nil || l.commit != nil {
+		l.store.files.release(file)
+		return l.failure == nil
+	}
+	l.commit = &Commit{log: l, file: file}
+	l.store.syncer.schedule(l.commit)
+	return true
+}
+
+// record makes written batches part of the log. It takes over the use of their file.
 func (l *Log) record(batches []encodedBatch, file *openFile) (*Commit, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.failure != nil {
-		l.store.files.release(file)
+	if !l.joinCommit(file) {
 		return nil, l.failure
 	}
 	seg := l.active
@@ -163,12 +190,6 @@ func (l *Log) record(batches []encodedBatch, file *openFile) (*Commit, error) {
 	l.resummarize(seg, grown)
 	l.next = seg.next
 
-	if l.commit == nil {
-		l.commit = &Commit{log: l, file: file}
-		l.store.syncer.schedule(l.commit)
-	} else {
-		l.store.files.release(file)
-	}
 	if l.store.options.ReadUnsynced {
 		l.show(seg.next, seg.size)
 	} else if len(l.waiting) > 0 {

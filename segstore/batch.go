@@ -143,7 +143,7 @@ func (id *identity) parseBatch(head []byte, position int64) (batch, error) {
 			return batch{}, fmt.Errorf("batch attribute %d: %w", tag, ErrUnsupported)
 		}
 	}
-	if d.failed || attributes.failed || b.first < id.base || b.first > maxOffset {
+	if d.failed || attributes.failed || b.first < id.base || b.first > maxOffset-int64(b.count) {
 		return batch{}, errMalformed
 	}
 	b.recordsAt = len(head) - len(d.rest)

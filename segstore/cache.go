@@ -46,12 +46,12 @@ func newChunkCache(limit int64) *chunkCache {
 	return &chunkCache{limit: limit, byKey: make(map[chunkKey]*chunk)}
 }
 
-// acquire returns the cached chunk that holds position, or nil.
-func (c *chunkCache) acquire(key chunkKey, position int64) *chunk {
+// acquire returns the cached chunk that covers a range of bytes, or nil.
+func (c *chunkCache) acquire(key chunkKey, from, to int64) *chunk {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	found := c.byKey[key]
-	if found == nil || position < found.position || position >= found.end {
+	if found == nil || from < found.position || to > found.end {
 		return nil
 	}
 	found.users++

@@ -8,15 +8,16 @@ import (
 	"runnel/internal/vfs"
 )
 
-// load returns a chunk of the block that holds the batch at position, from the
-// cache or else read and verified. The caller releases it.
-func (l *Log) load(seg *segment, b *block, position int64) (*chunk, error) {
-	key := chunkKey{seg, b.position}
-	if cached := l.store.chunks.acquire(key, position); cached != nil {
-		return cached, nil
-	}
+// load returns a chunk of the block from the batch at position on, read and
+// verified. A cached one may date from when the block was shorter, and serves
+// if it reaches leastEnd. The caller releases the chunk.
+func (l *Log) load(seg *segment, b *block, position, leastEnd int64) (*chunk, error) {
 	if position >= b.end {
 		return nil, errMalformed
+	}
+	key := chunkKey{seg, b.position}
+	if cached := l.store.chunks.acquire(key, position, leastEnd); cached != nil {
+		return cached, nil
 	}
 	file, err := l.store.files.acquire(seg, vfs.Read)
 	if err != nil {

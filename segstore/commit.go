@@ -152,6 +152,7 @@ func (l *Log) abandonIfFailed() error {
 		seg.live = seg.live.upTo(&l.synced)
 		l.resummarize(seg, l.synced)
 	}
+	seg.cut = true
 	l.mu.Unlock()
 
 	l.report(lost)

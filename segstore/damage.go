@@ -65,7 +65,7 @@ func (l *Log) keepAndReport(damage Damage, fileBytes int64) {
 
 // keepWholeAndReport is keepAndReport for a file that will be replaced as a whole.
 func (l *Log) keepWholeAndReport(damage Damage) {
-	if file, err := l.store.files.open(damage.Path, vfs.Read); err == nil {
+	if file, err := l.store.fs.Open(damage.Path, vfs.Read); err == nil {
 		if size, err := file.Size(); err == nil && !damage.Torn {
 			damage.To = size
 		}

@@ -40,7 +40,7 @@ func (c *fileCache) acquire(seg *segment, mode vfs.Mode) (*openFile, error) {
 	}
 	c.mu.Unlock()
 
-	file, err := c.open(seg.path(), mode)
+	file, err := thriftyFS{c.fs, c}.Open(seg.path(), mode)
 	if err != nil {
 		return nil, err
 	}
@@ -72,27 +72,18 @@ func (c *fileCache) reuse(seg *segment, mode vfs.Mode) *openFile {
 	return f
 }
 
-// open opens a file. If the process is out of descriptors, it gives up the idle ones.
-func (c *fileCache) open(path string, mode vfs.Mode) (vfs.File, error) {
-	file, err := c.fs.Open(path, mode)
-	if !errors.Is(err, syscall.EMFILE) && !errors.Is(err, syscall.ENFILE) {
-		return file, err
-	}
-	c.mu.Lock()
-	closing := c.shrink(0, nil)
-	c.mu.Unlock()
-	closeAll(closing)
-	return c.fs.Open(path, mode)
-}
-
 func (c *fileCache) release(f *openFile) {
 	c.mu.Lock()
 	f.users--
-	last := f.users == 0 && f.place == nil
-	c.mu.Unlock()
-	if last {
-		f.Close()
+	var closing []vfs.File
+	if f.users == 0 && f.place == nil {
+		closing = append(closing, f.File)
 	}
+	if f.users == 0 {
+		closing = c.shrink(c.limit, closing)
+	}
+	c.mu.Unlock()
+	closeAll(closing)
 }
 
 // evict closes the segment's file once its users are done, so that the next
@@ -134,6 +125,49 @@ func closeAll(files []vfs.File) {
 	for _, file := range files {
 		file.Close()
 	}
+}
+
+// thriftyFS closes the cache's idle files and tries again when the process is
+// out of descriptors.
+type thriftyFS struct {
+	vfs.FS
+	cache *fileCache
+}
+
+func (t thriftyFS) Open(path string, mode vfs.Mode) (vfs.File, error) {
+	file, err := t.FS.Open(path, mode)
+	if t.relieve(err) {
+		return t.FS.Open(path, mode)
+	}
+	return file, err
+}
+
+func (t thriftyFS) List(dir string) ([]vfs.Entry, error) {
+	entries, err := t.FS.List(dir)
+	if t.relieve(err) {
+		return t.FS.List(dir)
+	}
+	return entries, err
+}
+
+func (t thriftyFS) SyncDir(dir string) error {
+	err := t.FS.SyncDir(dir)
+	if t.relieve(err) {
+		return t.FS.SyncDir(dir)
+	}
+	return err
+}
+
+// relieve reports whether err is a lack of descriptors, and if so frees what it can.
+func (t thriftyFS) relieve(err error) bool {
+	if !errors.Is(err, syscall.EMFILE) && !errors.Is(err, syscall.ENFILE) {
+		return false
+	}
+	t.cache.mu.Lock()
+	closing := t.cache.shrink(0, nil)
+	t.cache.mu.Unlock()
+	closeAll(closing)
+	return true
 }
 
 // isShortage reports whether an error says nothing about a file's contents:

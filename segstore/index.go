@@ -3,6 +3,7 @@ package segstore
 import (
 	"encoding/binary"
 	"errors"
+	"iter"
 	"slices"
 	"sort"
 
@@ -64,6 +65,29 @@ func (k *block) canTake(b *batch) bool {
 // from returns the blocks that hold offset or a later one.
 func (x *index) from(offset int64) []block {
 	return x.blocks[sort.Search(len(x.blocks), func(i int) bool { return x.blocks[i].next > offset }):]
+}
+
+// runs yields the first and next offset of each gapless run that the index
+// holds between two offsets.
+func (x *index) runs(from, to int64) iter.Seq2[int64, int64] {
+	return func(yield func(first, next int64) bool) {
+		for blocks := x.from(from); len(blocks) > 0 && max(blocks[0].first, from) < to; blocks = blocks[1:] {
+			first := max(blocks[0].first, from)
+			for len(blocks) > 1 && blocks[1].first == blocks[0].next {
+				blocks = blocks[1:]
+			}
+			if !yield(first, min(blocks[0].next, to)) {
+				return
+			}
+		}
+	}
+}
+
+// sameBlocks reports whether two indexes lead to the same records.
+func (x *index) sameBlocks(other *index) bool {
+	return slices.EqualFunc(x.blocks, other.blocks, func(a, b block) bool {
+		return a.first == b.first && a.next == b.next && a.position == b.position && a.end == b.end
+	})
 }
 
 // upTo returns the index of the earlier state of its segment that s describes.

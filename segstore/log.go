@@ -36,13 +36,14 @@ type Log struct {
 	retention Retention
 	// reserved is the offset that appends may not reach until the manifest allows
 	// more. Zero means that the manifest shows the log as closed.
-	reserved      int64
-	unsaved       []*segment
-	folderChanged bool
+	reserved int64
+	// unsaved are the segments that the manifest's next entry must carry, and
+	// manifestBehind says that the last attempt at an entry failed.
+	unsaved        []*segment
+	manifestBehind bool
+	folderChanged  bool
 	// allocated is the size of the active segment's file, with its padding.
 	allocated int64
-	// spoiled says that a failed write left bytes that could not be removed.
-	spoiled bool
 
 	mu sync.Mutex
 	// These change under both locks, and can be read under either.
@@ -78,7 +79,7 @@ func (s *Store) Open(dir string, options LogOptions) (*Log, error) {
 	}
 	l.syncEnded.L = &l.mu
 	if err := l.recover(); err != nil {
-		s.bytes.Add(-l.bytes)
+		l.leaveStore()
 		return nil, fmt.Errorf("segstore: %w", err)
 	}
 	return l, nil
@@ -93,10 +94,12 @@ func (l *Log) Close() error {
 		return ErrClosed
 	}
 	err := l.flush()
-	if l.spoiled {
-		l.seal()
+	for _, seg := range l.segments {
+		if seg.unstored != nil {
+			l.storeIndex(seg, seg.unstored)
+		}
 	}
-	if l.reserved != 0 || len(l.unsaved) > 0 {
+	if l.reserved != 0 || len(l.unsaved) > 0 || l.manifestBehind {
 		l.reserved = 0
 		if l.active != nil {
 			l.markUnsaved(l.active)
@@ -111,11 +114,15 @@ func (l *Log) Close() error {
 	l.closed = true
 	l.wakeReaders()
 	l.mu.Unlock()
+	l.leaveStore()
+	return err
+}
+
+func (l *Log) leaveStore() {
 	for _, seg := range l.segments {
 		l.store.files.evict(seg, true)
 	}
 	l.store.bytes.Add(-l.bytes)
-	return err
 }
 
 // Stats describe a log, counting records that are not yet synced.

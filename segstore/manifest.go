@@ -77,6 +77,7 @@ func replayManifest(entries [][]byte) (state logState, segments []summary, sound
 // saveManifest makes the log's state, and the segments in l.unsaved, durable.
 // The caller holds writeMu.
 func (l *Log) saveManifest() error {
+	l.manifestBehind = true
 	// A file must be in its folder for good before the manifest names it.
 	if l.folderChanged {
 		if err := l.store.fs.SyncDir(l.dir); err != nil {
@@ -88,13 +89,14 @@ func (l *Log) saveManifest() error {
 		start: l.start, next: l.next, reserved: l.reserved, open: l.reserved != 0,
 		readUnsynced: l.store.options.ReadUnsynced, bootID: l.store.options.BootID,
 	}
-	err := l.manifest.Append(encodeManifestEntry(&state, l.unsaved), func() [][]byte {
-		return [][]byte{encodeManifestEntry(&state, l.segments)}
-	})
-	if err != nil {
-		return fmt.Errorf("segstore: %w", err)
+	snapshot := func() [][]byte { return [][]byte{encodeManifestEntry(&state, l.segments)} }
+	// Damage to an appended last entry looks like a crash, so a log at rest is a snapshot.
+	if state.open || l.manifest.Rewrite(snapshot()) != nil {
+		if err := l.manifest.Append(encodeManifestEntry(&state, l.unsaved), snapshot); err != nil {
+			return fmt.Errorf("segstore: %w", err)
+		}
 	}
-	l.unsaved = nil
+	l.unsaved, l.manifestBehind = nil, false
 	return nil
 }
 

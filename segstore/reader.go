@@ -105,14 +105,16 @@ func (r *Reader) advance() error {
 	if !found {
 		return err
 	}
-	position := b.position
+	// Without a place in the block, the offset may lie anywhere in it.
+	position, leastEnd := b.position, b.end
 	if r.batch.size > 0 && r.batch.position >= b.position && r.batch.position < b.end {
 		position = r.batch.position
 		if r.offset == r.batch.next() {
 			position = r.batch.end()
 		}
+		leastEnd = position + 1
 	}
-	if r.chunk, err = r.log.load(r.segment, &b, position); err != nil {
+	if r.chunk, err = r.log.load(r.segment, &b, position, leastEnd); err != nil {
 		return r.fault(err)
 	}
 	r.end = min(r.chunk.end, b.end)
@@ -216,9 +218,7 @@ func (r *Reader) fault(cause error) error {
 	}
 	r.log.mu.Lock()
 	defer r.log.mu.Unlock()
-	if !slices.EqualFunc(stale.blocks, rebuilt.blocks, func(a, b block) bool {
-		return a.first == b.first && a.next == b.next && a.position == b.position
-	}) {
+	if !stale.sameBlocks(rebuilt) {
 		return nil
 	}
 	return errors.Join(fmt.Errorf("segstore: %s: offset %d could not be read", r.segment.path(), r.offset), cause)

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"runnel/internal/buffers"
 	"runnel/internal/journal"
 	"runnel/internal/vfs"
 )
@@ -89,6 +90,10 @@ func (r *recovery) gatherSegments(listed []summary, entries []vfs.Entry) error {
 		switch s := known[base]; {
 		case s == nil:
 			err = r.adopt(base, i == len(bases)-1)
+		case r.unsure && !present[base] && len(r.segments) == 0:
+			// The manifest has lost the entry that dropped this segment.
+			r.start = max(s.next, base+1)
+			r.next = max(r.next, r.start)
 		case !s.sealed:
 			err = r.resume(*s)
 		case !present[base] && s.count > 0:
@@ -143,7 +148,7 @@ func (r *recovery) adopt(base int64, last bool) error {
 	if id.base == base {
 		return r.resume(emptySummary(id))
 	}
-	r.keepAndReport(Damage{Path: path, To: fileBytes, Cause: "the header and the manifest are both damaged", FirstOffset: base}, fileBytes)
+	r.keepWholeAndReport(Damage{Path: path, Cause: "the header and the manifest are both damaged", FirstOffset: base})
 	unreadable := emptySummary(identity{base: base})
 	unreadable.sealed = true
 	r.markUnsaved(r.keep(unreadable))
@@ -152,33 +157,37 @@ func (r *recovery) adopt(base int64, last bool) error {
 
 // readHeader returns a zero identity if the header is not sound.
 func (l *Log) readHeader(path string) (id identity, fileBytes int64, err error) {
-	file, err := l.store.files.open(path, vfs.Read)
+	file, fileBytes, err := l.openSized(path)
+	if vfs.IsDamage(err) {
+		return identity{}, math.MaxInt64, nil // it may hold records
+	}
 	if err != nil {
 		return identity{}, 0, err
 	}
 	defer file.Close()
-	header := make([]byte, segmentHeaderBytes)
-	n, _ := file.ReadAt(header, 0) // an unreadable header is an unsound one
-	id, _ = parseHeader(header[:n])
-	fileBytes, err = file.Size()
-	return id, fileBytes, err
+	header := window{file: file, size: min(fileBytes, segmentHeaderBytes), buffer: buffers.Get(segmentHeaderBytes)}
+	defer header.buffer.Release()
+	id, _ = parseHeader(header.read(0, segmentHeaderBytes))
+	return id, fileBytes, header.shortage
 }
 
 // resume reads a segment that the manifest does not show as sealed. All that
 // listed describes was synced.
 func (r *recovery) resume(listed summary) error {
-	if r.state.open || r.unsure {
-		// An index is written only when a segment is complete.
-		s, x, err := readIndex(r.store.fs, segmentPath(r.dir, listed.base, indexSuffix))
-		if err == nil && s.identity == listed.identity {
-			s.sealed = true
-			seg := r.keep(s)
-			r.markUnsaved(seg)
-			if r.state.open {
-				r.storeIndex(seg, x) // it may not have been synced
-			}
-			return nil
+	// An index is written only when a segment is complete.
+	stored, x, indexErr := readIndex(r.store.fs, segmentPath(r.dir, listed.base, indexSuffix))
+	if isShortage(indexErr) {
+		return indexErr
+	}
+	if indexErr == nil && stored.identity == listed.identity {
+		stored.sealed = true
+		seg := r.keep(stored)
+		r.markUnsaved(seg)
+		r.cut = r.cut || stored.cut
+		if r.syncFile(seg.indexPath()) != nil {
+			r.storeIndex(seg, x)
 		}
+		return nil
 	}
 	found, err := r.scanSegment(listed.identity, math.MaxInt64)
 	if err != nil {
@@ -198,31 +207,47 @@ func (r *recovery) resume(listed summary) error {
 	for _, hole := range found.holes {
 		r.keepAndReport(hole, found.fileBytes)
 	}
-	whole := r.judgeTail(&listed, found) && len(found.holes) == 0
+	tail := r.judgeTail(&listed, found)
+	// An index that is unreadable now could be readable later, and hide what was appended.
+	whole := tail == tailWhole && len(found.holes) == 0 && errors.Is(indexErr, fs.ErrNotExist)
 
 	seg := r.keep(found.summary)
-	seg.recovered = true
+	seg.cut = tail == tailTorn || tail == tailDamaged
 	seg.live, r.active, r.allocated = found.index, seg, found.fileBytes
 	if !found.headerOK && found.fileBytes >= segmentHeaderBytes {
 		r.mendHeader(seg)
+		whole = whole && !seg.headerReported && found.unreadableTo == 0
 	}
 	// A killed process leaves bytes that readers must not see before they are synced.
-	if (r.state.open || r.unsure) && found.fileBytes > 0 {
-		if err := r.syncFile(seg.path()); err != nil {
-			whole, r.cut = false, true
-		}
+	if (r.state.open || r.unsure) && found.fileBytes > 0 && r.syncFile(seg.path()) != nil {
+		whole, seg.cut = false, true
 	}
-	if !whole {
+	r.cut = r.cut || seg.cut
+	switch {
+	case tail == tailDamaged:
+		r.sealAsItIs() // what cannot be read or copied today may yet be rescued
+	case !whole:
 		r.seal()
 	}
 	return nil
 }
 
-// judgeTail reports what is wrong after the last good batch, and whether all is well.
-func (r *recovery) judgeTail(listed *summary, found *scanResult) bool {
+// tailState is the verdict on what follows a segment's last good batch.
+type tailState int
+
+const (
+	tailWhole tailState = iota
+	// tailUnmarked follows a clean stop of which the manifest has lost the entry.
+	tailUnmarked
+	tailTorn
+	tailDamaged
+)
+
+// judgeTail reports what is wrong after the last good batch.
+func (r *recovery) judgeTail(listed *summary, found *scanResult) tailState {
 	damage := Damage{
 		Path: segmentPath(r.dir, listed.base, segmentSuffix),
-		From: found.size, To: max(found.junkTo, listed.size), FirstOffset: found.next,
+		From: found.size, To: max(found.junkTo, found.unreadableTo, listed.size), FirstOffset: found.next,
 	}
 	ended := found.endMark || !r.state.open && found.size == listed.size
 	switch {
@@ -234,20 +259,24 @@ func (r *recovery) judgeTail(listed *summary, found *scanResult) bool {
 		if !r.state.open {
 			damage.NextOffset = listed.next
 		}
+	case found.unreadableTo > found.size && !ended:
+		damage.Cause = "the end of the segment is unreadable"
 	case ended && found.junkTo == 0:
-		return true
+		return tailWhole
 	case found.junkTo == 0 && !r.state.open:
-		return false // a clean stop, of which the manifest has lost the entry
+		return tailUnmarked
 	default:
 		damage.Cause, damage.Torn = "a write was left unfinished, and is cut off", true
 	}
-	r.cut = true
 	r.keepAndReport(damage, found.fileBytes)
-	return false
+	if damage.Torn {
+		return tailTorn
+	}
+	return tailDamaged
 }
 
 func (l *Log) syncFile(path string) error {
-	file, err := l.store.files.open(path, vfs.Read)
+	file, err := l.store.fs.Open(path, vfs.Read)
 	if err != nil {
 		return err
 	}

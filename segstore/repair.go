@@ -41,6 +41,9 @@ func (s *segment) currentIndex() *index {
 	if s.live != nil {
 		return s.live
 	}
+	if s.unstored != nil {
+		return s.unstored
+	}
 	return s.loaded.Value()
 }
 
@@ -70,53 +73,69 @@ func (l *Log) rebuild(seg *segment, stale *index) (*index, error) {
 	if current != nil && current != stale {
 		return current, nil // another reader came first
 	}
+	return l.repair(seg)
+}
+
+// repair is rebuild for a caller that holds writeMu.
+func (l *Log) repair(seg *segment) (*index, error) {
 	if seg == l.active {
-		l.flushAndSeal()
+		l.retireActive()
 	}
 	l.store.files.evict(seg, false)
+	known, indexErr := l.knownIndex(seg)
+	if isShortage(indexErr) {
+		return nil, fmt.Errorf("segstore: %w", indexErr)
+	}
 	found, err := l.scanSegment(seg.identity, seg.size)
 	if err != nil {
 		return nil, fmt.Errorf("segstore: %w", err)
 	}
-	if !l.reportScan(seg, found) && len(l.unsaved) == 0 {
-		return l.install(seg, found.index), nil
+	if indexErr != nil {
+		cause := errBadIndex.Error()
+		if errors.Is(indexErr, fs.ErrNotExist) {
+			cause = "the index is missing"
+		}
+		l.keepWholeAndReport(Damage{Path: seg.indexPath(), Cause: cause})
+	}
+	changed := known == nil || !known.sameBlocks(found.index)
+	// A header in a page that stays unreadable was reported with that page's batches.
+	if !found.headerOK && found.fileBytes >= segmentHeaderBytes && (changed || found.unreadableTo == 0) {
+		l.mendHeader(seg)
+	}
+	if found.count < seg.count {
+		l.reportLosses(seg, found, known)
 	}
 	l.mu.Lock()
 	sound := seg.summary
 	sound.count = found.count
 	l.resummarize(seg, sound)
+	seg.loaded = weak.Make(found.index)
+	if seg.unstored != nil {
+		seg.unstored = found.index
+	}
 	l.mu.Unlock()
-	l.storeIndex(seg, found.index)
-	_ = l.saveManifest() // the next entry carries the change
-	return l.install(seg, found.index), nil
+	if changed {
+		l.storeIndex(seg, found.index)
+		_ = l.saveManifest() // the next entry carries the change
+	}
+	return found.index, nil
 }
 
-func (l *Log) install(seg *segment, x *index) *index {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	seg.loaded = weak.Make(x)
-	return x
+// knownIndex returns the index that a sealed segment was last given.
+func (l *Log) knownIndex(seg *segment) (*index, error) {
+	if seg.unstored != nil {
+		return seg.unstored, nil
+	}
+	stored, x, err := readIndex(l.store.fs, seg.indexPath())
+	if err == nil && stored != seg.summary {
+		return nil, errBadIndex
+	}
+	return x, err
 }
 
-// reportScan reports whatever a scan of a sealed segment shows to be newly
-// wrong with it or its index, and returns whether there was anything.
-func (l *Log) reportScan(seg *segment, found *scanResult) bool {
-	stored, known, err := readIndex(l.store.fs, seg.indexPath())
-	indexOK := err == nil && stored == seg.summary
-	if !indexOK && !isShortage(err) {
-		cause := "the index is damaged"
-		if errors.Is(err, fs.ErrNotExist) {
-			cause = "the index is missing"
-		}
-		l.keepWholeAndReport(Damage{Path: seg.indexPath(), Cause: cause})
-	}
-	badHeader := !found.headerOK && found.fileBytes >= segmentHeaderBytes
-	if badHeader {
-		l.mendHeader(seg)
-	}
-	if found.count >= seg.count {
-		return !indexOK || badHeader
-	}
+// reportLosses reports the records that a scan did not find. What the known
+// index, if any, leaves out was reported when it was lost.
+func (l *Log) reportLosses(seg *segment, found *scanResult, known *index) {
 	holes := found.holes
 	if found.size < seg.size {
 		tail := Damage{
@@ -129,25 +148,31 @@ func (l *Log) reportScan(seg *segment, found *scanResult) bool {
 		holes = append(holes, tail)
 	}
 	for _, hole := range holes {
-		// What the old index left out was reported when it was found.
-		if !indexOK || slices.ContainsFunc(known.blocks, func(b block) bool { return b.first < hole.NextOffset && b.next > hole.FirstOffset }) {
+		if known == nil {
+			l.keepAndReport(hole, found.fileBytes)
+			continue
+		}
+		for first, next := range known.runs(hole.FirstOffset, hole.NextOffset) {
+			hole.FirstOffset, hole.NextOffset = first, next
 			l.keepAndReport(hole, found.fileBytes)
 		}
 	}
-	return true
 }
 
 // mendHeader writes a segment's header again, from the manifest's copy.
 func (l *Log) mendHeader(seg *segment) {
-	l.keepAndReport(Damage{Path: seg.path(), To: segmentHeaderBytes, Cause: "the header is damaged"}, segmentHeaderBytes)
-	file, err := l.store.files.open(seg.path(), vfs.Write)
+	if !seg.headerReported {
+		l.keepAndReport(Damage{Path: seg.path(), To: segmentHeaderBytes, Cause: "the header is damaged"}, segmentHeaderBytes)
+	}
+	// Readers do not need the header, so a failure only leaves it to be found again.
+	seg.headerReported = true
+	file, err := l.store.fs.Open(seg.path(), vfs.Write)
 	if err != nil {
 		return
 	}
 	defer file.Close()
-	// Readers do not need the header, so a failure only leaves it to be found again.
-	if _, err := file.WriteAt(seg.appendHeader(nil), 0); err == nil {
-		_ = file.Sync()
+	if _, err := file.WriteAt(seg.appendHeader(nil), 0); err == nil && file.Sync() == nil {
+		seg.headerReported = false
 	}
 }
 
@@ -159,18 +184,25 @@ func (l *Log) Verify(progress func(bytes int64)) error {
 	segments := slices.Clone(l.segments)
 	l.mu.Unlock()
 	for _, seg := range segments {
-		l.mu.Lock()
-		s, current := seg.summary, seg.currentIndex()
-		l.mu.Unlock()
-		// A segment that recovery sealed has just been read.
-		if s.sealed && s.count > 0 && !seg.recovered {
-			if _, err := l.rebuild(seg, current); err != nil {
-				return err
-			}
+		size, err := l.verifySegment(seg)
+		if err != nil {
+			return err
 		}
 		if progress != nil {
-			progress(s.size)
+			progress(size)
 		}
 	}
 	return nil
+}
+
+func (l *Log) verifySegment(seg *segment) (size int64, err error) {
+	l.writeMu.Lock()
+	defer l.writeMu.Unlock()
+	if l.closed {
+		return 0, ErrClosed
+	}
+	if l.holds(seg) && seg.sealed && seg.count > 0 {
+		_, err = l.repair(seg)
+	}
+	return seg.size, err
 }

@@ -88,6 +88,9 @@ func (l *Log) dropWhile(unwanted func(*segment) bool) (records int64, err error)
 		n++
 		records += seg.count
 	}
+	if n == 0 && l.manifestBehind {
+		return 0, l.saveManifest() // an earlier drop may not be durable yet
+	}
 	if n > 0 && n == len(l.segments) {
 		l.flushAndSeal()
 		// An empty file's name keeps the next offset known should the manifest be

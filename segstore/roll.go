@@ -14,7 +14,7 @@ import (
 func (l *Log) makeRoom(first *Record, wall, stamp int64) error {
 	// An earlier failure concerns earlier records; these go to a new segment.
 	_ = l.abandonIfFailed()
-	if l.active != nil && (l.spoiled || l.isFull(first, stamp)) {
+	if l.active != nil && l.isFull(first, stamp) {
 		l.flushAndSeal()
 	}
 	if l.active != nil && len(l.unsaved) == 0 && l.next+maxAppendRecords <= l.reserved {
@@ -32,6 +32,7 @@ func (l *Log) makeRoom(first *Record, wall, stamp int64) error {
 			return fmt.Errorf("segstore: %w", err)
 		}
 		l.folderChanged = true
+		l.restoreEndMark()
 	}
 	if l.active == nil {
 		if err := l.startSegment(wall, stamp); err != nil {
@@ -57,6 +58,19 @@ func (l *Log) isFull(first *Record, stamp int64) bool {
 		span > 0 && stamp-seg.baseStamp >= span
 }
 
+// restoreEndMark puts back the mark that Close cut off, before the manifest
+// shows the log as open. Without it a crash would leave a needless gap.
+func (l *Log) restoreEndMark() {
+	seg := l.active
+	if seg == nil {
+		return
+	}
+	if file, err := l.store.files.acquire(seg, vfs.Write); err == nil {
+		_, _ = file.WriteAt(seg.appendEndMark(nil, seg.size), seg.size) // the append meets any fault too
+		l.store.files.release(file)
+	}
+}
+
 // startSegment makes an empty active segment.
 func (l *Log) startSegment(wall, stamp int64) error {
 	id := identity{base: l.next, salt: rand.Uint64(), baseTime: wall, baseStamp: stamp}
@@ -78,7 +92,7 @@ func (l *Log) startSegment(wall, stamp int64) error {
 
 // writeFile makes a synced file, whose name the next saveManifest makes durable.
 func (l *Log) writeFile(path string, contents []byte) error {
-	file, err := l.store.files.open(path, vfs.Create)
+	file, err := l.store.fs.Open(path, vfs.Create)
 	if err != nil {
 		return err
 	}
@@ -99,14 +113,17 @@ func (l *Log) flushAndSeal() {
 // seal ends the active segment, if any, on which no sync may be pending. The
 // caller holds writeMu, and saves the manifest.
 func (l *Log) seal() {
-	seg := l.active
-	if seg == nil {
-		return
+	if seg := l.active; seg != nil {
+		l.sealAsItIs()
+		l.cutToSize(seg)
 	}
+}
+
+// sealAsItIs is seal, but leaves the bytes after the last batch in the file.
+func (l *Log) sealAsItIs() {
+	seg := l.active
 	x := seg.live
 	l.storeIndex(seg, x)
-	l.cutToSize(seg)
-	l.spoiled = false
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -117,13 +134,17 @@ func (l *Log) seal() {
 	l.show(l.next, 0)
 }
 
-// storeIndex writes the index of a sealed segment, and has the manifest's next
-// entry carry its summary.
+// storeIndex writes the index of a sealed segment, or else keeps it in memory.
+// It has the manifest's next entry carry the segment's summary.
 func (l *Log) storeIndex(seg *segment, x *index) {
 	sealed := seg.summary
 	sealed.sealed = true
-	// An index that could not be written is rebuilt when it is needed.
-	_ = l.writeFile(seg.indexPath(), encodeIndex(&sealed, x))
+	if l.writeFile(seg.indexPath(), encodeIndex(&sealed, x)) == nil {
+		x = nil
+	}
+	l.mu.Lock()
+	seg.unstored = x
+	l.mu.Unlock()
 	l.markUnsaved(seg)
 }
 
@@ -148,16 +169,19 @@ func (l *Log) SkipTo(offset int64) error {
 	switch {
 	case l.closed:
 		return ErrClosed
-	case offset <= l.next:
+	case offset <= l.next && !l.manifestBehind:
 		return nil
 	case offset > maxOffset:
 		return fmt.Errorf("segstore: %s: offset %d is beyond the limit of %d", l.dir, offset, int64(maxOffset))
 	}
-	l.flushAndSeal()
-	l.mu.Lock()
-	l.next = max(l.next, offset)
-	l.show(l.next, 0)
-	l.mu.Unlock()
+	if offset > l.next {
+		l.flushAndSeal()
+		l.mu.Lock()
+		l.next = max(l.next, offset)
+		l.show(l.next, 0)
+		l.mu.Unlock()
+	}
+	l.manifestBehind = true
 	if err := vfs.EnsureDir(l.store.fs, l.dir); err != nil {
 		return fmt.Errorf("segstore: %w", err)
 	}

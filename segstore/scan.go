@@ -2,6 +2,7 @@ package segstore
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -28,26 +29,26 @@ type scanResult struct {
 	// the end of any bytes after that which are not zero.
 	endMark bool
 	junkTo  int64
+	// unreadableTo is the end of the last bytes that the disk could not read.
+	unreadableTo int64
 }
 
 // scanSegment finds every good batch in the first limit bytes of a segment.
 func (l *Log) scanSegment(id identity, limit int64) (*scanResult, error) {
 	result := &scanResult{summary: emptySummary(id), index: new(index), fileBytes: -1}
 	path := segmentPath(l.dir, id.base, segmentSuffix)
-	file, err := l.store.files.open(path, vfs.Read)
-	if err != nil {
-		if isShortage(err) {
-			return nil, err
-		}
-		if !errors.Is(err, fs.ErrNotExist) {
-			result.fileBytes = 0
-		}
+	file, size, err := l.openSized(path)
+	switch {
+	case isShortage(err):
+		return nil, err
+	case errors.Is(err, fs.ErrNotExist):
 		return result, nil
+	case err != nil:
+		result.fileBytes = 0
+		return result, nil // a file that cannot be opened is a damaged one
 	}
 	defer file.Close()
-	if result.fileBytes, err = file.Size(); err != nil {
-		return nil, err
-	}
+	result.fileBytes = size
 	s := scanner{
 		window:  window{file: file, size: min(limit, result.fileBytes), buffer: buffers.Get(2 * headBytes)},
 		labeler: newLabeler(l.store.options.Labels),
@@ -55,7 +56,23 @@ func (l *Log) scanSegment(id identity, limit int64) (*scanResult, error) {
 		path:    path,
 	}
 	defer s.buffer.Release()
-	return result, s.run()
+	err = s.run()
+	result.unreadableTo = s.unreadableTo
+	return result, cmp.Or(s.shortage, err)
+}
+
+// openSized opens a file for reading. It tries twice, since a passing fault
+// would otherwise cost all that the file holds.
+func (l *Log) openSized(path string) (file vfs.File, size int64, err error) {
+	for range 2 {
+		if file, err = l.store.fs.Open(path, vfs.Read); err == nil {
+			if size, err = file.Size(); err == nil {
+				return file, size, nil
+			}
+			file.Close()
+		}
+	}
+	return nil, 0, err
 }
 
 type scanner struct {
@@ -170,6 +187,10 @@ type window struct {
 	size     int64
 	buffer   *buffers.Buffer
 	position int64 // of the buffer's first byte
+
+	unreadableTo int64
+	// shortage is a read error that says nothing about the file.
+	shortage error
 }
 
 // read returns n bytes, fewer only at the end of the file. They are borrowed
@@ -195,7 +216,12 @@ func (w *window) fill(position int64) {
 	}
 	for len(data) > 0 {
 		page := data[:min(int64(len(data)), pageBytes-position%pageBytes)]
-		n, _ := w.file.ReadAt(page, position)
+		n, err := w.file.ReadAt(page, position)
+		if isShortage(err) {
+			w.shortage = err
+		} else if n < len(page) {
+			w.unreadableTo = max(w.unreadableTo, position+int64(len(page)))
+		}
 		clear(page[n:])
 		data, position = data[len(page):], position+int64(len(page))
 	}

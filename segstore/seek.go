@@ -119,18 +119,18 @@ func (l *Log) blockAtTime(seg *segment, millis, from int64) (b block, found bool
 // batchAtTime returns the first offset in the block at or after the time. In a
 // damaged block it errs early, and leaves the repair to the reader.
 func (l *Log) batchAtTime(seg *segment, b *block, millis int64) (int64, error) {
+	c, err := l.load(seg, b, b.position, b.end)
+	if isShortage(err) {
+		return 0, fmt.Errorf("segstore: %w", err)
+	}
+	if err != nil {
+		return b.first, nil
+	}
+	defer l.store.chunks.release(c, false)
 	for position := b.position; position < b.end; {
-		c, err := l.load(seg, b, position)
-		if isShortage(err) {
-			return 0, fmt.Errorf("segstore: %w", err)
-		}
-		if err != nil {
-			return b.first, nil //nolint:nilerr // the reader meets the damage and reports it
-		}
 		found, err := seg.parseBatch(c.from(position), position)
-		l.store.chunks.release(c, false)
 		if err != nil {
-			return b.first, nil //nolint:nilerr // as above
+			return b.first, nil
 		}
 		if found.count > 0 && found.time >= millis {
 			return found.first, nil

@@ -18,6 +18,9 @@ const (
 	segmentMagic       = "runlseg\x01"
 	segmentHeaderBytes = 44
 
+	summarySealed = 1
+	summaryCut    = 2
+
 	// maxOffset leaves room to add to any stored offset without overflow.
 	maxOffset = 1 << 62
 )
@@ -41,6 +44,8 @@ type summary struct {
 	// maxTime is the highest arrival time, and stamp the highest stamp.
 	maxTime, stamp int64
 	sealed         bool
+	// cut says that the segment lost its end, so offsets from next on may have been used.
+	cut bool
 }
 
 func emptySummary(id identity) summary {
@@ -59,14 +64,17 @@ func (s *summary) add(b *batch) {
 // segment is one file of a log.
 type segment struct {
 	dir string
-	// recovered says that opening the log scanned this segment.
-	recovered bool
+	// headerReported keeps a header that could not be mended from being reported
+	// again. Log.writeMu guards it.
+	headerReported bool
 
-	// The identity never changes. The rest of the summary and live change under
-	// both of the log's locks, and can be read under either.
+	// The identity never changes. The rest of the summary, live and unstored
+	// change under both of the log's locks, and can be read under either.
 	summary
 	// live is the index of the segment that is being written.
 	live *index
+	// unstored is the index of a sealed segment that could not be written.
+	unstored *index
 	// loaded is a sealed segment's index, for as long as some reader uses it.
 	// Log.mu guards it.
 	loaded weak.Pointer[index]
@@ -136,7 +144,7 @@ func (s *summary) append(dst []byte) []byte {
 	dst = appendNatural(dst, s.count)
 	dst = binary.AppendVarint(dst, s.maxTime-s.baseTime)
 	dst = binary.AppendVarint(dst, s.stamp-s.baseStamp)
-	return appendNatural(dst, flag(s.sealed, 1))
+	return appendNatural(dst, flag(s.sealed, summarySealed)|flag(s.cut, summaryCut))
 }
 
 func (d *decoder) summary() summary {
@@ -150,7 +158,8 @@ func (d *decoder) summary() summary {
 	s.count = d.natural()
 	s.maxTime = s.baseTime + d.signed()
 	s.stamp = s.baseStamp + d.signed()
-	s.sealed = d.natural()&1 != 0
+	flags := d.natural()
+	s.sealed, s.cut = flags&summarySealed != 0, flags&summaryCut != 0
 	if s.base < 1 || s.next < s.base || s.next > maxOffset || s.count > s.next-s.base || s.size > maxOffset {
 		d.fail()
 	}

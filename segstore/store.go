@@ -78,10 +78,11 @@ func NewStore(options Options) *Store {
 		}
 	}
 	options.MaxOpenFiles = cmp.Or(options.MaxOpenFiles, defaultOpenFiles)
+	files := &fileCache{fs: options.FS, limit: options.MaxOpenFiles}
 	s := &Store{
 		options: options,
-		fs:      options.FS,
-		files:   &fileCache{fs: options.FS, limit: options.MaxOpenFiles},
+		fs:      thriftyFS{options.FS, files},
+		files:   files,
 		chunks:  newChunkCache(cmp.Or(options.CacheBytes, defaultCacheBytes)),
 		syncer:  startSyncer(options.FS, cmp.Or(options.SyncInterval, defaultSyncInterval)),
 	}

@@ -53,9 +53,12 @@ func (s *syncer) schedule(c *Commit) {
 
 // hurry has a scheduled commit synced in the next round, and starts that round.
 func (s *syncer) hurry(c *Commit) {
-	if c.urgent.Swap(true) {
-		return
+	if !c.urgent.Swap(true) {
+		s.startRound()
 	}
+}
+
+func (s *syncer) startRound() {
 	select {
 	case s.kick <- struct{}{}:
 	default:
@@ -71,10 +74,11 @@ func (s *syncer) waitBelow(limit int) {
 		return
 	}
 	last := s.pending[len(s.pending)-1]
-	for _, c := range s.pending[:len(s.pending)-1] {
+	for _, c := range s.pending {
 		c.urgent.Store(true)
 	}
 	s.mu.Unlock()
+	s.startRound()
 	_ = last.Wait() // a failure concerns that commit's own writer
 }
 
