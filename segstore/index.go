@@ -110,7 +110,7 @@ func encodeIndex(s *summary, x *index) []byte {
 		dst = appendNatural(dst, b.end-b.position)
 		dst = binary.AppendVarint(dst, b.minTime-s.baseTime)
 		dst = binary.AppendVarint(dst, b.maxTime-b.minTime)
-		dst = appendNatural(dst, flag(b.unlabelled, blockUnlabelled)|flag(b.labels != nil, blockLabelled))
+		dst = appendNatural(dst, bitIf(b.unlabelled, blockUnlabelled)|bitIf(b.labels != nil, blockLabelled))
 		if b.labels != nil {
 			dst = append(dst, b.labels[:]...)
 		}

@@ -37,7 +37,7 @@ func encodeManifestEntry(state *logState, segments []*segment) []byte {
 	dst := appendNatural(nil, state.start)
 	dst = appendNatural(dst, state.next)
 	dst = appendNatural(dst, state.reserved)
-	dst = appendNatural(dst, flag(state.open, manifestOpen)|flag(state.readUnsynced, manifestUnsynced))
+	dst = appendNatural(dst, bitIf(state.open, manifestOpen)|bitIf(state.readUnsynced, manifestUnsynced))
 	dst = appendSized(dst, []byte(state.bootID))
 	for _, seg := range segments {
 		dst = seg.append(dst)

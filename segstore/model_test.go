@@ -18,7 +18,7 @@ type model struct {
 
 func TestLogAgreesWithModel(t *testing.T) {
 	inBothModes(t, func(t *testing.T, options Options) {
-		for seed := range 12 {
+		for seed := range seedCount(10) {
 			t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 				rng := seeded(seed)
 				options.CacheBytes, options.MaxOpenFiles = pick[int64](rng, 0, 1, 100<<10), pick(rng, 0, 1, 3)

@@ -2,7 +2,9 @@ package segstore
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
+	"flag"
 	"io"
 	"maps"
 	"math/rand/v2"
@@ -18,7 +20,7 @@ import (
 	"runnel/internal/vfs/memfs"
 )
 
-const logDir = "/data/log"
+const logDir = "/log"
 
 // noise is what bodies are cut from. No byte is zero, so zeroing always shows.
 var noise = func() []byte {
@@ -333,6 +335,10 @@ func inBothModes(t *testing.T, test func(t *testing.T, options Options)) {
 	t.Run("synced", func(t *testing.T) { t.Parallel(); test(t, Options{}) })
 	t.Run("unsynced", func(t *testing.T) { t.Parallel(); test(t, Options{ReadUnsynced: true}) })
 }
+
+var seeds = flag.Int("seeds", 0, "run the seeded tests with this many seeds")
+
+func seedCount(usual int) int { return cmp.Or(*seeds, usual) }
 
 func seeded(seed int) *rand.Rand { return rand.New(rand.NewPCG(uint64(seed), 0)) }
 

@@ -144,7 +144,7 @@ func (s *summary) append(dst []byte) []byte {
 	dst = appendNatural(dst, s.count)
 	dst = binary.AppendVarint(dst, s.maxTime-s.baseTime)
 	dst = binary.AppendVarint(dst, s.stamp-s.baseStamp)
-	return appendNatural(dst, flag(s.sealed, summarySealed)|flag(s.cut, summaryCut))
+	return appendNatural(dst, bitIf(s.sealed, summarySealed)|bitIf(s.cut, summaryCut))
 }
 
 func (d *decoder) summary() summary {
@@ -166,7 +166,7 @@ func (d *decoder) summary() summary {
 	return s
 }
 
-func flag(set bool, bit int64) int64 {
+func bitIf(set bool, bit int64) int64 {
 	if set {
 		return bit
 	}
