@@ -21,8 +21,9 @@ const (
 	kindEntry  = 'E'
 	kindBlank  = '-'
 
-	flagPinned  = 1
-	flagDeleted = 2
+	flagPinned       = 1
+	flagDeleted      = 2
+	flagAcknowledged = 4
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -75,6 +76,9 @@ func (r *record) encodeEntry(c cell, slot int) {
 	var flags byte
 	if r.Pinned {
 		flags |= flagPinned
+	}
+	if r.Acknowledged {
+		flags |= flagAcknowledged
 	}
 	if r.deleted {
 		flags |= flagDeleted

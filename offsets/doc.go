@@ -21,8 +21,9 @@
 // A tag takes one cell for every 20 bytes of its length. It is written when the
 // bookmark is made, on both sides of the entries so that one bad cell loses
 // nothing. "record" is the number of the record's first cell. The flags are 1
-// for pinned and 2 for deleted. "use" rises with every change to the file: a
-// tag's entry with the highest use counts, and orders the bookmarks.
+// for pinned, 2 for deleted and 4 for acknowledged. "use" rises with every
+// change to the file: a tag's entry with the highest use counts, and orders the
+// bookmarks.
 //
 // Put overwrites one entry, and after each Sync moves on to the next of the
 // three. That spares the entry that is being synced and the one synced before

@@ -35,6 +35,9 @@ type Bookmark struct {
 	Offset int64
 	// Pinned is stored for the caller, to tell which bookmarks it may evict.
 	Pinned bool
+	// Acknowledged is stored for the caller, to tell a reader that has ever
+	// answered a delivery from one that only listens.
+	Acknowledged bool
 }
 
 // File is a bookmark file. It is safe for concurrent use, and holds a descriptor
@@ -153,7 +156,7 @@ func (f *File) Put(bookmark Bookmark) error {
 		f.liveCells += cells
 		f.unplaced++
 	}
-	r.Offset, r.Pinned = bookmark.Offset, bookmark.Pinned
+	r.Offset, r.Pinned, r.Acknowledged = bookmark.Offset, bookmark.Pinned, bookmark.Acknowledged
 	return wrap(f.store(r))
 }
 

@@ -1,0 +1,180 @@
+package broker
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"runnel/amqp"
+	"runnel/internal/clock"
+	"runnel/internal/config"
+	"runnel/internal/definitions"
+	"runnel/internal/filter"
+	"runnel/internal/vfs"
+	"runnel/segstore"
+)
+
+const defaultVHost = "/"
+
+// Options configure a broker.
+type Options struct {
+	Config config.Config
+	Logger *slog.Logger
+	// FS and Clock are the real ones if nil.
+	FS    vfs.FS
+	Clock clock.Source
+	// ManualTicks leaves it to the caller to run Tick.
+	ManualTicks bool
+}
+
+func (o *Options) fillDefaults() {
+	if o.FS == nil {
+		o.FS = vfs.OS{}
+	}
+	if o.Clock == nil {
+		o.Clock = clock.System()
+	}
+}
+
+// Broker is everything in one data folder. It is safe for concurrent use.
+type Broker struct {
+	config config.Config
+	logger *slog.Logger
+	fs     vfs.FS
+	folder folder
+	lock   io.Closer
+	clock  *clock.Clock
+	store  *segstore.Store
+	disk   *diskGuard
+	// vhosts does not change after Open.
+	vhosts    map[string]*VHost
+	consumers atomic.Int64
+
+	// definitionsMu is held through a declare or a delete.
+	definitionsMu sync.Mutex
+	definitions   *definitions.Store
+	queueCount    int
+	// unrepaired says that a full disk kept the start from writing the format
+	// marker or mending the definitions.
+	unrepaired bool
+
+	mu sync.Mutex
+	// aging holds the queues that have an age limit.
+	aging map[*Queue]time.Duration
+	// unsynced holds the queues whose bookmarks were written since the last tick.
+	unsynced map[*Queue]struct{}
+
+	quit    chan struct{}
+	tickers sync.WaitGroup
+}
+
+// Open locks the data folder, making it if need be, and recovers what is in it.
+// Damage is logged and worked around, and a full disk does not stop it.
+func Open(options Options) (*Broker, error) {
+	options.fillDefaults()
+	b := newBroker(options)
+	if err := b.open(options.Clock); err != nil {
+		b.store.Close()
+		if b.lock != nil {
+			b.lock.Close()
+		}
+		return nil, err
+	}
+	if !options.ManualTicks {
+		b.startTickers()
+	}
+	return b, nil
+}
+
+func newBroker(options Options) *Broker {
+	b := &Broker{
+		config: options.Config, logger: options.Logger, fs: options.FS,
+		aging: make(map[*Queue]time.Duration), unsynced: make(map[*Queue]struct{}),
+		quit: make(chan struct{}),
+	}
+	b.folder = folder{fs: b.fs, dir: filepath.Clean(b.config.DataDir)}
+	b.vhosts = map[string]*VHost{defaultVHost: newVHost(b, defaultVHost)}
+	b.store = segstore.NewStore(segstore.Options{
+		FS:           b.fs,
+		SyncInterval: b.config.Storage.SyncInterval,
+		ReadUnsynced: b.config.Storage.Sync == config.SyncInterval,
+		CacheBytes:   b.config.Storage.CacheSize,
+		MaxOpenFiles: b.config.Storage.MaxOpenFiles,
+		Now:          func() (int64, int64) { return b.clock.Now() },
+		BootID:       options.Clock.BootID(),
+		Labels:       filterValues,
+	})
+	b.disk = &diskGuard{broker: b}
+	return b
+}
+
+func filterValues(properties []byte, yield func(value []byte)) {
+	filter.Values(amqp.Properties(properties).Headers(), yield)
+}
+
+// VHost returns a virtual host by name.
+func (b *Broker) VHost(name string) (*VHost, bool) {
+	vhost, ok := b.vhosts[name]
+	return vhost, ok
+}
+
+// Healthy returns why the broker cannot take messages, or nil.
+func (b *Broker) Healthy() error {
+	if alarm := b.Alarm(); alarm != nil {
+		return fmt.Errorf("publishers are blocked: %s", alarm.Reason)
+	}
+	return nil
+}
+
+func (b *Broker) allQueues() []*Queue {
+	var queues []*Queue
+	for _, vhost := range b.vhosts {
+		vhost.mu.RLock()
+		queues = slices.AppendSeq(queues, maps.Values(vhost.queues))
+		vhost.mu.RUnlock()
+	}
+	return queues
+}
+
+// Close syncs everything and unlocks the folder. Its users must have stopped.
+func (b *Broker) Close() error {
+	close(b.quit)
+	b.tickers.Wait()
+	err := inParallel(b.allQueues(), (*Queue).close)
+	b.store.Close()
+	if clockErr := b.clock.Close(); clockErr != nil {
+		// Ages then leave out the time since the last message.
+		b.logger.Warn("could not record the time of the stop", "error", clockErr)
+	}
+	return errors.Join(err, b.lock.Close())
+}
+
+// ioWorkers is how many queues are opened, synced or closed at once. The file
+// system merges their syncs.
+const ioWorkers = 8
+
+// inParallel calls work for every item, and returns all the errors.
+func inParallel[T any](items []T, work func(T) error) error {
+	if len(items) == 1 {
+		return work(items[0])
+	}
+	errs := make([]error, len(items))
+	var next atomic.Int64
+	var workers sync.WaitGroup
+	for range min(ioWorkers, len(items)) {
+		workers.Go(func() {
+			for i := next.Add(1) - 1; i < int64(len(items)); i = next.Add(1) - 1 {
+				errs[i] = work(items[i])
+			}
+		})
+	}
+	workers.Wait()
+	return errors.Join(errs...)
+}

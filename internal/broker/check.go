@@ -1,0 +1,104 @@
+package broker
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"runnel/internal/clock"
+	"runnel/internal/config"
+	"runnel/internal/vfs"
+	"runnel/segstore"
+)
+
+// CheckOptions say what to check.
+type CheckOptions struct {
+	Dir string
+	// Progress, if not nil, is told how far the check has come.
+	Progress func(doneBytes, totalBytes int64)
+	// FS and Clock are the real ones if nil.
+	FS    vfs.FS
+	Clock clock.Source
+}
+
+// CheckReport is what a check found.
+type CheckReport struct {
+	// Problems describes damage outside the streams.
+	Problems []string
+	Streams  []StreamReport
+}
+
+// StreamReport is what a check found in one stream.
+type StreamReport struct {
+	Name                string
+	Messages, Bytes     int64
+	Segments, Bookmarks int
+	// Problems describes damage, and Notes what a crash is expected to leave.
+	Problems, Notes []string
+}
+
+// Check reads every byte of a stopped broker's folder, and changes none. It is
+// the broker's own recovery, run on a file system that refuses writes.
+func Check(options CheckOptions) (CheckReport, error) {
+	settings := Options{Config: config.Default(), Logger: slog.New(slog.DiscardHandler), FS: options.FS, Clock: options.Clock}
+	settings.Config.DataDir = options.Dir
+	settings.fillDefaults()
+	lock, err := settings.FS.Lock(options.Dir)
+	if err != nil {
+		return CheckReport{}, err
+	}
+	defer lock.Close()
+	settings.FS = vfs.ReadOnly(settings.FS)
+	b := newBroker(settings)
+	defer b.store.Close()
+
+	found, err := b.readContents(settings.Clock)
+	if err != nil {
+		return CheckReport{}, err
+	}
+	if found.marker == markerMissing && len(found.problems) == 0 && len(found.queues) == 0 {
+		return CheckReport{}, fmt.Errorf("%s holds no runnel data", options.Dir)
+	}
+	report := CheckReport{Problems: found.problems}
+	for _, id := range found.orphans {
+		if !b.wasDeleted(found, id) {
+			report.Problems = append(report.Problems, b.folder.queueDir(id)+": no definition names this queue folder")
+		}
+	}
+	total, _ := vfs.TreeSize(b.fs, b.folder.queuesDir()) // only for the progress
+	var done int64
+	progress := func(bytes int64) {
+		if done += bytes; options.Progress != nil {
+			options.Progress(min(done, total), total)
+		}
+	}
+	slices.SortFunc(found.queues, func(a, b *definition) int { return cmp.Compare(a.name, b.name) })
+	for _, d := range found.queues {
+		report.Streams = append(report.Streams, (&Queue{definition: d, broker: b}).check(progress))
+	}
+	progress(total)
+	return report, nil
+}
+
+func (q *Queue) check(progress func(bytes int64)) StreamReport {
+	report := StreamReport{Name: q.name}
+	err := q.open(func(damage segstore.Damage) {
+		if damage.Torn {
+			report.Notes = append(report.Notes, damage.String())
+		} else {
+			report.Problems = append(report.Problems, damage.String())
+		}
+	})
+	if err == nil {
+		err = q.log.Verify(progress)
+		stats := q.log.Stats()
+		report.Messages, report.Bytes, report.Segments = stats.Records, stats.Bytes, stats.Segments
+		report.Bookmarks = len(q.tracker.file.All())
+		_ = q.close() // it cannot write what recovery wanted to
+	}
+	if err != nil {
+		report.Problems = append(report.Problems, err.Error())
+	}
+	return report
+}

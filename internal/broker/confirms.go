@@ -1,0 +1,136 @@
+package broker
+
+import (
+	"sync"
+
+	"runnel/internal/ranges"
+	"runnel/segstore"
+)
+
+// Waker is told when there may be something to send. Wake must return at once,
+// and may take no lock that is held during a call into the broker.
+type Waker = segstore.Waker
+
+// Confirms follows a channel's published messages until each is safe or lost.
+// Tags count from 1 and are answered in order.
+type Confirms struct {
+	waker Waker
+
+	// These belong to the goroutine that fills the outbox.
+	published uint64
+	inOutbox  bool
+	adding    []wait
+
+	mu sync.Mutex
+	// waits are in the order of their outboxes.
+	waits []wait
+	// decided is the tag up to which every outcome is known, and answered that up
+	// to which Answer has passed them on.
+	decided, answered uint64
+	lost              ranges.Set
+}
+
+// wait is one thing that the answer for some tags depends on.
+type wait struct {
+	tags ranges.Range
+	// commit is nil if the tags are lost already.
+	commit *segstore.Commit
+	// decides is set on an outbox's last wait: once it and those before it are
+	// over, all tags up to this one are decided.
+	decides uint64
+}
+
+// NewConfirms returns the confirms of one channel. The waker is told when to call Answer.
+func NewConfirms(waker Waker) *Confirms {
+	return &Confirms{waker: waker}
+}
+
+func (c *Confirms) add(firstTag uint64, count int, commit *segstore.Commit) {
+	c.adding = append(c.adding, wait{tags: ranges.Range{From: int64(firstTag), To: int64(firstTag) + int64(count)}, commit: commit})
+}
+
+// endRound starts the wait for all that an outbox has written.
+func (c *Confirms) endRound() {
+	if len(c.adding) == 0 {
+		c.adding = append(c.adding, wait{})
+	}
+	c.adding[len(c.adding)-1].decides = c.published
+	c.mu.Lock()
+	c.waits = append(c.waits, c.adding...)
+	// Deciding here too keeps the list short when the client does not read.
+	c.decide()
+	ready := c.decided > c.answered
+	c.mu.Unlock()
+
+	var previous *segstore.Commit
+	for _, w := range c.adding {
+		if w.commit != nil && w.commit != previous {
+			w.commit.Notify(c.waker)
+			previous = w.commit
+		}
+	}
+	if ready {
+		c.waker.Wake()
+	}
+	clear(c.adding)
+	c.adding, c.inOutbox = c.adding[:0], false
+}
+
+// decide drops the waits that are over, from the front.
+func (c *Confirms) decide() {
+	over := 0
+	for _, w := range c.waits {
+		failed := w.commit == nil
+		if !failed {
+			done, err := w.commit.Result()
+			if !done {
+				break
+			}
+			failed = err != nil
+		}
+		if failed {
+			c.lost.Add(w.tags)
+		}
+		c.decided = max(c.decided, w.decides)
+		over++
+	}
+	c.waits = ranges.Splice(c.waits, 0, over, nil)
+}
+
+// Answer passes on the outcomes that are newly known. Each call of answer covers
+// all tags up to the given one that were not covered before.
+func (c *Confirms) Answer(answer func(tag uint64, multiple, stored bool)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.decide()
+	for c.answered < c.decided {
+		upTo, stored := c.decided, true
+		if runs := c.lost.Runs(); len(runs) > 0 {
+			if stored = uint64(runs[0].From) > c.answered+1; stored {
+				upTo = min(upTo, uint64(runs[0].From)-1)
+			} else {
+				upTo = min(upTo, uint64(runs[0].To)-1)
+				c.lost.Remove(ranges.Range{To: int64(upTo) + 1})
+			}
+		}
+		answer(upTo, upTo > c.answered+1, stored)
+		c.answered = upTo
+	}
+}
+
+// Wait returns once every outcome is known to Answer.
+func (c *Confirms) Wait() {
+	for {
+		c.mu.Lock()
+		c.decide()
+		var commit *segstore.Commit
+		if len(c.waits) > 0 {
+			commit = c.waits[0].commit
+		}
+		c.mu.Unlock()
+		if commit == nil {
+			return
+		}
+		_ = commit.Wait() // decide reads the result
+	}
+}

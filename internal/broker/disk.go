@@ -1,0 +1,138 @@
+package broker
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"runnel/amqp"
+	"runnel/internal/units"
+	"runnel/internal/vfs"
+)
+
+const (
+	// maxUncheckedBytes is the most that is written between two looks at the
+	// disk, which others may be filling too.
+	maxUncheckedBytes = 16 << 20
+	// maxBudgetMargin is how far below the budget publishers are blocked, to
+	// leave room for what they have already sent.
+	maxBudgetMargin = 4 << 20
+	// measureInterval is the least time between two walks of the data folder.
+	measureInterval = 10 * time.Second
+)
+
+// Alarm says that publishers must wait.
+type Alarm struct {
+	Reason string
+	// Cleared is closed when they may go on.
+	Cleared chan struct{}
+}
+
+// Alarm returns the alarm in force, or nil. It is cheap enough to ask for each message.
+func (b *Broker) Alarm() *Alarm {
+	return b.disk.alarm.Load()
+}
+
+// diskGuard blocks publishers before the disk or the budget is used up, so that
+// there is always room to record acknowledgements and deletes.
+type diskGuard struct {
+	broker *Broker
+	alarm  atomic.Pointer[Alarm]
+	// credit is how much may be written before the next check.
+	credit atomic.Int64
+
+	mu sync.Mutex
+	// otherBytes is what the folder held besides segments at measuredAt, when
+	// those took segmentBytes.
+	otherBytes, segmentBytes int64
+	measuredAt               time.Time
+}
+
+// spend accounts for bytes written, so that a disk filling at full speed is
+// noticed in time.
+func (g *diskGuard) spend(bytes int64) {
+	if g.credit.Add(-bytes) <= 0 {
+		g.check()
+	}
+}
+
+// check raises or clears the alarm.
+func (g *diskGuard) check() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	b, alarm := g.broker, g.alarm.Load()
+	room, reason := g.room(alarm != nil)
+	g.credit.Store(min(room/2, maxUncheckedBytes))
+	switch {
+	case room <= 0 && alarm == nil:
+		g.alarm.Store(&Alarm{Reason: reason, Cleared: make(chan struct{})})
+		b.logger.Warn("publishers are blocked", "reason", reason)
+	case room > 0 && alarm != nil:
+		g.alarm.Store(nil)
+		close(alarm.Cleared)
+		b.logger.Info("publishers are unblocked")
+	}
+}
+
+// room returns how much more may be written and, if nothing, why. While blocked
+// it asks for a little more, so that the alarm does not flicker.
+func (g *diskGuard) room(blocked bool) (room int64, reason string) {
+	b, storage := g.broker, &g.broker.config.Storage
+	margin := func(bytes int64) int64 {
+		if blocked {
+			return bytes + min(bytes/4, 1<<20)
+		}
+		return bytes
+	}
+	room = 2 * maxUncheckedBytes
+	// A file system that cannot tell its size still reports a failed write.
+	if space, err := b.fs.Space(b.folder.dir); err == nil && space.TotalBytes > 0 {
+		reserve := min(storage.Reserve, space.TotalBytes/10)
+		if room = space.FreeBytes - margin(reserve); room <= 0 {
+			return room, fmt.Sprintf("low on disk: %s free, and %s is kept in reserve (storage.reserve)",
+				units.FormatBytes(space.FreeBytes), units.FormatBytes(reserve))
+		}
+	}
+	if storage.Budget > 0 {
+		used := g.usedBytes()
+		if room = min(room, storage.Budget-margin(min(storage.Budget/8, maxBudgetMargin))-used); room <= 0 {
+			return room, fmt.Sprintf("low on disk: the data folder holds %s of its %s (storage.budget)",
+				units.FormatBytes(used), units.FormatBytes(storage.Budget))
+		}
+	}
+	return room, ""
+}
+
+// usedBytes returns the size of the data folder. The segments are counted as
+// they change; the rest is small, and measured now and then.
+func (g *diskGuard) usedBytes() int64 {
+	b := g.broker
+	segments := b.store.Bytes()
+	changing := segments != g.segmentBytes || g.alarm.Load() != nil
+	if g.measuredAt.IsZero() || changing && time.Since(g.measuredAt) >= measureInterval {
+		if total, err := vfs.TreeSize(b.fs, b.folder.dir); err == nil {
+			// What was written during the walk must not be counted twice.
+			g.segmentBytes = max(segments, b.store.Bytes())
+			g.otherBytes = max(total-g.segmentBytes, 0)
+		}
+		g.measuredAt = time.Now()
+	}
+	return segments + g.otherBytes
+}
+
+// storageError logs a failure of the disk, and describes it to a client without the path.
+func (b *Broker) storageError(action string, err error) error {
+	b.logger.Error("could not "+action, "error", err)
+	b.disk.check()
+	return amqp.Errorf(amqp.InternalError, "could not %s: %s", action, cause(err))
+}
+
+func cause(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}

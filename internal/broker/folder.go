@@ -1,0 +1,115 @@
+package broker
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"runnel/internal/vfs"
+)
+
+const (
+	formatVersion = 1
+	formatPrefix  = "runnel data format "
+	// maxMarkerBytes leaves a later version room to say more.
+	maxMarkerBytes = 64 << 10
+)
+
+// ErrNewerFormat reports a data folder that a later version of runnel wrote.
+var ErrNewerFormat = errors.New("the data folder has a newer format")
+
+// folder knows where things are in the data folder.
+type folder struct {
+	fs  vfs.FS
+	dir string
+}
+
+func (f folder) markerPath() string { return filepath.Join(f.dir, "FORMAT") }
+func (f folder) clockPath() string  { return filepath.Join(f.dir, "clock") }
+func (f folder) queuesDir() string  { return filepath.Join(f.dir, "queues") }
+func (f folder) damagedDir() string { return filepath.Join(f.dir, "damaged") }
+
+// queueDir names a queue's folder by its ID, so no user's text reaches a path.
+func (f folder) queueDir(id uint64) string {
+	return filepath.Join(f.queuesDir(), strconv.FormatUint(id, 10))
+}
+
+func (f folder) bookmarksPath(id uint64) string {
+	return filepath.Join(f.queueDir(id), "bookmarks")
+}
+
+// queueIDs lists the queues that have a folder.
+func (f folder) queueIDs() ([]uint64, error) {
+	entries, err := f.fs.List(f.queuesDir())
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var ids []uint64
+	for _, entry := range entries {
+		if id, err := strconv.ParseUint(entry.Name, 10, 63); err == nil && entry.IsDir && strconv.FormatUint(id, 10) == entry.Name {
+			ids = append(ids, id)
+		}
+	}
+	return ids, nil
+}
+
+// marker says the version twice, so that one flipped bit cannot make the
+// folder look newer and keep the broker from starting.
+func marker() string {
+	return strings.Repeat(formatPrefix+strconv.Itoa(formatVersion)+"\n", 2)
+}
+
+type markerState int
+
+const (
+	markerSound markerState = iota
+	markerMissing
+	markerDamaged
+)
+
+// readMarker fails with ErrNewerFormat if every readable line names a later version.
+func (f folder) readMarker() (markerState, error) {
+	contents, err := vfs.ReadFile(f.fs, f.markerPath(), maxMarkerBytes)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return markerMissing, nil
+	case errors.Is(err, fs.ErrPermission):
+		return markerDamaged, err
+	case string(contents) == marker():
+		return markerSound, nil
+	}
+	lowest := 0
+	for line := range strings.Lines(string(contents)) {
+		digits, ok := strings.CutPrefix(strings.TrimSpace(line), formatPrefix)
+		if version, err := strconv.Atoi(digits); ok && err == nil && version > 0 && (lowest == 0 || version < lowest) {
+			lowest = version
+		}
+	}
+	if lowest > formatVersion {
+		return markerDamaged, fmt.Errorf("%w: it is %d, and this runnel reads up to %d", ErrNewerFormat, lowest, formatVersion)
+	}
+	return markerDamaged, nil
+}
+
+func (f folder) writeMarker() error {
+	return vfs.WriteAtomic(f.fs, f.markerPath(), []byte(marker()))
+}
+
+// checkWritable finds out at the start, rather than at the first publish, that
+// the folder cannot be written. A disk that is merely full passes.
+func (f folder) checkWritable() error {
+	path := filepath.Join(f.dir, "probe")
+	file, err := f.fs.Open(path, vfs.Create)
+	if err == nil {
+		file.Close()
+		err = f.fs.Remove(path)
+	}
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,198 @@
+package broker
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"runnel/internal/clock"
+	"runnel/internal/definitions"
+	"runnel/internal/vfs"
+)
+
+// contents is what a data folder holds outside its queues.
+type contents struct {
+	queues []*definition
+	// orphans are the queue folders that no definition names.
+	orphans []uint64
+	// trusted says that an orphan's queue really was deleted.
+	trusted bool
+	marker  markerState
+	// problems describes the damage found.
+	problems []string
+}
+
+// readContents reads the marker, the clock and the definitions. It writes nothing.
+func (b *Broker) readContents(source clock.Source) (*contents, error) {
+	var c contents
+	var err error
+	if c.marker, err = b.folder.readMarker(); err != nil {
+		return nil, err
+	}
+	var report definitions.Report
+	if b.definitions, report, err = definitions.Open(b.fs, b.folder.dir); err != nil {
+		return nil, err
+	}
+	if c.orphans, err = b.folder.queueIDs(); err != nil {
+		return nil, err
+	}
+	c.problems, c.trusted = report.Problems, report.Trusted
+	used := b.definitions.Sequence() > 0 || len(c.orphans) > 0
+	if c.marker == markerDamaged || c.marker == markerMissing && used {
+		c.problems = append(c.problems, b.folder.markerPath()+": the format marker is damaged or missing")
+	}
+	if b.clock = clock.Open(b.fs, b.folder.clockPath(), source); b.clock.Damaged() {
+		c.problems = append(c.problems, b.folder.clockPath()+": the clock file is damaged; messages may be kept longer than their age limit")
+	}
+	defined := make(map[uint64]bool)
+	for key, value := range b.definitions.All() {
+		d, err := decodeDefinition(value)
+		if err != nil || b.vhosts[d.vhost] == nil {
+			c.problems = append(c.problems, fmt.Sprintf("the definition %q cannot be understood", key))
+			c.trusted = false
+			continue
+		}
+		c.queues, defined[d.id] = append(c.queues, d), true
+	}
+	c.orphans = slices.DeleteFunc(c.orphans, func(id uint64) bool { return defined[id] })
+	return &c, nil
+}
+
+// wasDeleted reports whether an orphan is what a crash left of a delete, and
+// not a queue whose definition was lost.
+func (b *Broker) wasDeleted(c *contents, orphan uint64) bool {
+	return c.trusted && orphan <= b.definitions.Sequence()
+}
+
+func (b *Broker) open(source clock.Source) error {
+	var err error
+	// A parent that cannot be synced is no reason to refuse a folder that is there.
+	dirErr := vfs.EnsureDir(b.fs, b.folder.dir)
+	if b.lock, err = b.fs.Lock(b.folder.dir); err != nil {
+		if dirErr != nil && !errors.Is(err, vfs.ErrLocked) {
+			return dirErr
+		}
+		return err
+	}
+	found, err := b.readContents(source)
+	if err != nil {
+		return err
+	}
+	if err := b.folder.checkWritable(); err != nil {
+		return err
+	}
+	for _, problem := range found.problems {
+		b.logger.Error("damage found", "detail", problem)
+	}
+	if found.marker == markerDamaged {
+		b.keepMarkerAside()
+	}
+	b.unrepaired = true
+	if err := b.repair(); err != nil {
+		b.logger.Warn("could not write to the data folder; trying again at the next declare", "error", err)
+	}
+	b.clearOrphans(found)
+	b.openQueues(found.queues)
+	b.disk.check()
+	return nil
+}
+
+func (b *Broker) keepMarkerAside() {
+	path := b.folder.markerPath()
+	if bad, err := vfs.ReadFile(b.fs, path, maxMarkerBytes); err == nil && len(bad) > 0 {
+		_, _ = vfs.KeepAside(b.fs, path, 0, int64(len(bad))) // only of interest to a person
+	}
+}
+
+// repair makes the marker and both copies of the definitions sound and durable.
+// The caller holds definitionsMu, or is alone.
+func (b *Broker) repair() error {
+	if !b.unrepaired {
+		return nil
+	}
+	if state, err := b.folder.readMarker(); err != nil || state != markerSound {
+		if err := b.folder.writeMarker(); err != nil {
+			return err
+		}
+	}
+	if err := b.definitions.Repair(); err != nil {
+		return err
+	}
+	b.unrepaired = false
+	return nil
+}
+
+// clearOrphans finishes the deletes that a crash cut short, and moves aside the
+// folders whose definitions were lost.
+func (b *Broker) clearOrphans(found *contents) {
+	highest := b.definitions.Sequence()
+	for _, id := range found.orphans {
+		highest = max(highest, id)
+		dir := b.folder.queueDir(id)
+		if b.wasDeleted(found, id) {
+			if err := vfs.RemoveTree(b.fs, dir); err != nil {
+				b.logger.Warn("could not remove a deleted queue's folder", "error", err)
+			}
+			continue
+		}
+		aside, err := b.moveAside(dir)
+		b.logger.Error("damage found", "detail", dir+": no definition names this queue folder", "kept", aside, "error", err)
+	}
+	b.definitions.SkipTo(highest)
+}
+
+func (b *Broker) moveAside(dir string) (string, error) {
+	if err := vfs.EnsureDir(b.fs, b.folder.damagedDir()); err != nil {
+		return dir, err
+	}
+	taken, err := b.fs.List(b.folder.damagedDir())
+	if err != nil {
+		return dir, err
+	}
+	name := "queue-" + filepath.Base(dir)
+	for slices.ContainsFunc(taken, func(entry vfs.Entry) bool { return entry.Name == name }) {
+		name += "+"
+	}
+	aside := filepath.Join(b.folder.damagedDir(), name)
+	if err := b.fs.Rename(dir, aside); err != nil {
+		return dir, err
+	}
+	return aside, errors.Join(b.fs.SyncDir(b.folder.damagedDir()), b.fs.SyncDir(b.folder.queuesDir()))
+}
+
+// openQueues recovers the queues, and then starts the clock from their stamps.
+func (b *Broker) openQueues(defined []*definition) {
+	queues := make([]*Queue, len(defined))
+	for i, d := range defined {
+		queues[i] = &Queue{definition: d, broker: b}
+	}
+	_ = inParallel(queues, func(q *Queue) error {
+		if q.fault = q.open(q.logDamage); q.fault != nil {
+			q.logger().Error("the queue cannot be opened, and refuses clients until the next start", "error", q.fault)
+		}
+		return nil
+	})
+	var latest int64
+	for _, q := range queues {
+		b.register(q)
+		if q.fault == nil {
+			latest = max(latest, q.log.Stats().Stamp)
+		}
+	}
+	if err := b.clock.Start(latest); err != nil {
+		b.logger.Warn("could not record the time of the start", "error", err)
+	}
+	for _, q := range queues {
+		q.applyRetention()
+	}
+}
+
+// register makes a queue known. The caller holds definitionsMu, or is alone.
+func (b *Broker) register(q *Queue) {
+	vhost := b.vhosts[q.vhost]
+	vhost.mu.Lock()
+	vhost.queues[q.name] = q
+	vhost.mu.Unlock()
+	b.queueCount++
+}

@@ -1,0 +1,219 @@
+package broker
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+
+	"runnel/internal/ranges"
+	"runnel/offsets"
+)
+
+const argTracking = "x-stream-automatic-offset-tracking"
+
+// isLibraryTag reports whether a client library made the tag up. Unrelated
+// processes share some of those, and must not share a bookmark.
+func isLibraryTag(tag string) bool {
+	const digits = "0123456789"
+	for _, prefix := range [...]string{"amq.ctag-", "ctag-", "bunny-"} {
+		if strings.HasPrefix(tag, prefix) {
+			return true
+		}
+	}
+	// pika puts the channel's number in: ctag1.5e2c.
+	if rest, ok := strings.CutPrefix(tag, "ctag"); ok {
+		after := strings.TrimLeft(rest, digits)
+		return len(after) < len(rest) && strings.HasPrefix(after, ".")
+	}
+	// kombu counts: None1.
+	rest, ok := strings.CutPrefix(tag, "None")
+	return ok && rest != "" && strings.TrimLeft(rest, digits) == ""
+}
+
+// tracker keeps a stream's bookmarks in step with its live consumers.
+type tracker struct {
+	queue *Queue
+	file  *offsets.File
+
+	mu   sync.Mutex
+	live map[string]*liveTag
+	// unsynced says that the broker's next tick will sync the file.
+	unsynced bool
+	closed   bool
+}
+
+// liveTag is a bookmark in use. It is the lowest of its members' positions.
+type liveTag struct {
+	bookmark offsets.Bookmark
+	members  []*tracking
+}
+
+// tracking is one consumer's share in a bookmark. It belongs to the consumer,
+// which changes position only under tracker.mu.
+type tracking struct {
+	tag      *liveTag
+	flagged  bool
+	position int64
+	// unsettled holds the offsets delivered and not yet settled.
+	unsettled ranges.Set
+	// written is the offset up to which all deliveries have reached the socket.
+	written int64
+	// answered says that the client has acknowledged or rejected something, and
+	// answerSaved that the bookmark says so too.
+	answered, answerSaved bool
+}
+
+// recover mends the file, and makes sure that no bookmark lies beyond the end
+// of the stream, where it would hide new messages.
+func (t *tracker) recover() {
+	q := t.queue
+	var highest int64
+	for _, bookmark := range t.file.All() {
+		highest = max(highest, bookmark.Offset)
+	}
+	// A consumer may have seen the offsets below its bookmark, so it is the stream that moves.
+	if next := q.log.Stats().Next; highest > next {
+		q.logger().Warn("a bookmark lies beyond the end of the stream, which goes on from there", "end", next, "bookmark", highest)
+		q.reportFailure("skip to a bookmark", q.log.SkipTo(highest))
+	}
+	t.sync()
+}
+
+// join adds a consumer to a tag, and returns where it starts: at the bookmark,
+// or else at start, which then becomes the bookmark.
+func (t *tracker) join(tag string, flagged bool, start int64) (*tracking, int64, error) {
+	member, created, err := t.enter(tag, flagged, start)
+	if err != nil {
+		return nil, 0, err
+	}
+	if created {
+		// Were a power cut to take a new bookmark, "next" would move and skip.
+		t.sync()
+	}
+	return member, member.position, nil
+}
+
+func (t *tracker) enter(tag string, flagged bool, start int64) (member *tracking, created bool, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.closed {
+		return nil, false, t.queue.gone()
+	}
+	live := t.live[tag]
+	if live == nil {
+		bookmark, exists := t.file.Get(tag)
+		if created = !exists; created {
+			bookmark = offsets.Bookmark{Tag: tag, Offset: start}
+		}
+		live = &liveTag{bookmark: bookmark}
+	}
+	live.bookmark.Pinned = live.bookmark.Pinned || flagged
+	for errors.Is(t.put(live.bookmark), offsets.ErrFull) {
+		if !t.evict() {
+			return nil, false, refusal("cannot track consumer tag %s: the stream has %d bookmarks (streams.max_bookmarks), all in use or set with %s",
+				quoted(tag), t.queue.broker.config.Streams.MaxBookmarks, argTracking)
+		}
+	}
+	member = &tracking{tag: live, flagged: flagged, position: live.bookmark.Offset, written: live.bookmark.Offset}
+	live.members = append(live.members, member)
+	if t.live == nil {
+		t.live = make(map[string]*liveTag)
+	}
+	t.live[tag] = live
+	return member, created, nil
+}
+
+// evict deletes the longest-unused bookmark that never set the flag, if there is one.
+func (t *tracker) evict() bool {
+	for _, bookmark := range t.file.All() {
+		if !bookmark.Pinned && t.live[bookmark.Tag] == nil {
+			t.queue.reportFailure("delete a bookmark", t.file.Delete(bookmark.Tag))
+			t.queue.logger().Warn("dropped the longest-unused bookmark to make room (streams.max_bookmarks)",
+				"consumer", bookmark.Tag, "bookmark", bookmark.Offset)
+			return true
+		}
+	}
+	return false
+}
+
+// move sets a member's position, and writes the bookmark if that changes it.
+func (t *tracker) move(member *tracking, position int64) {
+	if position == member.position && member.answered == member.answerSaved {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	member.position, member.answerSaved = position, member.answered
+	live := member.tag
+	for _, other := range live.members {
+		position = min(position, other.position)
+	}
+	moved := live.bookmark
+	moved.Offset = max(moved.Offset, position)
+	moved.Acknowledged = moved.Acknowledged || member.answered
+	if moved != live.bookmark && !t.closed {
+		live.bookmark = moved
+		_ = t.put(moved) // a known tag always has room
+	}
+}
+
+// put writes a bookmark, and fails only with offsets.ErrFull. One that the disk
+// refuses is kept in memory, and each tick tries again.
+func (t *tracker) put(bookmark offsets.Bookmark) error {
+	err := t.file.Put(bookmark)
+	if errors.Is(err, offsets.ErrFull) {
+		return err
+	}
+	t.queue.reportFailure("write a bookmark", err)
+	t.syncLater()
+	return nil
+}
+
+func (t *tracker) syncLater() {
+	if t.unsynced || t.closed {
+		return
+	}
+	t.unsynced = true
+	b := t.queue.broker
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.unsynced[t.queue] = struct{}{}
+}
+
+func (t *tracker) sync() {
+	t.mu.Lock()
+	t.unsynced = false
+	t.mu.Unlock()
+	err := t.file.Sync()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if err != nil && !t.closed {
+		t.queue.reportFailure("sync bookmarks", err)
+		t.syncLater()
+	}
+}
+
+func (t *tracker) everAnswered(member *tracking) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return member.tag.bookmark.Acknowledged
+}
+
+// leave takes a consumer off its tag. The bookmark stays until another moves.
+func (t *tracker) leave(member *tracking) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	live := member.tag
+	live.members = slices.DeleteFunc(live.members, func(other *tracking) bool { return other == member })
+	if len(live.members) == 0 {
+		delete(t.live, live.bookmark.Tag)
+	}
+}
+
+func (t *tracker) close() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.closed = true
+	return t.file.Close()
+}

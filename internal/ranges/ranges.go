@@ -1,0 +1,113 @@
+// Package ranges keeps a set of integers as runs, so that a million
+// consecutive offsets cost as little as one.
+package ranges
+
+import (
+	"slices"
+	"sort"
+)
+
+// Range is the integers from From up to, but not including, To.
+type Range struct {
+	From, To int64
+}
+
+// Len returns how many integers r holds.
+func (r Range) Len() int64 { return r.To - r.From }
+
+// Set is a set of integers. The zero value is empty. Adding at the top and
+// removing at the bottom take constant time.
+type Set struct {
+	// runs are sorted and not empty, and no two touch.
+	runs  []Range
+	count int64
+}
+
+// Len returns how many integers the set holds.
+func (s *Set) Len() int64 { return s.count }
+
+// Runs returns the set's runs in order. They are borrowed until it next changes.
+func (s *Set) Runs() []Range { return s.runs }
+
+// Min returns the lowest integer, if there is one.
+func (s *Set) Min() (int64, bool) {
+	if len(s.runs) == 0 {
+		return 0, false
+	}
+	return s.runs[0].From, true
+}
+
+// From returns the runs that hold n or anything higher, borrowed as by Runs.
+func (s *Set) From(n int64) []Range {
+	return s.runs[s.search(n):]
+}
+
+// search returns the index of the first run that holds n or anything higher.
+func (s *Set) search(n int64) int {
+	if len(s.runs) == 0 || s.runs[0].To > n {
+		return 0
+	}
+	return sort.Search(len(s.runs), func(i int) bool { return s.runs[i].To > n })
+}
+
+// Add puts a range in the set.
+func (s *Set) Add(r Range) {
+	if n := len(s.runs); n > 0 && s.runs[n-1].To == r.From && r.To > r.From {
+		s.runs[n-1].To = r.To
+		s.count += r.Len()
+		return
+	}
+	s.insert(r)
+}
+
+func (s *Set) insert(r Range) {
+	if r.To <= r.From {
+		return
+	}
+	first := s.search(r.From - 1)
+	end := first
+	for ; end < len(s.runs) && s.runs[end].From <= r.To; end++ {
+		run := s.runs[end]
+		r = Range{min(r.From, run.From), max(r.To, run.To)}
+		s.count -= run.Len()
+	}
+	s.count += r.Len()
+	s.runs = slices.Replace(s.runs, first, end, r)
+}
+
+// Remove takes a range out of the set, and returns how many integers that removed.
+func (s *Set) Remove(r Range) int64 {
+	if r.To <= r.From {
+		return 0
+	}
+	before := s.count
+	first := s.search(r.From)
+	end := first
+	for ; end < len(s.runs) && s.runs[end].From < r.To; end++ {
+		s.count -= s.runs[end].Len()
+	}
+	if end == first {
+		return 0
+	}
+	kept := make([]Range, 0, 2)
+	for _, rest := range [...]Range{{s.runs[first].From, r.From}, {r.To, s.runs[end-1].To}} {
+		if rest.Len() > 0 {
+			kept = append(kept, rest)
+			s.count += rest.Len()
+		}
+	}
+	s.runs = Splice(s.runs, first, end, kept)
+	return before - s.count
+}
+
+// Splice replaces list[first:end] with kept. Unlike slices.Replace it moves
+// nothing when the list shrinks at its front, as a queue's usually does.
+func Splice[T any](list []T, first, end int, kept []T) []T {
+	drop := end - len(kept)
+	if first > 0 || drop <= 0 || end == len(list) {
+		return slices.Replace(list, first, end, kept...)
+	}
+	clear(list[:drop])
+	copy(list[drop:], kept)
+	return list[drop:]
+}

@@ -1,0 +1,72 @@
+package ranges
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+)
+
+func runsOf(members []bool) (runs []Range, count int64) {
+	for i, member := range members {
+		if !member {
+			continue
+		}
+		count++
+		if n := len(runs); n > 0 && runs[n-1].To == int64(i) {
+			runs[n-1].To++
+		} else {
+			runs = append(runs, Range{int64(i), int64(i) + 1})
+		}
+	}
+	return runs, count
+}
+
+func TestSetAgreesWithABitmap(t *testing.T) {
+	for seed := range uint64(200) {
+		rng := rand.New(rand.NewPCG(seed, 0))
+		var set Set
+		members := make([]bool, 80)
+		for step := range 200 {
+			from := rng.Int64N(70)
+			r, add := Range{from, from + rng.Int64N(10)}, rng.IntN(2) == 0
+			var present int64
+			for i := r.From; i < r.To; i++ {
+				if members[i] {
+					present++
+				}
+				members[i] = add
+			}
+			if add {
+				set.Add(r)
+			} else if removed := set.Remove(r); removed != present {
+				t.Fatalf("seed %d step %d: removing %v took %d, want %d", seed, step, r, removed, present)
+			}
+			want, count := runsOf(members)
+			if !slices.Equal(set.Runs(), want) || set.Len() != count {
+				t.Fatalf("seed %d step %d: got %v (%d), want %v (%d)", seed, step, set.Runs(), set.Len(), want, count)
+			}
+			if lowest, ok := set.Min(); ok != (count > 0) || ok && lowest != want[0].From {
+				t.Fatalf("seed %d step %d: Min is %d, %t of %v", seed, step, lowest, ok, want)
+			}
+			later := slices.DeleteFunc(want, func(run Range) bool { return run.To <= from })
+			if !slices.Equal(set.From(from), later) {
+				t.Fatalf("seed %d step %d: From(%d) is %v, want %v", seed, step, from, set.From(from), later)
+			}
+		}
+	}
+}
+
+func TestUseInOrderAllocatesNothing(t *testing.T) {
+	var set Set
+	next := int64(0)
+	allocations := testing.AllocsPerRun(1000, func() {
+		set.Add(Range{next, next + 1})
+		set.Add(Range{next + 1, next + 2})
+		set.Remove(Range{next, next + 1})
+		set.Remove(Range{next + 1, next + 2})
+		next += 2
+	})
+	if allocations != 0 {
+		t.Errorf("%v allocations a round", allocations)
+	}
+}

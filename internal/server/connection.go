@@ -1,0 +1,227 @@
+package server
+
+import (
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"runnel/amqp"
+	"runnel/internal/broker"
+	"runnel/internal/buffers"
+)
+
+// closeTimeout is how long a client gets to take or answer connection.close.
+const closeTimeout = 2 * time.Second
+
+// connection is one client.
+type connection struct {
+	server    *Server
+	socket    net.Conn
+	overLimit bool
+
+	// The handshake sets these.
+	user       string
+	vhost      *broker.VHost
+	frameMax   int
+	channelMax uint16
+	heartbeat  time.Duration
+	// The client has said that it understands these methods.
+	takesCancel, takesBlocked bool
+
+	// These belong to the reader.
+	in       input
+	channels map[uint16]*channel
+	recent   *channel
+	// method is what is being handled, to name in a close.
+	method amqp.MethodID
+	batch  readBatch
+
+	// aborted is why another goroutine has ended the connection; abortedSignal is then closed.
+	aborted       atomic.Pointer[amqp.Error]
+	abortedSignal chan struct{}
+
+	ready readyList
+	// writeFailed is closed when the socket takes no more, and writerDone when the writer has ended.
+	writeFailed, writerDone chan struct{}
+
+	// mu guards what follows, and the delivery state of channels and consumers.
+	mu sync.Mutex
+	// out holds the frames that the writer has not taken. It is nil when empty.
+	out *buffers.Buffer
+	// outHint is the size of the last write, and so a guess at the next.
+	outHint int
+	// wrote is broadcast after each write.
+	wrote sync.Cond
+	// broken says that a write has failed, and ending that no frame may be added.
+	broken, ending bool
+}
+
+func newConnection(s *Server, socket net.Conn, overLimit bool) *connection {
+	c := &connection{server: s, socket: socket, overLimit: overLimit, abortedSignal: make(chan struct{})}
+	c.in = input{socket: socket, incoming: &s.incoming}
+	if withDescriptor, ok := socket.(syscall.Conn); ok {
+		c.in.raw, _ = withDescriptor.SyscallConn() // without it, reads and bodies take the plain way
+	}
+	c.wrote.L = &c.mu
+	return c
+}
+
+func (c *connection) logger() *slog.Logger {
+	logger := c.server.logger.With("client", c.socket.RemoteAddr().String())
+	if c.user != "" {
+		logger = logger.With("user", c.user)
+	}
+	return logger
+}
+
+// run is the connection's reader. It starts the writer, and outlives it.
+func (c *connection) run() {
+	defer c.socket.Close()
+	defer c.in.release()
+	if err := c.handshake(); err != nil {
+		c.endHandshake(err)
+		return
+	}
+	c.logger().Debug("connection opened")
+	c.channels = make(map[uint16]*channel)
+	c.ready.wake = make(chan struct{}, 1)
+	c.writeFailed, c.writerDone = make(chan struct{}), make(chan struct{})
+	go newWriter(c).run()
+	c.end(c.read())
+}
+
+// clientClose is how the reader ends when the client sends connection.close.
+type clientClose struct {
+	code amqp.ReplyCode
+}
+
+func (*clientClose) Error() string { return "closed by the client" }
+
+// end closes the channels, says goodbye if the socket allows, and stops the writer.
+func (c *connection) end(why error) {
+	var goodbye amqp.Method
+	fault, isFault := errors.AsType[*amqp.Error](why)
+	closed, byClient := errors.AsType[*clientClose](why)
+	switch {
+	case byClient:
+		goodbye = &amqp.ConnectionCloseOk{}
+		c.logger().Debug("connection closed", "code", int(closed.code))
+	case isFault:
+		goodbye = &amqp.ConnectionClose{Code: fault.Code, Text: fault.Error(), Cause: c.method}
+		if fault.Code != amqp.ConnectionForced {
+			c.logger().Warn("closing a connection", "reason", fault.Error())
+		}
+	case errors.Is(why, os.ErrDeadlineExceeded):
+		c.logger().Warn("closing a connection", "reason", "missed heartbeats", "heartbeat", c.heartbeat)
+		c.socket.Close()
+	default:
+		c.logger().Info("connection lost", "reason", why)
+		c.socket.Close()
+	}
+	for _, ch := range c.channels {
+		c.stopDeliveries(ch)
+	}
+	for _, ch := range c.channels {
+		c.shutChannel(ch, byClient && closed.code == amqp.ReplySuccess)
+	}
+	c.mu.Lock()
+	if goodbye != nil {
+		c.queue(goodbye, 0)
+	}
+	c.ending = true
+	c.mu.Unlock()
+	c.ready.signal()
+	c.awaitEnd(isFault)
+}
+
+// awaitEnd lets the writer finish, and the client read our connection.close.
+func (c *connection) awaitEnd(sentClose bool) {
+	// What is already on its way to a slow client comes before the goodbye.
+	_ = c.socket.SetWriteDeadline(time.Now().Add(stallTimeout))
+	if sentClose {
+		// A client in the middle of a write reads nothing until we have read that.
+		c.linger()
+		c.socket.Close()
+	}
+	<-c.writerDone
+}
+
+// linger discards input until the client answers our close, hangs up or takes
+// too long. Closing a socket with unread input would reset it, and might take
+// the reason from the client.
+func (c *connection) linger() {
+	_ = c.socket.SetReadDeadline(time.Now().Add(closeTimeout))
+	for {
+		frame, size, err := amqp.ParseFrame(c.in.pending(), max(c.frameMax, handshakeFrameMax))
+		switch {
+		case err == nil:
+			if id := frame.MethodID(); frame.Type == amqp.FrameMethod && (id == amqp.IDConnectionCloseOk || id == amqp.IDConnectionClose) {
+				c.awaitWriterDone()
+				return
+			}
+			c.in.consume(size)
+		case errors.Is(err, amqp.ErrIncomplete):
+			if c.in.fill() != nil {
+				c.awaitWriterDone()
+				return
+			}
+		default:
+			// Frames can no longer be told apart, so only the end of the input will do.
+			c.awaitWriterDone()
+			c.drain()
+			return
+		}
+	}
+}
+
+// drain ends our side, and discards input until the client's ends or the read deadline passes.
+func (c *connection) drain() {
+	if half, ok := c.socket.(interface{ CloseWrite() error }); ok {
+		_ = half.CloseWrite()
+	}
+	_, _ = io.Copy(io.Discard, c.socket)
+}
+
+func (c *connection) awaitWriterDone() {
+	if c.writerDone == nil {
+		return
+	}
+	select {
+	case <-c.writerDone:
+	case <-time.After(closeTimeout):
+	}
+}
+
+// abort makes the reader end the connection with an error. Any goroutine may call it.
+func (c *connection) abort(fault *amqp.Error) {
+	if c.aborted.CompareAndSwap(nil, fault) {
+		close(c.abortedSignal)
+		_ = c.socket.SetReadDeadline(time.Unix(1, 0)) // a closed socket needs no telling
+	}
+}
+
+var errShutdown = amqp.Errorf(amqp.ConnectionForced, "the broker is shutting down")
+
+// fill reads more input by the deadline, which may be zero.
+func (c *connection) fill(deadline time.Time) error {
+	if err := c.socket.SetReadDeadline(deadline); err != nil {
+		return err
+	}
+	// Checked after setting the deadline, which could have undone that of abort.
+	var err error
+	if c.aborted.Load() == nil {
+		if err = c.in.fill(); err == nil {
+			return nil
+		}
+	}
+	if fault := c.aborted.Load(); fault != nil {
+		return fault
+	}
+	return err
+}

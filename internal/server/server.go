@@ -1,0 +1,148 @@
+package server
+
+import (
+	"errors"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"runnel/internal/broker"
+	"runnel/internal/config"
+)
+
+const (
+	// maxRefusing bounds the connections past the limit that are being told so.
+	// Any more are closed without a word.
+	maxRefusing = 16
+	// acceptRetryDelay is the pause after accept fails, as when descriptors run out.
+	acceptRetryDelay = 100 * time.Millisecond
+	// shutdownGrace is how long clients get to take their last frames.
+	shutdownGrace = 3 * time.Second
+)
+
+// Options configure a server.
+type Options struct {
+	Config  config.Config
+	Logger  *slog.Logger
+	Version string
+}
+
+// Server serves one broker on any number of listeners.
+type Server struct {
+	broker   *broker.Broker
+	config   config.Config
+	logger   *slog.Logger
+	version  string
+	incoming budget
+
+	quit    chan struct{}
+	running sync.WaitGroup // of connections
+
+	mu          sync.Mutex
+	listeners   []net.Listener
+	connections map[*connection]struct{}
+	refusing    int
+}
+
+// New returns a server that is not yet listening.
+func New(b *broker.Broker, options Options) *Server {
+	s := &Server{
+		broker: b, config: options.Config, logger: options.Logger, version: options.Version,
+		quit: make(chan struct{}), connections: make(map[*connection]struct{}),
+	}
+	// The largest message must fit together with its properties and one read.
+	s.incoming.limit = max(s.config.Limits.MaxIncomingBytes, s.config.Limits.MaxMessageSize+2*int64(s.config.AMQP.FrameMax)+maxReadBytes)
+	return s
+}
+
+// Serve accepts connections until Shutdown, and then returns nil.
+func (s *Server) Serve(listener net.Listener) error {
+	s.mu.Lock()
+	if s.stopping() {
+		s.mu.Unlock()
+		return listener.Close()
+	}
+	s.listeners = append(s.listeners, listener)
+	s.mu.Unlock()
+
+	for failing := false; ; {
+		socket, err := listener.Accept()
+		switch {
+		case err == nil:
+			failing = false
+			s.start(socket)
+		case s.stopping():
+			return nil
+		case errors.Is(err, net.ErrClosed):
+			return err
+		default:
+			if !failing {
+				s.logger.Error("cannot accept connections for now", "error", err)
+			}
+			failing = true
+			time.Sleep(acceptRetryDelay)
+		}
+	}
+}
+
+func (s *Server) stopping() bool {
+	select {
+	case <-s.quit:
+		return true
+	default:
+		return false
+	}
+}
+
+// start runs a connection in a goroutine that ends with it.
+func (s *Server) start(socket net.Conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	overLimit := len(s.connections)-s.refusing >= s.config.Limits.MaxConnections
+	if s.stopping() || overLimit && s.refusing >= maxRefusing {
+		socket.Close()
+		return
+	}
+	if overLimit {
+		s.refusing++
+	}
+	c := newConnection(s, socket, overLimit)
+	s.connections[c] = struct{}{}
+	s.running.Go(func() {
+		c.run()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.connections, c)
+		if overLimit {
+			s.refusing--
+		}
+	})
+}
+
+// Shutdown stops listening, answers the publishes already read, closes every
+// connection with code 320, and returns when all have ended.
+func (s *Server) Shutdown() {
+	s.mu.Lock()
+	if !s.stopping() {
+		close(s.quit)
+	}
+	for _, listener := range s.listeners {
+		listener.Close()
+	}
+	s.mu.Unlock()
+	s.eachConnection(func(c *connection) { c.abort(errShutdown) })
+	force := time.AfterFunc(shutdownGrace, func() {
+		s.eachConnection(func(c *connection) { c.socket.Close() })
+	})
+	defer force.Stop()
+	s.running.Wait()
+}
+
+func (s *Server) eachConnection(do func(*connection)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for c := range s.connections {
+		do(c)
+	}
+}

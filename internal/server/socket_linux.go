@@ -1,0 +1,50 @@
+package server
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+const canSendFile = true
+
+// sendFile writes head and then a range of a file to a socket. It names the
+// position, since other connections share the file's descriptor.
+func sendFile(socket syscall.RawConn, head []byte, file syscall.RawConn, position int64, size int) error {
+	var waitErr, sendErr error
+	controlErr := file.Control(func(from uintptr) {
+		waitErr = socket.Write(func(to uintptr) (done bool) {
+			for len(head) > 0 || size > 0 {
+				var n int
+				if len(head) > 0 {
+					n, sendErr = unix.SendmsgN(int(to), head, nil, nil, unix.MSG_MORE|unix.MSG_NOSIGNAL)
+					head = head[max(n, 0):]
+				} else {
+					n, sendErr = unix.Sendfile(int(to), int(from), &position, size)
+					size -= max(n, 0)
+					if n == 0 && sendErr == nil || errors.Is(sendErr, unix.EIO) {
+						sendErr = fmt.Errorf("%w: %w", errUnreadableBody, cmp.Or(sendErr, io.ErrUnexpectedEOF))
+					}
+				}
+				if sendErr != nil && !errors.Is(sendErr, unix.EINTR) {
+					return !errors.Is(sendErr, unix.EAGAIN)
+				}
+			}
+			return true
+		})
+	})
+	return cmp.Or(controlErr, waitErr, sendErr)
+}
+
+// hasHungUp reports whether the peer has closed its side, even with input unread.
+func hasHungUp(socket syscall.RawConn) (hungUp bool) {
+	err := socket.Control(func(fd uintptr) {
+		n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLRDHUP}}, 0)
+		hungUp = err == nil && n > 0
+	})
+	return hungUp || err != nil
+}

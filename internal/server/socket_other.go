@@ -1,0 +1,17 @@
+//go:build !linux
+
+package server
+
+import (
+	"errors"
+	"syscall"
+)
+
+const canSendFile = false
+
+func sendFile(syscall.RawConn, []byte, syscall.RawConn, int64, int) error {
+	return errors.ErrUnsupported
+}
+
+// hasHungUp cannot tell here; a failed heartbeat does.
+func hasHungUp(syscall.RawConn) bool { return false }
