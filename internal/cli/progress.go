@@ -1,0 +1,58 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"runnel/internal/units"
+)
+
+const (
+	redrawInterval = 100 * time.Millisecond
+	lineInterval   = 3 * time.Second // slow enough for a log
+
+	eraseLine = "\r\x1b[K"
+)
+
+// A progressMeter redraws one line on a terminal, and elsewhere adds a line now and then.
+type progressMeter struct {
+	w       io.Writer
+	redraw  bool
+	now     func() time.Time
+	shownAt time.Time // zero before the first update
+}
+
+func (m *progressMeter) update(doneBytes, totalBytes int64) {
+	interval, start, end := lineInterval, "", "\n"
+	if m.redraw {
+		interval, start, end = redrawInterval, eraseLine, ""
+	}
+	now := m.now()
+	if !m.shownAt.IsZero() && now.Sub(m.shownAt) < interval {
+		return
+	}
+	m.shownAt = now
+	percent := int64(100)
+	if doneBytes < totalBytes {
+		percent = doneBytes * 100 / totalBytes
+	}
+	fmt.Fprintf(m.w, "%sChecked %s of %s (%d%%)%s", start, units.FormatBytes(doneBytes), units.FormatBytes(totalBytes), percent, end)
+}
+
+// finish clears the way for the report.
+func (m *progressMeter) finish() {
+	if m.redraw && !m.shownAt.IsZero() {
+		fmt.Fprint(m.w, eraseLine)
+	}
+}
+
+func isTerminal(w io.Writer) bool {
+	file, ok := w.(*os.File)
+	if !ok {
+		return false
+	}
+	info, err := file.Stat()
+	return err == nil && info.Mode()&os.ModeCharDevice != 0
+}

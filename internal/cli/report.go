@@ -1,0 +1,77 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"runnel/internal/broker"
+	"runnel/internal/units"
+)
+
+const adviceOnDamage = `What to do next:
+  1. Copy the folder if you may want the damaged bytes. This check changed nothing.
+  2. Start the broker as usual. It keeps what is intact, never delivers a damaged
+     message, and logs what it has to skip.
+  3. Damage that keeps appearing points to a failing disk or card: replace it.
+`
+
+func printReport(w io.Writer, dir string, report broker.CheckReport) {
+	fmt.Fprintf(w, "Data folder %q\n", dir)
+	printFindings(w, "damage", report.Problems)
+	var messages, bytes int64
+	for _, s := range report.Streams {
+		verdict := "ok"
+		if len(s.Problems) > 0 {
+			verdict = "DAMAGED"
+		}
+		fmt.Fprintf(w, "Stream %q: %s, %s, %s in %s, %s\n", s.Name, verdict, count(s.Messages, "message"),
+			units.FormatBytes(s.Bytes), count(s.Segments, "segment"), count(s.Bookmarks, "bookmark"))
+		printFindings(w, "damage", s.Problems)
+		printFindings(w, "note", s.Notes)
+		messages += s.Messages
+		bytes += s.Bytes
+	}
+	totals := fmt.Sprintf("%s, %s, %s", count(len(report.Streams), "stream"), count(messages, "message"), units.FormatBytes(bytes))
+	if problems := countProblems(report); problems > 0 {
+		fmt.Fprintf(w, "\nFound %s in %s.\n\n%s", count(problems, "problem"), totals, adviceOnDamage)
+		return
+	}
+	fmt.Fprintf(w, "\nThe folder is sound: %s. There is nothing to do.\n", totals)
+}
+
+func printFindings(w io.Writer, label string, findings []string) {
+	for _, finding := range findings {
+		fmt.Fprintf(w, "  %s: %s\n", label, printable(finding))
+	}
+}
+
+func countProblems(report broker.CheckReport) int {
+	problems := len(report.Problems)
+	for _, s := range report.Streams {
+		problems += len(s.Problems)
+	}
+	return problems
+}
+
+func count[T int | int64](n T, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}
+
+// printable escapes what could drive a terminal or start a false line.
+func printable(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if unicode.IsPrint(r) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return out.String()
+}

@@ -1,0 +1,193 @@
+package cli
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	amqp091 "github.com/rabbitmq/amqp091-go"
+
+	"runnel/internal/broker"
+	"runnel/internal/config"
+	"runnel/internal/vfs"
+)
+
+// A servedBroker is "runnel serve" running within the test.
+type servedBroker struct {
+	Message string     `json:"msg"`
+	AMQP    string     `json:"amqp"`
+	HTTP    string     `json:"http"`
+	DataDir string     `json:"data_dir"`
+	stop    func() int // sends SIGTERM and returns the exit status
+}
+
+func serveArgs(dir string, more ...string) []string {
+	return append([]string{"serve", "--data-dir", dir, "--amqp-addr", "127.0.0.1:0", "--http-addr", "127.0.0.1:0"}, more...)
+}
+
+func startBroker(t *testing.T, dir string, more ...string) servedBroker {
+	t.Helper()
+	logs, stderr := io.Pipe()
+	subscribed, status := make(chan chan<- os.Signal, 1), make(chan int, 1)
+	p := process{stdout: io.Discard, stderr: stderr, environ: []string{"RUNNEL_LOG_FORMAT=json"},
+		notify: func(c chan<- os.Signal, _ ...os.Signal) { subscribed <- c }}
+	go func() {
+		status <- p.run(serveArgs(dir, more...))
+		stderr.Close()
+	}()
+	var b servedBroker
+	lines := bufio.NewScanner(logs)
+	for b.Message != "ready" {
+		if !lines.Scan() || json.Unmarshal(lines.Bytes(), &b) != nil {
+			t.Fatalf("the broker did not start: %s", lines.Text())
+		}
+	}
+	go func() { _, _ = io.Copy(io.Discard, logs) }()
+	b.stop = sync.OnceValue(func() int {
+		<-subscribed <- syscall.SIGTERM
+		return <-status
+	})
+	t.Cleanup(func() { b.stop() })
+	return b
+}
+
+func (b servedBroker) dial(t *testing.T) *amqp091.Connection {
+	t.Helper()
+	conn, err := amqp091.Dial("amqp://guest:guest@" + b.AMQP)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { conn.Close() })
+	return conn
+}
+
+func TestServeRunsUntilSignalled(t *testing.T) {
+	t.Chdir(t.TempDir())
+	b := startBroker(t, "data")
+	if want, _ := filepath.Abs("data"); b.DataDir != want {
+		t.Errorf("data_dir = %q, want %q", b.DataDir, want)
+	}
+	response, err := http.Get("http://" + b.HTTP + "/healthz")
+	if err != nil {
+		t.Fatal(err)
+	}
+	response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		t.Errorf("/healthz answered %s", response.Status)
+	}
+	closed := b.dial(t).NotifyClose(make(chan *amqp091.Error, 1))
+	if status := b.stop(); status != exitOK {
+		t.Errorf("exit status %d", status)
+	}
+	if reason := <-closed; reason == nil || reason.Code != amqp091.ConnectionForced {
+		t.Errorf("the client was told %v", reason)
+	}
+	if again := startBroker(t, "data", "--http-addr="); again.HTTP != "off" {
+		t.Errorf("http = %q", again.HTTP)
+	}
+}
+
+func TestTakenPortLeavesTheDiskUntouched(t *testing.T) {
+	taken, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer taken.Close()
+	dir, addr := filepath.Join(t.TempDir(), "data"), taken.Addr().String()
+	for _, flag := range []string{"--amqp-addr", "--http-addr"} {
+		runCommand(nil, serveArgs(dir, flag, addr)...).wantOneLine(t, exitFailure, addr, "in use", flag)
+	}
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("the data folder was made: %v", err)
+	}
+}
+
+func TestUnusableDataFolder(t *testing.T) {
+	locked := t.TempDir()
+	startBroker(t, locked)
+	runCommand(nil, serveArgs(locked)...).wantOneLine(t, exitFailure, locked, "locked", "--data-dir")
+
+	file := filepath.Join(t.TempDir(), "file")
+	if err := os.WriteFile(file, nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for _, dir := range []string{file, filepath.Join(file, "data")} {
+		runCommand(nil, serveArgs(dir)...).wantOneLine(t, exitFailure, dir, "not a folder")
+	}
+}
+
+func TestBadSettingsStopServeAndCheck(t *testing.T) {
+	dir := t.TempDir()
+	path := filepath.Join(dir, "runnel.toml")
+	if err := os.WriteFile(path, []byte("\n[log]\nlevels = 'info'"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	runCommand(nil, serveArgs(dir, "--config", path)...).wantOneLine(t, exitFailure, path+":3: ", "did you mean level?")
+	runCommand([]string{"RUNNEL_CONFIG=" + path}, "check", "--data-dir", dir).wantOneLine(t, exitUnchecked, path+":3: ")
+}
+
+// Most of these cannot be provoked by a test that may run as root.
+func TestExplanationsNameCauseAndFix(t *testing.T) {
+	wrap := func(err error) error {
+		return fmt.Errorf("broker: %w", &fs.PathError{Op: "open", Path: "/d/f", Err: err})
+	}
+	listenErr := func(err error) error { return explainListen("AMQP", ":1", amqpAddrOption, &net.OpError{Err: err}) }
+	for want, err := range map[string]error{
+		"open /d/f: permission denied; give this user access": explainOpen("/d", wrap(syscall.EACCES)),
+		"read-only file system; mount":                        explainOpen("/d", wrap(syscall.EROFS)),
+		"upgrade runnel":                                      explainOpen("/d", wrap(broker.ErrNewerFormat)),
+		"input/output error; mend that":                       explainOpen("/d", wrap(syscall.EIO)),
+		"stop it, then check again":                           explainCheck("/d", wrap(vfs.ErrLocked)),
+		"as the broker's user":                                explainCheck("/d", wrap(syscall.EACCES)),
+		"with a newer runnel":                                 explainCheck("/d", wrap(broker.ErrNewerFormat)),
+		"a port from 1024 up with --amqp-addr":                listenErr(syscall.EACCES),
+		"this machine has no such address":                    listenErr(syscall.EADDRNOTAVAIL),
+		"leave the host out":                                  listenErr(&net.DNSError{}),
+		":1: too many open files; choose":                     listenErr(syscall.EMFILE),
+	} {
+		if !strings.Contains(err.Error(), want) {
+			t.Errorf("%q lacks %q", err, want)
+		}
+	}
+}
+
+func TestSecondSignalAbandonsTheStop(t *testing.T) {
+	signals, release := make(chan os.Signal, 2), make(chan struct{})
+	defer close(release)
+	signals <- syscall.SIGINT
+	err := runUntilSignalled(signals, slog.New(slog.DiscardHandler), func(stop <-chan struct{}) error {
+		<-stop
+		signals <- syscall.SIGINT
+		<-release
+		return nil
+	})
+	if !errors.Is(err, errStopCutShort) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestLoggerFollowsTheSettings(t *testing.T) {
+	for levelIndex, level := range []string{"debug", "info", "warn", "error"} {
+		var out strings.Builder
+		logger := newLogger(&out, config.Log{Level: level, Format: config.LogText})
+		logger.Debug("m")
+		logger.Info("m")
+		logger.Warn("m")
+		logger.Error("m")
+		if got, want := strings.Count(out.String(), " msg=m\n"), 4-levelIndex; got != want {
+			t.Errorf("level %s wrote %d text lines, want %d", level, got, want)
+		}
+	}
+}
