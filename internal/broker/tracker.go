@@ -145,13 +145,18 @@ func (t *tracker) move(member *tracking, position int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	member.position, member.answerSaved = position, member.answered
-	live := member.tag
-	for _, other := range live.members {
+	t.update(member.tag, member.answered)
+}
+
+// update moves a bookmark up to the lowest position of its members.
+func (t *tracker) update(live *liveTag, answered bool) {
+	position := live.members[0].position
+	for _, other := range live.members[1:] {
 		position = min(position, other.position)
 	}
 	moved := live.bookmark
 	moved.Offset = max(moved.Offset, position)
-	moved.Acknowledged = moved.Acknowledged || member.answered
+	moved.Acknowledged = moved.Acknowledged || answered
 	if moved != live.bookmark && !t.closed {
 		live.bookmark = moved
 		_ = t.put(moved) // a known tag always has room
@@ -200,14 +205,17 @@ func (t *tracker) everAnswered(member *tracking) bool {
 	return member.tag.bookmark.Acknowledged
 }
 
-// leave takes a consumer off its tag. The bookmark stays until another moves.
-func (t *tracker) leave(member *tracking) {
+// leave takes a consumer off its tag. One that was cut off may be back in a
+// moment, so unless it is done the bookmark stays until another member moves.
+func (t *tracker) leave(member *tracking, done bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	live := member.tag
 	live.members = slices.DeleteFunc(live.members, func(other *tracking) bool { return other == member })
 	if len(live.members) == 0 {
 		delete(t.live, live.bookmark.Tag)
+	} else if done {
+		t.update(live, false)
 	}
 }
 
