@@ -195,7 +195,10 @@ func (c *fakeConn) answer(method amqp.Method) amqp.Method {
 		return &amqp.BasicQosOk{}
 	case *amqp.BasicConsume:
 		c.consume(m)
-		return &amqp.BasicConsumeOk{ConsumerTag: m.ConsumerTag}
+		if !m.NoWait {
+			return &amqp.BasicConsumeOk{ConsumerTag: m.ConsumerTag}
+		}
+		c.notify()
 	case *amqp.BasicAck:
 		c.acks, c.acked = append(c.acks, *m), m.DeliveryTag
 		if !c.noTracking {

@@ -45,11 +45,8 @@ func replayUnacknowledged(r *round) error {
 
 func trickle(r *round) error {
 	const interval = time.Second / 20
-	p, c, err := r.newPair(streamArguments, typical, trackedReading)
+	p, c, err := r.newLivePair(typical, trackedReading)
 	if err != nil {
-		return err
-	}
-	if err := c.start(); err != nil {
 		return err
 	}
 	return r.measureWear(r.count, typical, func() error {

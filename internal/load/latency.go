@@ -25,14 +25,25 @@ func confirmLatency(r *round) error {
 }
 
 func deliveryLatency(r *round) error {
-	p, c, err := r.newPair(streamArguments, tiny, bulkReading(fromFirst))
+	p, c, err := r.newLivePair(tiny, bulkReading(fromFirst))
 	if err != nil {
 		return err
 	}
-	if err := c.start(); err != nil {
-		return err
-	}
 	return r.measureLatency(func() (time.Duration, error) { return passOne(p, c) })
+}
+
+// newLivePair returns a publisher, and a consumer that waits at the end of its
+// stream. One message has already passed, since LavinMQ 2.9 delivers nothing to
+// a consumer that started at "first" while the stream was empty.
+func (r *round) newLivePair(s shape, how reading) (*publisher, *consumer, error) {
+	p, c, err := r.newPair(streamArguments, s, how)
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := p.publishConfirmed(); err != nil {
+		return nil, nil, err
+	}
+	return p, c, c.readAll(1)
 }
 
 // passOne returns how long a message takes to reach the consumer. It also waits
@@ -91,11 +102,12 @@ func (r *round) newSeeker(queue string, s shape) (*seeker, error) {
 // seek returns the time from asking for a message to having it.
 func (s *seeker) seek(number uint64) (time.Duration, error) {
 	offset := s.firstOffset + int64(number) - 1
-	s.arguments = amqp.Table{}.With(offsetArgument, amqp.Int64(offset))
+	// With a consume-ok ahead of it, the delivery from a broker that leaves
+	// Nagle's algorithm on would wait 40 ms for our delayed TCP acknowledgement.
+	consume := amqp.BasicConsume{Queue: s.queue, ConsumerTag: s.tag, NoWait: true}
+	consume.Arguments = amqp.Table{}.With(offsetArgument, amqp.Int64(offset))
+	s.conn.out = consume.Append(s.conn.out, channel)
 	start := time.Now()
-	if err := s.start(); err != nil {
-		return 0, err
-	}
 	if err := s.expect(number); err != nil {
 		return 0, fmt.Errorf("at offset %d: %w", offset, err)
 	}

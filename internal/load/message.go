@@ -20,9 +20,10 @@ const (
 
 	// In a filtered stream, every matchEvery-th message has rareFilterValue and
 	// the others take turns among commonFilterValues of the same length.
+	// Many more would saturate RabbitMQ's default Bloom filter.
 	matchEvery         = 10_000
 	rareFilterValue    = "rare"
-	commonFilterValues = 100
+	commonFilterValues = 10
 )
 
 // shape is what a workload's messages look like. They are numbered from 1, and
@@ -98,8 +99,7 @@ func putFilterValue(dst []byte, number uint64) {
 		copy(dst, rareFilterValue)
 		return
 	}
-	value := byte(number % commonFilterValues)
-	dst[0], dst[1], dst[2], dst[3] = 'n', 'o', '0'+value/10, '0'+value%10
+	dst[copy(dst, "no.")] = '0' + byte(number%commonFilterValues)
 }
 
 // bodyChecker checks bodies frame by frame, where they were read.

@@ -64,14 +64,8 @@ func replayTracked(r *round) error {
 // checkTracking finds out whether a consumer resumes, since a broker that
 // ignores the argument would be timed on less work.
 func (r *round) checkTracking() error {
-	p, c, err := r.newPair(streamArguments, tiny, trackedReading)
+	p, c, err := r.newLivePair(tiny, trackedReading)
 	if err != nil {
-		return err
-	}
-	if err := p.publishConfirmed(); err != nil {
-		return err
-	}
-	if err := c.readAll(1); err != nil {
 		return err
 	}
 	if err := c.stop(); err != nil {
