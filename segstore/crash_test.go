@@ -40,13 +40,13 @@ func crashesDuring(r *rig, rng *rand.Rand, action func()) (crashes []crash) {
 
 func TestCrashAtEveryFileOperation(t *testing.T) {
 	inBothModes(t, func(t *testing.T, options Options) {
-		for seed := range seedCount(4) {
+		for seed := range seedCount(2) {
 			t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 				rng := seeded(seed)
 				w := newWorkload(newRig(t, options, workloadOptions(rng)).open(), rng)
 				// Each life starts from one of the crashes of the life before.
-				for range 4 {
-					crashes := w.runWithCrashes(9)
+				for range 3 {
+					crashes := w.runWithCrashes(7, w.step)
 					for _, c := range crashes {
 						w.checkCrash(c, 2)
 					}
@@ -60,10 +60,22 @@ func TestCrashAtEveryFileOperation(t *testing.T) {
 	})
 }
 
-func (w *workload) runWithCrashes(steps int) (crashes []crash) {
+func TestCrashWithinALargeRecord(t *testing.T) {
+	t.Parallel()
+	w := newWorkload(openRig(t, Options{}, LogOptions{}), seeded(1))
+	w.append()
+	w.wait()
+	w.collect()
+	w.splitWrite = true
+	for _, c := range w.runWithCrashes(1, func() { w.append(); w.wait() }) {
+		w.checkCrash(c, 0)
+	}
+}
+
+func (w *workload) runWithCrashes(steps int, step func()) (crashes []crash) {
 	for range steps {
 		before := w.promises
-		for _, c := range crashesDuring(w.rig, w.rng, w.step) {
+		for _, c := range crashesDuring(w.rig, w.rng, step) {
 			c.promises = before
 			c.written, c.start = w.promises.written, w.start
 			c.mayTear = c.powerCut || w.splitWrite

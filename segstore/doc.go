@@ -40,7 +40,8 @@
 // Only the newest segment can hold unsynced bytes: a segment is synced before
 // its successor is made. A segment is in the manifest before it holds a
 // record, and so is a reservation of the offsets about to be used. A segment
-// that was torn, damaged or failed to sync is sealed, never appended to.
+// that was torn, damaged or failed to sync is sealed, never appended to, and so
+// is one that has an index file.
 //
 // # Lock order
 //

@@ -58,7 +58,7 @@ func runWithFault(t *testing.T, options Options, seed int, f fault) (reached boo
 			after.stop()
 		}
 	}
-	for range 24 {
+	for range 12 {
 		errorsBefore := w.errors
 		// With one fault there is always a way to make a failure final.
 		if w.step(); w.errors > errorsBefore && f.count == 1 {

@@ -3,7 +3,6 @@ package segstore
 import (
 	"bytes"
 	"cmp"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -49,8 +48,9 @@ func (l *Log) scanSegment(id identity, limit int64) (*scanResult, error) {
 	}
 	defer file.Close()
 	result.fileBytes = size
+	size = min(size, limit)
 	s := scanner{
-		window:  window{file: file, size: min(limit, result.fileBytes), buffer: buffers.Get(2 * headBytes)},
+		window:  window{file: file, size: size, buffer: buffers.Get(int(min(size, 2*headBytes)))},
 		labeler: newLabeler(l.store.options.Labels),
 		result:  result,
 		path:    path,
@@ -149,13 +149,16 @@ func (s *scanner) batchAt(position int64) (batch, error) {
 	return b, nil
 }
 
+var zeros [256]byte
+
 // nextFrame returns the first position from the given one where a batch might start.
 func (s *scanner) nextFrame(position int64) int64 {
 	for position+frameBytes <= s.size {
 		data := s.read(position, headBytes)
 		for ; len(data) >= frameBytes; data, position = data[1:], position+1 {
-			if binary.LittleEndian.Uint32(data) == 0 {
-				continue
+			// No frame lies within padding, though one may start in its last bytes.
+			for len(data) >= len(zeros)+frameBytes && bytes.HasPrefix(data, zeros[:]) {
+				data, position = data[len(zeros)-frameBytes:], position+int64(len(zeros)-frameBytes)
 			}
 			if _, ok := s.result.parseFrame(data, position); ok {
 				return position
@@ -173,8 +176,8 @@ func (s *scanner) examineTail() {
 	}
 	for position < s.size {
 		data := s.read(position, headBytes)
-		if junk := len(bytes.TrimRight(data, "\x00")); junk > 0 {
-			r.junkTo = position + int64(junk)
+		if bytes.Count(data, zeros[:1]) < len(data) {
+			r.junkTo = position + int64(len(bytes.TrimRight(data, "\x00")))
 		}
 		position += int64(len(data))
 	}

@@ -26,7 +26,7 @@ type workload struct {
 	doubtful map[int64]bool
 	// errors counts the calls that failed.
 	errors int
-	// splitWrite says that the last step wrote a batch in several parts.
+	// splitWrite makes records so large that each is written in several parts.
 	splitWrite bool
 }
 
@@ -49,7 +49,6 @@ func (w *workload) succeeded(err error) bool {
 }
 
 func (w *workload) step() {
-	w.splitWrite = false
 	w.stamp.Add(10)
 	if w.Log == nil && !w.succeeded(w.tryOpen()) {
 		return
@@ -79,14 +78,14 @@ func (w *workload) step() {
 	w.collect()
 }
 
-func (w *workload) append() bool {
+func (w *workload) append() {
 	records := w.records(1+w.rng.IntN(3), pick(w.rng, 8, 8, 300, 1200))
-	if w.splitWrite = w.rng.IntN(60) == 0; w.splitWrite {
+	if w.splitWrite {
 		records = w.records(1, writeBufferBytes)
 	}
 	receipt, err := w.Append(records)
 	if !w.succeeded(err) {
-		return false
+		return
 	}
 	if receipt.First < w.used {
 		w.t.Fatalf("offset %d is used again; those below %d were taken", receipt.First, w.used)
@@ -96,7 +95,6 @@ func (w *workload) append() bool {
 	}
 	w.promises.written = receipt.First + int64(receipt.Count)
 	w.pending = append(w.pending, receipt)
-	return true
 }
 
 func (w *workload) wait() {

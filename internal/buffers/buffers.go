@@ -48,7 +48,8 @@ func (b *Buffer) Grow(extra int) {
 	if cap(b.B)-len(b.B) >= extra {
 		return
 	}
-	larger := Get(len(b.B) + extra)
+	// Beyond the pools Get does not round up, and small steps would copy too often.
+	larger := Get(len(b.B) + max(extra, len(b.B)/4))
 	larger.B, b.B = b.B, append(larger.B, b.B...)
 	larger.Release()
 }
