@@ -60,8 +60,8 @@ type sample struct {
 	batches []placed
 }
 
-func newSample(t *testing.T, options Options) *sample {
-	s := &sample{rig: openRig(t, options, LogOptions{SegmentBytes: 10_000})}
+func newSample(t *testing.T) *sample {
+	s := &sample{rig: openRig(t, Options{}, LogOptions{SegmentBytes: 10_000})}
 	s.fill(1, 2, 10)
 	_, err := s.Purge()
 	must(t, err)
@@ -193,7 +193,7 @@ func TestDamageToAStoppedLog(t *testing.T) {
 	for name, clean := range map[string]bool{"after a clean stop": true, "after a kill": false} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newSample(t, Options{})
+			s := newSample(t)
 			if clean {
 				must(t, s.tryClose())
 			}
@@ -229,7 +229,7 @@ func TestDamageToAStoppedLog(t *testing.T) {
 
 func TestDamageWhileOpen(t *testing.T) {
 	t.Parallel()
-	s := newSample(t, Options{})
+	s := newSample(t)
 	must(t, s.tryClose())
 	s.eachHarm(t, func(r *rig, file string, h harm) {
 		r.open()
@@ -246,7 +246,7 @@ func TestDamageWhileOpen(t *testing.T) {
 }
 
 func TestCrashWhileRepairingReusesNoOffset(t *testing.T) {
-	s := newSample(t, Options{})
+	s := newSample(t)
 	last := s.batches[16]
 	r := s.killed()
 	r.overwrite(last.path, r.contents(last.path)[:last.from+5])
@@ -263,7 +263,7 @@ func TestCrashWhileRepairingReusesNoOffset(t *testing.T) {
 }
 
 func TestDamageBesideOlderDamageReportsOnlyWhatIsNew(t *testing.T) {
-	s := newSample(t, Options{})
+	s := newSample(t)
 	for _, b := range []placed{s.batches[2], s.batches[3], s.batches[1]} {
 		data := s.contents(b.path)
 		data[b.to-1] ^= 1
@@ -310,6 +310,21 @@ func TestEmptiedLogKeepsItsOffsetsWithoutTheManifest(t *testing.T) {
 	if first, used := r.open().Stats().Next, slices.Max(slices.Collect(maps.Keys(r.written))); first <= used {
 		t.Errorf("offset %d is used again", first)
 	}
+}
+
+func TestHeaderAndManifestTogetherCostOneSegment(t *testing.T) {
+	s := newSample(t)
+	must(t, s.tryClose())
+	file := s.batches[0].path
+	data := s.contents(file)
+	data[20] ^= 1
+	s.overwrite(file, data)
+	must(t, s.disk.Remove(path.Join(logDir, manifestName)))
+	survivor := slices.IndexFunc(s.batches, func(b placed) bool { return b.path != file })
+	wantOffsets(t, s.open().readFrom(1), s.offsetsFrom(s.batches[survivor].first))
+	reports := s.takeDamage()
+	wantEqual(t, "reports", len(reports), 2)
+	wantEqual(t, "copy", string(s.contents(reports[0].Copy)), string(data))
 }
 
 func TestDamageDescribesItself(t *testing.T) {

@@ -131,7 +131,7 @@ func TestPartOfAFailedWriteNeverComesBack(t *testing.T) {
 	r.disk.SetCapacity(r.disk.UsedBytes() + 100<<10)
 	_, err := r.Append(r.records(30, 10<<10)) // its first batch fits
 	wantError(t, err, syscall.ENOSPC)
-	for seed := range 20 {
+	for seed := range 100 {
 		after := r.powerCut(seeded(seed)).open()
 		after.wantAll()
 		after.stop()

@@ -30,7 +30,7 @@ func goldenFiles() (segmentFile, indexFile, entry []byte) {
 	id := goldenIdentity
 	seg, x := &segment{summary: emptySummary(id)}, new(index)
 	e := encoder{labeler: newLabeler(commaLabels)}
-	segmentFile = id.appendHeader(nil)
+	segmentFile = id.header()
 	for i, records := range [][]Record{goldenRecords[:3], goldenRecords[3:]} {
 		at := batch{
 			position: seg.size, first: seg.next, syncedTo: segmentHeaderBytes,
@@ -89,7 +89,7 @@ func TestGoldenBytes(t *testing.T) {
 // forge returns a segment whose batches have the given payloads and right checksums.
 func forge(payloads ...[]byte) []byte {
 	id := goldenIdentity
-	data := id.appendHeader(nil)
+	data := id.header()
 	for _, payload := range payloads {
 		position := len(data)
 		data = append(append(data, make([]byte, frameBytes)...), payload...)

@@ -75,7 +75,7 @@ func FuzzIndex(f *testing.F) {
 	f.Add(indexFile[:len(indexFile)-4], true)
 	f.Fuzz(func(t *testing.T, data []byte, addChecksum bool) {
 		if addChecksum {
-			data = appendChecksum(data[:len(data):len(data)], 0)
+			data = appendChecksum(data[:len(data):len(data)])
 		}
 		r := plant(t, segmentFile, data, entry)
 		exercise(t, r)

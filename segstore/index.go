@@ -116,7 +116,7 @@ func encodeIndex(s *summary, x *index) []byte {
 		}
 		offset, position = b.next, b.end
 	}
-	return appendChecksum(dst, 0)
+	return appendChecksum(dst)
 }
 
 // decodeIndex returns an index that aliases data.

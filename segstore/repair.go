@@ -171,7 +171,7 @@ func (l *Log) mendHeader(seg *segment) {
 		return
 	}
 	defer file.Close()
-	if _, err := file.WriteAt(seg.appendHeader(nil), 0); err == nil && file.Sync() == nil {
+	if _, err := file.WriteAt(seg.header(), 0); err == nil && file.Sync() == nil {
 		seg.headerReported = false
 	}
 }

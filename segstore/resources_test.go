@@ -109,6 +109,21 @@ func TestIdleFilesAreGivenUpWhenDescriptorsRunOut(t *testing.T) {
 	r.wantNoDamage()
 }
 
+func TestRecordComesAgainIfItsBodyCannotBeOpened(t *testing.T) {
+	r := openRig(t, Options{}, LogOptions{})
+	r.fill(1, 1, headBytes)
+	reader := r.NewReader(1, nil)
+	defer reader.Close()
+	_, err := reader.Next()
+	must(t, err)
+	r.store.files.evict(r.active, false)
+	r.failNext(memfs.OpOpen, segmentSuffix, syscall.ENOMEM)
+	_, err = reader.OpenBody()
+	wantError(t, err, syscall.ENOMEM)
+	wantOffsets(t, r.read(reader, everything), []int64{1})
+	r.wantNoDamage()
+}
+
 func TestLackOfDescriptorsIsNotDamage(t *testing.T) {
 	r := openRig(t, Options{}, LogOptions{SegmentBytes: 1})
 	r.fill(3, 1, 10)

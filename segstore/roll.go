@@ -75,7 +75,7 @@ func (l *Log) restoreEndMark() {
 func (l *Log) startSegment(wall, stamp int64) error {
 	id := identity{base: l.next, salt: rand.Uint64(), baseTime: wall, baseStamp: stamp}
 	seg := &segment{dir: l.dir, summary: emptySummary(id), live: new(index)}
-	contents := id.appendEndMark(id.appendHeader(nil), segmentHeaderBytes)
+	contents := id.appendEndMark(id.header(), segmentHeaderBytes)
 	if err := l.writeFile(seg.path(), contents); err != nil {
 		return err
 	}

@@ -98,13 +98,12 @@ func baseOf(name, suffix string) (int64, bool) {
 	return int64(base), ok && err == nil && len(digits) == nameDigits && base >= 1 && base <= maxOffset
 }
 
-func (id *identity) appendHeader(dst []byte) []byte {
-	start := len(dst)
-	dst = append(dst, segmentMagic...)
+func (id *identity) header() []byte {
+	dst := []byte(segmentMagic)
 	for _, field := range [...]uint64{uint64(id.base), id.salt, uint64(id.baseTime), uint64(id.baseStamp)} {
 		dst = binary.LittleEndian.AppendUint64(dst, field)
 	}
-	return appendChecksum(dst, start)
+	return appendChecksum(dst)
 }
 
 func parseHeader(header []byte) (identity, bool) {
@@ -120,9 +119,9 @@ func parseHeader(header []byte) (identity, bool) {
 	}, true
 }
 
-// appendChecksum appends the CRC of dst[start:].
-func appendChecksum(dst []byte, start int) []byte {
-	return binary.LittleEndian.AppendUint32(dst, crc32.Checksum(dst[start:], castagnoli))
+// appendChecksum appends the CRC of dst.
+func appendChecksum(dst []byte) []byte {
+	return binary.LittleEndian.AppendUint32(dst, crc32.Checksum(dst, castagnoli))
 }
 
 // checkedContents returns what lies between a magic string and a closing CRC.
