@@ -128,8 +128,8 @@ func TestFailedSyncTakesLaterWritesWithIt(t *testing.T) {
 func TestPartOfAFailedWriteNeverComesBack(t *testing.T) {
 	r := openRig(t, Options{}, LogOptions{})
 	r.fill(1, 1, 10)
-	r.disk.SetCapacity(r.disk.UsedBytes() + 100<<10)
-	_, err := r.Append(r.records(30, 10<<10)) // its first batch fits
+	r.disk.SetCapacity(r.disk.UsedBytes())
+	_, err := r.Append(append(r.records(1, 10), r.records(1, 70<<10)...)) // its first batch fits
 	wantError(t, err, syscall.ENOSPC)
 	for seed := range 100 {
 		after := r.powerCut(seeded(seed)).open()
