@@ -131,7 +131,7 @@ func TestPartOfAFailedWriteNeverComesBack(t *testing.T) {
 	r.disk.SetCapacity(r.disk.UsedBytes())
 	_, err := r.Append(append(r.records(1, 10), r.records(1, 70<<10)...)) // its first batch fits
 	wantError(t, err, syscall.ENOSPC)
-	for seed := range 100 {
+	for seed := range 400 {
 		after := r.powerCut(seeded(seed)).open()
 		after.wantAll()
 		after.stop()
