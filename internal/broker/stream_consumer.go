@@ -253,7 +253,7 @@ func (c *streamConsumer) Close(clean bool) {
 			c.settleAtClose(clean)
 			c.Save()
 		}
-		c.queue.tracker.leave(t, c.cancelled && t.unsettled.Len() == 0)
+		c.queue.tracker.leave(t, clean || c.cancelled)
 	}
 	c.Cancel()
 	c.queue.broker.consumers.Add(-1)

@@ -206,15 +206,18 @@ func (t *tracker) everAnswered(member *tracking) bool {
 }
 
 // leave takes a consumer off its tag. One that was cut off may be back in a
-// moment, so unless it is done the bookmark stays until another member moves.
-func (t *tracker) leave(member *tracking, done bool) {
+// moment, so the bookmark then stays until another member moves or leaves in order.
+func (t *tracker) leave(member *tracking, inOrder bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	live := member.tag
+	if inOrder {
+		t.update(live, false)
+	}
 	live.members = slices.DeleteFunc(live.members, func(other *tracking) bool { return other == member })
 	if len(live.members) == 0 {
 		delete(t.live, live.bookmark.Tag)
-	} else if done {
+	} else if inOrder && member.unsettled.Len() == 0 {
 		t.update(live, false)
 	}
 }
