@@ -59,10 +59,9 @@ type File struct {
 	nextCell int // this cell and all after it are blank
 	unplaced int // records for which the file had no room
 	// behind means that the cells on disk may not match the placed records.
-	behind bool
-	// rewriteFailed leaves further attempts to Sync, if Put can do without.
-	rewriteFailed bool
-	damagedBytes  int64 // size of a damaged file that has yet to be kept aside
+	behind         bool
+	failedRewrites int   // in a row
+	damagedBytes   int64 // size of a damaged file that has yet to be kept aside
 
 	handle  vfs.File
 	syncing vfs.File // the handle that a Sync is using, and will close

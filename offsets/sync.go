@@ -73,5 +73,6 @@ func (f *File) catchUp() error {
 	if f.behind && f.overwrite() != nil || f.unplaced > 0 {
 		return err
 	}
+	f.failedRewrites = 0
 	return nil
 }

@@ -15,6 +15,10 @@ const (
 	maxLiveCells   = 128 << 20 / cellBytes
 	// maxFileBytes bounds what a damaged file size can make Open allocate.
 	maxFileBytes = (maxLiveCells + maxUnusedCells) * cellBytes
+
+	// After this many failures a Put that can do without a rewrite leaves it to
+	// Sync, so that a full disk does not slow every call.
+	maxEagerRewrites = 2
 )
 
 // store writes a record that has just changed.
@@ -24,7 +28,8 @@ func (f *File) store(r *record) error {
 	f.dirty = true
 
 	fits := r.start != 0 || f.hasRoomFor(r)
-	if !fits || (f.behind || f.unplaced > 0 && r.start != 0) && !f.rewriteFailed {
+	othersWaiting := f.behind || f.unplaced > 0 && r.start != 0
+	if !fits || othersWaiting && f.failedRewrites < maxEagerRewrites {
 		if err := f.rewrite(); err == nil || !fits {
 			return err
 		}
@@ -32,6 +37,9 @@ func (f *File) store(r *record) error {
 	switch {
 	case r.start == 0:
 		f.place(r)
+		return f.writeCells(r.encode(f.scratch[:]), r.start)
+	case f.behind:
+		// The rest of the record may be what the file lacks.
 		return f.writeCells(r.encode(f.scratch[:]), r.start)
 	case r.deleted:
 		// All three entries, so that no damage brings the bookmark back.
@@ -96,7 +104,8 @@ func (f *File) rewrite() error {
 	if err == nil {
 		err = vfs.Replace(f.fsys, f.path, file)
 	}
-	if f.rewriteFailed = err != nil; f.rewriteFailed {
+	if err != nil {
+		f.failedRewrites = min(f.failedRewrites+1, maxEagerRewrites)
 		return err
 	}
 
@@ -105,7 +114,7 @@ func (f *File) rewrite() error {
 	for _, r := range records {
 		f.place(r)
 	}
-	f.behind, f.nameDurable = false, false
+	f.behind, f.nameDurable, f.failedRewrites = false, false, 0
 	return nil
 }
 
