@@ -25,6 +25,8 @@ type recovery struct {
 	cut bool
 	// leftovers are files to remove once the manifest is saved.
 	leftovers []string
+	// placeholder is the base of a last segment file that never held a record, or 0.
+	placeholder int64
 }
 
 // recover builds the log from its folder. What it cannot write, as on a full
@@ -139,7 +141,9 @@ func (r *recovery) adopt(base int64, last bool) error {
 			r.seal()
 			r.next = base
 		}
-		if !last {
+		if last {
+			r.placeholder = base
+		} else {
 			r.leftovers = append(r.leftovers, path)
 		}
 		return nil
@@ -300,6 +304,13 @@ func (r *recovery) settle() {
 	}
 	r.next = max(r.next, next)
 	r.visibleNext = r.next
+	if r.placeholder != 0 && (r.placeholder < r.next || r.active != nil) {
+		// The next segment will not take this file's name.
+		if r.active == nil {
+			_ = r.writeFile(segmentPath(r.dir, r.next, segmentSuffix), nil) // as in dropWhile
+		}
+		r.leftovers = append(r.leftovers, segmentPath(r.dir, r.placeholder, segmentSuffix))
+	}
 	if r.active != nil {
 		r.synced, r.visibleSize = r.active.summary, r.active.size
 	}
