@@ -79,6 +79,43 @@ func (p Properties) Headers() Table {
 	return r.longBytes()
 }
 
+// Envelope holds the properties that a broker acts on. Its slices alias the
+// properties, and an absent one has its zero value.
+type Envelope struct {
+	Headers                     Table
+	DeliveryMode, Priority      uint8
+	ReplyTo, Expiration, UserID []byte
+}
+
+// Envelope reads p without validating it, and allocates nothing.
+func (p Properties) Envelope() Envelope {
+	var e Envelope
+	r := reader{buf: p}
+	for left := r.propertyFlags() &^ (hasUserID - 1); left != 0; {
+		flag := firstFlag(left)
+		left &^= flag
+		switch flag {
+		case hasHeaders:
+			e.Headers = r.longBytes()
+		case hasDeliveryMode:
+			e.DeliveryMode = r.uint8()
+		case hasPriority:
+			e.Priority = r.uint8()
+		case hasReplyTo:
+			e.ReplyTo = r.shortBytes()
+		case hasExpiration:
+			e.Expiration = r.shortBytes()
+		case hasTimestamp:
+			r.take(8)
+		case hasUserID:
+			e.UserID = r.shortBytes()
+		default:
+			r.shortBytes()
+		}
+	}
+	return e
+}
+
 // AppendWithHeader appends a copy of p in which the header name is v. Every
 // entry of that name is dropped, and the new one comes last. dst must not
 // overlap p.

@@ -190,7 +190,7 @@ func (l *Log) record(batches []encodedBatch, file *openFile) (*Commit, error) {
 	l.resummarize(seg, grown)
 	l.next = seg.next
 
-	if l.store.options.ReadUnsynced {
+	if l.readUnsynced {
 		l.show(seg.next, seg.size)
 	} else if len(l.waiting) > 0 {
 		l.store.syncer.hurry(l.commit)

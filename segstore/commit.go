@@ -96,7 +96,7 @@ func (l *Log) endSync(c *Commit, err error) {
 	defer l.mu.Unlock()
 	l.syncing, l.synced = nil, c.covers
 	c.finish(nil)
-	if !l.store.options.ReadUnsynced {
+	if !l.readUnsynced {
 		l.show(c.covers.next, c.covers.size)
 	}
 	l.syncEnded.Broadcast()
@@ -147,7 +147,7 @@ func (l *Log) abandonIfFailed() error {
 		return nil
 	}
 	lost := Damage{Path: seg.path(), From: l.synced.size, To: seg.size, Cause: failure.Error()}
-	if !l.store.options.ReadUnsynced {
+	if !l.readUnsynced {
 		lost.FirstOffset, lost.NextOffset = l.synced.next, seg.next
 		seg.live = seg.live.upTo(&l.synced)
 		l.resummarize(seg, l.synced)

@@ -16,6 +16,8 @@ type LogOptions struct {
 	SegmentBytes int64
 	// Retention says how much to keep.
 	Retention Retention
+	// ReadUnsynced does for this log what [Options].ReadUnsynced does for all.
+	ReadUnsynced bool
 	// OnDamage is told of everything that was found broken, and of what was done
 	// about it. It must not call into the log.
 	OnDamage func(Damage)
@@ -28,6 +30,7 @@ type Log struct {
 	store        *Store
 	dir          string
 	segmentBytes int64
+	readUnsynced bool
 	onDamage     func(Damage)
 
 	// writeMu is held, through its I/O, by whoever changes the files.
@@ -42,6 +45,8 @@ type Log struct {
 	unsaved        []*segment
 	manifestBehind bool
 	folderChanged  bool
+	// manifestStale says that it lists dropped segments that no entry can take back.
+	manifestStale bool
 	// allocated is the size of the active segment's file, with its padding.
 	allocated int64
 
@@ -51,6 +56,7 @@ type Log struct {
 	active       *segment   // the last of them, or nil if all are sealed
 	start, next  int64
 	count, bytes int64
+	droppedGaps  []gap // the latest gaps below start
 	closed       bool
 	// These belong to mu alone.
 	synced      summary // the durable part of the active segment
@@ -74,6 +80,7 @@ func (s *Store) Open(dir string, options LogOptions) (*Log, error) {
 	l := &Log{
 		store: s, dir: dir,
 		segmentBytes: cmp.Or(options.SegmentBytes, defaultSegmentBytes),
+		readUnsynced: options.ReadUnsynced || s.options.ReadUnsynced,
 		retention:    options.Retention,
 		onDamage:     options.OnDamage,
 	}
@@ -165,7 +172,7 @@ func (l *Log) segmentFrom(offset int64) *segment {
 
 // holds reports whether seg is still part of the log. The caller holds either lock.
 func (l *Log) holds(seg *segment) bool {
-	return !l.closed && seg.base >= l.start
+	return !l.closed && !seg.dropped
 }
 
 // resummarize changes a segment's summary, but for its identity, and the totals

@@ -16,6 +16,7 @@ const (
 	// reservedOffsets is how far ahead offsets are reserved, and so the size of
 	// the gap after a crash. It lasts a whole default segment of small records.
 	reservedOffsets = 1 << 20
+	maxDroppedGaps  = 32
 )
 
 // logState is what every manifest entry repeats.
@@ -30,7 +31,12 @@ type logState struct {
 	// readUnsynced and bootID describe the process that wrote the entry.
 	readUnsynced bool
 	bootID       string
+	// gaps lie below start. They keep the count of what a reader missed true.
+	gaps []gap
 }
+
+// gap is offsets that never named a record that a reader could see.
+type gap struct{ from, to int64 }
 
 // encodeManifestEntry returns the state followed by new or changed segments.
 func encodeManifestEntry(state *logState, segments []*segment) []byte {
@@ -39,6 +45,10 @@ func encodeManifestEntry(state *logState, segments []*segment) []byte {
 	dst = appendNatural(dst, state.reserved)
 	dst = appendNatural(dst, bitIf(state.open, manifestOpen)|bitIf(state.readUnsynced, manifestUnsynced))
 	dst = appendSized(dst, []byte(state.bootID))
+	dst = appendNatural(dst, int64(len(state.gaps)))
+	for _, g := range state.gaps {
+		dst = appendNatural(appendNatural(dst, g.from), g.to)
+	}
 	for _, seg := range segments {
 		dst = seg.append(dst)
 	}
@@ -56,6 +66,9 @@ func replayManifest(entries [][]byte) (state logState, segments []summary, sound
 		flags := d.natural()
 		latest.open, latest.readUnsynced = flags&manifestOpen != 0, flags&manifestUnsynced != 0
 		latest.bootID = string(d.sized())
+		for range min(d.natural(), maxDroppedGaps) {
+			latest.gaps = append(latest.gaps, gap{d.natural(), d.natural()})
+		}
 		var changed []summary
 		for len(d.rest) > 0 {
 			changed = append(changed, d.summary())
@@ -87,16 +100,22 @@ func (l *Log) saveManifest() error {
 	}
 	state := logState{
 		start: l.start, next: l.next, reserved: l.reserved, open: l.reserved != 0,
-		readUnsynced: l.store.options.ReadUnsynced, bootID: l.store.options.BootID,
+		readUnsynced: l.readUnsynced, bootID: l.store.options.BootID, gaps: l.droppedGaps,
 	}
 	snapshot := func() [][]byte { return [][]byte{encodeManifestEntry(&state, l.segments)} }
 	// Damage to an appended last entry looks like a crash, so a log at rest is a snapshot.
-	if state.open || l.manifest.Rewrite(snapshot()) != nil {
-		if err := l.manifest.Append(encodeManifestEntry(&state, l.unsaved), snapshot); err != nil {
-			return fmt.Errorf("segstore: %w", err)
-		}
+	rewrite := l.manifestStale || !state.open
+	var err error
+	if rewrite {
+		err = l.manifest.Rewrite(snapshot())
 	}
-	l.unsaved, l.manifestBehind = nil, false
+	if !rewrite || err != nil && !l.manifestStale {
+		err = l.manifest.Append(encodeManifestEntry(&state, l.unsaved), snapshot)
+	}
+	if err != nil {
+		return fmt.Errorf("segstore: %w", err)
+	}
+	l.unsaved, l.manifestBehind, l.manifestStale = nil, false, false
 	return nil
 }
 

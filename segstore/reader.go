@@ -14,7 +14,9 @@ type Entry struct {
 	Record
 	Offset int64
 	// Time is when the record was appended, in Unix milliseconds.
-	Time      int64
+	Time int64
+	// Stamp is that moment by the other clock of [Options].Now.
+	Stamp     int64
 	BodyBytes int
 	// Repeat says that Topic, Key and Header are those of the entry before, and
 	// that the reader was not released in between. If false, they may still be.
@@ -57,7 +59,7 @@ func (l *Log) NewReader(offset int64, selection *Selection) *Reader {
 // Offset returns the lowest offset that has not been returned or passed over.
 func (r *Reader) Offset() int64 { return r.offset }
 
-// Skipped returns how many offsets were dropped before the reader got to them,
+// Skipped returns how many records were dropped before the reader got to them,
 // since the last call.
 func (r *Reader) Skipped() int64 {
 	skipped := r.skipped
@@ -83,7 +85,7 @@ func (r *Reader) Next() (*Entry, error) {
 	if e.Repeat = changed == 0 && !r.fresh; !e.Repeat {
 		fields := &r.cursor.fields
 		e.Topic, e.Key, e.Header = fields[0].of(r.head), fields[1].of(r.head), fields[2].of(r.head)
-		e.Time, r.fresh = r.batch.time, false
+		e.Time, e.Stamp, r.fresh = r.batch.time, r.batch.stamp, false
 	}
 	e.Offset, e.BodyBytes, e.Body = r.offset, body.to-body.from, nil
 	if body.to <= len(r.head) {
@@ -158,7 +160,7 @@ func (r *Reader) locate() (b block, found bool, err error) {
 		return b, false, ErrClosed
 	}
 	if r.offset < l.start {
-		r.skipped += l.start - r.offset
+		r.skipped += l.droppedFrom(r.offset)
 		r.jumpTo(l.start)
 	}
 	seg := l.segmentFrom(r.offset)
@@ -250,7 +252,7 @@ func (r *Reader) Notify(w Waker) {
 		l.waiting = append(l.waiting, r)
 	}
 	r.waker = w
-	if l.commit != nil && !l.store.options.ReadUnsynced {
+	if l.commit != nil && !l.readUnsynced {
 		l.store.syncer.hurry(l.commit)
 	}
 }

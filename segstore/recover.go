@@ -42,7 +42,7 @@ func (l *Log) recover() error {
 		return err
 	}
 	state, listed, sound := replayManifest(contents.Entries)
-	l.manifest, l.start, l.next = manifest, state.start, state.next
+	l.manifest, l.start, l.next, l.droppedGaps = manifest, state.start, state.next, state.gaps
 	bootID := l.store.options.BootID
 	r := &recovery{
 		Log: l, state: state,
@@ -307,7 +307,7 @@ func (r *recovery) settle() {
 	if r.placeholder != 0 && (r.placeholder < r.next || r.active != nil) {
 		// The next segment will not take this file's name.
 		if r.active == nil {
-			_ = r.writeFile(segmentPath(r.dir, r.next, segmentSuffix), nil) // as in dropWhile
+			_ = r.writeFile(segmentPath(r.dir, r.next, segmentSuffix), nil) // as in dropWhere
 		}
 		r.leftovers = append(r.leftovers, segmentPath(r.dir, r.placeholder, segmentSuffix))
 	}

@@ -37,7 +37,7 @@ func (l *Log) trim() error {
 	}
 	// Old records may go only once those that replace them are durable.
 	_ = l.flush()
-	return l.dropOldest(l.surplus())
+	return l.drop(slices.Clone(l.segments[:l.surplus()]))
 }
 
 // surplus returns how many of the oldest segments the size limits can do without.
@@ -65,53 +65,69 @@ func (l *Log) Expire(stamp int64) error {
 	if !due {
 		return nil
 	}
-	_, err := l.dropWhile(expired)
+	older := true
+	_, err := l.dropWhere(func(seg *segment) bool {
+		older = older && expired(seg)
+		return older
+	})
 	return err
 }
 
 // Purge drops every record and returns how many there were. Offsets continue.
 func (l *Log) Purge() (int64, error) {
-	return l.dropWhile(func(*segment) bool { return true })
+	return l.dropWhere(func(*segment) bool { return true })
 }
 
-func (l *Log) dropWhile(unwanted func(*segment) bool) (records int64, err error) {
+// DropIf drops every segment, wherever it lies, for whose offsets unwanted is
+// true. Appends wait meanwhile, and unwanted must not call into the log. A
+// segment dropped from behind an older one may be back after a crash.
+func (l *Log) DropIf(unwanted func(first, next int64) bool) error {
+	_, err := l.dropWhere(func(seg *segment) bool { return unwanted(seg.base, seg.next) })
+	return err
+}
+
+func (l *Log) dropWhere(unwanted func(*segment) bool) (records int64, err error) {
 	l.writeMu.Lock()
 	defer l.writeMu.Unlock()
 	if l.closed {
 		return 0, ErrClosed
 	}
-	n := 0
+	var dropped []*segment
 	for _, seg := range l.segments {
-		if !unwanted(seg) || seg == l.active && seg.count == 0 {
-			break
+		if unwanted(seg) && (seg != l.active || seg.count > 0) {
+			dropped, records = append(dropped, seg), records+seg.count
 		}
-		n++
-		records += seg.count
 	}
-	if n == 0 && l.manifestBehind {
+	if len(dropped) == 0 && l.manifestBehind {
 		return 0, l.saveManifest() // an earlier drop may not be durable yet
 	}
-	if n > 0 && n == len(l.segments) {
+	if n := len(dropped); n > 0 && dropped[n-1] == l.segments[len(l.segments)-1] {
 		l.flushAndSeal()
 		// An empty file's name keeps the next offset known should the manifest be
 		// lost. It needs no room on the disk, and the manifest alone will do.
 		_ = l.writeFile(segmentPath(l.dir, l.next, segmentSuffix), nil)
 	}
-	return records, l.dropOldest(n)
+	return records, l.drop(dropped)
 }
 
-// dropOldest removes n sealed segments. The caller holds writeMu.
-func (l *Log) dropOldest(n int) error {
-	if n == 0 {
+// drop removes sealed segments, given oldest first. The caller holds writeMu.
+func (l *Log) drop(dropped []*segment) error {
+	if len(dropped) == 0 {
 		return nil
 	}
 	l.mu.Lock()
-	dropped := l.segments[:n]
-	l.segments = slices.Clone(l.segments[n:])
-	for _, seg := range dropped {
+	for i, seg := range dropped {
 		l.tally(-seg.count, -seg.size)
+		if seg.dropped = true; seg != l.segments[i] {
+			l.manifestStale = true
+			continue
+		}
+		if seg.base > l.start {
+			l.droppedGaps = append(l.droppedGaps[max(len(l.droppedGaps)-maxDroppedGaps+1, 0):], gap{l.start, seg.base})
+		}
 		l.start = max(seg.next, seg.base+1)
 	}
+	l.segments = slices.DeleteFunc(l.segments, func(seg *segment) bool { return seg.dropped })
 	l.mu.Unlock()
 	l.unsaved = slices.DeleteFunc(l.unsaved, func(seg *segment) bool { return !l.holds(seg) })
 
@@ -128,6 +144,16 @@ func (l *Log) dropOldest(n int) error {
 		saveErr = l.saveManifest()
 	}
 	return errors.Join(saveErr, removeErr)
+}
+
+// droppedFrom counts the records that were dropped from an offset below start.
+// The caller holds either lock.
+func (l *Log) droppedFrom(offset int64) int64 {
+	count := l.start - offset
+	for _, g := range l.droppedGaps {
+		count -= max(min(g.to, l.start)-max(g.from, offset), 0)
+	}
+	return max(count, 0)
 }
 
 func (l *Log) remove(path string) error {

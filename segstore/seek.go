@@ -139,3 +139,34 @@ func (l *Log) batchAtTime(seg *segment, b *block, millis int64) (int64, error) {
 	}
 	return b.next, nil
 }
+
+// Extents passes to yield, in order, the runs of offsets that hold records. It
+// reads an index only for a segment with a gap in it.
+func (l *Log) Extents(yield func(first, next int64)) error {
+	l.mu.Lock()
+	segments := slices.Clone(l.segments)
+	l.mu.Unlock()
+	for _, seg := range segments {
+		l.mu.Lock()
+		s := seg.summary
+		l.mu.Unlock()
+		if s.count == 0 {
+			continue
+		}
+		if s.count == s.next-s.base {
+			yield(s.base, s.next)
+			continue
+		}
+		// Only a sealed segment has gaps, so its index does not change.
+		x, err := l.indexOf(seg)
+		if err != nil {
+			return err
+		}
+		if x != nil {
+			for first, next := range x.runs(s.base, s.next) {
+				yield(first, next)
+			}
+		}
+	}
+	return nil
+}

@@ -68,9 +68,10 @@ type segment struct {
 	// again. Log.writeMu guards it.
 	headerReported bool
 
-	// The identity never changes. The rest of the summary, live and unstored
-	// change under both of the log's locks, and can be read under either.
+	// The identity never changes. The rest of the summary, dropped, live and
+	// unstored change under both of the log's locks, and can be read under either.
 	summary
+	dropped bool
 	// live is the index of the segment that is being written.
 	live *index
 	// unstored is the index of a sealed segment that could not be written.

@@ -11,7 +11,6 @@ import (
 // These keep slow or greedy HTTP clients from taking the memory and file
 // descriptors that the broker needs.
 const (
-	maxConnections = 128
 	maxHeaderBytes = 16 << 10
 	maxBodyBytes   = 64 << 10
 
@@ -21,7 +20,7 @@ const (
 )
 
 // NewServer returns a server for handler with time-outs and size limits.
-func NewServer(handler http.Handler, logger *slog.Logger) *http.Server {
+func NewServer(handler http.Handler, maxConnections int, logger *slog.Logger) *http.Server {
 	var open atomic.Int64
 	return &http.Server{
 		Handler:        http.MaxBytesHandler(handler, maxBodyBytes),
@@ -33,7 +32,7 @@ func NewServer(handler http.Handler, logger *slog.Logger) *http.Server {
 		ConnState: func(conn net.Conn, state http.ConnState) {
 			switch state {
 			case http.StateNew:
-				if open.Add(1) > maxConnections {
+				if open.Add(1) > int64(maxConnections) {
 					conn.Close() // net/http still reports it as closed
 				}
 			case http.StateClosed, http.StateHijacked:

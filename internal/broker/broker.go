@@ -10,13 +10,10 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
-	"runnel/amqp"
 	"runnel/internal/clock"
 	"runnel/internal/config"
 	"runnel/internal/definitions"
-	"runnel/internal/filter"
 	"runnel/internal/vfs"
 	"runnel/segstore"
 )
@@ -30,6 +27,9 @@ type Options struct {
 	// FS and Clock are the real ones if nil.
 	FS    vfs.FS
 	Clock clock.Source
+	// MaxOpenBookmarks bounds the bookmark files that stay open between two
+	// ticks; past it they are synced at once. Zero means no bound.
+	MaxOpenBookmarks int
 	// ManualTicks leaves it to the caller to run Tick.
 	ManualTicks bool
 }
@@ -51,25 +51,33 @@ type Broker struct {
 	folder folder
 	lock   io.Closer
 	clock  *clock.Clock
-	store  *segstore.Store
-	disk   *diskGuard
+	// transientStore holds the queues that go with the broker, and never syncs.
+	store, transientStore *segstore.Store
+	disk                  *diskGuard
 	// vhosts does not change after Open.
-	vhosts    map[string]*VHost
-	consumers atomic.Int64
+	vhosts      map[string]*VHost
+	consumers   atomic.Int64
+	stopping    atomic.Bool
+	manualTicks bool
+	// openBookmarks counts the bookmark files with unsynced writes.
+	openBookmarks    atomic.Int64
+	maxOpenBookmarks int64
 
 	// definitionsMu is held through a declare or a delete.
-	definitionsMu sync.Mutex
-	definitions   *definitions.Store
-	queueCount    int
+	definitionsMu                           sync.Mutex
+	definitions                             *definitions.Store
+	queueCount, exchangeCount, bindingCount int
+	// transientCount is how many IDs have gone to what is not stored.
+	transientCount uint64
 	// unrepaired says that a full disk kept the start from writing the format
 	// marker or mending the definitions.
 	unrepaired bool
 
 	mu sync.Mutex
-	// aging holds the queues that have an age limit.
-	aging map[*Queue]time.Duration
-	// unsynced holds the queues whose bookmarks were written since the last tick.
-	unsynced map[*Queue]struct{}
+	// aging holds what to do at every tick for the queues that expire, or whose messages do.
+	aging map[*Queue]func()
+	// due holds the queues that have asked for the next tick.
+	due []*Queue
 
 	quit    chan struct{}
 	tickers sync.WaitGroup
@@ -81,7 +89,7 @@ func Open(options Options) (*Broker, error) {
 	options.fillDefaults()
 	b := newBroker(options)
 	if err := b.open(options.Clock); err != nil {
-		b.store.Close()
+		b.closeStores()
 		if b.lock != nil {
 			b.lock.Close()
 		}
@@ -96,27 +104,37 @@ func Open(options Options) (*Broker, error) {
 func newBroker(options Options) *Broker {
 	b := &Broker{
 		config: options.Config, logger: options.Logger, fs: options.FS,
-		aging: make(map[*Queue]time.Duration), unsynced: make(map[*Queue]struct{}),
-		quit: make(chan struct{}),
+		manualTicks: options.ManualTicks, maxOpenBookmarks: int64(options.MaxOpenBookmarks),
+		aging: make(map[*Queue]func()),
+		quit:  make(chan struct{}),
 	}
 	b.folder = folder{fs: b.fs, dir: filepath.Clean(b.config.DataDir)}
 	b.vhosts = map[string]*VHost{defaultVHost: newVHost(b, defaultVHost)}
-	b.store = segstore.NewStore(segstore.Options{
+	storeOptions := segstore.Options{
 		FS:           b.fs,
 		SyncInterval: b.config.Storage.SyncInterval,
-		ReadUnsynced: b.config.Storage.Sync == config.SyncInterval,
 		CacheBytes:   b.config.Storage.CacheSize,
 		MaxOpenFiles: b.config.Storage.MaxOpenFiles,
 		Now:          func() (int64, int64) { return b.clock.Now() },
-		BootID:       options.Clock.BootID(),
 		Labels:       filterValues,
-	})
+		BootID:       options.Clock.BootID(),
+	}
+	b.store = segstore.NewStore(storeOptions)
+	storeOptions.FS = vfs.NeverSync(b.fs)
+	storeOptions.CacheBytes, storeOptions.MaxOpenFiles = storeOptions.CacheBytes/2, max(storeOptions.MaxOpenFiles/2, 1)
+	b.transientStore = segstore.NewStore(storeOptions)
 	b.disk = &diskGuard{broker: b}
 	return b
 }
 
-func filterValues(properties []byte, yield func(value []byte)) {
-	filter.Values(amqp.Properties(properties).Headers(), yield)
+func (b *Broker) closeStores() {
+	b.store.Close()
+	b.transientStore.Close()
+}
+
+// segmentBytes returns the size of all segments.
+func (b *Broker) segmentBytes() int64 {
+	return b.store.Bytes() + b.transientStore.Bytes()
 }
 
 // VHost returns a virtual host by name.
@@ -143,12 +161,19 @@ func (b *Broker) allQueues() []*Queue {
 	return queues
 }
 
+// BeginShutdown says that the clients are about to be disconnected.
+func (b *Broker) BeginShutdown() { b.stopping.Store(true) }
+
 // Close syncs everything and unlocks the folder. Its users must have stopped.
 func (b *Broker) Close() error {
 	close(b.quit)
 	b.tickers.Wait()
-	err := inParallel(b.allQueues(), (*Queue).close)
-	b.store.Close()
+	queues := b.allQueues()
+	// A dead letter must not meet a closed queue, which it would take for a deleted one.
+	_ = inParallel(queues, (*Queue).stop)
+	err := inParallel(queues, (*Queue).close)
+	b.closeStores()
+	b.removeTransient()
 	if clockErr := b.clock.Close(); clockErr != nil {
 		// Ages then leave out the time since the last message.
 		b.logger.Warn("could not record the time of the stop", "error", clockErr)

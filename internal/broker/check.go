@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"slices"
 
@@ -24,14 +25,15 @@ type CheckOptions struct {
 
 // CheckReport is what a check found.
 type CheckReport struct {
-	// Problems describes damage outside the streams.
+	// Problems describes damage outside the queues.
 	Problems []string
-	Streams  []StreamReport
+	Queues   []QueueReport
 }
 
-// StreamReport is what a check found in one stream.
-type StreamReport struct {
+// QueueReport is what a check found in one queue or stream.
+type QueueReport struct {
 	Name                string
+	Stream              bool
 	Messages, Bytes     int64
 	Segments, Bookmarks int
 	// Problems describes damage, and Notes what a crash is expected to leave.
@@ -51,14 +53,14 @@ func Check(options CheckOptions) (CheckReport, error) {
 	defer lock.Close()
 	settings.FS = vfs.ReadOnly(settings.FS)
 	b := newBroker(settings)
-	defer b.store.Close()
+	defer b.closeStores()
 
-	found, err := b.readContents(settings.Clock)
+	found, err := b.readInventory(settings.Clock)
 	if err != nil {
 		return CheckReport{}, err
 	}
 	if found.marker == markerMissing && len(found.problems) == 0 && len(found.queues) == 0 {
-		return CheckReport{}, fmt.Errorf("%s holds no runnel data", options.Dir)
+		return CheckReport{}, fmt.Errorf("%s holds no runnel data: %w", options.Dir, fs.ErrNotExist)
 	}
 	report := CheckReport{Problems: found.problems}
 	for _, id := range found.orphans {
@@ -75,14 +77,14 @@ func Check(options CheckOptions) (CheckReport, error) {
 	}
 	slices.SortFunc(found.queues, func(a, b *definition) int { return cmp.Compare(a.name, b.name) })
 	for _, d := range found.queues {
-		report.Streams = append(report.Streams, (&Queue{definition: d, broker: b}).check(progress))
+		report.Queues = append(report.Queues, b.newQueue(d).check(progress))
 	}
 	progress(total)
 	return report, nil
 }
 
-func (q *Queue) check(progress func(bytes int64)) StreamReport {
-	report := StreamReport{Name: q.name}
+func (q *Queue) check(progress func(bytes int64)) QueueReport {
+	report := QueueReport{Name: q.name, Stream: q.settings.queueType == typeStream}
 	err := q.open(func(damage segstore.Damage) {
 		if damage.Torn {
 			report.Notes = append(report.Notes, damage.String())
@@ -91,14 +93,18 @@ func (q *Queue) check(progress func(bytes int64)) StreamReport {
 		}
 	})
 	if err == nil {
-		err = q.log.Verify(progress)
-		stats := q.log.Stats()
-		report.Messages, report.Bytes, report.Segments = stats.Records, stats.Bytes, stats.Segments
-		report.Bookmarks = len(q.tracker.file.All())
+		err = q.contents.verify(&report, progress)
 		_ = q.close() // it cannot write what recovery wanted to
 	}
 	if err != nil {
 		report.Problems = append(report.Problems, err.Error())
 	}
 	return report
+}
+
+func verifyLog(log *segstore.Log, report *QueueReport, progress func(bytes int64)) error {
+	err := log.Verify(progress)
+	stats := log.Stats()
+	report.Bytes, report.Segments = report.Bytes+stats.Bytes, report.Segments+stats.Segments
+	return err
 }

@@ -15,6 +15,8 @@ type Waker = segstore.Waker
 // Tags count from 1 and are answered in order.
 type Confirms struct {
 	waker Waker
+	// alwaysSynced makes every message to a durable queue wait for its sync, whatever the mode.
+	alwaysSynced bool
 
 	// These belong to the goroutine that fills the outbox.
 	published uint64
@@ -40,10 +42,18 @@ type wait struct {
 	decides uint64
 }
 
-// NewConfirms returns the confirms of one channel. The waker is told when to call Answer.
+// NewConfirms returns the confirms of one channel. The waker is told when to
+// call Answer; a caller that uses Wait may pass nil.
 func NewConfirms(waker Waker) *Confirms {
+	if waker == nil {
+		waker = noWaker{}
+	}
 	return &Confirms{waker: waker}
 }
+
+type noWaker struct{}
+
+func (noWaker) Wake() {}
 
 func (c *Confirms) add(firstTag uint64, count int, commit *segstore.Commit) {
 	c.adding = append(c.adding, wait{tags: ranges.Range{From: int64(firstTag), To: int64(firstTag) + int64(count)}, commit: commit})

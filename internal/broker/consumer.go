@@ -1,9 +1,20 @@
 package broker
 
 import (
+	"sync/atomic"
+	"time"
+
 	"runnel/amqp"
 	"runnel/internal/ranges"
 	"runnel/segstore"
+)
+
+const (
+	// maxScanned is how many unwanted messages Next passes before it lets the
+	// connection's other consumers have a turn.
+	maxScanned = 4096
+	// retryDelay is the wait after a read fails for want of descriptors or memory.
+	retryDelay = 500 * time.Millisecond
 )
 
 // ConsumeOptions describe a new consumer.
@@ -22,10 +33,14 @@ type ConsumeOptions struct {
 }
 
 // Delivery is a message on its way to a consumer. It is borrowed until the
-// consumer's next call.
+// consumer's next call. Its Repeat covers Redelivered too.
 type Delivery struct {
 	*segstore.Entry
+	// ID names the message to Settle.
+	ID          int64
 	Redelivered bool
+	// ShowOffset says that the offset goes with it, in OffsetHeader.
+	ShowOffset bool
 	// FromFile says that the body is in File, which the caller must close.
 	FromFile bool
 	File     segstore.Body
@@ -43,9 +58,12 @@ const (
 	Requeued
 )
 
-// Consumer is a cursor in a queue. It is for one goroutine at a time. It counts
-// no prefetch: the caller asks for a message when it wants one.
+// Consumer is a cursor in a queue. It is for one goroutine at a time. The caller
+// counts the prefetch, and asks for a message when it wants one.
 type Consumer interface {
+	// Allow says how many more messages the client can take. Call it at the start,
+	// after each Pause, and after Settle or anything else that changes the number.
+	Allow(credit int64)
 	// Next returns a message. If it returns nil, the waker will be told when to
 	// try again. It never takes long.
 	Next() *Delivery
@@ -53,8 +71,8 @@ type Consumer interface {
 	Pause()
 	// Written says that all that Next has returned is written to the socket.
 	Written()
-	// Settle records the outcome of the deliveries with these offsets.
-	Settle(offsets ranges.Range, outcome Outcome)
+	// Settle records the outcome of the deliveries with these IDs.
+	Settle(ids ranges.Range, outcome Outcome)
 	// Save writes what Settle has recorded, so that it survives the process.
 	Save()
 	// Ended reports whether the queue has been deleted. It is safe for concurrent use.
@@ -66,33 +84,88 @@ type Consumer interface {
 	Close(clean bool)
 }
 
+// Consume starts a consumer, which the caller must close.
+func (q *Queue) Consume(options *ConsumeOptions) (Consumer, error) {
+	return q.contents.consume(options)
+}
+
+// Get returns a consumer that the queue does not count or feed: each Next takes
+// the first message, or returns nil if there is none. The caller must close it.
+func (q *Queue) Get(options *ConsumeOptions) (Consumer, error) {
+	return q.contents.get(options)
+}
+
+// member is what all consumers have.
+type member struct {
+	tag           string
+	noAck         bool
+	fileBodyBytes int
+	waker         Waker
+	ended         atomic.Bool
+	delivery      Delivery
+}
+
+func (m *member) setUp(options *ConsumeOptions) {
+	m.tag, m.noAck, m.fileBodyBytes, m.waker = options.Tag, options.NoAck, options.FileBodyBytes, options.Waker
+}
+
+func (m *member) Ended() bool { return m.ended.Load() }
+
+// prepare fills in the delivery of the entry that the reader has just returned.
+func (m *member) prepare(reader *segstore.Reader, entry *segstore.Entry, id int64, redelivered bool) (err error) {
+	d := &m.delivery
+	entry.Repeat = entry.Repeat && redelivered == d.Redelivered
+	d.Entry, d.ID, d.Redelivered = entry, id, redelivered
+	if d.FromFile = entry.BodyBytes >= m.fileBodyBytes || len(entry.Body) < entry.BodyBytes; d.FromFile {
+		d.File, err = reader.OpenBody()
+	}
+	return err
+}
+
 // admit counts a new consumer, if the queue and the broker have room for it.
-func (q *Queue) admit(c *streamConsumer, exclusive bool) error {
+func (q *Queue) admit(m *member, exclusive bool) error {
 	b := q.broker
-	q.mu.Lock()
-	defer q.mu.Unlock()
+	q.membersMu.Lock()
+	defer q.membersMu.Unlock()
 	if q.deleted {
 		return q.gone()
 	}
-	if q.exclusive || exclusive && len(q.consumers) > 0 {
-		return amqp.Errorf(amqp.AccessRefused, "queue %s in vhost %s in exclusive use", quoted(q.name), quoted(q.vhost))
+	if q.exclusive || exclusive && len(q.members) > 0 {
+		return amqp.Errorf(amqp.AccessRefused, "%s in exclusive use", q)
 	}
 	if limit := int64(b.config.Limits.MaxConsumers); b.consumers.Add(1) > limit {
 		b.consumers.Add(-1)
 		return refusal("cannot consume from queue %s: the broker has %d consumers (limits.max_consumers)", quoted(q.name), limit)
 	}
-	if q.consumers == nil {
-		q.consumers = make(map[*streamConsumer]struct{})
+	if q.members == nil {
+		q.members = make(map[*member]struct{})
 	}
-	q.consumers[c], q.exclusive = struct{}{}, exclusive
+	q.members[m], q.exclusive = struct{}{}, exclusive
 	return nil
 }
 
 // dismiss takes a consumer off its queue. It counts against the broker's limit
 // until it is closed.
-func (q *Queue) dismiss(c *streamConsumer) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	delete(q.consumers, c)
+func (q *Queue) dismiss(m *member) {
+	q.membersMu.Lock()
+	delete(q.members, m)
 	q.exclusive = false
+	abandoned := len(q.members) == 0 && !q.deleted
+	q.membersMu.Unlock()
+	q.noteUse()
+	// Consumers that a shutdown cuts off have not given up their queue.
+	if abandoned && q.autoDelete && !q.broker.stopping.Load() {
+		q.deleteIfUnused()
+	}
+}
+
+// endConsumers tells the consumers that the queue is deleted.
+func (q *Queue) endConsumers() {
+	q.membersMu.Lock()
+	defer q.membersMu.Unlock()
+	q.deleted = true
+	for m := range q.members {
+		m.ended.Store(true)
+		m.waker.Wake()
+	}
 }

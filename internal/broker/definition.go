@@ -1,55 +1,143 @@
 package broker
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"slices"
 
 	"runnel/amqp"
 )
 
-// definition is what was declared about a queue. It never changes.
-type definition struct {
-	// id is never used twice in a data folder.
-	id          uint64
-	vhost, name string
-	// arguments are as the client gave them, and settings is what they mean.
+// A stored definition's key starts with its kind. Its value is an AMQP table,
+// which keeps any name intact and has room for more.
+const (
+	queuePrefix    = "queue "
+	exchangePrefix = "exchange "
+	bindingPrefix  = "binding "
+
+	// transientID marks the ID of something that is not stored.
+	transientID = 1 << 62
+)
+
+var errIncomplete = errors.New("the definition is incomplete")
+
+// declared is what queues and exchanges have in common. It never changes.
+type declared struct {
+	// id is never used twice in a data folder. The built-in exchanges have none.
+	id                  uint64
+	vhostName, name     string
+	durable, autoDelete bool
+	// arguments are as the client gave them.
 	arguments amqp.Table
-	settings  settings
 }
 
-// key names a queue among the definitions. Names may hold any bytes, so the
-// virtual host's goes after its length.
-func (d *definition) key() string {
-	return "queue " + string([]byte{byte(len(d.vhost))}) + d.vhost + d.name
+// stored reports whether it outlives the broker.
+func (d *declared) stored() bool { return d.id&transientID == 0 }
+
+// keyWith puts the virtual host's name after its length, since names may hold any bytes.
+func (d *declared) keyWith(prefix string) string {
+	return prefix + string([]byte{byte(len(d.vhostName))}) + d.vhostName + d.name
 }
 
-// encode uses an AMQP table, which keeps any name intact and has room for more.
-func (d *definition) encode() []byte {
+func (d *declared) encode() amqp.Table {
 	return amqp.Table(nil).
 		With("id", amqp.Int64(int64(d.id))).
-		With("vhost", amqp.String(d.vhost)).
+		With("vhost", amqp.String(d.vhostName)).
 		With("name", amqp.String(d.name)).
+		With("auto_delete", amqp.Bool(d.autoDelete)).
 		With("arguments", amqp.TableValue(d.arguments))
 }
 
-func decodeDefinition(encoded amqp.Table) (*definition, error) {
+func decodeDeclared(encoded amqp.Table) (declared, error) {
+	if err := encoded.Validate(); err != nil {
+		return declared{}, err
+	}
+	id, hasID := lookup(encoded, "id").value.Int()
+	vhost, hasVHost := lookup(encoded, "vhost").text()
+	name, hasName := lookup(encoded, "name").text()
+	autoDelete, _ := lookup(encoded, "auto_delete").value.Bool()
+	arguments, _ := lookup(encoded, "arguments").value.Table()
+	if !hasID || id <= 0 || id >= transientID || !hasVHost || !hasName {
+		return declared{}, errIncomplete
+	}
+	return declared{id: uint64(id), vhostName: vhost, name: name, durable: true, autoDelete: autoDelete, arguments: slices.Clone(arguments)}, nil
+}
+
+// definition is what was declared about a queue.
+type definition struct {
+	declared
+	// settings is what the arguments mean.
+	settings settings
+}
+
+func decodeQueue(encoded amqp.Table) (*definition, error) {
+	d, err := decodeDeclared(encoded)
+	if err != nil {
+		return nil, err
+	}
+	settings, err := parseSettings(d.arguments)
+	return &definition{d, settings}, err
+}
+
+func (x *exchange) encode() amqp.Table {
+	return x.declared.encode().With("type", amqp.String(x.kind)).With("internal", amqp.Bool(x.internal))
+}
+
+func decodeExchange(encoded amqp.Table) (*exchange, error) {
+	d, err := decodeDeclared(encoded)
+	if err != nil {
+		return nil, err
+	}
+	kind, _ := lookup(encoded, "type").text()
+	internal, _ := lookup(encoded, "internal").value.Bool()
+	return newExchange(d, kind, internal)
+}
+
+// storedBinding names both ends with their IDs. Deleting an end is one change,
+// after which its bindings are dead even if a crash leaves them in the file.
+type storedBinding struct {
+	key                     string // among the definitions
+	vhostName               string
+	source, destination     string
+	sourceID, destinationID int64
+	toExchange              bool
+	routingKey              string
+	arguments               amqp.Table
+}
+
+// encode returns the key and the value of a binding's definition.
+func (b *binding) encode() (string, amqp.Table) {
+	destination := b.destination.declared()
+	encoded := amqp.Table(nil).
+		With("vhost", amqp.String(b.source.vhostName)).
+		With("source", amqp.String(b.source.name)).
+		With("source_id", amqp.Int64(int64(b.source.id))).
+		With("destination", amqp.String(destination.name)).
+		With("destination_id", amqp.Int64(int64(destination.id))).
+		With("to_exchange", amqp.Bool(b.destination.exchange != nil)).
+		With("routing_key", amqp.String(b.routingKey)).
+		With("arguments", amqp.TableValue(amqp.Table(b.arguments)))
+	sum := sha256.Sum256(encoded)
+	return bindingPrefix + hex.EncodeToString(sum[:16]), encoded
+}
+
+func decodeBinding(key string, encoded amqp.Table) (*storedBinding, error) {
 	if err := encoded.Validate(); err != nil {
 		return nil, err
 	}
-	field := func(name string) amqp.Value {
-		value, _ := encoded.Lookup(name)
-		return value
+	b := &storedBinding{key: key}
+	var complete bool
+	b.vhostName, complete = lookup(encoded, "vhost").text()
+	b.source, _ = lookup(encoded, "source").text()
+	b.sourceID, _ = lookup(encoded, "source_id").value.Int()
+	b.destination, _ = lookup(encoded, "destination").text()
+	b.destinationID, _ = lookup(encoded, "destination_id").value.Int()
+	b.toExchange, _ = lookup(encoded, "to_exchange").value.Bool()
+	b.routingKey, _ = lookup(encoded, "routing_key").text()
+	b.arguments, _ = lookup(encoded, "arguments").value.Table()
+	if !complete {
+		return nil, errIncomplete
 	}
-	id, hasID := field("id").Int()
-	vhost, hasVHost := field("vhost").Bytes()
-	name, hasName := field("name").Bytes()
-	arguments, _ := field("arguments").Table()
-	if !hasID || id <= 0 || !hasVHost || !hasName {
-		return nil, errors.New("a queue's definition is incomplete")
-	}
-	settings, err := parseSettings(arguments)
-	return &definition{
-		id: uint64(id), vhost: string(vhost), name: string(name),
-		arguments: slices.Clone(arguments), settings: settings,
-	}, err
+	return b, nil
 }

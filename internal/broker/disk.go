@@ -110,12 +110,12 @@ func (g *diskGuard) room(blocked bool) (room int64, reason string) {
 // they change; the rest is small, and measured now and then.
 func (g *diskGuard) usedBytes() int64 {
 	b := g.broker
-	segments := b.store.Bytes()
+	segments := b.segmentBytes()
 	changing := segments != g.segmentBytes || g.alarm.Load() != nil
 	if g.measuredAt.IsZero() || changing && time.Since(g.measuredAt) >= measureInterval {
 		if total, err := vfs.TreeSize(b.fs, b.folder.dir); err == nil {
 			// What was written during the walk must not be counted twice.
-			g.segmentBytes = max(segments, b.store.Bytes())
+			g.segmentBytes = max(segments, b.segmentBytes())
 			g.otherBytes = max(total-g.segmentBytes, 0)
 		}
 		g.measuredAt = time.Now()

@@ -28,18 +28,18 @@ type folder struct {
 	dir string
 }
 
-func (f folder) markerPath() string { return filepath.Join(f.dir, "FORMAT") }
-func (f folder) clockPath() string  { return filepath.Join(f.dir, "clock") }
-func (f folder) queuesDir() string  { return filepath.Join(f.dir, "queues") }
-func (f folder) damagedDir() string { return filepath.Join(f.dir, "damaged") }
+func (f folder) markerPath() string   { return filepath.Join(f.dir, "FORMAT") }
+func (f folder) clockPath() string    { return filepath.Join(f.dir, "clock") }
+func (f folder) queuesDir() string    { return filepath.Join(f.dir, "queues") }
+func (f folder) transientDir() string { return filepath.Join(f.dir, "transient") }
+func (f folder) damagedDir() string   { return filepath.Join(f.dir, "damaged") }
 
 // queueDir names a queue's folder by its ID, so no user's text reaches a path.
 func (f folder) queueDir(id uint64) string {
+	if id&transientID != 0 {
+		return filepath.Join(f.transientDir(), strconv.FormatUint(id&^transientID, 10))
+	}
 	return filepath.Join(f.queuesDir(), strconv.FormatUint(id, 10))
-}
-
-func (f folder) bookmarksPath(id uint64) string {
-	return filepath.Join(f.queueDir(id), "bookmarks")
 }
 
 // queueIDs lists the queues that have a folder.
@@ -50,7 +50,7 @@ func (f folder) queueIDs() ([]uint64, error) {
 	}
 	var ids []uint64
 	for _, entry := range entries {
-		if id, err := strconv.ParseUint(entry.Name, 10, 63); err == nil && entry.IsDir && strconv.FormatUint(id, 10) == entry.Name {
+		if id, err := strconv.ParseUint(entry.Name, 10, 62); err == nil && entry.IsDir && strconv.FormatUint(id, 10) == entry.Name {
 			ids = append(ids, id)
 		}
 	}

@@ -3,17 +3,21 @@ package broker
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"runnel/internal/clock"
 	"runnel/internal/definitions"
 	"runnel/internal/vfs"
 )
 
-// contents is what a data folder holds outside its queues.
-type contents struct {
-	queues []*definition
+// inventory is what a data folder holds outside its queues.
+type inventory struct {
+	queues    []*definition
+	exchanges []*exchange
+	bindings  []*storedBinding
 	// orphans are the queue folders that no definition names.
 	orphans []uint64
 	// trusted says that an orphan's queue really was deleted.
@@ -23,9 +27,9 @@ type contents struct {
 	problems []string
 }
 
-// readContents reads the marker, the clock and the definitions. It writes nothing.
-func (b *Broker) readContents(source clock.Source) (*contents, error) {
-	var c contents
+// readInventory reads the marker, the clock and the definitions. It writes nothing.
+func (b *Broker) readInventory(source clock.Source) (*inventory, error) {
+	var c inventory
 	var err error
 	if c.marker, err = b.folder.readMarker(); err != nil {
 		return nil, err
@@ -45,23 +49,51 @@ func (b *Broker) readContents(source clock.Source) (*contents, error) {
 	if b.clock = clock.Open(b.fs, b.folder.clockPath(), source); b.clock.Damaged() {
 		c.problems = append(c.problems, b.folder.clockPath()+": the clock file is damaged; messages may be kept longer than their age limit")
 	}
-	defined := make(map[uint64]bool)
 	for key, value := range b.definitions.All() {
-		d, err := decodeDefinition(value)
-		if err != nil || b.vhosts[d.vhost] == nil {
+		if vhost, err := c.add(key, value); err != nil || b.vhosts[vhost] == nil {
 			c.problems = append(c.problems, fmt.Sprintf("the definition %q cannot be understood", key))
 			c.trusted = false
-			continue
 		}
-		c.queues, defined[d.id] = append(c.queues, d), true
+	}
+	c.queues = slices.DeleteFunc(c.queues, func(d *definition) bool { return b.vhosts[d.vhostName] == nil })
+	defined := make(map[uint64]bool)
+	for _, d := range c.queues {
+		defined[d.id] = true
 	}
 	c.orphans = slices.DeleteFunc(c.orphans, func(id uint64) bool { return defined[id] })
 	return &c, nil
 }
 
+// add decodes a definition, and returns the name of its virtual host.
+func (c *inventory) add(key string, value []byte) (string, error) {
+	switch {
+	case strings.HasPrefix(key, exchangePrefix):
+		x, err := decodeExchange(value)
+		if err != nil {
+			return "", err
+		}
+		c.exchanges = append(c.exchanges, x)
+		return x.vhostName, nil
+	case strings.HasPrefix(key, bindingPrefix):
+		stored, err := decodeBinding(key, value)
+		if err != nil {
+			return "", err
+		}
+		c.bindings = append(c.bindings, stored)
+		return stored.vhostName, nil
+	default:
+		d, err := decodeQueue(value)
+		if err != nil {
+			return "", err
+		}
+		c.queues = append(c.queues, d)
+		return d.vhostName, nil
+	}
+}
+
 // wasDeleted reports whether an orphan is what a crash left of a delete, and
 // not a queue whose definition was lost.
-func (b *Broker) wasDeleted(c *contents, orphan uint64) bool {
+func (b *Broker) wasDeleted(c *inventory, orphan uint64) bool {
 	return c.trusted && orphan <= b.definitions.Sequence()
 }
 
@@ -75,7 +107,7 @@ func (b *Broker) open(source clock.Source) error {
 		}
 		return err
 	}
-	found, err := b.readContents(source)
+	found, err := b.readInventory(source)
 	if err != nil {
 		return err
 	}
@@ -88,14 +120,43 @@ func (b *Broker) open(source clock.Source) error {
 	if found.marker == markerDamaged {
 		b.keepMarkerAside()
 	}
+	// Once repaired, the definitions look trustworthy, so what they lost must be set aside first.
+	b.clearOrphans(found)
 	b.unrepaired = true
 	if err := b.repair(); err != nil {
 		b.logger.Warn("could not write to the data folder; trying again at the next declare", "error", err)
 	}
-	b.clearOrphans(found)
-	b.openQueues(found.queues)
+	b.removeTransient()
+	queues := b.openQueues(found.queues)
+	b.restoreRoutes(found)
 	b.disk.check()
+	// Only now can a dead letter find its way.
+	for _, q := range queues {
+		q.start()
+	}
 	return nil
+}
+
+func (b *Broker) restoreRoutes(found *inventory) {
+	for _, x := range found.exchanges {
+		if vhost := b.vhosts[x.vhostName]; vhost != nil {
+			vhost.addExchange(x)
+		}
+	}
+	for _, stored := range found.bindings {
+		if vhost := b.vhosts[stored.vhostName]; vhost != nil && !vhost.restoreBinding(stored) {
+			b.definitions.Forget(stored.key)
+		}
+	}
+}
+
+// removeTransient deletes the files of the queues that do not outlive the broker.
+func (b *Broker) removeTransient() {
+	if err := vfs.RemoveTree(b.fs, b.folder.transientDir()); err != nil {
+		b.logger.Warn("could not remove the transient queues' folder", "error", err)
+		// New queues must not find the old ones' files.
+		b.transientCount = rand.Uint64N(transientID / 2)
+	}
 }
 
 func (b *Broker) keepMarkerAside() {
@@ -116,6 +177,13 @@ func (b *Broker) repair() error {
 			return err
 		}
 	}
+	// A folder that a killed process made may not be durable yet.
+	if err := vfs.EnsureDir(b.fs, b.folder.queuesDir()); err != nil {
+		return err
+	}
+	if err := b.fs.SyncDir(b.folder.queuesDir()); err != nil {
+		return err
+	}
 	if err := b.definitions.Repair(); err != nil {
 		return err
 	}
@@ -125,7 +193,7 @@ func (b *Broker) repair() error {
 
 // clearOrphans finishes the deletes that a crash cut short, and moves aside the
 // folders whose definitions were lost.
-func (b *Broker) clearOrphans(found *contents) {
+func (b *Broker) clearOrphans(found *inventory) {
 	highest := b.definitions.Sequence()
 	for _, id := range found.orphans {
 		highest = max(highest, id)
@@ -162,10 +230,10 @@ func (b *Broker) moveAside(dir string) (string, error) {
 }
 
 // openQueues recovers the queues, and then starts the clock from their stamps.
-func (b *Broker) openQueues(defined []*definition) {
+func (b *Broker) openQueues(defined []*definition) []*Queue {
 	queues := make([]*Queue, len(defined))
 	for i, d := range defined {
-		queues[i] = &Queue{definition: d, broker: b}
+		queues[i] = b.newQueue(d)
 	}
 	_ = inParallel(queues, func(q *Queue) error {
 		if q.fault = q.open(q.logDamage); q.fault != nil {
@@ -177,20 +245,18 @@ func (b *Broker) openQueues(defined []*definition) {
 	for _, q := range queues {
 		b.register(q)
 		if q.fault == nil {
-			latest = max(latest, q.log.Stats().Stamp)
+			latest = max(latest, q.contents.latestStamp())
 		}
 	}
 	if err := b.clock.Start(latest); err != nil {
 		b.logger.Warn("could not record the time of the start", "error", err)
 	}
-	for _, q := range queues {
-		q.applyRetention()
-	}
+	return queues
 }
 
 // register makes a queue known. The caller holds definitionsMu, or is alone.
 func (b *Broker) register(q *Queue) {
-	vhost := b.vhosts[q.vhost]
+	vhost := q.vhost
 	vhost.mu.Lock()
 	vhost.queues[q.name] = q
 	vhost.mu.Unlock()

@@ -68,34 +68,34 @@ func parsePosition(arg argument) (position, error) {
 }
 
 // resolve returns the offset at which a position lies now.
-func (q *Queue) resolve(p position) (int64, error) {
-	stats := q.log.Stats()
+func (s *stream) resolve(p position) (int64, error) {
+	stats := s.log.Stats()
 	var offset int64
 	var err error
 	switch p.kind {
 	case atFirst:
 		offset = stats.Start
 	case atLast:
-		offset = q.log.NewestSegment()
+		offset = s.log.NewestSegment()
 	case atNext:
 		offset = stats.Next
 	case atOffset:
 		if p.value > stats.Next && p.value >= earliestLikelyTime {
-			q.logger().Warn("a consumer's x-stream-offset is past the end and looks like a Unix time, so it starts at the next message; "+
+			s.logger().Warn("a consumer's x-stream-offset is past the end and looks like a Unix time, so it starts at the next message; "+
 				"to start at a time, send the AMQP timestamp type (a Date or datetime), in seconds", "offset", p.value)
 		}
 		offset = min(max(p.value, stats.Start), stats.Next)
 	case beforeEnd:
-		offset, err = q.log.Last(p.value)
+		offset, err = s.log.Last(p.value)
 	case atTimestamp:
-		offset, err = q.log.AtTime(p.value * 1000)
+		offset, err = s.log.AtTime(p.value * 1000)
 	case atAge:
-		now, _ := q.broker.clock.Now()
-		offset, err = q.log.AtTime((now - time.Duration(p.value).Milliseconds()) / 1000 * 1000)
+		now, _ := s.broker.clock.Now()
+		offset, err = s.log.AtTime((now - time.Duration(p.value).Milliseconds()) / 1000 * 1000)
 	}
 	if err != nil {
-		q.reportFailure("find a consumer's start", err)
-		return 0, amqp.Errorf(amqp.InternalError, "could not read queue %s: %s", quoted(q.name), cause(err))
+		s.reportFailure("find a consumer's start", err)
+		return 0, amqp.Errorf(amqp.InternalError, "could not read queue %s: %s", quoted(s.name), cause(err))
 	}
 	return offset, nil
 }

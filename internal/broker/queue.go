@@ -1,66 +1,130 @@
 package broker
 
 import (
-	"cmp"
 	"errors"
 	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"runnel/offsets"
+	"runnel/internal/vfs"
 	"runnel/segstore"
 )
 
-// Queue is a stream: a log, and the bookmarks of its consumers. It is safe for
-// concurrent use.
+// Queue is a stream or a classic queue. It is safe for concurrent use.
 type Queue struct {
 	*definition
 	broker *Broker
-	// fault is why the queue could not be opened. It then has no log or tracker.
-	fault   error
-	log     *segstore.Log
-	tracker *tracker
+	vhost  *VHost
+	// owner is set if the queue is exclusive.
+	owner *Session
+	// fault is why the queue could not be opened. It then has no contents.
+	fault    error
+	contents contents
+	// bindings are those that lead here. VHost.mu guards them.
+	bindings bindingSet
 	// failures keeps a broken disk from flooding the log.
 	failures throttle
-	// skipped counts the messages dropped before some consumer had read them.
-	skipped atomic.Int64
+	// tickDue says that the queue is in Broker.due.
+	tickDue atomic.Bool
+	closed  atomic.Bool
 
-	mu        sync.Mutex
-	consumers map[*streamConsumer]struct{}
+	membersMu sync.Mutex
+	members   map[*member]struct{}
 	exclusive bool // the only consumer asked to be so
 	deleted   bool
+	// usedAt is when x-expires last started counting, on the run clock.
+	usedAt int64
+}
+
+// contents is what differs between streams and classic queues.
+type contents interface {
+	// latestStamp is the highest stamp of a stored message.
+	latestStamp() int64
+	// start begins retention and expiry, once the clock runs.
+	start()
+	// store appends a parcel's messages, and tells it how each fared.
+	store(p *parcel) error
+	// refuses reports whether it would nack a message of this size for being full.
+	refuses(bodyBytes int) bool
+	count() int64
+	purge() (int64, error)
+	consume(options *ConsumeOptions) (Consumer, error)
+	get(options *ConsumeOptions) (Consumer, error)
+	// tick does what was asked for with tickSoon.
+	tick()
+	// stop ends any work in the background. Other queues are still open.
+	stop()
+	close() error
+	verify(report *QueueReport, progress func(bytes int64)) error
+}
+
+func (b *Broker) newQueue(d *definition) *Queue {
+	return &Queue{definition: d, broker: b, vhost: b.vhosts[d.vhostName]}
 }
 
 // Name returns the queue's name.
 func (q *Queue) Name() string { return q.name }
 
+// String names the queue in a reply text.
+func (q *Queue) String() string { return q.vhost.describe("queue", q.name) }
+
 func (q *Queue) logger() *slog.Logger {
-	return q.broker.logger.With("vhost", q.vhost, "stream", q.name)
+	kind := "queue"
+	if q.settings.queueType == typeStream {
+		kind = "stream"
+	}
+	return q.broker.logger.With("vhost", q.vhostName, kind, q.name)
+}
+
+func (q *Queue) dir() string { return q.broker.folder.queueDir(q.id) }
+
+func (q *Queue) fs() vfs.FS {
+	if q.stored() {
+		return q.broker.fs
+	}
+	return vfs.NeverSync(q.broker.fs)
 }
 
 // open recovers the queue's files, if it has any.
-func (q *Queue) open(onDamage func(segstore.Damage)) error {
-	b := q.broker
-	segmentBytes := b.config.Storage.SegmentSize
-	if q.settings.segmentBytes != unset {
-		segmentBytes = min(q.settings.segmentBytes, maxSegmentBytes)
+func (q *Queue) open(onDamage func(segstore.Damage)) (err error) {
+	defer func() { q.closed.Store(err != nil) }()
+	if q.settings.queueType == typeStream {
+		q.contents, err = openStream(q, onDamage)
+	} else {
+		q.contents, err = openClassic(q, onDamage)
 	}
-	log, err := b.store.Open(b.folder.queueDir(q.id), segstore.LogOptions{SegmentBytes: segmentBytes, OnDamage: onDamage})
-	if err != nil {
-		return err
+	return err
+}
+
+func (q *Queue) start() {
+	if q.fault != nil {
+		return
 	}
-	path := b.folder.bookmarksPath(q.id)
-	bookmarks, err := offsets.Open(path, offsets.Options{
-		FS: b.fs, MaxBookmarks: b.config.Streams.MaxBookmarks,
-		OnDamage: func(err error) { onDamage(segstore.Damage{Path: path, Cause: "bookmarks may be lost: " + err.Error()}) },
-	})
-	if err != nil {
-		return errors.Join(err, log.Close())
+	q.noteUse()
+	q.contents.start()
+	if q.settings.expiresMillis != unset {
+		q.broker.watch(q, q.expireIfUnused)
 	}
-	q.log, q.tracker = log, &tracker{queue: q, file: bookmarks}
-	q.tracker.recover()
-	return nil
+}
+
+// noteUse restarts x-expires.
+func (q *Queue) noteUse() {
+	if q.settings.expiresMillis != unset {
+		q.membersMu.Lock()
+		defer q.membersMu.Unlock()
+		_, q.usedAt = q.broker.clock.Now()
+	}
+}
+
+func (q *Queue) expireIfUnused() {
+	q.membersMu.Lock()
+	_, now := q.broker.clock.Now()
+	expired := len(q.members) == 0 && now-q.usedAt >= q.settings.expiresMillis
+	q.membersMu.Unlock()
+	if expired && q.deleteIfUnused() {
+		q.logger().Debug("deleted an unused queue", argExpires, time.Duration(q.settings.expiresMillis)*time.Millisecond)
+	}
 }
 
 func (q *Queue) logDamage(damage segstore.Damage) {
@@ -80,38 +144,6 @@ func (q *Queue) logDamage(damage segstore.Damage) {
 	}
 }
 
-// maxAge returns the age limit, from the arguments or else the config, or zero.
-func (q *Queue) maxAge() time.Duration {
-	return cmp.Or(q.settings.maxAge, q.broker.config.Streams.DefaultsFor(q.name).MaxAge)
-}
-
-// applyRetention gives the log its limits: the queue's own, or else the config's.
-func (q *Queue) applyRetention() {
-	if q.fault != nil {
-		return
-	}
-	b := q.broker
-	defaults := b.config.Streams.DefaultsFor(q.name)
-	limit := func(own, byDefault int64) int64 {
-		if own == unset {
-			return byDefault
-		}
-		return max(own, 1) // to the log, 0 would mean no limit
-	}
-	retention := segstore.Retention{
-		MaxRecords: limit(q.settings.maxLength, defaults.MaxLength),
-		MaxBytes:   limit(q.settings.maxLengthBytes, defaults.MaxLengthBytes),
-	}
-	if maxAge := q.maxAge(); maxAge > 0 {
-		// A message outlives its limit by at most the span and a tick.
-		retention.SegmentSpan = max(maxAge/10, 5*time.Second) - 2*tickInterval
-		b.mu.Lock()
-		b.aging[q] = maxAge
-		b.mu.Unlock()
-	}
-	q.reportFailure("apply retention", q.log.SetRetention(retention))
-}
-
 // reportFailure logs a storage error, if there is one.
 func (q *Queue) reportFailure(action string, err error) {
 	if err != nil && !errors.Is(err, segstore.ErrClosed) && q.failures.allow() {
@@ -119,19 +151,20 @@ func (q *Queue) reportFailure(action string, err error) {
 	}
 }
 
-// Counts returns how many messages and consumers the queue has.
+// Counts returns how many messages wait in the queue, and how many consumers it has.
 func (q *Queue) Counts() (messages int64, consumers int) {
 	if q.fault != nil {
 		return 0, 0
 	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.log.Stats().Records, len(q.consumers)
+	messages = q.contents.count()
+	q.membersMu.Lock()
+	defer q.membersMu.Unlock()
+	return messages, len(q.members)
 }
 
-// Purge drops every message and returns how many there were. Offsets continue.
+// Purge drops the messages that wait, and returns how many there were.
 func (q *Queue) Purge() (int64, error) {
-	messages, err := q.log.Purge()
+	messages, err := q.contents.purge()
 	if errors.Is(err, segstore.ErrClosed) {
 		return 0, q.gone()
 	}
@@ -143,29 +176,22 @@ func (q *Queue) Purge() (int64, error) {
 }
 
 func (q *Queue) gone() error {
-	return q.broker.vhosts[q.vhost].noQueue(q.name)
+	return q.vhost.notFound("queue", q.name)
 }
 
-// endConsumers tells the consumers that the queue is deleted.
-func (q *Queue) endConsumers() {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.deleted = true
-	for c := range q.consumers {
-		c.ended.Store(true)
-		c.waker.Wake()
+func (q *Queue) stop() error {
+	if q.fault == nil {
+		q.contents.stop()
 	}
+	return nil
 }
 
 func (q *Queue) close() error {
 	if q.fault != nil {
 		return nil
 	}
-	b := q.broker
-	err := errors.Join(q.log.Close(), q.tracker.close())
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	delete(b.aging, q)
-	delete(b.unsynced, q)
-	return err
+	q.closed.Store(true)
+	q.broker.unwatch(q)
+	q.contents.stop()
+	return q.contents.close()
 }

@@ -1,6 +1,9 @@
 package broker
 
 import (
+	"math"
+	"slices"
+	"strings"
 	"time"
 
 	"runnel/amqp"
@@ -13,111 +16,224 @@ const (
 	argMaxLength      = "x-max-length"
 	argMaxLengthBytes = "x-max-length-bytes"
 	argSegmentBytes   = "x-stream-max-segment-size-bytes"
+	argMessageTTL     = "x-message-ttl"
+	argExpires        = "x-expires"
+	argDeadExchange   = "x-dead-letter-exchange"
+	argDeadKey        = "x-dead-letter-routing-key"
+	argDeadStrategy   = "x-dead-letter-strategy"
+	argOverflow       = "x-overflow"
+	argDeliveryLimit  = "x-delivery-limit"
+	argMaxPriority    = "x-max-priority"
+	argSingleActive   = "x-single-active-consumer"
 
-	typeStream = "stream"
+	typeClassic = "classic"
+	typeQuorum  = "quorum"
+	typeStream  = "stream"
 
-	// maxArgumentsBytes bounds what one declare makes the broker keep.
+	dropHead         = "drop-head"
+	rejectPublish    = "reject-publish"
+	rejectPublishDLX = "reject-publish-dlx"
+
+	// maxArgumentsBytes bounds what one declare or bind makes the broker keep.
 	maxArgumentsBytes = 16 << 10
 	maxSegmentBytes   = 1 << 30
-	unset             = -1
+	// maxTTLMillis is ten years, as in RabbitMQ.
+	maxTTLMillis = 315_360_000_000
+	unset        = -1
 )
 
 // notForStreams are the arguments that make sense only where reading removes messages.
-var notForStreams = [...]string{
-	"x-dead-letter-exchange", "x-dead-letter-routing-key", "x-dead-letter-strategy",
-	"x-expires", "x-overflow", "x-delivery-limit", "x-max-priority",
-}
+var notForStreams = [...]string{argDeadExchange, argDeadKey, argDeadStrategy, argExpires, argOverflow, argDeliveryLimit, argMaxPriority}
 
 // settings are the arguments of a queue that mean something to the broker. A
 // number that was not given is unset.
 type settings struct {
-	queueType      string
-	maxAge         time.Duration
-	maxLength      int64
-	maxLengthBytes int64
-	segmentBytes   int64
+	queueType                 string
+	maxLength, maxLengthBytes int64
+
+	maxAge       time.Duration
+	segmentBytes int64
+
+	messageTTLMillis, expiresMillis int64
+	deadExchange, deadKey           optionalName
+	overflow                        string
+	deliveryLimit, maxPriority      int64
+	singleActive                    bool
+}
+
+// optionalName tells an empty name from none.
+type optionalName struct {
+	name  string
+	given bool
+}
+
+// settingsParser keeps the first fault that it meets.
+type settingsParser struct {
+	arguments amqp.Table
+	// lenient takes a string of digits for a number, as streams do.
+	lenient bool
+	err     error
 }
 
 func parseSettings(arguments amqp.Table) (settings, error) {
 	var s settings
+	if err := checkArgumentsSize(arguments); err != nil {
+		return s, err
+	}
+	p := settingsParser{arguments: arguments}
+	s.queueType = p.choice(argQueueType, typeClassic, typeQuorum, typeStream)
+	if p.lenient = s.queueType == typeStream; p.lenient {
+		p.forbid("left out for a stream, which is limited by x-max-age, x-max-length or x-max-length-bytes", notForStreams[:]...)
+	} else {
+		p.forbid(`left out unless x-queue-type is "stream"`, argMaxAge, argSegmentBytes)
+	}
+	s.maxLength = p.number(argMaxLength, 0, math.MaxInt64)
+	s.maxLengthBytes = p.number(argMaxLengthBytes, 0, math.MaxInt64)
+	s.maxAge = p.age(argMaxAge)
+	s.segmentBytes = p.number(argSegmentBytes, 1, math.MaxInt64)
+	s.messageTTLMillis = p.number(argMessageTTL, 0, maxTTLMillis)
+	s.expiresMillis = p.number(argExpires, 1, maxTTLMillis)
+	s.deadExchange, s.deadKey = p.name(argDeadExchange), p.name(argDeadKey)
+	if !s.deadExchange.given {
+		p.forbid("given with "+argDeadExchange, argDeadKey)
+	}
+	s.overflow = p.choice(argOverflow, dropHead, rejectPublish, rejectPublishDLX)
+	s.deliveryLimit = p.number(argDeliveryLimit, unset, math.MaxInt64)
+	s.maxPriority = max(p.number(argMaxPriority, 0, math.MaxUint8), 0)
+	if s.singleActive = p.flag(argSingleActive); s.singleActive && s.queueType == typeStream {
+		p.forbid("false or left out for a stream", argSingleActive)
+	}
+	// These change nothing here, but a mistake in them is still a mistake.
+	p.choice(argDeadStrategy, "at-least-once", "at-most-once")
+	p.choice("x-queue-mode", "default", "lazy")
+	return s, p.err
+}
+
+func checkArgumentsSize(arguments amqp.Table) error {
 	if len(arguments) > maxArgumentsBytes {
-		return s, refusal("the arguments take %d bytes; the limit is %d", len(arguments), maxArgumentsBytes)
+		return refusal("the arguments take %d bytes; the limit is %d", len(arguments), maxArgumentsBytes)
 	}
-	if arg := lookup(arguments, argQueueType); arg.given() {
-		var ok bool
-		if s.queueType, ok = arg.text(); !ok {
-			return s, arg.refuse(`"stream"`)
-		}
-	}
-	for _, number := range [...]struct {
-		name   string
-		lowest int64
-		into   *int64
-	}{
-		{argMaxLength, 0, &s.maxLength},
-		{argMaxLengthBytes, 0, &s.maxLengthBytes},
-		{argSegmentBytes, 1, &s.segmentBytes},
-	} {
-		var err error
-		if *number.into, err = lookup(arguments, number.name).atLeast(number.lowest); err != nil {
-			return s, err
-		}
-	}
-	if arg := lookup(arguments, argMaxAge); arg.given() {
-		text, _ := arg.text()
-		var err error
-		if s.maxAge, err = units.ParseAge(text); err != nil {
-			return s, arg.refuse(`a whole number above 0 and a unit (Y, M, D, h, m or s), such as "7D"`)
-		}
-	}
-	return s, nil
+	return nil
 }
 
-// atLeast reads a number with a lower bound, or unset.
-func (a argument) atLeast(lowest int64) (int64, error) {
-	if !a.given() {
-		return unset, nil
-	}
-	n, ok := a.number()
-	if !ok || n < lowest {
-		return 0, refusal("%s is %s; it must be a whole number, %d or more", a.name, a.value, lowest)
-	}
-	return n, nil
+// next returns an argument, and whether it is there to be judged.
+func (p *settingsParser) next(name string) (argument, bool) {
+	arg := lookup(p.arguments, name)
+	return arg, p.err == nil && arg.given()
 }
 
-// checkStream refuses what a stream cannot be.
-func checkStream(declare *amqp.QueueDeclare) error {
+func (p *settingsParser) forbid(accepted string, names ...string) {
+	for _, name := range names {
+		if arg, given := p.next(name); given {
+			p.err = arg.refuse(accepted)
+		}
+	}
+}
+
+// choice returns the first choice if the argument is absent.
+func (p *settingsParser) choice(name string, choices ...string) string {
+	arg, given := p.next(name)
+	text, _ := arg.text()
+	if i := slices.Index(choices, text); i >= 0 {
+		return choices[i]
+	}
+	if given {
+		p.err = arg.refuse(`one of "` + strings.Join(choices, `", "`) + `"`)
+	}
+	return choices[0]
+}
+
+func (p *settingsParser) number(name string, lowest, highest int64) int64 {
+	arg, given := p.next(name)
+	if !given {
+		return unset
+	}
+	_, isText := arg.text()
+	n, ok := arg.number()
 	switch {
-	case !declare.Durable:
-		return refusal("durable is false; a stream must be durable")
-	case declare.Exclusive:
-		return refusal("exclusive is true; a stream must not be exclusive")
-	case declare.AutoDelete:
-		return refusal("auto-delete is true; a stream must not be auto-delete")
-	case declare.Queue == "":
-		return refusal("the queue name is empty; a stream must have a name")
+	case ok && (p.lenient || !isText) && n >= lowest && n <= highest:
+	case highest == math.MaxInt64:
+		p.err = refusal("%s is %s; it must be a whole number, %d or more", name, arg.value, lowest)
+	default:
+		p.err = refusal("%s is %s; it must be a whole number from %d to %d", name, arg.value, lowest, highest)
 	}
-	for _, name := range notForStreams {
-		if arg := lookup(declare.Arguments, name); arg.given() {
-			return arg.refuse("left out for a stream, which is limited by x-max-age, x-max-length or x-max-length-bytes")
-		}
+	return n
+}
+
+func (p *settingsParser) age(name string) time.Duration {
+	arg, given := p.next(name)
+	if !given {
+		return 0
+	}
+	text, _ := arg.text()
+	age, err := units.ParseAge(text)
+	if err != nil {
+		p.err = arg.refuse(`a whole number above 0 and a unit (Y, M, D, h, m or s), such as "7D"`)
+	}
+	return age
+}
+
+func (p *settingsParser) name(name string) optionalName {
+	arg, given := p.next(name)
+	text, ok := arg.text()
+	if given && (!ok || len(text) > math.MaxUint8) {
+		p.err = arg.refuse("a string of at most 255 bytes")
+	}
+	return optionalName{text, given}
+}
+
+func (p *settingsParser) flag(name string) bool {
+	arg, given := p.next(name)
+	set, ok := arg.value.Bool()
+	if given && !ok {
+		p.err = arg.refuse("a boolean")
+	}
+	return set
+}
+
+// checkLasting refuses what a stream or a quorum queue cannot be.
+func checkLasting(declare *amqp.QueueDeclare, queueType string) error {
+	kind := "a stream"
+	if queueType == typeQuorum {
+		kind = "a quorum queue"
+	}
+	switch {
+	case queueType == typeClassic:
+	case !declare.Durable:
+		return refusal("durable is false; %s must be durable", kind)
+	case declare.Exclusive:
+		return refusal("exclusive is true; %s must not be exclusive", kind)
+	case declare.AutoDelete:
+		return refusal("auto-delete is true; %s must not be auto-delete", kind)
+	case declare.Queue == "":
+		return refusal("the queue name is empty; %s must have a name", kind)
 	}
 	return nil
 }
 
 // difference returns the first argument in which two queues' settings differ, or "".
 func (s *settings) difference(other *settings) string {
-	switch {
-	case s.queueType != other.queueType:
-		return argQueueType
-	case s.maxAge != other.maxAge:
-		return argMaxAge
-	case s.maxLength != other.maxLength:
-		return argMaxLength
-	case s.maxLengthBytes != other.maxLengthBytes:
-		return argMaxLengthBytes
-	case s.segmentBytes != other.segmentBytes:
-		return argSegmentBytes
+	for _, field := range [...]struct {
+		name string
+		same bool
+	}{
+		{argQueueType, s.queueType == other.queueType},
+		{argMaxLength, s.maxLength == other.maxLength},
+		{argMaxLengthBytes, s.maxLengthBytes == other.maxLengthBytes},
+		{argMaxAge, s.maxAge == other.maxAge},
+		{argSegmentBytes, s.segmentBytes == other.segmentBytes},
+		{argMessageTTL, s.messageTTLMillis == other.messageTTLMillis},
+		{argExpires, s.expiresMillis == other.expiresMillis},
+		{argDeadExchange, s.deadExchange == other.deadExchange},
+		{argDeadKey, s.deadKey == other.deadKey},
+		{argOverflow, s.overflow == other.overflow},
+		{argDeliveryLimit, s.deliveryLimit == other.deliveryLimit},
+		{argMaxPriority, s.maxPriority == other.maxPriority},
+		{argSingleActive, s.singleActive == other.singleActive},
+	} {
+		if !field.same {
+			return field.name
+		}
 	}
 	return ""
 }

@@ -3,7 +3,6 @@ package broker
 import (
 	"errors"
 	"io"
-	"sync/atomic"
 	"time"
 
 	"runnel/amqp"
@@ -12,39 +11,25 @@ import (
 	"runnel/segstore"
 )
 
-const (
-	// maxScanned is how many unwanted messages Next passes before it lets the
-	// connection's other consumers have a turn.
-	maxScanned = 4096
-	// retryDelay is the wait after a read fails for want of descriptors or memory.
-	retryDelay = 500 * time.Millisecond
-)
-
 // streamConsumer reads a stream from its own position.
 type streamConsumer struct {
-	queue         *Queue
-	tag           string
-	noAck         bool
-	fileBodyBytes int
-	waker         Waker
-	filter        *filter.Filter // nil passes everything
-	ended         atomic.Bool
-	cancelled     bool
+	member
+	queue     *stream
+	filter    *filter.Filter // nil passes everything
+	cancelled bool
 
 	reader *segstore.Reader
 	// matched is the filter's verdict on the reader's last entry.
 	matched bool
 	// requeued holds the offsets to deliver again, which rereader fetches.
 	requeued ranges.Set
-	rereader *segstore.Reader
-	delivery Delivery
+	rereader cursor
 
 	// tracking is nil unless the consumer has a bookmark.
 	tracking *tracking
 }
 
-// Consume starts a consumer, which the caller must close.
-func (q *Queue) Consume(options *ConsumeOptions) (Consumer, error) {
+func (s *stream) consume(options *ConsumeOptions) (Consumer, error) {
 	offsetArg := lookup(options.Arguments, argOffset)
 	start, err := parsePosition(offsetArg)
 	if err != nil {
@@ -55,25 +40,26 @@ func (q *Queue) Consume(options *ConsumeOptions) (Consumer, error) {
 	if err != nil {
 		return nil, refusal("%s", err)
 	}
-	c := &streamConsumer{queue: q, tag: options.Tag, noAck: options.NoAck, fileBodyBytes: options.FileBodyBytes, waker: options.Waker}
-	if c.filter, err = filter.Parse(options.Arguments, q.broker.config.Limits.MaxFilterTerms); err != nil {
+	c := &streamConsumer{queue: s, rereader: cursor{lanes: []*segstore.Log{s.log}}}
+	c.setUp(options)
+	if c.filter, err = filter.Parse(options.Arguments, s.broker.config.Limits.MaxFilterTerms); err != nil {
 		return nil, refusal("%s", err)
 	}
-	offset, err := q.resolve(start)
+	offset, err := s.resolve(start)
 	if err != nil {
 		return nil, err
 	}
-	if err := q.admit(c, options.Exclusive); err != nil {
+	if err := s.admit(&c.member, options.Exclusive); err != nil {
 		return nil, err
 	}
 	if options.TagChosen && (flagged || !offsetArg.given() && !isLibraryTag(c.tag)) {
-		if c.tracking, offset, err = q.tracker.join(c.tag, flagged, offset); err != nil {
-			q.dismiss(c)
-			q.broker.consumers.Add(-1)
+		if c.tracking, offset, err = s.tracker.join(c.tag, flagged, offset); err != nil {
+			s.dismiss(&c.member)
+			s.broker.consumers.Add(-1)
 			return nil, err
 		}
 	}
-	c.reader = q.log.NewReader(offset, c.selection())
+	c.reader = s.log.NewReader(offset, c.selection())
 	return c, nil
 }
 
@@ -106,7 +92,7 @@ func (c *streamConsumer) Next() *Delivery {
 				continue
 			}
 		}
-		if !c.prepare(c.reader, entry, false) {
+		if !c.offer(c.reader, entry, false) {
 			return nil
 		}
 		if c.tracking != nil {
@@ -121,47 +107,30 @@ func (c *streamConsumer) Next() *Delivery {
 // nextRequeued returns the lowest requeued message that the stream still has.
 func (c *streamConsumer) nextRequeued() *Delivery {
 	c.reader.Release()
-	offset, _ := c.requeued.Min()
-	if c.rereader == nil || c.rereader.Offset() != offset {
-		c.closeRereader()
-		c.rereader = c.queue.log.NewReader(offset, nil)
+	first := c.requeued.Runs()[0]
+	entry, next, err := c.rereader.fetch(first.From)
+	if entry != nil && !c.offer(c.rereader.reader, entry, true) {
+		return nil
 	}
-	entry, err := c.rereader.Next()
-	if entry != nil && entry.Offset == offset {
-		if !c.prepare(c.rereader, entry, true) {
-			return nil
-		}
-		c.requeued.Remove(ranges.Range{From: offset, To: offset + 1})
+	passed := ranges.Range{From: first.From, To: min(next, first.To)}
+	if c.requeued.Remove(passed); entry != nil {
 		return &c.delivery
 	}
-	// Whatever the reader went past is gone, by retention or damage.
-	gone := ranges.Range{From: offset, To: min(c.rereader.Offset(), c.requeued.Runs()[0].To)}
-	if entry != nil {
-		gone.To = min(gone.To, entry.Offset)
-	}
-	c.requeued.Remove(gone)
 	if c.tracking != nil {
-		c.tracking.unsettled.Remove(gone)
-	}
-	if errors.Is(err, io.EOF) {
-		err = nil
+		c.tracking.unsettled.Remove(passed)
 	}
 	c.wait(err)
 	return nil
 }
 
-// prepare fills in the delivery, and reports whether it can be made now.
-func (c *streamConsumer) prepare(reader *segstore.Reader, entry *segstore.Entry, redelivered bool) bool {
-	d := &c.delivery
-	d.Entry, d.Redelivered = entry, redelivered
-	if d.FromFile = entry.BodyBytes >= c.fileBodyBytes || len(entry.Body) < entry.BodyBytes; d.FromFile {
-		var err error
-		if d.File, err = reader.OpenBody(); err != nil {
-			c.wait(err)
-			return false
-		}
+// offer fills in the delivery, and reports whether it can be made now.
+func (c *streamConsumer) offer(reader *segstore.Reader, entry *segstore.Entry, redelivered bool) bool {
+	c.delivery.ShowOffset = true
+	err := c.prepare(reader, entry, entry.Offset, redelivered)
+	if err != nil {
+		c.wait(err)
 	}
-	return true
+	return err == nil
 }
 
 // wait arranges the next call of Next after a read that gave no message.
@@ -181,23 +150,15 @@ func (c *streamConsumer) wait(err error) {
 
 func (c *streamConsumer) Pause() {
 	c.reader.Release()
-	if c.requeued.Len() == 0 {
-		c.closeRereader()
-	} else if c.rereader != nil {
-		c.rereader.Release()
-	}
+	c.rereader.release()
 	c.delivery = Delivery{}
 	if skipped := c.reader.Skipped(); skipped > 0 {
 		c.queue.noteSkipped(c.tag, skipped)
 	}
 }
 
-func (c *streamConsumer) closeRereader() {
-	if c.rereader != nil {
-		c.rereader.Close()
-		c.rereader = nil
-	}
-}
+// Allow has nothing to do: no other consumer wants what this one does not take.
+func (c *streamConsumer) Allow(int64) {}
 
 func (c *streamConsumer) Written() {
 	t := c.tracking
@@ -234,17 +195,15 @@ func (c *streamConsumer) Save() {
 	}
 }
 
-func (c *streamConsumer) Ended() bool { return c.ended.Load() }
-
 func (c *streamConsumer) Cancel() {
 	if c.cancelled {
 		return
 	}
 	c.cancelled = true
 	c.requeued = ranges.Set{}
-	c.closeRereader()
+	c.rereader.close()
 	c.reader.Close()
-	c.queue.dismiss(c)
+	c.queue.dismiss(&c.member)
 }
 
 func (c *streamConsumer) Close(clean bool) {
@@ -292,8 +251,8 @@ func (c *streamConsumer) settleAtClose(clean bool) {
 }
 
 // noteSkipped accounts for messages that were dropped before a consumer read them.
-func (q *Queue) noteSkipped(tag string, count int64) {
-	total := q.skipped.Add(count)
-	q.logger().Warn("retention or a purge overtook a consumer, which goes on from the oldest message",
+func (s *stream) noteSkipped(tag string, count int64) {
+	total := s.skipped.Add(count)
+	s.logger().Warn("retention or a purge overtook a consumer, which goes on from the oldest message",
 		"consumer", tag, "skipped", count, "skipped_in_stream", total)
 }

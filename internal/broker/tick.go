@@ -37,18 +37,45 @@ func (b *Broker) Tick() {
 }
 
 func (b *Broker) chores() []func() {
-	return []func(){b.syncBookmarks, b.expire}
+	return []func(){b.tickQueues, b.expire}
 }
 
-func (b *Broker) syncBookmarks() {
+// tickSoon has the queue's contents ticked at the broker's next tick.
+func (q *Queue) tickSoon() {
+	if q.tickDue.Load() || q.tickDue.Swap(true) {
+		return
+	}
+	b := q.broker
 	b.mu.Lock()
-	queues := slices.Collect(maps.Keys(b.unsynced))
-	clear(b.unsynced)
+	defer b.mu.Unlock()
+	b.due = append(b.due, q)
+}
+
+func (b *Broker) tickQueues() {
+	b.mu.Lock()
+	due := b.due
+	b.due = nil
 	b.mu.Unlock()
-	_ = inParallel(queues, func(q *Queue) error {
-		q.tracker.sync()
+	_ = inParallel(due, func(q *Queue) error {
+		q.tickDue.Store(false)
+		if !q.closed.Load() {
+			q.contents.tick()
+		}
 		return nil
 	})
+}
+
+// watch has expire called at every tick, until the queue is closed.
+func (b *Broker) watch(q *Queue, expire func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.aging[q] = expire
+}
+
+func (b *Broker) unwatch(q *Queue) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	delete(b.aging, q)
 }
 
 // expire applies the age limits, and then looks at the disk.
@@ -57,10 +84,10 @@ func (b *Broker) expire() {
 		b.logger.Debug("could not record the clock", "error", err)
 	}
 	b.mu.Lock()
-	aging := maps.Clone(b.aging)
+	aging := slices.Collect(maps.Values(b.aging))
 	b.mu.Unlock()
-	for q, maxAge := range aging {
-		q.reportFailure("drop expired messages", q.log.Expire(b.clock.Cutoff(maxAge)))
+	for _, expire := range aging {
+		expire()
 	}
 	b.disk.check()
 }

@@ -33,14 +33,14 @@ func isLibraryTag(tag string) bool {
 
 // tracker keeps a stream's bookmarks in step with its live consumers.
 type tracker struct {
-	queue *Queue
+	queue *stream
 	file  *offsets.File
 
 	mu   sync.Mutex
 	live map[string]*liveTag
-	// unsynced says that the broker's next tick will sync the file.
-	unsynced bool
-	closed   bool
+	// open says that the file has unsynced writes, and so holds a descriptor.
+	open   bool
+	closed bool
 }
 
 // liveTag is a bookmark in use. It is the lowest of its members' positions.
@@ -171,31 +171,32 @@ func (t *tracker) put(bookmark offsets.Bookmark) error {
 		return err
 	}
 	t.queue.reportFailure("write a bookmark", err)
-	t.syncLater()
+	t.queue.tickSoon()
+	if b := t.queue.broker; !t.open {
+		t.open = true
+		if open := b.openBookmarks.Add(1); b.maxOpenBookmarks > 0 && open > b.maxOpenBookmarks {
+			t.markSynced()
+			t.queue.reportFailure("sync bookmarks", t.file.Sync())
+		}
+	}
 	return nil
 }
 
-func (t *tracker) syncLater() {
-	if t.unsynced || t.closed {
-		return
+func (t *tracker) markSynced() {
+	if t.open {
+		t.open = false
+		t.queue.broker.openBookmarks.Add(-1)
 	}
-	t.unsynced = true
-	b := t.queue.broker
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.unsynced[t.queue] = struct{}{}
 }
 
 func (t *tracker) sync() {
-	t.mu.Lock()
-	t.unsynced = false
-	t.mu.Unlock()
 	err := t.file.Sync()
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.markSynced()
 	if err != nil && !t.closed {
 		t.queue.reportFailure("sync bookmarks", err)
-		t.syncLater()
+		t.queue.tickSoon()
 	}
 }
 
@@ -226,5 +227,6 @@ func (t *tracker) close() error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.closed = true
+	t.markSynced()
 	return t.file.Close()
 }

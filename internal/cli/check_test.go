@@ -73,15 +73,15 @@ func replaceOnDisk(t *testing.T, dir, old, replacement string) {
 }
 
 func TestReport(t *testing.T) {
-	sound := broker.StreamReport{Name: "a", Messages: 1, Bytes: 1536, Segments: 1, Notes: []string{"a torn tail"}}
-	damaged := broker.StreamReport{Name: "b\n\x1b[2J", Messages: 9, Bytes: 512, Segments: 2, Bookmarks: 1, Problems: []string{"tag \x1b\n"}}
+	sound := broker.QueueReport{Stream: true, Name: "a", Messages: 1, Bytes: 1536, Segments: 1, Notes: []string{"a torn tail"}}
+	damaged := broker.QueueReport{Stream: true, Name: "b\n\x1b[2J", Messages: 9, Bytes: 512, Segments: 2, Bookmarks: 1, Problems: []string{"tag \x1b\n"}}
 	for want, report := range map[string]broker.CheckReport{
 		`Data folder "/d"
 Stream "a": ok, 1 message, 1.5 KiB in 1 segment, 0 bookmarks
   note: a torn tail
 
 The folder is sound: 1 stream, 1 message, 1.5 KiB. There is nothing to do.
-`: {Streams: []broker.StreamReport{sound}},
+`: {Queues: []broker.QueueReport{sound}},
 		`Data folder "/d"
   damage: the version marker is zeroed
 Stream "b\n\x1b[2J": DAMAGED, 9 messages, 512 B in 2 segments, 1 bookmark
@@ -89,7 +89,7 @@ Stream "b\n\x1b[2J": DAMAGED, 9 messages, 512 B in 2 segments, 1 bookmark
 
 Found 2 problems in 1 stream, 9 messages, 512 B.
 
-` + adviceOnDamage: {Problems: []string{"the version marker is zeroed"}, Streams: []broker.StreamReport{damaged}},
+` + adviceOnDamage: {Problems: []string{"the version marker is zeroed"}, Queues: []broker.QueueReport{damaged}},
 	} {
 		var got strings.Builder
 		printReport(&got, "/d", report)

@@ -22,19 +22,29 @@ func printReport(w io.Writer, dir string, report broker.CheckReport) {
 	fmt.Fprintf(w, "Data folder %q\n", dir)
 	printFindings(w, "damage", report.Problems)
 	var messages, bytes int64
-	for _, s := range report.Streams {
+	streams := 0
+	for _, s := range report.Queues {
 		verdict := "ok"
 		if len(s.Problems) > 0 {
 			verdict = "DAMAGED"
 		}
-		fmt.Fprintf(w, "Stream %q: %s, %s, %s in %s, %s\n", s.Name, verdict, count(s.Messages, "message"),
-			units.FormatBytes(s.Bytes), count(s.Segments, "segment"), count(s.Bookmarks, "bookmark"))
+		contents := fmt.Sprintf("%s, %s, %s in %s", verdict, count(s.Messages, "message"), units.FormatBytes(s.Bytes), count(s.Segments, "segment"))
+		if s.Stream {
+			streams++
+			fmt.Fprintf(w, "Stream %q: %s, %s\n", s.Name, contents, count(s.Bookmarks, "bookmark"))
+		} else {
+			fmt.Fprintf(w, "Queue %q: %s\n", s.Name, contents)
+		}
 		printFindings(w, "damage", s.Problems)
 		printFindings(w, "note", s.Notes)
 		messages += s.Messages
 		bytes += s.Bytes
 	}
-	totals := fmt.Sprintf("%s, %s, %s", count(len(report.Streams), "stream"), count(messages, "message"), units.FormatBytes(bytes))
+	totals := count(streams, "stream")
+	if queues := len(report.Queues) - streams; queues > 0 {
+		totals += ", " + count(queues, "queue")
+	}
+	totals += fmt.Sprintf(", %s, %s", count(messages, "message"), units.FormatBytes(bytes))
 	if problems := countProblems(report); problems > 0 {
 		fmt.Fprintf(w, "\nFound %s in %s.\n\n%s", count(problems, "problem"), totals, adviceOnDamage)
 		return
@@ -50,7 +60,7 @@ func printFindings(w io.Writer, label string, findings []string) {
 
 func countProblems(report broker.CheckReport) int {
 	problems := len(report.Problems)
-	for _, s := range report.Streams {
+	for _, s := range report.Queues {
 		problems += len(s.Problems)
 	}
 	return problems

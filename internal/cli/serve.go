@@ -110,12 +110,13 @@ func runBroker(cfg config.Config, logger *slog.Logger, stop <-chan struct{}) err
 		return err
 	}
 	defer ports.close()
-	b, err := broker.Open(broker.Options{Config: cfg, Logger: logger})
+	shares := shareDescriptors(&cfg, descriptorLimit(), logger)
+	b, err := broker.Open(broker.Options{Config: cfg, Logger: logger, MaxOpenBookmarks: shares.bookmarks})
 	if err != nil {
 		return explainOpen(cfg.DataDir, err)
 	}
 	amqpServer := server.New(b, server.Options{Config: cfg, Logger: logger, Version: currentVersion()})
-	httpServer := admin.NewServer(admin.Handler(b.Healthy), logger)
+	httpServer := admin.NewServer(admin.Handler(b.Healthy), shares.httpClients, logger)
 
 	// Each goroutine ends when its server is shut down, and then nobody reads its result.
 	failed := make(chan error, 2)

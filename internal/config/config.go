@@ -87,6 +87,8 @@ type Limits struct {
 	MaxChannels      int // per connection
 	MaxConsumers     int // in the whole broker
 	MaxQueues        int
+	MaxExchanges     int
+	MaxBindings      int
 	MaxFilterTerms   int // in one consumer's filter
 	HandshakeTimeout time.Duration
 }
@@ -114,6 +116,8 @@ func Default() Config {
 			MaxChannels:      2047,
 			MaxConsumers:     65536,
 			MaxQueues:        65536,
+			MaxExchanges:     65536,
+			MaxBindings:      262144,
 			MaxFilterTerms:   4096,
 			HandshakeTimeout: 10 * time.Second,
 		},

@@ -55,6 +55,8 @@ func (c *Config) settings() []setting {
 		{"limits.max_channels", countField(&c.Limits.MaxChannels, 1, math.MaxUint16)},
 		{"limits.max_consumers", countField(&c.Limits.MaxConsumers, 1, billion)},
 		{"limits.max_queues", countField(&c.Limits.MaxQueues, 1, billion)},
+		{"limits.max_exchanges", countField(&c.Limits.MaxExchanges, 1, billion)},
+		{"limits.max_bindings", countField(&c.Limits.MaxBindings, 1, billion)},
 		{"limits.max_filter_terms", countField(&c.Limits.MaxFilterTerms, 1, million)},
 		{"limits.handshake_timeout", durationField(&c.Limits.HandshakeTimeout, 10*time.Millisecond, 10*time.Minute)},
 	}

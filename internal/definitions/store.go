@@ -95,6 +95,10 @@ func (s *Store) Delete(key string) error {
 	return nil
 }
 
+// Forget removes a key from memory only, and so from the files at their next
+// snapshot. It is for a definition that the caller can tell is dead if it comes back.
+func (s *Store) Forget(key string) { delete(s.values, key) }
+
 // current returns the change that would restore a key to its present state.
 func (s *Store) current(key string) entry {
 	if value, present := s.values[key]; present {

@@ -29,6 +29,9 @@ func (s *Set) Len() int64 { return s.count }
 // Runs returns the set's runs in order. They are borrowed until it next changes.
 func (s *Set) Runs() []Range { return s.runs }
 
+// Clone returns a set that shares no memory with s.
+func (s *Set) Clone() Set { return Set{slices.Clone(s.runs), s.count} }
+
 // Min returns the lowest integer, if there is one.
 func (s *Set) Min() (int64, bool) {
 	if len(s.runs) == 0 {

@@ -22,11 +22,8 @@ type assembly struct {
 }
 
 func (c *connection) startAssembly(ch *channel, method *amqp.BasicPublish) error {
-	ch.assembly = &assembly{
-		message:   broker.Message{Topic: slices.Clone(method.Exchange), Key: slices.Clone(method.RoutingKey)},
-		mandatory: method.Mandatory,
-		incoming:  &c.server.incoming,
-	}
+	ch.assembly = &assembly{mandatory: method.Mandatory, incoming: &c.server.incoming}
+	ch.assembly.message.Topic, ch.assembly.message.Key = slices.Clone(method.Exchange), slices.Clone(method.RoutingKey)
 	return ch.assembly.charge(len(method.Exchange) + len(method.RoutingKey))
 }
 
@@ -66,7 +63,7 @@ func (c *connection) addHeader(a *assembly, payload []byte) error {
 	if err := header.Decode(payload); err != nil {
 		return err
 	}
-	if err := c.checkContent(&header); err != nil {
+	if err := c.checkSizes(&header); err != nil {
 		return err
 	}
 	if err := a.charge(len(header.Properties)); err != nil {

@@ -16,6 +16,8 @@ type channel struct {
 	assembly *assembly // the message whose content is arriving
 	// lastQueue is what an empty queue name stands for.
 	lastQueue string
+	// replyTag is the consumer of direct replies, if any, and replyAddress their reply-to.
+	replyTag, replyAddress string
 	// confirms is nil until confirm.select. Setting it takes connection.mu too.
 	confirms    *broker.Confirms
 	confirmTask task
@@ -32,6 +34,8 @@ type channel struct {
 	prefetch, globalPrefetch int64
 	lastTag                  int64
 	unacked                  ledger
+	// tx is nil until tx.select. Only the reader changes it, so it may read it unlocked.
+	tx *transaction
 }
 
 func (ch *channel) takesMethods() bool { return !ch.closing && ch.assembly == nil }
@@ -81,14 +85,11 @@ func (c *connection) handleChannelMethod(ch *channel, method amqp.Method) error 
 		}
 		return c.send(&amqp.ChannelFlowOk{Active: true}, ch.id)
 	case *amqp.ConfirmSelect:
+		if ch.tx != nil {
+			return amqp.Errorf(amqp.PreconditionFailed, "cannot switch from tx to confirm mode")
+		}
 		c.selectConfirms(ch)
 		return c.reply(ch, m.NoWait, &amqp.ConfirmSelectOk{})
-	case *amqp.QueueDeclare:
-		return c.declareQueue(ch, m)
-	case *amqp.QueuePurge:
-		return c.purgeQueue(ch, m)
-	case *amqp.QueueDelete:
-		return c.deleteQueue(ch, m)
 	case *amqp.BasicQos:
 		return c.setPrefetch(ch, m)
 	case *amqp.BasicConsume:
@@ -100,16 +101,17 @@ func (c *connection) handleChannelMethod(ch *channel, method amqp.Method) error 
 	case *amqp.BasicGet:
 		return c.get(ch, m)
 	case *amqp.BasicRecover:
-		c.requeueAll(ch)
-		return c.send(&amqp.BasicRecoverOk{}, ch.id)
+		return c.recover(ch, m.Requeue, false)
 	case *amqp.BasicRecoverAsync:
-		c.requeueAll(ch)
-		return nil
-	case *amqp.ExchangeDeclare, *amqp.ExchangeDelete, *amqp.ExchangeBind, *amqp.ExchangeUnbind,
-		*amqp.QueueBind, *amqp.QueueUnbind, *amqp.TxSelect, *amqp.TxCommit, *amqp.TxRollback:
-		return amqp.Errorf(amqp.NotImplemented, "%s is not supported", c.method)
+		return c.recover(ch, m.Requeue, true)
+	case *amqp.TxSelect:
+		return c.selectTx(ch)
+	case *amqp.TxCommit:
+		return c.commit(ch)
+	case *amqp.TxRollback:
+		return c.rollBack(ch)
 	default:
-		return amqp.Errorf(amqp.CommandInvalid, "%s is not expected from a client", c.method)
+		return c.handleTopology(ch, method)
 	}
 }
 
@@ -142,10 +144,14 @@ func (c *connection) queueConfirms(ch *channel) {
 	})
 }
 
+// stopDeliveries also keeps the consumers from being given what others give back as they go.
 func (c *connection) stopDeliveries(ch *channel) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	ch.stopped = true
+	for consumer := range ch.all {
+		consumer.offer()
+	}
 }
 
 // shutChannel ends all that a channel is doing. Afterwards nothing is sent on it
@@ -154,6 +160,9 @@ func (c *connection) shutChannel(ch *channel, clean bool) {
 	if ch.assembly != nil {
 		ch.assembly.release()
 		ch.assembly = nil
+	}
+	if ch.tx != nil {
+		ch.tx.dropMessages()
 	}
 	c.stopDeliveries(ch)
 	if ch.confirms != nil {

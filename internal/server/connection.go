@@ -27,7 +27,7 @@ type connection struct {
 
 	// The handshake sets these.
 	user       string
-	vhost      *broker.VHost
+	session    *broker.Session
 	frameMax   int
 	channelMax uint16
 	heartbeat  time.Duration
@@ -130,6 +130,7 @@ func (c *connection) end(why error) {
 	for _, ch := range c.channels {
 		c.shutChannel(ch, byClient && closed.code == amqp.ReplySuccess)
 	}
+	c.session.Close()
 	c.mu.Lock()
 	if goodbye != nil {
 		c.queue(goodbye, 0)

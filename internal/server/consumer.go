@@ -16,7 +16,9 @@ type consumer struct {
 	source broker.Consumer
 
 	unacked int64
-	// full says that it waits for its own prefetch limit, and starved for the channel's.
+	// getting is set while it has a basic.get to answer from this queue.
+	getting *broker.Queue
+	// full says that it waits for credit, and starved that the channel has none.
 	full, starved bool
 	// unwritten says that the write under way has to be reported to source, and
 	// unsaved that the reader's batch has.
@@ -24,11 +26,22 @@ type consumer struct {
 	cancelled, closed  bool
 }
 
-func (c *connection) consume(ch *channel, m *amqp.BasicConsume) error {
-	q, err := c.queueNamed(ch, m.Queue)
-	if err != nil {
-		return err
+func (c *connection) newConsumer(ch *channel, tag string, noAck bool) (*consumer, *broker.ConsumeOptions) {
+	added := &consumer{tag: []byte(tag), noAck: noAck}
+	added.list, added.channel, added.consumer = &c.ready, ch, added
+	return added, &broker.ConsumeOptions{Tag: tag, NoAck: noAck, FileBodyBytes: c.fileBodyBytes(), Waker: &added.task}
+}
+
+// adopt gives a consumer its source and its place in the channel. The caller holds mu.
+func (ch *channel) adopt(added *consumer, source broker.Consumer) {
+	if ch.all == nil {
+		ch.consumers, ch.all = make(map[string]*consumer), make(map[*consumer]struct{})
 	}
+	added.source, ch.all[added] = source, struct{}{}
+	added.Wake()
+}
+
+func (c *connection) consume(ch *channel, m *amqp.BasicConsume) error {
 	tag := m.ConsumerTag
 	if tag == "" {
 		tag = "amq.ctag-" + rand.Text()
@@ -39,27 +52,66 @@ func (c *connection) consume(ch *channel, m *amqp.BasicConsume) error {
 	if taken {
 		return amqp.Errorf(amqp.NotAllowed, "consumer tag %.80q is in use on channel %d", tag, ch.id)
 	}
-	added := &consumer{tag: []byte(tag), noAck: m.NoAck}
-	added.list, added.channel, added.consumer = &c.ready, ch, added
-	source, err := q.Consume(&broker.ConsumeOptions{
-		Tag: tag, TagChosen: m.ConsumerTag != "", NoAck: m.NoAck, Exclusive: m.Exclusive, Arguments: m.Arguments,
-		FileBodyBytes: c.fileBodyBytes(), Waker: &added.task,
-	})
+	q, err := c.queueToConsume(ch, m, tag)
+	if err != nil {
+		return err
+	}
+	added, options := c.newConsumer(ch, tag, m.NoAck)
+	options.TagChosen, options.Exclusive, options.Arguments = m.ConsumerTag != "", m.Exclusive, m.Arguments
+	source, err := q.Consume(options)
 	if err != nil {
 		return err
 	}
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if ch.consumers == nil {
-		ch.consumers, ch.all = make(map[string]*consumer), make(map[*consumer]struct{})
-	}
-	added.source, ch.consumers[tag], ch.all[added] = source, added, struct{}{}
+	ch.adopt(added, source)
+	ch.consumers[tag] = added
 	if !m.NoWait {
 		c.queue(&amqp.BasicConsumeOk{ConsumerTag: tag}, ch.id)
 	}
-	added.Wake()
+	added.offer()
 	return c.flushReplies()
+}
+
+// queueToConsume finds the queue, or makes the one that a channel's direct replies go to.
+func (c *connection) queueToConsume(ch *channel, m *amqp.BasicConsume, tag string) (*broker.Queue, error) {
+	switch {
+	case m.Queue != broker.ReplyQueue:
+		return c.queueNamed(ch, m.Queue)
+	case !m.NoAck:
+		return nil, amqp.Errorf(amqp.PreconditionFailed, "reply consumer cannot acknowledge; consume from %s with no-ack", m.Queue)
+	case ch.replyAddress != "":
+		return nil, amqp.Errorf(amqp.PreconditionFailed, "reply consumer already set on channel %d", ch.id)
+	}
+	q, err := c.session.DeclareReplies()
+	if err == nil {
+		ch.replyTag, ch.replyAddress = tag, q.Name()
+	}
+	return q, err
+}
+
+// get has the writer answer basic.get, since a large body goes out as any
+// delivery's does, and waits for that to keep the answers in order.
+func (c *connection) get(ch *channel, m *amqp.BasicGet) error {
+	q, err := c.queueNamed(ch, m.Queue)
+	if err != nil {
+		return err
+	}
+	added, options := c.newConsumer(ch, "", m.NoAck)
+	added.getting, added.cancelled = q, true
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if ch.ledgerRoom() <= 0 {
+		return amqp.Errorf(amqp.PreconditionFailed, "channel %d has %d unacknowledged deliveries; acknowledge some first", ch.id, ch.unacked.count)
+	}
+	source, err := q.Get(options)
+	if err != nil {
+		return err
+	}
+	ch.adopt(added, source)
+	c.awaitWriter(func() bool { return added.getting == nil || ch.stopped })
+	return nil
 }
 
 // fileBodyBytes returns the size from which a body goes straight from its file.
@@ -73,6 +125,9 @@ func (c *connection) fileBodyBytes() int {
 
 // cancel succeeds for an unknown tag, as the specification asks.
 func (c *connection) cancel(ch *channel, m *amqp.BasicCancel) error {
+	if m.ConsumerTag == ch.replyTag {
+		ch.replyTag, ch.replyAddress = "", ""
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if consumer := ch.consumers[m.ConsumerTag]; consumer != nil {
@@ -84,71 +139,6 @@ func (c *connection) cancel(ch *channel, m *amqp.BasicCancel) error {
 	return c.flushReplies()
 }
 
-func (c *connection) setPrefetch(ch *channel, m *amqp.BasicQos) error {
-	if m.PrefetchSize != 0 {
-		return amqp.Errorf(amqp.NotImplemented, "basic.qos with prefetch_size=%d is not supported; use prefetch_count", m.PrefetchSize)
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if m.Global {
-		ch.globalPrefetch = int64(m.PrefetchCount)
-	} else {
-		ch.prefetch = int64(m.PrefetchCount)
-	}
-	for _, consumer := range ch.consumers {
-		consumer.resume()
-	}
-	ch.resumeStarved()
-	c.queue(&amqp.BasicQosOk{}, ch.id)
-	return c.flushReplies()
-}
-
-// hasCredit reports whether the limits allow another delivery. If not, it
-// arranges for the consumer to be woken when they might.
-func (c *consumer) hasCredit() bool {
-	ch := c.channel
-	switch {
-	case c.noAck:
-		return true
-	case ch.prefetch > 0 && c.unacked >= ch.prefetch:
-		c.full = true
-		return false
-	case ch.isFull():
-		if !c.starved {
-			c.starved = true
-			ch.starved = append(ch.starved, c)
-		}
-		return false
-	}
-	return true
-}
-
-func (ch *channel) isFull() bool {
-	return ch.globalPrefetch > 0 && ch.unacked.count >= ch.globalPrefetch || len(ch.unacked.runs) >= maxLedgerRuns
-}
-
-func (c *consumer) resume() {
-	if c.full {
-		c.full = false
-		c.Wake()
-	}
-}
-
-// resumeStarved wakes the consumers that wait for the channel's limits. The
-// first gets the credit, so it goes last the next time.
-func (ch *channel) resumeStarved() {
-	if len(ch.starved) == 0 || ch.isFull() {
-		return
-	}
-	for i := range ch.starved {
-		consumer := ch.starved[(i+1)%len(ch.starved)]
-		consumer.starved = false
-		consumer.Wake()
-	}
-	clear(ch.starved)
-	ch.starved = ch.starved[:0]
-}
-
 // cancel ends the deliveries. The consumer lives on until those made are settled.
 func (c *consumer) cancel() {
 	c.cancelled = true
@@ -158,7 +148,7 @@ func (c *consumer) cancel() {
 }
 
 func (c *consumer) closeIfDone() {
-	if c.cancelled && c.unacked == 0 && !c.unwritten && !c.unsaved {
+	if c.cancelled && c.getting == nil && c.unacked == 0 && !c.unwritten && !c.unsaved {
 		c.close(false)
 	}
 }

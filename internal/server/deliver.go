@@ -26,13 +26,13 @@ const (
 // The next delivery, if it is alike, copies them and changes three numbers.
 type preamble struct {
 	start, end int
-	// These count from start.
+	// These count from start. offsetAt is zero if the offset is not shown.
 	tagAt, bodySizeAt, offsetAt int
 }
 
 // serve adds a consumer's next messages to the output. The caller holds mu.
 func (w *writer) serve(c *consumer) {
-	if c.source == nil || c.cancelled {
+	if c.source == nil || c.cancelled && c.getting == nil {
 		return
 	}
 	if c.source.Ended() {
@@ -41,64 +41,93 @@ func (w *writer) serve(c *consumer) {
 	}
 	c.unwritten = true
 	w.served = append(w.served, c)
-	w.deliverRun(c)
+	if c.getting != nil {
+		w.answerGet(c)
+	} else {
+		w.deliverRun(c)
+	}
 	c.source.Pause()
+	c.offer()
 	if cap(w.properties) > maxKeptScratch {
 		w.properties = nil
 	}
 }
 
+func (w *writer) answerGet(c *consumer) {
+	if d := c.source.Next(); d != nil {
+		w.deliver(new(preamble), c, d)
+	} else {
+		w.queue(&amqp.BasicGetEmpty{}, c.channel.id)
+	}
+	c.getting = nil
+}
+
 // deliverRun delivers until the consumer, its credit or the output's room runs out.
 func (w *writer) deliverRun(c *consumer) {
-	ch := c.channel
 	var last preamble
-	for c.hasCredit() {
+	for credit := c.credit(); credit > 0; credit-- {
 		if w.outputBytes() >= writeTargetBytes || w.file.pending() {
 			c.Wake()
-			break
-		}
-		d := c.source.Next()
-		if d == nil {
-			break
-		}
-		out := w.output(maxDeliverBytes + contentBytes(len(d.Header)+offsetHeaderBytes, len(d.Body), w.frameMax))
-		tag := ch.lastTag + 1
-		if d.Repeat && last.end > 0 {
-			out.B = last.repeat(out.B, tag, d)
-		} else if ok := w.appendPreamble(&last, c, tag, d); !ok {
-			w.refuseDelivery(c, d)
 			return
 		}
-		if d.FromFile {
-			w.file = fileBody{d.File, ch.id}
-		} else {
-			out.B = amqp.AppendBody(out.B, ch.id, d.Body, w.frameMax)
-		}
-		ch.lastTag = tag
-		if !c.noAck {
-			ch.unacked.add(tag, c, d.Offset)
-			c.unacked++
+		if d := c.source.Next(); d == nil || !w.deliver(&last, c, d) {
+			return
 		}
 	}
+	c.full = true
+}
+
+// deliver adds one message to the output, and reports whether it could.
+func (w *writer) deliver(last *preamble, c *consumer, d *broker.Delivery) bool {
+	ch := c.channel
+	out := w.output(maxDeliverBytes + contentBytes(len(d.Header)+offsetHeaderBytes, len(d.Body), w.frameMax))
+	tag := ch.lastTag + 1
+	if d.Repeat && last.end > 0 {
+		out.B = last.repeat(out.B, tag, d)
+	} else if !w.appendPreamble(last, c, tag, d) {
+		w.refuseDelivery(c, d)
+		return false
+	}
+	if d.FromFile {
+		w.file = fileBody{d.File, ch.id}
+	} else {
+		out.B = amqp.AppendBody(out.B, ch.id, d.Body, w.frameMax)
+	}
+	ch.lastTag = tag
+	if !c.noAck {
+		ch.unacked.add(tag, c, d.ID)
+		c.unacked++
+	}
+	return true
 }
 
 // appendPreamble encodes a delivery's method and header, unless the header
 // cannot fit in one of this connection's frames.
 func (w *writer) appendPreamble(p *preamble, c *consumer, tag int64, d *broker.Delivery) bool {
-	var offsetAt int
-	w.properties, offsetAt = amqp.Properties(d.Header).AppendWithHeader(w.properties[:0], broker.OffsetHeader, amqp.Int64(d.Offset))
-	if propertiesAt+len(w.properties)+1 > w.frameMax {
+	header := amqp.ContentHeader{BodySize: uint64(d.BodyBytes), Properties: d.Header}
+	offsetAt := 0
+	if d.ShowOffset {
+		w.properties, offsetAt = header.Properties.AppendWithHeader(w.properties[:0], broker.OffsetHeader, amqp.Int64(d.Offset))
+		header.Properties = w.properties
+	}
+	if propertiesAt+len(header.Properties)+1 > w.frameMax {
 		return false
 	}
 	out := w.out
-	p.start = len(out.B)
-	method := amqp.BasicDeliver{ConsumerTag: c.tag, DeliveryTag: uint64(tag), Redelivered: d.Redelivered, Exchange: d.Topic, RoutingKey: d.Key}
-	out.B = method.Append(out.B, c.channel.id)
+	*p = preamble{start: len(out.B), tagAt: deliveryTagAt + len(c.tag)}
+	if c.getting != nil {
+		left, _ := c.getting.Counts()
+		method := amqp.BasicGetOk{DeliveryTag: uint64(tag), Redelivered: d.Redelivered, Exchange: d.Topic, RoutingKey: d.Key, MessageCount: count32(left)}
+		out.B = method.Append(out.B, c.channel.id)
+	} else {
+		method := amqp.BasicDeliver{ConsumerTag: c.tag, DeliveryTag: uint64(tag), Redelivered: d.Redelivered, Exchange: d.Topic, RoutingKey: d.Key}
+		out.B = method.Append(out.B, c.channel.id)
+	}
 	headerAt := len(out.B) - p.start
-	header := amqp.ContentHeader{BodySize: uint64(d.BodyBytes), Properties: w.properties}
 	out.B = header.Append(out.B, c.channel.id)
-	p.end = len(out.B)
-	p.tagAt, p.bodySizeAt, p.offsetAt = deliveryTagAt+len(c.tag), headerAt+bodySizeAt, headerAt+propertiesAt+offsetAt
+	if p.end, p.bodySizeAt = len(out.B), headerAt+bodySizeAt; d.ShowOffset {
+		p.offsetAt = headerAt + propertiesAt + offsetAt
+	}
 	return true
 }
 
@@ -108,7 +137,9 @@ func (p *preamble) repeat(out []byte, tag int64, d *broker.Delivery) []byte {
 	copied := out[start:]
 	binary.BigEndian.PutUint64(copied[p.tagAt:], uint64(tag))
 	binary.BigEndian.PutUint64(copied[p.bodySizeAt:], uint64(d.BodyBytes))
-	binary.BigEndian.PutUint64(copied[p.offsetAt:], uint64(d.Offset))
+	if p.offsetAt > 0 {
+		binary.BigEndian.PutUint64(copied[p.offsetAt:], uint64(d.Offset))
+	}
 	return out
 }
 
@@ -121,8 +152,9 @@ func (w *writer) refuseDelivery(c *consumer, d *broker.Delivery) {
 	// Not reporting the write keeps a no_ack consumer's bookmark before the message.
 	w.served, c.unwritten = w.served[:len(w.served)-1], false
 	c.channel.stopped = true
+	w.wrote.Broadcast()
 	w.abort(amqp.Errorf(amqp.FrameError, "the properties of the message at offset %d take %d bytes, which do not fit the frame_max of %d that this client chose",
-		d.Offset, len(w.properties), w.frameMax))
+		d.Offset, len(d.Header), w.frameMax))
 }
 
 // cancelByServer ends a consumer whose queue has gone, and tells a client that can take it.

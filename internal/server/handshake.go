@@ -6,7 +6,6 @@ import (
 	"io"
 	"os"
 	"runtime"
-	"strings"
 	"time"
 
 	"runnel/amqp"
@@ -62,10 +61,11 @@ func (c *connection) handshake() error {
 	if c.overLimit {
 		return amqp.Errorf(amqp.NotAllowed, "the broker has %d connections (limits.max_connections)", c.server.config.Limits.MaxConnections)
 	}
-	var ok bool
-	if c.vhost, ok = c.server.broker.VHost(open.VirtualHost); !ok {
+	vhost, ok := c.server.broker.VHost(open.VirtualHost)
+	if !ok {
 		return amqp.Errorf(amqp.NotAllowed, "vhost %q not found", open.VirtualHost)
 	}
+	c.session = vhost.NewSession()
 	if err := c.write(&amqp.ConnectionOpenOk{}); err != nil {
 		return err
 	}
@@ -76,7 +76,7 @@ func (c *connection) readProtocolHeader(deadline time.Time) error {
 	for {
 		got := c.in.pending()
 		got = got[:min(len(got), len(amqp.ProtocolHeader))]
-		if !strings.HasPrefix(amqp.ProtocolHeader, string(got)) {
+		if string(got) != amqp.ProtocolHeader[:len(got)] {
 			return errWrongProtocol
 		}
 		if len(got) == len(amqp.ProtocolHeader) {
@@ -93,7 +93,8 @@ func (s *Server) greeting() *amqp.ConnectionStart {
 	var capabilities amqp.Table
 	for _, name := range [...]string{
 		"publisher_confirms", "basic.nack", "consumer_cancel_notify", "connection.blocked",
-		"authentication_failure_close", "per_consumer_qos",
+		"authentication_failure_close", "per_consumer_qos", "exchange_exchange_bindings",
+		"consumer_priorities", "direct_reply_to",
 	} {
 		capabilities = capabilities.With(name, amqp.Bool(true))
 	}

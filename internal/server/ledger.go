@@ -1,6 +1,8 @@
 package server
 
 import (
+	"cmp"
+	"slices"
 	"sort"
 
 	"runnel/internal/ranges"
@@ -88,4 +90,13 @@ func (l *ledger) take(tags ranges.Range, taken func(run)) {
 		}
 	}
 	l.runs = ranges.Splice(l.runs, first, end, kept)
+}
+
+// restore puts back runs that were taken.
+func (l *ledger) restore(runs []run) {
+	for _, r := range runs {
+		l.count += r.tags.Len()
+	}
+	l.runs = append(l.runs, runs...)
+	slices.SortFunc(l.runs, func(a, b run) int { return cmp.Compare(a.tags.From, b.tags.From) })
 }

@@ -12,13 +12,16 @@ import (
 // input has come.
 const awaitContent = -1
 
-// route remembers, within one read, where the last message went and that its
-// properties were sound. Its slices borrow from the batch's messages.
+// route remembers, within one read, what the last message meant and where it
+// went. Its slices borrow from the batch's messages.
 type route struct {
 	known                bool
 	exchange, routingKey []byte
-	queues               []*broker.Queue
 	properties           amqp.Properties
+	traits               broker.Traits
+	// wantsReply says that reply-to asks for a direct reply.
+	wantsReply bool
+	queues     []*broker.Queue
 }
 
 // publish handles basic.publish. A message whose header and one body frame
@@ -46,10 +49,11 @@ func (c *connection) publish(ch *channel, payload, rest []byte) (contentSize int
 		header.BodySize > uint64(c.frameMax-amqp.FrameOverhead) {
 		return 0, c.startAssembly(ch, &method)
 	}
-	if err := c.checkContent(&header); err != nil {
+	if err := c.checkSizes(&header); err != nil {
 		return 0, err
 	}
-	message := broker.Message{Topic: method.Exchange, Key: method.RoutingKey, Header: header.Properties}
+	var message broker.Message
+	message.Topic, message.Key, message.Header = method.Exchange, method.RoutingKey, header.Properties
 	if header.BodySize > 0 {
 		frame, bodySize, err := amqp.ParseFrame(rest[size:], c.frameMax)
 		if errors.Is(err, amqp.ErrIncomplete) {
@@ -63,39 +67,82 @@ func (c *connection) publish(ch *channel, payload, rest []byte) (contentSize int
 	return size, c.accept(ch, &message, method.Mandatory)
 }
 
-// checkContent refuses a message as soon as its header shows a fault.
-func (c *connection) checkContent(header *amqp.ContentHeader) error {
+// checkSizes refuses a message as soon as its header shows it to be too large.
+func (c *connection) checkSizes(header *amqp.ContentHeader) error {
 	if limit := c.server.config.Limits.MaxMessageSize; header.BodySize > uint64(limit) {
 		return amqp.Errorf(amqp.PreconditionFailed, "message size %d is larger than the limit of %d (limits.max_message_size)", header.BodySize, limit)
-	}
-	if r := &c.batch.route; r.known && bytes.Equal(header.Properties, r.properties) {
-		return nil
 	}
 	if len(header.Properties) > broker.MaxPropertiesBytes {
 		return amqp.Errorf(amqp.PreconditionFailed, "the message's properties take %d bytes; the limit is %d", len(header.Properties), broker.MaxPropertiesBytes)
 	}
-	return header.Properties.Validate()
+	return nil
 }
 
-// accept routes a whole message into the batch's outbox.
+// accept routes a whole message into the batch's outbox, or the channel's transaction.
 func (c *connection) accept(ch *channel, message *broker.Message, mandatory bool) error {
 	r := &c.batch.route
-	if !r.known || !bytes.Equal(message.Key, r.routingKey) || !bytes.Equal(message.Topic, r.exchange) {
-		var err error
-		r.known = false
-		if r.queues, err = c.vhost.Route(r.queues[:0], message.Topic, message.Key); err != nil {
+	if !r.known || !bytes.Equal(message.Header, r.properties) || !bytes.Equal(message.Key, r.routingKey) || !bytes.Equal(message.Topic, r.exchange) {
+		if err := c.findRoute(message); err != nil {
 			return err
 		}
-		r.known, r.exchange, r.routingKey = true, message.Topic, message.Key
 	}
-	r.properties = message.Header
+	if message.Traits = r.traits; message.HasBCC {
+		message.HideBCC()
+	}
+	if r.wantsReply {
+		if err := ch.addressReply(message); err != nil {
+			return err
+		}
+	}
+	if ch.tx != nil {
+		return ch.tx.addMessage(message, r.queues, mandatory)
+	}
+	return c.post(ch, message, r.queues, ch.confirms, mandatory)
+}
+
+// findRoute checks a message and makes it the batch's last.
+func (c *connection) findRoute(message *broker.Message) (err error) {
+	r := &c.batch.route
+	r.known, r.exchange, r.routingKey, r.properties = false, message.Topic, message.Key, message.Header
+	if err := r.properties.Validate(); err != nil {
+		return err
+	}
+	envelope := r.properties.Envelope()
+	if len(envelope.UserID) > 0 && string(envelope.UserID) != c.user {
+		return amqp.Errorf(amqp.PreconditionFailed, "user_id property set to %.80q but authenticated user was %.80q", envelope.UserID, c.user)
+	}
+	r.wantsReply = string(envelope.ReplyTo) == broker.ReplyQueue
+	if r.traits, err = broker.TraitsOf(&envelope); err != nil {
+		return err
+	}
+	message.Traits = r.traits
+	r.queues, err = c.session.Route(r.queues[:0], message)
+	r.known = err == nil
+	return err
+}
+
+// addressReply puts the address of the channel's reply consumer in reply-to.
+func (ch *channel) addressReply(message *broker.Message) error {
+	if ch.replyAddress == "" {
+		return amqp.Errorf(amqp.PreconditionFailed, "fast reply consumer does not exist; consume from %s on this channel first", broker.ReplyQueue)
+	}
+	properties, err := amqp.Properties(message.Header).Decode()
+	properties.ReplyTo = ch.replyAddress
+	message.Header = properties.Append(nil)
+	return err
+}
+
+// post adds a routed message to the batch's outbox.
+func (c *connection) post(ch *channel, message *broker.Message, queues []*broker.Queue, confirms *broker.Confirms, mandatory bool) error {
+	if mandatory && len(queues) == 0 {
+		if err := c.sendReturn(ch, message); err != nil {
+			return err
+		}
+	}
 	if c.batch.outbox == nil {
 		c.batch.outbox = c.server.broker.NewOutbox()
 	}
-	c.batch.outbox.Add(message, r.queues, ch.confirms)
-	if mandatory && len(r.queues) == 0 {
-		return c.sendReturn(ch, message)
-	}
+	c.batch.outbox.Add(message, queues, confirms)
 	return nil
 }
 

@@ -100,7 +100,7 @@ func (s *Server) start(socket net.Conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	overLimit := len(s.connections)-s.refusing >= s.config.Limits.MaxConnections
-	if s.stopping() || overLimit && s.refusing >= maxRefusing {
+	if s.stopping() || overLimit && s.refusing >= min(maxRefusing, s.config.Limits.MaxConnections/4+2) {
 		socket.Close()
 		return
 	}
@@ -131,6 +131,7 @@ func (s *Server) Shutdown() {
 		listener.Close()
 	}
 	s.mu.Unlock()
+	s.broker.BeginShutdown()
 	s.eachConnection(func(c *connection) { c.abort(errShutdown) })
 	force := time.AfterFunc(shutdownGrace, func() {
 		s.eachConnection(func(c *connection) { c.socket.Close() })

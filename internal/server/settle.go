@@ -102,24 +102,40 @@ func (c *connection) settleTags(ch *channel, named, tags ranges.Range, outcome b
 		tags = ranges.Range{From: named.From, To: missing}
 	}
 	ch.unacked.take(tags, func(r run) {
-		consumer := r.consumer
-		consumer.source.Settle(r.offsets(), outcome)
-		consumer.unacked -= r.tags.Len()
-		consumer.resume()
-		if !consumer.unsaved {
-			consumer.unsaved = true
-			c.batch.settled = append(c.batch.settled, consumer)
+		if tx := ch.tx; tx != nil {
+			tx.settlements, tx.deliveries = append(tx.settlements, settlement{r, outcome}), tx.deliveries+r.tags.Len()
+		} else {
+			c.applySettlement(settlement{r, outcome})
 		}
 	})
-	ch.resumeStarved()
 	return err
 }
 
-func (c *connection) requeueAll(ch *channel) {
-	_ = c.settleTags(ch, ranges.Range{}, allTags, broker.Requeued) // it names no tag, and the batch is finished
+// applySettlement needs mu held, and saveSettled after it.
+func (c *connection) applySettlement(s settlement) {
+	consumer := s.consumer
+	consumer.source.Settle(s.offsets(), s.outcome)
+	consumer.unacked -= s.tags.Len()
+	if !consumer.unsaved {
+		consumer.unsaved = true
+		c.batch.settled = append(c.batch.settled, consumer)
+	}
 }
 
-// saveSettled writes the outcomes of the batch, once for each consumer.
+// recover requeues all of a channel's deliveries, whether or not it is transactional.
+func (c *connection) recover(ch *channel, requeue, noWait bool) error {
+	if !requeue {
+		return amqp.Errorf(amqp.NotImplemented, "basic.recover with requeue=false is not supported")
+	}
+	c.mu.Lock()
+	ch.unacked.take(allTags, func(r run) { c.applySettlement(settlement{r, broker.Requeued}) })
+	c.mu.Unlock()
+	c.saveSettled()
+	return c.reply(ch, noWait, &amqp.BasicRecoverOk{})
+}
+
+// saveSettled writes the outcomes of the batch, once for each consumer, and
+// passes on the credit that they free.
 func (c *connection) saveSettled() {
 	if len(c.batch.settled) == 0 {
 		return
@@ -129,6 +145,8 @@ func (c *connection) saveSettled() {
 	for _, consumer := range c.batch.settled {
 		consumer.unsaved = false
 		if !consumer.closed {
+			consumer.channel.resumeStarved()
+			consumer.offer()
 			consumer.source.Save()
 			consumer.closeIfDone()
 		}

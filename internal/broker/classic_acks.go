@@ -1,0 +1,256 @@
+package broker
+
+import (
+	"encoding/binary"
+	"errors"
+	"io"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"runnel/internal/ranges"
+	"runnel/segstore"
+)
+
+// The Key of a record in the log of acknowledgements says what it is. Its Body
+// is ranges of IDs, each as the distance from the one before and a length.
+const (
+	// recordFinished holds messages that will not be delivered again.
+	recordFinished = "f"
+	// recordDelivering says that any message may have been delivered from here on.
+	recordDelivering = "d"
+	// recordStopped takes that back at a clean stop: only the messages in it, and
+	// in the recordRedelivered records after it, have been.
+	recordStopped     = "s"
+	recordRedelivered = "r"
+
+	// A start reads the whole log, so it is compacted while it is small.
+	ackSegmentBytes = 256 << 10
+	rangesPerRecord = 2048
+)
+
+// ackLog is what a durable classic queue knows besides its messages. Losing any
+// of it only makes messages come again.
+type ackLog struct {
+	log *segstore.Log
+	// delivering says that the log's last word is recordDelivering.
+	delivering atomic.Bool
+
+	// mu is held through a write.
+	mu   sync.Mutex
+	last *segstore.Commit
+	// compactedBytes is the size of the log after its last compaction.
+	compactedBytes int64
+}
+
+// replayAcks takes the finished messages out of live, and finds the redelivered ones.
+func (c *classic) replayAcks(onDamage func(segstore.Damage)) error {
+	log, err := c.broker.store.Open(filepath.Join(c.dir(), "acks"), segstore.LogOptions{
+		SegmentBytes: ackSegmentBytes, ReadUnsynced: true,
+		OnDamage: func(damage segstore.Damage) {
+			if damage.FirstOffset > 0 && !damage.Torn {
+				damage.Cause += ", so acknowledged messages may be delivered again"
+			}
+			damage.FirstOffset, damage.NextOffset = 0, 0
+			onDamage(damage)
+		},
+	})
+	if err != nil {
+		return err
+	}
+	c.acks = &ackLog{log: log}
+	reader := log.NewReader(1, nil)
+	defer reader.Close()
+	reached := make([]int64, len(c.lanes))
+	for {
+		entry, err := reader.Next()
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err != nil {
+			return err
+		}
+		if entry != nil {
+			c.replayAck(&entry.Record, reached)
+		}
+	}
+	if c.acks.delivering.Load() {
+		c.redelivered = c.live.Clone()
+	}
+	// An offset that is known as finished must not be given to a new message.
+	for lane, offset := range reached {
+		c.reportFailure("skip past acknowledged offsets", c.lanes[lane].SkipTo(offset))
+	}
+	return nil
+}
+
+func (c *classic) replayAck(record *segstore.Record, reached []int64) {
+	kind := string(record.Key)
+	if kind == recordDelivering || kind == recordStopped {
+		c.acks.delivering.Store(kind == recordDelivering)
+		c.redelivered = ranges.Set{}
+	}
+	for _, ids := range decodeRanges(record.Body) {
+		lane := ids.From >> offsetBits
+		if lane >= int64(len(c.lanes)) || ids.To>>offsetBits != lane {
+			continue
+		}
+		if kind == recordFinished {
+			c.live.Remove(ids)
+			reached[lane] = max(reached[lane], ids.To&offsetMask)
+		} else {
+			c.redelivered.Add(ids)
+		}
+	}
+}
+
+func decodeRanges(body []byte) (runs []ranges.Range) {
+	const limit = 1 << 62
+	for end := uint64(0); ; {
+		distance, n := binary.Uvarint(body)
+		length, m := binary.Uvarint(body[max(n, 0):])
+		if n <= 0 || m <= 0 || distance > limit || length > limit || end+distance+length > limit {
+			return runs
+		}
+		runs = append(runs, ranges.Range{From: int64(end + distance), To: int64(end + distance + length)})
+		end, body = end+distance+length, body[n+m:]
+	}
+}
+
+// appendRecords appends records of one kind that hold the runs.
+func appendRecords(records []segstore.Record, kind string, runs []ranges.Range) []segstore.Record {
+	for some := range slices.Chunk(runs, rangesPerRecord) {
+		var body []byte
+		var end int64
+		for _, ids := range some {
+			body = binary.AppendUvarint(binary.AppendUvarint(body, uint64(ids.From-end)), uint64(ids.Len()))
+			end = ids.To
+		}
+		records = append(records, segstore.Record{Key: []byte(kind), Body: body})
+	}
+	return records
+}
+
+// write appends records and returns the offset of the first. The caller holds mu.
+func (a *ackLog) write(records ...segstore.Record) (first int64, err error) {
+	for len(records) > 0 {
+		receipt, err := a.log.Append(records)
+		if err != nil {
+			return 0, err
+		}
+		if first == 0 {
+			first = receipt.First
+		}
+		a.last, records = receipt.Commit, records[receipt.Count:]
+	}
+	return first, nil
+}
+
+// logFinished writes the messages finished since the last call. They are synced
+// within the store's interval; after a failure each tick tries again.
+func (c *classic) logFinished() {
+	if c.acks != nil {
+		c.reportFailure("record acknowledgements", c.writeFinished())
+	}
+}
+
+func (c *classic) writeFinished() error {
+	c.mu.Lock()
+	finished := c.unlogged
+	c.unlogged = ranges.Set{}
+	c.mu.Unlock()
+	if finished.Len() == 0 {
+		return nil
+	}
+	c.acks.mu.Lock()
+	defer c.acks.mu.Unlock()
+	_, err := c.acks.write(appendRecords(nil, recordFinished, finished.Runs())...)
+	if err != nil {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		for _, ids := range finished.Runs() {
+			c.unlogged.Add(ids)
+		}
+		c.tickSoon()
+	}
+	return err
+}
+
+// syncAcks makes all that is finished durable.
+func (c *classic) syncAcks() error {
+	if err := c.writeFinished(); err != nil {
+		return err
+	}
+	c.acks.mu.Lock()
+	last := c.acks.last
+	c.acks.mu.Unlock()
+	if last == nil {
+		return nil
+	}
+	return last.Wait()
+}
+
+// logDelivering notes, once, that a crash would leave messages in doubt.
+func (c *classic) logDelivering() {
+	a := c.acks
+	if a.delivering.Load() {
+		return
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if !a.delivering.Swap(true) {
+		_, err := a.write(segstore.Record{Key: []byte(recordDelivering)})
+		c.reportFailure("record the start of deliveries", err)
+	}
+}
+
+// logStop records exactly which messages were delivered and came back.
+func (c *classic) logStop() error {
+	if err := c.writeFinished(); err != nil || !c.acks.delivering.Load() {
+		return err
+	}
+	c.mu.Lock()
+	delivered := c.live.Clone()
+	for _, ids := range c.ready.Runs() {
+		delivered.Remove(ids)
+	}
+	for _, ids := range c.redelivered.Runs() {
+		delivered.Add(ids)
+	}
+	c.mu.Unlock()
+	records := appendRecords([]segstore.Record{{Key: []byte(recordStopped)}}, recordRedelivered, delivered.Runs())
+	c.acks.mu.Lock()
+	defer c.acks.mu.Unlock()
+	_, err := c.acks.write(records...)
+	return err
+}
+
+// compactAcks replaces the log, once it has grown, by all that is not live.
+func (c *classic) compactAcks() error {
+	a := c.acks
+	if a.log.Stats().Bytes < 2*max(ackSegmentBytes, a.compactedBytes) {
+		return nil
+	}
+	// Holding mu keeps later records after the snapshot, where they are kept.
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	live, next := c.extent()
+	var finished ranges.Set
+	for lane := range c.lanes {
+		finished.Add(ranges.Range{From: idOf(lane, 1), To: idOf(lane, next[lane])})
+	}
+	for _, ids := range live.Runs() {
+		finished.Remove(ids)
+	}
+	a.delivering.Store(true)
+	first, err := a.write(appendRecords([]segstore.Record{{Key: []byte(recordDelivering)}}, recordFinished, finished.Runs())...)
+	if err == nil {
+		err = a.last.Wait()
+	}
+	if err == nil {
+		err = a.log.DropIf(func(_, next int64) bool { return next <= first })
+		a.compactedBytes = a.log.Stats().Bytes
+	}
+	return err
+}

@@ -1,0 +1,68 @@
+package broker
+
+import (
+	"errors"
+	"io"
+
+	"runnel/segstore"
+)
+
+const (
+	// A message's ID is its offset, below the number of the log that holds it.
+	// A queue with priorities has a log for each, highest first, so that the
+	// lowest ID is always the one to deliver. Other queues have one log.
+	offsetBits = 54
+	offsetMask = 1<<offsetBits - 1
+
+	// maxPassed is how far a cursor reads on rather than seeks.
+	maxPassed = 1024
+)
+
+func idOf(lane int, offset int64) int64 { return int64(lane)<<offsetBits | offset }
+
+// cursor reads messages by ID, fastest when the IDs rise.
+type cursor struct {
+	lanes  []*segstore.Log
+	lane   int
+	reader *segstore.Reader
+}
+
+// fetch returns a message, borrowed until the next call. If it is gone, by
+// retention or damage, fetch returns the next ID that may not be.
+func (c *cursor) fetch(id int64) (entry *segstore.Entry, resumeAt int64, err error) {
+	lane, offset := int(id>>offsetBits), id&offsetMask
+	if c.reader == nil || lane != c.lane || offset < c.reader.Offset() || offset-c.reader.Offset() > maxPassed {
+		c.close()
+		c.lane, c.reader = lane, c.lanes[lane].NewReader(offset, nil)
+	}
+	for passed := false; ; passed = true {
+		entry, err := c.reader.Next()
+		switch {
+		case errors.Is(err, io.EOF):
+			return nil, idOf(lane, max(c.reader.Offset(), offset+1)), nil
+		case err != nil:
+			return nil, id, err
+		case entry == nil || entry.Offset < offset:
+		case entry.Offset > offset:
+			return nil, idOf(lane, entry.Offset), nil
+		default:
+			entry.Repeat = entry.Repeat && !passed
+			return entry, id + 1, nil
+		}
+	}
+}
+
+// release gives back the memory behind the last message.
+func (c *cursor) release() {
+	if c.reader != nil {
+		c.reader.Release()
+	}
+}
+
+// close leaves the cursor usable.
+func (c *cursor) close() {
+	if c.reader != nil {
+		c.reader.Close()
+		c.reader = nil
+	}
+}

@@ -1,0 +1,178 @@
+package broker
+
+import (
+	"slices"
+
+	"runnel/amqp"
+	"runnel/internal/ranges"
+	"runnel/segstore"
+)
+
+type deathReason int
+
+const (
+	reasonRejected deathReason = iota
+	reasonExpired
+	reasonMaxLength
+	reasonDeliveryLimit
+	reasonCount
+)
+
+func (r deathReason) String() string {
+	return [...]string{"rejected", "expired", "maxlen", "delivery_limit"}[r]
+}
+
+const (
+	// One round of dead-lettering shares a sync, and holds its messages in memory.
+	maxRoundMessages = 1024
+	maxRoundBytes    = 1 << 20
+)
+
+// firstDying returns the next messages to dead-letter. The caller holds mu.
+func (c *classic) firstDying() (ids ranges.Range, reason deathReason, found bool) {
+	for reason := range reasonCount {
+		if runs := c.dying[reason].Runs(); len(runs) > 0 {
+			return runs[0], reason, true
+		}
+	}
+	return ranges.Range{}, 0, false
+}
+
+// deadRound is one outbox of dead letters.
+type deadRound struct {
+	queue    *classic
+	reason   deathReason
+	reader   *cursor
+	router   router
+	outbox   *Outbox
+	confirms *Confirms
+	// sent holds, for each tag in order, the messages that it stands for.
+	sent  []ranges.Range
+	bytes int
+	// heldUp says that the next message must wait for a later tick.
+	heldUp bool
+}
+
+// deadLetterSome republishes some dying messages, and reports whether to go on.
+// A message is finished here only once it is safe in all its new queues, so a
+// crash may double it but never loses it.
+func (c *classic) deadLetterSome(reader *cursor) bool {
+	c.mu.Lock()
+	_, reason, found := c.firstDying()
+	runs := c.dying[reason].Runs()
+	runs, found = slices.Clone(runs[:min(len(runs), maxRoundMessages)]), found && !c.stopped
+	c.mu.Unlock()
+	if !found {
+		return false
+	}
+	round := deadRound{queue: c, reason: reason, reader: reader, outbox: c.broker.NewOutbox(), confirms: NewConfirms(nil)}
+	round.confirms.alwaysSynced = true
+	round.heldUp = c.broker.Alarm() != nil
+	round.gather(runs)
+	reader.release()
+	_ = round.outbox.Flush() // every message has confirms, which tell of failures
+	round.confirms.Wait()
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	answered := uint64(0)
+	round.confirms.Answer(func(tag uint64, _, stored bool) {
+		for ; answered < tag && stored; answered++ {
+			c.dying[reason].Remove(round.sent[answered])
+			c.finish(round.sent[answered])
+		}
+		answered, round.heldUp = tag, round.heldUp || !stored
+	})
+	if round.heldUp {
+		c.tickSoon()
+	}
+	return !round.heldUp
+}
+
+func (r *deadRound) gather(runs []ranges.Range) {
+	for _, ids := range runs {
+		for id := ids.From; id < ids.To; {
+			if r.heldUp || len(r.sent) >= maxRoundMessages || r.bytes >= maxRoundBytes {
+				return
+			}
+			id = r.add(id, ids.To)
+		}
+	}
+}
+
+// add puts a message in the outbox, or passes over what is gone, and returns the next ID.
+func (r *deadRound) add(id, limit int64) int64 {
+	c := r.queue
+	entry, next, err := r.reader.fetch(id)
+	var message Message
+	var targets []*Queue
+	if entry != nil {
+		if message.Body, err = readBody(r.reader.reader, entry); err == nil {
+			targets = r.address(&message, entry)
+		}
+	}
+	c.reportFailure("read messages", err)
+	// Asking first keeps a retry from doubling the message in the other targets.
+	r.heldUp = err != nil || slices.ContainsFunc(targets, func(q *Queue) bool { return q.fault != nil || q.contents.refuses(len(message.Body)) })
+	if r.heldUp {
+		return id
+	}
+	r.outbox.Add(&message, targets, r.confirms)
+	r.sent = append(r.sent, ranges.Range{From: id, To: min(next, limit)})
+	r.bytes += len(message.Body) + len(message.Header)
+	if slices.ContainsFunc(targets, func(q *Queue) bool { return q.settings.overflow != dropHead }) {
+		r.bytes = maxRoundBytes // its answer to the next message depends on this one
+	}
+	return min(next, limit)
+}
+
+// address makes the dead letter of an entry, and returns its queues.
+func (r *deadRound) address(message *Message, entry *segstore.Entry) []*Queue {
+	c, v := r.queue, r.queue.vhost
+	properties, err := amqp.Properties(entry.Header).Decode()
+	if err != nil {
+		properties = amqp.BasicProperties{}
+	}
+	wallMillis, _ := c.broker.clock.Now()
+	died := death{queue: c.name, reason: r.reason, seconds: wallMillis / 1000, exchange: string(entry.Topic), routingKey: string(entry.Key)}
+	died.record(&properties)
+	message.Topic, message.Key = []byte(c.settings.deadExchange.name), slices.Clone(entry.Key)
+	if c.settings.deadKey.given {
+		message.Key = []byte(c.settings.deadKey.name)
+	}
+	if message.Header = properties.Append(nil); len(message.Header) > MaxPropertiesBytes {
+		// No consumer could be sent it with its history, so it goes without.
+		message.Header = slices.Clone(entry.Header)
+	}
+	envelope := amqp.Properties(message.Header).Envelope()
+	message.Traits, _ = TraitsOf(&envelope) // it passed when it was published
+	message.HasCopies = message.HasCopies && !c.settings.deadKey.given
+
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	x := v.exchanges[c.settings.deadExchange.name]
+	if x == nil {
+		if c.failures.allow() {
+			c.logger().Warn("dropping dead letters, since their exchange does not exist", "exchange", c.settings.deadExchange.name)
+		}
+		return nil
+	}
+	return slices.DeleteFunc(r.router.route(nil, v, x, message), func(q *Queue) bool { return closesCycle(properties.Headers, q.name) })
+}
+
+// readBody returns a copy of the body of the entry that a reader has just returned.
+func readBody(reader *segstore.Reader, entry *segstore.Entry) ([]byte, error) {
+	if len(entry.Body) == entry.BodyBytes {
+		return slices.Clone(entry.Body), nil
+	}
+	file, err := reader.OpenBody()
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	body := make([]byte, file.Size)
+	if n, err := file.File.ReadAt(body, file.Position); n < len(body) {
+		return nil, err
+	}
+	return body, nil
+}

@@ -1,0 +1,99 @@
+package broker
+
+import (
+	"runnel/amqp"
+	"runnel/segstore"
+)
+
+// parcel is the part of an outbox that goes to one log.
+type parcel struct {
+	address
+	records []segstore.Record
+	// senders says, in order, whose the records are.
+	senders []sender
+	bytes   int64
+	// expires says that some message has a time to live of its own.
+	expires bool
+	// The records and senders before these have been dealt with.
+	nextRecord, nextSender int
+}
+
+type address struct {
+	queue *Queue
+	lane  int
+}
+
+// sender is a run of alike messages with consecutive tags from one channel.
+type sender struct {
+	confirms *Confirms // nil if the channel wants none
+	firstTag uint64
+	count    int
+	// synced says that their confirms wait for the sync.
+	synced bool
+}
+
+func (p *parcel) add(message *Message, from sender) {
+	p.records = append(p.records, message.Record)
+	p.bytes += int64(len(message.Body) + len(message.Header) + len(message.Key))
+	p.expires = p.expires || message.Expires
+	if n := len(p.senders); n > 0 {
+		last := &p.senders[n-1]
+		if last.confirms == from.confirms && (from.confirms == nil || last.synced == from.synced && last.firstTag+uint64(last.count) == from.firstTag) {
+			last.count++
+			return
+		}
+	}
+	p.senders = append(p.senders, from)
+}
+
+// waiting returns the records that have not been dealt with.
+func (p *parcel) waiting() []segstore.Record { return p.records[p.nextRecord:] }
+
+// stored says that the next count records are written, and which commit syncs them.
+func (p *parcel) stored(count int, commit *segstore.Commit) {
+	for count > 0 {
+		s := p.take(count)
+		if count -= s.count; s.confirms != nil && s.synced {
+			s.confirms.add(s.firstTag, s.count, commit)
+		}
+	}
+}
+
+// rejected says that the queue is too full for the next record.
+func (p *parcel) rejected() {
+	if s := p.take(1); s.confirms != nil {
+		s.confirms.add(s.firstTag, 1, nil)
+	}
+}
+
+// failed nacks the remaining records, and returns an error for those that cannot be.
+func (p *parcel) failed(why error) (err error) {
+	for len(p.waiting()) > 0 {
+		if s := p.take(len(p.records)); s.confirms != nil {
+			s.confirms.add(s.firstTag, s.count, nil)
+		} else if err == nil {
+			err = amqp.Errorf(amqp.InternalError, "could not store messages in queue %s: %s", quoted(p.queue.name), cause(why))
+		}
+	}
+	return err
+}
+
+// take removes up to limit records of one sender from the front, and returns whose they are.
+func (p *parcel) take(limit int) sender {
+	next := &p.senders[p.nextSender]
+	taken := *next
+	taken.count = min(limit, next.count)
+	p.nextRecord += taken.count
+	next.firstTag += uint64(taken.count)
+	if next.count -= taken.count; next.count == 0 {
+		p.nextSender++
+	}
+	return taken
+}
+
+// reset empties the parcel and keeps its memory.
+func (p *parcel) reset() {
+	clear(p.records)
+	clear(p.senders)
+	*p = parcel{records: p.records[:0], senders: p.senders[:0]}
+}

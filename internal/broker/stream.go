@@ -1,0 +1,111 @@
+package broker
+
+import (
+	"cmp"
+	"errors"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"runnel/amqp"
+	"runnel/internal/config"
+	"runnel/internal/filter"
+	"runnel/offsets"
+	"runnel/segstore"
+)
+
+// stream is the contents of a stream: a log, and the bookmarks of its consumers.
+type stream struct {
+	*Queue
+	log     *segstore.Log
+	tracker *tracker
+	// skipped counts the messages dropped before some consumer had read them.
+	skipped atomic.Int64
+}
+
+func openStream(q *Queue, onDamage func(segstore.Damage)) (contents, error) {
+	b := q.broker
+	options := segstore.LogOptions{
+		SegmentBytes: b.config.Storage.SegmentSize,
+		ReadUnsynced: b.config.Storage.Sync == config.SyncInterval,
+		OnDamage:     onDamage,
+	}
+	if q.settings.segmentBytes != unset {
+		options.SegmentBytes = min(q.settings.segmentBytes, maxSegmentBytes)
+	}
+	log, err := b.store.Open(q.dir(), options)
+	if err != nil {
+		return nil, err
+	}
+	path := filepath.Join(q.dir(), "bookmarks")
+	bookmarks, err := offsets.Open(path, offsets.Options{
+		FS: b.fs, MaxBookmarks: b.config.Streams.MaxBookmarks,
+		OnDamage: func(err error) { onDamage(segstore.Damage{Path: path, Cause: "bookmarks may be lost: " + err.Error()}) },
+	})
+	if err != nil {
+		return nil, errors.Join(err, log.Close())
+	}
+	s := &stream{Queue: q, log: log}
+	s.tracker = &tracker{queue: s, file: bookmarks}
+	s.tracker.recover()
+	return s, nil
+}
+
+func filterValues(properties []byte, yield func(value []byte)) {
+	filter.Values(amqp.Properties(properties).Headers(), yield)
+}
+
+func (s *stream) latestStamp() int64 { return s.log.Stats().Stamp }
+
+// start gives the log its limits: the stream's own, or else the config's.
+func (s *stream) start() {
+	b := s.broker
+	defaults := b.config.Streams.DefaultsFor(s.name)
+	limit := func(own, byDefault int64) int64 {
+		if own == unset {
+			return byDefault
+		}
+		return max(own, 1) // to the log, 0 would mean no limit
+	}
+	retention := segstore.Retention{
+		MaxRecords: limit(s.settings.maxLength, defaults.MaxLength),
+		MaxBytes:   limit(s.settings.maxLengthBytes, defaults.MaxLengthBytes),
+	}
+	if maxAge := cmp.Or(s.settings.maxAge, defaults.MaxAge); maxAge > 0 {
+		// A message outlives its limit by at most the span and a tick.
+		retention.SegmentSpan = max(maxAge/10, 5*time.Second) - 2*tickInterval
+		b.watch(s.Queue, func() { s.reportFailure("drop expired messages", s.log.Expire(b.clock.Cutoff(maxAge))) })
+	}
+	s.reportFailure("apply retention", s.log.SetRetention(retention))
+}
+
+func (s *stream) store(p *parcel) error {
+	for len(p.waiting()) > 0 {
+		receipt, err := s.log.Append(p.waiting())
+		if err != nil {
+			return err
+		}
+		p.stored(receipt.Count, receipt.Commit)
+	}
+	return nil
+}
+
+func (s *stream) refuses(int) bool      { return false }
+func (s *stream) count() int64          { return s.log.Stats().Records }
+func (s *stream) purge() (int64, error) { return s.log.Purge() }
+func (s *stream) tick()                 { s.tracker.sync() }
+func (s *stream) stop()                 {}
+
+func (s *stream) get(*ConsumeOptions) (Consumer, error) {
+	return nil, refusal("basic.get cannot read the stream %s; use basic.consume", quoted(s.name))
+}
+
+func (s *stream) close() error {
+	return errors.Join(s.log.Close(), s.tracker.close())
+}
+
+func (s *stream) verify(report *QueueReport, progress func(bytes int64)) error {
+	err := verifyLog(s.log, report, progress)
+	report.Messages, report.Bookmarks = s.count(), len(s.tracker.file.All())
+	return err
+}
