@@ -1,0 +1,242 @@
+package faults
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"math"
+	"sync/atomic"
+	"time"
+
+	"runnel/amqp"
+	"runnel/internal/broker"
+	"runnel/internal/clock"
+	"runnel/internal/config"
+	"runnel/internal/ranges"
+	"runnel/internal/vfs"
+)
+
+var errNewerFormat = broker.ErrNewerFormat
+
+// node is a running broker, as its clients and its operator see it.
+type node struct {
+	broker *broker.Broker
+	vhost  *broker.VHost
+	log    *logbook
+}
+
+func startNode(fsys vfs.FS, source clock.Source, settings config.Config) (*node, error) {
+	log := newLogbook()
+	b, err := broker.Open(broker.Options{Config: settings, Logger: slog.New(log), FS: fsys, Clock: source, ManualTicks: true})
+	if err != nil {
+		return nil, err
+	}
+	vhost, _ := b.VHost("/")
+	return &node{broker: b, vhost: vhost, log: log}, nil
+}
+
+func (n *node) stop() error { return n.broker.Close() }
+func (n *node) tick()       { n.broker.Tick() }
+
+// alarm returns why publishers are blocked, or "", and what tells them to go on.
+func (n *node) alarm() (reason string, cleared <-chan struct{}) {
+	if alarm := n.broker.Alarm(); alarm != nil {
+		return alarm.Reason, alarm.Cleared
+	}
+	return "", nil
+}
+
+// queueSpec is a queue's name and arguments. A zero is left out.
+type queueSpec struct {
+	name                              string
+	segmentBytes, maxLength, maxBytes int64
+	maxAge                            time.Duration
+}
+
+func (n *node) declare(spec queueSpec) error {
+	arguments := amqp.Table(nil).With("x-queue-type", amqp.String("stream"))
+	limit := func(name string, value int64) {
+		if value > 0 {
+			arguments = arguments.With(name, amqp.Int64(value))
+		}
+	}
+	limit("x-stream-max-segment-size-bytes", spec.segmentBytes)
+	limit("x-max-length", spec.maxLength)
+	limit("x-max-length-bytes", spec.maxBytes)
+	if spec.maxAge > 0 {
+		arguments = arguments.With("x-max-age", amqp.String(fmt.Sprintf("%ds", spec.maxAge/time.Second)))
+	}
+	_, err := n.vhost.Declare(&amqp.QueueDeclare{Queue: spec.name, Durable: true, Arguments: arguments})
+	return err
+}
+
+func (n *node) delete(name string) error {
+	_, err := n.vhost.Delete(name, false, false)
+	return err
+}
+
+func (n *node) purge(name string) error {
+	q, err := n.vhost.Queue(name)
+	if err == nil {
+		_, err = q.Purge()
+	}
+	return err
+}
+
+// count returns how many messages a queue says it has, if clients can use it.
+func (n *node) count(name string) (messages int, exists bool) {
+	q, err := n.vhost.Queue(name)
+	if err != nil {
+		return 0, false
+	}
+	count, _ := q.Counts()
+	return int(count), true
+}
+
+// wakeFlag is a broker.Waker.
+type wakeFlag struct{ atomic.Bool }
+
+func (f *wakeFlag) Wake() { f.Store(true) }
+
+// publish sends messages as one read of a socket, and returns which were confirmed.
+func (n *node) publish(messages []message) (confirmed []bool, err error) {
+	confirms := broker.NewConfirms(new(wakeFlag))
+	if err := n.send(messages, confirms); err != nil {
+		return nil, err
+	}
+	confirms.Wait()
+	confirms.Answer(func(tag uint64, _, stored bool) {
+		for uint64(len(confirmed)) < tag {
+			confirmed = append(confirmed, stored)
+		}
+	})
+	if len(confirmed) != len(messages) {
+		return nil, fmt.Errorf("%d messages got %d answers", len(messages), len(confirmed))
+	}
+	return confirmed, nil
+}
+
+func (n *node) publishUnconfirmed(messages []message) error { return n.send(messages, nil) }
+
+func (n *node) send(messages []message, confirms *broker.Confirms) error {
+	outbox := n.broker.NewOutbox()
+	for _, m := range messages {
+		queues, err := n.vhost.Route(nil, nil, []byte(m.queue))
+		if err != nil {
+			return errors.Join(err, outbox.Flush())
+		}
+		outbox.Add(&broker.Message{Key: []byte(m.queue), Header: m.properties(), Body: m.body()}, queues, confirms)
+	}
+	return outbox.Flush()
+}
+
+// subscription describes a consumer. With a tag it is tracked, and start then
+// counts only if it has no bookmark; giving one sets the flag that pins the bookmark.
+type subscription struct {
+	queue, tag, start, filter string
+}
+
+type consumer struct {
+	queue  string
+	source broker.Consumer
+	woken  wakeFlag
+}
+
+// fileBodyBytes is low, so that both ways of fetching a body are used.
+const fileBodyBytes = 4 << 10
+
+func (n *node) subscribe(s subscription) (*consumer, error) {
+	q, err := n.vhost.Queue(s.queue)
+	if err != nil {
+		return nil, err
+	}
+	var arguments amqp.Table
+	if s.start != "" {
+		arguments = arguments.With("x-stream-offset", amqp.String(s.start)).
+			With("x-stream-automatic-offset-tracking", amqp.Bool(s.tag != ""))
+	}
+	if s.filter != "" {
+		arguments = arguments.With("x-stream-filter", amqp.String(s.filter))
+	}
+	c := &consumer{queue: s.queue}
+	c.source, err = q.Consume(&broker.ConsumeOptions{
+		Tag: s.tag, TagChosen: s.tag != "", Arguments: arguments, FileBodyBytes: fileBodyBytes, Waker: &c.woken,
+	})
+	return c, err
+}
+
+const (
+	everything = math.MaxInt
+	// maxIdleTurns tells a consumer that spins from one that passes over something.
+	maxIdleTurns = 10_000
+)
+
+// read takes up to limit of the messages that are ready. One that is not exactly
+// as it was published is an error.
+func (c *consumer) read(limit int) ([]delivery, error) {
+	defer c.source.Written()
+	defer c.source.Pause()
+	var got []delivery
+	for idleTurns := 0; len(got) < limit; {
+		c.woken.Store(false)
+		d := c.source.Next()
+		switch {
+		case d != nil:
+			id, err := c.identify(d)
+			if err != nil {
+				return got, fmt.Errorf("%s: offset %d: %w", c.queue, d.Offset, err)
+			}
+			got = append(got, delivery{id: id, offset: d.Offset})
+		case !c.woken.Load():
+			return got, nil
+		case idleTurns == maxIdleTurns:
+			return got, fmt.Errorf("%s: the consumer is woken for ever and gets nothing", c.queue)
+		default:
+			idleTurns++
+		}
+	}
+	return got, nil
+}
+
+func (c *consumer) identify(d *broker.Delivery) (int, error) {
+	body := d.Body
+	if d.FromFile {
+		defer d.File.Close()
+		body = make([]byte, d.File.Size)
+		if _, err := io.ReadFull(io.NewSectionReader(d.File.File, d.File.Position, d.File.Size), body); err != nil {
+			return 0, err
+		}
+	}
+	m, intact := recognize(body)
+	if !intact || len(d.Topic) > 0 || string(d.Key) != c.queue || !bytes.Equal(d.Header, m.properties()) {
+		return 0, errors.New("a damaged message was delivered")
+	}
+	return m.id, nil
+}
+
+func (c *consumer) ack(deliveries []delivery) {
+	for _, d := range deliveries {
+		c.source.Settle(ranges.Range{From: d.offset, To: d.offset + 1}, broker.Acked)
+	}
+	c.source.Save()
+}
+
+// drop ends the consumer as a lost connection does.
+func (c *consumer) drop() { c.source.Close(false) }
+
+// findings are what runnel check says of a folder.
+type findings struct {
+	problems, notes []string
+}
+
+func checkFolder(fsys vfs.FS, source clock.Source, dir string) (findings, error) {
+	report, err := broker.Check(broker.CheckOptions{Dir: dir, FS: fsys, Clock: source})
+	found := findings{problems: report.Problems}
+	for _, stream := range report.Streams {
+		found.problems = append(found.problems, stream.Problems...)
+		found.notes = append(found.notes, stream.Notes...)
+	}
+	return found, err
+}

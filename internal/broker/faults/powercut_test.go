@@ -1,0 +1,127 @@
+package faults
+
+import (
+	"flag"
+	"path"
+	"regexp"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"runnel/internal/config"
+	"runnel/internal/vfs/memfs"
+)
+
+var (
+	wantedCuts = flag.Int("cuts", 1400, "the least number of power cuts to examine, over both sync modes")
+	firstSeed  = flag.Uint64("seed", 1, "the seed of the first workload")
+)
+
+const scriptLength = 50
+
+// runInBubble gives the workload the fake time that it needs.
+func (w *workload) runInBubble(t *testing.T, script []operation) (violation error) {
+	synctest.Test(t, func(*testing.T) { violation = w.run(script) })
+	return violation
+}
+
+// cutAtEveryOperation runs a random script with a power cut at each file operation.
+func (w *workload) cutAtEveryOperation(t *testing.T) error {
+	w.cutEverywhere = true
+	return w.runInBubble(t, randomScript(w.rng, scriptLength))
+}
+
+func TestPowerCutsKeepEveryPromise(t *testing.T) {
+	for i, mode := range syncModes {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			var cuts, kills, workloads int
+			for seed := *firstSeed; cuts*len(syncModes) < *wantedCuts; seed++ {
+				w := newWorkload(mode, seed+uint64(i)<<32) // other scripts for each mode
+				if violation := w.cutAtEveryOperation(t); violation != nil {
+					t.Fatalf("seed %d: %v", seed, violation)
+				}
+				cuts, kills, workloads = cuts+w.cuts, kills+w.kills, workloads+1
+			}
+			t.Logf("examined %d power cuts and %d kills in %d workloads", cuts, kills, workloads)
+		})
+	}
+}
+
+// A short run of random scripts may miss an operation, so this script has them all.
+func TestPowerCutsDuringEveryKindOfOperation(t *testing.T) {
+	byBytes, byAge := workloadQueues[2], workloadQueues[3]
+	script := append(tour(), remove(workloadQueues[1]),
+		declare(byBytes), publish(byBytes), publish(byBytes), publish(byBytes), publish(byBytes), publish(byBytes), publish(byBytes),
+		passThrough(byBytes), passThrough(byBytes), remove(byBytes),
+		declare(byAge), publish(byAge), wait(40*time.Second), publish(byAge), wait(40*time.Second), wait(40*time.Second),
+		crashNow(powerCut))
+	for _, mode := range syncModes {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			w, compactions := newWorkload(mode, 1), 0
+			w.cutEverywhere = true
+			w.interfere = func(op memfs.Op) error {
+				if op.Kind == memfs.OpRename && path.Base(op.Path) == "bookmarks.tmp" {
+					compactions++
+				}
+				return nil
+			}
+			if violation := w.runInBubble(t, script); violation != nil {
+				t.Fatal(violation)
+			}
+			// Two queues get a bookmark file, which takes a rename too.
+			if compactions <= 2 {
+				t.Error("the script compacts no bookmark file")
+			}
+			t.Logf("examined %d power cuts and %d kills", w.cuts, w.kills)
+		})
+	}
+}
+
+func TestPowerCutsExposeASkippedSync(t *testing.T) {
+	ofFile := func(part string) func(memfs.Op) bool {
+		return func(op memfs.Op) bool { return op.Kind == memfs.OpSync && strings.Contains(path.Base(op.Path), part) }
+	}
+	ofFolder := func(pattern string) func(memfs.Op) bool {
+		return func(op memfs.Op) bool {
+			matches, _ := path.Match(pattern, op.Path)
+			return op.Kind == memfs.OpSyncDir && matches
+		}
+	}
+	for _, c := range []struct {
+		name    string
+		skipped func(memfs.Op) bool
+		want    string
+	}{
+		{"segment", ofFile(".seg"), "is lost"},
+		{"manifest", ofFile("manifest"), "is back|is lost|a consumer has seen"},
+		{"definitions", ofFile("definitions"), "a declared queue is missing"},
+		{"bookmarks", ofFile("bookmarks"), "skips message|went back"},
+		{"data folder", ofFolder(dataDir), "a declared queue is missing|is lost"},
+		{"folder of queues", ofFolder(dataDir + "/queues"), "is lost|skips message"},
+		{"queue's folder", ofFolder(dataDir + "/queues/*"), "is lost|skips message"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
+			want := regexp.MustCompile(c.want)
+			for seed := range uint64(50) {
+				w := newWorkload(config.SyncAlways, seed)
+				// The model must notice by itself, without the broker's reports of damage.
+				w.model.diskFailed = true
+				w.interfere = func(op memfs.Op) error {
+					if c.skipped(op) {
+						return memfs.ErrSkip
+					}
+					return nil
+				}
+				if violation := w.cutAtEveryOperation(t); violation != nil && want.MatchString(violation.Error()) {
+					t.Logf("seed %d: %v", seed, violation)
+					return
+				}
+			}
+			t.Errorf("no workload found %q", c.want)
+		})
+	}
+}
