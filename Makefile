@@ -9,7 +9,7 @@ PLATFORMS := linux-amd64 linux-arm64 linux-arm darwin-arm64
 BUILD = CGO_ENABLED=0 $(GO) build -trimpath -buildvcs=false \
 	-ldflags '-s -w -X runnel/internal/cli.version=$(VERSION)'
 
-.PHONY: build run test lint cross bench fuzz clean help $(PLATFORMS:%=cross-%)
+.PHONY: build run test test-clients lint cross bench fuzz clean help $(PLATFORMS:%=cross-%)
 
 build: ## Build the static binary bin/runnel
 	$(BUILD) -o bin/runnel .
@@ -20,9 +20,12 @@ run: build ## Build and start the broker (ARGS='--data-dir DIR')
 test: ## Run the tests (GOTESTFLAGS='-race -v')
 	$(GO) test $(GOTESTFLAGS) ./...
 
+test-clients: ## Run other people's AMQP clients against the broker (test/clients/doc.go lists them)
+	$(GO) test -tags clients -count=1 $(GOTESTFLAGS) ./test/clients
+
 lint: ## Run go vet and golangci-lint, which must be installed
-	$(GO) vet ./...
-	golangci-lint run
+	$(GO) vet -tags clients ./...
+	golangci-lint run --build-tags clients
 
 cross: $(PLATFORMS:%=cross-%) ## Build bin/OS-ARCH/runnel for Linux (amd64, arm64, arm v7) and macOS (arm64)
 
@@ -49,4 +52,4 @@ clean: ## Remove what was built; data folders stay
 	rm -rf bin dist
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
