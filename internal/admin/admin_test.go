@@ -11,6 +11,8 @@ import (
 	"testing"
 )
 
+const maxConnections = 8
+
 func TestHealthz(t *testing.T) {
 	for _, c := range []struct {
 		name, method, path string
@@ -38,7 +40,7 @@ func TestServerLimitsRequestSize(t *testing.T) {
 		if _, err := io.Copy(io.Discard, r.Body); err != nil {
 			w.WriteHeader(http.StatusRequestEntityTooLarge)
 		}
-	}), slog.New(slog.DiscardHandler))
+	}), maxConnections, slog.New(slog.DiscardHandler))
 	server.Start()
 	defer server.Close()
 
@@ -74,7 +76,7 @@ func (c *closeRecorder) Close() error {
 }
 
 func TestServerLimitsConnections(t *testing.T) {
-	server := NewServer(http.NotFoundHandler(), slog.New(slog.DiscardHandler))
+	server := NewServer(http.NotFoundHandler(), maxConnections, slog.New(slog.DiscardHandler))
 	admitted := func() bool {
 		conn := new(closeRecorder)
 		server.ConnState(conn, http.StateNew)

@@ -3,7 +3,6 @@ package broker
 import (
 	"cmp"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"slices"
 
@@ -60,7 +59,7 @@ func Check(options CheckOptions) (CheckReport, error) {
 		return CheckReport{}, err
 	}
 	if found.marker == markerMissing && len(found.problems) == 0 && len(found.queues) == 0 {
-		return CheckReport{}, fmt.Errorf("%s holds no runnel data: %w", options.Dir, fs.ErrNotExist)
+		return CheckReport{}, fmt.Errorf("%s holds no runnel data; name the broker's folder with --data-dir", options.Dir)
 	}
 	report := CheckReport{Problems: found.problems}
 	for _, id := range found.orphans {

@@ -39,8 +39,8 @@ type classic struct {
 	redelivered ranges.Set
 	// returns counts the requeues of each message, if the queue keeps count.
 	returns map[int64]int64
-	// unlogged holds the finished messages that acks has not been told of.
-	unlogged ranges.Set
+	// unlogged holds what acks has not been told of.
+	unlogged fates
 	dispatcher
 	reaper
 }
@@ -79,7 +79,15 @@ func (c *classic) recover(onDamage func(segstore.Damage)) error {
 			return err
 		}
 	}
-	for _, ids := range c.live.Runs() {
+	waiting := c.live.Clone()
+	for reason := range c.dying {
+		// Some may be gone through damage.
+		gone := c.dying[reason].Clone()
+		gone.Subtract(&waiting)
+		c.dying[reason].Subtract(&gone)
+		waiting.Subtract(&c.dying[reason])
+	}
+	for _, ids := range waiting.Runs() {
 		c.makeReady(ids)
 	}
 	return nil
@@ -98,6 +106,9 @@ func (c *classic) start() {
 	// Any stored message may have a time to live of its own.
 	c.expiring = c.settings.messageTTLMillis != unset || c.live.Len() > 0
 	c.settleDown(false)
+	if _, _, waiting := c.firstDying(); waiting {
+		c.wakeReaper()
+	}
 	if c.lanes[len(c.lanes)-1].Stats().Segments > 0 || len(c.lanes) > 1 {
 		c.tickSoon()
 	}
@@ -159,10 +170,8 @@ func (c *classic) enqueue(ids ranges.Range, records []segstore.Record, expires, 
 // the rest. With fresh set, all that is ready has only just arrived. The caller holds mu.
 func (c *classic) settleDown(fresh bool) {
 	c.dispatch(fresh)
-	if c.ready.Len() > 0 {
-		c.dropOverflow()
-		c.watchHead()
-	}
+	c.dropOverflow()
+	c.watchHead()
 }
 
 // makeReady and unready move messages into and out of ready. The caller holds mu.
@@ -193,7 +202,7 @@ func (c *classic) finish(ids ranges.Range) {
 		delete(c.returns, id)
 	}
 	if c.acks != nil {
-		c.unlogged.Add(ids)
+		c.unlogged.finished.Add(ids)
 	}
 	c.tickSoon()
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -25,10 +26,26 @@ const (
 	recordStopped     = "s"
 	recordRedelivered = "r"
 
+	// recordDying has a kind for each reason why its messages are to be dead-lettered.
+	recordDying = "0123"
+
 	// A start reads the whole log, so it is compacted while it is small.
 	ackSegmentBytes = 256 << 10
 	rangesPerRecord = 2048
 )
+
+// fates is what has become of some messages.
+type fates struct {
+	finished ranges.Set
+	dying    [reasonCount]ranges.Set
+}
+
+func (f *fates) appendRecords(records []segstore.Record) []segstore.Record {
+	for reason := range f.dying {
+		records = appendRecords(records, recordDying[reason:reason+1], f.dying[reason].Runs())
+	}
+	return appendRecords(records, recordFinished, f.finished.Runs())
+}
 
 // ackLog is what a durable classic queue knows besides its messages. Losing any
 // of it only makes messages come again.
@@ -78,7 +95,7 @@ func (c *classic) replayAcks(onDamage func(segstore.Damage)) error {
 	if c.acks.delivering.Load() {
 		c.redelivered = c.live.Clone()
 	}
-	// An offset that is known as finished must not be given to a new message.
+	// An offset that is known here must not be given to a new message.
 	for lane, offset := range reached {
 		c.reportFailure("skip past acknowledged offsets", c.lanes[lane].SkipTo(offset))
 	}
@@ -96,12 +113,19 @@ func (c *classic) replayAck(record *segstore.Record, reached []int64) {
 		if lane >= int64(len(c.lanes)) || ids.To>>offsetBits != lane {
 			continue
 		}
-		if kind == recordFinished {
-			c.live.Remove(ids)
-			reached[lane] = max(reached[lane], ids.To&offsetMask)
-		} else {
+		switch reason := strings.Index(recordDying, kind); {
+		case kind == recordRedelivered:
 			c.redelivered.Add(ids)
+		case kind == recordFinished:
+			c.live.Remove(ids)
+			c.redelivered.Remove(ids)
+			for reason := range c.dying {
+				c.dying[reason].Remove(ids)
+			}
+		case len(kind) == 1 && reason >= 0:
+			c.dying[reason].Add(ids)
 		}
+		reached[lane] = max(reached[lane], ids.To&offsetMask)
 	}
 }
 
@@ -157,20 +181,22 @@ func (c *classic) logFinished() {
 
 func (c *classic) writeFinished() error {
 	c.mu.Lock()
-	finished := c.unlogged
-	c.unlogged = ranges.Set{}
+	news := c.unlogged
+	c.unlogged = fates{}
 	c.mu.Unlock()
-	if finished.Len() == 0 {
+	records := news.appendRecords(nil)
+	if len(records) == 0 {
 		return nil
 	}
 	c.acks.mu.Lock()
 	defer c.acks.mu.Unlock()
-	_, err := c.acks.write(appendRecords(nil, recordFinished, finished.Runs())...)
+	_, err := c.acks.write(records...)
 	if err != nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		for _, ids := range finished.Runs() {
-			c.unlogged.Add(ids)
+		c.unlogged.finished.Merge(&news.finished)
+		for reason := range news.dying {
+			c.unlogged.dying[reason].Merge(&news.dying[reason])
 		}
 		c.tickSoon()
 	}
@@ -212,12 +238,8 @@ func (c *classic) logStop() error {
 	}
 	c.mu.Lock()
 	delivered := c.live.Clone()
-	for _, ids := range c.ready.Runs() {
-		delivered.Remove(ids)
-	}
-	for _, ids := range c.redelivered.Runs() {
-		delivered.Add(ids)
-	}
+	delivered.Subtract(&c.ready)
+	delivered.Merge(&c.redelivered)
 	c.mu.Unlock()
 	records := appendRecords([]segstore.Record{{Key: []byte(recordStopped)}}, recordRedelivered, delivered.Runs())
 	c.acks.mu.Lock()
@@ -236,15 +258,18 @@ func (c *classic) compactAcks() error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	live, next := c.extent()
-	var finished ranges.Set
+	var all fates
 	for lane := range c.lanes {
-		finished.Add(ranges.Range{From: idOf(lane, 1), To: idOf(lane, next[lane])})
+		all.finished.Add(ranges.Range{From: idOf(lane, 1), To: idOf(lane, next[lane])})
 	}
-	for _, ids := range live.Runs() {
-		finished.Remove(ids)
+	all.finished.Subtract(&live)
+	c.mu.Lock()
+	for reason := range c.dying {
+		all.dying[reason] = c.dying[reason].Clone()
 	}
+	c.mu.Unlock()
 	a.delivering.Store(true)
-	first, err := a.write(appendRecords([]segstore.Record{{Key: []byte(recordDelivering)}}, recordFinished, finished.Runs())...)
+	first, err := a.write(all.appendRecords([]segstore.Record{{Key: []byte(recordDelivering)}})...)
 	if err == nil {
 		err = a.last.Wait()
 	}

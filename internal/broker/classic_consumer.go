@@ -36,8 +36,8 @@ type classicConsumer struct {
 	cursor   cursor
 	// unsettled holds what was delivered and is not yet settled.
 	unsettled ranges.Set
-	// counted is an entry with its delivery count added.
-	counted segstore.Entry
+	// dressed is an entry with changed headers.
+	dressed segstore.Entry
 }
 
 func (c *classic) newConsumer(options *ConsumeOptions) *classicConsumer {
@@ -96,7 +96,7 @@ func (c *classicConsumer) Next() *Delivery {
 		entry, next, err := c.cursor.fetch(a.From)
 		usable := entry != nil && (a.fresh || !c.expiring || q.timeLeft(entry) > 0)
 		if usable {
-			err = c.prepare(c.cursor.reader, c.withCount(entry, a.returns), a.From, a.redelivered)
+			err = c.prepare(c.cursor.reader, c.dress(entry, a.returns), a.From, a.redelivered)
 		}
 		if err != nil {
 			if !errors.Is(err, segstore.ErrClosed) {
@@ -135,21 +135,26 @@ func (c *classicConsumer) refill() bool {
 	return len(c.sending) > 0
 }
 
-func (c *classicConsumer) withCount(entry *segstore.Entry, returns int64) *segstore.Entry {
-	if returns == 0 && c.delivery.Entry != &c.counted {
+// dress returns the entry with the headers that the client is to see.
+func (c *classicConsumer) dress(entry *segstore.Entry, returns int64) *segstore.Entry {
+	hide := c.queue.settings.keepsBCC() && lookup(amqp.Properties(entry.Header).Headers(), headerBCC).given()
+	if returns == 0 && !hide {
+		entry.Repeat = entry.Repeat && c.delivery.Entry != &c.dressed
 		return entry
 	}
-	if entry.Repeat = false; returns == 0 {
-		return entry
+	c.dressed = *entry
+	if c.dressed.Repeat = false; hide {
+		c.dressed.Header = withoutBCC(entry.Header)
 	}
-	c.counted = *entry
-	c.counted.Header, _ = amqp.Properties(entry.Header).AppendWithHeader(nil, deliveryCountHeader, amqp.Int64(returns))
-	return &c.counted
+	if returns > 0 {
+		c.dressed.Header, _ = amqp.Properties(c.dressed.Header).AppendWithHeader(nil, deliveryCountHeader, amqp.Int64(returns))
+	}
+	return &c.dressed
 }
 
 func (c *classicConsumer) Pause() {
 	c.cursor.release()
-	c.delivery, c.counted = Delivery{}, segstore.Entry{}
+	c.delivery, c.dressed = Delivery{}, segstore.Entry{}
 }
 
 func (c *classicConsumer) Allow(credit int64) {

@@ -40,6 +40,9 @@ func (c *classic) kill(ids ranges.Range, reason deathReason) {
 		return
 	}
 	c.dying[reason].Add(ids)
+	if c.acks != nil {
+		c.unlogged.dying[reason].Add(ids)
+	}
 	c.wakeReaper()
 }
 
@@ -70,10 +73,10 @@ func (c *classic) timeLeft(entry *segstore.Entry) time.Duration {
 }
 
 // watchHead has a new first message looked at. As in RabbitMQ, a message
-// expires only once it is first. The caller holds mu, and ready is not empty.
+// expires only once it is first. The caller holds mu.
 func (c *classic) watchHead() {
 	switch {
-	case !c.expiring:
+	case !c.expiring || c.ready.Len() == 0:
 	case c.settings.messageTTLMillis == 0:
 		for c.ready.Len() > 0 {
 			ids := c.head(math.MaxInt64)
@@ -196,9 +199,7 @@ func (c *classic) expireHead(reader *cursor) bool {
 	if c.checkedHead = id; wait != never {
 		c.reapAfter(wait)
 	}
-	if c.ready.Len() > 0 {
-		c.watchHead()
-	}
+	c.watchHead()
 	return false
 }
 

@@ -157,7 +157,11 @@ func (r *deadRound) address(message *Message, entry *segstore.Entry) []*Queue {
 		}
 		return nil
 	}
-	return slices.DeleteFunc(r.router.route(nil, v, x, message), func(q *Queue) bool { return closesCycle(properties.Headers, q.name) })
+	targets := r.router.route(nil, v, x, message)
+	if message.HasBCC {
+		message.HideBCC()
+	}
+	return slices.DeleteFunc(targets, func(q *Queue) bool { return closesCycle(properties.Headers, q.name) })
 }
 
 // readBody returns a copy of the body of the entry that a reader has just returned.

@@ -42,7 +42,7 @@ func (d *death) record(properties *amqp.BasicProperties) {
 
 func (d *death) firstEntry(properties *amqp.BasicProperties) amqp.Table {
 	keys := amqp.Array(nil).With(amqp.String(d.routingKey))
-	for key := range copyKeys(properties.Headers) {
+	for key := range copyKeys(without(properties.Headers, headerBCC)) {
 		keys = keys.With(amqp.String(string(key)))
 	}
 	entry := amqp.Table(nil).

@@ -81,7 +81,7 @@ func (s *Session) declareActive(declare *amqp.QueueDeclare) (name string, err er
 	q := v.findQueue(name)
 	if q == nil {
 		d := declared{vhostName: v.name, name: name, durable: declare.Durable, autoDelete: declare.AutoDelete, arguments: slices.Clone(declare.Arguments)}
-		if q, err = s.create(&definition{d, settings}, declare.Exclusive); err != nil {
+		if q, err = s.create(&definition{declared: d, settings: settings}, declare.Exclusive); err != nil {
 			return "", err
 		}
 	}
@@ -101,7 +101,8 @@ func reserved(kind, name string) error {
 // DeclareReplies makes the queue behind direct reply-to. It goes with its consumer.
 func (s *Session) DeclareReplies() (*Queue, error) {
 	settings, _ := parseSettings(nil) // no argument, no fault
-	return s.create(&definition{declared{vhostName: s.vhost.name, name: ReplyQueue + "." + rand.Text(), autoDelete: true}, settings}, true)
+	d := declared{vhostName: s.vhost.name, name: ReplyQueue + "." + rand.Text(), autoDelete: true}
+	return s.create(&definition{declared: d, settings: settings}, true)
 }
 
 // create makes a queue, unless another client has just made one of that name.

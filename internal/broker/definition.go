@@ -69,6 +69,13 @@ type definition struct {
 	declared
 	// settings is what the arguments mean.
 	settings settings
+	// hasBookmarks says that a stream's bookmark file was made, so that its loss can
+	// be told. Unlike the rest it changes, under Broker.definitionsMu.
+	hasBookmarks bool
+}
+
+func (d *definition) encode() amqp.Table {
+	return d.declared.encode().With("has_bookmarks", amqp.Bool(d.hasBookmarks))
 }
 
 func decodeQueue(encoded amqp.Table) (*definition, error) {
@@ -77,7 +84,8 @@ func decodeQueue(encoded amqp.Table) (*definition, error) {
 		return nil, err
 	}
 	settings, err := parseSettings(d.arguments)
-	return &definition{d, settings}, err
+	hasBookmarks, _ := lookup(encoded, "has_bookmarks").value.Bool()
+	return &definition{d, settings, hasBookmarks}, err
 }
 
 func (x *exchange) encode() amqp.Table {

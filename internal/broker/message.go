@@ -25,6 +25,8 @@ const (
 type Message struct {
 	segstore.Record
 	Traits
+	// withBCC is Header as it was before HideBCC.
+	withBCC []byte
 }
 
 // Traits is what a message's properties mean to the broker.
@@ -83,10 +85,18 @@ func copyKeys(headers amqp.Table) iter.Seq[[]byte] {
 
 // HideBCC takes the BCC header out of a message that has been routed.
 func (m *Message) HideBCC() {
-	properties, _ := amqp.Properties(m.Header).Decode() // they were validated
-	properties.Headers = without(properties.Headers, headerBCC)
-	m.Header = properties.Append(nil)
+	m.withBCC, m.Header = slices.Clone(m.Header), withoutBCC(m.Header)
 }
+
+func withoutBCC(encoded amqp.Properties) []byte {
+	properties, _ := encoded.Decode() // they were validated
+	properties.Headers = without(properties.Headers, headerBCC)
+	return properties.Append(nil)
+}
+
+// keepsBCC reports whether the queue stores BCC, to route dead letters by it,
+// and hides it only as it delivers.
+func (s *settings) keepsBCC() bool { return s.deadExchange.given && !s.deadKey.given }
 
 // without returns a copy of a table that lacks the named entries.
 func without(table amqp.Table, names ...string) amqp.Table {

@@ -34,6 +34,9 @@ type sender struct {
 
 func (p *parcel) add(message *Message, from sender) {
 	p.records = append(p.records, message.Record)
+	if message.withBCC != nil && p.queue.settings.keepsBCC() {
+		p.records[len(p.records)-1].Header = message.withBCC
+	}
 	p.bytes += int64(len(message.Body) + len(message.Header) + len(message.Key))
 	p.expires = p.expires || message.Expires
 	if n := len(p.senders); n > 0 {

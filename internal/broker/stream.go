@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"errors"
+	"io/fs"
 	"path/filepath"
 	"sync/atomic"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"runnel/amqp"
 	"runnel/internal/config"
 	"runnel/internal/filter"
+	"runnel/internal/vfs"
 	"runnel/offsets"
 	"runnel/segstore"
 )
@@ -21,6 +23,8 @@ type stream struct {
 	tracker *tracker
 	// skipped counts the messages dropped before some consumer had read them.
 	skipped atomic.Int64
+	// bookmarksLost says that the start found their file missing.
+	bookmarksLost bool
 }
 
 func openStream(q *Queue, onDamage func(segstore.Damage)) (contents, error) {
@@ -46,6 +50,12 @@ func openStream(q *Queue, onDamage func(segstore.Damage)) (contents, error) {
 		return nil, errors.Join(err, log.Close())
 	}
 	s := &stream{Queue: q, log: log}
+	if q.hasBookmarks {
+		if _, err := vfs.FileSize(b.fs, path); errors.Is(err, fs.ErrNotExist) {
+			s.bookmarksLost = true
+			onDamage(segstore.Damage{Path: path, Cause: "the file is missing, so all bookmarks are lost"})
+		}
+	}
 	s.tracker = &tracker{queue: s, file: bookmarks}
 	s.tracker.recover()
 	return s, nil
@@ -60,6 +70,9 @@ func (s *stream) latestStamp() int64 { return s.log.Stats().Stamp }
 // start gives the log its limits: the stream's own, or else the config's.
 func (s *stream) start() {
 	b := s.broker
+	if s.bookmarksLost {
+		s.noteBookmarks(false)
+	}
 	defaults := b.config.Streams.DefaultsFor(s.name)
 	limit := func(own, byDefault int64) int64 {
 		if own == unset {
@@ -77,6 +90,20 @@ func (s *stream) start() {
 		b.watch(s.Queue, func() { s.reportFailure("drop expired messages", s.log.Expire(b.clock.Cutoff(maxAge))) })
 	}
 	s.reportFailure("apply retention", s.log.SetRetention(retention))
+}
+
+// noteBookmarks records in the definition whether the bookmark file exists.
+func (s *stream) noteBookmarks(exist bool) {
+	b := s.broker
+	b.definitionsMu.Lock()
+	defer b.definitionsMu.Unlock()
+	if s.hasBookmarks == exist || s.vhost.queues[s.name] != s.Queue {
+		return
+	}
+	s.hasBookmarks = exist
+	if b.definitions.Put(s.keyWith(queuePrefix), s.encode()) != nil {
+		s.hasBookmarks = !exist // only the report of a loss depends on it
+	}
 }
 
 func (s *stream) store(p *parcel) error {

@@ -38,6 +38,9 @@ type tracker struct {
 
 	mu   sync.Mutex
 	live map[string]*liveTag
+	// allMade says that every bookmark is known to be on the disk. A killed
+	// process or a failed sync may have left one in memory only.
+	allMade bool
 	// open says that the file has unsynced writes, and so holds a descriptor.
 	open   bool
 	closed bool
@@ -83,18 +86,22 @@ func (t *tracker) recover() {
 // join adds a consumer to a tag, and returns where it starts: at the bookmark,
 // or else at start, which then becomes the bookmark.
 func (t *tracker) join(tag string, flagged bool, start int64) (*tracking, int64, error) {
-	member, created, err := t.enter(tag, flagged, start)
+	member, unsure, err := t.enter(tag, flagged, start)
 	if err != nil {
 		return nil, 0, err
 	}
-	if created {
-		// Were a power cut to take a new bookmark, "next" would move and skip.
-		t.sync()
+	// Were a power cut to take a new bookmark, "next" would move and skip.
+	if unsure && t.sync() {
+		t.mu.Lock()
+		t.allMade = true
+		t.mu.Unlock()
+		t.queue.noteBookmarks(true)
 	}
 	return member, member.position, nil
 }
 
-func (t *tracker) enter(tag string, flagged bool, start int64) (member *tracking, created bool, err error) {
+// enter also reports whether the bookmark may not be on the disk.
+func (t *tracker) enter(tag string, flagged bool, start int64) (member *tracking, unsure bool, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.closed {
@@ -103,7 +110,7 @@ func (t *tracker) enter(tag string, flagged bool, start int64) (member *tracking
 	live := t.live[tag]
 	if live == nil {
 		bookmark, exists := t.file.Get(tag)
-		if created = !exists; created {
+		if unsure = !exists; unsure {
 			bookmark = offsets.Bookmark{Tag: tag, Offset: start}
 		}
 		live = &liveTag{bookmark: bookmark}
@@ -121,7 +128,7 @@ func (t *tracker) enter(tag string, flagged bool, start int64) (member *tracking
 		t.live = make(map[string]*liveTag)
 	}
 	t.live[tag] = live
-	return member, created, nil
+	return member, unsure || !t.allMade, nil
 }
 
 // evict deletes the longest-unused bookmark that never set the flag, if there is one.
@@ -189,7 +196,8 @@ func (t *tracker) markSynced() {
 	}
 }
 
-func (t *tracker) sync() {
+// sync reports whether it succeeded. If not, the next tick tries again.
+func (t *tracker) sync() bool {
 	err := t.file.Sync()
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -198,6 +206,8 @@ func (t *tracker) sync() {
 		t.queue.reportFailure("sync bookmarks", err)
 		t.queue.tickSoon()
 	}
+	t.allMade = t.allMade && err == nil
+	return err == nil
 }
 
 func (t *tracker) everAnswered(member *tracking) bool {

@@ -65,6 +65,7 @@ func TestEveryVariableSetsItsOwnField(t *testing.T) {
 		RUNNEL_STORAGE_MAX_OPEN_FILES=8 RUNNEL_STREAMS_COMMIT_ON_CLOSE=false RUNNEL_STREAMS_MAX_BOOKMARKS=1
 		RUNNEL_LIMITS_MAX_MESSAGE_SIZE=2kB RUNNEL_LIMITS_MAX_INCOMING_BYTES=3kB RUNNEL_LIMITS_MAX_CONNECTIONS=2
 		RUNNEL_LIMITS_MAX_CHANNELS=65535 RUNNEL_LIMITS_MAX_CONSUMERS=3 RUNNEL_LIMITS_MAX_QUEUES=4
+		RUNNEL_LIMITS_MAX_EXCHANGES=6 RUNNEL_LIMITS_MAX_BINDINGS=7
 		RUNNEL_LIMITS_MAX_FILTER_TERMS=5 RUNNEL_LIMITS_HANDSHAKE_TIMEOUT=1m30s`)...)
 	want := Config{
 		DataDir: "/srv/a=b",
@@ -74,7 +75,7 @@ func TestEveryVariableSetsItsOwnField(t *testing.T) {
 			Budget: 5e9, CacheSize: 256 << 10, MaxOpenFiles: 8},
 		Streams: Streams{MaxBookmarks: 1},
 		Limits: Limits{MaxMessageSize: 2000, MaxIncomingBytes: 3000, MaxConnections: 2, MaxChannels: 65535,
-			MaxConsumers: 3, MaxQueues: 4, MaxFilterTerms: 5, HandshakeTimeout: 90 * time.Second},
+			MaxConsumers: 3, MaxQueues: 4, MaxExchanges: 6, MaxBindings: 7, MaxFilterTerms: 5, HandshakeTimeout: 90 * time.Second},
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got\n%+v\nwant\n%+v", got, want)

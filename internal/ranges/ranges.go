@@ -103,6 +103,20 @@ func (s *Set) Remove(r Range) int64 {
 	return before - s.count
 }
 
+// Subtract takes all of other out of the set.
+func (s *Set) Subtract(other *Set) {
+	for _, r := range other.runs {
+		s.Remove(r)
+	}
+}
+
+// Merge puts all of other in the set.
+func (s *Set) Merge(other *Set) {
+	for _, r := range other.runs {
+		s.Add(r)
+	}
+}
+
 // Splice replaces list[first:end] with kept. Unlike slices.Replace it moves
 // nothing when the list shrinks at its front, as a queue's usually does.
 func Splice[T any](list []T, first, end int, kept []T) []T {

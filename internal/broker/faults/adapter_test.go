@@ -22,9 +22,9 @@ var errNewerFormat = broker.ErrNewerFormat
 
 // node is a running broker, as its clients and its operator see it.
 type node struct {
-	broker *broker.Broker
-	vhost  *broker.VHost
-	log    *logbook
+	broker  *broker.Broker
+	session *broker.Session
+	log     *logbook
 }
 
 func startNode(fsys vfs.FS, source clock.Source, settings config.Config) (*node, error) {
@@ -34,7 +34,7 @@ func startNode(fsys vfs.FS, source clock.Source, settings config.Config) (*node,
 		return nil, err
 	}
 	vhost, _ := b.VHost("/")
-	return &node{broker: b, vhost: vhost, log: log}, nil
+	return &node{broker: b, session: vhost.NewSession(), log: log}, nil
 }
 
 func (n *node) stop() error { return n.broker.Close() }
@@ -68,17 +68,17 @@ func (n *node) declare(spec queueSpec) error {
 	if spec.maxAge > 0 {
 		arguments = arguments.With("x-max-age", amqp.String(fmt.Sprintf("%ds", spec.maxAge/time.Second)))
 	}
-	_, err := n.vhost.Declare(&amqp.QueueDeclare{Queue: spec.name, Durable: true, Arguments: arguments})
+	_, err := n.session.Declare(&amqp.QueueDeclare{Queue: spec.name, Durable: true, Arguments: arguments})
 	return err
 }
 
 func (n *node) delete(name string) error {
-	_, err := n.vhost.Delete(name, false, false)
+	_, err := n.session.Delete(name, false, false)
 	return err
 }
 
 func (n *node) purge(name string) error {
-	q, err := n.vhost.Queue(name)
+	q, err := n.session.Queue(name)
 	if err == nil {
 		_, err = q.Purge()
 	}
@@ -87,7 +87,7 @@ func (n *node) purge(name string) error {
 
 // count returns how many messages a queue says it has, if clients can use it.
 func (n *node) count(name string) (messages int, exists bool) {
-	q, err := n.vhost.Queue(name)
+	q, err := n.session.Queue(name)
 	if err != nil {
 		return 0, false
 	}
@@ -123,11 +123,13 @@ func (n *node) publishUnconfirmed(messages []message) error { return n.send(mess
 func (n *node) send(messages []message, confirms *broker.Confirms) error {
 	outbox := n.broker.NewOutbox()
 	for _, m := range messages {
-		queues, err := n.vhost.Route(nil, nil, []byte(m.queue))
+		var message broker.Message
+		message.Key, message.Header, message.Body = []byte(m.queue), m.properties(), m.body()
+		queues, err := n.session.Route(nil, &message)
 		if err != nil {
 			return errors.Join(err, outbox.Flush())
 		}
-		outbox.Add(&broker.Message{Key: []byte(m.queue), Header: m.properties(), Body: m.body()}, queues, confirms)
+		outbox.Add(&message, queues, confirms)
 	}
 	return outbox.Flush()
 }
@@ -148,7 +150,7 @@ type consumer struct {
 const fileBodyBytes = 4 << 10
 
 func (n *node) subscribe(s subscription) (*consumer, error) {
-	q, err := n.vhost.Queue(s.queue)
+	q, err := n.session.Queue(s.queue)
 	if err != nil {
 		return nil, err
 	}
@@ -234,7 +236,7 @@ type findings struct {
 func checkFolder(fsys vfs.FS, source clock.Source, dir string) (findings, error) {
 	report, err := broker.Check(broker.CheckOptions{Dir: dir, FS: fsys, Clock: source})
 	found := findings{problems: report.Problems}
-	for _, stream := range report.Streams {
+	for _, stream := range report.Queues {
 		found.problems = append(found.problems, stream.Problems...)
 		found.notes = append(found.notes, stream.Notes...)
 	}
