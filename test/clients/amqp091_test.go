@@ -28,6 +28,14 @@ var (
 	// amqp091Skips need rabbitmqctl.
 	amqp091Skips = []string{"TestConnection_Close_WhenMemoryAlarmIsActive"}
 
+	// Unless the product is called RabbitMQ, these pass without checking
+	// anything, and leave a connection open that fails the suite's leak check.
+	amqp091RabbitOnly = []string{
+		"TestIntegrationRecoverNotImplemented",
+		"TestRabbitMQQueueNackMultipleRequeue",
+		"TestRabbitMQQueueTTLGet",
+	}
+
 	testDeclaration = regexp.MustCompile(`(?m)^func ((?:Test|Example)\w+)\((?:t \*testing\.T)?\)`)
 	testOutcome     = regexp.MustCompile(`(?m)^--- (PASS|FAIL|SKIP): (\w+)`)
 )
@@ -38,18 +46,11 @@ func TestAmqp091GoIntegrationTests(t *testing.T) {
 	suite := compileAmqp091Tests(t, source)
 	broker := startBroker(t)
 
-	// Unless the product is called RabbitMQ, the TestRabbitMQ* tests pass without
-	// checking anything, and leak a connection that fails the suite's leak check.
-	var general, rabbitOnly []string
-	for _, name := range amqp091TestNames(t, source) {
-		if strings.HasPrefix(name, "TestRabbitMQ") {
-			rabbitOnly = append(rabbitOnly, name)
-		} else {
-			general = append(general, name)
-		}
-	}
+	general := slices.DeleteFunc(amqp091TestNames(t, source), func(name string) bool {
+		return slices.Contains(amqp091RabbitOnly, name)
+	})
 	output := runAmqp091Tests(t, suite, broker, general) + "\n" +
-		runAmqp091Tests(t, suite, renameProduct(t, broker, "RabbitMQ"), rabbitOnly)
+		runAmqp091Tests(t, suite, renameProduct(t, broker, "RabbitMQ"), amqp091RabbitOnly)
 
 	outcomes := map[string][]string{}
 	for _, match := range testOutcome.FindAllStringSubmatch(output, -1) {

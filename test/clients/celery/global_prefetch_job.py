@@ -22,8 +22,9 @@ with Connection(os.environ["AMQP_URL"], transport_options={"confirm_publish": Tr
         expect("messages received", sorted(message.payload for message in received), list(range(count)))
 
     channel.basic_qos(0, 3, True)
-    for _ in range(2):
-        Consumer(channel, [queue], on_message=received.append, auto_declare=False).consume()
+    consumers = [Consumer(channel, [queue], on_message=received.append, auto_declare=False) for _ in range(2)]
+    for consumer in consumers:
+        consumer.consume()
     expect_received(3)
 
     received[0].ack()
@@ -31,4 +32,7 @@ with Connection(os.environ["AMQP_URL"], transport_options={"confirm_publish": Tr
 
     channel.basic_qos(0, 5, True)
     expect_received(6)
+
+    for consumer in consumers:
+        consumer.cancel()
     queue.delete()
