@@ -16,8 +16,12 @@ import (
 	"runnel/internal/buffers"
 )
 
-// closeTimeout is how long a client gets to take or answer connection.close.
-const closeTimeout = 2 * time.Second
+const (
+	// closeTimeout is how long a client gets to take or answer connection.close.
+	closeTimeout = 2 * time.Second
+	// hangUpTimeout is how long it gets to close its socket after our close-ok.
+	hangUpTimeout = time.Second
+)
 
 // connection is one client.
 type connection struct {
@@ -56,6 +60,10 @@ type connection struct {
 	out *buffers.Buffer
 	// outHint is the size of the last write, and so a guess at the next.
 	outHint int
+	// deleting is set while the reader handles queue.delete, and ended then
+	// gathers the consumers whose basic.cancel must follow its answer.
+	deleting bool
+	ended    []*consumer
 	// wrote is broadcast after each write.
 	wrote sync.Cond
 	// broken says that a write has failed, and ending that no frame may be added.
@@ -138,11 +146,11 @@ func (c *connection) end(why error) {
 	c.ending = true
 	c.mu.Unlock()
 	c.ready.signal()
-	c.awaitEnd(isFault)
+	c.awaitEnd(isFault, byClient)
 }
 
 // awaitEnd lets the writer finish, and the client read our connection.close.
-func (c *connection) awaitEnd(sentClose bool) {
+func (c *connection) awaitEnd(sentClose, sentCloseOk bool) {
 	// What is already on its way to a slow client comes before the goodbye.
 	_ = c.socket.SetWriteDeadline(time.Now().Add(stallTimeout))
 	if sentClose {
@@ -151,6 +159,11 @@ func (c *connection) awaitEnd(sentClose bool) {
 		c.socket.Close()
 	}
 	<-c.writerDone
+	if sentCloseOk {
+		// Some libraries take it for a lost connection if we hang up before they do.
+		_ = c.socket.SetReadDeadline(time.Now().Add(hangUpTimeout))
+		_, _ = io.Copy(io.Discard, c.socket)
+	}
 }
 
 // linger discards input until the client answers our close, hangs up or takes

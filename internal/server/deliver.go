@@ -159,6 +159,10 @@ func (w *writer) refuseDelivery(c *consumer, d *broker.Delivery) {
 
 // cancelByServer ends a consumer whose queue has gone, and tells a client that can take it.
 func (w *writer) cancelByServer(c *consumer) {
+	if w.deleting {
+		w.ended = append(w.ended, c)
+		return
+	}
 	if w.takesCancel {
 		w.queue(&amqp.BasicCancel{ConsumerTag: string(c.tag), NoWait: true}, c.channel.id)
 	}

@@ -20,9 +20,7 @@ func (c *connection) handleTopology(ch *channel, method amqp.Method) error {
 		answer, err = c.purgeQueue(ch, m)
 		noWait = m.NoWait
 	case *amqp.QueueDelete:
-		var messages int64
-		messages, err = c.session.Delete(cmp.Or(m.Queue, ch.lastQueue), m.IfUnused, m.IfEmpty)
-		answer, noWait = &amqp.QueueDeleteOk{MessageCount: count32(messages)}, m.NoWait
+		return c.deleteQueue(ch, m)
 	case *amqp.QueueBind:
 		err = c.session.Bind(ch.queueBinding(m.Exchange, m.Queue, m.RoutingKey, m.Arguments))
 		answer, noWait = &amqp.QueueBindOk{}, m.NoWait
@@ -86,4 +84,24 @@ func (c *connection) purgeQueue(ch *channel, m *amqp.QueuePurge) (*amqp.QueuePur
 	}
 	messages, err := q.Purge()
 	return &amqp.QueuePurgeOk{MessageCount: count32(messages)}, err
+}
+
+// deleteQueue answers before it cancels this connection's consumers, as RabbitMQ
+// does. Some libraries would raise the cancel out of the call that deletes.
+func (c *connection) deleteQueue(ch *channel, m *amqp.QueueDelete) error {
+	c.mu.Lock()
+	c.deleting = true
+	c.mu.Unlock()
+	messages, err := c.session.Delete(cmp.Or(m.Queue, ch.lastQueue), m.IfUnused, m.IfEmpty)
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err == nil && !m.NoWait {
+		c.queue(&amqp.QueueDeleteOk{MessageCount: count32(messages)}, ch.id)
+	}
+	for _, consumer := range c.ended {
+		consumer.Wake()
+	}
+	c.deleting, c.ended = false, nil
+	return cmp.Or(err, c.flushReplies())
 }
