@@ -99,9 +99,13 @@ func (m *model) saw(name string, deliveries []delivery) error {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	for _, d := range deliveries {
-		if p := q.find(d.id); m.syncsFirst {
+		switch p := q.find(d.id); {
+		case m.diskFailed:
+			// After kill -9 and a failed sync, recovery cannot tell which of the last
+			// messages were confirmed. It shows them all, and only their offsets are safe.
+		case m.syncsFirst:
 			p.fate = durable
-		} else if p.fate != durable && !m.diskFailed {
+		case p.fate != durable:
 			p.fate = written
 		}
 	}
@@ -117,6 +121,16 @@ func (m *model) crashed(cause crash) {
 	for _, q := range m.queues {
 		q.stream.crashed(cause)
 	}
+}
+
+// undecided reports whether a declare or a delete was never answered.
+func (m *model) undecided() bool {
+	for _, q := range m.queues {
+		if !q.certain {
+			return true
+		}
+	}
+	return false
 }
 
 // adopt makes what a recovery found the truth from now on.

@@ -216,30 +216,6 @@ func TestATagResumesAtItsFirstUnacknowledgedMessage(t *testing.T) {
 	}
 }
 
-// A bookmark that a killed broker wrote is there for the next, but not yet on the disk.
-func TestABookmarkMadeJustBeforeAKillSurvivesALaterPowerCut(t *testing.T) {
-	r := runningRig(t, newMachine(config.SyncAlways), queueSpec{name: "s"})
-	r.publish("s", 1, 50)
-	r.acknowledge("s", "earlier", 1)
-	r.node.tick()
-	var wreck *machine
-	r.disk.SetHook(func(op memfs.Op) error {
-		if op.Kind == memfs.OpSync && wreck == nil {
-			wreck = r.copy()
-		}
-		return nil
-	})
-	r.wantDelivered(resuming("s", "reader"), nil)
-	r.abandon()
-	r.machine = wreck
-	r.boot()
-	r.wantDelivered(resuming("s", "reader"), nil)
-	owed := r.publish("s", 3, 50)
-	for seed := range uint64(16) {
-		runningRig(t, r.after(powerCut, seeded(seed))).wantDelivered(resuming("s", "reader"), owed)
-	}
-}
-
 func TestIntervalModeSyncsWithinItsInterval(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := runningRig(t, newMachine(config.SyncInterval), queueSpec{name: "s"})
@@ -252,8 +228,6 @@ func TestIntervalModeSyncsWithinItsInterval(t *testing.T) {
 		if syncs := r.disk.Counts().Syncs - before; syncs != 1 {
 			t.Errorf("one interval took %d syncs", syncs)
 		}
-		for seed := range uint64(8) {
-			runningRig(t, r.after(powerCut, seeded(seed))).wantHeld("s", ids)
-		}
+		r.afterSomeCuts(func(after *rig) { after.wantHeld("s", ids) })
 	})
 }

@@ -110,7 +110,12 @@ func (w *workload) start() error {
 		return err
 	}
 	w.note(func() {
-		if err = w.model.check(found, kill, w.machine.clock.Wall()); err == nil {
+		switch err = w.model.check(found, kill, w.machine.clock.Wall()); {
+		case err != nil:
+		case w.failedInStep && w.model.undecided():
+			// This broker could not record how an interrupted request came out, so the next decides.
+			w.crash(powerCut)
+		default:
 			err = w.model.adopt(found)
 		}
 	})
