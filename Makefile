@@ -3,13 +3,15 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 GOTESTFLAGS ?=
 BENCH ?= .
 FUZZTIME ?= 10s
+CUTS ?= 1000000
+SEED ?= 1
 ARGS ?=
 
 PLATFORMS := linux-amd64 linux-arm64 linux-arm darwin-arm64
 BUILD = CGO_ENABLED=0 $(GO) build -trimpath -buildvcs=false \
 	-ldflags '-s -w -X runnel/internal/cli.version=$(VERSION)'
 
-.PHONY: build run test test-clients lint cross bench fuzz clean help $(PLATFORMS:%=cross-%)
+.PHONY: build run test test-clients power-cuts lint cross bench fuzz clean help $(PLATFORMS:%=cross-%)
 
 build: ## Build the static binary bin/runnel
 	$(BUILD) -o bin/runnel .
@@ -22,6 +24,9 @@ test: ## Run the tests (GOTESTFLAGS='-race -v')
 
 test-clients: ## Run other people's AMQP clients against the broker (test/clients/doc.go lists them)
 	$(GO) test -tags clients -count=1 $(GOTESTFLAGS) ./test/clients
+
+power-cuts: ## Cut the power in memory a million times (CUTS=N SEED=N)
+	$(GO) test -v -timeout 0 -run '^TestPowerCutsKeepEveryPromise$$' ./internal/broker/faults -cuts $(CUTS) -seed $(SEED)
 
 lint: ## Run go vet and golangci-lint, which must be installed
 	$(GO) vet -tags clients ./...

@@ -1,0 +1,103 @@
+package bench
+
+import (
+	"log/slog"
+	"net"
+	"strconv"
+	"strings"
+	"testing"
+
+	"runnel/amqp"
+	"runnel/internal/broker"
+	"runnel/internal/config"
+	"runnel/internal/load"
+	"runnel/internal/server"
+)
+
+func openBroker(b *testing.B, settings config.Config) *broker.Broker {
+	b.Helper()
+	opened, err := broker.Open(broker.Options{Config: settings, Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		b.Fatal(err)
+	}
+	b.Cleanup(func() {
+		if err := opened.Close(); err != nil {
+			b.Error(err)
+		}
+	})
+	return opened
+}
+
+func defaultSettings(b *testing.B) config.Config {
+	settings := config.Default()
+	settings.DataDir = b.TempDir()
+	return settings
+}
+
+// serve runs a broker with default settings on loopback, and returns its URL.
+func serve(b *testing.B) string {
+	b.Helper()
+	settings := defaultSettings(b)
+	s := server.New(openBroker(b, settings), server.Options{Config: settings, Logger: slog.New(slog.DiscardHandler)})
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		b.Fatal(err)
+	}
+	served := make(chan error, 1)
+	go func() { served <- s.Serve(listener) }()
+	b.Cleanup(func() {
+		s.Shutdown()
+		if err := <-served; err != nil {
+			b.Error(err)
+		}
+	})
+	return "amqp://guest:guest@" + listener.Addr().String()
+}
+
+// BenchmarkBroker runs the load generator's workloads over loopback. The client
+// is in the same process, so allocations and profiles include it.
+func BenchmarkBroker(b *testing.B) {
+	for _, workload := range []string{
+		"publish-16", "publish-1k", "publish-64k", "publish-x100", "latency-confirm",
+		"replay-16", "replay-16-tracked", "replay-1k", "replay-64k", "prefetch-1", "classic-16",
+	} {
+		b.Run(workload, func(b *testing.B) {
+			result, err := load.Run(b.Context(), load.Target{URL: serve(b)}, workload, b.N)
+			if err != nil {
+				b.Fatal(err)
+			}
+			// This leaves out filling the stream that a replay reads.
+			b.ReportMetric(float64(result.Elapsed.Nanoseconds())/float64(result.Operations), "ns/op")
+		})
+	}
+}
+
+// BenchmarkTopicRouting shows that bindings that do not match cost nothing.
+func BenchmarkTopicRouting(b *testing.B) {
+	for _, bindings := range []int{10, 10_000} {
+		b.Run(strconv.Itoa(bindings), func(b *testing.B) {
+			vhost, _ := openBroker(b, defaultSettings(b)).VHost("/")
+			session := vhost.NewSession()
+			defer session.Close()
+			if _, err := session.Declare(&amqp.QueueDeclare{Queue: "q"}); err != nil {
+				b.Fatal(err)
+			}
+			patterns := [...]string{"site.N.*.temperature", "site.N.#", "#.N.humidity", "*.N.boiler.*"}
+			for i := range bindings {
+				pattern := strings.Replace(patterns[i%len(patterns)], "N", strconv.Itoa(i), 1)
+				if err := session.Bind(&broker.Binding{Source: "amq.topic", Destination: "q", RoutingKey: pattern}); err != nil {
+					b.Fatal(err)
+				}
+			}
+			var message broker.Message
+			message.Topic, message.Key = []byte("amq.topic"), []byte("site.4.boiler.temperature")
+			var queues []*broker.Queue
+			for b.Loop() {
+				var err error
+				if queues, err = session.Route(queues[:0], &message); err != nil || len(queues) != 1 {
+					b.Fatalf("routed to %d queues: %v", len(queues), err)
+				}
+			}
+		})
+	}
+}
