@@ -48,6 +48,20 @@ func TestPropertiesRoundTrip(t *testing.T) {
 	}
 }
 
+func TestEnvelopeHoldsWhatABrokerActsOn(t *testing.T) {
+	for _, sent := range append(eachProperty(), BasicProperties{}) {
+		raw := sent.Append(nil)
+		got := raw.Envelope()
+		if !bytes.Equal(got.Headers, sent.Headers) || got.DeliveryMode != sent.DeliveryMode || got.Priority != sent.Priority ||
+			string(got.ReplyTo) != sent.ReplyTo || string(got.Expiration) != sent.Expiration || string(got.UserID) != sent.UserID {
+			t.Errorf("%+v: Envelope() = %+v", sent, got)
+		}
+		if allocations := testing.AllocsPerRun(10, func() { got = raw.Envelope() }); allocations != 0 {
+			t.Errorf("%+v: %v allocations", sent, allocations)
+		}
+	}
+}
+
 func TestContentHeadersMatchGoldenBytes(t *testing.T) {
 	var lines []string
 	for _, sample := range eachProperty() {

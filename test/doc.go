@@ -10,6 +10,9 @@
 // The Node.js tests need "npm ci" in the node folder. Without it they skip,
 // unless CI is "true".
 //
+// With RUNNEL_TEST_PEER_URL set, the classic, exchange and session tests run
+// against that broker instead, and skip what only runnel does.
+//
 // The harness_*_test.go files hold the shared parts:
 //
 //	process   one run of the binary, and its log
