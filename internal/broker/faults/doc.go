@@ -16,6 +16,7 @@
 // For a longer run, or to start at the seed that a failure names:
 //
 //	go test ./internal/broker/faults -run PowerCutsKeep -v -timeout 0 -cuts 1000000 -seed 1
+//	go test ./internal/broker/faults -run FailuresInRandom -timeout 0 -failures 10000 -seed 1
 //
 // A seed fixes the clients' operations, but not the order of file operations
 // that the broker runs at the same time.
