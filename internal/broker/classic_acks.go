@@ -30,14 +30,25 @@ const (
 	recordDying = "0123"
 
 	// A start reads the whole log, so it is compacted while it is small.
-	ackSegmentBytes = 256 << 10
-	rangesPerRecord = 2048
+	maxAckSegmentBytes = 256 << 10
+	rangesPerRecord    = 2048
 )
+
+// A snapshot may span segments, and the last commit speaks only for the last.
+var errSnapshotInDoubt = errors.New("a sync of the acknowledgements failed")
 
 // fates is what has become of some messages.
 type fates struct {
 	finished ranges.Set
 	dying    [reasonCount]ranges.Set
+}
+
+func (f *fates) empty() bool {
+	count := f.finished.Len()
+	for reason := range f.dying {
+		count += f.dying[reason].Len()
+	}
+	return count == 0
 }
 
 func (f *fates) appendRecords(records []segstore.Record) []segstore.Record {
@@ -53,24 +64,35 @@ type ackLog struct {
 	log *segstore.Log
 	// delivering says that the log's last word is recordDelivering.
 	delivering atomic.Bool
+	// behind says that a write or a sync has failed, so only a snapshot makes the log true.
+	behind atomic.Bool
 
-	// mu is held through a write.
+	// mu is held through a write. It comes before classic's own locks.
 	mu   sync.Mutex
 	last *segstore.Commit
 	// compactedBytes is the size of the log after its last compaction.
 	compactedBytes int64
 }
 
+func (c *classic) ackSegmentBytes() int64 {
+	return min(c.broker.config.Storage.SegmentSize, maxAckSegmentBytes)
+}
+
 // replayAcks takes the finished messages out of live, and finds the redelivered ones.
 func (c *classic) replayAcks(onDamage func(segstore.Damage)) error {
+	replayed := false
 	log, err := c.broker.store.Open(filepath.Join(c.dir(), "acks"), segstore.LogOptions{
-		SegmentBytes: ackSegmentBytes, ReadUnsynced: true,
+		SegmentBytes: c.ackSegmentBytes(), ReadUnsynced: true,
 		OnDamage: func(damage segstore.Damage) {
 			if damage.FirstOffset > 0 && !damage.Torn {
 				damage.Cause += ", so acknowledged messages may be delivered again"
 			}
 			damage.FirstOffset, damage.NextOffset = 0, 0
 			onDamage(damage)
+			// Nothing reads the log later, so this is a failed sync.
+			if replayed {
+				c.fallBehind()
+			}
 		},
 	})
 	if err != nil {
@@ -92,6 +114,7 @@ func (c *classic) replayAcks(onDamage func(segstore.Damage)) error {
 			c.replayAck(&entry.Record, reached)
 		}
 	}
+	replayed = true
 	if c.acks.delivering.Load() {
 		c.redelivered = c.live.Clone()
 	}
@@ -171,50 +194,54 @@ func (a *ackLog) write(records ...segstore.Record) (first int64, err error) {
 	return first, nil
 }
 
-// logFinished writes the messages finished since the last call. They are synced
-// within the store's interval; after a failure each tick tries again.
-func (c *classic) logFinished() {
-	if c.acks != nil {
-		c.reportFailure("record acknowledgements", c.writeFinished())
-	}
+// fallBehind has each tick try a snapshot, until one is durable.
+func (c *classic) fallBehind() {
+	c.acks.behind.Store(true)
+	c.tickSoon()
 }
 
+// logFinished writes the messages finished since the last call. They are synced
+// within the store's interval.
+func (c *classic) logFinished() {
+	if c.acks == nil {
+		return
+	}
+	c.mu.Lock()
+	empty := c.unlogged.empty()
+	c.mu.Unlock()
+	if empty {
+		return
+	}
+	c.acks.mu.Lock()
+	defer c.acks.mu.Unlock()
+	c.reportFailure("record acknowledgements", c.writeFinished())
+}
+
+// writeFinished needs acks.mu, so that what has left unlogged is written for its next holder.
 func (c *classic) writeFinished() error {
 	c.mu.Lock()
 	news := c.unlogged
 	c.unlogged = fates{}
 	c.mu.Unlock()
-	records := news.appendRecords(nil)
-	if len(records) == 0 {
-		return nil
-	}
-	c.acks.mu.Lock()
-	defer c.acks.mu.Unlock()
-	_, err := c.acks.write(records...)
+	_, err := c.acks.write(news.appendRecords(nil)...)
 	if err != nil {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.unlogged.finished.Merge(&news.finished)
-		for reason := range news.dying {
-			c.unlogged.dying[reason].Merge(&news.dying[reason])
-		}
-		c.tickSoon()
+		c.fallBehind()
 	}
 	return err
 }
 
 // syncAcks makes all that is finished durable.
 func (c *classic) syncAcks() error {
-	if err := c.writeFinished(); err != nil {
-		return err
+	a := c.acks
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if c.writeFinished() == nil && a.last != nil {
+		_ = a.last.Wait() // a failure sets behind
 	}
-	c.acks.mu.Lock()
-	last := c.acks.last
-	c.acks.mu.Unlock()
-	if last == nil {
-		return nil
+	if a.behind.Load() {
+		return c.writeSnapshot()
 	}
-	return last.Wait()
+	return nil
 }
 
 // logDelivering notes, once, that a crash would leave messages in doubt.
@@ -225,15 +252,27 @@ func (c *classic) logDelivering() {
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if !a.delivering.Swap(true) {
-		_, err := a.write(segstore.Record{Key: []byte(recordDelivering)})
-		c.reportFailure("record the start of deliveries", err)
+	if a.delivering.Load() {
+		return
 	}
+	if _, err := a.write(segstore.Record{Key: []byte(recordDelivering)}); err != nil {
+		c.reportFailure("record the start of deliveries", err)
+		c.fallBehind()
+	}
+	// Until now, other consumers must wait too.
+	a.delivering.Store(true)
 }
 
 // logStop records exactly which messages were delivered and came back.
 func (c *classic) logStop() error {
-	if err := c.writeFinished(); err != nil || !c.acks.delivering.Load() {
+	a := c.acks
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	err := c.writeFinished()
+	if a.behind.Load() {
+		err = c.writeSnapshot()
+	}
+	if err != nil || !a.delivering.Load() {
 		return err
 	}
 	c.mu.Lock()
@@ -241,22 +280,25 @@ func (c *classic) logStop() error {
 	delivered.Subtract(&c.ready)
 	delivered.Merge(&c.redelivered)
 	c.mu.Unlock()
-	records := appendRecords([]segstore.Record{{Key: []byte(recordStopped)}}, recordRedelivered, delivered.Runs())
-	c.acks.mu.Lock()
-	defer c.acks.mu.Unlock()
-	_, err := c.acks.write(records...)
+	_, err = a.write(appendRecords([]segstore.Record{{Key: []byte(recordStopped)}}, recordRedelivered, delivered.Runs())...)
 	return err
 }
 
-// compactAcks replaces the log, once it has grown, by all that is not live.
+// compactAcks writes a snapshot if the log has grown or is behind.
 func (c *classic) compactAcks() error {
 	a := c.acks
-	if a.log.Stats().Bytes < 2*max(ackSegmentBytes, a.compactedBytes) {
-		return nil
-	}
-	// Holding mu keeps later records after the snapshot, where they are kept.
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	if !a.behind.Load() && a.log.Stats().Bytes < 2*max(c.ackSegmentBytes(), a.compactedBytes) {
+		return nil
+	}
+	return c.writeSnapshot()
+}
+
+// writeSnapshot replaces the log by all that is not live. The caller holds
+// acks.mu, which keeps later records after the snapshot, where they are kept.
+func (c *classic) writeSnapshot() error {
+	a := c.acks
 	live, next := c.extent()
 	var all fates
 	for lane := range c.lanes {
@@ -268,14 +310,20 @@ func (c *classic) compactAcks() error {
 		all.dying[reason] = c.dying[reason].Clone()
 	}
 	c.mu.Unlock()
-	a.delivering.Store(true)
+	a.behind.Store(false)
 	first, err := a.write(all.appendRecords([]segstore.Record{{Key: []byte(recordDelivering)}})...)
+	a.delivering.Store(true)
 	if err == nil {
 		err = a.last.Wait()
 	}
-	if err == nil {
-		err = a.log.DropIf(func(_, next int64) bool { return next <= first })
-		a.compactedBytes = a.log.Stats().Bytes
+	if err == nil && a.behind.Load() {
+		err = errSnapshotInDoubt
 	}
+	if err != nil {
+		c.fallBehind()
+		return err
+	}
+	err = a.log.DropIf(func(_, next int64) bool { return next <= first })
+	a.compactedBytes = a.log.Stats().Bytes
 	return err
 }
