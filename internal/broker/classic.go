@@ -106,7 +106,7 @@ func (c *classic) start() {
 	// Any stored message may have a time to live of its own.
 	c.expiring = c.settings.messageTTLMillis != unset || c.live.Len() > 0
 	c.settleDown(false)
-	if _, _, waiting := c.firstDying(); waiting {
+	if _, waiting := c.firstDying(); waiting {
 		c.wakeReaper()
 	}
 	if c.lanes[len(c.lanes)-1].Stats().Segments > 0 || len(c.lanes) > 1 {

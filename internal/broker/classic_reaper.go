@@ -137,7 +137,7 @@ func (c *classic) takeWork() bool {
 // resumeReaping is the tick's part: it retries dead letters that were held up.
 func (c *classic) resumeReaping() {
 	c.mu.Lock()
-	if _, _, waiting := c.firstDying(); waiting {
+	if _, waiting := c.firstDying(); waiting {
 		c.wakeReaper()
 	}
 	due := c.broker.manualTicks && c.wanted && !c.stopped

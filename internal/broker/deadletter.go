@@ -28,14 +28,14 @@ const (
 	maxRoundBytes    = 1 << 20
 )
 
-// firstDying returns the next messages to dead-letter. The caller holds mu.
-func (c *classic) firstDying() (ids ranges.Range, reason deathReason, found bool) {
+// firstDying returns the reason of the next messages to dead-letter. The caller holds mu.
+func (c *classic) firstDying() (reason deathReason, found bool) {
 	for reason := range reasonCount {
-		if runs := c.dying[reason].Runs(); len(runs) > 0 {
-			return runs[0], reason, true
+		if c.dying[reason].Len() > 0 {
+			return reason, true
 		}
 	}
-	return ranges.Range{}, 0, false
+	return 0, false
 }
 
 // deadRound is one outbox of dead letters.
@@ -58,7 +58,7 @@ type deadRound struct {
 // crash may double it but never loses it.
 func (c *classic) deadLetterSome(reader *cursor) bool {
 	c.mu.Lock()
-	_, reason, found := c.firstDying()
+	reason, found := c.firstDying()
 	runs := c.dying[reason].Runs()
 	runs, found = slices.Clone(runs[:min(len(runs), maxRoundMessages)]), found && !c.stopped
 	c.mu.Unlock()
