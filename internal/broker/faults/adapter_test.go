@@ -2,6 +2,7 @@ package faults
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -25,6 +26,8 @@ type node struct {
 	broker  *broker.Broker
 	session *broker.Session
 	log     *logbook
+	// takers are the open consumers of classic queues.
+	takers []*taker
 }
 
 func startNode(fsys vfs.FS, source clock.Source, settings config.Config) (*node, error) {
@@ -37,8 +40,15 @@ func startNode(fsys vfs.FS, source clock.Source, settings config.Config) (*node,
 	return &node{broker: b, session: vhost.NewSession(), log: log}, nil
 }
 
-func (n *node) stop() error { return n.broker.Close() }
-func (n *node) tick()       { n.broker.Tick() }
+func (n *node) stop() error {
+	n.broker.BeginShutdown()
+	for len(n.takers) > 0 {
+		n.takers[0].drop()
+	}
+	return n.broker.Close()
+}
+
+func (n *node) tick() { n.broker.Tick() }
 
 // alarm returns why publishers are blocked, or "", and what tells them to go on.
 func (n *node) alarm() (reason string, cleared <-chan struct{}) {
@@ -53,10 +63,17 @@ type queueSpec struct {
 	name                              string
 	segmentBytes, maxLength, maxBytes int64
 	maxAge                            time.Duration
+
+	// kind is the x-queue-type, if it is not "stream".
+	kind                            string
+	transient, autoDelete           bool
+	ttl                             time.Duration
+	deliveryLimit, maxPriority      int64
+	overflow, deadExchange, deadKey string
 }
 
 func (n *node) declare(spec queueSpec) error {
-	arguments := amqp.Table(nil).With("x-queue-type", amqp.String("stream"))
+	arguments := amqp.Table(nil).With("x-queue-type", amqp.String(cmp.Or(spec.kind, "stream")))
 	limit := func(name string, value int64) {
 		if value > 0 {
 			arguments = arguments.With(name, amqp.Int64(value))
@@ -65,10 +82,20 @@ func (n *node) declare(spec queueSpec) error {
 	limit("x-stream-max-segment-size-bytes", spec.segmentBytes)
 	limit("x-max-length", spec.maxLength)
 	limit("x-max-length-bytes", spec.maxBytes)
+	limit("x-message-ttl", spec.ttl.Milliseconds())
+	limit("x-delivery-limit", spec.deliveryLimit)
+	limit("x-max-priority", spec.maxPriority)
 	if spec.maxAge > 0 {
 		arguments = arguments.With("x-max-age", amqp.String(fmt.Sprintf("%ds", spec.maxAge/time.Second)))
 	}
-	_, err := n.session.Declare(&amqp.QueueDeclare{Queue: spec.name, Durable: true, Arguments: arguments})
+	if spec.overflow != "" {
+		arguments = arguments.With("x-overflow", amqp.String(spec.overflow))
+	}
+	if spec.deadKey != "" {
+		arguments = arguments.With("x-dead-letter-exchange", amqp.String(spec.deadExchange)).
+			With("x-dead-letter-routing-key", amqp.String(spec.deadKey))
+	}
+	_, err := n.session.Declare(&amqp.QueueDeclare{Queue: spec.name, Durable: !spec.transient, AutoDelete: spec.autoDelete, Arguments: arguments})
 	return err
 }
 
@@ -125,6 +152,7 @@ func (n *node) send(messages []message, confirms *broker.Confirms) error {
 	for _, m := range messages {
 		var message broker.Message
 		message.Key, message.Header, message.Body = []byte(m.queue), m.properties(), m.body()
+		message.Persistent, message.Priority, message.Expires = !m.transient, m.priority, m.expiration != ""
 		queues, err := n.session.Route(nil, &message)
 		if err != nil {
 			return errors.Join(err, outbox.Flush())
@@ -202,14 +230,20 @@ func (c *consumer) read(limit int) ([]delivery, error) {
 	return got, nil
 }
 
+func bodyOf(d *broker.Delivery) ([]byte, error) {
+	if !d.FromFile {
+		return d.Body, nil
+	}
+	defer d.File.Close()
+	body := make([]byte, d.File.Size)
+	_, err := io.ReadFull(io.NewSectionReader(d.File.File, d.File.Position, d.File.Size), body)
+	return body, err
+}
+
 func (c *consumer) identify(d *broker.Delivery) (int, error) {
-	body := d.Body
-	if d.FromFile {
-		defer d.File.Close()
-		body = make([]byte, d.File.Size)
-		if _, err := io.ReadFull(io.NewSectionReader(d.File.File, d.File.Position, d.File.Size), body); err != nil {
-			return 0, err
-		}
+	body, err := bodyOf(d)
+	if err != nil {
+		return 0, err
 	}
 	m, intact := recognize(body)
 	if !intact || len(d.Topic) > 0 || string(d.Key) != c.queue || !bytes.Equal(d.Header, m.properties()) {

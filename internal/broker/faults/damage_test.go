@@ -137,7 +137,7 @@ func (c *damageCase) mayPassAsTorn() bool {
 	case "manifest":
 		return !c.clean
 	}
-	return !c.clean && c.path == c.sample.newestSegment(c.sample.owner(c.path))
+	return !c.clean && c.path == c.sample.newestSegment(path.Dir(c.path))
 }
 
 // mayGoUnnoticed is true of the files whose torn end is no news, if their start
@@ -187,8 +187,8 @@ func (c *damageCase) wantLogToReport() {
 		c.t.Errorf("the log does not report the file: %v", c.node.log.damage())
 	}
 	for _, line := range c.node.log.damage() {
-		if line["stream"] != c.sample.owner(c.path) {
-			c.t.Errorf("the log blames the wrong stream: %v", line)
+		if line["stream"]+line["queue"] != c.sample.owner(c.path) {
+			c.t.Errorf("the log blames the wrong queue: %v", line)
 		}
 	}
 }

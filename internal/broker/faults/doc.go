@@ -13,6 +13,10 @@
 //	stream_model_test.go  those that streams add: offsets and bookmarks
 //	examine_test.go       recovers a disk and compares it with the model
 //
+// Classic queues and exchanges have workloads of their own on the same engine.
+// The classic_ files are named as above, and the layout files follow the
+// queues, exchanges and bindings that exist.
+//
 // For a longer run, or to start at the seed that a failure names:
 //
 //	go test ./internal/broker/faults -run PowerCutsKeep -v -timeout 0 -cuts 1000000 -seed 1

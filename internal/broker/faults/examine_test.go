@@ -28,6 +28,9 @@ func (e *examination) run() error {
 	if err := e.checkOffline(); err != nil {
 		return err
 	}
+	if e.model.classic != nil {
+		return e.runClassic()
+	}
 	var found survey
 	err := e.withBroker(func(n *node) (err error) {
 		if found, err = n.survey(); err != nil {
@@ -93,15 +96,19 @@ func (e *examination) restart(found survey) error {
 		if !maps.EqualFunc(found, again, slices.Equal) {
 			return fmt.Errorf("the queues held %v and now hold %v", found, again)
 		}
-		after, err := readFiles(e.machine.disk, dataDir)
-		if changed := before.changedIn(after); err == nil && len(changed) > 0 {
-			err = fmt.Errorf("%q changed", changed)
-		}
-		if err != nil || e.useAtOnce {
+		if err := e.checkUnchanged(before); err != nil || e.useAtOnce {
 			return err
 		}
 		return e.use(n, found)
 	})
+}
+
+func (e *examination) checkUnchanged(before files) error {
+	after, err := readFiles(e.machine.disk, dataDir)
+	if changed := before.changedIn(after); err == nil && len(changed) > 0 {
+		err = fmt.Errorf("%q changed", changed)
+	}
+	return err
 }
 
 // survey reads every queue that a workload may have made.

@@ -53,40 +53,60 @@ func (f diskFault) arm(w *workload, nth int) {
 	}
 }
 
+// failEachOperation runs a script once for each file operation that a fault applies to.
+func (f family) failEachOperation(t *testing.T, mode string, fault diskFault, script []operation) {
+	for nth := 1; ; nth++ {
+		w := f.newWorkload(mode, *firstSeed)
+		fault.arm(w, nth)
+		if violation := w.runInBubble(t, append(script, crashNow(powerCut))); violation != nil {
+			t.Errorf("failing operation %d: %v", nth, violation)
+		}
+		if !w.model.diskFailed {
+			t.Logf("failed each of %d operations", nth-1)
+			return
+		}
+	}
+}
+
 func TestFailureOfAnyFileOperationBreaksNoPromise(t *testing.T) {
 	for _, mode := range syncModes {
 		for _, fault := range diskFaults {
 			t.Run(mode+"/"+fault.name, func(t *testing.T) {
 				t.Parallel()
-				for nth := 1; ; nth++ {
-					w := newWorkload(mode, *firstSeed)
-					fault.arm(w, nth)
-					if violation := w.runInBubble(t, append(tour(), crashNow(powerCut))); violation != nil {
-						t.Errorf("failing operation %d: %v", nth, violation)
-					}
-					if !w.model.diskFailed {
-						t.Logf("failed each of %d operations", nth-1)
-						return
-					}
-				}
+				streamFamily.failEachOperation(t, mode, fault, tour())
 			})
 		}
 	}
 }
 
-func TestFailuresInRandomWorkloadsBreakNoPromise(t *testing.T) {
-	for _, mode := range syncModes {
-		t.Run(mode, func(t *testing.T) {
+func TestFailureOfAnyWriteOrSyncBreaksNoClassicPromise(t *testing.T) {
+	q, fromRelay := priorityQueue, link{source: relay.name, destination: priorityQueue.name}
+	for i, fault := range diskFaults {
+		fault.appliesTo = isWriteOrSync
+		t.Run(fault.name, func(t *testing.T) {
 			t.Parallel()
-			for i := range uint64(*failingWorkloads) {
-				seed := *firstSeed + i
-				w := newWorkload(mode, seed)
-				diskFaults[seed%uint64(len(diskFaults))].arm(w, 1+w.rng.IntN(400))
-				if violation := w.runInBubble(t, randomScript(w.rng, scriptLength)); violation != nil {
-					t.Errorf("seed %d: %v", seed, violation)
-				}
-			}
+			classicFamily.failEachOperation(t, syncModes[(*firstSeed+uint64(i))%2], fault, append(setUp(q),
+				declareExchange(relay), bind(fromRelay), send(q), hold(q), finish(q, rejected), second, send(q), purgeQueue(q),
+				unbind(fromRelay), stopCleanly, finish(q, acked), second))
 		})
+	}
+}
+
+func TestFailuresInRandomWorkloadsBreakNoPromise(t *testing.T) {
+	for _, f := range families {
+		for _, mode := range syncModes {
+			t.Run(f.name+"/"+mode, func(t *testing.T) {
+				t.Parallel()
+				for i := range uint64(*failingWorkloads / len(families)) {
+					seed := *firstSeed + i
+					w := f.newWorkload(mode, seed)
+					diskFaults[seed%uint64(len(diskFaults))].arm(w, 1+w.rng.IntN(400))
+					if violation := w.runInBubble(t, f.randomScript(w.rng, scriptLength)); violation != nil {
+						t.Errorf("seed %d: %v", seed, violation)
+					}
+				}
+			})
+		}
 	}
 }
 

@@ -56,6 +56,7 @@ func writeFixture(t *testing.T) {
 	r.publish("deleted", 2, 50)
 	r.must(r.node.delete("deleted"))
 	r.pass(10 * time.Minute)
+	writeClassicFixture(r)
 	r.stop()
 
 	r.must(os.RemoveAll(fixtureDir))
@@ -93,6 +94,7 @@ func TestFormat1FolderStillOpens(t *testing.T) {
 	if _, exists := r.node.count("deleted"); exists {
 		t.Error("a deleted queue is back")
 	}
+	wantClassicFixture(r)
 	wantFixtureEvents(r)
 	wantFixtureRetention(r)
 	if damage := r.node.log.damage(); len(damage) > 0 {

@@ -6,6 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"runnel/internal/config"
 	"runnel/internal/vfs/memfs"
 )
 
@@ -31,6 +32,17 @@ func (r *rig) idleFor(seconds int, eachSecond func()) {
 	synctest.Wait()
 }
 
+func (r *rig) wantNoWritesFor(seconds int, eachSecond func()) {
+	r.disk.SetHook(func(op memfs.Op) error {
+		if op.Kind.Changes() {
+			r.t.Errorf("%s of %s", op.Kind, op.Path)
+		}
+		return nil
+	})
+	r.idleFor(seconds, eachSecond)
+	r.disk.SetHook(nil)
+}
+
 func TestIdleBrokerWritesNothing(t *testing.T) {
 	for _, mode := range syncModes {
 		t.Run(mode, func(t *testing.T) {
@@ -54,17 +66,35 @@ func TestIdleBrokerWritesNothing(t *testing.T) {
 				// By then the stream with an age limit is empty, which must be quiet too.
 				r.idleFor(70, poll)
 				r.wantHeld("by age", nil)
-				r.disk.SetHook(func(op memfs.Op) error {
-					if op.Kind.Changes() {
-						t.Errorf("%s of %s", op.Kind, op.Path)
-					}
-					return nil
-				})
-				r.idleFor(100, poll)
-				r.disk.SetHook(nil)
+				r.wantNoWritesFor(100, poll)
 			})
 		})
 	}
+}
+
+func TestIdleClassicQueuesWriteNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		aging := queueSpec{name: "aging", kind: classicKind, ttl: time.Hour}
+		r := runningRig(t, newMachine(config.SyncAlways), aging, durableQueue, transientQueue, heldUpQueue, fullQueue)
+		r.publish(aging.name, 3, 100)
+		r.publish(transientQueue.name, 3, 100)
+		expiring := r.compose(transientQueue.name, 1, 100)
+		expiring[0].expiration = "3600000"
+		r.offer(expiring)
+		r.publish(durableQueue.name, 3, 100)
+		r.settle(durableQueue.name, 2, acked)
+		r.take(durableQueue.name, 1)
+		filling, heldUp := r.holdUpDeadLetter()
+		poll := func() { r.take(heldUpQueue.name, everything).drop() }
+		r.idleFor(3, poll)
+		r.wantNoWritesFor(100, poll)
+
+		r.restart()
+		r.wantNoWritesFor(100, poll)
+		r.wantDrained(fullQueue.name, filling)
+		r.node.tick()
+		r.wantDrained(fullQueue.name, heldUp)
+	})
 }
 
 func TestIdleRestartWritesOnlyTheClock(t *testing.T) {

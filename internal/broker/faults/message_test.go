@@ -13,6 +13,14 @@ type message struct {
 	queue     string
 	id        int
 	bodyBytes int
+	traits
+}
+
+// traits are the properties that only classic queues heed.
+type traits struct {
+	transient  bool
+	priority   uint8
+	expiration string
 }
 
 // delivery is an intact message that a consumer got.
@@ -68,7 +76,16 @@ var propertiesInTurn = func() (all [len(filterValues)]amqp.Properties) {
 	return all
 }()
 
-func (m message) properties() amqp.Properties { return propertiesInTurn[m.id%len(filterValues)] }
+func (m message) properties() amqp.Properties {
+	if m.traits == (traits{}) {
+		return propertiesInTurn[m.id%len(filterValues)]
+	}
+	properties := amqp.BasicProperties{DeliveryMode: 2, Priority: m.priority, Expiration: m.expiration}
+	if m.transient {
+		properties.DeliveryMode = 1
+	}
+	return properties.Append(nil)
+}
 
 func idsOf(deliveries []delivery) []int {
 	var ids []int

@@ -42,6 +42,8 @@ type model struct {
 	diskFailed bool
 	queues     map[string]*queueModel
 	lastID     int
+	// classic is set if the workload is one of classic queues and exchanges.
+	classic *classicModel
 }
 
 // queueModel is one life of a queue, from its declare to its delete.
@@ -83,6 +85,9 @@ func (m *model) answer(sent message, confirmed bool) {
 
 // settleUnsynced gives a fate to every message that waits for a sync.
 func (m *model) settleUnsynced(to fate) {
+	if m.classic != nil {
+		m.classic.settleUnsynced(to)
+	}
 	for _, q := range m.queues {
 		for _, p := range q.promises {
 			if p.fate == pending || p.fate == written {
@@ -121,6 +126,9 @@ func (m *model) crashed(cause crash) {
 	for _, q := range m.queues {
 		q.stream.crashed(cause)
 	}
+	if m.classic != nil {
+		m.classic.crashed()
+	}
 }
 
 // undecided reports whether a declare or a delete was never answered.
@@ -130,7 +138,7 @@ func (m *model) undecided() bool {
 			return true
 		}
 	}
-	return false
+	return m.classic != nil && len(m.classic.layouts) > 1
 }
 
 // adopt makes what a recovery found the truth from now on.

@@ -283,7 +283,9 @@ var stopCleanly = operation{"stop", func(w *workload) error {
 	err := w.unlessDiskFailed(w.node.stop())
 	w.node = nil
 	w.note(func() {
-		w.allSynced()
+		if w.allSynced(); w.model.classic != nil {
+			w.model.classic.stoppedCleanly = true
+		}
 		if w.violation = err; err == nil {
 			w.crash([...]crash{kill, powerCut}[w.rng.IntN(2)])
 		}

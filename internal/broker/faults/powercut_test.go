@@ -2,6 +2,7 @@ package faults
 
 import (
 	"flag"
+	"math/rand/v2"
 	"path"
 	"regexp"
 	"strings"
@@ -14,7 +15,7 @@ import (
 )
 
 var (
-	wantedCuts = flag.Int("cuts", 1400, "the least number of power cuts to examine, over both sync modes")
+	wantedCuts = flag.Int("cuts", 1400, "the least number of power cuts to examine, over both sync modes and both kinds of queue")
 	firstSeed  = flag.Uint64("seed", 1, "the seed of the first workload")
 )
 
@@ -26,26 +27,41 @@ func (w *workload) runInBubble(t *testing.T, script []operation) (violation erro
 	return violation
 }
 
+// family is a kind of workload.
+type family struct {
+	name         string
+	newWorkload  func(syncMode string, seed uint64) *workload
+	randomScript func(rng *rand.Rand, length int) []operation
+}
+
+var (
+	streamFamily  = family{"streams", newWorkload, randomScript}
+	classicFamily = family{"classic", newClassicWorkload, randomClassicScript}
+	families      = []family{streamFamily, classicFamily}
+)
+
 // cutAtEveryOperation runs a random script with a power cut at each file operation.
-func (w *workload) cutAtEveryOperation(t *testing.T) error {
+func (f family) cutAtEveryOperation(t *testing.T, w *workload) error {
 	w.cutEverywhere = true
-	return w.runInBubble(t, randomScript(w.rng, scriptLength))
+	return w.runInBubble(t, f.randomScript(w.rng, scriptLength))
 }
 
 func TestPowerCutsKeepEveryPromise(t *testing.T) {
-	for i, mode := range syncModes {
-		t.Run(mode, func(t *testing.T) {
-			t.Parallel()
-			var cuts, kills, workloads int
-			for seed := *firstSeed; cuts*len(syncModes) < *wantedCuts; seed++ {
-				w := newWorkload(mode, seed+uint64(i)<<32) // other scripts for each mode
-				if violation := w.cutAtEveryOperation(t); violation != nil {
-					t.Fatalf("seed %d: %v", seed, violation)
+	for _, f := range families {
+		for i, mode := range syncModes {
+			t.Run(f.name+"/"+mode, func(t *testing.T) {
+				t.Parallel()
+				var cuts, kills, workloads int
+				for seed := *firstSeed; cuts*len(syncModes)*len(families) < *wantedCuts; seed++ {
+					w := f.newWorkload(mode, seed+uint64(i)<<32) // other scripts for each mode
+					if violation := f.cutAtEveryOperation(t, w); violation != nil {
+						t.Fatalf("seed %d: %v", seed, violation)
+					}
+					cuts, kills, workloads = cuts+w.cuts, kills+w.kills, workloads+1
 				}
-				cuts, kills, workloads = cuts+w.cuts, kills+w.kills, workloads+1
-			}
-			t.Logf("examined %d power cuts and %d kills in %d workloads", cuts, kills, workloads)
-		})
+				t.Logf("examined %d power cuts and %d kills in %d workloads", cuts, kills, workloads)
+			})
+		}
 	}
 }
 
@@ -116,7 +132,7 @@ func TestPowerCutsExposeASkippedSync(t *testing.T) {
 					}
 					return nil
 				}
-				if violation := w.cutAtEveryOperation(t); violation != nil && want.MatchString(violation.Error()) {
+				if violation := streamFamily.cutAtEveryOperation(t, w); violation != nil && want.MatchString(violation.Error()) {
 					t.Logf("seed %d: %v", seed, violation)
 					return
 				}

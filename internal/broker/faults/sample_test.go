@@ -97,13 +97,14 @@ func (s *sample) owner(name string) string {
 	return ""
 }
 
-func (s *sample) newestSegment(queue string) (name string) {
-	for _, place := range s.batches {
-		if place.queue == queue {
-			name = place.path
+// newestSegment returns the last one in a folder.
+func (s *sample) newestSegment(dir string) (newest string) {
+	for _, name := range s.files.paths() {
+		if path.Dir(name) == dir && path.Ext(name) == ".seg" {
+			newest = name
 		}
 	}
-	return name
+	return newest
 }
 
 // spared returns the messages of a queue whose batches are the same in a changed folder.

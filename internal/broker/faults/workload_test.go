@@ -119,6 +119,9 @@ func (w *workload) start() error {
 			err = w.model.adopt(found)
 		}
 	})
+	if err == nil && w.model.classic != nil {
+		return w.resumeClassic()
+	}
 	return err
 }
 
