@@ -64,7 +64,7 @@ type ackLog struct {
 	log *segstore.Log
 	// delivering says that the log's last word is recordDelivering.
 	delivering atomic.Bool
-	// behind says that a write or a sync has failed, so only a snapshot makes the log true.
+	// behind says that records were lost or could not be written, so only a snapshot makes the log true.
 	behind atomic.Bool
 
 	// mu is held through a write. It comes before classic's own locks.
@@ -80,11 +80,12 @@ func (c *classic) ackSegmentBytes() int64 {
 
 // replayAcks takes the finished messages out of live, and finds the redelivered ones.
 func (c *classic) replayAcks(onDamage func(segstore.Damage)) error {
-	replayed := false
+	var replayed, incomplete bool
 	log, err := c.broker.store.Open(filepath.Join(c.dir(), "acks"), segstore.LogOptions{
 		SegmentBytes: c.ackSegmentBytes(), ReadUnsynced: true,
 		OnDamage: func(damage segstore.Damage) {
-			if damage.FirstOffset > 0 && !damage.Torn {
+			lost := damage.FirstOffset > 0
+			if lost && !damage.Torn {
 				damage.Cause += ", so acknowledged messages may be delivered again"
 			}
 			damage.FirstOffset, damage.NextOffset = 0, 0
@@ -92,6 +93,8 @@ func (c *classic) replayAcks(onDamage func(segstore.Damage)) error {
 			// Nothing reads the log later, so this is a failed sync.
 			if replayed {
 				c.fallBehind()
+			} else {
+				incomplete = incomplete || lost
 			}
 		},
 	})
@@ -115,7 +118,11 @@ func (c *classic) replayAcks(onDamage func(segstore.Damage)) error {
 		}
 	}
 	replayed = true
-	if c.acks.delivering.Load() {
+	if incomplete {
+		c.fallBehind()
+	}
+	// What is missing may have said that a message was delivered.
+	if incomplete || c.acks.delivering.Load() {
 		c.redelivered = c.live.Clone()
 	}
 	// An offset that is known here must not be given to a new message.

@@ -78,6 +78,9 @@ func (c *damageCase) runClassic(inTurn, settled []int) {
 	if !slices.Equal(got, want) {
 		c.t.Errorf("the queue delivers %v, want %v", got, want)
 	}
+	if slices.ContainsFunc(taken.got, func(r receipt) bool { return !r.redelivered }) {
+		c.t.Errorf("not all are flagged as redelivered: %+v", taken.got)
+	}
 	c.wantLogToReport()
 	c.wantBadBytesKept()
 	if reached := c.node.route(hub.name, hubToRanked.key()); !slices.Equal(reached, []string{queue}) {
