@@ -101,11 +101,7 @@ func (l *Log) Close() error {
 		return ErrClosed
 	}
 	err := l.flush()
-	for _, seg := range l.segments {
-		if seg.unstored != nil {
-			l.storeIndex(seg, seg.unstored)
-		}
-	}
+	l.storeWaitingIndexes()
 	if l.reserved != 0 || len(l.unsaved) > 0 || l.manifestBehind {
 		l.reserved = 0
 		if l.active != nil {

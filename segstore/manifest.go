@@ -102,7 +102,7 @@ func (l *Log) saveManifest() error {
 		start: l.start, next: l.next, reserved: l.reserved, open: l.reserved != 0,
 		readUnsynced: l.readUnsynced, bootID: l.store.options.BootID, gaps: l.droppedGaps,
 	}
-	snapshot := func() [][]byte { return [][]byte{encodeManifestEntry(&state, l.segments)} }
+	snapshot := func() [][]byte { return [][]byte{encodeManifestEntry(&state, l.asSynced(l.segments))} }
 	// Damage to an appended last entry looks like a crash, so a log at rest is a snapshot.
 	rewrite := l.manifestStale || !state.open
 	var err error
@@ -110,13 +110,25 @@ func (l *Log) saveManifest() error {
 		err = l.manifest.Rewrite(snapshot())
 	}
 	if !rewrite || err != nil && !l.manifestStale {
-		err = l.manifest.Append(encodeManifestEntry(&state, l.unsaved), snapshot)
+		err = l.manifest.Append(encodeManifestEntry(&state, l.asSynced(l.unsaved)), snapshot)
 	}
 	if err != nil {
 		return fmt.Errorf("segstore: %w", err)
 	}
 	l.unsaved, l.manifestBehind, l.manifestStale = nil, false, false
 	return nil
+}
+
+// asSynced leaves out what the active segment has not synced, since recovery
+// takes the loss of listed bytes for damage. The caller holds writeMu.
+func (l *Log) asSynced(segments []*segment) []*segment {
+	i := slices.Index(segments, l.active)
+	if i < 0 {
+		return segments
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Replace(slices.Clone(segments), i, i+1, &segment{summary: l.synced})
 }
 
 // markUnsaved notes that the next manifest entry must carry the segment.

@@ -1,6 +1,7 @@
 package segstore
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"maps"
@@ -74,14 +75,17 @@ func (r *recovery) gatherSegments(listed []summary, entries []vfs.Entry) error {
 		known[listed[i].base] = &listed[i]
 	}
 	present := make(map[int64]bool)
+	var indexed []int64
 	for _, entry := range entries {
 		base, isSegment := baseOf(entry.Name, segmentSuffix)
 		indexBase, isIndex := baseOf(entry.Name, indexSuffix)
 		switch {
 		case isSegment && base >= r.start:
 			present[base] = true
-		case isSegment, isIndex && indexBase < r.start:
+		case isSegment:
 			r.leftovers = append(r.leftovers, filepath.Join(r.dir, entry.Name))
+		case isIndex:
+			indexed = append(indexed, indexBase)
 		}
 	}
 	bases := slices.AppendSeq(slices.Collect(maps.Keys(known)), maps.Keys(present))
@@ -110,6 +114,11 @@ func (r *recovery) gatherSegments(listed []summary, entries []vfs.Entry) error {
 		}
 		if err != nil {
 			return err
+		}
+	}
+	for _, base := range indexed {
+		if _, kept := slices.BinarySearchFunc(r.segments, base, func(seg *segment, base int64) int { return cmp.Compare(seg.base, base) }); !kept {
+			r.leftovers = append(r.leftovers, segmentPath(r.dir, base, indexSuffix))
 		}
 	}
 	return nil
@@ -295,7 +304,7 @@ func (r *recovery) settle() {
 	if r.unsure {
 		next = min(next+reservedOffsets, maxOffset)
 	}
-	if r.state.open && (r.cut || r.unsure || r.state.readUnsynced) {
+	if r.state.open && (r.cut || r.unsure || r.powerCut || r.state.readUnsynced) {
 		next = max(next, r.state.reserved)
 	}
 	// Offsets have no gaps within the segment that is being written.

@@ -39,6 +39,7 @@ func (l *Log) makeRoom(first *Record, wall, stamp int64) error {
 			return fmt.Errorf("segstore: %w", err)
 		}
 	}
+	l.storeWaitingIndexes()
 	before := l.reserved
 	l.reserved = l.next + reservedOffsets
 	err := l.saveManifest()
@@ -146,6 +147,15 @@ func (l *Log) storeIndex(seg *segment, x *index) {
 	seg.unstored = x
 	l.mu.Unlock()
 	l.markUnsaved(seg)
+}
+
+// storeWaitingIndexes tries again with the indexes that the disk had no room for.
+func (l *Log) storeWaitingIndexes() {
+	for _, seg := range l.segments {
+		if seg.unstored != nil {
+			l.storeIndex(seg, seg.unstored)
+		}
+	}
 }
 
 // cutToSize drops what follows the last batch. Nothing depends on it, since

@@ -178,7 +178,9 @@ func (v *VHost) dropBindings(set bindingSet) {
 		b := &dropped[i]
 		delete(b.source.outgoing, *b)
 		delete(*b.destination.bindings(), *b)
-		b.source.table.remove(b)
+		if v.exchanges[b.source.name] == b.source { // a deleted exchange's table goes as a whole
+			b.source.table.remove(b)
+		}
 	}
 	v.mu.Unlock()
 	v.broker.bindingCount -= len(dropped)

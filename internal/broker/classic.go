@@ -37,8 +37,11 @@ type classic struct {
 	meter      cursor
 	// redelivered holds the live messages that may have been delivered before.
 	redelivered ranges.Set
-	// returns counts the requeues of each message, if the queue keeps count.
-	returns map[int64]int64
+	// returns counts the requeues of a message, if the queue keeps count. The first
+	// needs no entry, since returned shows it. A crash sets redelivered for messages
+	// that never came back, so that cannot serve.
+	returns  map[int64]int64
+	returned ranges.Set
 	// unlogged holds what acks has not been told of.
 	unlogged fates
 	dispatcher
@@ -81,10 +84,7 @@ func (c *classic) recover(onDamage func(segstore.Damage)) error {
 	}
 	waiting := c.live.Clone()
 	for reason := range c.dying {
-		// Some may be gone through damage.
-		gone := c.dying[reason].Clone()
-		gone.Subtract(&waiting)
-		c.dying[reason].Subtract(&gone)
+		c.dying[reason] = c.dying[reason].Common(&waiting) // some may be gone through damage
 		waiting.Subtract(&c.dying[reason])
 	}
 	for _, ids := range waiting.Runs() {
@@ -198,6 +198,7 @@ func (c *classic) head(limit int64) ranges.Range {
 func (c *classic) finish(ids ranges.Range) {
 	c.live.Remove(ids)
 	c.redelivered.Remove(ids)
+	c.returned.Remove(ids)
 	for id := ids.From; id < ids.To && len(c.returns) > 0; id++ {
 		delete(c.returns, id)
 	}
@@ -208,24 +209,43 @@ func (c *classic) finish(ids ranges.Range) {
 }
 
 // requeue takes back messages that were delivered. The caller holds mu, and then settles down.
-func (c *classic) requeue(ids ranges.Range) {
-	c.redelivered.Add(ids)
-	limit := c.settings.deliveryLimit
-	if limit == unset && c.settings.queueType != typeQuorum {
-		c.makeReady(ids)
-		return
+func (c *classic) requeue(back *ranges.Set) {
+	var spent ranges.Set
+	if c.settings.countsReturns() {
+		spent = c.countReturns(back)
 	}
+	c.redelivered.Merge(back)
+	c.ready.Merge(back)
+	for _, ids := range back.Runs() {
+		c.readyBytes += c.measure(ids)
+	}
+	for _, ids := range spent.Runs() {
+		c.unready(ids)
+		c.kill(ids, reasonDeliveryLimit)
+	}
+}
+
+func (s *settings) countsReturns() bool { return s.deliveryLimit != unset || s.queueType == typeQuorum }
+
+// countReturns counts one more for each message, and returns those that are past the limit.
+func (c *classic) countReturns(back *ranges.Set) (spent ranges.Set) {
+	limit := c.settings.deliveryLimit
+	if limit == 0 {
+		return back.Clone()
+	}
+	again := back.Common(&c.returned)
+	c.returned.Merge(back)
 	if c.returns == nil {
 		c.returns = make(map[int64]int64)
 	}
-	for id := ids.From; id < ids.To; id++ {
-		one := ranges.Range{From: id, To: id + 1}
-		if c.returns[id]++; limit != unset && c.returns[id] > limit {
-			c.kill(one, reasonDeliveryLimit)
-		} else {
-			c.makeReady(one)
+	for _, ids := range again.Runs() {
+		for id := ids.From; id < ids.To; id++ {
+			if c.returns[id] = max(c.returns[id], 1) + 1; limit != unset && c.returns[id] > limit {
+				spent.Add(ranges.Range{From: id, To: id + 1})
+			}
 		}
 	}
+	return spent
 }
 
 func (c *classic) count() int64 {

@@ -22,6 +22,8 @@ type classicConsumer struct {
 	priority int64
 	// getting says that it serves basic.get: it is given nothing, and helps itself.
 	getting bool
+	// dismissed says that the queue no longer counts it.
+	dismissed bool
 
 	// classic.mu guards these. The consumer itself is the only one to set cancelled.
 	assigned []assignment
@@ -68,7 +70,6 @@ func (c *classic) consume(options *ConsumeOptions) (Consumer, error) {
 }
 
 func (c *classic) get(options *ConsumeOptions) (Consumer, error) {
-	c.noteUse()
 	consumer := c.newConsumer(options)
 	consumer.getting, consumer.cancelled = true, true
 	return consumer, nil
@@ -88,6 +89,9 @@ func (c *classicConsumer) assign(a assignment) {
 
 func (c *classicConsumer) Next() *Delivery {
 	q := c.queue
+	if c.getting {
+		q.noteUse()
+	}
 	for passed := 0; passed < maxScanned || c.getting; passed++ {
 		if len(c.sending) == 0 && !c.refill() {
 			return nil
@@ -199,7 +203,7 @@ func (c *classicConsumer) Settle(ids ranges.Range, outcome Outcome) {
 	case Rejected:
 		q.kill(ids, reasonRejected)
 	case Requeued:
-		q.requeue(ids)
+		q.requeue(ranges.Of(ids))
 		// What it holds and has not sent must not overtake what came back.
 		c.recount()
 		q.takeBack(c, 0)
@@ -209,35 +213,41 @@ func (c *classicConsumer) Settle(ids ranges.Range, outcome Outcome) {
 func (c *classicConsumer) Save() { c.queue.logFinished() }
 
 func (c *classicConsumer) Cancel() {
-	if !c.cancelled {
-		c.leave(false)
+	q := c.queue
+	q.mu.Lock()
+	c.retire()
+	q.settleDown(false)
+	q.mu.Unlock()
+	c.cursor.close()
+	if !c.getting && !c.dismissed {
+		c.dismissed = true
+		q.dismiss(&c.member)
 	}
+}
+
+// retire gives back what was not sent. The caller holds classic.mu.
+func (c *classicConsumer) retire() {
+	c.recount()
+	if !c.cancelled {
+		c.queue.retire(c)
+	}
+	c.queue.takeBack(c, 0)
+}
+
+func (c *classicConsumer) Abandon() {
+	q := c.queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	c.retire()
+	q.requeue(&c.unsettled)
+	c.unsettled = ranges.Set{}
 }
 
 func (c *classicConsumer) Close(bool) {
-	c.leave(true)
+	c.Abandon()
+	c.Cancel()
 	c.queue.logFinished()
 	if !c.getting {
 		c.queue.broker.consumers.Add(-1)
-	}
-}
-
-// leave gives back what was not sent and, with all set, what was not settled.
-func (c *classicConsumer) leave(all bool) {
-	q, wasMember := c.queue, !c.cancelled
-	c.cursor.close()
-	q.mu.Lock()
-	c.recount()
-	q.retire(c)
-	if all {
-		for _, ids := range c.unsettled.Runs() {
-			q.requeue(ids)
-		}
-		c.unsettled = ranges.Set{}
-	}
-	q.settleDown(false)
-	q.mu.Unlock()
-	if wasMember {
-		q.dismiss(&c.member)
 	}
 }

@@ -80,8 +80,11 @@ func (c *classic) takeHead(limit int64, fresh bool) assignment {
 	if again := c.redelivered.From(a.From); len(again) > 0 {
 		if a.redelivered = again[0].From <= a.From; !a.redelivered {
 			a.To = min(a.To, again[0].From)
-		} else if a.To = min(a.To, again[0].To); c.returns != nil {
+		} else if a.To = min(a.To, again[0].To); c.settings.countsReturns() {
 			a.To, a.returns = a.From+1, c.returns[a.From]
+			if back := c.returned.From(a.From); len(back) > 0 && back[0].From <= a.From {
+				a.returns = max(a.returns, 1)
+			}
 		}
 	}
 	c.unready(a.Range)
@@ -104,7 +107,6 @@ func (c *classic) takeBack(taker *classicConsumer, keep int64) {
 // retire ends a consumer's turns, and lets the next single active consumer have them.
 func (c *classic) retire(taker *classicConsumer) {
 	taker.cancelled = true
-	c.takeBack(taker, 0)
 	same := func(other *classicConsumer) bool { return other == taker }
 	c.takers, c.hungry = slices.DeleteFunc(c.takers, same), slices.DeleteFunc(c.hungry, same)
 	if len(c.takers) > 0 {

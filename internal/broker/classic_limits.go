@@ -23,10 +23,10 @@ func (c *classic) fitting(records []segstore.Record) int {
 	return len(records)
 }
 
-func (c *classic) refuses(bodyBytes int) bool {
+func (c *classic) refuses(count, bodyBytes int) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.settings.overflow != dropHead && c.exceeds(c.ready.Len()+1, c.readyBytes+int64(bodyBytes))
+	return c.settings.overflow != dropHead && c.exceeds(c.ready.Len()+int64(count), c.readyBytes+int64(bodyBytes))
 }
 
 func (c *classic) exceeds(count, bytes int64) bool {

@@ -153,7 +153,7 @@ func (c *classic) reap() {
 	defer reader.close()
 	for c.expireHead(&reader) {
 	}
-	for c.deadLetterSome(&reader) {
+	for !c.isStopped() && c.deadLetterSome(&reader) {
 	}
 	c.logFinished()
 }
@@ -210,4 +210,27 @@ func (c *classic) stop() {
 	}
 	c.mu.Unlock()
 	c.worker.Wait()
+}
+
+func (c *classic) isStopped() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.stopped
+}
+
+// drain sends on the dead letters of a deleted queue.
+func (c *classic) drain() {
+	reader := cursor{lanes: c.lanes}
+	defer reader.close()
+	for c.deadLetterSome(&reader) {
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var left int64
+	for reason := range c.dying {
+		left += c.dying[reason].Len()
+	}
+	if left > 0 {
+		c.logger().Warn("a deleted queue had dead letters that their targets would not take", "dropped", left)
+	}
 }

@@ -79,6 +79,9 @@ type Consumer interface {
 	Ended() bool
 	// Cancel ends the deliveries. Those already made can still be settled.
 	Cancel()
+	// Abandon gives back what is not settled, for Close to hand out. Consumers that
+	// go together all do this first, so that their messages come back in order.
+	Abandon()
 	// Close ends the consumer. With clean set, the client closed its channel or
 	// connection with code 200.
 	Close(clean bool)
@@ -127,7 +130,7 @@ func (q *Queue) admit(m *member, exclusive bool) error {
 	b := q.broker
 	q.membersMu.Lock()
 	defer q.membersMu.Unlock()
-	if q.deleted {
+	if q.deleting {
 		return q.gone()
 	}
 	if q.exclusive || exclusive && len(q.members) > 0 {
@@ -150,7 +153,7 @@ func (q *Queue) dismiss(m *member) {
 	q.membersMu.Lock()
 	delete(q.members, m)
 	q.exclusive = false
-	abandoned := len(q.members) == 0 && !q.deleted
+	abandoned := len(q.members) == 0 && !q.deleting
 	q.membersMu.Unlock()
 	q.noteUse()
 	// Consumers that a shutdown cuts off have not given up their queue.
@@ -163,7 +166,6 @@ func (q *Queue) dismiss(m *member) {
 func (q *Queue) endConsumers() {
 	q.membersMu.Lock()
 	defer q.membersMu.Unlock()
-	q.deleted = true
 	for m := range q.members {
 		m.ended.Store(true)
 		m.waker.Wake()

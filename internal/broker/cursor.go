@@ -14,8 +14,10 @@ const (
 	offsetBits = 54
 	offsetMask = 1<<offsetBits - 1
 
-	// maxPassed is how far a cursor reads on rather than seeks.
-	maxPassed = 1024
+	// maxPassedBytes is about how far a cursor reads on rather than seeks.
+	maxPassedBytes = 32 << 10
+	// passBytes is what passing a message costs besides its body.
+	passBytes = 16
 )
 
 func idOf(lane int, offset int64) int64 { return int64(lane)<<offsetBits | offset }
@@ -25,13 +27,15 @@ type cursor struct {
 	lanes  []*segstore.Log
 	lane   int
 	reader *segstore.Reader
+	// bodyBytes is the size of the last message, and so a guess at the next ones.
+	bodyBytes int
 }
 
 // fetch returns a message, borrowed until the next call. If it is gone, by
 // retention or damage, fetch returns the next ID that may not be.
 func (c *cursor) fetch(id int64) (entry *segstore.Entry, resumeAt int64, err error) {
 	lane, offset := int(id>>offsetBits), id&offsetMask
-	if c.reader == nil || lane != c.lane || offset < c.reader.Offset() || offset-c.reader.Offset() > maxPassed {
+	if c.reader == nil || lane != c.lane || offset < c.reader.Offset() || offset-c.reader.Offset() > int64(maxPassedBytes/(c.bodyBytes+passBytes)) {
 		c.close()
 		c.lane, c.reader = lane, c.lanes[lane].NewReader(offset, nil)
 	}
@@ -46,7 +50,7 @@ func (c *cursor) fetch(id int64) (entry *segstore.Entry, resumeAt int64, err err
 		case entry.Offset > offset:
 			return nil, idOf(lane, entry.Offset), nil
 		default:
-			entry.Repeat = entry.Repeat && !passed
+			entry.Repeat, c.bodyBytes = entry.Repeat && !passed, entry.BodyBytes
 			return entry, id + 1, nil
 		}
 	}

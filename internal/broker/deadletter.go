@@ -49,8 +49,8 @@ type deadRound struct {
 	// sent holds, for each tag in order, the messages that it stands for.
 	sent  []ranges.Range
 	bytes int
-	// heldUp says that the next message must wait for a later tick.
-	heldUp bool
+	// The next message must wait for the next round if full, and for a later tick if heldUp.
+	full, heldUp bool
 }
 
 // deadLetterSome republishes some dying messages, and reports whether to go on.
@@ -60,7 +60,7 @@ func (c *classic) deadLetterSome(reader *cursor) bool {
 	c.mu.Lock()
 	reason, found := c.firstDying()
 	runs := c.dying[reason].Runs()
-	runs, found = slices.Clone(runs[:min(len(runs), maxRoundMessages)]), found && !c.stopped
+	runs = slices.Clone(runs[:min(len(runs), maxRoundMessages)])
 	c.mu.Unlock()
 	if !found {
 		return false
@@ -92,7 +92,7 @@ func (c *classic) deadLetterSome(reader *cursor) bool {
 func (r *deadRound) gather(runs []ranges.Range) {
 	for _, ids := range runs {
 		for id := ids.From; id < ids.To; {
-			if r.heldUp || len(r.sent) >= maxRoundMessages || r.bytes >= maxRoundBytes {
+			if r.heldUp || r.full {
 				return
 			}
 			id = r.add(id, ids.To)
@@ -113,16 +113,17 @@ func (r *deadRound) add(id, limit int64) int64 {
 	}
 	c.reportFailure("read messages", err)
 	// Asking first keeps a retry from doubling the message in the other targets.
-	r.heldUp = err != nil || slices.ContainsFunc(targets, func(q *Queue) bool { return q.fault != nil || q.contents.refuses(len(message.Body)) })
-	if r.heldUp {
+	// All of the round may be for the same queue, so it may fit once that is known.
+	if err != nil || slices.ContainsFunc(targets, func(q *Queue) bool {
+		return q.fault != nil || q.contents.refuses(len(r.sent)+1, r.bytes+len(message.Body))
+	}) {
+		r.heldUp, r.full = len(r.sent) == 0, true
 		return id
 	}
 	r.outbox.Add(&message, targets, r.confirms)
 	r.sent = append(r.sent, ranges.Range{From: id, To: min(next, limit)})
 	r.bytes += len(message.Body) + len(message.Header)
-	if slices.ContainsFunc(targets, func(q *Queue) bool { return q.settings.overflow != dropHead }) {
-		r.bytes = maxRoundBytes // its answer to the next message depends on this one
-	}
+	r.full = len(r.sent) >= maxRoundMessages || r.bytes >= maxRoundBytes
 	return min(next, limit)
 }
 
@@ -140,7 +141,9 @@ func (r *deadRound) address(message *Message, entry *segstore.Entry) []*Queue {
 	if c.settings.deadKey.given {
 		message.Key = []byte(c.settings.deadKey.name)
 	}
-	if message.Header = properties.Append(nil); len(message.Header) > MaxPropertiesBytes {
+	message.Header = properties.Append(nil)
+	untraced := len(message.Header) > MaxPropertiesBytes
+	if untraced {
 		// No consumer could be sent it with its history, so it goes without.
 		message.Header = slices.Clone(entry.Header)
 	}
@@ -161,7 +164,10 @@ func (r *deadRound) address(message *Message, entry *segstore.Entry) []*Queue {
 	if message.HasBCC {
 		message.HideBCC()
 	}
-	return slices.DeleteFunc(targets, func(q *Queue) bool { return closesCycle(properties.Headers, q.name) })
+	return slices.DeleteFunc(targets, func(q *Queue) bool {
+		// Without its history, any queue that could pass it on might close a cycle.
+		return closesCycle(properties.Headers, q.name) || untraced && r.reason != reasonRejected && q.settings.deadExchange.given
+	})
 }
 
 // readBody returns a copy of the body of the entry that a reader has just returned.

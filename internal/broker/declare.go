@@ -2,12 +2,10 @@ package broker
 
 import (
 	"crypto/rand"
-	"errors"
 	"slices"
 	"strings"
 
 	"runnel/amqp"
-	"runnel/internal/vfs"
 )
 
 const (
@@ -19,13 +17,20 @@ const (
 // Queue returns a queue that the session may use.
 func (s *Session) Queue(name string) (*Queue, error) {
 	q := s.vhost.findQueue(name)
+	if err := s.checkUsable(q, name); err != nil {
+		return nil, err
+	}
+	return q, nil
+}
+
+func (s *Session) checkUsable(q *Queue, name string) error {
 	if q == nil {
-		return nil, s.vhost.notFound("queue", name)
+		return s.vhost.notFound("queue", name)
 	}
 	if q.fault != nil {
-		return nil, amqp.Errorf(amqp.NotFound, "%s could not be opened; see the broker's log", q)
+		return amqp.Errorf(amqp.NotFound, "%s could not be opened; see the broker's log", q)
 	}
-	return q, s.checkAccess(q)
+	return s.checkAccess(q)
 }
 
 func (s *Session) checkAccess(q *Queue) error {
@@ -49,49 +54,50 @@ func (s *Session) Declare(declare *amqp.QueueDeclare) (*Queue, error) {
 		}
 		return nil, s.vhost.notFound("queue", declare.Queue)
 	}
-	name := declare.Queue
+	q := s.vhost.findQueue(declare.Queue)
 	if !declare.Passive {
 		var err error
-		if name, err = s.declareActive(declare); err != nil {
+		if q, err = s.declareActive(declare); err != nil {
 			return nil, err
 		}
 	}
-	q, err := s.Queue(name)
-	if err == nil {
-		q.noteUse()
+	if err := s.checkUsable(q, declare.Queue); err != nil {
+		return nil, err
 	}
-	return q, err
+	q.noteUse()
+	return q, nil
 }
 
-func (s *Session) declareActive(declare *amqp.QueueDeclare) (name string, err error) {
+func (s *Session) declareActive(declare *amqp.QueueDeclare) (*Queue, error) {
 	v := s.vhost
 	settings, err := parseSettings(declare.Arguments)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	if err := checkLasting(declare, settings.queueType); err != nil {
-		return "", err
+		return nil, err
 	}
 	if strings.HasPrefix(declare.Queue, reservedPrefix) {
-		return "", reserved("queue", declare.Queue)
+		return nil, reserved("queue", declare.Queue)
 	}
-	if name = declare.Queue; name == "" {
+	name := declare.Queue
+	if name == "" {
 		name = "amq.gen-" + rand.Text()
 	}
 	q := v.findQueue(name)
 	if q == nil {
 		d := declared{vhostName: v.name, name: name, durable: declare.Durable, autoDelete: declare.AutoDelete, arguments: slices.Clone(declare.Arguments)}
 		if q, err = s.create(&definition{declared: d, settings: settings}, declare.Exclusive); err != nil {
-			return "", err
+			return nil, err
 		}
 	}
 	if declare.Exclusive && q.owner != s || !declare.Exclusive && q.owner != nil {
-		return "", q.locked()
+		return nil, q.locked()
 	}
 	if field := q.settings.difference(&settings); field != "" {
-		return "", v.inequivalent("queue", name, field, lookup(declare.Arguments, field).value, lookup(q.arguments, field).value)
+		return nil, v.inequivalent("queue", name, field, lookup(declare.Arguments, field).value, lookup(q.arguments, field).value)
 	}
-	return name, v.checkSame("queue", &q.declared, declare.Durable, declare.AutoDelete)
+	return q, v.checkSame("queue", &q.declared, declare.Durable, declare.AutoDelete)
 }
 
 func reserved(kind, name string) error {
@@ -151,83 +157,4 @@ func (b *Broker) newID(stored bool) (uint64, error) {
 	}
 	err := b.repair()
 	return b.definitions.Sequence() + 1, err
-}
-
-// Delete removes a queue with all it holds, and returns how many messages it
-// had. As in RabbitMQ, deleting a queue that is not there succeeds.
-func (s *Session) Delete(name string, ifUnused, ifEmpty bool) (int64, error) {
-	q := s.vhost.findQueue(name)
-	if q == nil {
-		return 0, nil
-	}
-	if err := s.checkAccess(q); err != nil {
-		return 0, err
-	}
-	return q.delete(func() error {
-		messages, consumers := q.Counts()
-		if ifUnused && consumers > 0 {
-			return refusal("%s in use", q)
-		}
-		if ifEmpty && messages > 0 {
-			return refusal("%s not empty", q)
-		}
-		return nil
-	})
-}
-
-var errInUse = errors.New("the queue is in use")
-
-// deleteIfUnused is for a queue that deletes itself. It reports whether the disk let it.
-func (q *Queue) deleteIfUnused() bool {
-	_, err := q.delete(func() error {
-		if _, consumers := q.Counts(); consumers > 0 {
-			return errInUse
-		}
-		return nil
-	})
-	return err == nil || errors.Is(err, errInUse)
-}
-
-// delete removes the queue, if it is still there and allowed has no objection.
-func (q *Queue) delete(allowed func() error) (int64, error) {
-	messages, removed, err := q.undefine(allowed)
-	if !removed {
-		return 0, err
-	}
-	_ = q.close() // its files are about to go
-	if err := vfs.RemoveTree(q.fs(), q.dir()); err != nil {
-		q.logger().Warn("could not remove a deleted queue's folder; the next start will", "error", err)
-	}
-	if q.broker.Alarm() != nil {
-		q.broker.disk.check()
-	}
-	return messages, nil
-}
-
-func (q *Queue) undefine(allowed func() error) (messages int64, removed bool, err error) {
-	v, b := q.vhost, q.broker
-	b.definitionsMu.Lock()
-	defer b.definitionsMu.Unlock()
-	if v.queues[q.name] != q {
-		return 0, false, nil
-	}
-	if err := allowed(); err != nil {
-		return 0, false, err
-	}
-	messages, _ = q.Counts()
-	if q.stored() {
-		if err := b.definitions.Delete(q.keyWith(queuePrefix)); err != nil {
-			return 0, false, b.storageError("delete a queue", err)
-		}
-	}
-	v.mu.Lock()
-	delete(v.queues, q.name)
-	v.mu.Unlock()
-	v.dropBindings(q.bindings)
-	if q.owner != nil {
-		delete(q.owner.owned, q)
-	}
-	b.queueCount--
-	q.endConsumers()
-	return messages, true, nil
 }

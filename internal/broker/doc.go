@@ -10,8 +10,8 @@
 //
 // # Lock order
 //
-// A connection's lock (the caller's), Broker.definitionsMu, VHost.mu; then
-// ackLog.mu, classic.appendMu, classic.mu, or else tracker.mu; then the locks of
+// A connection's lock (the caller's), Broker.definitionsMu, Queue.storeMu, VHost.mu;
+// then ackLog.mu, classic.appendMu, classic.mu, or else tracker.mu; then the locks of
 // segstore and offsets. Queue.membersMu, Broker.mu and diskGuard.mu are leaves,
 // but for what a [Waker] takes.
 package broker

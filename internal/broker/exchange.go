@@ -46,7 +46,7 @@ func newExchange(d declared, kind string, internal bool) (*exchange, error) {
 	case kindTopic:
 		x.table = new(topicNode)
 	case kindHeaders:
-		x.table = new(headersTable)
+		x.table = make(headersTable)
 	default:
 		return nil, refusal("unknown exchange type %s; it must be direct, fanout, topic or headers", quoted(kind))
 	}

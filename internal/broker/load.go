@@ -20,6 +20,8 @@ type inventory struct {
 	bindings  []*storedBinding
 	// orphans are the queue folders that no definition names.
 	orphans []uint64
+	// deleted are the folders of those orphans whose delete a crash cut short.
+	deleted []string
 	// trusted says that an orphan's queue really was deleted.
 	trusted bool
 	marker  markerState
@@ -126,6 +128,7 @@ func (b *Broker) open(source clock.Source) error {
 	if err := b.repair(); err != nil {
 		b.logger.Warn("could not write to the data folder; trying again at the next declare", "error", err)
 	}
+	b.finishDeletes(found)
 	b.removeTransient()
 	queues := b.openQueues(found.queues)
 	b.restoreRoutes(found)
@@ -199,15 +202,26 @@ func (b *Broker) clearOrphans(found *inventory) {
 		highest = max(highest, id)
 		dir := b.folder.queueDir(id)
 		if b.wasDeleted(found, id) {
-			if err := vfs.RemoveTree(b.fs, dir); err != nil {
-				b.logger.Warn("could not remove a deleted queue's folder", "error", err)
-			}
+			found.deleted = append(found.deleted, dir)
 			continue
 		}
 		aside, err := b.moveAside(dir)
 		b.logger.Error("damage found", "detail", dir+": no definition names this queue folder", "kept", aside, "error", err)
 	}
 	b.definitions.SkipTo(highest)
+}
+
+// finishDeletes waits for the definitions to be durable, or a power cut could
+// bring a queue back without its messages and offsets.
+func (b *Broker) finishDeletes(found *inventory) {
+	if !b.definitions.Durable() {
+		return
+	}
+	for _, dir := range found.deleted {
+		if err := vfs.RemoveTree(b.fs, dir); err != nil {
+			b.logger.Warn("could not remove a deleted queue's folder", "error", err)
+		}
+	}
 }
 
 func (b *Broker) moveAside(dir string) (string, error) {

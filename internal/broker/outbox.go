@@ -108,6 +108,12 @@ func (o *Outbox) write() {
 
 func (o *Outbox) store(p *parcel) error {
 	q := p.queue
+	q.storeMu.RLock()
+	defer q.storeMu.RUnlock()
+	// These were routed before a delete that counted on there being none.
+	for q.deletedEmpty && len(p.waiting()) > 0 {
+		p.rejected()
+	}
 	err := q.fault
 	if err == nil {
 		err = q.contents.store(p)

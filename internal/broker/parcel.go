@@ -62,7 +62,7 @@ func (p *parcel) stored(count int, commit *segstore.Commit) {
 	}
 }
 
-// rejected says that the queue is too full for the next record.
+// rejected says that the queue does not want the next record.
 func (p *parcel) rejected() {
 	if s := p.take(1); s.confirms != nil {
 		s.confirms.add(s.firstTag, 1, nil)

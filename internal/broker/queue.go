@@ -29,10 +29,15 @@ type Queue struct {
 	tickDue atomic.Bool
 	closed  atomic.Bool
 
+	// storeMu is held for reading while messages are stored, and for writing by a
+	// delete that needs the queue to stay empty, which then sets deletedEmpty.
+	storeMu      sync.RWMutex
+	deletedEmpty bool
+
 	membersMu sync.Mutex
 	members   map[*member]struct{}
 	exclusive bool // the only consumer asked to be so
-	deleted   bool
+	deleting  bool // it admits no consumer
 	// usedAt is when x-expires last started counting, on the run clock.
 	usedAt int64
 }
@@ -45,8 +50,8 @@ type contents interface {
 	start()
 	// store appends a parcel's messages, and tells it how each fared.
 	store(p *parcel) error
-	// refuses reports whether it would nack a message of this size for being full.
-	refuses(bodyBytes int) bool
+	// refuses reports whether it is too full to take all of so many messages.
+	refuses(count, bodyBytes int) bool
 	count() int64
 	purge() (int64, error)
 	consume(options *ConsumeOptions) (Consumer, error)
@@ -55,6 +60,8 @@ type contents interface {
 	tick()
 	// stop ends any work in the background. Other queues are still open.
 	stop()
+	// drain finishes, after stop, the work that a delete must not take with it.
+	drain()
 	close() error
 	verify(report *QueueReport, progress func(bytes int64)) error
 }

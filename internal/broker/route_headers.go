@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"slices"
 	"strings"
 
 	"runnel/amqp"
@@ -11,8 +10,7 @@ const argMatch = "x-match"
 
 // headersRule is a binding of a headers exchange.
 type headersRule struct {
-	binding binding
-	all     bool
+	all bool
 	// A void value asks only that the header be there.
 	conditions []argument
 }
@@ -21,7 +19,7 @@ func parseHeadersRule(b *binding) (headersRule, error) {
 	arguments := amqp.Table(b.arguments)
 	p := settingsParser{arguments: arguments}
 	mode, withX := strings.CutSuffix(p.choice(argMatch, "all", "any", "all-with-x", "any-with-x"), "-with-x")
-	rule := headersRule{binding: *b, all: mode == "all"}
+	rule := headersRule{all: mode == "all"}
 	for name, value := range arguments.All() {
 		if name := string(name); name != argMatch && (withX || !strings.HasPrefix(name, "x-")) {
 			rule.conditions = append(rule.conditions, argument{name, value})
@@ -40,23 +38,18 @@ func (rule *headersRule) matches(headers amqp.Table) bool {
 	return rule.all
 }
 
-type headersTable struct {
-	rules []headersRule
+type headersTable map[binding]headersRule
+
+func (t headersTable) add(b *binding) {
+	t[*b], _ = parseHeadersRule(b) // Bind has checked it
 }
 
-func (t *headersTable) add(b *binding) {
-	rule, _ := parseHeadersRule(b) // Bind has checked it
-	t.rules = append(t.rules, rule)
-}
+func (t headersTable) remove(b *binding) { delete(t, *b) }
 
-func (t *headersTable) remove(b *binding) {
-	t.rules = slices.DeleteFunc(t.rules, func(rule headersRule) bool { return rule.binding == *b })
-}
-
-func (t *headersTable) match(r *router, _ []byte) {
-	for i := range t.rules {
-		if rule := &t.rules[i]; rule.matches(r.headers) {
-			r.reach(rule.binding.destination)
+func (t headersTable) match(r *router, _ []byte) {
+	for b, rule := range t {
+		if rule.matches(r.headers) {
+			r.reach(b.destination)
 		}
 	}
 }

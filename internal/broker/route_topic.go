@@ -105,7 +105,7 @@ func (n *topicNode) match(r *router, routingKey []byte) {
 // enter adds a node, if any, and the # nodes after it, which may take no word.
 // Only a # node can be reached in two ways.
 func enter(states []*topicNode, node *topicNode) []*topicNode {
-	for ; node != nil && !(node.repeats && slices.Contains(states, node)); node = node.hash {
+	for ; node != nil && (!node.repeats || !slices.Contains(states, node)); node = node.hash {
 		states = append(states, node)
 	}
 	return states

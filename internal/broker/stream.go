@@ -117,10 +117,11 @@ func (s *stream) store(p *parcel) error {
 	return nil
 }
 
-func (s *stream) refuses(int) bool      { return false }
+func (s *stream) refuses(_, _ int) bool { return false }
 func (s *stream) count() int64          { return s.log.Stats().Records }
 func (s *stream) purge() (int64, error) { return s.log.Purge() }
 func (s *stream) tick()                 { s.tracker.sync() }
+func (s *stream) drain()                {}
 func (s *stream) stop()                 {}
 
 func (s *stream) get(*ConsumeOptions) (Consumer, error) {

@@ -206,6 +206,8 @@ func (c *streamConsumer) Cancel() {
 	c.queue.dismiss(&c.member)
 }
 
+func (c *streamConsumer) Abandon() {}
+
 func (c *streamConsumer) Close(clean bool) {
 	if t := c.tracking; t != nil {
 		if !c.Ended() {

@@ -78,6 +78,6 @@ func (s *Session) Close() {
 	s.owned = nil
 	b.definitionsMu.Unlock()
 	for q := range owned {
-		_, _ = q.delete(func() error { return nil }) // an exclusive queue is not stored, so nothing can fail
+		_, _ = q.delete(conditions{}) // an exclusive queue is not stored, so nothing can fail
 	}
 }

@@ -24,6 +24,17 @@ func (s *Store) Repair() error {
 	return wrap(err)
 }
 
+// Durable reports whether some copy holds the map and could be synced, which
+// needs no free space.
+func (s *Store) Durable() bool {
+	for i := range s.mirrors {
+		if m := &s.mirrors[i]; !m.behind && !m.torn && m.journal.Sync() == nil {
+			return true
+		}
+	}
+	return false
+}
+
 // catchUp is the part of Repair that a change cannot do without.
 func (s *Store) catchUp() error {
 	err := s.ensureDir()

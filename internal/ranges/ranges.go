@@ -23,6 +23,13 @@ type Set struct {
 	count int64
 }
 
+// Of returns the set of one range.
+func Of(r Range) *Set {
+	var s Set
+	s.Add(r)
+	return &s
+}
+
 // Len returns how many integers the set holds.
 func (s *Set) Len() int64 { return s.count }
 
@@ -75,7 +82,7 @@ func (s *Set) insert(r Range) {
 		s.count -= run.Len()
 	}
 	s.count += r.Len()
-	s.runs = slices.Replace(s.runs, first, end, r)
+	s.runs = Splice(s.runs, first, end, []Range{r})
 }
 
 // Remove takes a range out of the set, and returns how many integers that removed.
@@ -103,28 +110,74 @@ func (s *Set) Remove(r Range) int64 {
 	return before - s.count
 }
 
+// fewRuns is how many runs are added or removed one by one. More are done in one pass.
+const fewRuns = 8
+
 // Subtract takes all of other out of the set.
 func (s *Set) Subtract(other *Set) {
-	for _, r := range other.runs {
-		s.Remove(r)
+	if len(other.runs) <= fewRuns {
+		for _, r := range other.runs {
+			s.Remove(r)
+		}
+		return
 	}
+	var rest Set
+	for _, r := range s.runs {
+		for _, hole := range other.From(r.From) {
+			if hole.From >= r.To {
+				break
+			}
+			rest.Add(Range{r.From, hole.From})
+			r.From = hole.To
+		}
+		rest.Add(r)
+	}
+	*s = rest
 }
 
 // Merge puts all of other in the set.
 func (s *Set) Merge(other *Set) {
-	for _, r := range other.runs {
-		s.Add(r)
+	a, b := s.runs, other.runs
+	if len(b) <= fewRuns {
+		for _, r := range b {
+			s.Add(r)
+		}
+		return
 	}
+	var both Set
+	for len(a)+len(b) > 0 {
+		if len(a) == 0 || len(b) > 0 && b[0].From < a[0].From {
+			a, b = b, a
+		}
+		both.Add(a[0])
+		a = a[1:]
+	}
+	*s = both
 }
 
-// Splice replaces list[first:end] with kept. Unlike slices.Replace it moves
-// nothing when the list shrinks at its front, as a queue's usually does.
+// Common returns the integers that are in both sets.
+func (s *Set) Common(other *Set) Set {
+	var common Set
+	for _, r := range s.runs {
+		for _, run := range other.From(r.From) {
+			if run.From >= r.To {
+				break
+			}
+			common.Add(Range{max(r.From, run.From), min(r.To, run.To)})
+		}
+	}
+	return common
+}
+
+// Splice replaces list[first:end] with kept. Unlike slices.Replace, when the list
+// shrinks it moves the shorter side, which in a queue is usually the front.
 func Splice[T any](list []T, first, end int, kept []T) []T {
-	drop := end - len(kept)
-	if first > 0 || drop <= 0 || end == len(list) {
+	drop := end - first - len(kept)
+	if drop <= 0 || first >= len(list)-end {
 		return slices.Replace(list, first, end, kept...)
 	}
+	copy(list[drop:], list[:first])
+	copy(list[drop+first:], kept)
 	clear(list[:drop])
-	copy(list[drop:], kept)
 	return list[drop:]
 }

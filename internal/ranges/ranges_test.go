@@ -70,3 +70,30 @@ func TestUseInOrderAllocatesNothing(t *testing.T) {
 		t.Errorf("%v allocations a round", allocations)
 	}
 }
+
+func TestSetsCombineAsBitmapsDo(t *testing.T) {
+	for seed := range uint64(300) {
+		rng := rand.New(rand.NewPCG(seed, 1))
+		size := 1 + rng.IntN(120)
+		var a, b Set
+		union, difference, common := make([]bool, size), make([]bool, size), make([]bool, size)
+		for i := range int64(size) {
+			inA, inB := rng.IntN(3) > 0, rng.IntN(2) > 0
+			if inA {
+				a.Add(Range{i, i + 1})
+			}
+			if inB {
+				b.Add(Range{i, i + 1})
+			}
+			union[i], difference[i], common[i] = inA || inB, inA && !inB, inA && inB
+		}
+		merged, subtracted, shared := a.Clone(), a.Clone(), a.Common(&b)
+		merged.Merge(&b)
+		subtracted.Subtract(&b)
+		for got, members := range map[*Set][]bool{&merged: union, &subtracted: difference, &shared: common} {
+			if want, count := runsOf(members); !slices.Equal(got.Runs(), want) || got.Len() != count {
+				t.Fatalf("seed %d: %v and %v gave %v (%d), want %v", seed, a.Runs(), b.Runs(), got.Runs(), got.Len(), want)
+			}
+		}
+	}
+}

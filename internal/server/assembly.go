@@ -50,6 +50,9 @@ func (c *connection) handleContent(ch *channel, frame *amqp.Frame) error {
 		return err
 	}
 	ch.assembly, a.message.Body = nil, a.body.B
+	if ch.tx != nil {
+		a.uncharge() // the transaction counts it from here on
+	}
 	c.batch.assembled = append(c.batch.assembled, a)
 	if err := c.accept(ch, &a.message, a.mandatory); err != nil || a.bodyBytes < maxReadBytes {
 		return err
@@ -97,8 +100,13 @@ func (a *assembly) charge(bytes int) error {
 	return nil
 }
 
-func (a *assembly) release() {
+func (a *assembly) uncharge() {
 	a.incoming.giveBack(a.charged)
+	a.charged = 0
+}
+
+func (a *assembly) release() {
+	a.uncharge()
 	if a.body != nil {
 		a.body.Release()
 	}

@@ -28,6 +28,10 @@ type channel struct {
 	// but have deliveries outstanding.
 	consumers map[string]*consumer
 	all       map[*consumer]struct{}
+	// getters holds those of them that serve basic.get, and gotten counts their
+	// unacknowledged deliveries, to which prefetch does not apply.
+	getters map[getter]*consumer
+	gotten  int64
 	// starved holds the consumers that wait for the channel's own limits.
 	starved []*consumer
 	// Zero is no limit.
@@ -176,6 +180,9 @@ func (c *connection) shutChannel(ch *channel, clean bool) {
 	for consumer := range ch.all {
 		// What counts as settled at a close depends on how the last write went.
 		c.awaitWriter(func() bool { return !consumer.unwritten })
+	}
+	for consumer := range ch.all {
+		consumer.source.Abandon()
 	}
 	for consumer := range ch.all {
 		consumer.close(clean)

@@ -8,6 +8,12 @@ import (
 	"runnel/internal/broker"
 )
 
+// getter names the consumer that serves a channel's gets from a queue.
+type getter struct {
+	queue *broker.Queue
+	noAck bool
+}
+
 // consumer joins a broker's consumer to a channel. connection.mu guards it.
 type consumer struct {
 	task
@@ -16,8 +22,9 @@ type consumer struct {
 	source broker.Consumer
 
 	unacked int64
-	// getting is set while it has a basic.get to answer from this queue.
-	getting *broker.Queue
+	// getsFrom is set if it serves basic.get, and getting while it has one to answer.
+	getsFrom *broker.Queue
+	getting  bool
 	// full says that it waits for credit, and starved that the channel has none.
 	full, starved bool
 	// unwritten says that the write under way has to be reported to source, and
@@ -35,7 +42,7 @@ func (c *connection) newConsumer(ch *channel, tag string, noAck bool) (*consumer
 // adopt gives a consumer its source and its place in the channel. The caller holds mu.
 func (ch *channel) adopt(added *consumer, source broker.Consumer) {
 	if ch.all == nil {
-		ch.consumers, ch.all = make(map[string]*consumer), make(map[*consumer]struct{})
+		ch.consumers, ch.all, ch.getters = make(map[string]*consumer), make(map[*consumer]struct{}), make(map[getter]*consumer)
 	}
 	added.source, ch.all[added] = source, struct{}{}
 	added.Wake()
@@ -98,26 +105,31 @@ func (c *connection) get(ch *channel, m *amqp.BasicGet) error {
 	if err != nil {
 		return err
 	}
-	added, options := c.newConsumer(ch, "", m.NoAck)
-	added.getting, added.cancelled = q, true
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if ch.ledgerRoom() <= 0 {
 		return amqp.Errorf(amqp.PreconditionFailed, "channel %d has %d unacknowledged deliveries; acknowledge some first", ch.id, ch.unacked.count)
 	}
-	source, err := q.Get(options)
-	if err != nil {
-		return err
+	serving := ch.getters[getter{q, m.NoAck}]
+	if serving == nil {
+		added, options := c.newConsumer(ch, "", m.NoAck)
+		source, err := q.Get(options)
+		if err != nil {
+			return err
+		}
+		ch.adopt(added, source)
+		added.getsFrom, added.cancelled = q, true
+		serving, ch.getters[getter{q, m.NoAck}] = added, added
 	}
-	ch.adopt(added, source)
-	c.awaitWriter(func() bool { return added.getting == nil || ch.stopped })
+	serving.getting = true
+	serving.Wake()
+	c.awaitWriter(func() bool { return !serving.getting || ch.stopped })
 	return nil
 }
 
 // fileBodyBytes returns the size from which a body goes straight from its file.
-// With small frames that would take too many system calls.
 func (c *connection) fileBodyBytes() int {
-	if !canSendFile || c.in.raw == nil || c.frameMax < sendFileBytes {
+	if !canSendFile || c.in.raw == nil || c.frameMax < minSendFileFrame {
 		return math.MaxInt
 	}
 	return sendFileBytes
@@ -148,7 +160,7 @@ func (c *consumer) cancel() {
 }
 
 func (c *consumer) closeIfDone() {
-	if c.cancelled && c.getting == nil && c.unacked == 0 && !c.unwritten && !c.unsaved {
+	if c.cancelled && !c.getting && c.unacked == 0 && !c.unwritten && !c.unsaved {
 		c.close(false)
 	}
 }
@@ -162,5 +174,6 @@ func (c *consumer) close(clean bool) {
 	}
 	c.cancelled, c.closed = true, true
 	delete(c.channel.all, c)
+	delete(c.channel.getters, getter{c.getsFrom, c.noAck})
 	c.source.Close(clean)
 }

@@ -45,7 +45,7 @@ func (c *consumer) credit() int64 {
 func (ch *channel) credit() int64 {
 	credit := ch.ledgerRoom()
 	if ch.globalPrefetch > 0 {
-		outstanding := ch.unacked.count
+		outstanding := ch.unacked.count - ch.gotten
 		if ch.tx != nil {
 			outstanding += ch.tx.deliveries
 		}

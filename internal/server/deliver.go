@@ -32,7 +32,7 @@ type preamble struct {
 
 // serve adds a consumer's next messages to the output. The caller holds mu.
 func (w *writer) serve(c *consumer) {
-	if c.source == nil || c.cancelled && c.getting == nil {
+	if c.source == nil || c.cancelled && !c.getting {
 		return
 	}
 	if c.source.Ended() {
@@ -41,7 +41,7 @@ func (w *writer) serve(c *consumer) {
 	}
 	c.unwritten = true
 	w.served = append(w.served, c)
-	if c.getting != nil {
+	if c.getting {
 		w.answerGet(c)
 	} else {
 		w.deliverRun(c)
@@ -59,14 +59,14 @@ func (w *writer) answerGet(c *consumer) {
 	} else {
 		w.queue(&amqp.BasicGetEmpty{}, c.channel.id)
 	}
-	c.getting = nil
+	c.getting = false
 }
 
 // deliverRun delivers until the consumer, its credit or the output's room runs out.
 func (w *writer) deliverRun(c *consumer) {
 	var last preamble
 	for credit := c.credit(); credit > 0; credit-- {
-		if w.outputBytes() >= writeTargetBytes || w.file.pending() {
+		if w.isFull() {
 			c.Wake()
 			return
 		}
@@ -80,6 +80,9 @@ func (w *writer) deliverRun(c *consumer) {
 // deliver adds one message to the output, and reports whether it could.
 func (w *writer) deliver(last *preamble, c *consumer, d *broker.Delivery) bool {
 	ch := c.channel
+	if len(d.Body) >= largeBodyBytes {
+		w.target = largeWriteTargetBytes
+	}
 	out := w.output(maxDeliverBytes + contentBytes(len(d.Header)+offsetHeaderBytes, len(d.Body), w.frameMax))
 	tag := ch.lastTag + 1
 	if d.Repeat && last.end > 0 {
@@ -97,6 +100,9 @@ func (w *writer) deliver(last *preamble, c *consumer, d *broker.Delivery) bool {
 	if !c.noAck {
 		ch.unacked.add(tag, c, d.ID)
 		c.unacked++
+		if c.getting {
+			ch.gotten++
+		}
 	}
 	return true
 }
@@ -115,8 +121,8 @@ func (w *writer) appendPreamble(p *preamble, c *consumer, tag int64, d *broker.D
 	}
 	out := w.out
 	*p = preamble{start: len(out.B), tagAt: deliveryTagAt + len(c.tag)}
-	if c.getting != nil {
-		left, _ := c.getting.Counts()
+	if c.getting {
+		left, _ := c.getsFrom.Counts()
 		method := amqp.BasicGetOk{DeliveryTag: uint64(tag), Redelivered: d.Redelivered, Exchange: d.Topic, RoutingKey: d.Key, MessageCount: count32(left)}
 		out.B = method.Append(out.B, c.channel.id)
 	} else {

@@ -10,8 +10,13 @@ import (
 	"runnel/segstore"
 )
 
-// sendFileBytes is the size from which a body is sent by sendfile.
-const sendFileBytes = 64 << 10
+const (
+	// sendFileBytes is the size from which a body is sent by sendfile. A smaller one
+	// is still in memory from checking it, and many of those make one fast write.
+	sendFileBytes = 256 << 10
+	// minSendFileFrame keeps small frames from taking a system call each.
+	minSendFileFrame = 64 << 10
+)
 
 // errUnreadableBody is the disk failing in the middle of a message. The message
 // cannot be taken back, so the connection ends.
@@ -45,7 +50,7 @@ func (w *writer) writeWithFile(out *buffers.Buffer) error {
 		}
 		out.B = append(out.B, amqp.FrameEnd)
 		if position += int64(size); position == end || len(out.B) >= writeTargetBytes/2 {
-			if _, err := w.socket.Write(out.B); err != nil {
+			if err := w.sink.write(out.B); err != nil {
 				return err
 			}
 			out.B = out.B[:0]

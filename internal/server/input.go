@@ -74,7 +74,7 @@ func (in *input) fill() error {
 // tryRead reads without blocking, and reports whether the wait is over.
 func (in *input) tryRead(fd uintptr) bool {
 	for {
-		n, err := syscall.Read(int(fd), in.room())
+		n, err := readNow(fd, in.room())
 		switch {
 		case errors.Is(err, syscall.EINTR):
 			continue

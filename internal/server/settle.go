@@ -116,6 +116,9 @@ func (c *connection) applySettlement(s settlement) {
 	consumer := s.consumer
 	consumer.source.Settle(s.offsets(), s.outcome)
 	consumer.unacked -= s.tags.Len()
+	if consumer.getsFrom != nil {
+		consumer.channel.gotten -= s.tags.Len()
+	}
 	if !consumer.unsaved {
 		consumer.unsaved = true
 		c.batch.settled = append(c.batch.settled, consumer)

@@ -6,11 +6,27 @@ import (
 	"fmt"
 	"io"
 	"syscall"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
 const canSendFile = true
+
+// readNow and writeNow use a socket that never blocks, without telling the
+// scheduler. Told of a call that copies for more than 20 µs, it wakes another
+// thread to take over, which costs more than the call.
+func readNow(fd uintptr, room []byte) (int, error) { return callNow(unix.SYS_READ, fd, room) }
+
+func writeNow(fd uintptr, data []byte) (int, error) { return callNow(unix.SYS_WRITE, fd, data) }
+
+func callNow(call, fd uintptr, data []byte) (int, error) {
+	n, _, errno := unix.RawSyscall(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(data))), uintptr(len(data)))
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(n), nil
+}
 
 // sendFile writes head and then a range of a file to a socket. It names the
 // position, since other connections share the file's descriptor.

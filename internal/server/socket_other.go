@@ -9,6 +9,9 @@ import (
 
 const canSendFile = false
 
+func readNow(fd uintptr, room []byte) (int, error)  { return syscall.Read(int(fd), room) }
+func writeNow(fd uintptr, data []byte) (int, error) { return syscall.Write(int(fd), data) }
+
 func sendFile(syscall.RawConn, []byte, syscall.RawConn, int64, int) error {
 	return errors.ErrUnsupported
 }

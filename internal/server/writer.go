@@ -10,14 +10,22 @@ import (
 	"runnel/internal/ranges"
 )
 
-// writeTargetBytes is how much the writer gathers for one write. It leaves room
-// in a buffer of 256 KiB for the message that crosses the line.
-const writeTargetBytes = 190 << 10
+// The writer gathers about this much for one write. Each target leaves room, in a
+// buffer of 256 KiB or 1 MiB, for the message that crosses the line.
+const (
+	writeTargetBytes = 190 << 10
+	// Large bodies are bound by the kernel's copying, which longer writes make cheaper.
+	largeWriteTargetBytes = 896 << 10
+	largeBodyBytes        = 16 << 10
+)
 
 // writer is the goroutine that writes to a connection's socket. connection.run
 // starts it, and connection.end stops it.
 type writer struct {
 	*connection
+	sink sink
+	// target is how much to gather for the present write.
+	target int
 	// turns holds the woken tasks, in the order in which they are served.
 	turns []*task
 	// served holds the consumers that had a turn since the last write.
@@ -30,7 +38,9 @@ type writer struct {
 	properties []byte
 }
 
-func newWriter(c *connection) *writer { return &writer{connection: c} }
+func newWriter(c *connection) *writer {
+	return &writer{connection: c, sink: sink{socket: c.socket, raw: c.in.raw}}
+}
 
 func (w *writer) run() {
 	defer close(w.writerDone)
@@ -91,10 +101,10 @@ func (w *writer) pump(beat bool) (ended bool) {
 // gather gives each woken task one turn, while there is room. One that has more
 // to do wakes itself, and so goes to the back.
 func (w *writer) gather() {
-	w.turns = w.ready.moveTo(w.turns)
+	w.turns, w.target = w.ready.moveTo(w.turns), writeTargetBytes
 	done := 0
 	for _, t := range w.turns {
-		if w.outputBytes() >= writeTargetBytes || w.file.pending() {
+		if w.isFull() {
 			w.ready.signal()
 			break
 		}
@@ -111,13 +121,15 @@ func (w *writer) gather() {
 	w.turns = ranges.Splice(w.turns, 0, done, nil)
 }
 
+// isFull reports whether it is time to write.
+func (w *writer) isFull() bool { return w.outputBytes() >= w.target || w.file.pending() }
+
 func (w *writer) write(out *buffers.Buffer) error {
 	if w.file.pending() {
 		defer w.file.Close()
 		return w.writeWithFile(out)
 	}
-	_, err := w.socket.Write(out.B)
-	return err
+	return w.sink.write(out.B)
 }
 
 // finishWrite tells the consumers and the reader how a write went. After a
@@ -125,7 +137,7 @@ func (w *writer) write(out *buffers.Buffer) error {
 func (w *writer) finishWrite(size int, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.outHint = min(size, writeTargetBytes)
+	w.outHint = min(size, largeWriteTargetBytes)
 	if err != nil {
 		w.broken = true
 		close(w.writeFailed)
