@@ -46,3 +46,21 @@ func (b *Body) Close() {
 	}
 	*b = Body{}
 }
+
+// Hold keeps the bytes of the entry that Next has just returned valid past the
+// reader's next call, which spares copying a large Body. The caller releases it.
+func (r *Reader) Hold() Held {
+	cache := r.log.store.chunks
+	cache.share(r.chunk)
+	return Held{cache, r.chunk, r.isSpent()}
+}
+
+// Held is memory that an entry points into.
+type Held struct {
+	cache *chunkCache
+	chunk *chunk
+	spent bool
+}
+
+// Release gives the memory back. Call it once.
+func (h Held) Release() { h.cache.release(h.chunk, h.spent) }

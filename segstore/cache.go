@@ -90,6 +90,13 @@ func (c *chunkCache) release(used *chunk, spent bool) {
 	}
 }
 
+// share adds a user to a chunk that has one.
+func (c *chunkCache) share(used *chunk) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	used.users++
+}
+
 // empty drops every chunk.
 func (c *chunkCache) empty() {
 	c.mu.Lock()

@@ -62,16 +62,3 @@ func TestSkippedLeavesOutTheGapsThatWereDropped(t *testing.T) {
 	wantOffsets(t, r.read(reader, 1), []int64{1003})
 	wantEqual(t, "the skipped records", reader.Skipped(), 6)
 }
-
-func TestOneLogCanReadUnsynced(t *testing.T) {
-	r := openRig(t, Options{}, LogOptions{ReadUnsynced: true})
-	r.stamp.Store(77)
-	receipt := r.add(r.records(1, 10)...)
-	reader := r.NewReader(1, nil)
-	defer reader.Close()
-	entry, err := next(reader)
-	must(t, err)
-	done, _ := receipt.Commit.Result()
-	wantEqual(t, "synced", done, false)
-	wantEqual(t, "the stamp", entry.Stamp, 77)
-}

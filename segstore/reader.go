@@ -232,10 +232,14 @@ func (r *Reader) Release() {
 	if r.chunk == nil {
 		return
 	}
-	// Several readers usually follow the end of a log; few share an older block.
-	spent := !r.tail && r.left == 0 && r.batch.end() >= r.chunk.end
-	r.log.store.chunks.release(r.chunk, spent)
+	r.log.store.chunks.release(r.chunk, r.isSpent())
 	r.chunk, r.head, r.left, r.entry = nil, nil, 0, Entry{}
+}
+
+// isSpent reports whether nobody is likely to want the reader's chunk again.
+// Several readers usually follow the end of a log; few share an older block.
+func (r *Reader) isSpent() bool {
+	return !r.tail && r.left == 0 && r.batch.end() >= r.chunk.end
 }
 
 // Notify wakes w once, when Next may have something to return. It hurries the

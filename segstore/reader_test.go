@@ -195,3 +195,34 @@ func TestSelectionSkipsReads(t *testing.T) {
 		t.Errorf("read %d bytes for one block", read)
 	}
 }
+
+func TestHeldBodiesOutliveTheReaderAndTheCache(t *testing.T) {
+	r := openRig(t, Options{CacheBytes: 1}, LogOptions{})
+	r.fill(8, 1, 40<<10)
+	reader := r.NewReader(1, nil)
+	var bodies [][]byte
+	for range 8 {
+		entry, err := next(reader)
+		must(t, err)
+		bodies = append(bodies, entry.Body)
+		t.Cleanup(reader.Hold().Release)
+	}
+	reader.Close()
+	r.wantAll()
+	for i, body := range bodies {
+		wantEqual(t, "the body is intact", bytes.Equal(body, r.written[int64(i+1)].Body), true)
+	}
+}
+
+func TestOneLogCanReadUnsynced(t *testing.T) {
+	r := openRig(t, Options{}, LogOptions{ReadUnsynced: true})
+	r.stamp.Store(77)
+	receipt := r.add(r.records(1, 10)...)
+	reader := r.NewReader(1, nil)
+	defer reader.Close()
+	entry, err := next(reader)
+	must(t, err)
+	done, _ := receipt.Commit.Result()
+	wantEqual(t, "synced", done, false)
+	wantEqual(t, "the stamp", entry.Stamp, 77)
+}

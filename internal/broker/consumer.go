@@ -44,7 +44,12 @@ type Delivery struct {
 	// FromFile says that the body is in File, which the caller must close.
 	FromFile bool
 	File     segstore.Body
+
+	reader *segstore.Reader
 }
+
+// Hold keeps Body valid until the result is released.
+func (d *Delivery) Hold() segstore.Held { return d.reader.Hold() }
 
 // Outcome is what a client did with a delivery.
 type Outcome int
@@ -118,7 +123,7 @@ func (m *member) Ended() bool { return m.ended.Load() }
 func (m *member) prepare(reader *segstore.Reader, entry *segstore.Entry, id int64, redelivered bool) (err error) {
 	d := &m.delivery
 	entry.Repeat = entry.Repeat && redelivered == d.Redelivered
-	d.Entry, d.ID, d.Redelivered = entry, id, redelivered
+	d.Entry, d.ID, d.Redelivered, d.reader = entry, id, redelivered, reader
 	if d.FromFile = entry.BodyBytes >= m.fileBodyBytes || len(entry.Body) < entry.BodyBytes; d.FromFile {
 		d.File, err = reader.OpenBody()
 	}

@@ -20,10 +20,15 @@ func authenticate(mechanism, response string, peer net.Addr) (string, error) {
 	if user != guest || subtle.ConstantTimeCompare([]byte(password), []byte(guest)) != 1 {
 		return "", amqp.Errorf(amqp.AccessRefused, "login was refused for user %.64q: wrong name or password", user)
 	}
-	if tcp, ok := peer.(*net.TCPAddr); !ok || !tcp.IP.IsLoopback() {
+	if !isLoopback(peer) {
 		return "", amqp.Errorf(amqp.AccessRefused, "user 'guest' may connect only from this machine (loopback)")
 	}
 	return user, nil
+}
+
+func isLoopback(peer net.Addr) bool {
+	tcp, ok := peer.(*net.TCPAddr)
+	return ok && tcp.IP.IsLoopback()
 }
 
 func credentials(mechanism, response string) (user, password string, err error) {

@@ -76,6 +76,9 @@ func newConnection(s *Server, socket net.Conn, overLimit bool) *connection {
 	if withDescriptor, ok := socket.(syscall.Conn); ok {
 		c.in.raw, _ = withDescriptor.SyscallConn() // without it, reads and bodies take the plain way
 	}
+	if c.in.raw != nil && isLoopback(socket.RemoteAddr()) {
+		skipPacing(c.in.raw)
+	}
 	c.wrote.L = &c.mu
 	return c
 }

@@ -80,10 +80,11 @@ func (w *writer) deliverRun(c *consumer) {
 // deliver adds one message to the output, and reports whether it could.
 func (w *writer) deliver(last *preamble, c *consumer, d *broker.Delivery) bool {
 	ch := c.channel
-	if len(d.Body) >= largeBodyBytes {
-		w.target = largeWriteTargetBytes
+	copied := d.Body
+	if d.FromFile || len(copied) >= minLoanBytes && w.frameMax >= minLoanBytes {
+		copied = nil
 	}
-	out := w.output(maxDeliverBytes + contentBytes(len(d.Header)+offsetHeaderBytes, len(d.Body), w.frameMax))
+	out := w.output(maxDeliverBytes + contentBytes(len(d.Header)+offsetHeaderBytes, len(copied), w.frameMax))
 	tag := ch.lastTag + 1
 	if d.Repeat && last.end > 0 {
 		out.B = last.repeat(out.B, tag, d)
@@ -91,10 +92,13 @@ func (w *writer) deliver(last *preamble, c *consumer, d *broker.Delivery) bool {
 		w.refuseDelivery(c, d)
 		return false
 	}
-	if d.FromFile {
+	switch {
+	case d.FromFile:
 		w.file = fileBody{d.File, ch.id}
-	} else {
-		out.B = amqp.AppendBody(out.B, ch.id, d.Body, w.frameMax)
+	case len(copied) < len(d.Body):
+		w.loans.add(out, ch.id, d, w.frameMax)
+	default:
+		out.B = amqp.AppendBody(out.B, ch.id, copied, w.frameMax)
 	}
 	ch.lastTag = tag
 	if !c.noAck {

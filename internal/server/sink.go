@@ -15,22 +15,32 @@ type sink struct {
 
 	// These serve tryWrite, which is bound once so that a write allocates nothing.
 	attempt func(fd uintptr) bool
-	rest    []byte
+	rest    net.Buffers
 	err     error
+	one     [1][]byte
 }
 
 // write returns when the socket has taken all the bytes, or has failed.
 func (s *sink) write(data []byte) error {
+	if len(data) == 0 {
+		return nil
+	}
+	s.one[0] = data
+	return s.writePieces(s.one[:])
+}
+
+// writePieces is write for pieces, none empty. It uses up the list.
+func (s *sink) writePieces(pieces [][]byte) (err error) {
+	defer clear(pieces)
+	s.rest, s.err = pieces, nil
 	if s.raw == nil {
-		_, err := s.socket.Write(data)
+		_, err = s.rest.WriteTo(s.socket)
 		return err
 	}
 	if s.attempt == nil {
 		s.attempt = s.tryWrite
 	}
-	s.rest, s.err = data, nil
-	err := s.raw.Write(s.attempt)
-	s.rest = nil
+	err = s.raw.Write(s.attempt)
 	return cmp.Or(s.err, err)
 }
 
@@ -40,7 +50,7 @@ func (s *sink) tryWrite(fd uintptr) bool {
 		n, err := writeNow(fd, s.rest)
 		switch {
 		case err == nil:
-			s.rest = s.rest[n:]
+			s.advance(n)
 		case errors.Is(err, syscall.EAGAIN):
 			return false
 		case !errors.Is(err, syscall.EINTR):
@@ -49,4 +59,13 @@ func (s *sink) tryWrite(fd uintptr) bool {
 		}
 	}
 	return true
+}
+
+func (s *sink) advance(n int) {
+	for n > 0 && n >= len(s.rest[0]) {
+		n, s.rest = n-len(s.rest[0]), s.rest[1:]
+	}
+	if n > 0 {
+		s.rest[0] = s.rest[0][n:]
+	}
 }

@@ -16,12 +16,23 @@ const canSendFile = true
 // readNow and writeNow use a socket that never blocks, without telling the
 // scheduler. Told of a call that copies for more than 20 µs, it wakes another
 // thread to take over, which costs more than the call.
-func readNow(fd uintptr, room []byte) (int, error) { return callNow(unix.SYS_READ, fd, room) }
+func readNow(fd uintptr, room []byte) (int, error) {
+	n, _, errno := unix.RawSyscall(unix.SYS_READ, fd, uintptr(unsafe.Pointer(unsafe.SliceData(room))), uintptr(len(room)))
+	return outcome(n, errno)
+}
 
-func writeNow(fd uintptr, data []byte) (int, error) { return callNow(unix.SYS_WRITE, fd, data) }
+func writeNow(fd uintptr, pieces [][]byte) (int, error) {
+	var vectors [64]unix.Iovec
+	count := min(len(pieces), len(vectors))
+	for i, piece := range pieces[:count] {
+		vectors[i].Base = unsafe.SliceData(piece)
+		vectors[i].SetLen(len(piece))
+	}
+	n, _, errno := unix.RawSyscall(unix.SYS_WRITEV, fd, uintptr(unsafe.Pointer(&vectors)), uintptr(count))
+	return outcome(n, errno)
+}
 
-func callNow(call, fd uintptr, data []byte) (int, error) {
-	n, _, errno := unix.RawSyscall(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(data))), uintptr(len(data)))
+func outcome(n uintptr, errno syscall.Errno) (int, error) {
 	if errno != 0 {
 		return 0, errno
 	}
@@ -63,4 +74,12 @@ func hasHungUp(socket syscall.RawConn) (hungUp bool) {
 		hungUp = err == nil && n > 0
 	})
 	return hungUp || err != nil
+}
+
+// skipPacing spares a loopback socket the timers of a congestion control that
+// paces, such as BBR. Nothing there can be congested, and Reno is always allowed.
+func skipPacing(socket syscall.RawConn) {
+	_ = socket.Control(func(fd uintptr) {
+		_ = unix.SetsockoptString(int(fd), unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno") // it only saves time
+	})
 }

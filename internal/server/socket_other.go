@@ -9,8 +9,8 @@ import (
 
 const canSendFile = false
 
-func readNow(fd uintptr, room []byte) (int, error)  { return syscall.Read(int(fd), room) }
-func writeNow(fd uintptr, data []byte) (int, error) { return syscall.Write(int(fd), data) }
+func readNow(fd uintptr, room []byte) (int, error)      { return syscall.Read(int(fd), room) }
+func writeNow(fd uintptr, pieces [][]byte) (int, error) { return syscall.Write(int(fd), pieces[0]) }
 
 func sendFile(syscall.RawConn, []byte, syscall.RawConn, int64, int) error {
 	return errors.ErrUnsupported
@@ -18,3 +18,5 @@ func sendFile(syscall.RawConn, []byte, syscall.RawConn, int64, int) error {
 
 // hasHungUp cannot tell here; a failed heartbeat does.
 func hasHungUp(syscall.RawConn) bool { return false }
+
+func skipPacing(syscall.RawConn) {}

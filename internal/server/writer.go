@@ -10,26 +10,20 @@ import (
 	"runnel/internal/ranges"
 )
 
-// The writer gathers about this much for one write. Each target leaves room, in a
-// buffer of 256 KiB or 1 MiB, for the message that crosses the line.
-const (
-	writeTargetBytes = 190 << 10
-	// Large bodies are bound by the kernel's copying, which longer writes make cheaper.
-	largeWriteTargetBytes = 896 << 10
-	largeBodyBytes        = 16 << 10
-)
+// writeTargetBytes is how much the writer gathers for one write. It leaves room
+// in a buffer of 256 KiB for the message that crosses the line.
+const writeTargetBytes = 190 << 10
 
 // writer is the goroutine that writes to a connection's socket. connection.run
 // starts it, and connection.end stops it.
 type writer struct {
 	*connection
 	sink sink
-	// target is how much to gather for the present write.
-	target int
 	// turns holds the woken tasks, in the order in which they are served.
 	turns []*task
 	// served holds the consumers that had a turn since the last write.
 	served []*consumer
+	loans  loans
 	// file is a body to send after the buffer.
 	file fileBody
 	// active says that something was written since the last heartbeat tick.
@@ -101,7 +95,7 @@ func (w *writer) pump(beat bool) (ended bool) {
 // gather gives each woken task one turn, while there is room. One that has more
 // to do wakes itself, and so goes to the back.
 func (w *writer) gather() {
-	w.turns, w.target = w.ready.moveTo(w.turns), writeTargetBytes
+	w.turns = w.ready.moveTo(w.turns)
 	done := 0
 	for _, t := range w.turns {
 		if w.isFull() {
@@ -122,11 +116,19 @@ func (w *writer) gather() {
 }
 
 // isFull reports whether it is time to write.
-func (w *writer) isFull() bool { return w.outputBytes() >= w.target || w.file.pending() }
+func (w *writer) isFull() bool {
+	return w.outputBytes() >= writeTargetBytes || w.loans.bytes >= maxLoanedBytes || w.file.pending()
+}
 
 func (w *writer) write(out *buffers.Buffer) error {
+	defer w.file.Close()
+	if w.loans.bytes > 0 {
+		if err := w.loans.write(&w.sink, out.B); err != nil {
+			return err
+		}
+		out.B = out.B[:0]
+	}
 	if w.file.pending() {
-		defer w.file.Close()
 		return w.writeWithFile(out)
 	}
 	return w.sink.write(out.B)
@@ -137,7 +139,7 @@ func (w *writer) write(out *buffers.Buffer) error {
 func (w *writer) finishWrite(size int, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.outHint = min(size, largeWriteTargetBytes)
+	w.outHint = min(size, writeTargetBytes)
 	if err != nil {
 		w.broken = true
 		close(w.writeFailed)
