@@ -38,7 +38,7 @@ func (d Damage) String() string {
 	case d.FirstOffset > 0 && d.NextOffset == 0:
 		fmt.Fprintf(&text, "; offsets from %d may be lost", d.FirstOffset)
 	default:
-		text.WriteString("; no record is lost")
+		text.WriteString("; no message is lost")
 	}
 	return text.String()
 }

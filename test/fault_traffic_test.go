@@ -2,7 +2,6 @@ package test
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"os/exec"
@@ -24,16 +23,7 @@ func (b *broker) startThrough(script string, adjust func(*exec.Cmd)) {
 	if adjust != nil {
 		adjust(cmd)
 	}
-	p := startProcess(b.t, cmd)
-	b.process = p
-	var ready struct{ AMQP, HTTP string }
-	must(b.t, json.Unmarshal([]byte(p.awaitLine(b.t, `"msg":"ready"`)), &ready))
-	b.amqpAddr, b.httpAddr = ready.AMQP, ready.HTTP
-	b.t.Cleanup(func() {
-		if b.process == p {
-			b.stop()
-		}
-	})
+	b.launch(cmd)
 }
 
 const damageLine = `"msg":"damage found"`

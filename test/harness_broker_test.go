@@ -60,7 +60,12 @@ func (b *broker) command(flags ...string) *exec.Cmd {
 // it has to shut down cleanly.
 func (b *broker) start(flags ...string) {
 	b.t.Helper()
-	p := startProcess(b.t, b.command(flags...))
+	b.launch(b.command(flags...))
+}
+
+func (b *broker) launch(cmd *exec.Cmd) {
+	b.t.Helper()
+	p := startProcess(b.t, cmd)
 	b.process = p
 	var ready struct{ AMQP, HTTP string }
 	must(b.t, json.Unmarshal([]byte(p.awaitLine(b.t, `"msg":"ready"`)), &ready))

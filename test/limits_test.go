@@ -174,6 +174,21 @@ func TestQueueLimit(t *testing.T) {
 	b.declareStream(t, "third", nil).publish(1)
 }
 
+func TestExchangeAndBindingLimits(t *testing.T) {
+	t.Parallel()
+	c := startBroker(t, "RUNNEL_LIMITS_MAX_EXCHANGES=1", "RUNNEL_LIMITS_MAX_BINDINGS=2").confirming(t)
+	e := c.newExchange("direct")
+	q := e.boundQueue("a", "b")
+	e.bind(q, "a", nil)
+	side := c.newChannel()
+	side.expectRefusal(side.QueueBind(q.name, "c", e.name, false, nil), `\b2 bindings`, `limits\.max_bindings`)
+	side = c.newChannel()
+	side.expectRefusal(side.declareExchange("second", "direct", exchangeFlags{}, nil), "second", `limits\.max_exchanges`)
+
+	e.remove()
+	c.newExchange("direct").boundQueue("c", "d")
+}
+
 func TestFilterLimit(t *testing.T) {
 	t.Parallel()
 	s := startBroker(t, "RUNNEL_LIMITS_MAX_FILTER_TERMS=3").newStream(t, nil)

@@ -31,7 +31,7 @@ type folder struct {
 func (f folder) markerPath() string   { return filepath.Join(f.dir, "FORMAT") }
 func (f folder) clockPath() string    { return filepath.Join(f.dir, "clock") }
 func (f folder) queuesDir() string    { return filepath.Join(f.dir, "queues") }
-func (f folder) transientDir() string { return filepath.Join(f.dir, "transient") }
+func (f folder) transientDir() string { return filepath.Join(f.dir, "transient-queues") }
 func (f folder) damagedDir() string   { return filepath.Join(f.dir, "damaged") }
 
 // queueDir names a queue's folder by its ID, so no user's text reaches a path.
@@ -102,7 +102,7 @@ func (f folder) writeMarker() error {
 // checkWritable finds out at the start, rather than at the first publish, that
 // the folder cannot be written. A disk that is merely full passes.
 func (f folder) checkWritable() error {
-	path := filepath.Join(f.dir, "probe")
+	path := filepath.Join(f.dir, "runnel-probe.tmp")
 	file, err := f.fs.Open(path, vfs.Create)
 	if err == nil {
 		file.Close()

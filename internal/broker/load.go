@@ -49,6 +49,9 @@ func (b *Broker) readInventory(source clock.Source) (*inventory, error) {
 		c.problems = append(c.problems, b.folder.markerPath()+": the format marker is damaged or missing")
 	}
 	if b.clock = clock.Open(b.fs, b.folder.clockPath(), source); b.clock.Damaged() {
+		if c.marker == markerMissing && !used {
+			return nil, errors.New("it holds no runnel data, and a file named clock that runnel would overwrite; choose an empty folder")
+		}
 		c.problems = append(c.problems, b.folder.clockPath()+": the clock file is damaged; messages may be kept longer than their age limit")
 	}
 	for key, value := range b.definitions.All() {
@@ -206,7 +209,10 @@ func (b *Broker) clearOrphans(found *inventory) {
 			continue
 		}
 		aside, err := b.moveAside(dir)
-		b.logger.Error("damage found", "detail", dir+": no definition names this queue folder", "kept", aside, "error", err)
+		b.logger.Error("damage found", "detail", dir+": no definition names this queue folder", "kept", aside)
+		if err != nil {
+			b.logger.Warn("could not move a queue folder aside", "error", err)
+		}
 	}
 	b.definitions.SkipTo(highest)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -44,7 +45,10 @@ func openStream(q *Queue, onDamage func(segstore.Damage)) (contents, error) {
 	path := filepath.Join(q.dir(), "bookmarks")
 	bookmarks, err := offsets.Open(path, offsets.Options{
 		FS: b.fs, MaxBookmarks: b.config.Streams.MaxBookmarks,
-		OnDamage: func(err error) { onDamage(segstore.Damage{Path: path, Cause: "bookmarks may be lost: " + err.Error()}) },
+		OnDamage: func(err error) {
+			cause := strings.TrimPrefix(err.Error(), "offsets: "+path+": ")
+			onDamage(segstore.Damage{Path: path, Cause: cause + ", so bookmarks may be lost"})
+		},
 	})
 	if err != nil {
 		return nil, errors.Join(err, log.Close())
@@ -70,6 +74,9 @@ func (s *stream) latestStamp() int64 { return s.log.Stats().Stamp }
 // start gives the log its limits: the stream's own, or else the config's.
 func (s *stream) start() {
 	b := s.broker
+	if s.settings.messageTTLMillis != unset {
+		s.logger().Warn("a stream ignores " + argMessageTTL + "; use " + argMaxAge)
+	}
 	if s.bookmarksLost {
 		s.noteBookmarks(false)
 	}

@@ -18,10 +18,11 @@ const (
 
 // A progressMeter redraws one line on a terminal, and elsewhere adds a line now and then.
 type progressMeter struct {
-	w       io.Writer
-	redraw  bool
-	now     func() time.Time
-	shownAt time.Time // zero before the first update
+	w        io.Writer
+	redraw   bool
+	now      func() time.Time
+	shownAt  time.Time // zero before the first update
+	complete bool
 }
 
 func (m *progressMeter) update(doneBytes, totalBytes int64) {
@@ -30,10 +31,12 @@ func (m *progressMeter) update(doneBytes, totalBytes int64) {
 		interval, start, end = redrawInterval, eraseLine, ""
 	}
 	now := m.now()
-	if !m.shownAt.IsZero() && now.Sub(m.shownAt) < interval {
+	// A log's last line must not read as if the check had stopped short.
+	last := !m.redraw && doneBytes >= totalBytes
+	if m.complete || !last && !m.shownAt.IsZero() && now.Sub(m.shownAt) < interval {
 		return
 	}
-	m.shownAt = now
+	m.shownAt, m.complete = now, last
 	percent := int64(100)
 	if doneBytes < totalBytes {
 		percent = doneBytes * 100 / totalBytes

@@ -14,7 +14,8 @@ import (
 const adviceOnDamage = `What to do next:
   1. Copy the folder if you may want the damaged bytes. This check changed nothing.
   2. Start the broker as usual. It keeps what is intact, never delivers a damaged
-     message, and logs what it has to skip.
+     message, and logs what it has to skip. A queue folder that no definition names
+     is moved to damaged/, from where it can be restored (docs/durability.md).
   3. Damage that keeps appearing points to a failing disk or card: replace it.
 `
 

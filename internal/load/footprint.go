@@ -43,6 +43,17 @@ func replayUnacknowledged(r *round) error {
 	return r.measurePeakMemory(count, func() error { return r.together(tasks...) })
 }
 
+func classicBacklog(r *round) error {
+	p, err := r.newPublisher(nil, tiny)
+	if err != nil {
+		return err
+	}
+	if err := r.timed(r.count, func() error { return p.publishMany(r.count) }); err != nil {
+		return err
+	}
+	return r.reportMemory()
+}
+
 func trickle(r *round) error {
 	const interval = time.Second / 20
 	p, c, err := r.newLivePair(typical, trackedReading)

@@ -30,6 +30,7 @@ func Workloads() []Workload {
 		{"idle", "memory before any load", 1, true, idle},
 		{"idle-connections", "memory with idle connections, a channel on each", 1000, true, idleConnections},
 		{"unacked-x13", "peak memory while 13 consumers replay 5,000 B messages and never acknowledge", 60_000, true, replayUnacknowledged},
+		{"classic-backlog", "memory with a backlog of 16 B messages in a classic queue", 10_000_000, true, classicBacklog},
 
 		{"publish-16", "publish 16 B to a stream", 4_000_000, false, publish(tiny)},
 		{"replay-16", "replay 16 B from first", 4_000_000, false, replay(tiny, 1, bulkReading(fromFirst))},

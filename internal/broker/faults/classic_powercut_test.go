@@ -65,7 +65,7 @@ var classicTours = []struct {
 	{"compacting", compactingTour, "queues/*/acks/*.seg"},
 	{"dying", dyingTour, "queues/*/*.seg"},
 	{"limits", limitsTour, "queues/*/manifest"},
-	{"routing", routingTour, "transient/*/*.seg"},
+	{"routing", routingTour, "transient-queues/*/*.seg"},
 }
 
 func TestPowerCutsDuringEveryKindOfClassicOperation(t *testing.T) {
