@@ -331,7 +331,7 @@ func TestDamageDescribesItself(t *testing.T) {
 	for want, damage := range map[string]Damage{
 		"f: bytes 5 to 8: bad; offsets 3 to 6 are lost": {From: 5, To: 9, FirstOffset: 3, NextOffset: 7},
 		"f: bad; offsets from 3 may be lost":            {FirstOffset: 3},
-		"f: bad; no message is lost":                     {},
+		"f: bad; no message is lost":                    {},
 		"f: bad":                                        {FirstOffset: 3, Torn: true},
 	} {
 		damage.Path, damage.Cause = "f", "bad"
