@@ -30,10 +30,12 @@ type readBatch struct {
 }
 
 // read handles frames until the connection ends, and returns why it did.
-func (c *connection) read() error {
+func (c *connection) read(w *writer) error {
 	for {
-		err := c.handleFrames()
-		if err = cmp.Or(c.finishBatch(), err); err != nil {
+		if err := c.handleFrames(); err != nil {
+			return cmp.Or(c.finishBatch(), err)
+		}
+		if err := w.shortcut(); err != nil {
 			return err
 		}
 		var deadline time.Time

@@ -3,6 +3,7 @@ package server
 import (
 	"errors"
 	"os"
+	"sync"
 	"time"
 
 	"runnel/amqp"
@@ -18,7 +19,11 @@ const writeTargetBytes = 190 << 10
 // starts it, and connection.end stops it.
 type writer struct {
 	*connection
+	// busy is held through a pump, and guards the rest. See shortcut for who else takes it.
+	busy sync.Mutex
 	sink sink
+	// unwritten is what a shortcut gathered and could not write without waiting.
+	unwritten *buffers.Buffer
 	// turns holds the woken tasks, in the order in which they are served.
 	turns []*task
 	// served holds the consumers that had a turn since the last write.
@@ -45,51 +50,69 @@ func (w *writer) run() {
 		ticks = ticker.C
 	}
 	for {
-		beat := false
+		ticked := false
 		if ticks == nil {
 			<-w.ready.wake
 		} else {
 			select {
 			case <-w.ready.wake:
 			case <-ticks:
-				beat, w.active = !w.active, false
+				ticked = true
 			}
 		}
-		if ended := w.pump(beat); ended {
+		if ended := w.pump(ticked); ended {
 			return
 		}
 	}
 }
 
 // pump gathers frames and writes them once. It reports whether the connection has ended.
-func (w *writer) pump(beat bool) (ended bool) {
+func (w *writer) pump(ticked bool) (ended bool) {
+	w.busy.Lock()
+	defer w.busy.Unlock()
+	if out := w.unwritten; out != nil {
+		w.unwritten = nil
+		w.flush(out)
+	}
+	beat := ticked && !w.active
+	out, ended := w.take(beat)
+	w.flush(out)
+	w.active = !ticked && (w.active || out != nil)
+	return ended
+}
+
+// take gathers frames and returns them, or nil, and whether they are the last.
+func (w *writer) take(beat bool) (out *buffers.Buffer, ended bool) {
 	w.mu.Lock()
-	ended = w.ending
-	if !ended && !w.broken {
+	defer w.mu.Unlock()
+	if !w.ending && !w.broken {
 		w.gather()
 		if beat && w.out == nil {
-			out := w.output(amqp.FrameOverhead)
-			out.B = amqp.AppendHeartbeat(out.B)
+			heartbeat := w.output(amqp.FrameOverhead)
+			heartbeat.B = amqp.AppendHeartbeat(heartbeat.B)
 		}
 	}
-	out, broken := w.out, w.broken
-	w.out = nil
-	w.mu.Unlock()
-	if out == nil && len(w.served) == 0 {
-		return ended
-	}
-
-	var err error
-	size := 0
+	out, w.out = w.out, nil
 	if out != nil {
-		if size = len(out.B); !broken {
+		w.outHint = min(len(out.B), writeTargetBytes)
+	}
+	return out, w.ending
+}
+
+// flush writes what take returned, and reports that.
+func (w *writer) flush(out *buffers.Buffer) {
+	if out == nil && len(w.served) == 0 {
+		return
+	}
+	var err error
+	if out != nil {
+		// Only the holder of busy sets broken.
+		if !w.broken {
 			err = w.write(out)
 		}
 		out.Release()
-		w.active = !beat
 	}
-	w.finishWrite(size, err)
-	return ended
+	w.finishWrite(err)
 }
 
 // gather gives each woken task one turn, while there is room. One that has more
@@ -136,10 +159,9 @@ func (w *writer) write(out *buffers.Buffer) error {
 
 // finishWrite tells the consumers and the reader how a write went. After a
 // failure the reader goes on, since the client's last words may still be unread.
-func (w *writer) finishWrite(size int, err error) {
+func (w *writer) finishWrite(err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.outHint = min(size, writeTargetBytes)
 	if err != nil {
 		w.broken = true
 		close(w.writeFailed)
