@@ -61,8 +61,9 @@ type Store struct {
 	files   *fileCache
 	chunks  *chunkCache
 	syncer  *syncer
-	// encoders holds *encoder values, bound to this store's Labels.
-	encoders sync.Pool
+	// encoders holds *encoder values, bound to this store's Labels. The runtime
+	// keeps a pool alive for two collections, so it must not lead back to the store.
+	encoders *sync.Pool
 	bytes    atomic.Int64
 }
 
@@ -86,7 +87,8 @@ func NewStore(options Options) *Store {
 		chunks:  newChunkCache(cmp.Or(options.CacheBytes, defaultCacheBytes)),
 		syncer:  startSyncer(options.FS, cmp.Or(options.SyncInterval, defaultSyncInterval)),
 	}
-	s.encoders.New = func() any { return &encoder{labeler: newLabeler(options.Labels)} }
+	labels := options.Labels
+	s.encoders = &sync.Pool{New: func() any { return &encoder{labeler: newLabeler(labels)} }}
 	return s
 }
 
