@@ -103,9 +103,8 @@ func (c *connection) run() {
 	c.channels = make(map[uint16]*channel)
 	c.ready.wake = make(chan struct{}, 1)
 	c.writeFailed, c.writerDone = make(chan struct{}), make(chan struct{})
-	w := newWriter(c)
-	go w.run()
-	c.end(c.read(w))
+	go newWriter(c).run()
+	c.end(c.read())
 }
 
 // clientClose is how the reader ends when the client sends connection.close.

@@ -5,10 +5,10 @@
 // in place, and stores its publishes and acknowledgements together. The writer
 // pulls messages for the consumers that are ready, frames them in one buffer
 // with the reader's replies, and writes it. Neither holds a buffer while idle,
-// and neither waits for the socket with a lock that others need, so a slow client
-// holds up only itself.
+// and neither waits for the socket with a lock held, so a slow client holds up
+// only itself.
 //
 // # Lock order
 //
-// writer.busy, connection.mu, the broker's locks, readyList.mu. Server.mu is a leaf.
+// connection.mu, then the broker's locks, then readyList.mu. Server.mu is a leaf.
 package server

@@ -30,12 +30,10 @@ type readBatch struct {
 }
 
 // read handles frames until the connection ends, and returns why it did.
-func (c *connection) read(w *writer) error {
+func (c *connection) read() error {
 	for {
-		if err := c.handleFrames(); err != nil {
-			return cmp.Or(c.finishBatch(), err)
-		}
-		if err := w.shortcut(); err != nil {
+		err := c.handleFrames()
+		if err = cmp.Or(c.finishBatch(), err); err != nil {
 			return err
 		}
 		var deadline time.Time

@@ -29,8 +29,6 @@ func (t *task) Wake() {
 // readyList holds a connection's woken tasks, so that the writer looks at no others.
 type readyList struct {
 	wake chan struct{}
-	// muted is set while the reader is about to look for work itself.
-	muted atomic.Bool
 
 	mu    sync.Mutex
 	tasks []*task
@@ -38,9 +36,6 @@ type readyList struct {
 
 // signal makes the writer look for work.
 func (l *readyList) signal() {
-	if l.muted.Load() {
-		return
-	}
 	select {
 	case l.wake <- struct{}{}:
 	default:

@@ -41,8 +41,6 @@ type rig struct {
 	server  *Server
 	fs      *memfs.FS
 	sockets chan net.Conn
-	// sendBufferBytes, if set, shrinks the server's side of new connections.
-	sendBufferBytes int
 	// stop ends the server and the broker, at the latest when the test ends.
 	stop func()
 }
@@ -116,9 +114,6 @@ func (r *rig) dial(from net.Addr) *peer {
 	}
 	r.t.Cleanup(func() { ends[0].Close() })
 	must(r.t, ends[0].SetDeadline(time.Now().Add(patience)))
-	if r.sendBufferBytes > 0 {
-		must(r.t, ends[1].SetWriteBuffer(r.sendBufferBytes))
-	}
 	r.sockets <- disguised{ends[1], from}
 	return &peer{t: r.t, socket: ends[0], buffer: make([]byte, 2*testFrameMax)}
 }

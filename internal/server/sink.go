@@ -18,9 +18,6 @@ type sink struct {
 	rest    net.Buffers
 	err     error
 	one     [1][]byte
-	// impatient makes a write give up rather than wait, having counted what was written.
-	impatient bool
-	written   int
 }
 
 // write returns when the socket has taken all the bytes, or has failed.
@@ -30,15 +27,6 @@ func (s *sink) write(data []byte) error {
 	}
 	s.one[0] = data
 	return s.writePieces(s.one[:])
-}
-
-// writeAtOnce writes what the socket takes without waiting, and returns how much
-// that was. A failure is left for the next write to meet.
-func (s *sink) writeAtOnce(data []byte) int {
-	s.impatient, s.written = true, 0
-	_ = s.write(data)
-	s.impatient = false
-	return s.written
 }
 
 // writePieces is write for pieces, none empty. It uses up the list.
@@ -64,7 +52,7 @@ func (s *sink) tryWrite(fd uintptr) bool {
 		case err == nil:
 			s.advance(n)
 		case errors.Is(err, syscall.EAGAIN):
-			return s.impatient
+			return false
 		case !errors.Is(err, syscall.EINTR):
 			s.err = err
 			return true
@@ -74,7 +62,6 @@ func (s *sink) tryWrite(fd uintptr) bool {
 }
 
 func (s *sink) advance(n int) {
-	s.written += n
 	for n > 0 && n >= len(s.rest[0]) {
 		n, s.rest = n-len(s.rest[0]), s.rest[1:]
 	}

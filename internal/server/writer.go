@@ -3,7 +3,6 @@ package server
 import (
 	"errors"
 	"os"
-	"sync"
 	"time"
 
 	"runnel/amqp"
@@ -19,11 +18,7 @@ const writeTargetBytes = 190 << 10
 // starts it, and connection.end stops it.
 type writer struct {
 	*connection
-	// busy is held through a pump, and guards the rest. See shortcut for who else takes it.
-	busy sync.Mutex
 	sink sink
-	// unwritten is what a shortcut gathered and could not write without waiting.
-	unwritten *buffers.Buffer
 	// turns holds the woken tasks, in the order in which they are served.
 	turns []*task
 	// served holds the consumers that had a turn since the last write.
@@ -50,69 +45,51 @@ func (w *writer) run() {
 		ticks = ticker.C
 	}
 	for {
-		ticked := false
+		beat := false
 		if ticks == nil {
 			<-w.ready.wake
 		} else {
 			select {
 			case <-w.ready.wake:
 			case <-ticks:
-				ticked = true
+				beat, w.active = !w.active, false
 			}
 		}
-		if ended := w.pump(ticked); ended {
+		if ended := w.pump(beat); ended {
 			return
 		}
 	}
 }
 
 // pump gathers frames and writes them once. It reports whether the connection has ended.
-func (w *writer) pump(ticked bool) (ended bool) {
-	w.busy.Lock()
-	defer w.busy.Unlock()
-	if out := w.unwritten; out != nil {
-		w.unwritten = nil
-		w.flush(out)
-	}
-	beat := ticked && !w.active
-	out, ended := w.take(beat)
-	w.flush(out)
-	w.active = !ticked && (w.active || out != nil)
-	return ended
-}
-
-// take gathers frames and returns them, or nil, and whether they are the last.
-func (w *writer) take(beat bool) (out *buffers.Buffer, ended bool) {
+func (w *writer) pump(beat bool) (ended bool) {
 	w.mu.Lock()
-	defer w.mu.Unlock()
-	if !w.ending && !w.broken {
+	ended = w.ending
+	if !ended && !w.broken {
 		w.gather()
 		if beat && w.out == nil {
-			heartbeat := w.output(amqp.FrameOverhead)
-			heartbeat.B = amqp.AppendHeartbeat(heartbeat.B)
+			out := w.output(amqp.FrameOverhead)
+			out.B = amqp.AppendHeartbeat(out.B)
 		}
 	}
-	out, w.out = w.out, nil
-	if out != nil {
-		w.outHint = min(len(out.B), writeTargetBytes)
-	}
-	return out, w.ending
-}
-
-// flush writes what take returned, and reports that.
-func (w *writer) flush(out *buffers.Buffer) {
+	out, broken := w.out, w.broken
+	w.out = nil
+	w.mu.Unlock()
 	if out == nil && len(w.served) == 0 {
-		return
+		return ended
 	}
+
 	var err error
+	size := 0
 	if out != nil {
-		// Only the holder of busy sets broken.
-		if !w.broken {
+		if size = len(out.B); !broken {
 			err = w.write(out)
 		}
 		out.Release()
+		w.active = !beat
 	}
-	w.finishWrite(err)
+	w.finishWrite(size, err)
+	return ended
 }
 
 // gather gives each woken task one turn, while there is room. One that has more
@@ -159,9 +136,10 @@ func (w *writer) write(out *buffers.Buffer) error {
 
 // finishWrite tells the consumers and the reader how a write went. After a
 // failure the reader goes on, since the client's last words may still be unread.
-func (w *writer) finishWrite(err error) {
+func (w *writer) finishWrite(size int, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.outHint = min(size, writeTargetBytes)
 	if err != nil {
 		w.broken = true
 		close(w.writeFailed)
