@@ -7,3 +7,5 @@ require (
 	github.com/rabbitmq/amqp091-go v1.17.0
 	golang.org/x/sys v0.50.0
 )
+
+require github.com/klauspost/compress v1.20.5 // indirect

@@ -7,46 +7,21 @@ import (
 	"syscall"
 
 	"runnel/internal/broker"
+	"runnel/internal/node"
 	"runnel/internal/vfs"
 )
 
-// explainOpen turns a failure of broker.Open into one line that ends with the fix.
-func explainOpen(dir string, err error) error {
-	orAnother := ", or choose another folder with " + dataDirOption.usage()
-	switch {
-	case errors.Is(err, vfs.ErrLocked):
-		return fmt.Errorf("the data folder %q is locked by another runnel; stop that one%s", dir, orAnother)
-	case errors.Is(err, fs.ErrPermission):
-		return fmt.Errorf("cannot write to the data folder %q: %w; give this user access%s", dir, pathCause(err), orAnother)
-	case errors.Is(err, syscall.EROFS):
-		return fmt.Errorf("cannot write to the data folder %q: it is on a read-only file system; mount that for writing%s", dir, orAnother)
-	case errors.Is(err, syscall.ENOTDIR):
-		return fmt.Errorf("the data folder %q, or a part of its path, is not a folder; move that file away%s", dir, orAnother)
-	case errors.Is(err, broker.ErrNewerFormat):
-		return fmt.Errorf("the data folder %q has a newer format than this runnel reads, and was left untouched; upgrade runnel%s", dir, orAnother)
-	}
-	return fmt.Errorf("cannot open the data folder %q: %w; mend that%s", dir, err, orAnother)
-}
-
-// explainCheck does the same for broker.Check.
+// explainCheck turns a failure of broker.Check into one line that ends with the fix.
 func explainCheck(dir string, err error) error {
 	switch {
 	case errors.Is(err, vfs.ErrLocked):
 		return fmt.Errorf("the data folder %q is locked by a running broker; stop it, then check again", dir)
 	case errors.Is(err, fs.ErrPermission):
-		return fmt.Errorf("cannot read the data folder %q: %w; run the check as the broker's user", dir, pathCause(err))
+		return fmt.Errorf("cannot read the data folder %q: %w; run the check as the broker's user", dir, node.PathCause(err))
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
 		return fmt.Errorf("there is no data folder at %q; name the broker's with %s", dir, dataDirOption.usage())
 	case errors.Is(err, broker.ErrNewerFormat):
 		return fmt.Errorf("the data folder %q has a newer format than this runnel reads; check it with a newer runnel", dir)
 	}
 	return fmt.Errorf("cannot check the data folder %q: %w", dir, err)
-}
-
-// pathCause keeps the name of the file at fault, which may lie deep in the folder.
-func pathCause(err error) error {
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return pathErr
-	}
-	return rootCause(err)
 }

@@ -5,17 +5,14 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"net"
 	"os"
 	"os/signal"
 	"path/filepath"
 	"runtime"
 	"syscall"
 
-	"runnel/internal/admin"
-	"runnel/internal/broker"
 	"runnel/internal/config"
-	"runnel/internal/server"
+	"runnel/internal/node"
 )
 
 var serveCommand = command{
@@ -46,8 +43,13 @@ func (p process) serve(sources config.Sources) int {
 
 	signals := make(chan os.Signal, 2)
 	p.notify(signals, syscall.SIGTERM, syscall.SIGINT)
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
 	err = runUntilSignalled(signals, logger, func(stop <-chan struct{}) error {
-		return runBroker(cfg, logger, stop)
+		return node.Run(node.Options{
+			Config: cfg, Logger: logger, Version: currentVersion(), Stop: stop, Reload: hangups,
+			LoadConfig: func() (config.Config, []string, error) { return loadConfig(sources) },
+		})
 	})
 	if err != nil {
 		p.complain(err)
@@ -100,47 +102,4 @@ func runUntilSignalled(signals <-chan os.Signal, logger *slog.Logger, run func(s
 	case <-signals:
 		return errStopCutShort
 	}
-}
-
-// runBroker serves until stop is closed or a listener fails.
-func runBroker(cfg config.Config, logger *slog.Logger, stop <-chan struct{}) error {
-	// The ports come first, so that failing to get one leaves the disk untouched.
-	ports, err := listen(cfg)
-	if err != nil {
-		return err
-	}
-	defer ports.close()
-	shares := shareDescriptors(&cfg, descriptorLimit(), logger)
-	b, err := broker.Open(broker.Options{Config: cfg, Logger: logger, MaxOpenBookmarks: shares.bookmarks})
-	if err != nil {
-		return explainOpen(cfg.DataDir, err)
-	}
-	amqpServer := server.New(b, server.Options{Config: cfg, Logger: logger, Version: currentVersion()})
-	httpServer := admin.NewServer(admin.Handler(b.Healthy), shares.httpClients, logger)
-
-	// Each goroutine ends when its server is shut down, and then nobody reads its result.
-	failed := make(chan error, 2)
-	serveOn := func(listener net.Listener, serve func(net.Listener) error) {
-		err := serve(listener)
-		failed <- fmt.Errorf("cannot accept connections on %s: %w", listener.Addr(), err)
-	}
-	go serveOn(ports.amqp, amqpServer.Serve)
-	httpAddr := "off"
-	if ports.http != nil {
-		httpAddr = ports.http.Addr().String()
-		go serveOn(ports.http, httpServer.Serve)
-	}
-	logger.Info("ready", "amqp", ports.amqp.Addr().String(), "http", httpAddr, "data_dir", cfg.DataDir, "version", currentVersion())
-
-	select {
-	case <-stop:
-	case err = <-failed:
-	}
-	httpServer.Close()
-	amqpServer.Shutdown()
-	if closeErr := b.Close(); closeErr != nil {
-		return errors.Join(err, fmt.Errorf("cannot close the data folder %q cleanly: %w", cfg.DataDir, closeErr))
-	}
-	logger.Info("stopped")
-	return err
 }

@@ -143,19 +143,10 @@ func TestExplanationsNameCauseAndFix(t *testing.T) {
 	wrap := func(err error) error {
 		return fmt.Errorf("broker: %w", &fs.PathError{Op: "open", Path: "/d/f", Err: err})
 	}
-	listenErr := func(err error) error { return explainListen("AMQP", ":1", amqpAddrOption, &net.OpError{Err: err}) }
 	for want, err := range map[string]error{
-		"open /d/f: permission denied; give this user access": explainOpen("/d", wrap(syscall.EACCES)),
-		"read-only file system; mount":                        explainOpen("/d", wrap(syscall.EROFS)),
-		"upgrade runnel":                                      explainOpen("/d", wrap(broker.ErrNewerFormat)),
-		"input/output error; mend that":                       explainOpen("/d", wrap(syscall.EIO)),
-		"stop it, then check again":                           explainCheck("/d", wrap(vfs.ErrLocked)),
-		"as the broker's user":                                explainCheck("/d", wrap(syscall.EACCES)),
-		"with a newer runnel":                                 explainCheck("/d", wrap(broker.ErrNewerFormat)),
-		"a port from 1024 up with --amqp-addr":                listenErr(syscall.EACCES),
-		"this machine has no such address":                    listenErr(syscall.EADDRNOTAVAIL),
-		"leave the host out":                                  listenErr(&net.DNSError{}),
-		":1: too many open files; choose":                     listenErr(syscall.EMFILE),
+		"stop it, then check again": explainCheck("/d", wrap(vfs.ErrLocked)),
+		"as the broker's user":      explainCheck("/d", wrap(syscall.EACCES)),
+		"with a newer runnel":       explainCheck("/d", wrap(broker.ErrNewerFormat)),
 	} {
 		if !strings.Contains(err.Error(), want) {
 			t.Errorf("%q lacks %q", err, want)

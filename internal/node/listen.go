@@ -1,4 +1,4 @@
-package cli
+package node
 
 import (
 	"errors"
@@ -17,7 +17,7 @@ type listeners struct {
 // listen binds every port or none.
 func listen(cfg config.Config) (ports listeners, err error) {
 	if ports.amqp, err = net.Listen("tcp", cfg.AMQP.Addr); err != nil {
-		return listeners{}, explainListen("AMQP", cfg.AMQP.Addr, amqpAddrOption, err)
+		return listeners{}, explainListen("AMQP", cfg.AMQP.Addr, "--amqp-addr", err)
 	}
 	if cfg.HTTP.Addr == "" {
 		return ports, nil
@@ -25,9 +25,9 @@ func listen(cfg config.Config) (ports listeners, err error) {
 	if ports.http, err = net.Listen("tcp", cfg.HTTP.Addr); err != nil {
 		ports.amqp.Close()
 		if cfg.HTTP.Addr == cfg.AMQP.Addr {
-			return listeners{}, fmt.Errorf("AMQP and HTTP cannot both listen on %s; choose another port with %s", cfg.HTTP.Addr, httpAddrOption.usage())
+			return listeners{}, fmt.Errorf("AMQP and HTTP cannot both listen on %s; choose another port with %s", cfg.HTTP.Addr, "--http-addr HOST:PORT")
 		}
-		return listeners{}, explainListen("HTTP", cfg.HTTP.Addr, httpAddrOption, err)
+		return listeners{}, explainListen("HTTP", cfg.HTTP.Addr, "--http-addr", err)
 	}
 	return ports, nil
 }
@@ -39,7 +39,7 @@ func (l listeners) close() {
 	}
 }
 
-func explainListen(protocol, addr string, o option, err error) error {
+func explainListen(protocol, addr, flag string, err error) error {
 	_, isUnknownHost := errors.AsType[*net.DNSError](err)
 	var why string
 	switch {
@@ -52,7 +52,7 @@ func explainListen(protocol, addr string, o option, err error) error {
 	default:
 		why = rootCause(err).Error() + "; choose another address"
 	}
-	return fmt.Errorf("cannot listen for %s on %s: %s with %s", protocol, addr, why, o.usage())
+	return fmt.Errorf("cannot listen for %s on %s: %s with %s HOST:PORT", protocol, addr, why, flag)
 }
 
 // rootCause drops the wrapping, which repeats what the caller says better.
