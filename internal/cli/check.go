@@ -1,11 +1,9 @@
 package cli
 
 import (
-	"fmt"
 	"time"
 
 	"runnel/internal/broker"
-	"runnel/internal/config"
 )
 
 const (
@@ -20,28 +18,26 @@ var checkCommand = command{
 changes nothing. The exit status is 0 if the folder is sound, 1 if it is
 damaged, and 2 if it could not be checked.`,
 	options: []option{configOption, dataDirOption},
-	run:     process.check,
+	run:     check,
 }
 
-func (p process) check(sources config.Sources) int {
-	cfg, warnings, err := loadConfig(sources)
+func check(c call) error {
+	cfg, warnings, err := loadConfig(c.sources)
 	if err != nil {
-		p.complain(err)
-		return exitUnchecked
+		return withStatus(exitUnchecked, err)
 	}
 	for _, warning := range warnings {
-		fmt.Fprintln(p.stderr, "runnel: warning:", printable(warning))
+		c.note("warning: %s", warning)
 	}
-	meter := progressMeter{w: p.stderr, redraw: isTerminal(p.stderr), now: time.Now}
+	meter := progressMeter{w: c.stderr, redraw: isTerminal(c.stderr), now: time.Now}
 	report, err := broker.Check(broker.CheckOptions{Dir: cfg.DataDir, Progress: meter.update})
 	meter.finish()
 	if err != nil {
-		p.complain(explainCheck(cfg.DataDir, err))
-		return exitUnchecked
+		return withStatus(exitUnchecked, explainCheck(cfg.DataDir, err))
 	}
-	printReport(p.stdout, cfg.DataDir, report)
+	printReport(c.stdout, cfg.DataDir, report)
 	if countProblems(report) > 0 {
-		return exitDamaged
+		return withStatus(exitDamaged, nil)
 	}
-	return exitOK
+	return nil
 }

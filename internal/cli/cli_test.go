@@ -16,7 +16,7 @@ type outcome struct {
 // runCommand runs a command that ends by itself.
 func runCommand(environ []string, args ...string) outcome {
 	var stdout, stderr strings.Builder
-	p := process{stdout: &stdout, stderr: &stderr, environ: environ, notify: func(chan<- os.Signal, ...os.Signal) {}}
+	p := process{stdin: strings.NewReader(""), stdout: &stdout, stderr: &stderr, environ: environ, notify: func(chan<- os.Signal, ...os.Signal) {}}
 	status := p.run(args)
 	return outcome{status, stdout.String(), stderr.String()}
 }
@@ -42,7 +42,7 @@ func TestUsageErrors(t *testing.T) {
 		"--data-dir x":                    "flags follow a command",
 		"serve --datadir=x":               `unknown flag "--datadir"; did you mean --data-dir?`,
 		"check --amqp-addr :1":            "usage: runnel check [--config FILE] [--data-dir DIR]",
-		"check folder":                    `unexpected argument "folder"; usage: runnel check`,
+		"check folder":                    `too many arguments; usage: runnel check`,
 		"version --short":                 "usage: runnel version",
 		"serve --data-dir":                "--data-dir needs a value: --data-dir DIR",
 		"serve --data-dir --config=x":     "--data-dir needs a value",
@@ -58,12 +58,12 @@ func TestUsageErrors(t *testing.T) {
 
 func TestHelpAndVersion(t *testing.T) {
 	for line, want := range map[string]string{
-		"help":                 "  check    Verify",
+		"help":                 "  Verify a stopped",
 		"-h":                   "Usage: runnel COMMAND",
 		"help help":            "Usage: runnel COMMAND",
 		"help serve":           `--amqp-addr HOST:PORT  where clients connect (default ":5672")`,
 		"check --bad x --help": "Usage: runnel check [--config FILE] [--data-dir DIR]",
-		"version -h":           "Usage: runnel version\n",
+		"version -h":           "Usage: runnel version [--json]\n",
 		"version":              "runnel " + currentVersion() + " (go",
 		"--version":            "runnel " + currentVersion() + " (go",
 	} {
@@ -80,11 +80,11 @@ func TestNoCommandShowsTheOverview(t *testing.T) {
 }
 
 func TestFlagsReachTheirSettings(t *testing.T) {
-	sources, err := serveCommand.parseOptions([]string{"-data-dir", "a", "--data-dir=b=c", "--amqp-addr", ":1", "--http-addr", ""})
+	parsed, err := serveCommand.parse(process{}, []string{"-data-dir", "a", "--data-dir=b=c", "--amqp-addr", ":1", "--http-addr", ""})
 	if err != nil {
 		t.Fatal(err)
 	}
-	cfg, _, err := config.Load(sources)
+	cfg, _, err := config.Load(parsed.sources)
 	if err != nil || cfg.DataDir != "b=c" || cfg.AMQP.Addr != ":1" || cfg.HTTP.Addr != "" {
 		t.Errorf("got %+v, %v", cfg, err)
 	}

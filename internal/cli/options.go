@@ -2,76 +2,61 @@ package cli
 
 import (
 	"fmt"
-	"slices"
-	"strings"
 
 	"runnel/internal/config"
 )
 
-// An option is a flag that takes a value.
+// An option is a flag.
 type option struct {
 	name        string // without dashes
-	placeholder string
+	short       string // one letter, or ""
+	placeholder string // "" for a switch, which takes no value
 	summary     string
-	key         string // the setting that it overrides; "" for --config
+	key         string // the setting that it overrides, if any
 }
 
+// The options that several commands share.
 var (
-	configOption  = option{"config", "FILE", "read settings from this TOML file (default: none)", ""}
-	dataDirOption = option{"data-dir", "DIR",
-		fmt.Sprintf("the data folder (default %q)", config.Default().DataDir), "data_dir"}
-	amqpAddrOption = option{"amqp-addr", "HOST:PORT",
-		fmt.Sprintf("where clients connect (default %q)", config.Default().AMQP.Addr), "amqp.addr"}
-	httpAddrOption = option{"http-addr", "HOST:PORT",
-		fmt.Sprintf(`where HTTP is served; "" turns it off (default %q)`, config.Default().HTTP.Addr), "http.addr"}
+	configOption  = option{name: "config", placeholder: "FILE", summary: "read settings from this TOML file (default: none)"}
+	dataDirOption = option{name: "data-dir", placeholder: "DIR", key: "data_dir",
+		summary: fmt.Sprintf("the data folder (default %q)", config.Default().DataDir)}
+	jsonOption = option{name: "json", summary: "print JSON"}
 )
 
 func (o option) flag() string { return "--" + o.name }
 
-func (o option) usage() string { return o.flag() + " " + o.placeholder }
-
-// parseOptions reads "--name value" and "--name=value", with one dash or two.
-// Package flag would take a following flag for a missing value, and its errors
-// offer no fix.
-func (c command) parseOptions(args []string) (config.Sources, error) {
-	var sources config.Sources
-	for len(args) > 0 {
-		arg := args[0]
-		args = args[1:]
-		if !strings.HasPrefix(arg, "-") {
-			return sources, fmt.Errorf("unexpected argument %q; usage: %s", arg, c.usage())
-		}
-		flag, value, hasValue := strings.Cut(arg, "=")
-		name := strings.TrimLeft(flag, "-")
-		i := slices.IndexFunc(c.options, func(o option) bool { return o.name == name })
-		if i < 0 {
-			return sources, fmt.Errorf("unknown flag %q; %s", flag, c.optionFix(name))
-		}
-		o := c.options[i]
-		if !hasValue && len(args) > 0 && !strings.HasPrefix(args[0], "-") {
-			value, args, hasValue = args[0], args[1:], true
-		}
-		switch {
-		case !hasValue, o == configOption && value == "":
-			return sources, fmt.Errorf("%s needs a value: %s", o.flag(), o.usage())
-		case o == configOption:
-			sources.File = value
-		default:
-			sources.Flags = append(sources.Flags, config.Flag{Name: o.flag(), Key: o.key, Value: value})
-		}
+func (o option) usage() string {
+	if o.placeholder == "" {
+		return o.flag()
 	}
-	// Tried alone, a bad value shows as a usage error rather than a config error.
-	_, _, err := config.Load(config.Sources{Flags: sources.Flags})
-	return sources, err
+	return o.flag() + " " + o.placeholder
 }
 
-func (c command) optionFix(name string) string {
-	var names []string
-	for _, o := range c.options {
-		names = append(names, o.name)
+// A call is one run of a command.
+type call struct {
+	process
+	args    []string       // as many as command.arguments allows
+	sources config.Sources // --config, the environment, and the flags that have a key
+	given   map[string][]string
+}
+
+func (c call) has(o option) bool { return len(c.given[o.name]) > 0 }
+
+// values returns what each use of a flag gave.
+func (c call) values(o option) []string { return c.given[o.name] }
+
+// value returns what the last use of a flag gave, or "".
+func (c call) value(o option) string { return c.valueOr(o, "") }
+
+func (c call) valueOr(o option, fallback string) string {
+	values := c.values(o)
+	if len(values) == 0 {
+		return fallback
 	}
-	if near, ok := config.Nearest(name, names); ok {
-		return "did you mean --" + near + "?"
-	}
-	return "usage: " + c.usage()
+	return values[len(values)-1]
+}
+
+// badValue is the usage error for a flag whose value cannot be read.
+func (c call) badValue(o option, cause error) error {
+	return usageErrorf("%s: bad value %.80q: %w", o.flag(), c.value(o), cause)
 }

@@ -3,9 +3,6 @@ package cli
 import (
 	"fmt"
 	"io"
-	"strconv"
-	"strings"
-	"unicode"
 
 	"runnel/internal/broker"
 	"runnel/internal/units"
@@ -65,24 +62,4 @@ func countProblems(report broker.CheckReport) int {
 		problems += len(s.Problems)
 	}
 	return problems
-}
-
-func count[T int | int64](n T, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
-}
-
-// printable escapes what could drive a terminal or start a false line.
-func printable(text string) string {
-	var out strings.Builder
-	for _, r := range text {
-		if unicode.IsPrint(r) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return out.String()
 }

@@ -15,22 +15,32 @@ import (
 	"runnel/internal/node"
 )
 
+var (
+	amqpAddrOption = option{name: "amqp-addr", placeholder: "HOST:PORT", key: "amqp.addr",
+		summary: fmt.Sprintf("where clients connect (default %q)", config.Default().AMQP.Addr)}
+	httpAddrOption = option{name: "http-addr", placeholder: "HOST:PORT", key: "http.addr",
+		summary: fmt.Sprintf(`where HTTP is served; "" turns it off (default %q)`, config.Default().HTTP.Addr)}
+)
+
 var serveCommand = command{
 	name:    "serve",
+	aliases: []string{"run", "start", "up"},
 	summary: "Run the broker",
 	details: `Runs the broker and logs to standard error. It needs no config file.
-SIGTERM or Ctrl-C stops it cleanly; a second one ends it at once.`,
+SIGTERM or Ctrl-C stops it cleanly; a second one ends it at once.
+
+Flags beat variables such as RUNNEL_DATA_DIR, which beat the file.
+RUNNEL_CONFIG may name the file.`,
 	options: []option{configOption, dataDirOption, amqpAddrOption, httpAddrOption},
-	run:     process.serve,
+	run:     serve,
 }
 
-func (p process) serve(sources config.Sources) int {
-	cfg, warnings, err := loadConfig(sources)
+func serve(c call) error {
+	cfg, warnings, err := loadConfig(c.sources)
 	if err != nil {
-		p.complain(err)
-		return exitFailure
+		return err
 	}
-	logger := newLogger(p.stderr, cfg.Log)
+	logger := newLogger(c.stderr, cfg.Log)
 	for _, warning := range warnings {
 		logger.Warn(warning)
 	}
@@ -42,20 +52,15 @@ func (p process) serve(sources config.Sources) int {
 	signal.Ignore(syscall.SIGPIPE)
 
 	signals := make(chan os.Signal, 2)
-	p.notify(signals, syscall.SIGTERM, syscall.SIGINT)
+	c.notify(signals, syscall.SIGTERM, syscall.SIGINT)
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
-	err = runUntilSignalled(signals, logger, func(stop <-chan struct{}) error {
+	return runUntilSignalled(signals, logger, func(stop <-chan struct{}) error {
 		return node.Run(node.Options{
 			Config: cfg, Logger: logger, Version: currentVersion(), Stop: stop, Reload: hangups,
-			LoadConfig: func() (config.Config, []string, error) { return loadConfig(sources) },
+			LoadConfig: func() (config.Config, []string, error) { return loadConfig(c.sources) },
 		})
 	})
-	if err != nil {
-		p.complain(err)
-		return exitFailure
-	}
-	return exitOK
 }
 
 // loadConfig also makes the data folder's path absolute, so that messages say where it really is.

@@ -1,11 +1,8 @@
 package cli
 
 import (
-	"fmt"
 	"runtime"
 	"runtime/debug"
-
-	"runnel/internal/config"
 )
 
 // version is set by the Makefile, through the linker.
@@ -15,9 +12,15 @@ var versionCommand = command{
 	name:    "version",
 	summary: "Print the version",
 	details: "Prints runnel's version, and the Go release and platform it was built for.",
-	run: func(p process, _ config.Sources) int {
-		fmt.Fprintf(p.stdout, "runnel %s (%s, %s/%s)\n", currentVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
-		return exitOK
+	options: []option{jsonOption},
+	run: func(c call) error {
+		v := struct {
+			Version string `json:"version"`
+			Go      string `json:"go"`
+			OS      string `json:"os"`
+			Arch    string `json:"arch"`
+		}{currentVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH}
+		return c.done(v, "runnel %s (%s, %s/%s)", v.Version, v.Go, v.OS, v.Arch)
 	},
 }
 

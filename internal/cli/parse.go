@@ -1,0 +1,129 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"runnel/internal/config"
+)
+
+// endOfFlags makes arguments of all that follows it.
+const endOfFlags = "--"
+
+// parse reads "--name value" and "--name=value", with one dash or two, before or
+// after the arguments. Package flag would stop at the first argument and take a
+// following flag for a missing value, and its errors offer no fix.
+func (c command) parse(p process, words []string) (call, error) {
+	parsed := call{process: p, given: map[string][]string{}}
+	for len(words) > 0 {
+		word := words[0]
+		words = words[1:]
+		if word == endOfFlags {
+			parsed.args = append(parsed.args, words...)
+			break
+		}
+		if !isFlag(word) {
+			parsed.args = append(parsed.args, word)
+			continue
+		}
+		flag, value, hasValue := strings.Cut(word, "=")
+		o, ok := c.option(flag)
+		if !ok {
+			return parsed, fmt.Errorf("unknown flag %q; %s", flag, c.optionFix(flag))
+		}
+		isSwitch := o.placeholder == ""
+		if !isSwitch && !hasValue && len(words) > 0 && !isFlag(words[0]) {
+			value, words, hasValue = words[0], words[1:], true
+		}
+		switch {
+		case isSwitch && hasValue:
+			return parsed, fmt.Errorf("%s takes no value", o.flag())
+		case !isSwitch && !hasValue, o.name == configOption.name && value == "":
+			return parsed, fmt.Errorf("%s needs a value: %s", o.flag(), o.usage())
+		case o.key != "":
+			parsed.sources.Flags = append(parsed.sources.Flags, config.Flag{Name: o.flag(), Key: o.key, Value: value})
+		}
+		parsed.given[o.name] = append(parsed.given[o.name], value)
+	}
+	if err := c.checkCount(parsed.args); err != nil {
+		return parsed, err
+	}
+	// Tried alone, a bad value shows as a usage error rather than a config error.
+	_, _, err := config.Load(parsed.sources)
+	parsed.sources.File, parsed.sources.Environ = parsed.value(configOption), p.environ
+	return parsed, err
+}
+
+// isFlag leaves "-" and negative numbers to be values.
+func isFlag(word string) bool {
+	return len(word) > 1 && word[0] == '-' && (word[1] < '0' || word[1] > '9')
+}
+
+func isHelpFlag(word string) bool {
+	return word == "-h" || word == "--help" || word == "-help"
+}
+
+func wantsHelp(words []string) bool {
+	if end := slices.Index(words, endOfFlags); end >= 0 {
+		words = words[:end]
+	}
+	return slices.ContainsFunc(words, isHelpFlag)
+}
+
+// option finds a flag of the command, or of any of its subcommands.
+func (c command) option(flag string) (option, bool) {
+	name := strings.TrimLeft(flag, "-")
+	for _, o := range c.options {
+		if o.name == name || o.short != "" && o.short == name {
+			return o, true
+		}
+	}
+	for _, child := range c.subcommands {
+		if o, ok := child.option(flag); ok {
+			return o, true
+		}
+	}
+	return option{}, false
+}
+
+func (c command) optionFix(flag string) string {
+	var names []string
+	for _, o := range c.options {
+		names = append(names, o.name)
+	}
+	if near, ok := config.Nearest(strings.TrimLeft(flag, "-"), names); ok {
+		return "did you mean --" + near + "?"
+	}
+	return "usage: " + c.usage()
+}
+
+// firstArgument returns the index of the first word that is neither a flag nor a flag's value, or -1.
+func (c command) firstArgument(words []string) int {
+	for i := 0; i < len(words) && words[i] != endOfFlags; i++ {
+		if !isFlag(words[i]) {
+			return i
+		}
+		if o, ok := c.option(words[i]); ok && o.placeholder != "" {
+			i++
+		}
+	}
+	return -1
+}
+
+func (c command) fewestArguments() int {
+	required, _, _ := strings.Cut(c.arguments, "[")
+	return len(strings.Fields(required))
+}
+
+// checkCount does not repeat a surplus argument, which may be a misplaced password.
+func (c command) checkCount(args []string) error {
+	names := strings.Fields(c.arguments)
+	switch {
+	case len(args) < c.fewestArguments():
+		return fmt.Errorf("%s is missing; usage: %s", strings.TrimSuffix(names[len(args)], "..."), c.usage())
+	case len(args) > len(names) && !strings.Contains(c.arguments, "..."):
+		return fmt.Errorf("too many arguments; usage: %s", c.usage())
+	}
+	return nil
+}
