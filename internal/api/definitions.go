@@ -1,0 +1,76 @@
+package api
+
+import "encoding/json"
+
+// Definitions is RabbitMQ's file of everything that was declared. The file of
+// one virtual host has no users, virtual hosts or permissions, and names no vhost.
+type Definitions struct {
+	RabbitVersion   string `json:"rabbit_version"`
+	RabbitMQVersion string `json:"rabbitmq_version"`
+	ProductName     string `json:"product_name"`
+	ProductVersion  string `json:"product_version"`
+
+	Users       []User               `json:"users,omitzero"`
+	VHosts      []VHostDefinition    `json:"vhosts,omitzero"`
+	Permissions []Permission         `json:"permissions,omitzero"`
+	Queues      []QueueDefinition    `json:"queues"`
+	Exchanges   []ExchangeDefinition `json:"exchanges"`
+	Bindings    []Binding            `json:"bindings"`
+
+	// runnel has none of these, but tools expect the lists.
+	TopicPermissions []json.RawMessage `json:"topic_permissions,omitzero"`
+	GlobalParameters []json.RawMessage `json:"global_parameters,omitzero"`
+	Parameters       []json.RawMessage `json:"parameters"`
+	Policies         []json.RawMessage `json:"policies"`
+}
+
+// VHostDefinition is a virtual host. RabbitMQ's versions differ in where they put its settings.
+type VHostDefinition struct {
+	Name string `json:"name"`
+	VHostSettings
+	Metadata VHostSettings `json:"metadata"`
+}
+
+// QueueDefinition is a queue without its messages.
+type QueueDefinition struct {
+	Name  string `json:"name"`
+	VHost string `json:"vhost,omitempty"`
+	QueueSettings
+}
+
+// ExchangeDefinition is an exchange.
+type ExchangeDefinition struct {
+	Name  string `json:"name"`
+	VHost string `json:"vhost,omitempty"`
+	ExchangeSettings
+}
+
+// ImportReport says what an import did or, in a dry run, would do.
+type ImportReport struct {
+	DryRun      bool         `json:"dry_run"`
+	Users       ImportCounts `json:"users"`
+	VHosts      ImportCounts `json:"vhosts"`
+	Permissions ImportCounts `json:"permissions"`
+	Queues      ImportCounts `json:"queues"`
+	Exchanges   ImportCounts `json:"exchanges"`
+	Bindings    ImportCounts `json:"bindings"`
+	// Unsupported lists what the file asks for and does not get.
+	Unsupported []Unsupported `json:"unsupported"`
+}
+
+// ImportCounts counts the entries of one kind by what became of them.
+type ImportCounts struct {
+	Created   int `json:"created"`
+	Updated   int `json:"updated"`
+	Unchanged int `json:"unchanged"`
+	Skipped   int `json:"skipped"`
+}
+
+// Unsupported is an entry, or a part of one, that was left out.
+type Unsupported struct {
+	// Kind is a word such as "policy" or "exchange".
+	Kind   string `json:"kind"`
+	VHost  string `json:"vhost,omitempty"`
+	Name   string `json:"name"`
+	Reason string `json:"reason"`
+}

@@ -1,0 +1,73 @@
+package api
+
+// QueueSettings declares a queue. Type, if given, stands for the argument x-queue-type.
+type QueueSettings struct {
+	Type string `json:"type,omitempty"`
+	// Durable is true if it is left out.
+	Durable    *bool `json:"durable,omitempty"`
+	AutoDelete bool  `json:"auto_delete"`
+	Arguments  Table `json:"arguments"`
+}
+
+// Queue is a classic queue, a quorum queue or a stream.
+type Queue struct {
+	Name       string `json:"name"`
+	VHost      string `json:"vhost"`
+	Type       string `json:"type"`
+	Durable    bool   `json:"durable"`
+	AutoDelete bool   `json:"auto_delete"`
+	Exclusive  bool   `json:"exclusive"`
+	Arguments  Table  `json:"arguments"`
+	Node       string `json:"node"`
+	// State is "running", or "down" with the cause in Problem.
+	State   string `json:"state"`
+	Problem string `json:"problem,omitempty"`
+	MessageCounts
+	// MessageBytes is the stored size of the messages, and DiskBytes that of their files.
+	MessageBytes int64        `json:"message_bytes"`
+	DiskBytes    int64        `json:"disk_bytes"`
+	Consumers    int          `json:"consumers"`
+	MessageStats MessageStats `json:"message_stats"`
+	Stream       *Stream      `json:"stream,omitempty"`
+	// ConsumerDetails is given only when one queue is asked for.
+	ConsumerDetails []Consumer `json:"consumer_details,omitzero"`
+}
+
+// ExchangeSettings declares an exchange.
+type ExchangeSettings struct {
+	Type string `json:"type"`
+	// Durable is true if it is left out.
+	Durable    *bool `json:"durable,omitempty"`
+	AutoDelete bool  `json:"auto_delete"`
+	Internal   bool  `json:"internal"`
+	Arguments  Table `json:"arguments"`
+}
+
+// Exchange routes messages.
+type Exchange struct {
+	Name       string `json:"name"`
+	VHost      string `json:"vhost"`
+	Type       string `json:"type"`
+	Durable    bool   `json:"durable"`
+	AutoDelete bool   `json:"auto_delete"`
+	Internal   bool   `json:"internal"`
+	Arguments  Table  `json:"arguments"`
+}
+
+// BindingSettings is what a binding has besides its ends.
+type BindingSettings struct {
+	RoutingKey string `json:"routing_key"`
+	Arguments  Table  `json:"arguments"`
+}
+
+// Binding leads from an exchange to a "queue" or an "exchange".
+type Binding struct {
+	Source          string `json:"source"`
+	VHost           string `json:"vhost,omitempty"`
+	Destination     string `json:"destination"`
+	DestinationType string `json:"destination_type"`
+	RoutingKey      string `json:"routing_key"`
+	Arguments       Table  `json:"arguments"`
+	// PropertiesKey tells it from the other bindings between its ends.
+	PropertiesKey string `json:"properties_key,omitempty"`
+}
