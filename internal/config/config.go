@@ -4,6 +4,7 @@
 package config
 
 import (
+	"path/filepath"
 	"time"
 
 	"runnel/internal/units"
@@ -17,6 +18,14 @@ const (
 	SyncInterval = "interval"
 )
 
+// The values of Storage.WhenFull.
+const (
+	// WhenFullBlock blocks publishers rather than drop messages that are kept for a reader.
+	WhenFullBlock = "block"
+	// WhenFullDropOldest drops the oldest of those messages instead.
+	WhenFullDropOldest = "drop-oldest"
+)
+
 // The values of Log.Format.
 const (
 	LogText = "text"
@@ -25,25 +34,45 @@ const (
 
 // Config is every setting. Sizes are in bytes.
 type Config struct {
-	DataDir string
-	AMQP    AMQP
-	HTTP    HTTP
-	Log     Log
-	Storage Storage
-	Streams Streams
-	Limits  Limits
+	DataDir         string
+	DefinitionsFile string // "" for none
+	AMQP            AMQP
+	HTTP            HTTP
+	TLS             TLS
+	Admin           Admin
+	Log             Log
+	Storage         Storage
+	Streams         Streams
+	Limits          Limits
+	Forward         []Forward
+	Replication     Replication
 }
 
 // AMQP is the [amqp] section.
 type AMQP struct {
 	Addr      string
+	TLSAddr   string        // "" turns AMQP over TLS off
 	Heartbeat time.Duration // whole seconds; 0 proposes none
 	FrameMax  int
 }
 
 // HTTP is the [http] section.
 type HTTP struct {
-	Addr string // "" turns HTTP off
+	Addr    string // "" turns HTTP off
+	TLSAddr string // "" turns HTTPS off
+}
+
+// TLS is the [tls] section, which both TLS listeners use.
+type TLS struct {
+	CertFile          string
+	KeyFile           string
+	ClientCAFile      string
+	RequireClientCert bool
+}
+
+// Admin is the [admin] section.
+type Admin struct {
+	Socket string // see Config.AdminSocket
 }
 
 // Log is the [log] section.
@@ -54,19 +83,22 @@ type Log struct {
 
 // Storage is the [storage] section.
 type Storage struct {
-	Sync         string // SyncAlways or SyncInterval
-	SyncInterval time.Duration
-	SegmentSize  int64
-	Reserve      int64 // free space to leave alone
-	Budget       int64 // most bytes in the data folder; 0 is no limit
-	CacheSize    int64
-	MaxOpenFiles int
+	Sync          string // SyncAlways or SyncInterval
+	SyncInterval  time.Duration
+	SegmentSize   int64
+	Reserve       int64 // free space to leave alone
+	Budget        int64 // most bytes in the data folder; 0 is no limit
+	CacheSize     int64
+	MaxOpenFiles  int
+	CompressAfter time.Duration // 0 never compresses
+	WhenFull      string        // WhenFullBlock or WhenFullDropOldest
 }
 
 // Streams is the [streams] section.
 type Streams struct {
 	CommitOnClose bool
 	MaxBookmarks  int // per stream
+	MaxProducers  int // per stream
 	Defaults      []StreamDefaults
 }
 
@@ -77,6 +109,7 @@ type StreamDefaults struct {
 	MaxAge         time.Duration
 	MaxLength      int64
 	MaxLengthBytes int64
+	RetainFor      []string // bookmark names
 }
 
 // Limits is the [limits] section.
@@ -89,6 +122,8 @@ type Limits struct {
 	MaxQueues        int
 	MaxExchanges     int
 	MaxBindings      int
+	MaxUsers         int
+	MaxVHosts        int
 	MaxFilterTerms   int // in one consumer's filter
 	HandshakeTimeout time.Duration
 }
@@ -101,14 +136,16 @@ func Default() Config {
 		HTTP:    HTTP{Addr: "127.0.0.1:15672"},
 		Log:     Log{Level: "info", Format: LogText},
 		Storage: Storage{
-			Sync:         SyncAlways,
-			SyncInterval: time.Second,
-			SegmentSize:  8 * units.MiB,
-			Reserve:      64 * units.MiB,
-			CacheSize:    4 * units.MiB,
-			MaxOpenFiles: 256,
+			Sync:          SyncAlways,
+			SyncInterval:  time.Second,
+			SegmentSize:   8 * units.MiB,
+			Reserve:       64 * units.MiB,
+			CacheSize:     4 * units.MiB,
+			MaxOpenFiles:  256,
+			CompressAfter: time.Hour,
+			WhenFull:      WhenFullBlock,
 		},
-		Streams: Streams{CommitOnClose: true, MaxBookmarks: 10000},
+		Streams: Streams{CommitOnClose: true, MaxBookmarks: 10000, MaxProducers: 10000},
 		Limits: Limits{
 			MaxMessageSize:   128 * units.MiB,
 			MaxIncomingBytes: 256 * units.MiB,
@@ -118,10 +155,21 @@ func Default() Config {
 			MaxQueues:        65536,
 			MaxExchanges:     65536,
 			MaxBindings:      262144,
+			MaxUsers:         10000,
+			MaxVHosts:        1024,
 			MaxFilterTerms:   4096,
 			HandshakeTimeout: 10 * time.Second,
 		},
+		Replication: Replication{MinCopies: 1, EtcdPrefix: "/runnel"},
 	}
+}
+
+// AdminSocket returns the path of the socket that commands on this machine use.
+func (c Config) AdminSocket() string {
+	if c.Admin.Socket != "" {
+		return c.Admin.Socket
+	}
+	return filepath.Join(c.DataDir, "admin.sock")
 }
 
 // DefaultsFor returns the first entry whose pattern matches a stream's name,

@@ -18,9 +18,9 @@ func referenceFile(t testing.TB) string {
 	return decodeText(data)
 }
 
-// withExample turns the commented-out [[streams.defaults]] block on.
+// withExample turns the commented-out [[streams.defaults]] and [[forward]] blocks on.
 func withExample(text string) string {
-	block := regexp.MustCompile(`(?m)^# \[\[streams\.defaults\]\]\n(#.*\n)*`)
+	block := regexp.MustCompile(`(?m)^# \[\[.*\]\]\n(#.*\n)*`)
 	return block.ReplaceAllStringFunc(text, func(lines string) string {
 		return regexp.MustCompile(`(?m)^# ?`).ReplaceAllString(lines, "")
 	})
@@ -63,7 +63,7 @@ func TestReferenceFileStatesEveryKeyAndRange(t *testing.T) {
 
 func TestReferenceFileExample(t *testing.T) {
 	got := mustLoad(t, withExample(referenceFile(t))).Streams.Defaults
-	want := []StreamDefaults{{Pattern: "sensors.*", MaxAge: 7 * 24 * time.Hour, MaxLength: 1e6, MaxLengthBytes: 500e6}}
+	want := []StreamDefaults{{Pattern: "sensors.*", MaxAge: 7 * 24 * time.Hour, MaxLength: 1e6, MaxLengthBytes: 500e6, RetainFor: []string{"archiver"}}}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
@@ -100,7 +100,7 @@ func TestDefaultsForTakesTheFirstMatch(t *testing.T) {
 		"sensors":       streams.Defaults[2],
 		"logs":          {},
 	} {
-		if got := streams.DefaultsFor(name); got != want {
+		if got := streams.DefaultsFor(name); !reflect.DeepEqual(got, want) {
 			t.Errorf("DefaultsFor(%q) = %+v, want %+v", name, got, want)
 		}
 	}

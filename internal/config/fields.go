@@ -22,6 +22,10 @@ type field struct {
 	set func(text string) (fix string, ok bool)
 	// freeText marks a field that would take `true` or `5` for a name.
 	freeText bool
+	// secret marks a field whose value no message may show.
+	secret bool
+	// setNested takes a list or a table from the file. Most fields have none.
+	setNested func(value any) (fix string, ok bool)
 }
 
 // read stores text, or says what is accepted instead.
@@ -30,6 +34,16 @@ func (f field) read(text string) error {
 		text = strings.TrimSpace(text)
 	}
 	if fix, ok := f.set(text); !ok {
+		return f.refusal(fix)
+	}
+	return nil
+}
+
+func (f field) readNested(value any) error {
+	if f.setNested == nil {
+		return f.refusal("")
+	}
+	if fix, ok := f.setNested(value); !ok {
 		return f.refusal(fix)
 	}
 	return nil
@@ -61,7 +75,11 @@ func orZero[T ~int64](target *T, f field) field {
 
 // orEmpty lets a string also be empty, which turns it off.
 func orEmpty(target *string, f field) field {
-	return field{accepts: f.accepts + `, or "" for none`, set: func(text string) (string, bool) {
+	return orEmptyFor("none", target, f)
+}
+
+func orEmptyFor(meaning string, target *string, f field) field {
+	return field{accepts: f.accepts + `, or "" for ` + meaning, freeText: f.freeText, secret: f.secret, set: func(text string) (string, bool) {
 		if text == "" {
 			*target = ""
 			return "", true
@@ -200,6 +218,10 @@ func addrField(target *string, usualPort string) field {
 	}}
 }
 
+func optionalAddrField(target *string, usualPort string) field {
+	return orEmpty(target, addrField(target, usualPort))
+}
+
 func isAddr(text string) bool {
 	host, port, err := net.SplitHostPort(text)
 	if err != nil || strings.ContainsAny(host, " \t\r\n/@*\"'") {
@@ -209,8 +231,12 @@ func isAddr(text string) bool {
 	return err == nil
 }
 
-func pathField(target *string) field {
-	return field{accepts: "the path of a folder", freeText: true, set: func(text string) (string, bool) {
+func fileField(target *string) field {
+	return orEmpty(target, pathField(target, "file"))
+}
+
+func pathField(target *string, kind string) field {
+	return field{accepts: "the path of a " + kind, freeText: true, set: func(text string) (string, bool) {
 		switch {
 		case strings.TrimSpace(text) == "":
 			return "", false
@@ -222,6 +248,61 @@ func pathField(target *string) field {
 		*target = text
 		return "", true
 	}}
+}
+
+// maxNameBytes is what AMQP allows a queue, an exchange or a routing key.
+const maxNameBytes = 255
+
+func nameField(target *string) field {
+	return field{accepts: fmt.Sprintf("a name of 1 to %d bytes", maxNameBytes), freeText: true, set: func(text string) (string, bool) {
+		*target = text
+		return "", text != "" && len(text) <= maxNameBytes
+	}}
+}
+
+// listField takes a list of strings, or one string with commas, as a variable must give it.
+func listField(target *[]string, accepts string, most int, item func(*string) field) field {
+	setItems := func(texts []string) (string, bool) {
+		if len(texts) > most {
+			return fmt.Sprintf("list at most %d", most), false
+		}
+		*target = nil
+		for i, text := range texts {
+			var value string
+			if err := item(&value).read(text); err != nil {
+				return fmt.Sprintf("item %d is %s: %v", i+1, quote(text), err), false
+			}
+			*target = append(*target, value)
+		}
+		return "", true
+	}
+	return field{
+		accepts:  accepts,
+		freeText: true,
+		set: func(text string) (string, bool) {
+			var texts []string
+			for part := range strings.SplitSeq(text, ",") {
+				if part = strings.TrimSpace(part); part != "" {
+					texts = append(texts, part)
+				}
+			}
+			return setItems(texts)
+		},
+		setNested: func(value any) (string, bool) {
+			items, isList := value.([]any)
+			if !isList {
+				return "", false
+			}
+			texts := make([]string, len(items))
+			for i := range items {
+				var isText bool
+				if texts[i], isText = items[i].(string); !isText {
+					return "put each item in quotes", false
+				}
+			}
+			return setItems(texts)
+		},
+	}
 }
 
 func patternField(target *string) field {

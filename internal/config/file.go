@@ -54,10 +54,13 @@ func (r *fileReader) openSection(section string, isList bool) bool {
 	case !slices.Contains(sectionNames(), section):
 		r.refuse(r.origin, "unknown section [%s]; %s", section, sectionFix(section))
 		return false
-	case isList != (section == defaultsKey):
+	case isList != isListSection(section):
 		r.refuse(r.origin, "write this section as %s", sectionHeader(section))
 		return false
-	case isList:
+	case section == forwardKey:
+		r.cfg.Forward = append(r.cfg.Forward, DefaultForward())
+		r.forwardOrigins = append(r.forwardOrigins, r.origin)
+	case section == defaultsKey:
 		r.cfg.Streams.Defaults = append(r.cfg.Streams.Defaults, StreamDefaults{})
 		r.entryOrigins = append(r.entryOrigins, r.origin)
 	}
@@ -66,8 +69,11 @@ func (r *fileReader) openSection(section string, isList bool) bool {
 
 func (r *fileReader) readTable(section string, table map[string]any) {
 	settings := r.cfg.settings()
-	if section == defaultsKey {
+	switch section {
+	case defaultsKey:
 		settings = r.cfg.Streams.Defaults[len(r.cfg.Streams.Defaults)-1].settings()
+	case forwardKey:
+		settings = r.cfg.Forward[len(r.cfg.Forward)-1].settings()
 	}
 	for _, name := range slices.Sorted(maps.Keys(table)) {
 		key, value := joinKey(section, toml.Key{name}.String()), table[name]
@@ -113,6 +119,9 @@ func (r *fileReader) readInlineSection(section string, value any) {
 func (r *fileReader) setValue(s setting, value any) {
 	shown, err := readValue(s.field, value)
 	if err != nil {
+		if s.secret {
+			shown = notShown
+		}
 		r.refuse(r.origin, "%s cannot be %s: %w", s.key, shown, err)
 	}
 	r.origins[s.key] = r.origin
@@ -133,9 +142,9 @@ func readValue(f field, value any) (shown string, err error) {
 		// Even a whole one is refused: 10.000 may mean ten thousand.
 		return "the decimal number " + strconv.FormatFloat(value, 'g', -1, 64), f.refusal("")
 	case []any:
-		return "a list", f.refusal("")
+		return "this list", f.readNested(value)
 	case map[string]any:
-		return "a table", f.refusal("")
+		return "this table", f.readNested(value)
 	}
 	return "a date or a time of day", f.refusal("")
 }

@@ -50,6 +50,9 @@ func Load(sources Sources) (cfg Config, warnings []string, err error) {
 	}
 	if len(l.mistakes) == 0 {
 		l.checkIncomingBytes()
+		l.checkTLS()
+		l.checkReplication()
+		l.checkForwards()
 	}
 	if len(l.mistakes) > 0 {
 		return Config{}, l.warnings, errors.Join(l.mistakes...)
@@ -59,10 +62,11 @@ func Load(sources Sources) (cfg Config, warnings []string, err error) {
 
 // A loader collects every mistake, so that one run shows them all.
 type loader struct {
-	cfg      Config
-	origins  map[string]string // where each key was last set
-	warnings []string
-	mistakes []error
+	cfg            Config
+	origins        map[string]string // where each key was last set
+	forwardOrigins []string          // where each of cfg.Forward starts
+	warnings       []string
+	mistakes       []error
 }
 
 func (l *loader) refuse(origin, format string, args ...any) {
@@ -71,7 +75,11 @@ func (l *loader) refuse(origin, format string, args ...any) {
 
 func (l *loader) setFromText(origin string, s setting, text string) {
 	if err := s.read(text); err != nil {
-		l.refuse(origin, "bad value %s: %w", quote(text), err)
+		if s.secret {
+			l.refuse(origin, "bad value (not shown): %w", err)
+		} else {
+			l.refuse(origin, "bad value %s: %w", quote(text), err)
+		}
 	}
 	l.origins[s.key] = origin
 }
@@ -89,6 +97,28 @@ func (l *loader) checkIncomingBytes() {
 	l.refuse(origin, "%s (%s) is below %s (%s); raise the first or lower the second",
 		maxIncomingBytesKey, units.FormatBytes(limits.MaxIncomingBytes),
 		maxMessageSizeKey, units.FormatBytes(limits.MaxMessageSize))
+}
+
+func (l *loader) checkTLS() {
+	tls := l.cfg.TLS
+	hasPair := tls.CertFile != "" && tls.KeyFile != ""
+	l.needs("amqp.tls_addr", l.cfg.AMQP.TLSAddr != "", "tls.cert_file and tls.key_file", hasPair)
+	l.needs("http.tls_addr", l.cfg.HTTP.TLSAddr != "", "tls.cert_file and tls.key_file", hasPair)
+	l.needs("tls.require_client_cert", tls.RequireClientCert, "tls.client_ca_file", tls.ClientCAFile != "")
+}
+
+// needs refuses a key that is set while what it depends on is not.
+func (l *loader) needs(key string, isSet bool, needed string, isMet bool) {
+	if isSet && !isMet {
+		l.refuse(l.origins[key], "%s needs %s", key, needed)
+	}
+}
+
+// excludes refuses two keys that are both set.
+func (l *loader) excludes(key, other string, areBothSet bool) {
+	if areBothSet {
+		l.refuse(l.origins[key], "%s cannot go with %s (%s); keep one of them", key, other, l.origins[other])
+	}
 }
 
 type variable struct{ name, value string }
@@ -135,6 +165,7 @@ func (l *loader) readVariables(variables []variable) {
 // quote shows user text safely and briefly.
 func quote(text string) string {
 	const most = 80
+	text = hideLogins(text)
 	if len(text) > most {
 		return fmt.Sprintf("%.*q...", most, text)
 	}

@@ -66,16 +66,32 @@ func TestEveryVariableSetsItsOwnField(t *testing.T) {
 		RUNNEL_LIMITS_MAX_MESSAGE_SIZE=2kB RUNNEL_LIMITS_MAX_INCOMING_BYTES=3kB RUNNEL_LIMITS_MAX_CONNECTIONS=2
 		RUNNEL_LIMITS_MAX_CHANNELS=65535 RUNNEL_LIMITS_MAX_CONSUMERS=3 RUNNEL_LIMITS_MAX_QUEUES=4
 		RUNNEL_LIMITS_MAX_EXCHANGES=6 RUNNEL_LIMITS_MAX_BINDINGS=7
-		RUNNEL_LIMITS_MAX_FILTER_TERMS=5 RUNNEL_LIMITS_HANDSHAKE_TIMEOUT=1m30s`)...)
+		RUNNEL_LIMITS_MAX_FILTER_TERMS=5 RUNNEL_LIMITS_HANDSHAKE_TIMEOUT=1m30s
+		RUNNEL_DEFINITIONS_FILE=d RUNNEL_AMQP_TLS_ADDR=:1 RUNNEL_HTTP_TLS_ADDR=:2 RUNNEL_ADMIN_SOCKET=s
+		RUNNEL_TLS_CERT_FILE=c RUNNEL_TLS_KEY_FILE=k RUNNEL_TLS_CLIENT_CA_FILE=a RUNNEL_TLS_REQUIRE_CLIENT_CERT=true
+		RUNNEL_STORAGE_COMPRESS_AFTER=0 RUNNEL_STORAGE_WHEN_FULL=drop-oldest RUNNEL_STREAMS_MAX_PRODUCERS=8
+		RUNNEL_LIMITS_MAX_USERS=9 RUNNEL_LIMITS_MAX_VHOSTS=10
+		RUNNEL_REPLICATION_SECRET=0123456789abcdef RUNNEL_REPLICATION_LISTEN=:3 RUNNEL_REPLICATION_ADVERTISE=a:3
+		RUNNEL_REPLICATION_NAME=n RUNNEL_REPLICATION_MIN_COPIES=2 RUNNEL_REPLICATION_ETCD=http://a:1,https://b:2/
+		RUNNEL_REPLICATION_ETCD_PREFIX=/p RUNNEL_REPLICATION_ETCD_USER=u RUNNEL_REPLICATION_ETCD_PASSWORD=p
+		RUNNEL_REPLICATION_ETCD_CA_FILE=ea RUNNEL_REPLICATION_ETCD_CERT_FILE=ec RUNNEL_REPLICATION_ETCD_KEY_FILE=ek`)...)
 	want := Config{
-		DataDir: "/srv/a=b",
-		AMQP:    AMQP{Addr: "[::1]:0", FrameMax: 4096},
-		Log:     Log{Level: "debug", Format: LogJSON},
+		DataDir:         "/srv/a=b",
+		AMQP:            AMQP{Addr: "[::1]:0", TLSAddr: ":1", FrameMax: 4096},
+		DefinitionsFile: "d",
+		HTTP:            HTTP{TLSAddr: ":2"},
+		TLS:             TLS{CertFile: "c", KeyFile: "k", ClientCAFile: "a", RequireClientCert: true},
+		Admin:           Admin{Socket: "s"},
+		Replication: Replication{Secret: "0123456789abcdef", Listen: ":3", Advertise: "a:3", Name: "n", MinCopies: 2,
+			Etcd: []string{"http://a:1", "https://b:2"}, EtcdPrefix: "/p", EtcdUser: "u", EtcdPassword: "p",
+			EtcdCAFile: "ea", EtcdCertFile: "ec", EtcdKeyFile: "ek"},
+		Log: Log{Level: "debug", Format: LogJSON},
 		Storage: Storage{Sync: SyncInterval, SyncInterval: 250 * time.Millisecond, SegmentSize: 1 << 30,
-			Budget: 5e9, CacheSize: 256 << 10, MaxOpenFiles: 8},
-		Streams: Streams{MaxBookmarks: 1},
+			Budget: 5e9, CacheSize: 256 << 10, MaxOpenFiles: 8, WhenFull: WhenFullDropOldest},
+		Streams: Streams{MaxBookmarks: 1, MaxProducers: 8},
 		Limits: Limits{MaxMessageSize: 2000, MaxIncomingBytes: 3000, MaxConnections: 2, MaxChannels: 65535,
-			MaxConsumers: 3, MaxQueues: 4, MaxExchanges: 6, MaxBindings: 7, MaxFilterTerms: 5, HandshakeTimeout: 90 * time.Second},
+			MaxConsumers: 3, MaxQueues: 4, MaxExchanges: 6, MaxBindings: 7, MaxUsers: 9, MaxVHosts: 10,
+			MaxFilterTerms: 5, HandshakeTimeout: 90 * time.Second},
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got\n%+v\nwant\n%+v", got, want)

@@ -2,14 +2,20 @@ package config
 
 import (
 	"math"
+	"slices"
 	"strings"
 	"time"
 
 	"runnel/internal/units"
 )
 
-// defaultsKey is the one list of tables in the file.
-const defaultsKey = "streams.defaults"
+// The sections that are lists of tables. Only the file can set them.
+const (
+	defaultsKey = "streams.defaults"
+	forwardKey  = "forward"
+)
+
+func isListSection(section string) bool { return section == defaultsKey || section == forwardKey }
 
 // The keys that are checked against each other.
 const (
@@ -17,23 +23,35 @@ const (
 	maxIncomingBytesKey = "limits.max_incoming_bytes"
 )
 
+const maxRetainFor = 64
+
 // A setting binds a dotted key to the field that it fills.
 type setting struct {
 	key string
 	field
 }
 
-// settings lists every key outside [[streams.defaults]], with its range.
+// settings lists every key outside the lists of tables, with its range.
 func (c *Config) settings() []setting {
 	const million, billion = 1_000_000, 1_000_000_000
-	return []setting{
-		{"data_dir", pathField(&c.DataDir)},
+	return append([]setting{
+		{"data_dir", pathField(&c.DataDir, "folder")},
+		{"definitions_file", fileField(&c.DefinitionsFile)},
 
 		{"amqp.addr", addrField(&c.AMQP.Addr, "5672")},
+		{"amqp.tls_addr", optionalAddrField(&c.AMQP.TLSAddr, "5671")},
 		{"amqp.heartbeat", orZero(&c.AMQP.Heartbeat, secondsField(&c.AMQP.Heartbeat, math.MaxUint16*time.Second))},
 		{"amqp.frame_max", sizeField(&c.AMQP.FrameMax, 4*units.KiB, units.MiB)},
 
-		{"http.addr", orEmpty(&c.HTTP.Addr, addrField(&c.HTTP.Addr, "15672"))},
+		{"http.addr", optionalAddrField(&c.HTTP.Addr, "15672")},
+		{"http.tls_addr", optionalAddrField(&c.HTTP.TLSAddr, "15671")},
+
+		{"tls.cert_file", fileField(&c.TLS.CertFile)},
+		{"tls.key_file", fileField(&c.TLS.KeyFile)},
+		{"tls.client_ca_file", fileField(&c.TLS.ClientCAFile)},
+		{"tls.require_client_cert", boolField(&c.TLS.RequireClientCert)},
+
+		{"admin.socket", orEmptyFor("the default", &c.Admin.Socket, pathField(&c.Admin.Socket, "socket"))},
 
 		{"log.level", choiceField(&c.Log.Level, "debug", "info", "warn", "error")},
 		{"log.format", choiceField(&c.Log.Format, LogText, LogJSON)},
@@ -45,9 +63,12 @@ func (c *Config) settings() []setting {
 		{"storage.budget", orZero(&c.Storage.Budget, sizeField(&c.Storage.Budget, 64*units.KiB, 1024*units.TiB))},
 		{"storage.cache_size", sizeField(&c.Storage.CacheSize, 256*units.KiB, units.GiB)},
 		{"storage.max_open_files", countField(&c.Storage.MaxOpenFiles, 8, million)},
+		{"storage.compress_after", orZero(&c.Storage.CompressAfter, durationField(&c.Storage.CompressAfter, time.Millisecond, 292*units.Year))},
+		{"storage.when_full", choiceField(&c.Storage.WhenFull, WhenFullBlock, WhenFullDropOldest)},
 
 		{"streams.commit_on_close", boolField(&c.Streams.CommitOnClose)},
 		{"streams.max_bookmarks", countField(&c.Streams.MaxBookmarks, 1, million)},
+		{"streams.max_producers", countField(&c.Streams.MaxProducers, 1, million)},
 
 		{maxMessageSizeKey, sizeField(&c.Limits.MaxMessageSize, units.KiB, 512*units.MiB)},
 		{maxIncomingBytesKey, sizeField(&c.Limits.MaxIncomingBytes, units.KiB, units.TiB)},
@@ -57,9 +78,11 @@ func (c *Config) settings() []setting {
 		{"limits.max_queues", countField(&c.Limits.MaxQueues, 1, billion)},
 		{"limits.max_exchanges", countField(&c.Limits.MaxExchanges, 1, billion)},
 		{"limits.max_bindings", countField(&c.Limits.MaxBindings, 1, billion)},
+		{"limits.max_users", countField(&c.Limits.MaxUsers, 1, million)},
+		{"limits.max_vhosts", countField(&c.Limits.MaxVHosts, 1, million)},
 		{"limits.max_filter_terms", countField(&c.Limits.MaxFilterTerms, 1, million)},
 		{"limits.handshake_timeout", durationField(&c.Limits.HandshakeTimeout, 10*time.Millisecond, 10*time.Minute)},
-	}
+	}, c.Replication.settings()...)
 }
 
 // settings lists the keys of one [[streams.defaults]] entry.
@@ -69,12 +92,13 @@ func (d *StreamDefaults) settings() []setting {
 		{defaultsKey + ".max_age", orZero(&d.MaxAge, secondsField(&d.MaxAge, 292*units.Year))},
 		{defaultsKey + ".max_length", orZero(&d.MaxLength, countField(&d.MaxLength, 1, math.MaxInt64))},
 		{defaultsKey + ".max_length_bytes", orZero(&d.MaxLengthBytes, sizeField(&d.MaxLengthBytes, units.KiB, 1024*units.TiB))},
+		{defaultsKey + ".retain_for", listField(&d.RetainFor, "a list of bookmark names", maxRetainFor, nameField)},
 	}
 }
 
 // allSettings lists every key that a file may hold, bound to fields that nobody reads.
 func allSettings() []setting {
-	return append(new(Config).settings(), new(StreamDefaults).settings()...)
+	return slices.Concat(new(Config).settings(), new(StreamDefaults).settings(), new(Forward).settings())
 }
 
 func findSetting(settings []setting, key string) (setting, bool) {

@@ -78,6 +78,9 @@ func checkSyntax(text string, lines []string) *syntaxError {
 	if strings.Contains(parseErr.Message, "has already been defined") {
 		return &syntaxError{index + 1, fmt.Sprintf("%s repeats an earlier line; keep one of them", showLine(line))}
 	}
+	if mayHoldSecret(line) {
+		return &syntaxError{index + 1, "cannot read this line, " + secretLineFix}
+	}
 	fix := syntaxFix(lines[index])
 	if fix == "" {
 		fix = parseErr.Message
@@ -87,6 +90,9 @@ func checkSyntax(text string, lines []string) *syntaxError {
 
 // showLine quotes a line of the file without escaping the quotes within it.
 func showLine(line string) string {
+	if mayHoldSecret(line) {
+		return "this line"
+	}
 	if len(line) <= 80 {
 		return fmt.Sprintf("%#q", line)
 	}

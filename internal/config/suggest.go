@@ -57,13 +57,16 @@ func sectionNames() []string {
 }
 
 func sectionHeader(section string) string {
-	if section == defaultsKey {
+	if isListSection(section) {
 		return "[[" + section + "]]"
 	}
 	return "[" + section + "]"
 }
 
 func sectionFix(section string) string {
+	if strings.HasPrefix(section, filterKey) {
+		return filterInBraces
+	}
 	if near, ok := Nearest(section, sectionNames()); ok {
 		return "did you mean " + sectionHeader(near) + "?"
 	}
@@ -111,8 +114,10 @@ func placeOf(key string) string {
 }
 
 func variableFix(name string) string {
-	if strings.HasPrefix(name, variableName(defaultsKey)) {
-		return sectionHeader(defaultsKey) + " can be set only in the config file"
+	for _, section := range []string{defaultsKey, forwardKey} {
+		if strings.HasPrefix(name, variableName(section)) {
+			return sectionHeader(section) + " can be set only in the config file"
+		}
 	}
 	// The shared prefix is left out, or it would make every name look near.
 	known := []string{strings.TrimPrefix(fileVariable, variablePrefix)}

@@ -1,0 +1,76 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"runnel/amqp"
+)
+
+const (
+	filterKey      = "forward.filter"
+	filterInBraces = `write the whole filter once, in braces: filter = { level = "alarm", site = 7 }`
+)
+
+// filterField turns a TOML value into the x-stream-filter of a consumer.
+func filterField(target *amqp.Table) field {
+	setNested := func(value any) (string, bool) {
+		if *target != nil { // a second dotted key would replace the first
+			return filterInBraces, false
+		}
+		encoded, err := encodeValue(value, 1)
+		if err != nil {
+			return err.Error(), false
+		}
+		*target = amqp.Table(nil).With("x-stream-filter", encoded)
+		return "", true
+	}
+	return field{
+		accepts:   "a filter value, a list of them, or a table of header conditions",
+		freeText:  true,
+		set:       func(text string) (string, bool) { return setNested(text) },
+		setNested: setNested,
+	}
+}
+
+func encodeValue(value any, depth int) (amqp.Value, error) {
+	if depth >= amqp.MaxTableDepth {
+		return amqp.Value{}, fmt.Errorf("nest it less than %d deep", amqp.MaxTableDepth)
+	}
+	switch value := value.(type) {
+	case string:
+		return amqp.String(value), nil
+	case int64:
+		return amqp.Int64(value), nil
+	case float64:
+		return amqp.Float64(value), nil
+	case bool:
+		return amqp.Bool(value), nil
+	case []any:
+		var array amqp.Array
+		for _, item := range value {
+			encoded, err := encodeValue(item, depth+1)
+			if err != nil {
+				return amqp.Value{}, err
+			}
+			array = array.With(encoded)
+		}
+		return amqp.ArrayValue(array), nil
+	case map[string]any:
+		var table amqp.Table
+		for _, name := range slices.Sorted(maps.Keys(value)) {
+			if len(name) > maxNameBytes {
+				return amqp.Value{}, fmt.Errorf("a header's name has at most %d bytes", maxNameBytes)
+			}
+			encoded, err := encodeValue(value[name], depth+1)
+			if err != nil {
+				return amqp.Value{}, err
+			}
+			table = table.With(name, encoded)
+		}
+		return amqp.TableValue(table), nil
+	}
+	return amqp.Value{}, errors.New("put a date or a time in quotes")
+}

@@ -1,0 +1,72 @@
+package config
+
+import (
+	"fmt"
+	"strings"
+	"unicode/utf8"
+)
+
+// A Secret is text that hides itself when it is printed, logged or encoded.
+// string(secret) gives the text.
+type Secret string
+
+const hidden = "(hidden)"
+
+func (Secret) String() string { return hidden }
+
+// GoString hides the secret from %#v.
+func (Secret) GoString() string { return hidden }
+
+// MarshalText hides the secret from JSON and from log handlers.
+func (Secret) MarshalText() ([]byte, error) { return []byte(hidden), nil }
+
+const (
+	maxSecretLength = 1024
+	notShown        = "this value (not shown)"
+	secretLineFix   = "which is not shown since it may hold a secret; write name = 'value', in straight single quotes"
+)
+
+func secretField(target *Secret, least int) field {
+	accepts := fmt.Sprintf("%d to %d characters", least, maxSecretLength)
+	return orEmpty((*string)(target), field{accepts: accepts, freeText: true, secret: true, set: func(text string) (string, bool) {
+		*target = Secret(text)
+		length := utf8.RuneCountInString(text)
+		return "", least <= length && length <= maxSecretLength
+	}})
+}
+
+// readSecret returns what the file at path holds, less the line end that editors add.
+func readSecret(key, path string, least int) (string, error) {
+	text, err := readText(path)
+	if err != nil {
+		return "", fmt.Errorf("cannot read %s %q: %w", key, path, err)
+	}
+	text = strings.TrimRight(text, "\n")
+	if length := utf8.RuneCountInString(text); length < least || length > maxSecretLength || strings.Contains(text, "\n") {
+		return "", fmt.Errorf("%s %q must hold one line of %d to %d characters", key, path, least, maxSecretLength)
+	}
+	return text, nil
+}
+
+// mayHoldSecret judges a line that is not TOML, whose key cannot be relied on.
+func mayHoldSecret(line string) bool {
+	line = strings.NewReplacer("secret_file", "", "password_file", "").Replace(strings.ToLower(line))
+	return strings.Contains(line, "secret") || strings.Contains(line, "passw") || hideLogins(line) != line
+}
+
+// hideLogins blanks the user and password of a URL, even one that is malformed
+// or was put under the wrong key.
+func hideLogins(text string) string {
+	at := strings.LastIndexByte(text, '@')
+	if at < 0 {
+		return text
+	}
+	scheme, login, isURL := strings.Cut(text[:at], "://")
+	switch {
+	case isURL && strings.Contains(login, ":"):
+		return scheme + "://" + hidden + text[at:]
+	case !isURL && strings.Contains(scheme, ":"):
+		return hidden + text[at:]
+	}
+	return text
+}
