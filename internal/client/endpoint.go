@@ -1,0 +1,172 @@
+package client
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/url"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	amqp091 "github.com/rabbitmq/amqp091-go"
+)
+
+// MaxPasswordBytes keeps a login within the smallest frame that a broker must take.
+const MaxPasswordBytes = 1024
+
+// An Endpoint says how to reach a broker and log in.
+type Endpoint struct {
+	URL      string
+	Password string // replaces the URL's, unless it is ""
+	VHost    string // likewise
+
+	// PEM files, for amqps. Without CAFile the system's authorities are trusted.
+	// With a certificate and no user in the URL, the login is EXTERNAL.
+	CAFile, CertFile, KeyFile string
+
+	Name      string        // shown in the broker's list of connections
+	Heartbeat time.Duration // 0 is ten seconds
+
+	// WrapConn, if set, is given the TCP connection before anything is sent.
+	WrapConn func(net.Conn) net.Conn
+}
+
+// The library's errors quote the URL, and so the password.
+var errURL = errors.New("want amqp://USER@HOST:PORT/VHOST or amqps://..., " +
+	"with characters such as / ? # @ % and space percent-encoded inside each part")
+
+// ParseURL checks an AMQP URL. Its error never quotes the text.
+func ParseURL(text string) (*url.URL, error) {
+	parsed, err := url.Parse(text)
+	if err != nil || parsed.Opaque != "" {
+		return nil, errURL
+	}
+	// An @ past the host means that a password has been cut in two by a / ? or #.
+	_, rest, _ := strings.Cut(text, "//")
+	if end := strings.IndexAny(rest, "/?#"); end >= 0 && strings.Contains(rest[end:], "@") {
+		return nil, errURL
+	}
+	if uri, err := amqp091.ParseURI(text); err != nil || uri.Port < 1 || uri.Port > 65535 {
+		return nil, errURL
+	}
+	return parsed, nil
+}
+
+// resolve lays the other fields over the URL.
+func (e Endpoint) resolve() (amqp091.URI, error) {
+	parsed, err := ParseURL(e.URL)
+	if err != nil {
+		return amqp091.URI{}, fmt.Errorf("bad URL: %w", err)
+	}
+	uri, _ := amqp091.ParseURI(e.URL) // checked above
+	uri.Password, uri.Vhost = cmp.Or(e.Password, uri.Password), cmp.Or(e.VHost, uri.Vhost)
+	uri.CACertFile = cmp.Or(e.CAFile, uri.CACertFile)
+	uri.CertFile, uri.KeyFile = cmp.Or(e.CertFile, uri.CertFile), cmp.Or(e.KeyFile, uri.KeyFile)
+	if uri.AuthMechanism == nil && uri.CertFile != "" && parsed.User == nil {
+		uri.AuthMechanism = []string{"external"}
+	}
+	return uri, nil
+}
+
+// String is the URL without its password and query.
+func (e Endpoint) String() string {
+	uri, err := e.resolve()
+	if err != nil {
+		return "(a bad URL)"
+	}
+	shown := url.URL{Scheme: uri.Scheme, Host: address(uri)}
+	if parsed, _ := ParseURL(e.URL); parsed.User != nil {
+		shown.User = url.User(uri.Username)
+	}
+	if uri.Vhost == "/" {
+		return shown.String()
+	}
+	return shown.String() + "/" + url.PathEscape(uri.Vhost)
+}
+
+func address(uri amqp091.URI) string { return net.JoinHostPort(uri.Host, strconv.Itoa(uri.Port)) }
+
+func logins(uri amqp091.URI) ([]amqp091.Authentication, error) {
+	if uri.AuthMechanism == nil {
+		return []amqp091.Authentication{uri.PlainAuth()}, nil
+	}
+	var offered []amqp091.Authentication
+	for _, mechanism := range uri.AuthMechanism {
+		switch strings.ToLower(mechanism) {
+		case "plain":
+			offered = append(offered, uri.PlainAuth())
+		case "amqplain":
+			offered = append(offered, uri.AMQPlainAuth())
+		case "external":
+			offered = append(offered, &amqp091.ExternalAuth{})
+		default:
+			return nil, fmt.Errorf("the URL's auth_mechanism is %.40q; want plain, amqplain or external", mechanism)
+		}
+	}
+	return offered, nil
+}
+
+// tlsConfig returns nil for a plain connection.
+func tlsConfig(uri amqp091.URI) (*tls.Config, error) {
+	if uri.Scheme != "amqps" {
+		if uri.CACertFile+uri.CertFile+uri.KeyFile != "" {
+			return nil, errors.New("certificates are given, but the URL starts with amqp:// and not amqps://")
+		}
+		return nil, nil
+	}
+	config := &tls.Config{ServerName: cmp.Or(uri.ServerName, uri.Host)}
+	if uri.CACertFile != "" {
+		pem, err := os.ReadFile(uri.CACertFile)
+		if err != nil {
+			return nil, fmt.Errorf("cannot read the CA file: %w", err)
+		}
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("the CA file %q holds no PEM certificate", uri.CACertFile)
+		}
+	}
+	if uri.CertFile == "" && uri.KeyFile != "" {
+		return nil, errors.New("a key file is given without its certificate")
+	}
+	if uri.CertFile != "" {
+		// One file may hold both.
+		certificate, err := tls.LoadX509KeyPair(uri.CertFile, cmp.Or(uri.KeyFile, uri.CertFile))
+		if err != nil {
+			return nil, fmt.Errorf("cannot load the client certificate %q and its key: %w", uri.CertFile, err)
+		}
+		config.Certificates = []tls.Certificate{certificate}
+	}
+	return config, nil
+}
+
+// ReadPassword returns the one line of a file.
+func ReadPassword(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", fmt.Errorf("cannot read the password: %w", err)
+	}
+	defer file.Close()
+	return PasswordFrom(file)
+}
+
+// PasswordFrom returns the one line that r holds, without its line ending.
+func PasswordFrom(r io.Reader) (string, error) {
+	data, err := io.ReadAll(io.LimitReader(r, MaxPasswordBytes+int64(len("\r\n"))+1))
+	password := strings.TrimSuffix(strings.TrimSuffix(string(data), "\n"), "\r")
+	switch {
+	case err != nil:
+		return "", fmt.Errorf("cannot read the password: %w", err)
+	case password == "":
+		return "", errors.New("the password is empty")
+	case len(password) > MaxPasswordBytes:
+		return "", fmt.Errorf("the password is longer than %d bytes", MaxPasswordBytes)
+	case strings.ContainsAny(password, "\n\x00"):
+		return "", errors.New("the password must be one line of text")
+	}
+	return password, nil
+}
