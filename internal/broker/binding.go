@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"runnel/amqp"
+	"runnel/internal/access"
 )
 
 // destination is where a binding leads: one of the two is set.
@@ -120,7 +121,14 @@ func (s *Session) resolve(named *Binding) (b *binding, missing, err error) {
 	if named.Source == "" || named.ToExchange && named.Destination == "" {
 		return nil, nil, errDefaultExchange
 	}
-	if err := checkArgumentsSize(named.Arguments); err != nil {
+	permitDestination := s.permitQueue
+	if named.ToExchange {
+		permitDestination = s.permitExchange
+	}
+	if err := cmp.Or(permitDestination(access.Write, named.Destination), s.permitExchange(access.Read, named.Source)); err != nil {
+		return nil, nil, err
+	}
+	if err := cmp.Or(v.checkPresent(), checkArgumentsSize(named.Arguments)); err != nil {
 		return nil, nil, err
 	}
 	b = &binding{source: v.exchanges[named.Source], routingKey: named.RoutingKey, arguments: string(sortedTable(named.Arguments))}

@@ -11,14 +11,13 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"runnel/internal/access"
 	"runnel/internal/clock"
 	"runnel/internal/config"
 	"runnel/internal/definitions"
 	"runnel/internal/vfs"
 	"runnel/segstore"
 )
-
-const defaultVHost = "/"
 
 // Options configure a broker.
 type Options struct {
@@ -54,14 +53,23 @@ type Broker struct {
 	// transientStore holds the queues that go with the broker, and never syncs.
 	store, transientStore *segstore.Store
 	disk                  *diskGuard
-	// vhosts does not change after Open.
-	vhosts      map[string]*VHost
-	consumers   atomic.Int64
-	stopping    atomic.Bool
-	manualTicks bool
+	access                *access.Directory
+	consumers             atomic.Int64
+	stopping              atomic.Bool
+	manualTicks           bool
 	// openBookmarks counts the bookmark files with unsynced writes.
 	openBookmarks    atomic.Int64
 	maxOpenBookmarks int64
+
+	// vhostChangeMu is held through the making or deleting of a virtual host.
+	vhostChangeMu sync.Mutex
+	// Changing vhostsByName takes definitionsMu first.
+	vhostsMu     sync.RWMutex
+	vhostsByName map[string]*VHost
+
+	sessionsMu sync.Mutex
+	// sessions holds those that have a client.
+	sessions map[*Session]struct{}
 
 	// definitionsMu is held through a declare or a delete.
 	definitionsMu                           sync.Mutex
@@ -109,7 +117,7 @@ func newBroker(options Options) *Broker {
 		quit:  make(chan struct{}),
 	}
 	b.folder = folder{fs: b.fs, dir: filepath.Clean(b.config.DataDir)}
-	b.vhosts = map[string]*VHost{defaultVHost: newVHost(b, defaultVHost)}
+	b.vhostsByName, b.sessions = make(map[string]*VHost), make(map[*Session]struct{})
 	storeOptions := segstore.Options{
 		FS:           b.fs,
 		SyncInterval: b.config.Storage.SyncInterval,
@@ -137,12 +145,6 @@ func (b *Broker) segmentBytes() int64 {
 	return b.store.Bytes() + b.transientStore.Bytes()
 }
 
-// VHost returns a virtual host by name.
-func (b *Broker) VHost(name string) (*VHost, bool) {
-	vhost, ok := b.vhosts[name]
-	return vhost, ok
-}
-
 // Healthy returns why the broker cannot take messages, or nil.
 func (b *Broker) Healthy() error {
 	if alarm := b.Alarm(); alarm != nil {
@@ -153,7 +155,7 @@ func (b *Broker) Healthy() error {
 
 func (b *Broker) allQueues() []*Queue {
 	var queues []*Queue
-	for _, vhost := range b.vhosts {
+	for _, vhost := range b.VHosts() {
 		vhost.mu.RLock()
 		queues = slices.AppendSeq(queues, maps.Values(vhost.queues))
 		vhost.mu.RUnlock()

@@ -1,11 +1,13 @@
 package broker
 
 import (
+	"cmp"
 	"crypto/rand"
 	"slices"
 	"strings"
 
 	"runnel/amqp"
+	"runnel/internal/access"
 )
 
 const (
@@ -14,8 +16,11 @@ const (
 	ReplyQueue = "amq.rabbitmq.reply-to"
 )
 
-// Queue returns a queue that the session may use.
+// Queue returns a queue that the session may read from and purge.
 func (s *Session) Queue(name string) (*Queue, error) {
+	if err := s.permitQueue(access.Read, name); err != nil {
+		return nil, err
+	}
 	q := s.vhost.findQueue(name)
 	if err := s.checkUsable(q, name); err != nil {
 		return nil, err
@@ -70,6 +75,13 @@ func (s *Session) Declare(declare *amqp.QueueDeclare) (*Queue, error) {
 
 func (s *Session) declareActive(declare *amqp.QueueDeclare) (*Queue, error) {
 	v := s.vhost
+	name := declare.Queue
+	if name == "" {
+		name = "amq.gen-" + rand.Text()
+	}
+	if err := s.permitQueue(access.Configure, name); err != nil {
+		return nil, err
+	}
 	settings, err := parseSettings(declare.Arguments)
 	if err != nil {
 		return nil, err
@@ -80,12 +92,14 @@ func (s *Session) declareActive(declare *amqp.QueueDeclare) (*Queue, error) {
 	if strings.HasPrefix(declare.Queue, reservedPrefix) {
 		return nil, reserved("queue", declare.Queue)
 	}
-	name := declare.Queue
-	if name == "" {
-		name = "amq.gen-" + rand.Text()
-	}
 	q := v.findQueue(name)
 	if q == nil {
+		// Dead letters are read from the queue and published in the declarer's name.
+		if dead := settings.deadExchange; dead.given {
+			if err := cmp.Or(s.permitQueue(access.Read, name), s.permitExchange(access.Write, dead.name)); err != nil {
+				return nil, err
+			}
+		}
 		d := declared{vhostName: v.name, name: name, durable: declare.Durable, autoDelete: declare.AutoDelete, arguments: slices.Clone(declare.Arguments)}
 		if q, err = s.create(&definition{declared: d, settings: settings}, declare.Exclusive); err != nil {
 			return nil, err
@@ -116,6 +130,9 @@ func (s *Session) create(d *definition, exclusive bool) (*Queue, error) {
 	v, b := s.vhost, s.vhost.broker
 	b.definitionsMu.Lock()
 	defer b.definitionsMu.Unlock()
+	if err := v.checkPresent(); err != nil {
+		return nil, err
+	}
 	if q := v.queues[d.name]; q != nil {
 		return q, nil
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"runnel/amqp"
+	"runnel/internal/access"
 )
 
 // A stored definition's key starts with its kind. Its value is an AMQP table,
@@ -15,6 +16,9 @@ const (
 	queuePrefix    = "queue "
 	exchangePrefix = "exchange "
 	bindingPrefix  = "binding "
+	vhostPrefix    = "vhost "
+	// settingPrefix marks an entry that is no definition.
+	settingPrefix = "setting "
 
 	// transientID marks the ID of something that is not stored.
 	transientID = 1 << 62
@@ -100,6 +104,26 @@ func decodeExchange(encoded amqp.Table) (*exchange, error) {
 	kind, _ := lookup(encoded, "type").text()
 	internal, _ := lookup(encoded, "internal").value.Bool()
 	return newExchange(d, kind, internal)
+}
+
+func (info VHostInfo) encode() amqp.Table {
+	return amqp.Table(nil).
+		With("name", amqp.String(info.Name)).
+		With("description", amqp.String(info.Description)).
+		With("tags", amqp.String(access.JoinTags(info.Tags)))
+}
+
+func decodeVHost(encoded amqp.Table) (VHostInfo, error) {
+	if err := encoded.Validate(); err != nil {
+		return VHostInfo{}, err
+	}
+	name, hasName := lookup(encoded, "name").text()
+	description, _ := lookup(encoded, "description").text()
+	tags, _ := lookup(encoded, "tags").text()
+	if !hasName {
+		return VHostInfo{}, errIncomplete
+	}
+	return VHostInfo{name, description, access.SplitTags(tags)}, nil
 }
 
 // storedBinding names both ends with their IDs. Deleting an end is one change,

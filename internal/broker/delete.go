@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"runnel/internal/access"
 	"runnel/internal/vfs"
 )
 
@@ -12,6 +13,9 @@ type conditions struct {
 // Delete removes a queue with all it holds, and returns how many messages it
 // had. As in RabbitMQ, deleting a queue that is not there succeeds.
 func (s *Session) Delete(name string, ifUnused, ifEmpty bool) (int64, error) {
+	if err := s.permitQueue(access.Configure, name); err != nil {
+		return 0, err
+	}
 	q := s.vhost.findQueue(name)
 	if q == nil {
 		return 0, nil

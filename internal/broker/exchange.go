@@ -1,10 +1,12 @@
 package broker
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
 	"runnel/amqp"
+	"runnel/internal/access"
 )
 
 const (
@@ -72,8 +74,14 @@ func (s *Session) DeclareExchange(declare *amqp.ExchangeDeclare) error {
 		}
 		return nil
 	}
+	if err := s.permitExchange(access.Configure, declare.Exchange); err != nil {
+		return err
+	}
 	d := declared{vhostName: v.name, name: declare.Exchange, durable: declare.Durable, autoDelete: declare.AutoDelete, arguments: slices.Clone(declare.Arguments)}
 	wanted, err := newExchange(d, declare.Type, declare.Internal)
+	if err == nil && x == nil && wanted.alternate.given {
+		err = cmp.Or(s.permitExchange(access.Read, wanted.name), s.permitExchange(access.Write, wanted.alternate.name))
+	}
 	if err == nil && x == nil {
 		x, err = v.createExchange(wanted)
 	}
@@ -98,6 +106,9 @@ func (v *VHost) createExchange(x *exchange) (*exchange, error) {
 	}
 	b.definitionsMu.Lock()
 	defer b.definitionsMu.Unlock()
+	if err := v.checkPresent(); err != nil {
+		return nil, err
+	}
 	if existing := v.exchanges[x.name]; existing != nil {
 		return existing, nil
 	}
@@ -131,6 +142,9 @@ func (s *Session) DeleteExchange(name string, ifUnused bool) error {
 	}
 	if strings.HasPrefix(name, reservedPrefix) {
 		return amqp.Errorf(amqp.AccessRefused, "deletion of system %s not allowed", v.describe("exchange", name))
+	}
+	if err := s.permitExchange(access.Configure, name); err != nil {
+		return err
 	}
 	v.broker.definitionsMu.Lock()
 	defer v.broker.definitionsMu.Unlock()

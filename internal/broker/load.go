@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"runnel/internal/access"
 	"runnel/internal/clock"
 	"runnel/internal/definitions"
 	"runnel/internal/vfs"
@@ -15,9 +16,12 @@ import (
 
 // inventory is what a data folder holds outside its queues.
 type inventory struct {
+	vhosts    map[string]VHostInfo
 	queues    []*definition
 	exchanges []*exchange
 	bindings  []*storedBinding
+	// lostVHosts are known only from what is in them.
+	lostVHosts []string
 	// orphans are the queue folders that no definition names.
 	orphans []uint64
 	// deleted are the folders of those orphans whose delete a crash cut short.
@@ -54,13 +58,7 @@ func (b *Broker) readInventory(source clock.Source) (*inventory, error) {
 		}
 		c.problems = append(c.problems, b.folder.clockPath()+": the clock file is damaged; messages may be kept longer than their age limit")
 	}
-	for key, value := range b.definitions.All() {
-		if vhost, err := c.add(key, value); err != nil || b.vhosts[vhost] == nil {
-			c.problems = append(c.problems, fmt.Sprintf("the definition %q cannot be understood", key))
-			c.trusted = false
-		}
-	}
-	c.queues = slices.DeleteFunc(c.queues, func(d *definition) bool { return b.vhosts[d.vhostName] == nil })
+	b.readDefinitions(&c)
 	defined := make(map[uint64]bool)
 	for _, d := range c.queues {
 		defined[d.id] = true
@@ -69,31 +67,72 @@ func (b *Broker) readInventory(source clock.Source) (*inventory, error) {
 	return &c, nil
 }
 
-// add decodes a definition, and returns the name of its virtual host.
-func (c *inventory) add(key string, value []byte) (string, error) {
+// readDefinitions decodes the store, and puts the users and virtual hosts in place.
+func (b *Broker) readDefinitions(c *inventory) {
+	var unreadable []string
+	b.access, unreadable = access.Load(b.definitions.All())
+	c.vhosts = map[string]VHostInfo{access.DefaultVHost: {Name: access.DefaultVHost}}
+	for key, value := range b.definitions.All() {
+		if c.add(key, value) != nil {
+			unreadable = append(unreadable, key)
+		}
+	}
+	for _, key := range unreadable {
+		c.problems = append(c.problems, fmt.Sprintf("the definition %q cannot be understood", key))
+		c.trusted = false
+	}
+	for _, d := range c.queues {
+		c.needVHost(d.vhostName)
+	}
+	for _, x := range c.exchanges {
+		c.needVHost(x.vhostName)
+	}
+	for _, info := range c.vhosts {
+		b.setVHost(info)
+	}
+}
+
+// needVHost keeps the loss of one definition from taking a virtual host's queues with it.
+func (c *inventory) needVHost(name string) {
+	if _, defined := c.vhosts[name]; !defined {
+		c.vhosts[name] = VHostInfo{Name: name}
+		c.lostVHosts = append(c.lostVHosts, name)
+		c.problems = append(c.problems, fmt.Sprintf("the definition of vhost %q is lost; what was in it is kept", name))
+	}
+}
+
+// add decodes a definition.
+func (c *inventory) add(key string, value []byte) error {
 	switch {
+	case strings.HasPrefix(key, settingPrefix), access.Owns(key):
+	case strings.HasPrefix(key, vhostPrefix) && access.IsErased(value):
+		delete(c.vhosts, key[len(vhostPrefix):])
+	case strings.HasPrefix(key, vhostPrefix):
+		info, err := decodeVHost(value)
+		if err != nil {
+			return err
+		}
+		c.vhosts[info.Name] = info
 	case strings.HasPrefix(key, exchangePrefix):
 		x, err := decodeExchange(value)
 		if err != nil {
-			return "", err
+			return err
 		}
 		c.exchanges = append(c.exchanges, x)
-		return x.vhostName, nil
 	case strings.HasPrefix(key, bindingPrefix):
 		stored, err := decodeBinding(key, value)
 		if err != nil {
-			return "", err
+			return err
 		}
 		c.bindings = append(c.bindings, stored)
-		return stored.vhostName, nil
 	default:
 		d, err := decodeQueue(value)
 		if err != nil {
-			return "", err
+			return err
 		}
 		c.queues = append(c.queues, d)
-		return d.vhostName, nil
 	}
+	return nil
 }
 
 // wasDeleted reports whether an orphan is what a crash left of a delete, and
@@ -131,6 +170,9 @@ func (b *Broker) open(source clock.Source) error {
 	if err := b.repair(); err != nil {
 		b.logger.Warn("could not write to the data folder; trying again at the next declare", "error", err)
 	}
+	for _, name := range found.lostVHosts {
+		_ = accessStore{b, "restore a vhost"}.Put(vhostPrefix+name, found.vhosts[name].encode()) // logged, and the next start tries again
+	}
 	b.finishDeletes(found)
 	b.removeTransient()
 	queues := b.openQueues(found.queues)
@@ -145,12 +187,10 @@ func (b *Broker) open(source clock.Source) error {
 
 func (b *Broker) restoreRoutes(found *inventory) {
 	for _, x := range found.exchanges {
-		if vhost := b.vhosts[x.vhostName]; vhost != nil {
-			vhost.addExchange(x)
-		}
+		b.vhostsByName[x.vhostName].addExchange(x)
 	}
 	for _, stored := range found.bindings {
-		if vhost := b.vhosts[stored.vhostName]; vhost != nil && !vhost.restoreBinding(stored) {
+		if vhost := b.vhostsByName[stored.vhostName]; vhost == nil || !vhost.restoreBinding(stored) {
 			b.definitions.Forget(stored.key)
 		}
 	}

@@ -67,7 +67,8 @@ type contents interface {
 }
 
 func (b *Broker) newQueue(d *definition) *Queue {
-	return &Queue{definition: d, broker: b, vhost: b.vhosts[d.vhostName]}
+	vhost, _ := b.VHost(d.vhostName)
+	return &Queue{definition: d, broker: b, vhost: vhost}
 }
 
 // Name returns the queue's name.

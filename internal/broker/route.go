@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"runnel/amqp"
+	"runnel/internal/access"
 )
 
 // routingTable finds the bindings of one exchange that match a message.
@@ -30,6 +31,9 @@ type router struct {
 
 // Route appends to queues, once each, those that a message goes to.
 func (s *Session) Route(queues []*Queue, message *Message) ([]*Queue, error) {
+	if !s.guard.AllowsPublish(message.Topic) {
+		return queues, s.refuse(access.Write, "exchange", access.ExchangeName(string(message.Topic)))
+	}
 	v := s.vhost
 	v.mu.RLock()
 	defer v.mu.RUnlock()

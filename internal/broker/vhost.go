@@ -2,6 +2,7 @@ package broker
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"runnel/amqp"
 )
@@ -10,6 +11,9 @@ import (
 type VHost struct {
 	broker *Broker
 	name   string
+	info   atomic.Pointer[VHostInfo]
+	// deleted is set, under Broker.definitionsMu, from when nothing more may be declared.
+	deleted atomic.Bool
 
 	// mu guards the maps and all bindings. Changing them takes Broker.definitionsMu
 	// first, so its holder may read them without mu.
@@ -25,6 +29,20 @@ func newVHost(b *Broker, name string) *VHost {
 		v.exchanges[exchangeName] = x
 	}
 	return v
+}
+
+// Name returns the virtual host's name.
+func (v *VHost) Name() string { return v.name }
+
+// Info returns what is defined about it. The tags must not be modified.
+func (v *VHost) Info() VHostInfo { return *v.info.Load() }
+
+// checkPresent refuses to add to a deleted virtual host. The caller holds definitionsMu.
+func (v *VHost) checkPresent() error {
+	if v.deleted.Load() {
+		return noVHost(v.name)
+	}
+	return nil
 }
 
 func (v *VHost) findQueue(name string) *Queue {
@@ -55,29 +73,4 @@ func (v *VHost) checkSame(kind string, current *declared, durable, autoDelete bo
 		return v.inequivalent(kind, current.name, "auto_delete", amqp.Bool(autoDelete), amqp.Bool(current.autoDelete))
 	}
 	return nil
-}
-
-// Session is one client's use of a virtual host. It is for one goroutine at a time.
-type Session struct {
-	vhost  *VHost
-	router router
-	// owned holds its exclusive queues. Broker.definitionsMu guards it.
-	owned map[*Queue]struct{}
-}
-
-// NewSession starts a session, which the caller must close.
-func (v *VHost) NewSession() *Session {
-	return &Session{vhost: v}
-}
-
-// Close deletes the session's exclusive queues.
-func (s *Session) Close() {
-	b := s.vhost.broker
-	b.definitionsMu.Lock()
-	owned := s.owned
-	s.owned = nil
-	b.definitionsMu.Unlock()
-	for q := range owned {
-		_, _ = q.delete(conditions{}) // an exclusive queue is not stored, so nothing can fail
-	}
 }

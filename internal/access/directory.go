@@ -1,0 +1,170 @@
+package access
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+)
+
+// Directory holds the users and their permissions. It is safe for concurrent
+// use, but its changes must be made one at a time.
+type Directory struct {
+	// version rises from 1 with each change of a permission.
+	version atomic.Uint64
+
+	mu     sync.RWMutex
+	users  map[string]User
+	grants map[scope]*grant
+}
+
+// scope is what a permission is for.
+type scope struct {
+	user, vhost string
+}
+
+var guestScope = scope{Guest, DefaultVHost}
+
+// Store makes changes durable.
+type Store interface {
+	Put(key string, value []byte) error
+	Delete(key string) error
+}
+
+// User returns a user by name.
+func (d *Directory) User(name string) (User, bool) {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	user, ok := d.users[name]
+	return user, ok
+}
+
+// Users returns all users, by name.
+func (d *Directory) Users() []User {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	return slices.SortedFunc(maps.Values(d.users), func(a, b User) int { return cmp.Compare(a.Name, b.Name) })
+}
+
+// UserCount returns how many users there are.
+func (d *Directory) UserCount() int {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	return len(d.users)
+}
+
+// Permission returns a user's permission in a virtual host.
+func (d *Directory) Permission(user, vhost string) (Permission, bool) {
+	if granted := d.grant(scope{user, vhost}); granted != nil {
+		return granted.Permission, true
+	}
+	return Permission{}, false
+}
+
+// Permissions returns all permissions, by virtual host and then by user.
+func (d *Directory) Permissions() []Permission {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	var all []Permission
+	for s, granted := range d.grants {
+		if _, ok := d.users[s.user]; ok {
+			all = append(all, granted.Permission)
+		}
+	}
+	slices.SortFunc(all, func(a, b Permission) int { return cmp.Or(cmp.Compare(a.VHost, b.VHost), cmp.Compare(a.User, b.User)) })
+	return all
+}
+
+// grant returns nil too for a permission whose user was lost to damage.
+func (d *Directory) grant(s scope) *grant {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	if _, ok := d.users[s.user]; !ok {
+		return nil
+	}
+	return d.grants[s]
+}
+
+// PutUser adds or replaces a valid user. It writes nothing if nothing changes.
+func (d *Directory) PutUser(store Store, user User) error {
+	current, exists := d.User(user.Name)
+	if exists && current.Password == user.Password && slices.Equal(current.Tags, user.Tags) {
+		return nil
+	}
+	if !exists {
+		// A new user inherits nothing from a namesake that was lost to damage.
+		if err := d.revoke(store, func(s scope) bool { return s.user == user.Name }); err != nil {
+			return err
+		}
+	}
+	if err := store.Put(userKey(user.Name), encodeUser(user)); err != nil {
+		return err
+	}
+	user.Tags = slices.Clone(user.Tags)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.users[user.Name] = user
+	return nil
+}
+
+// DeleteUser removes a user's permissions and then the user, so that a power
+// cut in between leaves no more access than there was.
+func (d *Directory) DeleteUser(store Store, name string) error {
+	if err := d.revoke(store, func(s scope) bool { return s.user == name }); err != nil {
+		return err
+	}
+	if err := Erase(store, userKey(name), name == Guest); err != nil {
+		return err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	delete(d.users, name)
+	return nil
+}
+
+// PutPermission adds or replaces a valid permission. It writes nothing if nothing changes.
+func (d *Directory) PutPermission(store Store, p Permission) error {
+	if current, _ := d.Permission(p.User, p.VHost); current == p {
+		return nil
+	}
+	s := scope{p.User, p.VHost}
+	if err := store.Put(s.key(), encodePermission(p)); err != nil {
+		return err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.grants[s] = newGrant(p)
+	d.version.Add(1)
+	return nil
+}
+
+// DeletePermission shuts a user out of a virtual host.
+func (d *Directory) DeletePermission(store Store, user, vhost string) error {
+	s := scope{user, vhost}
+	if err := Erase(store, s.key(), s == guestScope); err != nil {
+		return err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	delete(d.grants, s)
+	d.version.Add(1)
+	return nil
+}
+
+// DeletePermissionsIn shuts everyone out of a virtual host.
+func (d *Directory) DeletePermissionsIn(store Store, vhost string) error {
+	return d.revoke(store, func(s scope) bool { return s.vhost == vhost })
+}
+
+func (d *Directory) revoke(store Store, chosen func(scope) bool) error {
+	// Only changes write to the map, and this is the one under way.
+	for s := range d.grants {
+		if chosen(s) {
+			if err := d.DeletePermission(store, s.user, s.vhost); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

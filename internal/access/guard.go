@@ -1,0 +1,74 @@
+package access
+
+// maxWritable bounds the exchanges that a guard remembers.
+const maxWritable = 64
+
+// Guard applies a user's current permission in one virtual host. It is for one
+// goroutine at a time. A nil Guard allows everything.
+type Guard struct {
+	directory *Directory
+	scope     scope
+	// version is the directory's when patterns was read.
+	version  uint64
+	patterns [3]pattern
+	// writable spares publishes the regular expression.
+	writable map[string]struct{}
+}
+
+// Guard returns a guard, which allows nothing while the user has no permission.
+func (d *Directory) Guard(user, vhost string) *Guard {
+	return &Guard{directory: d, scope: scope{user, vhost}}
+}
+
+// Allows reports whether the user has a right to a queue or an exchange.
+func (g *Guard) Allows(right Right, name string) bool {
+	if g == nil {
+		return true
+	}
+	g.refresh()
+	return g.patterns[right].allows(name)
+}
+
+// AllowsPublish is Allows for writing to an exchange. For one that it has lately
+// allowed, it takes no lock and allocates nothing.
+func (g *Guard) AllowsPublish(exchange []byte) bool {
+	if g == nil {
+		return true
+	}
+	if g.refresh(); g.patterns[Write].all {
+		return true
+	}
+	if _, known := g.writable[string(exchange)]; known {
+		return true
+	}
+	name := string(exchange)
+	if !g.patterns[Write].allows(ExchangeName(name)) {
+		return false
+	}
+	if g.writable == nil || len(g.writable) >= maxWritable {
+		g.writable = make(map[string]struct{})
+	}
+	g.writable[name] = struct{}{}
+	return true
+}
+
+// ExchangeName returns what permissions call an exchange.
+func ExchangeName(name string) string {
+	if name == "" {
+		return "amq.default"
+	}
+	return name
+}
+
+func (g *Guard) refresh() {
+	if version := g.directory.version.Load(); version != g.version {
+		g.reload(version)
+	}
+}
+
+func (g *Guard) reload(version uint64) {
+	g.version, g.patterns, g.writable = version, [3]pattern{}, nil
+	if granted := g.directory.grant(g.scope); granted != nil {
+		g.patterns = granted.compiled()
+	}
+}

@@ -1,0 +1,66 @@
+package access
+
+import (
+	"context"
+	"crypto/tls"
+	"net/netip"
+
+	"runnel/amqp"
+)
+
+var (
+	// ErrRemoteGuest refuses guest from another machine, whatever the password.
+	ErrRemoteGuest = amqp.Errorf(amqp.AccessRefused,
+		"user 'guest' may connect only from the broker's own machine (loopback); add a user there with: runnel users add NAME")
+	// ErrBusy says that the password was not checked in time. It may be right.
+	ErrBusy = amqp.Errorf(amqp.ConnectionForced, "too many logins are waiting for their passwords to be checked; try again")
+)
+
+// Login returns the user that a name and a password prove. An unknown name and a
+// wrong password take the same time and get the same error. from is the client's
+// address; an invalid one counts as remote. If ctx ends first it returns ErrBusy.
+func (d *Directory) Login(ctx context.Context, name, password string, from netip.Addr) (User, error) {
+	if err := checkOrigin(name, from); err != nil {
+		return User{}, err
+	}
+	user, _ := d.User(name)
+	right, err := processVerifier().verify(ctx, from.Unmap().String(), name, user.Password, password)
+	if err != nil {
+		return User{}, ErrBusy
+	}
+	// The user may have changed during the wait.
+	if current, _ := d.User(name); right && current.Password == user.Password {
+		return current, nil
+	}
+	return User{}, amqp.Errorf(amqp.AccessRefused, "login was refused for user %.64q: wrong name or password", name)
+}
+
+// LoginByCertificate returns the user that a verified client certificate names: by
+// its whole subject, as RFC 4514 writes it, or else by its common name.
+func (d *Directory) LoginByCertificate(state *tls.ConnectionState, from netip.Addr) (User, error) {
+	if !HasCertificate(state) {
+		return User{}, amqp.Errorf(amqp.AccessRefused, "EXTERNAL needs TLS with a client certificate that tls.client_ca_file vouches for")
+	}
+	subject := state.VerifiedChains[0][0].Subject
+	for _, name := range [...]string{subject.String(), subject.CommonName} {
+		if user, ok := d.User(name); ok {
+			if err := checkOrigin(name, from); err != nil {
+				return User{}, err
+			}
+			return user, nil
+		}
+	}
+	return User{}, amqp.Errorf(amqp.AccessRefused, "no user has the certificate's common name %.64q; add one with: runnel users add NAME", subject.CommonName)
+}
+
+// HasCertificate reports whether the client has proved a certificate. state may be nil.
+func HasCertificate(state *tls.ConnectionState) bool {
+	return state != nil && len(state.VerifiedChains) > 0 && len(state.VerifiedChains[0]) > 0
+}
+
+func checkOrigin(name string, from netip.Addr) error {
+	if name == Guest && !from.Unmap().IsLoopback() {
+		return ErrRemoteGuest
+	}
+	return nil
+}
