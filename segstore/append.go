@@ -1,6 +1,7 @@
 package segstore
 
 import (
+	"errors"
 	"fmt"
 
 	"runnel/internal/buffers"
@@ -27,6 +28,9 @@ type Receipt struct {
 	Count int
 	// Commit tells when they are durable.
 	Commit *Commit
+	// Repeat says that the records were in the log already, and were not written
+	// again. First is then zero, and Commit tells when the originals are durable.
+	Repeat bool
 }
 
 // Append writes records from the front of the slice: at least one, and as many
@@ -37,6 +41,11 @@ func (l *Log) Append(records []Record) (Receipt, error) {
 	if len(records) == 0 {
 		return Receipt{}, nil
 	}
+	return l.append(nil, records)
+}
+
+// append does the work of Append and, with an origin, of AppendFrom.
+func (l *Log) append(from *origin, records []Record) (Receipt, error) {
 	if err := records[0].checkSize(); err != nil {
 		return Receipt{}, err
 	}
@@ -49,21 +58,38 @@ func (l *Log) Append(records []Record) (Receipt, error) {
 	if l.closed {
 		return Receipt{}, ErrClosed
 	}
+	// An earlier failure concerns earlier records; these go to a new segment.
+	_ = l.abandonIfFailed()
+	if from != nil {
+		if receipt, found := l.repeats(from); found {
+			return receipt, nil
+		}
+		records = records[:from.rising(len(records))]
+	}
 	wall, stamp := l.store.options.Now()
 	if err := l.makeRoom(&records[0], wall, stamp); err != nil {
 		return Receipt{}, err
 	}
-	receipt, err := l.write(records, wall, stamp)
+	// Were it to fail later than this, it would take these records with it.
+	if from != nil && from.after != nil {
+		if _, err := from.after.Result(); err != nil {
+			return Receipt{}, errors.Join(ErrOutOfOrder, err)
+		}
+	}
+	receipt, err := l.write(from, records, wall, stamp)
 	if err != nil {
 		_ = l.abandonIfFailed() // err already says why
 		return Receipt{}, err
+	}
+	if from != nil {
+		l.noteProducer(from, receipt)
 	}
 	_ = l.trim() // the records are written; the manifest's next entry carries the change
 	return receipt, nil
 }
 
 // write puts records in the active segment, which has room for the first.
-func (l *Log) write(records []Record, wall, stamp int64) (Receipt, error) {
+func (l *Log) write(from *origin, records []Record, wall, stamp int64) (Receipt, error) {
 	seg := l.active
 	file, err := l.store.files.acquire(seg, vfs.Write)
 	if err != nil {
@@ -81,7 +107,7 @@ func (l *Log) write(records []Record, wall, stamp int64) (Receipt, error) {
 	buffer := buffers.Get(bufferBytesFor(records))
 	defer buffer.Release()
 	room := min(l.segmentBytes-seg.size, int64(cap(buffer.B))) - frameBytes
-	buffer.B = e.encode(buffer.B, &seg.identity, at, records, int(room))
+	buffer.B = e.encode(buffer.B, &seg.identity, at, from, records, int(room))
 	err = l.writeEncoded(file, buffer, e.tail)
 	e.tail = nil
 	if err != nil {

@@ -12,7 +12,7 @@ const (
 	// frameBytes is the length, guard and CRC before a batch's payload.
 	frameBytes = 10
 	// maxBatchOverhead covers the frame and the fields before the records.
-	maxBatchOverhead = frameBytes + 2 + 4*binary.MaxVarintLen64 + 1
+	maxBatchOverhead = frameBytes + 2 + 4*binary.MaxVarintLen64 + 1 + producerAttributeBytes
 	// batchTargetBytes bounds a batch of several records, and so what one bad
 	// bit can cost.
 	batchTargetBytes = 64 << 10
@@ -23,8 +23,13 @@ const (
 	headBytes = 256 << 10
 
 	// attributeRequired marks, in an attribute's tag, one that a reader must
-	// understand. No attribute is defined yet.
+	// understand.
 	attributeRequired = 1
+	// attributeProducer holds a producer's key and the number of the batch's last
+	// record, which has a fixed size so that it can be filled in afterwards.
+	attributeProducer      = 2
+	producerValueBytes     = len(producerKey{}) + 8
+	producerAttributeBytes = 2 + producerValueBytes
 )
 
 var (
@@ -46,6 +51,8 @@ type batch struct {
 	// was written. A fault before it is damage, not a torn write.
 	syncedTo  int64
 	recordsAt int
+	// producerAt is where the producer attribute's value starts, or 0.
+	producerAt int
 }
 
 func (b *batch) end() int64  { return b.position + int64(b.size) }
@@ -62,14 +69,25 @@ func (id *identity) seeds(position int64, payloadBytes uint32) (guard uint16, cr
 }
 
 // appendBatchStart appends an unfinished frame and the fields before the records.
-func (id *identity) appendBatchStart(dst []byte, b *batch) []byte {
+func (id *identity) appendBatchStart(dst []byte, b *batch, from *origin) []byte {
 	dst = append(dst, make([]byte, frameBytes+2)...)
 	dst = appendNatural(dst, b.first-id.base)
 	elapsed := b.time - id.baseTime
 	dst = binary.AppendVarint(dst, elapsed)
 	dst = binary.AppendVarint(dst, b.stamp-id.baseStamp-elapsed)
 	dst = appendNatural(dst, b.position-b.syncedTo)
-	return append(dst, 0) // no attributes
+	if from == nil {
+		return append(dst, 0) // no attributes
+	}
+	dst = append(dst, byte(producerAttributeBytes), attributeProducer, byte(producerValueBytes))
+	return append(append(dst, from.key[:]...), make([]byte, 8)...)
+}
+
+// producer returns the mark that a batch with a producer attribute sets.
+func (b *batch) producer(head []byte) (producerKey, mark) {
+	value := head[b.producerAt:][:producerValueBytes]
+	sequence := binary.LittleEndian.Uint64(value[len(producerKey{}):])
+	return producerKey(value), mark{sequence: int64(sequence & math.MaxInt64), next: b.next()}
 }
 
 // finishBatch fills in the count and the frame of a batch whose bytes are
@@ -138,7 +156,9 @@ func (id *identity) parseBatch(head []byte, position int64) (batch, error) {
 	attributes := decoder{rest: d.sized()}
 	for len(attributes.rest) > 0 {
 		tag := attributes.natural()
-		attributes.sized()
+		if value := attributes.sized(); tag == attributeProducer && len(value) == producerValueBytes {
+			b.producerAt = len(head) - len(d.rest) - len(attributes.rest) - len(value)
+		}
 		if tag&attributeRequired != 0 && !attributes.failed {
 			return batch{}, fmt.Errorf("batch attribute %d: %w", tag, ErrUnsupported)
 		}

@@ -155,6 +155,7 @@ func (l *Log) abandonIfFailed() error {
 	seg.cut = true
 	l.mu.Unlock()
 
+	l.producers = producers{marks: l.syncedMarks()}
 	l.report(lost)
 	l.seal()
 	_ = l.saveManifest() // the next entry carries the change

@@ -55,6 +55,12 @@ func (l *Log) report(damage Damage) {
 // keepAndReport copies the bad bytes aside, as far as the file has them and the
 // disk has room, and reports the damage.
 func (l *Log) keepAndReport(damage Damage, fileBytes int64) {
+	if strings.HasSuffix(damage.Path, packedSuffix) && fileBytes > 0 {
+		// The positions are those of the plain segment, so they say nothing about this file.
+		if size, err := vfs.FileSize(l.store.fs, damage.Path); err == nil {
+			damage.From, damage.To, fileBytes = 0, size, size
+		}
+	}
 	if to := min(damage.To, fileBytes); to > damage.From {
 		if path, err := vfs.KeepAside(l.store.fs, damage.Path, damage.From, to); err == nil {
 			damage.Copy = path

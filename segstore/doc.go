@@ -11,15 +11,17 @@
 //   - Offsets start at 1 and rise. One that a reader has seen never names
 //     another record. Gaps follow only a crash, a failed sync or damage.
 //   - A batch whose checksum is wrong is never returned. Damage to any one file
-//     costs only the batches whose own bytes were hit.
+//     costs only the batches whose own bytes were hit, or in a compressed segment
+//     the blocks of 64 KiB.
 //   - An idle log writes nothing, and neither does opening a sound one.
 //
 // # Files
 //
-//	00000000000000000001.seg  a segment, named by its first offset
-//	00000000000000000001.idx  its index, once it is sealed; can be rebuilt
-//	manifest                  the list of segments and the reserved offsets
-//	damaged/                  copies of bytes that failed their checksum
+//	00000000000000000001.seg   a segment, named by its first offset
+//	00000000000000000001.segz  the same after [Log.Compress]
+//	00000000000000000001.idx   its index, once it is sealed; can be rebuilt
+//	manifest                   the segments, the reserved offsets and the producers
+//	damaged/                   copies of bytes that failed their checksum
 //
 // A segment is a header, a run of batches and, while it is being written, an
 // end mark that the next write overwrites:
@@ -45,6 +47,6 @@
 //
 // # Lock order
 //
-// Log.writeMu, Log.mu, syncer.mu. The locks of the two caches are leaves.
+// Log.packMu, Log.writeMu, Log.mu, syncer.mu. The locks of the two caches are leaves.
 // Log.mu is never held during I/O, so a slow disk does not stall readers.
 package segstore

@@ -1,5 +1,7 @@
 package segstore
 
+import "encoding/binary"
+
 // encoder turns records into the bytes of one write. It is pooled.
 type encoder struct {
 	labeler *labeler
@@ -17,10 +19,10 @@ type encodedBatch struct {
 
 // encode appends to dst batches that hold the first record and as many more as
 // fit in room bytes. The first batch is described by at, less its contents.
-func (e *encoder) encode(dst []byte, id *identity, at batch, records []Record, room int) []byte {
+func (e *encoder) encode(dst []byte, id *identity, at batch, from *origin, records []Record, room int) []byte {
 	e.batches, e.records, e.tail = e.batches[:0], 0, nil
 	for len(records) > 0 && (e.records == 0 || maxBatchOverhead+records[0].maxBytes() <= room) {
-		dst = e.encodeBatch(dst, id, &at, records, min(room, batchTargetBytes))
+		dst = e.encodeBatch(dst, id, &at, from, records, min(room, batchTargetBytes))
 		e.batches = append(e.batches, encodedBatch{at, e.labeler.take()})
 		e.records += at.count
 		records, room = records[at.count:], room-at.size
@@ -33,9 +35,10 @@ func (e *encoder) encode(dst []byte, id *identity, at batch, records []Record, r
 }
 
 // encodeBatch appends one batch, and sets its count and size in b.
-func (e *encoder) encodeBatch(dst []byte, id *identity, b *batch, records []Record, room int) []byte {
+func (e *encoder) encodeBatch(dst []byte, id *identity, b *batch, from *origin, records []Record, room int) []byte {
 	start := len(dst)
-	dst = id.appendBatchStart(dst, b)
+	dst = id.appendBatchStart(dst, b, from)
+	recordsAt := len(dst)
 	previous := &Record{}
 	b.count = 0
 	for i := range records[:min(len(records), maxBatchRecords)] {
@@ -55,6 +58,9 @@ func (e *encoder) encodeBatch(dst []byte, id *identity, b *batch, records []Reco
 			break
 		}
 		dst = append(dst, r.Body...)
+	}
+	if from != nil {
+		binary.LittleEndian.PutUint64(dst[recordsAt-8:], uint64(from.sequences[e.records+b.count-1]))
 	}
 	b.size = len(dst) - start + len(e.tail)
 	id.finishBatch(dst[start:], e.tail, b)

@@ -40,7 +40,8 @@ func (c *fileCache) acquire(seg *segment, mode vfs.Mode) (*openFile, error) {
 	}
 	c.mu.Unlock()
 
-	file, err := thriftyFS{c.fs, c}.Open(seg.path(), mode)
+	packedBytes := seg.packedBytes.Load()
+	file, err := openSegment(thriftyFS{c.fs, c}, seg.dir, seg.identity, mode)
 	if err != nil {
 		return nil, err
 	}
@@ -51,7 +52,8 @@ func (c *fileCache) acquire(seg *segment, mode vfs.Mode) (*openFile, error) {
 		closing = append(closing, file)
 	} else {
 		f = &openFile{File: file, mode: mode, segment: seg, users: 1}
-		if !seg.retired {
+		// A plain file that was packed meanwhile must not keep its room on the disk.
+		if !seg.retired && packedBytes == seg.packedBytes.Load() {
 			closing = c.detach(seg.file, closing)
 			seg.file, f.place = f, c.recent.PushFront(f)
 			closing = c.shrink(c.limit, closing)

@@ -31,17 +31,18 @@ func goldenFiles() (segmentFile, indexFile, entry []byte) {
 	seg, x := &segment{summary: emptySummary(id)}, new(index)
 	e := encoder{labeler: newLabeler(commaLabels)}
 	segmentFile = id.header()
+	from := []*origin{nil, {key: producerKey{1, 2, 3}, sequences: []int64{77}}}
 	for i, records := range [][]Record{goldenRecords[:3], goldenRecords[3:]} {
 		at := batch{
 			position: seg.size, first: seg.next, syncedTo: segmentHeaderBytes,
 			time: id.baseTime - int64(i)*300, stamp: id.baseStamp + int64(i)*20,
 		}
-		segmentFile = e.encode(slices.Grow(segmentFile, 1000), &id, at, records, 1000)
+		segmentFile = e.encode(slices.Grow(segmentFile, 1000), &id, at, from[i], records, 1000)
 		seg.add(&e.batches[0].batch)
 		x.add(&e.batches[0].batch, &e.batches[0].labels)
 	}
 	seg.sealed = true
-	state := logState{start: 1, next: 5, reserved: 1 + reservedOffsets, open: true, bootID: "boot"}
+	state := logState{start: 1, next: 5, reserved: 1 + reservedOffsets, open: true, bootID: "boot", marks: marks{from[1].key: {sequence: 77, next: 5}}}
 	return id.appendEndMark(segmentFile, seg.size), encodeIndex(&seg.summary, x), encodeManifestEntry(&state, []*segment{seg})
 }
 

@@ -3,8 +3,10 @@ package segstore
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"sort"
 	"sync"
+	"sync/atomic"
 
 	"runnel/internal/journal"
 )
@@ -32,11 +34,16 @@ type Log struct {
 	segmentBytes int64
 	readUnsynced bool
 	onDamage     func(Damage)
+	keepFrom     atomic.Int64 // see Keep
+
+	// packMu is held by the one call that compresses.
+	packMu sync.Mutex
 
 	// writeMu is held, through its I/O, by whoever changes the files.
 	writeMu   sync.Mutex
 	manifest  *journal.Journal
 	retention Retention
+	producers producers
 	// reserved is the offset that appends may not reach until the manifest allows
 	// more. Zero means that the manifest shows the log as closed.
 	reserved int64
@@ -56,6 +63,7 @@ type Log struct {
 	active       *segment   // the last of them, or nil if all are sealed
 	start, next  int64
 	count, bytes int64
+	saved        int64 // of bytes, by compression
 	droppedGaps  []gap // the latest gaps below start
 	closed       bool
 	// These belong to mu alone.
@@ -125,7 +133,7 @@ func (l *Log) leaveStore() {
 	for _, seg := range l.segments {
 		l.store.files.evict(seg, true)
 	}
-	l.store.bytes.Add(-l.bytes)
+	l.store.bytes.Add(l.saved - l.bytes)
 }
 
 // Stats describe a log, counting records that are not yet synced.
@@ -137,21 +145,40 @@ type Stats struct {
 	// Records leaves out gaps.
 	Records int64
 	// Bytes is the size of the segments.
-	Bytes    int64
-	Segments int
-	// Stamp is the highest stamp of any record; see [Options].Now.
-	Stamp int64
+	Bytes int64
+	// DiskBytes is less than Bytes by what [Log.Compress] has saved.
+	DiskBytes int64
+	Segments  int
+	// Stamp is the highest stamp of any record, and OldestStamp that of the
+	// first; see [Options].Now.
+	Stamp, OldestStamp int64
+	// OldestTime and NewestTime are the first record's arrival and the latest in
+	// the newest segment, in Unix milliseconds. They are zero with no records.
+	OldestTime, NewestTime int64
 }
 
 // Stats returns the log's present extent.
 func (l *Log) Stats() Stats {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	stats := Stats{Start: l.start, Next: l.next, Records: l.count, Bytes: l.bytes, Segments: len(l.segments)}
+	stats := Stats{Start: l.start, Next: l.next, Records: l.count, Bytes: l.bytes, DiskBytes: l.bytes - l.saved, Segments: len(l.segments)}
 	if n := len(l.segments); n > 0 {
 		stats.Stamp = l.segments[n-1].stamp
 	}
+	if oldest := l.segmentFrom(l.start); oldest != nil {
+		stats.OldestStamp, stats.OldestTime, stats.NewestTime = oldest.baseStamp, oldest.baseTime, l.newestWithRecords().maxTime
+	}
 	return stats
+}
+
+// newestWithRecords returns nil if no segment has a record. The caller holds either lock.
+func (l *Log) newestWithRecords() *segment {
+	for _, seg := range slices.Backward(l.segments) {
+		if seg.count > 0 {
+			return seg
+		}
+	}
+	return nil
 }
 
 // segmentFrom returns the first segment with a record at or after offset, or
@@ -174,6 +201,11 @@ func (l *Log) holds(seg *segment) bool {
 // resummarize changes a segment's summary, but for its identity, and the totals
 // with it. The caller holds both locks.
 func (l *Log) resummarize(seg *segment, s summary) {
+	packedBytes := seg.packedBytes.Load()
+	if packedBytes != 0 {
+		l.notePacked(seg, 0)
+		defer l.notePacked(seg, packedBytes)
+	}
 	l.tally(s.count-seg.count, s.size-seg.size)
 	seg.size, seg.next, seg.count, seg.maxTime, seg.stamp = s.size, s.next, s.count, s.maxTime, s.stamp
 }

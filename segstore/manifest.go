@@ -33,6 +33,8 @@ type logState struct {
 	bootID       string
 	// gaps lie below start. They keep the count of what a reader missed true.
 	gaps []gap
+	// marks are those of the synced records, dropped ones included.
+	marks marks
 }
 
 // gap is offsets that never named a record that a reader could see.
@@ -49,6 +51,7 @@ func encodeManifestEntry(state *logState, segments []*segment) []byte {
 	for _, g := range state.gaps {
 		dst = appendNatural(appendNatural(dst, g.from), g.to)
 	}
+	dst = state.marks.append(dst)
 	for _, seg := range segments {
 		dst = seg.append(dst)
 	}
@@ -69,6 +72,7 @@ func replayManifest(entries [][]byte) (state logState, segments []summary, sound
 		for range min(d.natural(), maxDroppedGaps) {
 			latest.gaps = append(latest.gaps, gap{d.natural(), d.natural()})
 		}
+		latest.marks = d.marks()
 		var changed []summary
 		for len(d.rest) > 0 {
 			changed = append(changed, d.summary())
@@ -100,7 +104,7 @@ func (l *Log) saveManifest() error {
 	}
 	state := logState{
 		start: l.start, next: l.next, reserved: l.reserved, open: l.reserved != 0,
-		readUnsynced: l.readUnsynced, bootID: l.store.options.BootID, gaps: l.droppedGaps,
+		readUnsynced: l.readUnsynced, bootID: l.store.options.BootID, gaps: l.droppedGaps, marks: l.syncedMarks(),
 	}
 	snapshot := func() [][]byte { return [][]byte{encodeManifestEntry(&state, l.asSynced(l.segments))} }
 	// Damage to an appended last entry looks like a crash, so a log at rest is a snapshot.

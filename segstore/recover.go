@@ -24,6 +24,8 @@ type recovery struct {
 	unsure bool
 	// cut says that the end of the newest segment is missing.
 	cut bool
+	// packed has the sizes of the packed files that count, by base.
+	packed map[int64]int64
 	// leftovers are files to remove once the manifest is saved.
 	leftovers []string
 	// placeholder is the base of a last segment file that never held a record, or 0.
@@ -44,6 +46,7 @@ func (l *Log) recover() error {
 	}
 	state, listed, sound := replayManifest(contents.Entries)
 	l.manifest, l.start, l.next, l.droppedGaps = manifest, state.start, state.next, state.gaps
+	l.producers.marks.raiseAll(state.marks, l.store.options.MaxProducers)
 	bootID := l.store.options.BootID
 	r := &recovery{
 		Log: l, state: state,
@@ -74,19 +77,9 @@ func (r *recovery) gatherSegments(listed []summary, entries []vfs.Entry) error {
 	for i := range listed {
 		known[listed[i].base] = &listed[i]
 	}
-	present := make(map[int64]bool)
-	var indexed []int64
-	for _, entry := range entries {
-		base, isSegment := baseOf(entry.Name, segmentSuffix)
-		indexBase, isIndex := baseOf(entry.Name, indexSuffix)
-		switch {
-		case isSegment && base >= r.start:
-			present[base] = true
-		case isSegment:
-			r.leftovers = append(r.leftovers, filepath.Join(r.dir, entry.Name))
-		case isIndex:
-			indexed = append(indexed, indexBase)
-		}
+	present, indexed, err := r.sortFiles(entries)
+	if err != nil {
+		return err
 	}
 	bases := slices.AppendSeq(slices.Collect(maps.Keys(known)), maps.Keys(present))
 	slices.Sort(bases)
@@ -124,12 +117,39 @@ func (r *recovery) gatherSegments(listed []summary, entries []vfs.Entry) error {
 	return nil
 }
 
+// sortFiles returns the bases of the segment files and of the indexes.
+func (r *recovery) sortFiles(entries []vfs.Entry) (present map[int64]bool, indexed []int64, err error) {
+	present, r.packed = make(map[int64]bool), make(map[int64]int64)
+	for _, entry := range entries {
+		path := filepath.Join(r.dir, entry.Name)
+		base, isPlain := baseOf(entry.Name, segmentSuffix)
+		packedBase, isPacked := baseOf(entry.Name, packedSuffix)
+		indexBase, isIndex := baseOf(entry.Name, indexSuffix)
+		switch {
+		case isPlain && base >= r.start:
+			present[base] = true
+		case isPacked && packedBase >= r.start && !present[packedBase]: // a plain file sorts first
+			size, err := vfs.FileSize(r.store.fs, path)
+			if isShortage(err) {
+				return nil, nil, err
+			}
+			present[packedBase], r.packed[packedBase] = true, max(size, 1)
+		case isPlain || isPacked || entry.Name == packingName:
+			r.leftovers = append(r.leftovers, path)
+		case isIndex:
+			indexed = append(indexed, indexBase)
+		}
+	}
+	return present, indexed, nil
+}
+
 // keep adds a segment to the end of the log.
 func (r *recovery) keep(s summary) *segment {
 	r.seal()
 	seg := &segment{dir: r.dir, summary: s}
 	r.segments = append(r.segments, seg)
 	r.tally(s.count, s.size)
+	r.notePacked(seg, r.packed[s.base])
 	r.next = max(r.next, s.next)
 	if s.sealed {
 		r.next = max(r.next, s.base+1)
@@ -139,7 +159,7 @@ func (r *recovery) keep(s summary) *segment {
 
 // adopt deals with a segment file that the manifest does not list.
 func (r *recovery) adopt(base int64, last bool) error {
-	path := segmentPath(r.dir, base, segmentSuffix)
+	path := segmentPath(r.dir, base, suffixFor(r.packed[base] != 0))
 	id, fileBytes, err := r.readHeader(path)
 	if err != nil {
 		return err
@@ -170,7 +190,7 @@ func (r *recovery) adopt(base int64, last bool) error {
 
 // readHeader returns a zero identity if the header is not sound.
 func (l *Log) readHeader(path string) (id identity, fileBytes int64, err error) {
-	file, fileBytes, err := l.openSized(path)
+	file, fileBytes, err := openSized(func() (vfs.File, error) { return l.store.fs.Open(path, vfs.Read) })
 	if vfs.IsDamage(err) {
 		return identity{}, math.MaxInt64, nil // it may hold records
 	}
@@ -193,6 +213,12 @@ func (r *recovery) resume(listed summary) error {
 		return indexErr
 	}
 	if indexErr == nil && stored.identity == listed.identity {
+		// The manifest has not heard of this segment's last records, nor of their producers.
+		found, err := r.scanSegment(stored.identity, stored.size)
+		if err != nil {
+			return err
+		}
+		r.producers.marks.raiseAll(found.marks, r.store.options.MaxProducers)
 		stored.sealed = true
 		seg := r.keep(stored)
 		r.markUnsaved(seg)
@@ -222,7 +248,7 @@ func (r *recovery) resume(listed summary) error {
 	}
 	tail := r.judgeTail(&listed, found)
 	// An index that is unreadable now could be readable later, and hide what was appended.
-	whole := tail == tailWhole && len(found.holes) == 0 && errors.Is(indexErr, fs.ErrNotExist)
+	whole := tail == tailWhole && len(found.holes) == 0 && errors.Is(indexErr, fs.ErrNotExist) && !found.packed
 
 	seg := r.keep(found.summary)
 	seg.cut = tail == tailTorn || tail == tailDamaged
@@ -234,6 +260,8 @@ func (r *recovery) resume(listed summary) error {
 	// A killed process leaves bytes that readers must not see before they are synced.
 	if (r.state.open || r.unsure) && found.fileBytes > 0 && r.syncFile(seg.path()) != nil {
 		whole, seg.cut = false, true
+	} else {
+		r.producers.marks.raiseAll(found.marks, r.store.options.MaxProducers)
 	}
 	r.cut = r.cut || seg.cut
 	switch {
@@ -259,10 +287,10 @@ const (
 // judgeTail reports what is wrong after the last good batch.
 func (r *recovery) judgeTail(listed *summary, found *scanResult) tailState {
 	damage := Damage{
-		Path: segmentPath(r.dir, listed.base, segmentSuffix),
+		Path: found.path,
 		From: found.size, To: max(found.junkTo, found.unreadableTo, listed.size), FirstOffset: found.next,
 	}
-	ended := found.endMark || !r.state.open && found.size == listed.size
+	ended := found.endMark || found.packed || !r.state.open && found.size == listed.size
 	switch {
 	case found.size < listed.size || found.fileBytes < segmentHeaderBytes:
 		damage.Cause = "the end of the segment is damaged or missing"

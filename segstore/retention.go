@@ -30,6 +30,18 @@ func (l *Log) SetRetention(retention Retention) error {
 	return l.trim()
 }
 
+// Keep spares the records from offset on from the size limits and from
+// [Log.Expire], until the next call. Zero spares none. It is not stored, and what
+// it lets go is dropped by the next append, [Log.SetRetention] or [Log.Expire].
+func (l *Log) Keep(offset int64) {
+	l.keepFrom.Store(offset)
+}
+
+func (l *Log) isKept(seg *segment) bool {
+	from := l.keepFrom.Load()
+	return from > 0 && seg.next > from
+}
+
 // trim applies the size limits. The caller holds writeMu.
 func (l *Log) trim() error {
 	if l.surplus() == 0 {
@@ -47,7 +59,7 @@ func (l *Log) surplus() int {
 	for i, seg := range l.segments {
 		count, bytes = count-seg.count, bytes-seg.size
 		enough := limit.MaxRecords > 0 && count >= limit.MaxRecords || limit.MaxBytes > 0 && bytes >= limit.MaxBytes
-		if !enough || count == 0 {
+		if !enough || count == 0 || l.isKept(seg) {
 			return i
 		}
 	}
@@ -57,7 +69,7 @@ func (l *Log) surplus() int {
 // Expire drops the oldest segments whose records all have a stamp at or below
 // the given one, the newest segment included; see [Options].Now.
 func (l *Log) Expire(stamp int64) error {
-	expired := func(seg *segment) bool { return seg.stamp <= stamp }
+	expired := func(seg *segment) bool { return seg.stamp <= stamp && !l.isKept(seg) }
 	// Most calls find nothing, and need not wait for an append to see that.
 	l.mu.Lock()
 	due := len(l.segments) > 0 && expired(l.segments[0])
@@ -117,6 +129,7 @@ func (l *Log) drop(dropped []*segment) error {
 	}
 	l.mu.Lock()
 	for i, seg := range dropped {
+		l.notePacked(seg, 0)
 		l.tally(-seg.count, -seg.size)
 		if seg.dropped = true; seg != l.segments[i] {
 			l.manifestStale = true
@@ -137,7 +150,7 @@ func (l *Log) drop(dropped []*segment) error {
 	var removeErr error
 	for _, seg := range dropped {
 		l.store.files.evict(seg, true)
-		removeErr = errors.Join(removeErr, l.remove(seg.path()), l.remove(seg.indexPath()))
+		removeErr = errors.Join(removeErr, l.removeFiles(seg.base))
 	}
 	if saveErr != nil {
 		l.folderChanged = true
@@ -154,6 +167,14 @@ func (l *Log) droppedFrom(offset int64) int64 {
 		count -= max(min(g.to, l.start)-max(g.from, offset), 0)
 	}
 	return max(count, 0)
+}
+
+func (l *Log) removeFiles(base int64) error {
+	var err error
+	for _, suffix := range [...]string{packedSuffix, segmentSuffix, indexSuffix} {
+		err = errors.Join(err, l.remove(segmentPath(l.dir, base, suffix)))
+	}
+	return err
 }
 
 func (l *Log) remove(path string) error {

@@ -67,3 +67,15 @@ func TestPurgeDropsAllAndOffsetsContinue(t *testing.T) {
 	r.fill(1, 1, 10)
 	wantOffsets(t, r.readFrom(1), []int64{6})
 }
+
+func TestKeptRecordsOutlastTheLimits(t *testing.T) {
+	r := openRig(t, Options{}, LogOptions{SegmentBytes: 1200, Retention: Retention{MaxRecords: 1}})
+	r.Keep(3)
+	r.fill(6, 1, 1000)
+	must(t, r.Expire(r.stamp.Load()))
+	wantOffsets(t, r.readFrom(1), []int64{3, 4, 5, 6})
+	wantEqual(t, "records from 5", r.CountFrom(5), 2)
+	r.Keep(0)
+	r.fill(1, 1, 1000)
+	wantOffsets(t, r.readFrom(1), []int64{7})
+}

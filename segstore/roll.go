@@ -12,8 +12,6 @@ import (
 // makeRoom leaves the log with an active segment that can take the record, and
 // with offsets reserved for a whole append. The caller holds writeMu.
 func (l *Log) makeRoom(first *Record, wall, stamp int64) error {
-	// An earlier failure concerns earlier records; these go to a new segment.
-	_ = l.abandonIfFailed()
 	if l.active != nil && l.isFull(first, stamp) {
 		l.flushAndSeal()
 	}

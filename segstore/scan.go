@@ -17,6 +17,9 @@ import (
 type scanResult struct {
 	summary
 	index *index
+	marks marks
+	// path is the file that was read.
+	path string
 	// holes are the bad stretches that have a good batch after them.
 	holes []Damage
 	// syncedTo is how far the batches prove that the file was synced.
@@ -24,6 +27,7 @@ type scanResult struct {
 	// fileBytes is the size of the file, or -1 if it is missing.
 	fileBytes int64
 	headerOK  bool
+	packed    bool
 	// endMark says that the last batch is followed by its end mark, and junkTo is
 	// the end of any bytes after that which are not zero.
 	endMark bool
@@ -35,8 +39,8 @@ type scanResult struct {
 // scanSegment finds every good batch in the first limit bytes of a segment.
 func (l *Log) scanSegment(id identity, limit int64) (*scanResult, error) {
 	result := &scanResult{summary: emptySummary(id), index: new(index), fileBytes: -1}
-	path := segmentPath(l.dir, id.base, segmentSuffix)
-	file, size, err := l.openSized(path)
+	result.path = segmentPath(l.dir, id.base, segmentSuffix)
+	file, size, err := openSized(func() (vfs.File, error) { return openSegment(l.store.fs, l.dir, id, vfs.Read) })
 	switch {
 	case isShortage(err):
 		return nil, err
@@ -47,13 +51,16 @@ func (l *Log) scanSegment(id identity, limit int64) (*scanResult, error) {
 		return result, nil // a file that cannot be opened is a damaged one
 	}
 	defer file.Close()
+	if _, result.packed = file.(*packedFile); result.packed {
+		result.path = segmentPath(l.dir, id.base, packedSuffix)
+	}
 	result.fileBytes = size
 	size = min(size, limit)
 	s := scanner{
-		window:  window{file: file, size: size, buffer: buffers.Get(int(min(size, 2*headBytes)))},
-		labeler: newLabeler(l.store.options.Labels),
-		result:  result,
-		path:    path,
+		window:       window{file: file, size: size, buffer: buffers.Get(int(min(size, 2*headBytes)))},
+		labeler:      newLabeler(l.store.options.Labels),
+		result:       result,
+		maxProducers: l.store.options.MaxProducers,
 	}
 	defer s.buffer.Release()
 	err = s.run()
@@ -63,9 +70,9 @@ func (l *Log) scanSegment(id identity, limit int64) (*scanResult, error) {
 
 // openSized opens a file for reading. It tries twice, since a passing fault
 // would otherwise cost all that the file holds.
-func (l *Log) openSized(path string) (file vfs.File, size int64, err error) {
+func openSized(open func() (vfs.File, error)) (file vfs.File, size int64, err error) {
 	for range 2 {
-		if file, err = l.store.fs.Open(path, vfs.Read); err == nil {
+		if file, err = open(); err == nil {
 			if size, err = file.Size(); err == nil {
 				return file, size, nil
 			}
@@ -77,9 +84,9 @@ func (l *Log) openSized(path string) (file vfs.File, size int64, err error) {
 
 type scanner struct {
 	window
-	labeler *labeler
-	result  *scanResult
-	path    string
+	labeler      *labeler
+	result       *scanResult
+	maxProducers int
 }
 
 func (s *scanner) run() error {
@@ -89,7 +96,7 @@ func (s *scanner) run() error {
 	for position := r.size; position+frameBytes <= s.size; {
 		b, err := s.batchAt(position)
 		if errors.Is(err, ErrUnsupported) {
-			return fmt.Errorf("%s: byte %d: %w", s.path, position, err)
+			return fmt.Errorf("%s: byte %d: %w", r.path, position, err)
 		}
 		labels := s.labeler.take()
 		if err != nil {
@@ -98,7 +105,7 @@ func (s *scanner) run() error {
 		}
 		if position > r.size {
 			r.holes = append(r.holes, Damage{
-				Path: s.path, From: r.size, To: position, Cause: errChecksum.Error(),
+				Path: r.path, From: r.size, To: position, Cause: errChecksum.Error(),
 				FirstOffset: r.next, NextOffset: b.first,
 			})
 		}
@@ -145,6 +152,10 @@ func (s *scanner) batchAt(position int64) (batch, error) {
 		if i == 0 || changed&hasHeader != 0 {
 			s.labeler.add(cursor.header(head))
 		}
+	}
+	if b.producerAt != 0 {
+		key, latest := b.producer(head)
+		s.result.marks.raise(key, latest, s.maxProducers)
 	}
 	return b, nil
 }

@@ -13,12 +13,25 @@ import (
 func (l *Log) NewestSegment() int64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, seg := range slices.Backward(l.segments) {
-		if seg.count > 0 {
-			return seg.base
-		}
+	if seg := l.newestWithRecords(); seg != nil {
+		return seg.base
 	}
 	return l.next
+}
+
+// CountFrom returns how many records have at least the given offset. It reads
+// nothing, so it may count some that the offset's own segment has lost to damage.
+func (l *Log) CountFrom(offset int64) int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var count int64
+	for _, seg := range slices.Backward(l.segments) {
+		if seg.next <= offset {
+			break
+		}
+		count += min(seg.count, seg.next-offset)
+	}
+	return count
 }
 
 // Last returns the offset from which the log holds n records, or its start if

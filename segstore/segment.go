@@ -1,12 +1,14 @@
 package segstore
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"weak"
 )
 
@@ -67,6 +69,11 @@ type segment struct {
 	// headerReported keeps a header that could not be mended from being reported
 	// again. Log.writeMu guards it.
 	headerReported bool
+	// packedBytes is the size of the packed file, or 0 while the plain one counts.
+	// It changes under both of the log's locks.
+	packedBytes atomic.Int64
+	// triedBytes is the size at which packing was last given up. Log.packMu guards it.
+	triedBytes int64
 
 	// The identity never changes. The rest of the summary, dropped, live and
 	// unstored change under both of the log's locks, and can be read under either.
@@ -89,7 +96,18 @@ func segmentPath(dir string, base int64, suffix string) string {
 	return filepath.Join(dir, fmt.Sprintf("%0*d%s", nameDigits, base, suffix))
 }
 
-func (s *segment) path() string      { return segmentPath(s.dir, s.base, segmentSuffix) }
+func suffixFor(packed bool) string {
+	if packed {
+		return packedSuffix
+	}
+	return segmentSuffix
+}
+
+func (s *segment) path() string {
+	return segmentPath(s.dir, s.base, suffixFor(s.packedBytes.Load() != 0))
+}
+
+func (s *segment) diskBytes() int64  { return cmp.Or(s.packedBytes.Load(), s.size) }
 func (s *segment) indexPath() string { return segmentPath(s.dir, s.base, indexSuffix) }
 
 // baseOf returns the offset in a file name with the given suffix.

@@ -40,6 +40,11 @@ type Options struct {
 	CacheBytes int64
 	// MaxOpenFiles bounds the segment files kept open. Zero means 256.
 	MaxOpenFiles int
+	// MaxProducers bounds the producers that each log remembers; the one that wrote
+	// longest ago is forgotten first. Zero means 1,024; the limit is 65,536.
+	MaxProducers int
+	// OnSync is told how long each round of syncs took. It must return at once.
+	OnSync func(took time.Duration)
 	// Now returns the wall time in Unix milliseconds, and a stamp in milliseconds
 	// from a clock that never steps, by which [Log.Expire] judges age. If nil,
 	// the wall time serves as both.
@@ -79,20 +84,21 @@ func NewStore(options Options) *Store {
 		}
 	}
 	options.MaxOpenFiles = cmp.Or(options.MaxOpenFiles, defaultOpenFiles)
+	options.MaxProducers = min(cmp.Or(options.MaxProducers, defaultMaxProducers), maxProducers)
 	files := &fileCache{fs: options.FS, limit: options.MaxOpenFiles}
 	s := &Store{
 		options: options,
 		fs:      thriftyFS{options.FS, files},
 		files:   files,
 		chunks:  newChunkCache(cmp.Or(options.CacheBytes, defaultCacheBytes)),
-		syncer:  startSyncer(options.FS, cmp.Or(options.SyncInterval, defaultSyncInterval)),
+		syncer:  startSyncer(options.FS, cmp.Or(options.SyncInterval, defaultSyncInterval), options.OnSync),
 	}
 	labels := options.Labels
 	s.encoders = &sync.Pool{New: func() any { return &encoder{labeler: newLabeler(labels)} }}
 	return s
 }
 
-// Bytes returns the size of the segments of all open logs.
+// Bytes returns the room that the segments of all open logs take on disk.
 func (s *Store) Bytes() int64 {
 	return s.bytes.Load()
 }

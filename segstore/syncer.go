@@ -12,6 +12,7 @@ import (
 type syncer struct {
 	fs       vfs.FS
 	interval time.Duration
+	onSync   func(time.Duration)
 	kick     chan struct{}
 	timer    *time.Timer
 	quit     chan struct{}
@@ -25,9 +26,9 @@ type syncer struct {
 }
 
 // startSyncer starts the goroutine that stop ends.
-func startSyncer(fsys vfs.FS, interval time.Duration) *syncer {
+func startSyncer(fsys vfs.FS, interval time.Duration, onSync func(time.Duration)) *syncer {
 	s := &syncer{
-		fs: fsys, interval: interval,
+		fs: fsys, interval: interval, onSync: onSync,
 		kick: make(chan struct{}, 1), timer: time.NewTimer(interval), quit: make(chan struct{}),
 	}
 	s.timer.Stop()
@@ -101,7 +102,12 @@ func (s *syncer) run() {
 			}
 		}
 		if len(begun) > 0 {
-			for i, err := range s.fs.SyncFiles(files) {
+			started := time.Now()
+			errs := s.fs.SyncFiles(files)
+			if s.onSync != nil {
+				s.onSync(time.Since(started))
+			}
+			for i, err := range errs {
 				begun[i].log.endSync(begun[i], err)
 			}
 		}

@@ -65,7 +65,7 @@ func (j *Journal) writeFrame(file vfs.File, frame []byte) (int64, error) {
 	end := j.end + int64(len(frame))
 	if size := sizeWithSpare(end); size > j.size {
 		_, err := file.WriteAt(append(frame, sealedRoom(size-end)...), j.end)
-		if err == nil || end >= j.size || !isDiskFull(err) {
+		if err == nil || end >= j.size || !vfs.IsFull(err) {
 			return size, err
 		}
 		if err := file.Truncate(j.size); err != nil {
@@ -74,10 +74,6 @@ func (j *Journal) writeFrame(file vfs.File, frame []byte) (int64, error) {
 	}
 	_, err := file.WriteAt(append(frame, seal), j.end)
 	return j.size, err
-}
-
-func isDiskFull(err error) bool {
-	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }
 
 // eraseTail durably removes whatever follows the last good entry.

@@ -25,6 +25,11 @@ func IsDamage(err error) bool {
 	return errors.Is(err, syscall.EIO) || errors.Is(err, syscall.EBADMSG) || errors.Is(err, errCorruptMetadata)
 }
 
+// IsFull reports whether an error means that the disk or a quota has no room.
+func IsFull(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+}
+
 // Salvaged is what could be read of a file.
 type Salvaged struct {
 	// Data has zeros in place of unreadable sectors.
