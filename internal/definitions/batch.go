@@ -1,0 +1,45 @@
+package definitions
+
+import (
+	"bytes"
+	"maps"
+)
+
+// Change is a key and its new value.
+type Change struct {
+	Key   string
+	Value []byte
+}
+
+// PutAll is Put for many keys at the cost of one snapshot. Each change takes the
+// next sequence number. All of them survive a power cut, or none.
+func (s *Store) PutAll(changes []Change) error {
+	if len(changes) == 0 {
+		return nil
+	}
+	values := maps.Clone(s.values)
+	for _, change := range changes {
+		values[change.Key] = bytes.Clone(change.Value)
+	}
+	return s.replace(values, s.sequence+uint64(len(changes)))
+}
+
+// replace durably makes values the whole map, or leaves the map unchanged.
+func (s *Store) replace(values map[string][]byte, sequence uint64) error {
+	if err := s.ensureDir(); err != nil {
+		return wrap(err)
+	}
+	before := s.values
+	s.values, s.sequence = values, sequence
+	for i := range s.mirrors {
+		if err := s.rewrite(&s.mirrors[i]); err != nil {
+			// A copy that took the change has to take it back, or a restart would find it.
+			s.values, s.sequence = before, s.sequence+1
+			if i > 0 {
+				s.mirrors[0].behind = s.rewrite(&s.mirrors[0]) != nil
+			}
+			return wrap(err)
+		}
+	}
+	return nil
+}
