@@ -33,17 +33,19 @@ type process struct {
 	stdout, stderr io.Writer
 	environ        []string
 	notify         func(chan<- os.Signal, ...os.Signal)
+	root           string // goes before the paths of an installed broker; "" except in tests
 }
 
 // A command has either run or subcommands.
 type command struct {
-	name      string
-	aliases   []string // what people try instead; it leads to a suggestion
-	arguments string   // as the usage shows them, which also sets how many there may be: "NAME [TAG]", "NAME..."
-	summary   string
-	details   string
-	options   []option
-	run       func(call) error
+	name       string
+	aliases    []string // what people try instead; it leads to a suggestion
+	arguments  string   // as the usage shows them, which also sets how many there may be: "NAME [TAG]", "NAME..."
+	takesEmpty bool     // an argument may be ""
+	summary    string
+	details    string
+	options    []option
+	run        func(call) error
 
 	// The first subcommand runs when none is named, if it needs no argument.
 	subcommands []command
@@ -100,7 +102,7 @@ func (p process) dispatch(args []string) error {
 	if err != nil {
 		return withStatus(exitUsage, err)
 	}
-	return c.run(parsed)
+	return parsed.explainSocket(c.run(parsed))
 }
 
 func (c command) child(i int) command {

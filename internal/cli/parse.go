@@ -125,5 +125,8 @@ func (c command) checkCount(args []string) error {
 	case len(args) > len(names) && !strings.Contains(c.arguments, "..."):
 		return fmt.Errorf("too many arguments; usage: %s", c.usage())
 	}
+	if i := slices.Index(args, ""); i >= 0 && !c.takesEmpty {
+		return fmt.Errorf("%s is empty; usage: %s", strings.Trim(names[min(i, len(names)-1)], "[.]"), c.usage())
+	}
 	return nil
 }
