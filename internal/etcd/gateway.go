@@ -1,0 +1,147 @@
+package etcd
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+)
+
+const (
+	maxHeaderBytes = 16 << 10
+	maxReplyBytes  = 1 << 20
+	maxQuotedBytes = 200 // of a reply that is shown in an error
+)
+
+// gRPC status codes.
+const (
+	codeInvalidArgument    = 3
+	codeNotFound           = 5
+	codePermissionDenied   = 7
+	codeFailedPrecondition = 9
+	codeUnauthenticated    = 16
+)
+
+type request struct {
+	path  string
+	body  []byte
+	token string
+}
+
+// refusal is an error that etcd itself returned.
+type refusal struct {
+	code    int
+	message string
+}
+
+func (r *refusal) Error() string { return r.message }
+
+// isFinal reports whether every member of the cluster would say the same.
+func isFinal(err error) bool {
+	r, ok := errors.AsType[*refusal](err)
+	if !ok {
+		return false
+	}
+	switch r.code {
+	case codeInvalidArgument, codeNotFound, codePermissionDenied, codeFailedPrecondition, codeUnauthenticated:
+		return true
+	}
+	return needsLogin(err)
+}
+
+// call sends one message and decodes the reply, logging in when etcd asks for it.
+func (c *Client) call(ctx context.Context, path string, message, reply any) error {
+	body, err := json.Marshal(message)
+	if err != nil {
+		return err
+	}
+	r := request{path: path, body: body}
+	if c.login != nil {
+		r.token = c.login.current()
+	}
+	answer, err := c.askAny(ctx, r)
+	if needsLogin(err) {
+		if c.login == nil {
+			return fmt.Errorf("etcd wants a user and a password: %w", err)
+		}
+		if r.token, err = c.login.renew(ctx, c, r.token); err == nil {
+			answer, err = c.askAny(ctx, r)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(answer, reply); err != nil {
+		return fmt.Errorf("cannot understand etcd's reply to %s: %w", path, err)
+	}
+	return nil
+}
+
+// post bypasses http.Client, so no redirect can lead the password elsewhere.
+func (c *Client) post(ctx context.Context, endpoint string, r request) ([]byte, error) {
+	post, err := http.NewRequestWithContext(ctx, http.MethodPost, endpoint+r.path, bytes.NewReader(r.body))
+	if err != nil {
+		return nil, err
+	}
+	post.Header.Set("Content-Type", "application/json")
+	// A member that is cut off from its cluster then says so, instead of waiting.
+	post.Header.Set("Grpc-Metadata-Hasleader", "true")
+	if r.token != "" {
+		post.Header.Set("Authorization", r.token)
+	}
+	response, err := c.transport.RoundTrip(post)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxReplyBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	return unwrap(response.StatusCode, body)
+}
+
+// unwrap returns the message in a reply, or the error in it. A streaming call
+// wraps its message in "result", and errors have three shapes between them.
+func unwrap(status int, body []byte) ([]byte, error) {
+	if len(body) > maxReplyBytes {
+		return nil, fmt.Errorf("the reply is longer than %d bytes", maxReplyBytes)
+	}
+	var reply struct {
+		Header, Result, Error json.RawMessage
+		Code                  int
+		Message               string
+	}
+	// Only the first value counts: a stream may add an error as it closes.
+	var first json.RawMessage
+	if json.NewDecoder(bytes.NewReader(body)).Decode(&first) == nil && json.Unmarshal(first, &reply) == nil {
+		var streamed struct {
+			Code     int
+			GRPCCode int `json:"grpc_code"`
+			Message  string
+		}
+		switch {
+		case reply.Code != 0:
+			return nil, newRefusal(reply.Code, reply.Message)
+		case json.Unmarshal(reply.Error, &streamed) == nil && streamed.Message != "":
+			return nil, newRefusal(cmp.Or(streamed.Code, streamed.GRPCCode), streamed.Message)
+		case status != http.StatusOK:
+		case reply.Result != nil:
+			return reply.Result, nil
+		case reply.Header != nil:
+			return first, nil
+		}
+	}
+	return nil, fmt.Errorf("not a reply of the JSON gateway of etcd 3.4 or later: HTTP status %d, %q",
+		status, bytes.TrimSpace(body[:min(len(body), maxQuotedBytes)]))
+}
+
+func newRefusal(code int, message string) *refusal {
+	message = strings.TrimPrefix(message, "etcdserver: ")
+	return &refusal{code, strings.ToValidUTF8(message[:min(len(message), maxQuotedBytes)], "?")}
+}
