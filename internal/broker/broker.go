@@ -60,6 +60,8 @@ type Broker struct {
 	// openBookmarks counts the bookmark files with unsynced writes.
 	openBookmarks    atomic.Int64
 	maxOpenBookmarks int64
+	counters         counters
+	liveness         liveness
 
 	// vhostChangeMu is held through the making or deleting of a virtual host.
 	vhostChangeMu sync.Mutex
@@ -119,7 +121,9 @@ func newBroker(options Options) *Broker {
 	b.folder = folder{fs: b.fs, dir: filepath.Clean(b.config.DataDir)}
 	b.vhostsByName, b.sessions = make(map[string]*VHost), make(map[*Session]struct{})
 	storeOptions := segstore.Options{
-		FS:           b.fs,
+		FS:           watchedFS{b.fs, &b.liveness.syncing},
+		OnSync:       b.counters.syncs.observe,
+		MaxProducers: b.config.Streams.MaxProducers,
 		SyncInterval: b.config.Storage.SyncInterval,
 		CacheBytes:   b.config.Storage.CacheSize,
 		MaxOpenFiles: b.config.Storage.MaxOpenFiles,
@@ -128,7 +132,7 @@ func newBroker(options Options) *Broker {
 		BootID:       options.Clock.BootID(),
 	}
 	b.store = segstore.NewStore(storeOptions)
-	storeOptions.FS = vfs.NeverSync(b.fs)
+	storeOptions.FS, storeOptions.OnSync = vfs.NeverSync(b.fs), nil
 	storeOptions.CacheBytes, storeOptions.MaxOpenFiles = storeOptions.CacheBytes/2, max(storeOptions.MaxOpenFiles/2, 1)
 	b.transientStore = segstore.NewStore(storeOptions)
 	b.disk = &diskGuard{broker: b}

@@ -141,7 +141,7 @@ func (c *classicConsumer) refill() bool {
 
 // dress returns the entry with the headers that the client is to see.
 func (c *classicConsumer) dress(entry *segstore.Entry, returns int64) *segstore.Entry {
-	hide := c.queue.settings.keepsBCC() && lookup(amqp.Properties(entry.Header).Headers(), headerBCC).given()
+	hide := c.queue.hidesBCC(entry)
 	if returns == 0 && !hide {
 		entry.Repeat = entry.Repeat && c.delivery.Entry != &c.dressed
 		return entry
@@ -156,12 +156,18 @@ func (c *classicConsumer) dress(entry *segstore.Entry, returns int64) *segstore.
 	return &c.dressed
 }
 
+func (c *classic) hidesBCC(entry *segstore.Entry) bool {
+	return c.settings.keepsBCC() && lookup(amqp.Properties(entry.Header).Headers(), headerBCC).given()
+}
+
 func (c *classicConsumer) Pause() {
+	c.report(c.queue.Queue)
 	c.cursor.release()
 	c.delivery, c.dressed = Delivery{}, segstore.Entry{}
 }
 
 func (c *classicConsumer) Allow(credit int64) {
+	c.noteCredit(credit)
 	q := c.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -189,12 +195,13 @@ func (c *classicConsumer) Written() {
 	for c.noAck && c.unsettled.Len() > 0 {
 		c.Settle(c.unsettled.Runs()[0], Acked)
 	}
-	c.queue.logFinished()
+	c.Save()
 }
 
 func (c *classicConsumer) Settle(ids ranges.Range, outcome Outcome) {
 	q := c.queue
 	c.unsettled.Remove(ids)
+	c.noteSettled(ids.Len(), outcome)
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	switch outcome {
@@ -210,7 +217,10 @@ func (c *classicConsumer) Settle(ids ranges.Range, outcome Outcome) {
 	}
 }
 
-func (c *classicConsumer) Save() { c.queue.logFinished() }
+func (c *classicConsumer) Save() {
+	c.report(c.queue.Queue)
+	c.queue.logFinished()
+}
 
 func (c *classicConsumer) Cancel() {
 	q := c.queue
@@ -246,7 +256,7 @@ func (c *classicConsumer) Abandon() {
 func (c *classicConsumer) Close(bool) {
 	c.Abandon()
 	c.Cancel()
-	c.queue.logFinished()
+	c.Save()
 	if !c.getting {
 		c.queue.broker.consumers.Add(-1)
 	}

@@ -144,3 +144,22 @@ func (c *Confirms) Wait() {
 		_ = commit.Wait() // decide reads the result
 	}
 }
+
+// AllStored waits for the outcomes that have not been answered, and reports whether all were good.
+func (c *Confirms) AllStored() bool {
+	c.Wait()
+	all := true
+	c.Answer(func(_ uint64, _, stored bool) { all = all && stored })
+	return all
+}
+
+// Unanswered returns how many written messages wait for their ack or nack.
+func (c *Confirms) Unanswered() int64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	written := c.decided
+	if n := len(c.waits); n > 0 {
+		written = c.waits[n-1].decides
+	}
+	return int64(written - c.answered)
+}

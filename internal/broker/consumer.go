@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -15,6 +16,8 @@ const (
 	maxScanned = 4096
 	// retryDelay is the wait after a read fails for want of descriptors or memory.
 	retryDelay = 500 * time.Millisecond
+	// maxShownArgumentsBytes bounds what a consumer keeps only to be listed.
+	maxShownArgumentsBytes = 1 << 10
 )
 
 // ConsumeOptions describe a new consumer.
@@ -24,12 +27,14 @@ type ConsumeOptions struct {
 	TagChosen bool
 	NoAck     bool
 	Exclusive bool
-	// Arguments are not kept.
+	// Arguments are copied.
 	Arguments amqp.Table
 	// FileBodyBytes is the size from which a body is wanted as a file.
 	FileBodyBytes int
 	// Waker is told when Next may have more, or the consumer has ended.
 	Waker Waker
+	// Peer is nil for a consumer inside the broker.
+	Peer Peer
 }
 
 // Delivery is a message on its way to a consumer. It is borrowed until the
@@ -111,10 +116,55 @@ type member struct {
 	waker         Waker
 	ended         atomic.Bool
 	delivery      Delivery
+	// uncounted is what it has done since report was last called.
+	uncounted Traffic
+	requeues  int64
+
+	// The rest is what an operator is shown, as of the last report.
+	peer               Peer
+	arguments          amqp.Table
+	delivered, unacked atomic.Int64
+	outOfCredit        atomic.Bool
+	// These are for streams. offset is the next to be read.
+	offset           atomic.Int64
+	tracked, standby atomic.Bool
 }
 
 func (m *member) setUp(options *ConsumeOptions) {
 	m.tag, m.noAck, m.fileBodyBytes, m.waker = options.Tag, options.NoAck, options.FileBodyBytes, options.Waker
+	if m.peer = options.Peer; len(options.Arguments) <= maxShownArgumentsBytes {
+		m.arguments = slices.Clone(options.Arguments)
+	}
+}
+
+func (m *member) noteSettled(count int64, outcome Outcome) {
+	switch outcome {
+	case Acked:
+		m.uncounted.Acked += count
+	case Rejected:
+		m.uncounted.Rejected += count
+	case Requeued:
+		m.requeues += count
+	}
+}
+
+func (m *member) noteCredit(credit int64) {
+	if out := credit <= 0; out != m.outOfCredit.Load() {
+		m.outOfCredit.Store(out)
+	}
+}
+
+// report makes a run of deliveries or settlements known to other goroutines.
+func (m *member) report(q *Queue) {
+	t := &m.uncounted
+	settled := t.Acked + t.Rejected + m.requeues
+	if t.Delivered == 0 && settled == 0 {
+		return
+	}
+	addIfAny(&m.delivered, t.Delivered)
+	addIfAny(&m.unacked, t.Delivered-settled)
+	q.addTraffic(t)
+	m.uncounted, m.requeues = Traffic{}, 0
 }
 
 func (m *member) Ended() bool { return m.ended.Load() }
@@ -125,9 +175,16 @@ func (m *member) prepare(reader *segstore.Reader, entry *segstore.Entry, id int6
 	entry.Repeat = entry.Repeat && redelivered == d.Redelivered
 	d.Entry, d.ID, d.Redelivered, d.reader = entry, id, redelivered, reader
 	if d.FromFile = entry.BodyBytes >= m.fileBodyBytes || len(entry.Body) < entry.BodyBytes; d.FromFile {
-		d.File, err = reader.OpenBody()
+		if d.File, err = reader.OpenBody(); err != nil {
+			return err
+		}
 	}
-	return err
+	m.uncounted.Delivered++
+	m.uncounted.DeliveredBytes += int64(entry.BodyBytes)
+	if redelivered {
+		m.uncounted.Redelivered++
+	}
+	return nil
 }
 
 // admit counts a new consumer, if the queue and the broker have room for it.

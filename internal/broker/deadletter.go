@@ -66,7 +66,7 @@ func (c *classic) deadLetterSome(reader *cursor) bool {
 		return false
 	}
 	round := deadRound{queue: c, reason: reason, reader: reader, outbox: c.broker.NewOutbox(), confirms: NewConfirms(nil)}
-	round.confirms.alwaysSynced = true
+	round.outbox.republishing, round.confirms.alwaysSynced = true, true
 	round.heldUp = c.broker.Alarm() != nil
 	round.gather(runs)
 	reader.release()
@@ -107,7 +107,7 @@ func (r *deadRound) add(id, limit int64) int64 {
 	var message Message
 	var targets []*Queue
 	if entry != nil {
-		if message.Body, err = readBody(r.reader.reader, entry); err == nil {
+		if message.Body, err = readBody(r.reader.reader, entry, entry.BodyBytes); err == nil {
 			targets = r.address(&message, entry)
 		}
 	}
@@ -170,17 +170,17 @@ func (r *deadRound) address(message *Message, entry *segstore.Entry) []*Queue {
 	})
 }
 
-// readBody returns a copy of the body of the entry that a reader has just returned.
-func readBody(reader *segstore.Reader, entry *segstore.Entry) ([]byte, error) {
+// readBody returns a copy of the first bytes of the body of the entry that a reader has just returned.
+func readBody(reader *segstore.Reader, entry *segstore.Entry, size int) ([]byte, error) {
 	if len(entry.Body) == entry.BodyBytes {
-		return slices.Clone(entry.Body), nil
+		return slices.Clone(entry.Body[:size]), nil
 	}
 	file, err := reader.OpenBody()
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	body := make([]byte, file.Size)
+	body := make([]byte, size)
 	if n, err := file.File.ReadAt(body, file.Position); n < len(body) {
 		return nil, err
 	}

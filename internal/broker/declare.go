@@ -108,7 +108,7 @@ func (s *Session) declareActive(declare *amqp.QueueDeclare) (*Queue, error) {
 	if declare.Exclusive && q.owner != s || !declare.Exclusive && q.owner != nil {
 		return nil, q.locked()
 	}
-	if field := q.settings.difference(&settings); field != "" {
+	if field := q.difference(&settings); field != "" {
 		return nil, v.inequivalent("queue", name, field, lookup(declare.Arguments, field).value, lookup(q.arguments, field).value)
 	}
 	return q, v.checkSame("queue", &q.declared, declare.Durable, declare.AutoDelete)

@@ -76,10 +76,16 @@ type definition struct {
 	// hasBookmarks says that a stream's bookmark file was made, so that its loss can
 	// be told. Unlike the rest it changes, under Broker.definitionsMu.
 	hasBookmarks bool
+	// retentionChanges are the arguments that an operator has changed, likewise.
+	retentionChanges amqp.Table
 }
 
 func (d *definition) encode() amqp.Table {
-	return d.declared.encode().With("has_bookmarks", amqp.Bool(d.hasBookmarks))
+	encoded := d.declared.encode().With("has_bookmarks", amqp.Bool(d.hasBookmarks))
+	if len(d.retentionChanges) > 0 {
+		encoded = encoded.With("retention_changes", amqp.TableValue(d.retentionChanges))
+	}
+	return encoded
 }
 
 func decodeQueue(encoded amqp.Table) (*definition, error) {
@@ -89,7 +95,8 @@ func decodeQueue(encoded amqp.Table) (*definition, error) {
 	}
 	settings, err := parseSettings(d.arguments)
 	hasBookmarks, _ := lookup(encoded, "has_bookmarks").value.Bool()
-	return &definition{d, settings, hasBookmarks}, err
+	changes, _ := lookup(encoded, "retention_changes").value.Table()
+	return &definition{d, settings, hasBookmarks, slices.Clone(changes)}, err
 }
 
 func (x *exchange) encode() amqp.Table {

@@ -27,6 +27,7 @@ const (
 // Alarm says that publishers must wait.
 type Alarm struct {
 	Reason string
+	Since  time.Time
 	// Cleared is closed when they may go on.
 	Cleared chan struct{}
 }
@@ -36,6 +37,25 @@ func (b *Broker) Alarm() *Alarm {
 	return b.disk.alarm.Load()
 }
 
+// DiskInfo describes the data folder and its file system.
+type DiskInfo struct {
+	// UsedBytes is the size of the messages' files or, with a budget, of the whole folder.
+	UsedBytes int64
+	// FreeBytes and TotalBytes are zero if the file system cannot tell.
+	FreeBytes, TotalBytes int64
+	// ReserveBytes is the free space that is left alone. A BudgetBytes of zero is no limit.
+	ReserveBytes, BudgetBytes int64
+}
+
+// Disk returns what the last tick found, so it never waits for the disk.
+func (b *Broker) Disk() DiskInfo {
+	g := b.disk
+	return DiskInfo{
+		UsedBytes: b.segmentBytes() + g.otherBytes.Load(), FreeBytes: g.freeBytes.Load(), TotalBytes: g.totalBytes.Load(),
+		ReserveBytes: g.reserve(), BudgetBytes: b.config.Storage.Budget,
+	}
+}
+
 // diskGuard blocks publishers before the disk or the budget is used up, so that
 // there is always room to record acknowledgements and deletes.
 type diskGuard struct {
@@ -43,12 +63,13 @@ type diskGuard struct {
 	alarm  atomic.Pointer[Alarm]
 	// credit is how much may be written before the next check.
 	credit atomic.Int64
+	// These change under mu. otherBytes is what the folder holds besides segments.
+	freeBytes, totalBytes, otherBytes atomic.Int64
 
 	mu sync.Mutex
-	// otherBytes is what the folder held besides segments at measuredAt, when
-	// those took segmentBytes.
-	otherBytes, segmentBytes int64
-	measuredAt               time.Time
+	// segmentBytes is what the segments took when otherBytes was measured.
+	segmentBytes int64
+	measuredAt   time.Time
 }
 
 // spend accounts for bytes written, so that a disk filling at full speed is
@@ -68,7 +89,7 @@ func (g *diskGuard) check() {
 	g.credit.Store(min(room/2, maxUncheckedBytes))
 	switch {
 	case room <= 0 && alarm == nil:
-		g.alarm.Store(&Alarm{Reason: reason, Cleared: make(chan struct{})})
+		g.alarm.Store(&Alarm{Reason: reason, Since: time.Now(), Cleared: make(chan struct{})})
 		b.logger.Warn("publishers are blocked", "reason", reason)
 	case room > 0 && alarm != nil:
 		g.alarm.Store(nil)
@@ -90,7 +111,9 @@ func (g *diskGuard) room(blocked bool) (room int64, reason string) {
 	room = 2 * maxUncheckedBytes
 	// A file system that cannot tell its size still reports a failed write.
 	if space, err := b.fs.Space(b.folder.dir); err == nil && space.TotalBytes > 0 {
-		reserve := min(storage.Reserve, space.TotalBytes/10)
+		g.freeBytes.Store(space.FreeBytes)
+		g.totalBytes.Store(space.TotalBytes)
+		reserve := g.reserve()
 		if room = space.FreeBytes - margin(reserve); room <= 0 {
 			return room, fmt.Sprintf("low on disk: %s free, and %s is kept in reserve (storage.reserve)",
 				units.FormatBytes(space.FreeBytes), units.FormatBytes(reserve))
@@ -106,6 +129,10 @@ func (g *diskGuard) room(blocked bool) (room int64, reason string) {
 	return room, ""
 }
 
+func (g *diskGuard) reserve() int64 {
+	return min(g.broker.config.Storage.Reserve, g.totalBytes.Load()/10)
+}
+
 // usedBytes returns the size of the data folder. The segments are counted as
 // they change; the rest is small, and measured now and then.
 func (g *diskGuard) usedBytes() int64 {
@@ -116,15 +143,16 @@ func (g *diskGuard) usedBytes() int64 {
 		if total, err := vfs.TreeSize(b.fs, b.folder.dir); err == nil {
 			// What was written during the walk must not be counted twice.
 			g.segmentBytes = max(segments, b.segmentBytes())
-			g.otherBytes = max(total-g.segmentBytes, 0)
+			g.otherBytes.Store(max(total-g.segmentBytes, 0))
 		}
 		g.measuredAt = time.Now()
 	}
-	return segments + g.otherBytes
+	return segments + g.otherBytes.Load()
 }
 
 // storageError logs a failure of the disk, and describes it to a client without the path.
 func (b *Broker) storageError(action string, err error) error {
+	b.counters.diskFailures.Add(1)
 	b.logger.Error("could not "+action, "error", err)
 	b.disk.check()
 	return amqp.Errorf(amqp.InternalError, "could not %s: %s", action, cause(err))

@@ -158,6 +158,7 @@ func (b *Broker) open(source clock.Source) error {
 	if err := b.folder.checkWritable(); err != nil {
 		return err
 	}
+	b.counters.damage.Add(int64(len(found.problems)))
 	for _, problem := range found.problems {
 		b.logger.Error("damage found", "detail", problem)
 	}

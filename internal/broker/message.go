@@ -39,6 +39,25 @@ type Traits struct {
 	HasCopies, HasBCC bool
 }
 
+// CheckSizes refuses a message that is too large.
+func (b *Broker) CheckSizes(bodyBytes uint64, propertiesBytes int) error {
+	if limit := b.config.Limits.MaxMessageSize; bodyBytes > uint64(limit) {
+		return refusal("message size %d is larger than the limit of %d (limits.max_message_size)", bodyBytes, limit)
+	}
+	if propertiesBytes > MaxPropertiesBytes {
+		return refusal("the message's properties take %d bytes; the limit is %d", propertiesBytes, MaxPropertiesBytes)
+	}
+	return nil
+}
+
+// CheckUserID refuses a message that claims to be from another user.
+func CheckUserID(envelope *amqp.Envelope, user string) error {
+	if len(envelope.UserID) > 0 && string(envelope.UserID) != user {
+		return refusal("user_id property set to %.80q but authenticated user was %.80q", envelope.UserID, user)
+	}
+	return nil
+}
+
 // TraitsOf reads valid properties, and refuses those that make no sense.
 func TraitsOf(envelope *amqp.Envelope) (Traits, error) {
 	traits := Traits{Persistent: envelope.DeliveryMode == persistentMode, Priority: envelope.Priority}

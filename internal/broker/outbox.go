@@ -17,6 +17,8 @@ type Outbox struct {
 	broker *Broker
 	// syncs says that confirms wait for a sync at all.
 	syncs bool
+	// republishing says that the messages are dead letters, which no client has just sent.
+	republishing bool
 	// parcels[:used] are in use, and the rest keep their memory for later.
 	parcels   []*parcel
 	used      int
@@ -26,6 +28,9 @@ type Outbox struct {
 	// confirming holds the channels with messages here.
 	confirming []*Confirms
 	lost       error
+	// These count what was added since the last write.
+	taken      Traffic
+	unroutable int64
 }
 
 var outboxes = sync.Pool{New: func() any { return &Outbox{byAddress: make(map[address]*parcel)} }}
@@ -42,6 +47,11 @@ func (b *Broker) NewOutbox() *Outbox {
 func (o *Outbox) Add(message *Message, queues []*Queue, confirms *Confirms) {
 	if o.records >= maxOutboxRecords {
 		o.write()
+	}
+	o.taken.Published++
+	o.taken.PublishedBytes += int64(len(message.Body))
+	if len(queues) == 0 {
+		o.unroutable++
 	}
 	from := sender{confirms: confirms, count: 1}
 	if confirms != nil {
@@ -85,12 +95,17 @@ func (o *Outbox) parcelFor(to address) *parcel {
 func (o *Outbox) Flush() error {
 	o.write()
 	lost := o.lost
-	o.broker, o.lost = nil, nil
+	o.broker, o.lost, o.republishing = nil, nil, false
 	outboxes.Put(o)
 	return lost
 }
 
 func (o *Outbox) write() {
+	if !o.republishing {
+		o.broker.counters.traffic.add(&o.taken)
+		addIfAny(&o.broker.counters.unroutable, o.unroutable)
+	}
+	o.taken, o.unroutable = Traffic{}, 0
 	for _, p := range o.parcels[:o.used] {
 		if err := o.store(p); err != nil {
 			o.lost = err
@@ -116,7 +131,10 @@ func (o *Outbox) store(p *parcel) error {
 	}
 	err := q.fault
 	if err == nil {
+		q.storing.begin()
 		err = q.contents.store(p)
+		q.storing.end()
+		q.traffic.add(&p.kept)
 	}
 	// A closed queue is as if its delete had come just after.
 	if err == nil || errors.Is(err, segstore.ErrClosed) {

@@ -12,6 +12,8 @@ type parcel struct {
 	// senders says, in order, whose the records are.
 	senders []sender
 	bytes   int64
+	// kept counts the records that were stored.
+	kept Traffic
 	// expires says that some message has a time to live of its own.
 	expires bool
 	// The records and senders before these have been dealt with.
@@ -54,6 +56,10 @@ func (p *parcel) waiting() []segstore.Record { return p.records[p.nextRecord:] }
 
 // stored says that the next count records are written, and which commit syncs them.
 func (p *parcel) stored(count int, commit *segstore.Commit) {
+	p.kept.Published += int64(count)
+	for i := range p.waiting()[:count] {
+		p.kept.PublishedBytes += int64(len(p.records[p.nextRecord+i].Body))
+	}
 	for count > 0 {
 		s := p.take(count)
 		if count -= s.count; s.confirms != nil && s.synced {

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"runnel/internal/filter"
 	"runnel/internal/vfs"
 	"runnel/segstore"
 )
@@ -28,6 +29,9 @@ type Queue struct {
 	// tickDue says that the queue is in Broker.due.
 	tickDue atomic.Bool
 	closed  atomic.Bool
+	traffic trafficCounters
+	damage  atomic.Int64
+	storing activity
 
 	// storeMu is held for reading while messages are stored, and for writing by a
 	// delete that needs the queue to stay empty, which then sets deletedEmpty.
@@ -53,6 +57,10 @@ type contents interface {
 	// refuses reports whether it is too full to take all of so many messages.
 	refuses(count, bodyBytes int) bool
 	count() int64
+	describe(info *QueueInfo)
+	// describeMember returns how many messages wait for a consumer, and whether it stands by.
+	describeMember(m *member, info *ConsumerInfo) (unsent int64, standby bool)
+	browse(page *Page, start position, wanted *filter.Filter) error
 	purge() (int64, error)
 	consume(options *ConsumeOptions) (Consumer, error)
 	get(options *ConsumeOptions) (Consumer, error)
@@ -136,6 +144,12 @@ func (q *Queue) expireIfUnused() {
 }
 
 func (q *Queue) logDamage(damage segstore.Damage) {
+	if damage.Torn {
+		q.broker.counters.tornTails.Add(1)
+	} else {
+		q.damage.Add(1)
+		q.broker.counters.damage.Add(1)
+	}
 	logger := q.logger().With("detail", damage.String())
 	if damage.Copy != "" {
 		logger = logger.With("kept", damage.Copy)
@@ -154,7 +168,11 @@ func (q *Queue) logDamage(damage segstore.Damage) {
 
 // reportFailure logs a storage error, if there is one.
 func (q *Queue) reportFailure(action string, err error) {
-	if err != nil && !errors.Is(err, segstore.ErrClosed) && q.failures.allow() {
+	if err == nil || errors.Is(err, segstore.ErrClosed) {
+		return
+	}
+	q.broker.counters.diskFailures.Add(1)
+	if q.failures.allow() {
 		q.logger().Error("could not "+action, "error", err)
 	}
 }
@@ -172,6 +190,9 @@ func (q *Queue) Counts() (messages int64, consumers int) {
 
 // Purge drops the messages that wait, and returns how many there were.
 func (q *Queue) Purge() (int64, error) {
+	if err := q.checkOpen(); err != nil {
+		return 0, err
+	}
 	messages, err := q.contents.purge()
 	if errors.Is(err, segstore.ErrClosed) {
 		return 0, q.gone()

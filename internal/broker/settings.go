@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -16,6 +17,7 @@ const (
 	argMaxLength      = "x-max-length"
 	argMaxLengthBytes = "x-max-length-bytes"
 	argSegmentBytes   = "x-stream-max-segment-size-bytes"
+	argRetainFor      = "x-stream-retain-for"
 	argMessageTTL     = "x-message-ttl"
 	argExpires        = "x-expires"
 	argDeadExchange   = "x-dead-letter-exchange"
@@ -36,6 +38,7 @@ const (
 
 	// maxArgumentsBytes bounds what one declare or bind makes the broker keep.
 	maxArgumentsBytes = 16 << 10
+	maxRetainFor      = 64
 	maxSegmentBytes   = 1 << 30
 	// maxTTLMillis is ten years, as in RabbitMQ.
 	maxTTLMillis = 315_360_000_000
@@ -53,6 +56,8 @@ type settings struct {
 
 	maxAge       time.Duration
 	segmentBytes int64
+	// retainFor is sorted. It is nil if not given, and empty if it names nobody.
+	retainFor []string
 
 	messageTTLMillis, expiresMillis int64
 	deadExchange, deadKey           optionalName
@@ -85,12 +90,13 @@ func parseSettings(arguments amqp.Table) (settings, error) {
 	if p.lenient = s.queueType == typeStream; p.lenient {
 		p.forbid("left out for a stream, which is limited by x-max-age, x-max-length or x-max-length-bytes", notForStreams[:]...)
 	} else {
-		p.forbid(`left out unless x-queue-type is "stream"`, argMaxAge, argSegmentBytes)
+		p.forbid(`left out unless x-queue-type is "stream"`, argMaxAge, argSegmentBytes, argRetainFor)
 	}
 	s.maxLength = p.number(argMaxLength, 0, math.MaxInt64)
 	s.maxLengthBytes = p.number(argMaxLengthBytes, 0, math.MaxInt64)
 	s.maxAge = p.age(argMaxAge)
 	s.segmentBytes = p.number(argSegmentBytes, 1, math.MaxInt64)
+	s.retainFor = p.bookmarkNames(argRetainFor)
 	s.messageTTLMillis = p.number(argMessageTTL, 0, maxTTLMillis)
 	s.expiresMillis = p.number(argExpires, 1, maxTTLMillis)
 	s.deadExchange, s.deadKey = p.name(argDeadExchange), p.name(argDeadKey)
@@ -182,6 +188,34 @@ func (p *settingsParser) name(name string) optionalName {
 	return optionalName{text, given}
 }
 
+// bookmarkNames reads a comma-separated list, or an array of names taken as they are.
+func (p *settingsParser) bookmarkNames(name string) []string {
+	arg, given := p.next(name)
+	if !given {
+		return nil
+	}
+	names := []string{}
+	text, valid := arg.text()
+	for part := range strings.SplitSeq(text, ",") {
+		if part = strings.TrimSpace(part); part != "" {
+			names = append(names, part)
+		}
+	}
+	if array, ok := arg.value.Array(); ok {
+		valid = true
+		for value := range array.All() {
+			item, _ := value.Bytes()
+			names = append(names, string(item))
+		}
+	}
+	slices.Sort(names)
+	names = slices.Compact(names)
+	if !valid || len(names) > maxRetainFor || slices.ContainsFunc(names, func(name string) bool { return name == "" || len(name) > math.MaxUint8 }) {
+		p.err = arg.refuse(fmt.Sprintf("up to %d bookmark names of 1 to 255 bytes, as an array or separated by commas", maxRetainFor))
+	}
+	return names
+}
+
 func (p *settingsParser) flag(name string) bool {
 	arg, given := p.next(name)
 	set, ok := arg.value.Bool()
@@ -212,7 +246,7 @@ func checkLasting(declare *amqp.QueueDeclare, queueType string) error {
 }
 
 // difference returns the first argument in which two queues' settings differ, or "".
-func (s *settings) difference(other *settings) string {
+func (s *settings) difference(other *settings, ignored amqp.Table) string {
 	for _, field := range [...]struct {
 		name string
 		same bool
@@ -221,6 +255,7 @@ func (s *settings) difference(other *settings) string {
 		{argMaxLength, s.maxLength == other.maxLength},
 		{argMaxLengthBytes, s.maxLengthBytes == other.maxLengthBytes},
 		{argMaxAge, s.maxAge == other.maxAge},
+		{argRetainFor, slices.Equal(s.retainFor, other.retainFor)},
 		{argSegmentBytes, s.segmentBytes == other.segmentBytes},
 		{argMessageTTL, s.messageTTLMillis == other.messageTTLMillis},
 		{argExpires, s.expiresMillis == other.expiresMillis},
@@ -231,7 +266,7 @@ func (s *settings) difference(other *settings) string {
 		{argMaxPriority, s.maxPriority == other.maxPriority},
 		{argSingleActive, s.singleActive == other.singleActive},
 	} {
-		if !field.same {
+		if _, skip := ignored.Lookup(field.name); !field.same && !skip {
 			return field.name
 		}
 	}

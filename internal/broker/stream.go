@@ -1,13 +1,12 @@
 package broker
 
 import (
-	"cmp"
 	"errors"
 	"io/fs"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
-	"time"
 
 	"runnel/amqp"
 	"runnel/internal/config"
@@ -26,10 +25,19 @@ type stream struct {
 	skipped atomic.Int64
 	// bookmarksLost says that the start found their file missing.
 	bookmarksLost bool
+
+	limits atomic.Pointer[limits]
+	// limitsMu is held while they are applied.
+	limitsMu sync.Mutex
 }
 
 func openStream(q *Queue, onDamage func(segstore.Damage)) (contents, error) {
-	b := q.broker
+	b, s := q.broker, &stream{Queue: q}
+	inForce, err := s.limitsWith(q.retentionChanges)
+	if err != nil {
+		return nil, err
+	}
+	s.limits.Store(inForce)
 	options := segstore.LogOptions{
 		SegmentBytes: b.config.Storage.SegmentSize,
 		ReadUnsynced: b.config.Storage.Sync == config.SyncInterval,
@@ -53,7 +61,7 @@ func openStream(q *Queue, onDamage func(segstore.Damage)) (contents, error) {
 	if err != nil {
 		return nil, errors.Join(err, log.Close())
 	}
-	s := &stream{Queue: q, log: log}
+	s.log = log
 	if q.hasBookmarks {
 		if _, err := vfs.FileSize(b.fs, path); errors.Is(err, fs.ErrNotExist) {
 			s.bookmarksLost = true
@@ -71,32 +79,16 @@ func filterValues(properties []byte, yield func(value []byte)) {
 
 func (s *stream) latestStamp() int64 { return s.log.Stats().Stamp }
 
-// start gives the log its limits: the stream's own, or else the config's.
 func (s *stream) start() {
-	b := s.broker
 	if s.settings.messageTTLMillis != unset {
 		s.logger().Warn("a stream ignores " + argMessageTTL + "; use " + argMaxAge)
 	}
 	if s.bookmarksLost {
 		s.noteBookmarks(false)
 	}
-	defaults := b.config.Streams.DefaultsFor(s.name)
-	limit := func(own, byDefault int64) int64 {
-		if own == unset {
-			return byDefault
-		}
-		return max(own, 1) // to the log, 0 would mean no limit
-	}
-	retention := segstore.Retention{
-		MaxRecords: limit(s.settings.maxLength, defaults.MaxLength),
-		MaxBytes:   limit(s.settings.maxLengthBytes, defaults.MaxLengthBytes),
-	}
-	if maxAge := cmp.Or(s.settings.maxAge, defaults.MaxAge); maxAge > 0 {
-		// A message outlives its limit by at most the span and a tick.
-		retention.SegmentSpan = max(maxAge/10, 5*time.Second) - 2*tickInterval
-		b.watch(s.Queue, func() { s.reportFailure("drop expired messages", s.log.Expire(b.clock.Cutoff(maxAge))) })
-	}
-	s.reportFailure("apply retention", s.log.SetRetention(retention))
+	s.limitsMu.Lock()
+	defer s.limitsMu.Unlock()
+	s.applyLimits()
 }
 
 // noteBookmarks records in the definition whether the bookmark file exists.

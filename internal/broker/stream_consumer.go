@@ -49,6 +49,7 @@ func (s *stream) consume(options *ConsumeOptions) (Consumer, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.offset.Store(offset)
 	if err := s.admit(&c.member, options.Exclusive); err != nil {
 		return nil, err
 	}
@@ -58,16 +59,15 @@ func (s *stream) consume(options *ConsumeOptions) (Consumer, error) {
 			s.broker.consumers.Add(-1)
 			return nil, err
 		}
+		c.offset.Store(offset)
+		c.tracked.Store(true)
 	}
-	c.reader = s.log.NewReader(offset, c.selection())
+	c.reader = s.log.NewReader(offset, selectionFor(c.filter))
 	return c, nil
 }
 
-func (c *streamConsumer) selection() *segstore.Selection {
-	if c.filter == nil {
-		return nil
-	}
-	values, unfiltered, ok := c.filter.Needs()
+func selectionFor(wanted *filter.Filter) *segstore.Selection {
+	values, unfiltered, ok := wanted.Needs()
 	if !ok {
 		return nil
 	}
@@ -155,12 +155,18 @@ func (c *streamConsumer) Pause() {
 	if skipped := c.reader.Skipped(); skipped > 0 {
 		c.queue.noteSkipped(c.tag, skipped)
 	}
+	c.report(c.queue.Queue)
+	c.offset.Store(c.reader.Offset())
 }
 
-// Allow has nothing to do: no other consumer wants what this one does not take.
-func (c *streamConsumer) Allow(int64) {}
+// Allow hands nothing out: no other consumer wants what this one does not take.
+func (c *streamConsumer) Allow(credit int64) { c.noteCredit(credit) }
 
 func (c *streamConsumer) Written() {
+	if c.noAck {
+		c.noteSettled(c.unacked.Load(), Acked)
+		c.report(c.queue.Queue)
+	}
 	t := c.tracking
 	if t == nil {
 		return
@@ -173,6 +179,7 @@ func (c *streamConsumer) Written() {
 }
 
 func (c *streamConsumer) Settle(offsets ranges.Range, outcome Outcome) {
+	c.noteSettled(offsets.Len(), outcome)
 	if outcome == Requeued && !c.cancelled {
 		c.requeued.Add(offsets)
 		c.waker.Wake()
@@ -186,6 +193,7 @@ func (c *streamConsumer) Settle(offsets ranges.Range, outcome Outcome) {
 }
 
 func (c *streamConsumer) Save() {
+	c.report(c.queue.Queue)
 	if t := c.tracking; t != nil {
 		position, ok := t.unsettled.Min()
 		if !ok {

@@ -52,6 +52,8 @@ func (q *Queue) tickSoon() {
 }
 
 func (b *Broker) tickQueues() {
+	b.liveness.ticking.begin()
+	defer b.liveness.ticking.end()
 	b.mu.Lock()
 	due := b.due
 	b.due = nil
@@ -61,6 +63,7 @@ func (b *Broker) tickQueues() {
 		if !q.closed.Load() {
 			q.contents.tick()
 		}
+		b.liveness.ticking.progress()
 		return nil
 	})
 }
@@ -69,7 +72,9 @@ func (b *Broker) tickQueues() {
 func (b *Broker) watch(q *Queue, expire func()) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.aging[q] = expire
+	if !q.closed.Load() {
+		b.aging[q] = expire
+	}
 }
 
 func (b *Broker) unwatch(q *Queue) {
@@ -80,6 +85,8 @@ func (b *Broker) unwatch(q *Queue) {
 
 // expire applies the age limits, and then looks at the disk.
 func (b *Broker) expire() {
+	b.liveness.expiring.begin()
+	defer b.liveness.expiring.end()
 	if err := b.clock.Tick(); err != nil {
 		b.logger.Debug("could not record the clock", "error", err)
 	}
@@ -88,6 +95,7 @@ func (b *Broker) expire() {
 	b.mu.Unlock()
 	for _, expire := range aging {
 		expire()
+		b.liveness.expiring.progress()
 	}
 	b.disk.check()
 }

@@ -116,11 +116,8 @@ func (t *tracker) enter(tag string, flagged bool, start int64) (member *tracking
 		live = &liveTag{bookmark: bookmark}
 	}
 	live.bookmark.Pinned = live.bookmark.Pinned || flagged
-	for errors.Is(t.put(live.bookmark), offsets.ErrFull) {
-		if !t.evict() {
-			return nil, false, refusal("cannot track consumer tag %s: the stream has %d bookmarks (streams.max_bookmarks), all in use or set with %s",
-				quoted(tag), t.queue.broker.config.Streams.MaxBookmarks, argTracking)
-		}
+	if err := t.putMakingRoom(live.bookmark); err != nil {
+		return nil, false, err
 	}
 	member = &tracking{tag: live, flagged: flagged, position: live.bookmark.Offset, written: live.bookmark.Offset}
 	live.members = append(live.members, member)
@@ -131,11 +128,26 @@ func (t *tracker) enter(tag string, flagged bool, start int64) (member *tracking
 	return member, unsure || !t.allMade, nil
 }
 
+func (t *tracker) putMakingRoom(bookmark offsets.Bookmark) error {
+	for errors.Is(t.put(bookmark), offsets.ErrFull) {
+		if !t.evict() {
+			return refusal("cannot track consumer tag %s: the stream has %d bookmarks (streams.max_bookmarks), all in use or set with %s",
+				quoted(bookmark.Tag), t.queue.broker.config.Streams.MaxBookmarks, argTracking)
+		}
+	}
+	return nil
+}
+
+// remove deletes a bookmark. If the disk refuses, the next sync tries again.
+func (t *tracker) remove(tag string) {
+	t.queue.reportFailure("delete a bookmark", t.file.Delete(tag))
+}
+
 // evict deletes the longest-unused bookmark that never set the flag, if there is one.
 func (t *tracker) evict() bool {
 	for _, bookmark := range t.file.All() {
 		if !bookmark.Pinned && t.live[bookmark.Tag] == nil {
-			t.queue.reportFailure("delete a bookmark", t.file.Delete(bookmark.Tag))
+			t.remove(bookmark.Tag)
 			t.queue.logger().Warn("dropped the longest-unused bookmark to make room (streams.max_bookmarks)",
 				"consumer", bookmark.Tag, "bookmark", bookmark.Offset)
 			return true

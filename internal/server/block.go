@@ -18,6 +18,8 @@ func (c *connection) block(alarm *broker.Alarm) error {
 	if err := c.finishBatch(); err != nil {
 		return err
 	}
+	c.facts.blocked.Store(true)
+	defer c.facts.blocked.Store(false)
 	if c.takesBlocked {
 		if err := c.send(&amqp.ConnectionBlocked{Reason: alarm.Reason}, 0); err != nil {
 			return err

@@ -2,6 +2,7 @@ package server
 
 import (
 	"math"
+	"sync/atomic"
 
 	"runnel/amqp"
 	"runnel/internal/broker"
@@ -9,7 +10,8 @@ import (
 
 // channel is one channel of a connection.
 type channel struct {
-	id uint16
+	id        uint16
+	published atomic.Int64
 
 	// These belong to the reader.
 	closing  bool      // we have sent channel.close, and wait for the answer
@@ -53,7 +55,9 @@ func (c *connection) handleOnUnopened(id uint16) error {
 	case id > c.channelMax:
 		return amqp.Errorf(amqp.NotAllowed, "channel %d is beyond the channel_max of %d", id, c.channelMax)
 	}
+	c.mu.Lock()
 	c.channels[id] = &channel{id: id}
+	c.mu.Unlock()
 	return c.send(&amqp.ChannelOpenOk{}, id)
 }
 
@@ -71,6 +75,8 @@ func (c *connection) handleWhileClosing(ch *channel) error {
 }
 
 func (c *connection) forget(ch *channel) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	delete(c.channels, ch.id)
 	c.recent = nil
 }

@@ -50,6 +50,7 @@ type connection struct {
 	aborted       atomic.Pointer[amqp.Error]
 	abortedSignal chan struct{}
 
+	facts connectionFacts
 	ready readyList
 	// writeFailed is closed when the socket takes no more, and writerDone when the writer has ended.
 	writeFailed, writerDone chan struct{}

@@ -36,7 +36,7 @@ type consumer struct {
 func (c *connection) newConsumer(ch *channel, tag string, noAck bool) (*consumer, *broker.ConsumeOptions) {
 	added := &consumer{tag: []byte(tag), noAck: noAck}
 	added.list, added.channel, added.consumer = &c.ready, ch, added
-	return added, &broker.ConsumeOptions{Tag: tag, NoAck: noAck, FileBodyBytes: c.fileBodyBytes(), Waker: &added.task}
+	return added, &broker.ConsumeOptions{Tag: tag, NoAck: noAck, FileBodyBytes: c.fileBodyBytes(), Waker: &added.task, Peer: channelPeer{c, ch}}
 }
 
 // adopt gives a consumer its source and its place in the channel. The caller holds mu.

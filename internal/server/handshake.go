@@ -36,6 +36,7 @@ func (c *connection) handshake() error {
 		return err
 	}
 	c.noteCapabilities(startOk.ClientProperties)
+	c.facts.noteClient(&startOk)
 	user, err := authenticate(startOk.Mechanism, startOk.Response, c.socket.RemoteAddr())
 	if err != nil {
 		return err
@@ -65,6 +66,7 @@ func (c *connection) handshake() error {
 	if !ok {
 		return amqp.Errorf(amqp.NotAllowed, "vhost %q not found", open.VirtualHost)
 	}
+	c.facts.vhost = open.VirtualHost
 	c.session = vhost.NewSession()
 	if err := c.write(&amqp.ConnectionOpenOk{}); err != nil {
 		return err

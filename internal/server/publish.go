@@ -69,13 +69,7 @@ func (c *connection) publish(ch *channel, payload, rest []byte) (contentSize int
 
 // checkSizes refuses a message as soon as its header shows it to be too large.
 func (c *connection) checkSizes(header *amqp.ContentHeader) error {
-	if limit := c.server.config.Limits.MaxMessageSize; header.BodySize > uint64(limit) {
-		return amqp.Errorf(amqp.PreconditionFailed, "message size %d is larger than the limit of %d (limits.max_message_size)", header.BodySize, limit)
-	}
-	if len(header.Properties) > broker.MaxPropertiesBytes {
-		return amqp.Errorf(amqp.PreconditionFailed, "the message's properties take %d bytes; the limit is %d", len(header.Properties), broker.MaxPropertiesBytes)
-	}
-	return nil
+	return c.server.broker.CheckSizes(header.BodySize, len(header.Properties))
 }
 
 // accept routes a whole message into the batch's outbox, or the channel's transaction.
@@ -108,8 +102,8 @@ func (c *connection) findRoute(message *broker.Message) (err error) {
 		return err
 	}
 	envelope := r.properties.Envelope()
-	if len(envelope.UserID) > 0 && string(envelope.UserID) != c.user {
-		return amqp.Errorf(amqp.PreconditionFailed, "user_id property set to %.80q but authenticated user was %.80q", envelope.UserID, c.user)
+	if err := broker.CheckUserID(&envelope, c.user); err != nil {
+		return err
 	}
 	r.wantsReply = string(envelope.ReplyTo) == broker.ReplyQueue
 	if r.traits, err = broker.TraitsOf(&envelope); err != nil {
@@ -142,8 +136,20 @@ func (c *connection) post(ch *channel, message *broker.Message, queues []*broker
 	if c.batch.outbox == nil {
 		c.batch.outbox = c.server.broker.NewOutbox()
 	}
+	if c.batch.publisher != ch {
+		c.batch.countPublished()
+		c.batch.publisher = ch
+	}
+	c.batch.published++
 	c.batch.outbox.Add(message, queues, confirms)
 	return nil
+}
+
+func (b *readBatch) countPublished() {
+	if b.publisher != nil {
+		b.publisher.published.Add(b.published)
+	}
+	b.publisher, b.published = nil, 0
 }
 
 func (c *connection) sendReturn(ch *channel, message *broker.Message) error {
@@ -161,6 +167,7 @@ func (c *connection) storeMessages() error {
 	b := &c.batch
 	var err error
 	if b.outbox != nil {
+		b.countPublished()
 		err = b.outbox.Flush()
 	}
 	for _, a := range b.assembled {

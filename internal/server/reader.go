@@ -22,6 +22,9 @@ const (
 type readBatch struct {
 	outbox *broker.Outbox
 	route  route
+	// published counts the latest messages, all from publisher.
+	publisher *channel
+	published int64
 	// assembled holds the copied messages that are in the outbox.
 	assembled []*assembly
 	acks      ackRun
@@ -31,6 +34,8 @@ type readBatch struct {
 
 // read handles frames until the connection ends, and returns why it did.
 func (c *connection) read() error {
+	c.noteOpen()
+	defer c.noteClosed()
 	for {
 		err := c.handleFrames()
 		if err = cmp.Or(c.finishBatch(), err); err != nil {
@@ -41,9 +46,11 @@ func (c *connection) read() error {
 			deadline = time.Now().Add(2*c.heartbeat + heartbeatSlack)
 		}
 		c.method = 0
+		before := len(c.in.pending())
 		if err := c.fill(deadline); err != nil {
 			return err
 		}
+		c.noteReceived(len(c.in.pending()) - before)
 	}
 }
 

@@ -35,6 +35,7 @@ type Server struct {
 	logger   *slog.Logger
 	version  string
 	incoming budget
+	counters serverCounters
 
 	quit    chan struct{}
 	running sync.WaitGroup // of connections

@@ -85,10 +85,7 @@ func (c *connection) commit(ch *channel) error {
 	if err := c.storeMessages(); err != nil {
 		return err
 	}
-	confirms.Wait()
-	complete := true
-	confirms.Answer(func(_ uint64, _, stored bool) { complete = complete && stored })
-	if !complete {
+	if !confirms.AllStored() {
 		return amqp.Errorf(amqp.PreconditionFailed, "partial tx completion: a queue was full, or could not store a message")
 	}
 	c.mu.Lock()

@@ -83,7 +83,9 @@ func (w *writer) pump(beat bool) (ended bool) {
 	size := 0
 	if out != nil {
 		if size = len(out.B); !broken {
+			w.noteWriting(int64(size+w.loans.bytes) + w.file.Size)
 			err = w.write(out)
+			w.facts.writingSince.Store(0)
 		}
 		out.Release()
 		w.active = !beat
