@@ -29,6 +29,8 @@ type Options struct {
 	// MaxOpenBookmarks bounds the bookmark files that stay open between two
 	// ticks; past it they are synced at once. Zero means no bound.
 	MaxOpenBookmarks int
+	// Locked says that the caller holds the lock of LockFolder, and keeps it.
+	Locked bool
 	// ManualTicks leaves it to the caller to run Tick.
 	ManualTicks bool
 }
@@ -98,11 +100,9 @@ type Broker struct {
 func Open(options Options) (*Broker, error) {
 	options.fillDefaults()
 	b := newBroker(options)
-	if err := b.open(options.Clock); err != nil {
+	if err := b.open(options); err != nil {
 		b.closeStores()
-		if b.lock != nil {
-			b.lock.Close()
-		}
+		_ = b.unlock() // the first error says more
 		return nil, err
 	}
 	if !options.ManualTicks {
@@ -184,7 +184,14 @@ func (b *Broker) Close() error {
 		// Ages then leave out the time since the last message.
 		b.logger.Warn("could not record the time of the stop", "error", clockErr)
 	}
-	return errors.Join(err, b.lock.Close())
+	return errors.Join(err, b.unlock())
+}
+
+func (b *Broker) unlock() error {
+	if b.lock == nil {
+		return nil
+	}
+	return b.lock.Close()
 }
 
 // ioWorkers is how many queues are opened, synced or closed at once. The file

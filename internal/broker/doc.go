@@ -10,8 +10,9 @@
 //
 // # Lock order
 //
-// A connection's lock (the caller's), Broker.definitionsMu, Queue.storeMu, VHost.mu;
+// Broker.vhostChangeMu, a connection's lock (the caller's), Broker.definitionsMu, Queue.storeMu, VHost.mu;
 // then ackLog.mu, classic.appendMu, classic.mu, or else tracker.mu; then the locks of
-// segstore and offsets. Queue.membersMu, Broker.mu and diskGuard.mu are leaves,
+// segstore and offsets. Broker.sessionsMu comes before the locks of package access;
+// Queue.membersMu, Broker.mu, Broker.vhostsMu and diskGuard.mu are leaves,
 // but for what a [Waker] takes.
 package broker

@@ -3,6 +3,7 @@ package broker
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"path/filepath"
 	"strconv"
@@ -21,6 +22,17 @@ const (
 
 // ErrNewerFormat reports a data folder that a later version of runnel wrote.
 var ErrNewerFormat = errors.New("the data folder has a newer format")
+
+// LockFolder makes a data folder if need be, and keeps other processes out of it.
+func LockFolder(fsys vfs.FS, dir string) (io.Closer, error) {
+	// A parent that cannot be synced is no reason to refuse a folder that is there.
+	dirErr := vfs.EnsureDir(fsys, filepath.Clean(dir))
+	lock, err := fsys.Lock(filepath.Clean(dir))
+	if err != nil && dirErr != nil && !errors.Is(err, vfs.ErrLocked) {
+		return nil, dirErr
+	}
+	return lock, err
+}
 
 // folder knows where things are in the data folder.
 type folder struct {

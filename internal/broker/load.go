@@ -141,17 +141,13 @@ func (b *Broker) wasDeleted(c *inventory, orphan uint64) bool {
 	return c.trusted && orphan <= b.definitions.Sequence()
 }
 
-func (b *Broker) open(source clock.Source) error {
-	var err error
-	// A parent that cannot be synced is no reason to refuse a folder that is there.
-	dirErr := vfs.EnsureDir(b.fs, b.folder.dir)
-	if b.lock, err = b.fs.Lock(b.folder.dir); err != nil {
-		if dirErr != nil && !errors.Is(err, vfs.ErrLocked) {
-			return dirErr
+func (b *Broker) open(options Options) (err error) {
+	if !options.Locked {
+		if b.lock, err = LockFolder(b.fs, b.folder.dir); err != nil {
+			return err
 		}
-		return err
 	}
-	found, err := b.readInventory(source)
+	found, err := b.readInventory(options.Clock)
 	if err != nil {
 		return err
 	}

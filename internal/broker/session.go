@@ -21,7 +21,7 @@ type Session struct {
 type Client interface {
 	// AccessChanged says that Session.Revoked or Session.CheckRead may have a new
 	// answer. It is called from any goroutine, with no lock of the broker's held.
-	AccessChanged()
+	AccessChanged(*Session)
 }
 
 // NewSession starts a session that may do everything. The caller must close it.
@@ -102,7 +102,7 @@ func (b *Broker) sessionsWhere(chosen func(*Session) bool) []*Session {
 // reviewSessions tells a user's connections of a change. The caller holds no lock.
 func (b *Broker) reviewSessions(user string) {
 	for _, s := range b.sessionsWhere(func(s *Session) bool { return s.user == user }) {
-		s.client.AccessChanged()
+		s.client.AccessChanged(s)
 	}
 }
 

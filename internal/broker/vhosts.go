@@ -99,7 +99,7 @@ func (b *Broker) DeleteVHost(name string) error {
 	queues := slices.Collect(maps.Values(v.queues))
 	b.definitionsMu.Unlock()
 	for _, s := range b.sessionsWhere(func(s *Session) bool { return s.vhost == v }) {
-		s.client.AccessChanged()
+		s.client.AccessChanged(s)
 	}
 	err := inParallel(queues, func(q *Queue) error {
 		_, err := q.delete(conditions{})

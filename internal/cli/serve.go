@@ -40,7 +40,8 @@ func serve(c call) error {
 	if err != nil {
 		return err
 	}
-	logger := newLogger(c.stderr, cfg.Log)
+	level := new(slog.LevelVar)
+	logger := newLogger(c.stderr, cfg.Log, level)
 	for _, warning := range warnings {
 		logger.Warn(warning)
 	}
@@ -57,7 +58,7 @@ func serve(c call) error {
 	signal.Notify(hangups, syscall.SIGHUP)
 	return runUntilSignalled(signals, logger, func(stop <-chan struct{}) error {
 		return node.Run(node.Options{
-			Config: cfg, Logger: logger, Version: currentVersion(), Stop: stop, Reload: hangups,
+			Config: cfg, Logger: logger, LogLevel: level, Version: currentVersion(), Stop: stop, Reload: hangups,
 			LoadConfig: func() (config.Config, []string, error) { return loadConfig(c.sources) },
 		})
 	})
@@ -76,8 +77,7 @@ func loadConfig(sources config.Sources) (cfg config.Config, warnings []string, e
 	return cfg, warnings, nil
 }
 
-func newLogger(w io.Writer, cfg config.Log) *slog.Logger {
-	var level slog.Level
+func newLogger(w io.Writer, cfg config.Log, level *slog.LevelVar) *slog.Logger {
 	if err := level.UnmarshalText([]byte(cfg.Level)); err != nil {
 		panic(err) // package config admits only slog's levels
 	}

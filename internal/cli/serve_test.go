@@ -172,7 +172,7 @@ func TestSecondSignalAbandonsTheStop(t *testing.T) {
 func TestLoggerFollowsTheSettings(t *testing.T) {
 	for levelIndex, level := range []string{"debug", "info", "warn", "error"} {
 		var out strings.Builder
-		logger := newLogger(&out, config.Log{Level: level, Format: config.LogText})
+		logger := newLogger(&out, config.Log{Level: level, Format: config.LogText}, new(slog.LevelVar))
 		logger.Debug("m")
 		logger.Info("m")
 		logger.Warn("m")

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"errors"
 	"log/slog"
 	"net"
 
@@ -16,13 +17,19 @@ type adminOptions struct {
 	version    string
 	listeners  []net.Listener
 	maxClients int
-	broker     *broker.Broker
-	server     *server.Server
+	// current returns nils while the node does not lead.
+	current func() (*broker.Broker, *server.Server)
 }
 
 // startAdmin serves HTTP until stop is called.
 func startAdmin(options adminOptions) (stop func(), err error) {
-	httpServer := admin.NewServer(admin.Handler(options.broker.Healthy), options.maxClients, options.logger)
+	healthy := func() error {
+		if b, _ := options.current(); b != nil {
+			return b.Healthy()
+		}
+		return errors.New("this node is not the leader")
+	}
+	httpServer := admin.NewServer(admin.Handler(healthy), options.maxClients, options.logger)
 	for _, listener := range options.listeners {
 		go func() { _ = httpServer.Serve(listener) }() // it retries, and ends only with stop
 	}

@@ -4,38 +4,94 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
+	"strings"
 	"syscall"
 
 	"runnel/internal/config"
 )
 
+// port is one of the four ways in. It has no listener if it is off.
+type port struct {
+	// name is used by the log and by socket activation.
+	name, protocol string
+	// setting is how the user changes addr.
+	addr, setting string
+	listeners     []net.Listener
+}
+
 type listeners struct {
-	amqp net.Listener
-	http net.Listener // nil if HTTP is off
+	amqp, amqps, http, https port
 }
 
-// listen binds every port or none.
-func listen(cfg config.Config) (ports listeners, err error) {
-	if ports.amqp, err = net.Listen("tcp", cfg.AMQP.Addr); err != nil {
-		return listeners{}, explainListen("AMQP", cfg.AMQP.Addr, "--amqp-addr", err)
+func (l *listeners) all() []*port { return []*port{&l.amqp, &l.amqps, &l.http, &l.https} }
+
+// listen binds every port or none. Sockets inherited under a port's name replace its address.
+func listen(cfg config.Config, inherited func(name string) []net.Listener) (*listeners, error) {
+	l := &listeners{
+		amqp:  port{name: "amqp", protocol: "AMQP", addr: cfg.AMQP.Addr, setting: "--amqp-addr"},
+		amqps: port{name: "amqps", protocol: "AMQP over TLS", addr: cfg.AMQP.TLSAddr, setting: "amqp.tls_addr ="},
+		http:  port{name: "http", protocol: "HTTP", addr: cfg.HTTP.Addr, setting: "--http-addr"},
+		https: port{name: "https", protocol: "HTTPS", addr: cfg.HTTP.TLSAddr, setting: "http.tls_addr ="},
 	}
-	if cfg.HTTP.Addr == "" {
-		return ports, nil
-	}
-	if ports.http, err = net.Listen("tcp", cfg.HTTP.Addr); err != nil {
-		ports.amqp.Close()
-		if cfg.HTTP.Addr == cfg.AMQP.Addr {
-			return listeners{}, fmt.Errorf("AMQP and HTTP cannot both listen on %s; choose another port with %s", cfg.HTTP.Addr, "--http-addr HOST:PORT")
+	for i, p := range l.all() {
+		if p.listeners = slices.Clone(inherited(p.name)); len(p.listeners) > 0 || p.addr == "" {
+			continue
 		}
-		return listeners{}, explainListen("HTTP", cfg.HTTP.Addr, "--http-addr", err)
+		listener, err := net.Listen("tcp", p.addr)
+		if err != nil {
+			l.close()
+			for _, earlier := range l.all()[:i] {
+				if earlier.addr == p.addr {
+					return nil, fmt.Errorf("%s and %s cannot both listen on %s; choose another port with %s HOST:PORT", earlier.protocol, p.protocol, p.addr, p.setting)
+				}
+			}
+			return nil, explainListen(p.protocol, p.addr, p.setting, err)
+		}
+		p.listeners = []net.Listener{listener}
 	}
-	return ports, nil
+	return l, nil
 }
 
-func (l listeners) close() {
-	l.amqp.Close()
-	if l.http != nil {
-		l.http.Close()
+func (l *listeners) needTLS() bool { return len(l.amqps.listeners)+len(l.https.listeners) > 0 }
+
+// secure puts TLS on the ports that are for it.
+func (l *listeners) secure(h *handshaker) {
+	for _, p := range []*port{&l.amqps, &l.https} {
+		for i, plain := range p.listeners {
+			p.listeners[i] = h.wrap(plain)
+		}
+	}
+}
+
+func (l *listeners) forAMQP() []net.Listener {
+	return slices.Concat(l.amqp.listeners, l.amqps.listeners)
+}
+func (l *listeners) forHTTP() []net.Listener {
+	return slices.Concat(l.http.listeners, l.https.listeners)
+}
+
+// describe returns the addresses as a log line's attributes.
+func (l *listeners) describe() (attributes []any) {
+	for _, p := range l.all() {
+		var addrs []string
+		for _, listener := range p.listeners {
+			addrs = append(addrs, listener.Addr().String())
+		}
+		if len(addrs) > 0 {
+			attributes = append(attributes, p.name, strings.Join(addrs, ","))
+		} else if p == &l.amqp || p == &l.http {
+			attributes = append(attributes, p.name, "off")
+		}
+	}
+	return attributes
+}
+
+func (l *listeners) close() {
+	for _, p := range l.all() {
+		for _, listener := range p.listeners {
+			listener.Close()
+		}
 	}
 }
 

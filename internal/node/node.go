@@ -1,5 +1,9 @@
 // Package node is a running runnel: it opens the ports and the data folder, and
 // wires the broker to all that serves it.
+//
+// The folder's lock, the listeners and HTTP last as long as the process. The
+// broker, its AMQP server and the uplinks are the leading part, which can stop
+// and start again.
 package node
 
 import (
@@ -8,17 +12,22 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"sync"
+	"sync/atomic"
 
 	"runnel/internal/broker"
 	"runnel/internal/config"
 	"runnel/internal/server"
+	"runnel/internal/vfs"
 )
 
 // Options say what to run.
 type Options struct {
-	Config  config.Config
-	Logger  *slog.Logger
-	Version string
+	Config config.Config
+	Logger *slog.Logger
+	// LogLevel, if not nil, is Logger's, and follows a reload.
+	LogLevel *slog.LevelVar
+	Version  string
 	// Stop is closed to end the node.
 	Stop <-chan struct{}
 	// Reload asks for LoadConfig, which also returns warnings, to be applied.
@@ -26,49 +35,93 @@ type Options struct {
 	LoadConfig func() (config.Config, []string, error)
 }
 
+// node is what lasts as long as the process.
+type node struct {
+	options Options
+	logger  *slog.Logger
+	shares  descriptorShares
+	// certificates is nil without a TLS listener.
+	certificates *certificates
+	ports        *listeners
+
+	// mu is held through a reload, and while the leading part starts or stops.
+	mu sync.Mutex
+	// config is in force. A reload changes only what can be changed while running.
+	config config.Config
+	// leading is nil while the node does not lead.
+	leading atomic.Pointer[leading]
+}
+
 // Run serves until Stop is closed or a listener fails.
-func Run(options Options) error {
-	cfg, logger := options.Config, options.Logger
+func Run(options Options) (err error) {
+	n := &node{options: options, logger: options.Logger, config: options.Config}
 	// The ports come first, so that failing to get one leaves the disk untouched.
-	ports, err := listen(cfg)
+	if n.ports, err = listen(n.config, func(string) []net.Listener { return nil }); err != nil {
+		return err
+	}
+	defer n.ports.close()
+	n.shares = shareDescriptors(&n.config, descriptorLimit(), n.ports.needTLS(), n.logger)
+	if n.ports.needTLS() {
+		if n.certificates, err = loadCertificates(n.config.TLS, n.logger); err != nil {
+			return err
+		}
+		n.ports.secure(newHandshaker(n.certificates, n.shares.tlsHandshakes, n.config.Limits.HandshakeTimeout, n.logger))
+	}
+	lock, err := broker.LockFolder(vfs.OS{}, n.config.DataDir)
+	if err != nil {
+		return explainOpen(n.config.DataDir, err)
+	}
+	defer lock.Close()
+
+	if err := n.startLeading(); err != nil {
+		return err
+	}
+	err = n.serve()
+	n.ports.close()
+	if closeErr := n.stopLeading(); closeErr != nil {
+		return errors.Join(err, closeErr)
+	}
+	n.logger.Info("stopped")
+	return err
+}
+
+// serve takes clients and reloads until the node has to stop.
+func (n *node) serve() error {
+	stopAdmin, err := startAdmin(adminOptions{
+		config: n.options.Config, logger: n.logger, version: n.options.Version,
+		listeners: n.ports.forHTTP(), maxClients: n.shares.httpClients, current: n.current,
+	})
 	if err != nil {
 		return err
 	}
-	defer ports.close()
-	shares := shareDescriptors(&cfg, descriptorLimit(), logger)
-	b, err := broker.Open(broker.Options{Config: cfg, Logger: logger, MaxOpenBookmarks: shares.bookmarks})
-	if err != nil {
-		return explainOpen(cfg.DataDir, err)
+	defer stopAdmin()
+	amqpPorts := n.ports.forAMQP()
+	failed := make(chan error, len(amqpPorts))
+	for _, port := range amqpPorts {
+		// It ends when the port is closed, and by then nobody reads its result.
+		go func() {
+			err := server.Accept(port, n.logger, n.take)
+			failed <- fmt.Errorf("cannot accept connections on %s: %w", port.Addr(), err)
+		}()
 	}
-	amqpServer := server.New(b, server.Options{Config: cfg, Logger: logger, Version: options.Version})
-
-	// Each goroutine ends when its server is shut down, and then nobody reads its result.
-	failed := make(chan error, 1)
-	go func() {
-		err := amqpServer.Serve(ports.amqp)
-		failed <- fmt.Errorf("cannot accept connections on %s: %w", ports.amqp.Addr(), err)
-	}()
-	httpAddr := "off"
-	var httpPorts []net.Listener
-	if ports.http != nil {
-		httpAddr, httpPorts = ports.http.Addr().String(), []net.Listener{ports.http}
-	}
-	stopAdmin, err := startAdmin(adminOptions{
-		config: cfg, logger: logger, version: options.Version, listeners: httpPorts, maxClients: shares.httpClients,
-		broker: b, server: amqpServer,
-	})
-	if err == nil {
-		logger.Info("ready", "amqp", ports.amqp.Addr().String(), "http", httpAddr, "data_dir", cfg.DataDir, "version", options.Version)
+	n.logger.Info("ready", append(n.ports.describe(), "data_dir", n.options.Config.DataDir, "version", n.options.Version)...)
+	for {
 		select {
-		case <-options.Stop:
-		case err = <-failed:
+		case <-n.options.Stop:
+			return nil
+		case err := <-failed:
+			return err
+		case <-n.options.Reload:
+			_ = n.reload() // it has logged why
 		}
-		stopAdmin()
 	}
-	amqpServer.Shutdown()
-	if closeErr := b.Close(); closeErr != nil {
-		return errors.Join(err, fmt.Errorf("cannot close the data folder %q cleanly: %w", cfg.DataDir, closeErr))
+}
+
+// take hands an AMQP client, past any TLS handshake, to whoever serves now. It must not block.
+func (n *node) take(socket net.Conn) {
+	if l := n.leading.Load(); l != nil {
+		l.server.Take(socket)
+	} else {
+		socket.Close()
 	}
-	logger.Info("stopped")
-	return err
 }

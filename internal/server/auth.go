@@ -1,34 +1,101 @@
 package server
 
 import (
-	"crypto/subtle"
+	"context"
+	"crypto/tls"
 	"net"
+	"net/netip"
 	"strings"
+	"time"
 
 	"runnel/amqp"
+	"runnel/internal/access"
+	"runnel/internal/broker"
 )
 
-// guest is the only user, and its password is its name.
-const guest = "guest"
-
-// authenticate returns the user that a login proves. Its errors never hold the password.
-func authenticate(mechanism, response string, peer net.Addr) (string, error) {
-	user, password, err := credentials(mechanism, response)
-	if err != nil {
-		return "", err
+// mechanisms offers EXTERNAL only to a client that could use it.
+func (c *connection) mechanisms() string {
+	if access.HasCertificate(c.tlsState()) {
+		return "PLAIN AMQPLAIN EXTERNAL"
 	}
-	if user != guest || subtle.ConstantTimeCompare([]byte(password), []byte(guest)) != 1 {
-		return "", amqp.Errorf(amqp.AccessRefused, "login was refused for user %.64q: wrong name or password", user)
-	}
-	if !isLoopback(peer) {
-		return "", amqp.Errorf(amqp.AccessRefused, "user 'guest' may connect only from this machine (loopback)")
-	}
-	return user, nil
+	return "PLAIN AMQPLAIN"
 }
 
-func isLoopback(peer net.Addr) bool {
-	tcp, ok := peer.(*net.TCPAddr)
-	return ok && tcp.IP.IsLoopback()
+// tlsState returns nil for a plain connection. One that a follower has passed on
+// reports its client's state.
+func (c *connection) tlsState() *tls.ConnectionState {
+	if secured, ok := c.socket.(interface{ ConnectionState() tls.ConnectionState }); ok {
+		if state := secured.ConnectionState(); state.HandshakeComplete || len(state.VerifiedChains) > 0 {
+			return &state
+		}
+	}
+	return nil
+}
+
+// authenticate returns the user that a login proves. Its errors never hold the password.
+func (c *connection) authenticate(mechanism, response string, deadline time.Time) (access.User, error) {
+	users, from := c.server.broker.Access(), peerIP(c.socket.RemoteAddr())
+	if mechanism == "EXTERNAL" {
+		return users.LoginByCertificate(c.tlsState(), from)
+	}
+	name, password, err := credentials(mechanism, response)
+	if err != nil {
+		return access.User{}, err
+	}
+	ctx, cancel := context.WithDeadline(c.server.lifetime, deadline)
+	defer cancel()
+	user, err := users.Login(ctx, name, password, from)
+	if c.server.stopping() {
+		return access.User{}, errShutdown
+	}
+	return user, err
+}
+
+// enter opens the session of a user that has logged in.
+func (c *connection) enter(user access.User, vhost string) error {
+	b := c.server.broker
+	// A client may put off connection.open, while its user is replaced.
+	if current, _ := b.Access().User(user.Name); current.Password != user.Password {
+		return amqp.Errorf(amqp.AccessRefused, "user %.64q has changed since the login; log in again", user.Name)
+	}
+	var err error
+	c.session, err = b.Connect(user.Name, vhost, c)
+	return err
+}
+
+// AccessChanged ends the connection if it may not stay, or consumes what it may not read.
+func (c *connection) AccessChanged(session *broker.Session) {
+	fault := session.Revoked()
+	if fault == nil && c.facts.open.Load() {
+		fault = c.checkConsumers(session)
+	}
+	if fault != nil {
+		c.server.logger.Info("closing a connection", "client", c.socket.RemoteAddr().String(), "reason", fault.Error())
+		c.abort(fault)
+		// A client that reads slowly must not keep its deliveries coming.
+		time.AfterFunc(shutdownGrace, func() { c.wire.Close() })
+	}
+}
+
+func (c *connection) checkConsumers(session *broker.Session) *amqp.Error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, ch := range c.channels {
+		for _, consumer := range ch.consumers {
+			if fault := session.CheckRead(consumer.reads); fault != nil && consumer.reads != "" {
+				return fault
+			}
+		}
+	}
+	return nil
+}
+
+// peerIP returns the invalid address, which is not loopback, for anything but TCP.
+func peerIP(peer net.Addr) netip.Addr {
+	if tcp, ok := peer.(*net.TCPAddr); ok {
+		return tcp.AddrPort().Addr().Unmap()
+	}
+	return netip.Addr{}
 }
 
 func credentials(mechanism, response string) (user, password string, err error) {
@@ -52,6 +119,6 @@ func credentials(mechanism, response string) (user, password string, err error) 
 		}
 		return fields[0], fields[1], nil
 	default:
-		return "", "", amqp.Errorf(amqp.AccessRefused, "login mechanism %.64q is not supported; use PLAIN or AMQPLAIN", mechanism)
+		return "", "", amqp.Errorf(amqp.AccessRefused, "login mechanism %.64q is not supported; use PLAIN, AMQPLAIN or EXTERNAL", mechanism)
 	}
 }

@@ -37,7 +37,7 @@ func (c *connection) block(alarm *broker.Alarm) error {
 			return errLeftBlocked
 		case <-ticker.C:
 			// Publishers that give up must not fill the connection limit.
-			if c.in.raw != nil && hasHungUp(c.in.raw) {
+			if c.descriptor != nil && hasHungUp(c.descriptor) {
 				return errLeftBlocked
 			}
 		}

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"crypto/tls"
 	"errors"
 	"io"
 	"log/slog"
@@ -25,16 +26,22 @@ const (
 
 // connection is one client.
 type connection struct {
-	server    *Server
-	socket    net.Conn
-	overLimit bool
+	server *Server
+	socket net.Conn
+	// wire is the socket without its TLS, if any: closing it never waits for the
+	// client. descriptor is the wire's, or nil.
+	wire       net.Conn
+	descriptor syscall.RawConn
+	overLimit  bool
 
 	// The handshake sets these.
-	user       string
-	session    *broker.Session
-	frameMax   int
-	channelMax uint16
-	heartbeat  time.Duration
+	user string
+	// impersonates lets the user publish with any user_id.
+	impersonates bool
+	session      *broker.Session
+	frameMax     int
+	channelMax   uint16
+	heartbeat    time.Duration
 	// The client has said that it understands these methods.
 	takesCancel, takesBlocked bool
 
@@ -74,14 +81,25 @@ type connection struct {
 func newConnection(s *Server, socket net.Conn, overLimit bool) *connection {
 	c := &connection{server: s, socket: socket, overLimit: overLimit, abortedSignal: make(chan struct{})}
 	c.in = input{socket: socket, incoming: &s.incoming}
-	if withDescriptor, ok := socket.(syscall.Conn); ok {
-		c.in.raw, _ = withDescriptor.SyscallConn() // without it, reads and bodies take the plain way
+	c.wire = beneathTLS(socket)
+	if withDescriptor, ok := c.wire.(syscall.Conn); ok {
+		c.descriptor, _ = withDescriptor.SyscallConn() // without it, reads and bodies take the plain way
 	}
-	if c.in.raw != nil && isLoopback(socket.RemoteAddr()) {
-		skipPacing(c.in.raw)
+	if _, encrypted := socket.(*tls.Conn); !encrypted {
+		c.in.raw = c.descriptor
+	}
+	if c.descriptor != nil && peerIP(socket.RemoteAddr()).IsLoopback() {
+		skipPacing(c.descriptor)
 	}
 	c.wrote.L = &c.mu
 	return c
+}
+
+func beneathTLS(socket net.Conn) net.Conn {
+	if secured, ok := socket.(*tls.Conn); ok {
+		return secured.NetConn()
+	}
+	return socket
 }
 
 func (c *connection) logger() *slog.Logger {
@@ -97,6 +115,9 @@ func (c *connection) run() {
 	defer c.socket.Close()
 	defer c.in.release()
 	if err := c.handshake(); err != nil {
+		if c.session != nil {
+			c.session.Close()
+		}
 		c.endHandshake(err)
 		return
 	}
@@ -131,10 +152,10 @@ func (c *connection) end(why error) {
 		}
 	case errors.Is(why, os.ErrDeadlineExceeded):
 		c.logger().Warn("closing a connection", "reason", "missed heartbeats", "heartbeat", c.heartbeat)
-		c.socket.Close()
+		c.wire.Close()
 	default:
 		c.logger().Info("connection lost", "reason", why)
-		c.socket.Close()
+		c.wire.Close()
 	}
 	for _, ch := range c.channels {
 		c.stopDeliveries(ch)

@@ -20,6 +20,8 @@ type consumer struct {
 	tag    []byte
 	noAck  bool
 	source broker.Consumer
+	// reads is the queue that it needs the permission for. Direct replies need none.
+	reads string
 
 	unacked int64
 	// getsFrom is set if it serves basic.get, and getting while it has one to answer.
@@ -74,6 +76,13 @@ func (c *connection) consume(ch *channel, m *amqp.BasicConsume) error {
 	defer c.mu.Unlock()
 	ch.adopt(added, source)
 	ch.consumers[tag] = added
+	if m.Queue != broker.ReplyQueue {
+		added.reads = q.Name()
+		// A change of permission since the queue was looked up has not seen this consumer.
+		if fault := c.session.CheckRead(added.reads); fault != nil {
+			return fault
+		}
+	}
 	if !m.NoWait {
 		c.queue(&amqp.BasicConsumeOk{ConsumerTag: tag}, ch.id)
 	}

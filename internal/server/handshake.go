@@ -6,16 +6,24 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"slices"
 	"time"
 
 	"runnel/amqp"
+	"runnel/internal/access"
 )
 
 // handshakeFrameMax is above the specification's 4096, which some clients'
 // properties and tokens exceed.
 const handshakeFrameMax = 32 << 10
 
-var errWrongProtocol = errors.New("the client does not speak AMQP 0-9-1")
+// tlsRecordStart is the first byte that a TLS client sends.
+const tlsRecordStart = 22
+
+var (
+	errWrongProtocol = errors.New("the client does not speak AMQP 0-9-1")
+	errUnexpectedTLS = errors.New("the client uses TLS, and this port does not; connect to amqp.tls_addr, or with amqp://")
+)
 
 // handshake takes a new connection as far as connection.open-ok. It writes to
 // the socket itself, since the writer has not started.
@@ -32,16 +40,16 @@ func (c *connection) handshake() error {
 		return err
 	}
 	var startOk amqp.ConnectionStartOk
-	if err := c.exchange(c.server.greeting(), &startOk, deadline); err != nil {
+	if err := c.exchange(c.greeting(), &startOk, deadline); err != nil {
 		return err
 	}
 	c.noteCapabilities(startOk.ClientProperties)
 	c.facts.noteClient(&startOk)
-	user, err := authenticate(startOk.Mechanism, startOk.Response, c.socket.RemoteAddr())
+	user, err := c.authenticate(startOk.Mechanism, startOk.Response, deadline)
 	if err != nil {
 		return err
 	}
-	c.user = user
+	c.user, c.impersonates = user.Name, slices.Contains(user.Tags, access.TagImpersonator)
 
 	offer := &amqp.ConnectionTune{
 		ChannelMax: uint16(c.server.config.Limits.MaxChannels),
@@ -62,12 +70,10 @@ func (c *connection) handshake() error {
 	if c.overLimit {
 		return amqp.Errorf(amqp.NotAllowed, "the broker has %d connections (limits.max_connections)", c.server.config.Limits.MaxConnections)
 	}
-	vhost, ok := c.server.broker.VHost(open.VirtualHost)
-	if !ok {
-		return amqp.Errorf(amqp.NotAllowed, "vhost %q not found", open.VirtualHost)
+	if err := c.enter(user, open.VirtualHost); err != nil {
+		return err
 	}
 	c.facts.vhost = open.VirtualHost
-	c.session = vhost.NewSession()
 	if err := c.write(&amqp.ConnectionOpenOk{}); err != nil {
 		return err
 	}
@@ -79,6 +85,9 @@ func (c *connection) readProtocolHeader(deadline time.Time) error {
 		got := c.in.pending()
 		got = got[:min(len(got), len(amqp.ProtocolHeader))]
 		if string(got) != amqp.ProtocolHeader[:len(got)] {
+			if got[0] == tlsRecordStart {
+				return errUnexpectedTLS
+			}
 			return errWrongProtocol
 		}
 		if len(got) == len(amqp.ProtocolHeader) {
@@ -91,7 +100,7 @@ func (c *connection) readProtocolHeader(deadline time.Time) error {
 	}
 }
 
-func (s *Server) greeting() *amqp.ConnectionStart {
+func (c *connection) greeting() *amqp.ConnectionStart {
 	var capabilities amqp.Table
 	for _, name := range [...]string{
 		"publisher_confirms", "basic.nack", "consumer_cancel_notify", "connection.blocked",
@@ -104,10 +113,10 @@ func (s *Server) greeting() *amqp.ConnectionStart {
 		VersionMinor: 9,
 		ServerProperties: amqp.Table(nil).
 			With("product", amqp.String("runnel")).
-			With("version", amqp.String(s.version)).
+			With("version", amqp.String(c.server.version)).
 			With("platform", amqp.String(runtime.GOOS+"/"+runtime.GOARCH)).
 			With("capabilities", amqp.TableValue(capabilities)),
-		Mechanisms: "PLAIN AMQPLAIN",
+		Mechanisms: c.mechanisms(),
 		Locales:    "en_US",
 	}
 }
@@ -188,12 +197,12 @@ func (c *connection) endHandshake(why error) {
 	case byClient:
 		_ = c.write(&amqp.ConnectionCloseOk{})
 	case isFault:
-		if fault.Code != amqp.ConnectionForced {
+		if fault != errShutdown {
 			c.logger().Warn("refusing a connection", "reason", fault.Error())
 		}
 		_ = c.write(&amqp.ConnectionClose{Code: fault.Code, Text: fault.Error(), Cause: c.method})
 		c.linger()
-	case errors.Is(why, errWrongProtocol):
+	case errors.Is(why, errWrongProtocol), errors.Is(why, errUnexpectedTLS):
 		c.logger().Warn("refusing a connection", "reason", why)
 		_, _ = io.WriteString(c.socket, amqp.ProtocolHeader)
 		_ = c.socket.SetReadDeadline(time.Now().Add(closeTimeout))

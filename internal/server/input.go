@@ -29,6 +29,7 @@ type input struct {
 	// start is where the bytes not yet handled begin in the buffer.
 	start    int
 	readSize int
+	first    [1]byte
 
 	// These carry the results of tryRead, which is bound once so that a read allocates nothing.
 	attempt func(fd uintptr) bool
@@ -49,12 +50,7 @@ func (in *input) consume(n int) { in.start += n }
 // fill waits for more bytes.
 func (in *input) fill() error {
 	if in.raw == nil {
-		n, err := in.socket.Read(in.room())
-		in.received(n)
-		if n > 0 {
-			return nil
-		}
-		return err
+		return in.fillBlocking()
 	}
 	if in.attempt == nil {
 		in.attempt = in.tryRead
@@ -67,6 +63,29 @@ func (in *input) fill() error {
 	}
 	if in.err != nil {
 		return in.err
+	}
+	return err
+}
+
+// fillBlocking is fill for a socket that can wait only by reading, as TLS does.
+func (in *input) fillBlocking() error {
+	if pending := int64(len(in.pending())); pending == 0 {
+		// One byte is waited for without a buffer. It is never a whole frame, so more must follow.
+		in.release()
+		if _, err := io.ReadFull(in.socket, in.first[:]); err != nil {
+			return err
+		}
+		in.room()[0] = in.first[0]
+		in.received(1)
+	} else if pending > minReadBytes {
+		if !in.incoming.take(pending) {
+			return in.incoming.exhausted(amqp.ResourceError)
+		}
+		defer in.incoming.giveBack(pending)
+	}
+	n, err := in.socket.Read(in.room())
+	if in.received(n); n > 0 {
+		return nil
 	}
 	return err
 }

@@ -102,7 +102,7 @@ func (c *connection) findRoute(message *broker.Message) (err error) {
 		return err
 	}
 	envelope := r.properties.Envelope()
-	if err := broker.CheckUserID(&envelope, c.user); err != nil {
+	if err := broker.CheckUserID(&envelope, c.user); err != nil && !c.impersonates {
 		return err
 	}
 	r.wantsReply = string(envelope.ReplyTo) == broker.ReplyQueue

@@ -1,7 +1,7 @@
 package server
 
 import (
-	"errors"
+	"context"
 	"log/slog"
 	"net"
 	"sync"
@@ -15,8 +15,6 @@ const (
 	// maxRefusing bounds the connections past the limit that are being told so.
 	// Any more are closed without a word.
 	maxRefusing = 16
-	// acceptRetryDelay is the pause after accept fails, as when descriptors run out.
-	acceptRetryDelay = 100 * time.Millisecond
 	// shutdownGrace is how long clients get to take their last frames.
 	shutdownGrace = 3 * time.Second
 )
@@ -37,8 +35,10 @@ type Server struct {
 	incoming budget
 	counters serverCounters
 
-	quit    chan struct{}
-	running sync.WaitGroup // of connections
+	// lifetime ends with quit, when the shutdown begins.
+	lifetime context.Context
+	quit     context.CancelFunc
+	running  sync.WaitGroup // of connections
 
 	mu          sync.Mutex
 	listeners   []net.Listener
@@ -50,14 +50,15 @@ type Server struct {
 func New(b *broker.Broker, options Options) *Server {
 	s := &Server{
 		broker: b, config: options.Config, logger: options.Logger, version: options.Version,
-		quit: make(chan struct{}), connections: make(map[*connection]struct{}),
+		connections: make(map[*connection]struct{}),
 	}
+	s.lifetime, s.quit = context.WithCancel(context.Background())
 	// The largest message must fit together with its properties and one read.
 	s.incoming.limit = max(s.config.Limits.MaxIncomingBytes, s.config.Limits.MaxMessageSize+2*int64(s.config.AMQP.FrameMax)+maxReadBytes)
 	return s
 }
 
-// Serve accepts connections until Shutdown, and then returns nil.
+// Serve accepts connections until Shutdown closes the listener, and then returns nil.
 func (s *Server) Serve(listener net.Listener) error {
 	s.mu.Lock()
 	if s.stopping() {
@@ -66,43 +67,22 @@ func (s *Server) Serve(listener net.Listener) error {
 	}
 	s.listeners = append(s.listeners, listener)
 	s.mu.Unlock()
-
-	for failing := false; ; {
-		socket, err := listener.Accept()
-		switch {
-		case err == nil:
-			failing = false
-			s.start(socket)
-		case s.stopping():
-			return nil
-		case errors.Is(err, net.ErrClosed):
-			return err
-		default:
-			if !failing {
-				s.logger.Error("cannot accept connections for now", "error", err)
-			}
-			failing = true
-			time.Sleep(acceptRetryDelay)
-		}
+	if err := Accept(listener, s.logger, s.Take); !s.stopping() {
+		return err
 	}
+	return nil
 }
 
-func (s *Server) stopping() bool {
-	select {
-	case <-s.quit:
-		return true
-	default:
-		return false
-	}
-}
+func (s *Server) stopping() bool { return s.lifetime.Err() != nil }
 
-// start runs a connection in a goroutine that ends with it.
-func (s *Server) start(socket net.Conn) {
+// Take serves a connection in a goroutine that ends with it. A TLS connection must
+// have finished its handshake.
+func (s *Server) Take(socket net.Conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	overLimit := len(s.connections)-s.refusing >= s.config.Limits.MaxConnections
 	if s.stopping() || overLimit && s.refusing >= min(maxRefusing, s.config.Limits.MaxConnections/4+2) {
-		socket.Close()
+		beneathTLS(socket).Close()
 		return
 	}
 	if overLimit {
@@ -125,9 +105,7 @@ func (s *Server) start(socket net.Conn) {
 // connection with code 320, and returns when all have ended.
 func (s *Server) Shutdown() {
 	s.mu.Lock()
-	if !s.stopping() {
-		close(s.quit)
-	}
+	s.quit()
 	for _, listener := range s.listeners {
 		listener.Close()
 	}
@@ -135,7 +113,7 @@ func (s *Server) Shutdown() {
 	s.broker.BeginShutdown()
 	s.eachConnection(func(c *connection) { c.abort(errShutdown) })
 	force := time.AfterFunc(shutdownGrace, func() {
-		s.eachConnection(func(c *connection) { c.socket.Close() })
+		s.eachConnection(func(c *connection) { c.wire.Close() })
 	})
 	defer force.Stop()
 	s.running.Wait()

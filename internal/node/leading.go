@@ -1,0 +1,53 @@
+package node
+
+import (
+	"fmt"
+
+	"runnel/internal/broker"
+	"runnel/internal/server"
+)
+
+// leading is the part of a node that runs only while it is the leader.
+type leading struct {
+	broker *broker.Broker
+	server *server.Server
+}
+
+// current returns the broker and its server, or nils while the node does not lead.
+func (n *node) current() (*broker.Broker, *server.Server) {
+	if l := n.leading.Load(); l != nil {
+		return l.broker, l.server
+	}
+	return nil, nil
+}
+
+// startLeading opens the data folder and begins to serve it.
+func (n *node) startLeading() error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	cfg := n.config
+	b, err := broker.Open(broker.Options{Config: cfg, Logger: n.logger, MaxOpenBookmarks: n.shares.bookmarks, Locked: true})
+	if err != nil {
+		return explainOpen(cfg.DataDir, err)
+	}
+	l := &leading{broker: b}
+	l.server = server.New(b, server.Options{Config: cfg, Logger: n.logger, Version: n.options.Version})
+	n.leading.Store(l)
+	return nil
+}
+
+// stopLeading disconnects the clients and closes the broker, if the node leads.
+// The listeners stay open and the folder locked.
+func (n *node) stopLeading() error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	l := n.leading.Swap(nil)
+	if l == nil {
+		return nil
+	}
+	l.server.Shutdown()
+	if err := l.broker.Close(); err != nil {
+		return fmt.Errorf("cannot close the data folder %q cleanly: %w", n.config.DataDir, err)
+	}
+	return nil
+}
