@@ -17,6 +17,8 @@ import (
 // commands is every command, in the order of the help.
 var commands = []command{
 	serveCommand,
+	publishCommand,
+	tailCommand,
 	checkCommand,
 	versionCommand,
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"fmt"
 	"io"
-	"os"
 	"time"
 
 	"runnel/internal/units"
@@ -49,13 +48,4 @@ func (m *progressMeter) finish() {
 	if m.redraw && !m.shownAt.IsZero() {
 		fmt.Fprint(m.w, eraseLine)
 	}
-}
-
-func isTerminal(w io.Writer) bool {
-	file, ok := w.(*os.File)
-	if !ok {
-		return false
-	}
-	info, err := file.Stat()
-	return err == nil && info.Mode()&os.ModeCharDevice != 0
 }

@@ -25,7 +25,9 @@ func FilterArguments(text string) (amqp091.Table, error) {
 		if err != nil {
 			return nil, err
 		}
-		return amqp091.Table{"x-stream-filter": value}, nil
+		arguments := amqp091.Table{"x-stream-filter": value}
+		_, err = parseFilter(arguments)
+		return arguments, err
 	}
 	// An array, because RabbitMQ would take a comma for part of a value.
 	var values []any

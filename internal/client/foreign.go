@@ -1,0 +1,100 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"math"
+	"time"
+
+	amqp091 "github.com/rabbitmq/amqp091-go"
+
+	"runnel/amqp"
+	"runnel/internal/filter"
+)
+
+// makeUpForBroker prepares to do here what only runnel does itself. The filter
+// is not sent at all: RabbitMQ's lets other messages through, and LavinMQ's
+// reads a list differently.
+func (t *tail) makeUpForBroker(ctx context.Context, arguments amqp091.Table) (err error) {
+	if t.Bookmark != "" {
+		return errors.New("bookmarks need a runnel broker")
+	}
+	if t.filter, err = parseFilter(t.Filter); err != nil {
+		return err
+	}
+	if back, ok := arguments[OffsetHeader].(int64); ok && back < 0 {
+		var newest newestOffset
+		if err := t.conn.Tail(ctx, TailOptions{Stream: t.Stream, From: Position{Text: "last"}, StopAtEnd: true}, &newest); err != nil {
+			return err
+		}
+		arguments[OffsetHeader] = max(int64(newest)+1+back, 0)
+	}
+	if t.guessesEnd = t.StopAtEnd; t.StopAtEnd {
+		// A busy stream never falls quiet. The channel lasts as long as the connection.
+		_, t.newer, err = t.subscribe("", 1, amqp091.Table{OffsetHeader: "next"})
+	}
+	return err
+}
+
+type newestOffset int64
+
+func (n *newestOffset) Flush() error { return nil }
+
+func (n *newestOffset) Write(offset int64, _ *amqp091.Delivery) error {
+	*n = newestOffset(offset)
+	return nil
+}
+
+func parseFilter(arguments amqp091.Table) (*filter.Filter, error) {
+	return filter.Parse(wireTable(arguments), math.MaxInt)
+}
+
+// wireTable encodes a table as package filter reads it.
+func wireTable(table amqp091.Table) (wire amqp.Table) {
+	for name, value := range table {
+		wire = wire.With(name, wireValue(value))
+	}
+	return wire
+}
+
+func wireValue(value any) amqp.Value {
+	switch value := value.(type) {
+	case bool:
+		return amqp.Bool(value)
+	case string:
+		return amqp.String(value)
+	case []byte:
+		return amqp.String(string(value))
+	case int8:
+		return amqp.Int64(int64(value))
+	case uint8:
+		return amqp.Int64(int64(value))
+	case int16:
+		return amqp.Int64(int64(value))
+	case uint16:
+		return amqp.Int64(int64(value))
+	case int32:
+		return amqp.Int64(int64(value))
+	case uint32:
+		return amqp.Int64(int64(value))
+	case int64:
+		return amqp.Int64(value)
+	case float32:
+		return amqp.Float64(float64(value))
+	case float64:
+		return amqp.Float64(value)
+	case amqp091.Decimal:
+		return amqp.Float64(float64(value.Value) / math.Pow10(int(value.Scale)))
+	case time.Time:
+		return amqp.Timestamp(value.Unix())
+	case amqp091.Table:
+		return amqp.TableValue(wireTable(value))
+	case []any:
+		var array amqp.Array
+		for _, element := range value {
+			array = array.With(wireValue(element))
+		}
+		return amqp.ArrayValue(array)
+	}
+	return amqp.Void()
+}
