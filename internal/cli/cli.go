@@ -20,6 +20,7 @@ var commands = []command{
 	publishCommand,
 	tailCommand,
 	checkCommand,
+	installCommand,
 	versionCommand,
 }
 
