@@ -1,20 +1,30 @@
 GO ?= go
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+VERSION ?=
 GOTESTFLAGS ?=
 BENCH ?= .
 FUZZTIME ?= 10s
 CUTS ?= 1000000
 SEED ?= 1
 ARGS ?=
+PREFIX ?= /usr/local
+DESTDIR ?=
+TAGS := clients,dist
 
-PLATFORMS := linux-amd64 linux-arm64 linux-arm darwin-arm64
-BUILD = CGO_ENABLED=0 $(GO) build -trimpath -buildvcs=false \
-	-ldflags '-s -w -X runnel/internal/cli.version=$(VERSION)'
+export GO
 
-.PHONY: build run test test-clients power-cuts lint cross bench fuzz clean help $(PLATFORMS:%=cross-%)
+.PHONY: build run install dist test test-clients test-dist test-arm power-cuts lint bench fuzz clean help
 
 build: ## Build the static binary bin/runnel
-	$(BUILD) -o bin/runnel .
+	version=$$(build/version '$(VERSION)') && CGO_ENABLED=0 $(GO) build -trimpath -buildvcs=false \
+		-ldflags "-s -w -X runnel/internal/cli.version=$$version" -o bin/runnel .
+
+# sudo often leaves Go off the PATH; "make && sudo make install" then installs what was built.
+install: $(if $(shell command -v $(GO)),build,bin/runnel) ## Install the binary (PREFIX=/usr/local DESTDIR=)
+	install -d '$(DESTDIR)$(PREFIX)/bin'
+	install -m 755 bin/runnel '$(DESTDIR)$(PREFIX)/bin/runnel'
+
+dist: ## Write binaries, tarballs, debs and checksums to dist/ (ARCHES='amd64 arm64 armhf' VERSION=)
+	VERSION='$(VERSION)' build/dist
 
 run: build ## Build and start the broker (ARGS='--data-dir DIR')
 	exec bin/runnel serve $(ARGS)
@@ -25,17 +35,18 @@ test: ## Run the tests (GOTESTFLAGS='-race -v')
 test-clients: ## Run other people's AMQP clients against the broker (test/clients/doc.go lists them)
 	$(GO) test -tags clients -count=1 $(GOTESTFLAGS) ./test/clients
 
+test-dist: dist ## Build the release, and install, upgrade and remove it in a temporary root
+	$(GO) test -tags dist -count=1 $(GOTESTFLAGS) ./test/dist
+
+test-arm: ## Run the storage and end-to-end tests on ARM, under qemu-user-static (ARCHES='arm64 armhf')
+	build/test-arm
+
 power-cuts: ## Cut the power in memory a million times (CUTS=N SEED=N)
 	$(GO) test -v -timeout 0 -run '^TestPowerCutsKeepEveryPromise$$' ./internal/broker/faults -cuts $(CUTS) -seed $(SEED)
 
 lint: ## Run go vet and golangci-lint, which must be installed
-	$(GO) vet -tags clients ./...
-	golangci-lint run --build-tags clients
-
-cross: $(PLATFORMS:%=cross-%) ## Build bin/OS-ARCH/runnel for Linux (amd64, arm64, arm v7) and macOS (arm64)
-
-$(PLATFORMS:%=cross-%): cross-%:
-	GOOS=$(word 1,$(subst -, ,$*)) GOARCH=$(word 2,$(subst -, ,$*)) GOARM=7 $(BUILD) -o bin/$*/runnel .
+	$(GO) vet -tags $(TAGS) ./...
+	golangci-lint run --build-tags $(TAGS)
 
 # One package at a time, so that benchmarks do not compete for the processor.
 bench: ## Run the benchmarks (BENCH=REGEXP)
