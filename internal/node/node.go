@@ -37,9 +37,10 @@ type Options struct {
 
 // node is what lasts as long as the process.
 type node struct {
-	options Options
-	logger  *slog.Logger
-	shares  descriptorShares
+	options    Options
+	logger     *slog.Logger
+	supervisor *supervisor
+	shares     descriptorShares
 	// certificates is nil without a TLS listener.
 	certificates *certificates
 	ports        *listeners
@@ -55,8 +56,12 @@ type node struct {
 // Run serves until Stop is closed or a listener fails.
 func Run(options Options) (err error) {
 	n := &node{options: options, logger: options.Logger, config: options.Config}
+	if n.supervisor, err = supervise(n.logger); err != nil {
+		return err
+	}
+	defer n.supervisor.close()
 	// The ports come first, so that failing to get one leaves the disk untouched.
-	if n.ports, err = listen(n.config, func(string) []net.Listener { return nil }); err != nil {
+	if n.ports, err = listen(n.config, n.supervisor.inherited); err != nil {
 		return err
 	}
 	defer n.ports.close()
@@ -105,6 +110,11 @@ func (n *node) serve() error {
 		}()
 	}
 	n.logger.Info("ready", append(n.ports.describe(), "data_dir", n.options.Config.DataDir, "version", n.options.Version)...)
+	n.supervisor.ready(func() *broker.Broker {
+		b, _ := n.current()
+		return b
+	})
+	defer n.supervisor.stopping()
 	for {
 		select {
 		case <-n.options.Stop:
@@ -112,7 +122,8 @@ func (n *node) serve() error {
 		case err := <-failed:
 			return err
 		case <-n.options.Reload:
-			_ = n.reload() // it has logged why
+			n.supervisor.reloading()
+			n.supervisor.reloaded(n.reload())
 		}
 	}
 }

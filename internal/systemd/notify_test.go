@@ -116,7 +116,7 @@ func TestStartIsExtendedOnlyWhileWorkIsDone(t *testing.T) {
 		next, readings = readings[0], readings[1:]
 		return next
 	})
-	for range len(readings) {
+	for range 4 {
 		ticks <- time.Time{}
 	}
 	stop()
@@ -139,7 +139,7 @@ func TestKernelCountsWork(t *testing.T) {
 func TestWatchdogIsFedOnlyWhileTheProbePasses(t *testing.T) {
 	m, n := newManager(t, socketPath(t), environment{"WATCHDOG_USEC": "4000"})
 	asked, verdicts := make(chan struct{}, 1), make(chan error)
-	stop := n.Watch(func() (string, error) {
+	stop := n.Watch(func(time.Duration) (string, error) {
 		asked <- struct{}{}
 		return "Serving", <-verdicts
 	})
