@@ -101,7 +101,7 @@ func (q *Queue) SetBookmark(name string, position amqp.Value) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	err = s.changeBookmark(name, func(bookmark offsets.Bookmark, _ bool) error {
+	err = s.changeAnyBookmark(name, offset, func(bookmark offsets.Bookmark, _ bool) error {
 		bookmark.Tag, bookmark.Offset, bookmark.Pinned = name, offset, true
 		return s.tracker.putMakingRoom(bookmark)
 	})
@@ -119,7 +119,7 @@ func (q *Queue) DeleteBookmark(name string) error {
 	if err != nil {
 		return err
 	}
-	err = s.changeBookmark(name, func(_ offsets.Bookmark, exists bool) error {
+	err = s.changeAnyBookmark(name, 0, func(_ offsets.Bookmark, exists bool) error {
 		if !exists {
 			return amqp.Errorf(amqp.NotFound, "no bookmark %s in %s", quoted(name), q)
 		}

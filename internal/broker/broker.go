@@ -75,6 +75,8 @@ type Broker struct {
 	// sessions holds those that have a client.
 	sessions map[*Session]struct{}
 
+	sources sources
+
 	// definitionsMu is held through a declare or a delete.
 	definitionsMu                           sync.Mutex
 	definitions                             *definitions.Store

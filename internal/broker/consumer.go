@@ -35,6 +35,8 @@ type ConsumeOptions struct {
 	Waker Waker
 	// Peer is nil for a consumer inside the broker.
 	Peer Peer
+	// uplink says that its leaving is no reason to auto-delete the queue.
+	uplink bool
 }
 
 // Delivery is a message on its way to a consumer. It is borrowed until the
@@ -111,7 +113,7 @@ func (q *Queue) Get(options *ConsumeOptions) (Consumer, error) {
 // member is what all consumers have.
 type member struct {
 	tag           string
-	noAck         bool
+	noAck, uplink bool
 	fileBodyBytes int
 	waker         Waker
 	ended         atomic.Bool
@@ -132,6 +134,7 @@ type member struct {
 
 func (m *member) setUp(options *ConsumeOptions) {
 	m.tag, m.noAck, m.fileBodyBytes, m.waker = options.Tag, options.NoAck, options.FileBodyBytes, options.Waker
+	m.uplink = options.uplink
 	if m.peer = options.Peer; len(options.Arguments) <= maxShownArgumentsBytes {
 		m.arguments = slices.Clone(options.Arguments)
 	}
@@ -215,7 +218,7 @@ func (q *Queue) dismiss(m *member) {
 	q.membersMu.Lock()
 	delete(q.members, m)
 	q.exclusive = false
-	abandoned := len(q.members) == 0 && !q.deleting
+	abandoned := len(q.members) == 0 && !q.deleting && !m.uplink
 	q.membersMu.Unlock()
 	q.noteUse()
 	// Consumers that a shutdown cuts off have not given up their queue.

@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"runnel/internal/units"
@@ -12,6 +13,9 @@ const (
 	variablePrefix = "RUNNEL_"
 	fileVariable   = variablePrefix + "CONFIG"
 )
+
+// otherVariables are not settings. The last two are for the commands that act as clients.
+var otherVariables = []string{fileVariable, variablePrefix + "URL", variablePrefix + "PASSWORD"}
 
 // Sources are the places that settings come from, weakest first.
 type Sources struct {
@@ -155,7 +159,7 @@ func (l *loader) readVariables(variables []variable) {
 	for _, v := range variables {
 		if s, ok := byName[v.name]; ok {
 			l.setFromText(v.name, s, v.value)
-		} else if v.name != fileVariable {
+		} else if !slices.Contains(otherVariables, v.name) {
 			// Not a mistake: Kubernetes makes RUNNEL_PORT and more for a service named runnel.
 			l.warnings = append(l.warnings, "ignoring the unknown variable "+v.name+"; "+variableFix(v.name))
 		}

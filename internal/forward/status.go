@@ -8,7 +8,7 @@ type State string
 const (
 	// Waiting means that its queue is not declared, or cannot be read.
 	Waiting State = "waiting"
-	// Connecting means that its first attempt is under way.
+	// Connecting means that an attempt is under way, and has yet to get a message through.
 	Connecting State = "connecting"
 	// Running means that it is connected, and sends what there is.
 	Running State = "running"

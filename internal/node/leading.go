@@ -4,13 +4,15 @@ import (
 	"fmt"
 
 	"runnel/internal/broker"
+	"runnel/internal/forward"
 	"runnel/internal/server"
 )
 
 // leading is the part of a node that runs only while it is the leader.
 type leading struct {
-	broker *broker.Broker
-	server *server.Server
+	broker  *broker.Broker
+	server  *server.Server
+	uplinks *forward.Set
 }
 
 // current returns the broker and its server, or nils while the node does not lead.
@@ -32,6 +34,8 @@ func (n *node) startLeading() error {
 	}
 	l := &leading{broker: b}
 	l.server = server.New(b, server.Options{Config: cfg, Logger: n.logger, Version: n.options.Version})
+	l.uplinks = forward.NewSet(b, n.logger)
+	l.uplinks.Apply(cfg.Forward)
 	n.leading.Store(l)
 	return nil
 }
@@ -46,6 +50,7 @@ func (n *node) stopLeading() error {
 		return nil
 	}
 	l.server.Shutdown()
+	l.uplinks.Close()
 	if err := l.broker.Close(); err != nil {
 		return fmt.Errorf("cannot close the data folder %q cleanly: %w", n.config.DataDir, err)
 	}

@@ -28,6 +28,7 @@ func (n *node) reload() error {
 		_ = level.UnmarshalText([]byte(next.Log.Level)) // package config admits only slog's levels
 	}
 	n.config.Log.Level, n.config.Forward = next.Log.Level, next.Forward
+	n.applyUplinks()
 
 	var certificatesErr error
 	if n.certificates != nil {

@@ -1,0 +1,158 @@
+package forward
+
+import (
+	"encoding/binary"
+	"time"
+
+	amqp091 "github.com/rabbitmq/amqp091-go"
+
+	"runnel/amqp"
+	"runnel/internal/broker"
+	"runnel/internal/config"
+)
+
+const (
+	producerIDHeader  = "x-producer-id"
+	producerSeqHeader = "x-producer-seq"
+	// These keep what the far side would refuse, or act on against the operator's wish.
+	originalUserHeader = "x-original-user-id"
+	originalCCHeader   = "x-original-cc"
+	ccHeader           = "CC"
+
+	// leastWireBytes is about what frames and producer headers add to a message.
+	leastWireBytes = 100
+)
+
+func destination(m *broker.Outgoing, entry *config.Forward) (exchange, routingKey string) {
+	exchange, routingKey = m.Exchange, m.RoutingKey
+	if entry.Exchange != nil {
+		exchange = *entry.Exchange
+	}
+	if entry.RoutingKey != nil {
+		routingKey = *entry.RoutingKey
+	}
+	return exchange, routingKey
+}
+
+func flightOf(m *broker.Outgoing, entry *config.Forward) flight {
+	f := flight{id: m.ID, offset: m.Offset, bodyBytes: int64(len(m.Body)), bytes: int64(len(m.Body) + len(m.Properties) + leastWireBytes)}
+	f.exchange, f.routingKey = destination(m, entry)
+	if m.InSequence {
+		f.producer = m.Producer
+	}
+	return f
+}
+
+// hasComeBack spots an uplink that leads into its own queue, which would fill the disk.
+func hasComeBack(m *broker.Outgoing) bool {
+	value, _ := m.Properties.Headers().Lookup(producerIDHeader)
+	producer, _ := value.Bytes()
+	return string(producer) == m.Producer
+}
+
+// publishing returns a message as it is sent by the given user.
+func publishing(m *broker.Outgoing, entry *config.Forward, user string) amqp091.Publishing {
+	own, _ := m.Properties.Decode() // they were validated when they were published
+	p := amqp091.Publishing{
+		ContentType: own.ContentType, ContentEncoding: own.ContentEncoding, Headers: libraryTable(own.Headers),
+		DeliveryMode: own.DeliveryMode, Priority: own.Priority, CorrelationId: own.CorrelationID, ReplyTo: own.ReplyTo,
+		Expiration: own.Expiration, MessageId: own.MessageID, Type: own.Type, AppId: own.AppID, Body: m.Body,
+	}
+	if own.Timestamp != 0 {
+		p.Timestamp = time.Unix(own.Timestamp, 0)
+	}
+	// A classic queue on the far side would confirm a transient message without storing it.
+	if m.FromStream {
+		p.DeliveryMode = amqp091.Persistent
+	}
+	// Brokers refuse a user-id that is not the publisher's.
+	if own.UserID == user {
+		p.UserId = own.UserID
+	} else if own.UserID != "" {
+		p.Headers[originalUserHeader] = own.UserID
+	}
+	if keys, has := p.Headers[ccHeader]; has && entry.RoutingKey != nil {
+		p.Headers[originalCCHeader] = keys
+		delete(p.Headers, ccHeader)
+	}
+	// An earlier hop's numbers need not rise in this queue, so they never go on.
+	delete(p.Headers, producerIDHeader)
+	delete(p.Headers, producerSeqHeader)
+	if m.InSequence {
+		p.Headers[producerIDHeader], p.Headers[producerSeqHeader] = m.Producer, m.Offset
+	}
+	return p
+}
+
+// libraryTable keeps the first of entries with one name, as a lookup does.
+func libraryTable(table amqp.Table) amqp091.Table {
+	converted := amqp091.Table{}
+	for name, value := range table.All() {
+		if _, seen := converted[string(name)]; !seen {
+			converted[string(name)] = libraryValue(value)
+		}
+	}
+	return converted
+}
+
+// libraryValue returns what the library writes with the same type.
+func libraryValue(v amqp.Value) any {
+	switch v.Kind() {
+	case amqp.KindBool:
+		value, _ := v.Bool()
+		return value
+	case amqp.KindInt, amqp.KindFloat, amqp.KindDecimal:
+		return libraryNumber(v)
+	case amqp.KindString:
+		text, _ := v.Bytes()
+		return string(text)
+	case amqp.KindBytes:
+		data, _ := v.Bytes()
+		return data
+	case amqp.KindTimestamp:
+		seconds, _ := v.Timestamp()
+		return time.Unix(seconds, 0)
+	case amqp.KindTable:
+		table, _ := v.Table()
+		return libraryTable(table)
+	case amqp.KindArray:
+		array, _ := v.Array()
+		items := []any{}
+		for item := range array.All() {
+			items = append(items, libraryValue(item))
+		}
+		return items
+	default:
+		return nil
+	}
+}
+
+// libraryNumber gives U and L, which the library and RabbitMQ lack, as s and l: the same numbers.
+func libraryNumber(v amqp.Value) any {
+	var space [9]byte
+	encoded := amqp.Array(space[:0]).With(v)
+	whole, _ := v.Int()
+	fraction, _ := v.Float()
+	switch encoded[0] {
+	case 'b':
+		return int8(whole)
+	case 'B':
+		return uint8(whole)
+	case 's', 'U':
+		return int16(whole)
+	case 'u':
+		return uint16(whole)
+	case 'I':
+		return int32(whole)
+	case 'i':
+		return uint32(whole)
+	case 'f':
+		return float32(fraction)
+	case 'd':
+		return fraction
+	case 'D':
+		return amqp091.Decimal{Scale: encoded[1], Value: int32(binary.BigEndian.Uint32(encoded[2:]))}
+	default:
+		return whole
+	}
+}
