@@ -107,6 +107,6 @@ func (s *supervisor) limitMemory() {
 		return
 	}
 	if bytes := groupBytes / 100 * runtimeMemoryPercent; debug.SetMemoryLimit(bytes) != bytes {
-		s.logger.Info("memory is limited", "control_group", units.FormatBytes(groupBytes), "runtime", units.FormatBytes(bytes))
+		s.logger.Info("memory is limited", "control_group", units.FormatBytes(groupBytes), "runtime", units.FormatBytes(debug.SetMemoryLimit(-1)))
 	}
 }

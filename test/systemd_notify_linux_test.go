@@ -1,0 +1,180 @@
+package test
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"runnel/internal/testenv"
+)
+
+// notifySocket is systemd's end of NOTIFY_SOCKET.
+type notifySocket struct {
+	t       *testing.T
+	address string
+
+	mu     sync.Mutex
+	unread []string
+}
+
+func newNotifySocket(t *testing.T) *notifySocket {
+	s := &notifySocket{t: t, address: fmt.Sprintf("@runnel-test-%d-%d", os.Getpid(), streamCount.Add(1))}
+	conn, err := net.ListenPacket("unixgram", s.address)
+	must(t, err)
+	t.Cleanup(func() { conn.Close() })
+	go func() {
+		buffer := make([]byte, 4*kib)
+		for {
+			size, _, err := conn.ReadFrom(buffer)
+			if err != nil {
+				return
+			}
+			s.mu.Lock()
+			s.unread = append(s.unread, string(buffer[:size]))
+			s.mu.Unlock()
+		}
+	}()
+	return s
+}
+
+func (s *notifySocket) variable() string { return "NOTIFY_SOCKET=" + s.address }
+
+// await reads up to the next message that matches every pattern, and returns it.
+func (s *notifySocket) await(patterns ...string) (message string) {
+	s.t.Helper()
+	eventually(s.t, fmt.Sprintf("a notification that matches %q", patterns), func() bool {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		i := slices.IndexFunc(s.unread, func(m string) bool { return matchesAll(m, patterns) })
+		if i >= 0 {
+			message, s.unread = s.unread[i], s.unread[i+1:]
+		}
+		return i >= 0
+	})
+	return message
+}
+
+func TestSystemdHearsOfStartReloadAndStop(t *testing.T) {
+	t.Parallel()
+	systemd := newNotifySocket(t)
+	b := newBroker(t, systemd.variable())
+	b.configure("")
+	b.start()
+	systemd.await("^STATUS=Opening", "EXTEND_TIMEOUT_USEC=")
+	systemd.await("^READY=1\nSTATUS=Serving\n$")
+
+	for _, reload := range []struct{ config, status string }{
+		{"[log", "Serving; the last reload failed"},
+		{"", "Serving\n"},
+	} {
+		must(t, os.WriteFile(b.configFile, []byte(reload.config), 0o600))
+		b.signal(t, syscall.SIGHUP)
+		systemd.await("^RELOADING=1\nMONOTONIC_USEC=")
+		systemd.await("^READY=1\nSTATUS=" + reload.status)
+		b.expectServing(t)
+	}
+	b.stop()
+	systemd.await("^STOPPING=1\n")
+}
+
+func TestFailedStartIsNeverReady(t *testing.T) {
+	t.Parallel()
+	systemd := newNotifySocket(t)
+	holder := startBroker(t)
+	b := newBroker(t, systemd.variable())
+	b.dataDir = holder.dataDir
+	expectStartFails(t, b.command(), "locked")
+
+	marker, err := net.Dial("unixgram", systemd.address)
+	must(t, err)
+	defer marker.Close()
+	_, err = marker.Write([]byte("END"))
+	must(t, err)
+	if got := systemd.await("READY=1|^END$"); got != "END" {
+		t.Errorf("systemd was sent %q", got)
+	}
+}
+
+func TestWatchdogStarvesWhileTheDiskHangs(t *testing.T) {
+	t.Parallel()
+	strace := testenv.Program(t, "strace")
+	if scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope"); os.Geteuid() != 0 && len(scope) > 0 && scope[0] != '0' {
+		t.Skip("attaching strace needs root")
+	}
+	systemd := newNotifySocket(t)
+	b := startBroker(t, systemd.variable(), "WATCHDOG_USEC=400000")
+	s := b.newStream(t, nil)
+	s.publish(1)
+	systemd.await("^WATCHDOG=1\n")
+
+	hang := startProcess(t, exec.Command(strace, "-f", "-o", os.DevNull, "-p", strconv.Itoa(b.cmd.Process.Pid),
+		"-e", "trace=fdatasync", "-e", "inject=fdatasync:delay_enter=600s"))
+	hang.awaitLine(t, "attached")
+	confirm, err := s.client().PublishWithDeferredConfirm("", s.name, false, false, message{})
+	must(t, err)
+	// A stall of a second or more is this one, and not a busy machine's.
+	const stalled = `^STATUS=Not responding: syncing .* no progress for [\d.]+s\n$`
+	systemd.await(stalled)
+	for range 2 {
+		if got := systemd.await(""); !matchesAll(got, []string{stalled}) {
+			t.Fatalf("systemd was sent %q while the disk hung", got)
+		}
+	}
+
+	hang.signal(t, syscall.SIGTERM)
+	systemd.await("^WATCHDOG=1\n")
+	eventually(t, "the confirm", confirm.Acked)
+}
+
+func TestWatchdogIsFedOnAFullDisk(t *testing.T) {
+	t.Parallel()
+	systemd := newNotifySocket(t)
+	b := startBroker(t, systemd.variable(), "WATCHDOG_USEC=400000", "RUNNEL_STORAGE_BUDGET=1MiB")
+	s := b.newStream(t, nil)
+	must(t, s.client().Publish("", s.name, false, false, message{Body: noise(950 * kib)}))
+	systemd.await("^WATCHDOG=1\nSTATUS=Serving, but publishers are blocked")
+}
+
+// The limit is put in a mount namespace that only the broker is in.
+func TestRuntimeTakesItsMemoryLimitFromTheControlGroup(t *testing.T) {
+	t.Parallel()
+	groups := t.TempDir()
+	must(t, os.Mkdir(filepath.Join(groups, "memory"), 0o755))
+	setLimit := func(bytes int) {
+		for _, name := range []string{"memory.max", "memory/memory.limit_in_bytes"} {
+			must(t, os.WriteFile(filepath.Join(groups, name), []byte(strconv.Itoa(bytes)), 0o644))
+		}
+	}
+	const script = `mount -n --bind "$CONTROL_GROUPS" /sys/fs/cgroup && exec "$@"`
+	isolate := func(cmd *exec.Cmd) {
+		cmd.Env = append(cmd.Environ(), "CONTROL_GROUPS="+groups)
+		cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}
+	}
+	probe := exec.Command("/bin/sh", "-c", script, "sh", "true")
+	isolate(probe)
+	if output, err := probe.CombinedOutput(); err != nil {
+		t.Skipf("cannot give the broker control groups of its own: %v: %s", err, output)
+	}
+
+	setLimit(100 * mib)
+	b := newBroker(t, "GOMEMLIMIT=")
+	b.startThrough(script, isolate)
+	b.awaitLine(t, `"control_group":"100(\.0)? MiB","runtime":"80(\.0)? MiB"`)
+	setLimit(50 * mib)
+	b.signal(t, syscall.SIGHUP)
+	b.awaitLine(t, `"runtime":"40(\.0)? MiB"`)
+
+	chosen := newBroker(t, "GOMEMLIMIT=30MiB")
+	chosen.startThrough(script, isolate)
+	if strings.Contains(chosen.text(), "control_group") {
+		t.Error("the control group overruled GOMEMLIMIT")
+	}
+}
