@@ -204,6 +204,9 @@ func (e *Elector) begin(ctx context.Context, v view, s standing, alone bool) (*T
 	}
 	term := startTerm(e, self, next, sent+lifetime)
 	e.remember(&next)
+	if lifetime > leaseLifetime {
+		e.options.Logger.Warn("etcd's election timeout makes the lease longer, and so failover slower", "lease", lifetime, "wanted", leaseLifetime)
+	}
 	return term, nil
 }
 
@@ -214,12 +217,14 @@ func (e *Elector) watch(ctx context.Context, v view) *Leader {
 	go func() {
 		defer close(gone)
 		complaints := complainer{logger: e.options.Logger}
-		for sleep(ctx, pollEvery) {
+		for answered := time.Now(); sleep(ctx, pollEvery); {
 			result, err := e.do(ctx, etcd.Txn{Then: []etcd.Op{etcd.Get(e.leaderKey())}})
-			if err == nil && !bytes.Equal(result.Value(0), v.holderValue) {
+			switch {
+			case err == nil && !bytes.Equal(result.Value(0), v.holderValue):
 				return
-			}
-			if err != nil && ctx.Err() == nil {
+			case err == nil:
+				answered = time.Now()
+			case ctx.Err() == nil && time.Since(answered) > leaseLifetime:
 				complaints.note("cannot watch the leader, so this node cannot take over: "+err.Error(), true)
 			}
 		}

@@ -81,6 +81,9 @@ func (s standing) forgottenBy(r *record) bool {
 		return s.ClusterID != ""
 	}
 	ours, _ := s.seen.find(s.Epoch)
+	if s.WasLeader {
+		ours.Node = s.node // also if it was promoted without etcd
+	}
 	if ours.Node == "" || theirs.Node == "" {
 		return false
 	}

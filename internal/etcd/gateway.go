@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 )
 
@@ -41,17 +42,14 @@ type refusal struct {
 
 func (r *refusal) Error() string { return r.message }
 
+func hasCode(err error, codes ...int) bool {
+	r, ok := errors.AsType[*refusal](err)
+	return ok && slices.Contains(codes, r.code)
+}
+
 // isFinal reports whether every member of the cluster would say the same.
 func isFinal(err error) bool {
-	r, ok := errors.AsType[*refusal](err)
-	if !ok {
-		return false
-	}
-	switch r.code {
-	case codeInvalidArgument, codeNotFound, codePermissionDenied, codeFailedPrecondition, codeUnauthenticated:
-		return true
-	}
-	return needsLogin(err)
+	return needsLogin(err) || hasCode(err, codeInvalidArgument, codeNotFound, codePermissionDenied, codeFailedPrecondition)
 }
 
 // call sends one message and decodes the reply, logging in when etcd asks for it.
@@ -65,7 +63,8 @@ func (c *Client) call(ctx context.Context, path string, message, reply any) erro
 		r.token = c.login.current()
 	}
 	answer, err := c.askAny(ctx, r)
-	if needsLogin(err) {
+	// With a client certificate, a request without a token is merely denied.
+	if needsLogin(err) || (r.token == "" && hasCode(err, codePermissionDenied)) {
 		if c.login == nil {
 			return fmt.Errorf("etcd wants a user and a password: %w", err)
 		}

@@ -50,7 +50,7 @@ func (c *Client) KeepAlive(ctx context.Context, lease Lease) (time.Duration, err
 // Revoke ends a lease and deletes its keys. A lease that is gone is no error.
 func (c *Client) Revoke(ctx context.Context, lease Lease) error {
 	err := c.call(ctx, "/v3/lease/revoke", leaseMessage{ID: lease}, &struct{}{})
-	if r, ok := errors.AsType[*refusal](err); ok && r.code == codeNotFound {
+	if hasCode(err, codeNotFound) {
 		return nil
 	}
 	return err
