@@ -17,8 +17,18 @@ import (
 // commands is every command, in the order of the help.
 var commands = []command{
 	serveCommand,
+	statusCommand,
 	publishCommand,
 	tailCommand,
+	queuesCommand,
+	streamsCommand,
+	bookmarksCommand,
+	connectionsCommand,
+	usersCommand,
+	vhostsCommand,
+	uplinksCommand,
+	definitionsCommand,
+	configCommand,
 	checkCommand,
 	installCommand,
 	versionCommand,

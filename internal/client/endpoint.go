@@ -87,7 +87,19 @@ func (e Endpoint) String() string {
 	if uri.Vhost == "/" {
 		return shown.String()
 	}
-	return shown.String() + "/" + url.PathEscape(uri.Vhost)
+	return shown.String() + "/" + EscapeVHost(uri.Vhost)
+}
+
+// EscapeVHost spells a virtual host's name as the path of a URL.
+func EscapeVHost(name string) string { return strings.ReplaceAll(url.PathEscape(name), "@", "%40") }
+
+// Check reads the URL and the certificates, without connecting.
+func (e Endpoint) Check() error {
+	uri, err := e.resolve()
+	if err == nil {
+		_, err = tlsConfig(uri)
+	}
+	return err
 }
 
 func address(uri amqp091.URI) string { return net.JoinHostPort(uri.Host, strconv.Itoa(uri.Port)) }

@@ -1,0 +1,53 @@
+package node
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+
+	"runnel/internal/client"
+	"runnel/internal/config"
+)
+
+// CheckFiles tries the certificates and other files that a config names, and returns every fault.
+func CheckFiles(cfg config.Config) (faults []error) {
+	note := func(where string, err error) {
+		if err != nil {
+			faults = append(faults, fmt.Errorf("%s%w", where, err))
+		}
+	}
+	if cfg.AMQP.TLSAddr != "" || cfg.HTTP.TLSAddr != "" {
+		_, err := loadCertificates(cfg.TLS, slog.New(slog.DiscardHandler))
+		note("", err)
+	}
+	for _, f := range cfg.Forward {
+		where := fmt.Sprintf("[[forward]] %s: ", f.Name)
+		_, err := f.ReadPassword()
+		note(where, err)
+		note(where, client.Endpoint{URL: string(f.URL), CAFile: f.CAFile, CertFile: f.CertFile, KeyFile: f.KeyFile}.Check())
+	}
+	r := cfg.Replication
+	_, err := r.ReadSecret()
+	note("", err)
+	_, err = r.ReadEtcdPassword()
+	note("", err)
+	for _, named := range []struct{ key, path string }{
+		{"definitions_file", cfg.DefinitionsFile},
+		{"replication.etcd_ca_file", r.EtcdCAFile},
+		{"replication.etcd_cert_file", r.EtcdCertFile},
+		{"replication.etcd_key_file", r.EtcdKeyFile},
+	} {
+		if named.path != "" {
+			note(fmt.Sprintf("cannot read %s %q: ", named.key, named.path), checkReadable(named.path))
+		}
+	}
+	return faults
+}
+
+func checkReadable(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return PathCause(err)
+	}
+	return file.Close()
+}
