@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"net/netip"
+	"strings"
 
 	"runnel/amqp"
 )
@@ -42,7 +43,11 @@ func (d *Directory) LoginByCertificate(state *tls.ConnectionState, from netip.Ad
 		return User{}, amqp.Errorf(amqp.AccessRefused, "EXTERNAL needs TLS with a client certificate that tls.client_ca_file vouches for")
 	}
 	subject := state.VerifiedChains[0][0].Subject
-	for _, name := range [...]string{subject.String(), subject.CommonName} {
+	names := []string{subject.String()}
+	if !strings.Contains(subject.CommonName, "=") { // it could pass for another's whole subject
+		names = append(names, subject.CommonName)
+	}
+	for _, name := range names {
 		if user, ok := d.User(name); ok {
 			if err := checkOrigin(name, from); err != nil {
 				return User{}, err
@@ -50,7 +55,7 @@ func (d *Directory) LoginByCertificate(state *tls.ConnectionState, from netip.Ad
 			return user, nil
 		}
 	}
-	return User{}, amqp.Errorf(amqp.AccessRefused, "no user has the certificate's common name %.64q; add one with: runnel users add NAME", subject.CommonName)
+	return User{}, amqp.Errorf(amqp.AccessRefused, "no user is named after the certificate %.100q; add its common name with: runnel users add NAME", names[0])
 }
 
 // HasCertificate reports whether the client has proved a certificate. state may be nil.

@@ -31,7 +31,7 @@ type CheckReport struct {
 
 // QueueReport is what a check found in one queue or stream.
 type QueueReport struct {
-	Name                string
+	VHost, Name         string
 	Stream              bool
 	Messages, Bytes     int64
 	Segments, Bookmarks int
@@ -74,7 +74,9 @@ func Check(options CheckOptions) (CheckReport, error) {
 			options.Progress(min(done, total), total)
 		}
 	}
-	slices.SortFunc(found.queues, func(a, b *definition) int { return cmp.Compare(a.name, b.name) })
+	slices.SortFunc(found.queues, func(a, b *definition) int {
+		return cmp.Or(cmp.Compare(a.vhostName, b.vhostName), cmp.Compare(a.name, b.name))
+	})
 	for _, d := range found.queues {
 		report.Queues = append(report.Queues, b.newQueue(d).check(progress))
 	}
@@ -83,7 +85,7 @@ func Check(options CheckOptions) (CheckReport, error) {
 }
 
 func (q *Queue) check(progress func(bytes int64)) QueueReport {
-	report := QueueReport{Name: q.name, Stream: q.settings.queueType == typeStream}
+	report := QueueReport{VHost: q.vhostName, Name: q.name, Stream: q.settings.queueType == typeStream}
 	err := q.open(func(damage segstore.Damage) {
 		if damage.Torn {
 			report.Notes = append(report.Notes, damage.String())

@@ -16,7 +16,8 @@ func (n *node) reload() error {
 	defer n.mu.Unlock()
 	next, warnings, configErr := n.options.LoadConfig()
 	if configErr != nil {
-		n.logger.Error("could not reload the config; keeping the old one", "error", configErr)
+		// Deferred, so that whoever sees it knows that the rest has been applied.
+		defer n.logger.Error("could not reload the config; keeping the old one", "error", configErr)
 		next = n.config
 	} else if changed := needRestart(n.options.Config, next); len(changed) > 0 {
 		n.logger.Warn("some changed settings apply only after a restart", "in", strings.Join(changed, ", "))
