@@ -79,8 +79,9 @@ func addConsumers(bookmarks []BookmarkInfo, consumers []ConsumerInfo) {
 }
 
 // SetBookmark makes or moves a bookmark, durably, and returns its offset. The
-// position is any value of x-stream-offset. A bookmark in use is refused with
-// RESOURCE_LOCKED, since its consumer's next acknowledgement would undo the move.
+// position is any value of x-stream-offset. One that a client is using is refused
+// with RESOURCE_LOCKED, since its next acknowledgement would undo the move. An
+// uplink's consumer is ended instead, and the uplink starts another.
 func (q *Queue) SetBookmark(name string, position amqp.Value) (int64, error) {
 	s, err := q.asStream("bookmarks")
 	if err != nil {
@@ -136,6 +137,8 @@ var errBookmarkUnsynced = errors.New("the disk failed, so the change may not sur
 
 // changeBookmark calls change, with tracker.mu held, unless the bookmark is in use.
 func (s *stream) changeBookmark(name string, change func(bookmark offsets.Bookmark, exists bool) error) error {
+	// Retention must not act on the old place once the bookmark has moved back.
+	s.limitsMu.Lock()
 	t := s.tracker
 	t.mu.Lock()
 	var err error
@@ -148,12 +151,14 @@ func (s *stream) changeBookmark(name string, change func(bookmark offsets.Bookma
 		err = change(t.file.Get(name))
 	}
 	t.mu.Unlock()
+	s.updateKeep(s.limits.Load())
+	s.limitsMu.Unlock()
 	if err != nil {
 		return err
 	}
-	s.updateKeep()
 	if !t.sync() {
 		return s.broker.storageError("store a bookmark", errBookmarkUnsynced)
 	}
+	s.applyLimits()
 	return nil
 }

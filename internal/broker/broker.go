@@ -62,6 +62,8 @@ type Broker struct {
 	// openBookmarks counts the bookmark files with unsynced writes.
 	openBookmarks    atomic.Int64
 	maxOpenBookmarks int64
+	compressor       compressor
+	fenceLog         throttle
 	counters         counters
 	liveness         liveness
 
@@ -83,6 +85,8 @@ type Broker struct {
 	queueCount, exchangeCount, bindingCount int
 	// transientCount is how many IDs have gone to what is not stored.
 	transientCount uint64
+	// uplinks are those of the config as it was last read.
+	uplinks []config.Forward
 	// unrepaired says that a full disk kept the start from writing the format
 	// marker or mending the definitions.
 	unrepaired bool
@@ -92,6 +96,8 @@ type Broker struct {
 	aging map[*Queue]func()
 	// due holds the queues that have asked for the next tick.
 	due []*Queue
+	// streams holds those that have started and are not closed.
+	streams map[*stream]struct{}
 
 	quit    chan struct{}
 	tickers sync.WaitGroup
@@ -117,8 +123,9 @@ func newBroker(options Options) *Broker {
 	b := &Broker{
 		config: options.Config, logger: options.Logger, fs: options.FS,
 		manualTicks: options.ManualTicks, maxOpenBookmarks: int64(options.MaxOpenBookmarks),
-		aging: make(map[*Queue]func()),
-		quit:  make(chan struct{}),
+		aging:   make(map[*Queue]func()),
+		uplinks: options.Config.Forward,
+		quit:    make(chan struct{}),
 	}
 	b.folder = folder{fs: b.fs, dir: filepath.Clean(b.config.DataDir)}
 	b.vhostsByName, b.sessions = make(map[string]*VHost), make(map[*Session]struct{})

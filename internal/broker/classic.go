@@ -325,6 +325,8 @@ func (c *classic) close() error {
 	return errors.Join(err, c.closeLogs())
 }
 
+func (c *classic) messageLogs() []*segstore.Log { return c.lanes }
+
 func (c *classic) logs() []*segstore.Log {
 	if c.acks == nil {
 		return c.lanes

@@ -22,6 +22,7 @@ type Confirms struct {
 	published uint64
 	inOutbox  bool
 	adding    []wait
+	fence     fence
 
 	mu sync.Mutex
 	// waits are in the order of their outboxes.
@@ -84,6 +85,7 @@ func (c *Confirms) endRound() {
 	}
 	clear(c.adding)
 	c.adding, c.inOutbox = c.adding[:0], false
+	c.fence.round++
 }
 
 // decide drops the waits that are over, from the front.

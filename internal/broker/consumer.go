@@ -48,6 +48,9 @@ type Delivery struct {
 	Redelivered bool
 	// ShowOffset says that the offset goes with it, in OffsetHeader.
 	ShowOffset bool
+	// ShowLag says that Lag, the number of messages after it, goes too, in LagHeader.
+	ShowLag bool
+	Lag     int64
 	// FromFile says that the body is in File, which the caller must close.
 	FromFile bool
 	File     segstore.Body
@@ -87,7 +90,8 @@ type Consumer interface {
 	Settle(ids ranges.Range, outcome Outcome)
 	// Save writes what Settle has recorded, so that it survives the process.
 	Save()
-	// Ended reports whether the queue has been deleted. It is safe for concurrent use.
+	// Ended reports whether it will deliver no more, as when the queue has been
+	// deleted. It is safe for concurrent use.
 	Ended() bool
 	// Cancel ends the deliveries. Those already made can still be settled.
 	Cancel()

@@ -149,6 +149,8 @@ func (r *deadRound) address(message *Message, entry *segstore.Entry) []*Queue {
 	}
 	envelope := amqp.Properties(message.Header).Envelope()
 	message.Traits, _ = TraitsOf(&envelope) // it passed when it was published
+	// Messages die in any order, so most would be taken for repeats.
+	message.HasProducer = false
 	message.HasCopies = message.HasCopies && !c.settings.deadKey.given
 
 	v.mu.RLock()

@@ -26,6 +26,9 @@ func (s *Session) Publish(p *Publication) (routed bool, err error) {
 	if err != nil {
 		return false, err
 	}
+	if err := CheckProducer(message, queues); err != nil {
+		return false, err
+	}
 	if alarm := b.Alarm(); alarm != nil {
 		return false, amqp.Errorf(amqp.ResourceError, "publishers are blocked: %s", alarm.Reason)
 	}

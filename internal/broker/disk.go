@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"runnel/amqp"
+	"runnel/internal/config"
 	"runnel/internal/units"
 	"runnel/internal/vfs"
 )
@@ -20,6 +21,8 @@ const (
 	// maxBudgetMargin is how far below the budget publishers are blocked, to
 	// leave room for what they have already sent.
 	maxBudgetMargin = 4 << 20
+	// maxLowBytes is the most free space that counts as running low.
+	maxLowBytes = 1 << 30
 	// measureInterval is the least time between two walks of the data folder.
 	measureInterval = 10 * time.Second
 )
@@ -63,6 +66,9 @@ type diskGuard struct {
 	alarm  atomic.Pointer[Alarm]
 	// credit is how much may be written before the next check.
 	credit atomic.Int64
+	// low says that the alarm is on, or not far off.
+	low     atomic.Bool
+	dropLog throttle
 	// These change under mu. otherBytes is what the folder holds besides segments.
 	freeBytes, totalBytes, otherBytes atomic.Int64
 
@@ -86,6 +92,10 @@ func (g *diskGuard) check() {
 	defer g.mu.Unlock()
 	b, alarm := g.broker, g.alarm.Load()
 	room, reason := g.room(alarm != nil)
+	if room <= 0 && b.config.Storage.WhenFull == config.WhenFullDropOldest && b.makeRoom(-room) {
+		room, reason = g.room(alarm != nil)
+	}
+	g.low.Store(room <= 0 || g.runsLow())
 	g.credit.Store(min(room/2, maxUncheckedBytes))
 	switch {
 	case room <= 0 && alarm == nil:
@@ -115,18 +125,25 @@ func (g *diskGuard) room(blocked bool) (room int64, reason string) {
 		g.totalBytes.Store(space.TotalBytes)
 		reserve := g.reserve()
 		if room = space.FreeBytes - margin(reserve); room <= 0 {
-			return room, fmt.Sprintf("low on disk: %s free, and %s is kept in reserve (storage.reserve)",
+			reason = fmt.Sprintf("low on disk: %s free, and %s is kept in reserve (storage.reserve)",
 				units.FormatBytes(space.FreeBytes), units.FormatBytes(reserve))
 		}
 	}
 	if storage.Budget > 0 {
 		used := g.usedBytes()
-		if room = min(room, storage.Budget-margin(min(storage.Budget/8, maxBudgetMargin))-used); room <= 0 {
-			return room, fmt.Sprintf("low on disk: the data folder holds %s of its %s (storage.budget)",
+		if room = min(room, storage.Budget-margin(min(storage.Budget/8, maxBudgetMargin))-used); room <= 0 && reason == "" {
+			reason = fmt.Sprintf("low on disk: the data folder holds %s of its %s (storage.budget)",
 				units.FormatBytes(used), units.FormatBytes(storage.Budget))
 		}
 	}
-	return room, ""
+	return room, reason
+}
+
+// runsLow reports whether three quarters of the budget are used, or little is left above the reserve.
+func (g *diskGuard) runsLow() bool {
+	disk := g.broker.Disk()
+	return disk.BudgetBytes > 0 && disk.UsedBytes > disk.BudgetBytes/4*3 ||
+		disk.TotalBytes > 0 && disk.FreeBytes-disk.ReserveBytes < min(disk.TotalBytes/4, maxLowBytes)
 }
 
 func (g *diskGuard) reserve() int64 {

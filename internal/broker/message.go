@@ -37,6 +37,8 @@ type Traits struct {
 	Expires bool
 	// HasCopies says that CC or BCC gives more routing keys, and HasBCC that BCC is there.
 	HasCopies, HasBCC bool
+	// HasProducer says that it has a header for de-duplication.
+	HasProducer bool
 }
 
 // CheckSizes refuses a message that is too large.
@@ -65,6 +67,9 @@ func TraitsOf(envelope *amqp.Envelope) (Traits, error) {
 		return traits, refusal("invalid expiration %.40q; it must be a whole number of milliseconds from 0 to %d", envelope.Expiration, int64(maxTTLMillis))
 	}
 	for name, value := range envelope.Headers.All() {
+		if string(name) == headerProducerID || string(name) == headerProducerSeq {
+			traits.HasProducer = traits.HasProducer || value.Kind() != amqp.KindVoid
+		}
 		if string(name) != headerCC && string(name) != headerBCC {
 			continue
 		}

@@ -28,6 +28,8 @@ type Outbox struct {
 	// confirming holds the channels with messages here.
 	confirming []*Confirms
 	lost       error
+	// unfenced is the latest producer on a channel without confirms.
+	unfenced *producer
 	// These count what was added since the last write.
 	taken      Traffic
 	unroutable int64
@@ -45,6 +47,15 @@ func (b *Broker) NewOutbox() *Outbox {
 // Add puts a message in the outbox for the given queues, which may be none. Its
 // bytes are borrowed until Flush. If confirms is not nil, the message gets its next tag.
 func (o *Outbox) Add(message *Message, queues []*Queue, confirms *Confirms) {
+	o.add(message, queues, confirms, false)
+}
+
+// AddReturned is Add for a message that matched no queue, and goes back to its publisher.
+func (o *Outbox) AddReturned(message *Message, confirms *Confirms) {
+	o.add(message, nil, confirms, true)
+}
+
+func (o *Outbox) add(message *Message, queues []*Queue, confirms *Confirms, returned bool) {
 	if o.records >= maxOutboxRecords {
 		o.write()
 	}
@@ -62,6 +73,17 @@ func (o *Outbox) Add(message *Message, queues []*Queue, confirms *Confirms) {
 		confirms.published++
 		from.firstTag = confirms.published
 	}
+	var sequence int64
+	if message.HasProducer {
+		var admitted bool
+		if sequence, admitted = o.identify(message, &from); !admitted {
+			confirms.add(from.firstTag, 1, nil)
+			return
+		}
+		if returned && from.producer != nil {
+			from.producer.lost(sequence)
+		}
+	}
 	for _, q := range queues {
 		to := address{q, q.laneFor(message.Priority)}
 		p := o.last
@@ -71,7 +93,7 @@ func (o *Outbox) Add(message *Message, queues []*Queue, confirms *Confirms) {
 		if confirms != nil {
 			from.synced = q.stored() && (confirms.alwaysSynced || o.syncs && (message.Persistent || q.settings.queueType != typeClassic))
 		}
-		p.add(message, from)
+		p.add(message, &from, sequence)
 	}
 	o.records += len(queues)
 }
@@ -135,6 +157,7 @@ func (o *Outbox) store(p *parcel) error {
 		err = q.contents.store(p)
 		q.storing.end()
 		q.traffic.add(&p.kept)
+		addIfAny(&o.broker.counters.traffic.repeats, p.kept.Repeats)
 	}
 	// A closed queue is as if its delete had come just after.
 	if err == nil || errors.Is(err, segstore.ErrClosed) {

@@ -57,6 +57,7 @@ type contents interface {
 	// refuses reports whether it is too full to take all of so many messages.
 	refuses(count, bodyBytes int) bool
 	count() int64
+	messageLogs() []*segstore.Log
 	describe(info *QueueInfo)
 	// describeMember returns how many messages wait for a consumer, and whether it stands by.
 	describeMember(m *member, info *ConsumerInfo) (unsent int64, standby bool)

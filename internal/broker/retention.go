@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"runnel/amqp"
+	"runnel/internal/config"
 	"runnel/segstore"
 )
 
@@ -29,7 +30,8 @@ type limits struct {
 	arguments, changes amqp.Table
 }
 
-// limitsWith returns the stream's limits: its own, or else the config's.
+// limitsWith returns the stream's limits: its own, or else the config's. The
+// caller holds definitionsMu, or is alone.
 func (s *stream) limitsWith(changes amqp.Table) (*limits, error) {
 	l := &limits{arguments: s.arguments, changes: changes}
 	own := s.settings
@@ -54,33 +56,92 @@ func (s *stream) limitsWith(changes amqp.Table) (*limits, error) {
 	l.MaxAge = cmp.Or(own.maxAge, defaults.MaxAge)
 	l.MaxLength = limit(own.maxLength, defaults.MaxLength)
 	l.MaxLengthBytes = limit(own.maxLengthBytes, defaults.MaxLengthBytes)
-	l.RetainFor = own.retainFor
+	l.RetainFor = slices.Clone(own.retainFor)
+	if own.retainFor == nil {
+		l.RetainFor = slices.Clone(defaults.RetainFor)
+	}
+	for _, uplink := range s.broker.uplinks {
+		if uplink.KeepUnsent && uplink.VHost == s.vhostName && uplink.Queue == s.name {
+			l.RetainFor = append(l.RetainFor, UplinkTagPrefix+uplink.Name)
+		}
+	}
+	slices.Sort(l.RetainFor)
+	l.RetainFor = slices.Compact(l.RetainFor)
 	return l, nil
 }
 
-// applyLimits puts s.limits into effect. The caller holds limitsMu.
+// SetUplinks replaces the uplinks of the config, for which streams keep what is unsent.
+func (b *Broker) SetUplinks(uplinks []config.Forward) {
+	b.definitionsMu.Lock()
+	b.uplinks = uplinks
+	var changed []*stream
+	for _, s := range b.allStreams() {
+		old := s.limits.Load()
+		if l, err := s.limitsWith(old.changes); err == nil && !slices.Equal(l.RetainFor, old.RetainFor) {
+			s.limits.Store(l)
+			changed = append(changed, s)
+		}
+	}
+	b.definitionsMu.Unlock()
+	for _, s := range changed {
+		s.applyLimits()
+	}
+}
+
+// applyLimits puts s.limits into effect.
 func (s *stream) applyLimits() {
+	s.limitsMu.Lock()
+	defer s.limitsMu.Unlock()
 	l := s.limits.Load()
-	retention := segstore.Retention{MaxRecords: l.MaxLength, MaxBytes: l.MaxLengthBytes}
-	if l.MaxAge > 0 {
-		// A message outlives its limit by at most the span and a tick.
-		retention.SegmentSpan = max(l.MaxAge/10, 5*time.Second) - 2*tickInterval
+	if l.MaxAge > 0 || len(l.RetainFor) > 0 {
 		s.broker.watch(s.Queue, s.expire)
 	} else {
 		s.broker.unwatch(s.Queue)
 	}
-	s.reportFailure("apply retention", s.log.SetRetention(retention))
+	s.updateKeep(l)
+	s.trim(l)
 }
 
+// expire applies the age limit, and lets go of what the readers have passed since the last call.
 func (s *stream) expire() {
 	s.limitsMu.Lock()
 	defer s.limitsMu.Unlock()
-	if maxAge := s.limits.Load().MaxAge; maxAge > 0 {
-		s.reportFailure("drop expired messages", s.log.Expire(s.broker.clock.Cutoff(maxAge)))
+	l := s.limits.Load()
+	if s.updateKeep(l) {
+		s.trim(l)
+	}
+	if l.MaxAge > 0 {
+		s.reportFailure("drop expired messages", s.log.Expire(s.broker.clock.Cutoff(l.MaxAge)))
+		s.accountForDrops()
 	}
 }
 
-func (s *stream) updateKeep() {}
+// trim applies the size limits. The caller holds limitsMu.
+func (s *stream) trim(l *limits) {
+	retention := segstore.Retention{MaxRecords: l.MaxLength, MaxBytes: l.MaxLengthBytes}
+	if l.MaxAge > 0 {
+		// A message outlives its limit by at most the span and a tick.
+		retention.SegmentSpan = max(l.MaxAge/10, 5*time.Second) - 2*tickInterval
+	}
+	s.reportFailure("apply retention", s.log.SetRetention(retention))
+	s.accountForDrops()
+}
+
+// updateKeep tells the log what to spare, and reports whether that has changed.
+// A bookmark that does not exist has read nothing. The caller holds limitsMu.
+func (s *stream) updateKeep(l *limits) bool {
+	var from int64
+	for i, name := range l.RetainFor {
+		bookmark, _ := s.tracker.file.Get(name)
+		if offset := max(bookmark.Offset, 1); i == 0 || offset < from {
+			from = offset
+		}
+	}
+	changed := from != s.keptFrom
+	s.keptFrom = from
+	s.log.Keep(from)
+	return changed
+}
 
 // ChangeRetention durably changes a stream's x-max-age, x-max-length,
 // x-max-length-bytes or x-stream-retain-for. A void value removes the argument,
@@ -93,10 +154,8 @@ func (q *Queue) ChangeRetention(changes amqp.Table) error {
 	if err := s.storeChanges(changes); err != nil {
 		return err
 	}
-	s.limitsMu.Lock()
 	s.applyLimits()
 	l := s.limits.Load()
-	s.limitsMu.Unlock()
 	s.logger().Info("retention was changed", "max_age", l.MaxAge, "max_length", l.MaxLength, "max_length_bytes", l.MaxLengthBytes, "retain_for", l.RetainFor)
 	s.expire()
 	s.broker.disk.check()

@@ -75,7 +75,7 @@ type optionalName struct {
 // settingsParser keeps the first fault that it meets.
 type settingsParser struct {
 	arguments amqp.Table
-	// lenient takes a string of digits for a number, as streams do.
+	// lenient takes a string for a number or a flag, as streams do.
 	lenient bool
 	err     error
 }
@@ -106,9 +106,7 @@ func parseSettings(arguments amqp.Table) (settings, error) {
 	s.overflow = p.choice(argOverflow, dropHead, rejectPublish, rejectPublishDLX)
 	s.deliveryLimit = p.number(argDeliveryLimit, unset, math.MaxInt64)
 	s.maxPriority = max(p.number(argMaxPriority, 0, math.MaxUint8), 0)
-	if s.singleActive = p.flag(argSingleActive); s.singleActive && s.queueType == typeStream {
-		p.forbid("false or left out for a stream", argSingleActive)
-	}
+	s.singleActive = p.flag(argSingleActive)
 	// These change nothing here, but a mistake in them is still a mistake.
 	p.choice(argDeadStrategy, "at-least-once", "at-most-once")
 	p.choice("x-queue-mode", "default", "lazy")
@@ -219,6 +217,9 @@ func (p *settingsParser) bookmarkNames(name string) []string {
 func (p *settingsParser) flag(name string) bool {
 	arg, given := p.next(name)
 	set, ok := arg.value.Bool()
+	if text, _ := arg.text(); p.lenient && (text == "true" || text == "false") {
+		return text == "true"
+	}
 	if given && !ok {
 		p.err = arg.refuse("a boolean")
 	}

@@ -29,6 +29,11 @@ type stream struct {
 	limits atomic.Pointer[limits]
 	// limitsMu is held while they are applied.
 	limitsMu sync.Mutex
+	// keptFrom is the offset from which retention spares messages, or 0. limitsMu guards it.
+	keptFrom int64
+	// appendMu is held while a parcel is stored.
+	appendMu sync.Mutex
+	drops    dropLedger
 }
 
 func openStream(q *Queue, onDamage func(segstore.Damage)) (contents, error) {
@@ -62,6 +67,7 @@ func openStream(q *Queue, onDamage func(segstore.Damage)) (contents, error) {
 		return nil, errors.Join(err, log.Close())
 	}
 	s.log = log
+	s.drops.accountedTo.Store(log.Stats().Start)
 	if q.hasBookmarks {
 		if _, err := vfs.FileSize(b.fs, path); errors.Is(err, fs.ErrNotExist) {
 			s.bookmarksLost = true
@@ -86,9 +92,8 @@ func (s *stream) start() {
 	if s.bookmarksLost {
 		s.noteBookmarks(false)
 	}
-	s.limitsMu.Lock()
-	defer s.limitsMu.Unlock()
 	s.applyLimits()
+	s.broker.listStream(s, true)
 }
 
 // noteBookmarks records in the definition whether the bookmark file exists.
@@ -106,28 +111,42 @@ func (s *stream) noteBookmarks(exist bool) {
 }
 
 func (s *stream) store(p *parcel) error {
+	if l := s.limits.Load(); l.MaxLength > 0 || l.MaxLengthBytes > 0 {
+		defer s.accountForDrops()
+	}
+	s.appendMu.Lock()
+	defer s.appendMu.Unlock()
 	for len(p.waiting()) > 0 {
-		receipt, err := s.log.Append(p.waiting())
-		if err != nil {
+		switch receipt, err := p.appendTo(s.log); {
+		case err != nil:
 			return err
+		case receipt.Repeat:
+			p.repeated(receipt.Count, receipt.Commit)
+		default:
+			p.stored(receipt.Count, receipt.Commit)
 		}
-		p.stored(receipt.Count, receipt.Commit)
 	}
 	return nil
 }
 
-func (s *stream) refuses(_, _ int) bool { return false }
-func (s *stream) count() int64          { return s.log.Stats().Records }
-func (s *stream) purge() (int64, error) { return s.log.Purge() }
-func (s *stream) tick()                 { s.tracker.sync() }
-func (s *stream) drain()                {}
-func (s *stream) stop()                 {}
+func (s *stream) tick() {
+	s.tracker.sync()
+	s.logDrops()
+}
+
+func (s *stream) messageLogs() []*segstore.Log { return []*segstore.Log{s.log} }
+func (s *stream) refuses(_, _ int) bool        { return false }
+func (s *stream) count() int64                 { return s.log.Stats().Records }
+func (s *stream) drain()                       {}
+func (s *stream) stop()                        {}
 
 func (s *stream) get(*ConsumeOptions) (Consumer, error) {
 	return nil, refusal("basic.get cannot read the stream %s; use basic.consume", quoted(s.name))
 }
 
 func (s *stream) close() error {
+	s.broker.listStream(s, false)
+	s.logDrops()
 	return errors.Join(s.log.Close(), s.tracker.close())
 }
 

@@ -3,12 +3,22 @@ package broker
 import (
 	"errors"
 	"io"
+	"math"
+	"strings"
+	"sync/atomic"
 	"time"
 
 	"runnel/amqp"
 	"runnel/internal/filter"
 	"runnel/internal/ranges"
 	"runnel/segstore"
+)
+
+const (
+	argLag       = "x-stream-lag"
+	argStopAtEnd = "x-stream-stop-at-end"
+	// LagHeader is the header that says how many messages come after a delivery.
+	LagHeader = argLag
 )
 
 // streamConsumer reads a stream from its own position.
@@ -27,6 +37,32 @@ type streamConsumer struct {
 
 	// tracking is nil unless the consumer has a bookmark.
 	tracking *tracking
+	// waiting says that it has stood by since it began, so its reader is not yet in place.
+	waiting bool
+
+	showLag bool
+	// lag is how many messages came after lagOffset, as counted in this run of Next calls.
+	lag, lagOffset int64
+	// end is the offset before which it stops, and finished says that it has.
+	end      int64
+	finished atomic.Bool
+}
+
+// streamFlags are the yes-or-no arguments of a consumer.
+type streamFlags struct {
+	tracking, singleActive, showLag, stopAtEnd bool
+}
+
+func parseStreamFlags(arguments amqp.Table) (flags streamFlags, err error) {
+	for _, flag := range [...]struct {
+		name string
+		set  *bool
+	}{{argTracking, &flags.tracking}, {argSingleActive, &flags.singleActive}, {argLag, &flags.showLag}, {argStopAtEnd, &flags.stopAtEnd}} {
+		if *flag.set, err = filter.Flag(flag.name, lookup(arguments, flag.name).value); err != nil {
+			return flags, refusal("%s", err)
+		}
+	}
+	return flags, nil
 }
 
 func (s *stream) consume(options *ConsumeOptions) (Consumer, error) {
@@ -35,12 +71,18 @@ func (s *stream) consume(options *ConsumeOptions) (Consumer, error) {
 	if err != nil {
 		return nil, err
 	}
-	flagArg := lookup(options.Arguments, argTracking)
-	flagged, err := filter.Flag(flagArg.name, flagArg.value)
+	flags, err := parseStreamFlags(options.Arguments)
 	if err != nil {
-		return nil, refusal("%s", err)
+		return nil, err
 	}
-	c := &streamConsumer{queue: s, rereader: cursor{lanes: []*segstore.Log{s.log}}}
+	tracked := options.TagChosen && (flags.tracking || !offsetArg.given() && !isLibraryTag(options.Tag))
+	if flags.singleActive && !tracked {
+		return nil, refusal("%s needs a tracked consumer: choose a consumer tag, and set %s", argSingleActive, argTracking)
+	}
+	if !options.uplink && strings.HasPrefix(options.Tag, UplinkTagPrefix) {
+		return nil, amqp.Errorf(amqp.AccessRefused, "consumer tag %s starts with '%s', which is reserved for uplinks", quoted(options.Tag), UplinkTagPrefix)
+	}
+	c := &streamConsumer{queue: s, rereader: cursor{lanes: []*segstore.Log{s.log}}, showLag: flags.showLag, end: math.MaxInt64}
 	c.setUp(options)
 	if c.filter, err = filter.Parse(options.Arguments, s.broker.config.Limits.MaxFilterTerms); err != nil {
 		return nil, refusal("%s", err)
@@ -49,18 +91,21 @@ func (s *stream) consume(options *ConsumeOptions) (Consumer, error) {
 	if err != nil {
 		return nil, err
 	}
+	if flags.stopAtEnd {
+		c.end = s.log.Stats().Next
+	}
 	c.offset.Store(offset)
+	c.tracked.Store(tracked)
 	if err := s.admit(&c.member, options.Exclusive); err != nil {
 		return nil, err
 	}
-	if options.TagChosen && (flagged || !offsetArg.given() && !isLibraryTag(c.tag)) {
-		if c.tracking, offset, err = s.tracker.join(c.tag, flagged, offset); err != nil {
+	if tracked {
+		c.tracking = &tracking{member: &c.member, flagged: flags.tracking}
+		if offset, c.waiting, err = s.tracker.join(c.tracking, offset, flags.singleActive || s.settings.singleActive); err != nil {
 			s.dismiss(&c.member)
 			s.broker.consumers.Add(-1)
 			return nil, err
 		}
-		c.offset.Store(offset)
-		c.tracked.Store(true)
 	}
 	c.reader = s.log.NewReader(offset, selectionFor(c.filter))
 	return c, nil
@@ -75,11 +120,18 @@ func selectionFor(wanted *filter.Filter) *segstore.Selection {
 }
 
 func (c *streamConsumer) Next() *Delivery {
+	if c.waiting && !c.takeOver() {
+		return nil
+	}
 	if c.requeued.Len() > 0 {
 		return c.nextRequeued()
 	}
 	for range maxScanned {
 		entry, err := c.reader.Next()
+		if entry != nil && entry.Offset >= c.end || entry == nil && c.reader.Offset() >= c.end {
+			c.finished.Store(true)
+			break
+		}
 		if entry == nil {
 			c.wait(err)
 			return nil
@@ -104,6 +156,30 @@ func (c *streamConsumer) Next() *Delivery {
 	return nil
 }
 
+// takeOver starts a consumer that stood by at the bookmark, if its turn has come.
+func (c *streamConsumer) takeOver() bool {
+	if c.standby.Load() {
+		return false
+	}
+	c.waiting = false
+	c.reader = c.queue.log.NewReader(c.tracking.position, selectionFor(c.filter))
+	return true
+}
+
+// position is the lowest offset that it has neither been sent nor passed over.
+func (c *streamConsumer) position() int64 { return min(c.reader.Offset(), c.end) }
+
+func (c *streamConsumer) Ended() bool { return c.finished.Load() || c.member.Ended() }
+
+// lagAfter counts down through a run of messages, and asks the log only when that breaks.
+func (c *streamConsumer) lagAfter(offset int64) int64 {
+	if c.lag--; c.lag <= 0 || offset != c.lagOffset+1 {
+		c.lag = c.queue.log.CountFrom(offset + 1)
+	}
+	c.lagOffset = offset
+	return c.lag
+}
+
 // nextRequeued returns the lowest requeued message that the stream still has.
 func (c *streamConsumer) nextRequeued() *Delivery {
 	c.reader.Release()
@@ -125,7 +201,9 @@ func (c *streamConsumer) nextRequeued() *Delivery {
 
 // offer fills in the delivery, and reports whether it can be made now.
 func (c *streamConsumer) offer(reader *segstore.Reader, entry *segstore.Entry, redelivered bool) bool {
-	c.delivery.ShowOffset = true
+	if c.delivery.ShowOffset, c.delivery.ShowLag = true, c.showLag; c.showLag {
+		c.delivery.Lag = c.lagAfter(entry.Offset)
+	}
 	err := c.prepare(reader, entry, entry.Offset, redelivered)
 	if err != nil {
 		c.wait(err)
@@ -151,12 +229,15 @@ func (c *streamConsumer) wait(err error) {
 func (c *streamConsumer) Pause() {
 	c.reader.Release()
 	c.rereader.release()
-	c.delivery = Delivery{}
+	c.delivery, c.lag = Delivery{}, 0
 	if skipped := c.reader.Skipped(); skipped > 0 {
+		c.queue.accountForDrops()
 		c.queue.noteSkipped(c.tag, skipped)
 	}
 	c.report(c.queue.Queue)
-	c.offset.Store(c.reader.Offset())
+	if !c.waiting {
+		c.offset.Store(c.position())
+	}
 }
 
 // Allow hands nothing out: no other consumer wants what this one does not take.
@@ -168,10 +249,10 @@ func (c *streamConsumer) Written() {
 		c.report(c.queue.Queue)
 	}
 	t := c.tracking
-	if t == nil {
+	if t == nil || c.waiting {
 		return
 	}
-	t.written = c.reader.Offset()
+	t.written = c.position()
 	if c.noAck {
 		t.unsettled.Remove(ranges.Range{To: t.written})
 	}
@@ -194,10 +275,10 @@ func (c *streamConsumer) Settle(offsets ranges.Range, outcome Outcome) {
 
 func (c *streamConsumer) Save() {
 	c.report(c.queue.Queue)
-	if t := c.tracking; t != nil {
+	if t := c.tracking; t != nil && !c.waiting {
 		position, ok := t.unsettled.Min()
 		if !ok {
-			position = c.reader.Offset()
+			position = c.position()
 		}
 		c.queue.tracker.move(t, position)
 	}
@@ -218,7 +299,7 @@ func (c *streamConsumer) Abandon() {}
 
 func (c *streamConsumer) Close(clean bool) {
 	if t := c.tracking; t != nil {
-		if !c.Ended() {
+		if !c.member.Ended() {
 			c.settleAtClose(clean)
 			c.Save()
 		}

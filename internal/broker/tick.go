@@ -37,7 +37,7 @@ func (b *Broker) Tick() {
 }
 
 func (b *Broker) chores() []func() {
-	return []func(){b.tickQueues, b.expire}
+	return []func(){b.tickQueues, b.compressCold, b.expire}
 }
 
 // tickSoon has the queue's contents ticked at the broker's next tick.

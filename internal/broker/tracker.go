@@ -49,12 +49,14 @@ type tracker struct {
 // liveTag is a bookmark in use. It is the lowest of its members' positions.
 type liveTag struct {
 	bookmark offsets.Bookmark
-	members  []*tracking
+	// members is never empty while the tag is live. standbys wait, in order, for it to become so.
+	members, standbys []*tracking
 }
 
 // tracking is one consumer's share in a bookmark. It belongs to the consumer,
-// which changes position only under tracker.mu.
+// which changes position only under tracker.mu, and leaves it alone while it stands by.
 type tracking struct {
+	member   *member
 	tag      *liveTag
 	flagged  bool
 	position int64
@@ -83,30 +85,30 @@ func (t *tracker) recover() {
 	t.sync()
 }
 
-// join adds a consumer to a tag, and returns where it starts: at the bookmark,
-// or else at start, which then becomes the bookmark.
-func (t *tracker) join(tag string, flagged bool, start int64) (*tracking, int64, error) {
-	member, unsure, err := t.enter(tag, flagged, start)
-	if err != nil {
-		return nil, 0, err
-	}
+// join adds a consumer to its tag, and returns where it starts: at the bookmark,
+// or else at start, which then becomes the bookmark. With single set it stands by
+// if the tag has another consumer.
+func (t *tracker) join(joining *tracking, start int64, single bool) (offset int64, standby bool, err error) {
+	t.mu.Lock()
+	unsure, err := t.enter(joining, start, single)
+	offset, standby = joining.position, joining.member.standby.Load()
+	t.mu.Unlock()
 	// Were a power cut to take a new bookmark, "next" would move and skip.
-	if unsure && t.sync() {
+	if err == nil && unsure && t.sync() {
 		t.mu.Lock()
 		t.allMade = true
 		t.mu.Unlock()
 		t.queue.noteBookmarks(true)
 	}
-	return member, member.position, nil
+	return offset, standby, err
 }
 
-// enter also reports whether the bookmark may not be on the disk.
-func (t *tracker) enter(tag string, flagged bool, start int64) (member *tracking, unsure bool, err error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
+// enter reports whether the bookmark may not be on the disk. The caller holds mu.
+func (t *tracker) enter(joining *tracking, start int64, single bool) (unsure bool, err error) {
 	if t.closed {
-		return nil, false, t.queue.gone()
+		return false, t.queue.gone()
 	}
+	tag := joining.member.tag
 	live := t.live[tag]
 	if live == nil {
 		bookmark, exists := t.file.Get(tag)
@@ -115,17 +117,29 @@ func (t *tracker) enter(tag string, flagged bool, start int64) (member *tracking
 		}
 		live = &liveTag{bookmark: bookmark}
 	}
-	live.bookmark.Pinned = live.bookmark.Pinned || flagged
+	live.bookmark.Pinned = live.bookmark.Pinned || joining.flagged
 	if err := t.putMakingRoom(live.bookmark); err != nil {
-		return nil, false, err
+		return false, err
 	}
-	member = &tracking{tag: live, flagged: flagged, position: live.bookmark.Offset, written: live.bookmark.Offset}
-	live.members = append(live.members, member)
+	if joining.tag = live; single && len(live.members) > 0 {
+		joining.member.standby.Store(true)
+		live.standbys = append(live.standbys, joining)
+	} else {
+		live.activate(joining)
+	}
 	if t.live == nil {
 		t.live = make(map[string]*liveTag)
 	}
 	t.live[tag] = live
-	return member, unsure || !t.allMade, nil
+	return unsure || !t.allMade, nil
+}
+
+// activate starts a consumer at the bookmark.
+func (live *liveTag) activate(starting *tracking) {
+	starting.position, starting.written = live.bookmark.Offset, live.bookmark.Offset
+	live.members = append(live.members, starting)
+	starting.member.offset.Store(starting.position)
+	starting.member.standby.Store(false)
 }
 
 func (t *tracker) putMakingRoom(bookmark offsets.Bookmark) error {
@@ -145,8 +159,9 @@ func (t *tracker) remove(tag string) {
 
 // evict deletes the longest-unused bookmark that never set the flag, if there is one.
 func (t *tracker) evict() bool {
+	retaining := t.queue.limits.Load().RetainFor
 	for _, bookmark := range t.file.All() {
-		if !bookmark.Pinned && t.live[bookmark.Tag] == nil {
+		if !bookmark.Pinned && t.live[bookmark.Tag] == nil && !slices.Contains(retaining, bookmark.Tag) {
 			t.remove(bookmark.Tag)
 			t.queue.logger().Warn("dropped the longest-unused bookmark to make room (streams.max_bookmarks)",
 				"consumer", bookmark.Tag, "bookmark", bookmark.Offset)
@@ -233,15 +248,26 @@ func (t *tracker) everAnswered(member *tracking) bool {
 func (t *tracker) leave(member *tracking, inOrder bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	live := member.tag
+	live, isLeaving := member.tag, func(other *tracking) bool { return other == member }
+	if member.member.standby.Load() {
+		live.standbys = slices.DeleteFunc(live.standbys, isLeaving)
+		return
+	}
 	if inOrder {
 		t.update(live, false)
 	}
-	live.members = slices.DeleteFunc(live.members, func(other *tracking) bool { return other == member })
-	if len(live.members) == 0 {
+	switch live.members = slices.DeleteFunc(live.members, isLeaving); {
+	case len(live.members) > 0:
+		if inOrder && member.unsettled.Len() == 0 {
+			t.update(live, false)
+		}
+	case len(live.standbys) > 0:
+		next := live.standbys[0]
+		live.standbys = slices.Delete(live.standbys, 0, 1)
+		live.activate(next)
+		next.member.waker.Wake()
+	default:
 		delete(t.live, live.bookmark.Tag)
-	} else if inOrder && member.unsettled.Len() == 0 {
-		t.update(live, false)
 	}
 }
 

@@ -15,15 +15,17 @@ const (
 	bodySizeAt      = frameStartBytes + 4
 	propertiesAt    = bodySizeAt + 8
 
-	// maxDeliverBytes covers a basic.deliver frame, and offsetHeaderBytes what the offset adds to the properties.
-	maxDeliverBytes   = amqp.FrameOverhead + 16 + 3*255
-	offsetHeaderBytes = 32
+	// maxDeliverBytes covers a basic.deliver frame, and streamHeadersBytes what the offset and the lag add to the properties.
+	maxDeliverBytes    = amqp.FrameOverhead + 16 + 3*255
+	streamHeadersBytes = 64
+	// lagToOffsetBytes lies between the values of those two headers, which come last.
+	lagToOffsetBytes = 8 + 1 + len(broker.OffsetHeader) + 1
 	// maxKeptScratch is the most scratch space that an idle writer keeps.
 	maxKeptScratch = 1 << 10
 )
 
 // preamble locates, in the output, the method and header frames of a delivery.
-// The next delivery, if it is alike, copies them and changes three numbers.
+// The next delivery, if it is alike, copies them and changes a few numbers.
 type preamble struct {
 	start, end int
 	// These count from start. offsetAt is zero if the offset is not shown.
@@ -48,8 +50,8 @@ func (w *writer) serve(c *consumer) {
 	}
 	c.source.Pause()
 	c.offer()
-	if cap(w.properties) > maxKeptScratch {
-		w.properties = nil
+	if max(cap(w.properties), cap(w.withLag)) > maxKeptScratch {
+		w.properties, w.withLag = nil, nil
 	}
 }
 
@@ -84,7 +86,7 @@ func (w *writer) deliver(last *preamble, c *consumer, d *broker.Delivery) bool {
 	if d.FromFile || len(copied) >= minLoanBytes && w.frameMax >= minLoanBytes {
 		copied = nil
 	}
-	out := w.output(maxDeliverBytes + contentBytes(len(d.Header)+offsetHeaderBytes, len(copied), w.frameMax))
+	out := w.output(maxDeliverBytes + contentBytes(len(d.Header)+streamHeadersBytes, len(copied), w.frameMax))
 	tag := ch.lastTag + 1
 	if d.Repeat && last.end > 0 {
 		out.B = last.repeat(out.B, tag, d)
@@ -116,6 +118,10 @@ func (w *writer) deliver(last *preamble, c *consumer, d *broker.Delivery) bool {
 func (w *writer) appendPreamble(p *preamble, c *consumer, tag int64, d *broker.Delivery) bool {
 	header := amqp.ContentHeader{BodySize: uint64(d.BodyBytes), Properties: d.Header}
 	offsetAt := 0
+	if d.ShowLag {
+		w.withLag, _ = header.Properties.AppendWithHeader(w.withLag[:0], broker.LagHeader, amqp.Int64(d.Lag))
+		header.Properties = w.withLag
+	}
 	if d.ShowOffset {
 		w.properties, offsetAt = header.Properties.AppendWithHeader(w.properties[:0], broker.OffsetHeader, amqp.Int64(d.Offset))
 		header.Properties = w.properties
@@ -150,6 +156,9 @@ func (p *preamble) repeat(out []byte, tag int64, d *broker.Delivery) []byte {
 	if p.offsetAt > 0 {
 		binary.BigEndian.PutUint64(copied[p.offsetAt:], uint64(d.Offset))
 	}
+	if d.ShowLag {
+		binary.BigEndian.PutUint64(copied[p.offsetAt-lagToOffsetBytes:], uint64(d.Lag))
+	}
 	return out
 }
 
@@ -167,7 +176,7 @@ func (w *writer) refuseDelivery(c *consumer, d *broker.Delivery) {
 		d.Offset, len(d.Header), w.frameMax))
 }
 
-// cancelByServer ends a consumer whose queue has gone, and tells a client that can take it.
+// cancelByServer ends a consumer that will get no more, and tells a client that can take it.
 func (w *writer) cancelByServer(c *consumer) {
 	if w.deleting {
 		w.ended = append(w.ended, c)

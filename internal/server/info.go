@@ -223,7 +223,7 @@ func (s *Server) CloseConnection(name, reason string) (found bool) {
 			c.logger().Info("an operator closes a connection", "reason", reason)
 			c.abort(amqp.Errorf(amqp.ConnectionForced, "%s", reason))
 			// A client that reads nothing would hold its consumers until the write timed out.
-			time.AfterFunc(shutdownGrace, func() { c.socket.Close() })
+			time.AfterFunc(shutdownGrace, func() { c.wire.Close() })
 		}
 	}
 	return found

@@ -110,7 +110,9 @@ func (c *connection) findRoute(message *broker.Message) (err error) {
 		return err
 	}
 	message.Traits = r.traits
-	r.queues, err = c.session.Route(r.queues[:0], message)
+	if r.queues, err = c.session.Route(r.queues[:0], message); err == nil {
+		err = broker.CheckProducer(message, r.queues)
+	}
 	r.known = err == nil
 	return err
 }
@@ -128,7 +130,8 @@ func (ch *channel) addressReply(message *broker.Message) error {
 
 // post adds a routed message to the batch's outbox.
 func (c *connection) post(ch *channel, message *broker.Message, queues []*broker.Queue, confirms *broker.Confirms, mandatory bool) error {
-	if mandatory && len(queues) == 0 {
+	returned := mandatory && len(queues) == 0
+	if returned {
 		if err := c.sendReturn(ch, message); err != nil {
 			return err
 		}
@@ -141,7 +144,11 @@ func (c *connection) post(ch *channel, message *broker.Message, queues []*broker
 		c.batch.publisher = ch
 	}
 	c.batch.published++
-	c.batch.outbox.Add(message, queues, confirms)
+	if returned {
+		c.batch.outbox.AddReturned(message, confirms)
+	} else {
+		c.batch.outbox.Add(message, queues, confirms)
+	}
 	return nil
 }
 

@@ -16,6 +16,8 @@ type transaction struct {
 	messages []heldMessage
 	charged  int64
 	incoming *budget
+	// confirms outlive a commit, since they keep a producer's messages in order after a return.
+	confirms *broker.Confirms
 
 	// settlements are out of the ledger, but count against prefetch until the
 	// commit. connection.mu guards them.
@@ -43,7 +45,7 @@ func (c *connection) selectTx(ch *channel) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if ch.tx == nil {
-		ch.tx = &transaction{incoming: &c.server.incoming}
+		ch.tx = &transaction{incoming: &c.server.incoming, confirms: broker.NewConfirms(nil)}
 	}
 	c.queue(&amqp.TxSelectOk{}, ch.id)
 	return c.flushReplies()
@@ -75,18 +77,17 @@ func (c *connection) commit(ch *channel) error {
 		return errNotTransactional
 	}
 	defer tx.dropMessages()
-	confirms := broker.NewConfirms(nil)
 	for i := range tx.messages {
 		held := &tx.messages[i]
-		if err := c.post(ch, &held.Message, held.queues, confirms, held.mandatory); err != nil {
+		if err := c.post(ch, &held.Message, held.queues, tx.confirms, held.mandatory); err != nil {
 			return err
 		}
 	}
 	if err := c.storeMessages(); err != nil {
 		return err
 	}
-	if !confirms.AllStored() {
-		return amqp.Errorf(amqp.PreconditionFailed, "partial tx completion: a queue was full, or could not store a message")
+	if !tx.confirms.AllStored() {
+		return amqp.Errorf(amqp.PreconditionFailed, "partial tx completion: a queue was full or could not store a message, or its producer has yet to resend a returned one")
 	}
 	c.mu.Lock()
 	for _, s := range tx.settlements {

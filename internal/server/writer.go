@@ -28,8 +28,8 @@ type writer struct {
 	file fileBody
 	// active says that something was written since the last heartbeat tick.
 	active bool
-	// properties is scratch space for a delivery's properties.
-	properties []byte
+	// These are scratch space for a delivery's properties.
+	properties, withLag []byte
 }
 
 func newWriter(c *connection) *writer {
