@@ -11,8 +11,9 @@ type Guard struct {
 	// version is the directory's when patterns was read.
 	version  uint64
 	patterns [3]pattern
-	// writable spares publishes the regular expression.
-	writable map[string]struct{}
+	// writable spares publishes the regular expression, and latest, one of its keys, the map.
+	latest   *string
+	writable map[string]*string
 }
 
 // Guard returns a guard, which allows nothing while the user has no permission.
@@ -35,10 +36,10 @@ func (g *Guard) AllowsPublish(exchange []byte) bool {
 	if g == nil {
 		return true
 	}
-	if g.refresh(); g.patterns[Write].all {
+	if g.refresh(); g.patterns[Write].all || g.latest != nil && *g.latest == string(exchange) {
 		return true
 	}
-	if _, known := g.writable[string(exchange)]; known {
+	if g.latest = g.writable[string(exchange)]; g.latest != nil {
 		return true
 	}
 	name := string(exchange)
@@ -46,9 +47,9 @@ func (g *Guard) AllowsPublish(exchange []byte) bool {
 		return false
 	}
 	if g.writable == nil || len(g.writable) >= maxWritable {
-		g.writable = make(map[string]struct{})
+		g.writable = make(map[string]*string)
 	}
-	g.writable[name] = struct{}{}
+	g.writable[name], g.latest = &name, &name
 	return true
 }
 
@@ -67,7 +68,7 @@ func (g *Guard) refresh() {
 }
 
 func (g *Guard) reload(version uint64) {
-	g.version, g.patterns, g.writable = version, [3]pattern{}, nil
+	g.version, g.patterns, g.writable, g.latest = version, [3]pattern{}, nil, nil
 	if granted := g.directory.grant(g.scope); granted != nil {
 		g.patterns = granted.compiled()
 	}
