@@ -12,23 +12,38 @@ import (
 // descriptors that the broker needs.
 const (
 	maxHeaderBytes = 16 << 10
-	maxBodyBytes   = 64 << 10
 
-	readTimeout  = 10 * time.Second
-	writeTimeout = 10 * time.Second
-	idleTimeout  = time.Minute
+	readTimeout = 10 * time.Second
+	// writeTimeout is for each writeChunkBytes, so a long answer on a slow link gets through.
+	writeTimeout    = 30 * time.Second
+	writeChunkBytes = 32 << 10
+	idleTimeout     = time.Minute
 )
 
-// NewServer returns a server for handler with time-outs and size limits.
-func NewServer(handler http.Handler, maxConnections int, logger *slog.Logger) *http.Server {
+// NetworkServer returns a server that asks for a login.
+func (h *Handler) NetworkServer(maxConnections int) *http.Server {
+	return h.newServer(false, maxConnections)
+}
+
+// SocketServer returns a server that takes every client for an administrator.
+// It is for a listener from [ListenSocket] alone.
+func (h *Handler) SocketServer(maxConnections int) *http.Server {
+	return h.newServer(true, maxConnections)
+}
+
+func (h *Handler) newServer(onSocket bool, maxConnections int) *http.Server {
 	var open atomic.Int64
+	// One request to a connection makes the limit on connections one on requests too.
+	var protocols http.Protocols
+	protocols.SetHTTP1(true)
 	return &http.Server{
-		Handler:        http.MaxBytesHandler(handler, maxBodyBytes),
+		Handler:        http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { h.serve(w, r, onSocket) }),
+		Protocols:      &protocols,
 		MaxHeaderBytes: maxHeaderBytes,
 		ReadTimeout:    readTimeout,
 		WriteTimeout:   writeTimeout,
 		IdleTimeout:    idleTimeout,
-		ErrorLog:       slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+		ErrorLog:       slog.NewLogLogger(h.Logger.Handler(), slog.LevelWarn),
 		ConnState: func(conn net.Conn, state http.ConnState) {
 			switch state {
 			case http.StateNew:

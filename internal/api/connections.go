@@ -46,6 +46,7 @@ type Channel struct {
 	PrefetchCount          int               `json:"prefetch_count"`
 	GlobalPrefetchCount    int               `json:"global_prefetch_count"`
 	MessagesUnacknowledged int64             `json:"messages_unacknowledged"`
+	MessagesUnconfirmed    int64             `json:"messages_unconfirmed"`
 }
 
 // ConnectionDetails names a channel's connection.

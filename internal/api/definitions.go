@@ -10,6 +10,9 @@ type Definitions struct {
 	ProductName     string `json:"product_name"`
 	ProductVersion  string `json:"product_version"`
 
+	// Warnings say what the file cannot carry over.
+	Warnings []string `json:"warnings,omitempty"`
+
 	Users       []User               `json:"users,omitzero"`
 	VHosts      []VHostDefinition    `json:"vhosts,omitzero"`
 	Permissions []Permission         `json:"permissions,omitzero"`

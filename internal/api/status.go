@@ -42,7 +42,8 @@ type Disk struct {
 
 // Alarm is a reason for which publishers are blocked.
 type Alarm struct {
-	Reason string `json:"reason"`
+	Reason string    `json:"reason"`
+	Since  time.Time `json:"since,omitzero"`
 }
 
 // Damage is what has been found wrong in one queue's files since the start.
@@ -77,8 +78,13 @@ type Uplink struct {
 	// URL has no password.
 	URL   string `json:"url"`
 	State string `json:"state"`
+	// Since is when State began.
+	Since time.Time `json:"since,omitzero"`
+	// Errors counts failed connections and refused messages.
+	Errors int64 `json:"errors"`
 	// Lag is how many messages the far side has yet to confirm.
 	Lag            int64     `json:"lag"`
+	InFlight       int64     `json:"in_flight"`
 	Forwarded      int64     `json:"forwarded"`
 	ForwardedBytes int64     `json:"forwarded_bytes"`
 	LastSuccess    time.Time `json:"last_success,omitzero"`

@@ -46,11 +46,9 @@ type Bookmark struct {
 	Offset int64 `json:"offset"`
 	Lag    int64 `json:"lag"`
 	// Consumers is how many use it now.
-	Consumers      int   `json:"consumers"`
-	Unacknowledged int64 `json:"messages_unacknowledged"`
+	Consumers int `json:"consumers"`
 	// Retained says that retention waits for it.
-	Retained bool      `json:"retained"`
-	LastUsed time.Time `json:"last_used,omitzero"`
+	Retained bool `json:"retained"`
 	Waiting
 }
 

@@ -3,7 +3,7 @@ package api
 // QueueSettings declares a queue. Type, if given, stands for the argument x-queue-type.
 type QueueSettings struct {
 	Type string `json:"type,omitempty"`
-	// Durable is true if it is left out.
+	// Durable, if left out, is true only for a stream or a quorum queue.
 	Durable    *bool `json:"durable,omitempty"`
 	AutoDelete bool  `json:"auto_delete"`
 	Arguments  Table `json:"arguments"`
@@ -23,8 +23,6 @@ type Queue struct {
 	State   string `json:"state"`
 	Problem string `json:"problem,omitempty"`
 	MessageCounts
-	// MessageBytes is the stored size of the messages, and DiskBytes that of their files.
-	MessageBytes int64        `json:"message_bytes"`
 	DiskBytes    int64        `json:"disk_bytes"`
 	Consumers    int          `json:"consumers"`
 	MessageStats MessageStats `json:"message_stats"`
@@ -35,12 +33,11 @@ type Queue struct {
 
 // ExchangeSettings declares an exchange.
 type ExchangeSettings struct {
-	Type string `json:"type"`
-	// Durable is true if it is left out.
-	Durable    *bool `json:"durable,omitempty"`
-	AutoDelete bool  `json:"auto_delete"`
-	Internal   bool  `json:"internal"`
-	Arguments  Table `json:"arguments"`
+	Type       string `json:"type"`
+	Durable    bool   `json:"durable"`
+	AutoDelete bool   `json:"auto_delete"`
+	Internal   bool   `json:"internal"`
+	Arguments  Table  `json:"arguments"`
 }
 
 // Exchange routes messages.

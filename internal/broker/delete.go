@@ -101,3 +101,9 @@ func (q *Queue) setDeleting(deleting, ifUnused bool) bool {
 	q.deleting = deleting
 	return true
 }
+
+// Delete is for an operator, who may remove even an exclusive queue.
+func (q *Queue) Delete(ifUnused, ifEmpty bool) error {
+	_, err := q.delete(conditions{ifUnused, ifEmpty})
+	return err
+}

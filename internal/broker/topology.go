@@ -2,6 +2,7 @@ package broker
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"runnel/amqp"
@@ -58,4 +59,11 @@ func (v *VHost) Bindings() []Binding {
 			cmp.Compare(a.RoutingKey, b.RoutingKey), slices.Compare(a.Arguments, b.Arguments))
 	})
 	return all
+}
+
+// QueueNames returns the names of all queues, in order.
+func (v *VHost) QueueNames() []string {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return slices.Sorted(maps.Keys(v.queues))
 }

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"errors"
 	"fmt"
 
 	"runnel/internal/broker"
@@ -10,9 +11,10 @@ import (
 
 // leading is the part of a node that runs only while it is the leader.
 type leading struct {
-	broker  *broker.Broker
-	server  *server.Server
-	uplinks *forward.Set
+	broker   *broker.Broker
+	server   *server.Server
+	uplinks  *forward.Set
+	requests *requests
 }
 
 // current returns the broker and its server, or nils while the node does not lead.
@@ -32,7 +34,10 @@ func (n *node) startLeading() error {
 	if err != nil {
 		return explainOpen(cfg.DataDir, err)
 	}
-	l := &leading{broker: b}
+	if err := loadDefinitions(cfg.DefinitionsFile, b, n.logger); err != nil {
+		return errors.Join(err, b.Close())
+	}
+	l := &leading{broker: b, requests: newRequests()}
 	l.server = server.New(b, server.Options{Config: cfg, Logger: n.logger, Version: n.options.Version})
 	l.uplinks = forward.NewSet(b, n.logger)
 	l.uplinks.Apply(cfg.Forward)
@@ -50,6 +55,7 @@ func (n *node) stopLeading() error {
 		return nil
 	}
 	l.server.Shutdown()
+	l.requests.stop()
 	l.uplinks.Close()
 	if err := l.broker.Close(); err != nil {
 		return fmt.Errorf("cannot close the data folder %q cleanly: %w", n.config.DataDir, err)

@@ -92,10 +92,7 @@ func Run(options Options) (err error) {
 
 // serve takes clients and reloads until the node has to stop.
 func (n *node) serve() error {
-	stopAdmin, err := startAdmin(adminOptions{
-		config: n.options.Config, logger: n.logger, version: n.options.Version,
-		listeners: n.ports.forHTTP(), maxClients: n.shares.httpClients, current: n.current,
-	})
+	stopAdmin, err := n.startAdmin()
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,158 @@
+package admin
+
+import (
+	"cmp"
+	"net/netip"
+	"strconv"
+	"strings"
+	"time"
+
+	"runnel/internal/api"
+	"runnel/internal/broker"
+	"runnel/internal/server"
+)
+
+func splitAddress(address string) (host string, port int) {
+	parsed, err := netip.ParseAddrPort(address)
+	if err != nil {
+		return address, 0
+	}
+	return parsed.Addr().Unmap().String(), int(parsed.Port())
+}
+
+func channelName(connection string, number int) string {
+	return connection + " (" + strconv.Itoa(number) + ")"
+}
+
+func (h *Handler) describeConnection(c *server.ConnectionInfo) api.Connection {
+	described := api.Connection{
+		Name: c.Name, Node: h.node, VHost: c.VHost, User: c.User, State: "running", Type: "network", Protocol: "AMQP 0-9-1",
+		AuthMechanism: c.Mechanism, SSL: c.TLS != nil, Channels: c.Channels, ChannelMax: c.ChannelMax, FrameMax: c.FrameMax,
+		HeartbeatSeconds: int(c.Heartbeat / time.Second), ConnectedAt: c.ConnectedAt.UnixMilli(), ClientProperties: toJSON(c.ClientProperties),
+		RecvOct: c.ReceivedBytes, RecvOctDetails: h.rates.of(counter{"received", "", c.Name}, c.ReceivedBytes, c.ConnectedAt, time.Now()),
+		SendOct: c.SentBytes, SendOctDetails: h.rates.of(counter{"sent", "", c.Name}, c.SentBytes, c.ConnectedAt, time.Now()),
+	}
+	described.Host, described.Port = splitAddress(c.LocalAddr)
+	described.PeerHost, described.PeerPort = splitAddress(c.PeerAddr)
+	described.UserProvidedName, _ = described.ClientProperties["connection_name"].(string)
+	if c.Blocked {
+		described.State = "blocked"
+	}
+	return described
+}
+
+// chosen reports whether the path, and the caller's role, take in a connection.
+func (r *request) chosen(name, vhost, user string) bool {
+	return (r.seesEverything() || user == r.user.Name) && cmp.Or(r.PathValue("connection"), name) == name &&
+		cmp.Or(r.PathValue("vhost"), vhost) == vhost && cmp.Or(r.PathValue("user"), user) == user
+}
+
+// connections returns those that the path names, or all that the caller may see.
+func (r *request) connections() ([]server.ConnectionInfo, error) {
+	if _, err := r.vhosts(); err != nil {
+		return nil, err
+	}
+	found := only(r.Server.Connections(), func(c *server.ConnectionInfo) bool { return r.chosen(c.Name, c.VHost, c.User) })
+	if name := r.PathValue("connection"); name != "" && len(found) == 0 {
+		return nil, notFound("no connection %.200q", name)
+	}
+	return found, nil
+}
+
+func (h *Handler) listConnections(r *request) error {
+	found, err := r.connections()
+	if err != nil {
+		return err
+	}
+	return replyList(r, found, func(c *server.ConnectionInfo) string { return c.Name }, h.describeConnection)
+}
+
+func (h *Handler) getConnection(r *request) error {
+	found, err := r.connections()
+	if err != nil {
+		return err
+	}
+	return r.replyOne(h.describeConnection(&found[0]))
+}
+
+func (h *Handler) closeConnections(r *request) error {
+	found, err := r.connections()
+	if err != nil {
+		return err
+	}
+	reason := cmp.Or(r.query().Get("reason"), r.Header.Get("X-Reason"))
+	if err := checkName("the reason", reason); err != nil {
+		return err
+	}
+	for i := range found {
+		if r.isAdministrator() || found[i].User == r.user.Name {
+			r.Server.CloseConnection(found[i].Name, reason)
+		} else {
+			return forbidden("user '%s' may close only its own connections", r.user.Name)
+		}
+	}
+	return r.replyDone(nil)
+}
+
+func (h *Handler) describeChannel(c *server.ChannelInfo) api.Channel {
+	host, port := splitAddress(c.PeerAddr)
+	return api.Channel{
+		Name: channelName(c.Connection, c.Number), Number: c.Number, Node: h.node, VHost: c.VHost, User: c.User, State: "running",
+		ConnectionDetails: api.ConnectionDetails{Name: c.Connection, PeerHost: host, PeerPort: port},
+		Confirm:           c.Confirm, Transactional: c.Transactional, ConsumerCount: c.Consumers,
+		PrefetchCount: int(c.Prefetch), GlobalPrefetchCount: int(c.GlobalPrefetch),
+		MessagesUnacknowledged: c.Unacked, MessagesUnconfirmed: c.Unconfirmed,
+	}
+}
+
+func (r *request) channels() []server.ChannelInfo {
+	return only(r.Server.Channels(), func(c *server.ChannelInfo) bool { return r.chosen(c.Connection, c.VHost, c.User) })
+}
+
+func (h *Handler) listChannels(r *request) error {
+	if _, err := r.connections(); err != nil {
+		return err
+	}
+	return replyList(r, r.channels(), func(c *server.ChannelInfo) string { return channelName(c.Connection, c.Number) }, h.describeChannel)
+}
+
+func (h *Handler) getChannel(r *request) error {
+	for _, c := range r.channels() {
+		if channelName(c.Connection, c.Number) == r.PathValue("channel") {
+			return r.replyOne(h.describeChannel(&c))
+		}
+	}
+	return notFound("no channel %.200q", r.PathValue("channel"))
+}
+
+func (h *Handler) describeConsumer(c *broker.ConsumerInfo) api.Consumer {
+	described := api.Consumer{
+		ConsumerTag: c.Tag, Queue: api.QueueName{Name: c.Queue, VHost: c.VHost}, AckRequired: !c.NoAck, Exclusive: c.Exclusive,
+		PrefetchCount: int(c.Prefetch), Active: true, ActivityStatus: "up", Arguments: toJSON(c.Arguments),
+		Unacknowledged: c.Unacked, Waiting: describeWaiting(c.State),
+	}
+	if c.State == broker.StateStandby {
+		described.Active, described.ActivityStatus = false, "waiting"
+	}
+	if c.Connection != "" { // an uplink has none
+		peer, _, _ := strings.Cut(c.Connection, " -> ")
+		host, port := splitAddress(peer)
+		described.ChannelDetails = api.ChannelDetails{
+			Name: channelName(c.Connection, c.Channel), Number: c.Channel, ConnectionName: c.Connection,
+			Node: h.node, User: c.User, PeerHost: host, PeerPort: port,
+		}
+	}
+	if c.Stream {
+		described.Stream = &api.ConsumerPosition{Offset: c.Offset, Lag: c.Lag, Tracked: c.Tracked}
+	}
+	return described
+}
+
+func (h *Handler) listConsumers(r *request) error {
+	listed, err := r.listed()
+	if err != nil {
+		return err
+	}
+	consumers := only(r.Broker.Consumers(), func(c *broker.ConsumerInfo) bool { return listed(c.VHost) })
+	return replyList(r, consumers, func(c *broker.ConsumerInfo) string { return c.Tag }, h.describeConsumer)
+}

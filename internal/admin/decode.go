@@ -1,0 +1,84 @@
+package admin
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+// plainText returns JSON as UTF-8 without a byte order mark. Windows PowerShell
+// saves a download as UTF-16, and Notepad adds the mark.
+func plainText(data []byte) ([]byte, error) {
+	var order binary.ByteOrder
+	switch {
+	case len(data) < 2:
+	case data[0] == 0xFF && data[1] == 0xFE, data[0] != 0 && data[1] == 0:
+		order = binary.LittleEndian
+	case data[0] == 0xFE && data[1] == 0xFF, data[0] == 0 && data[1] != 0:
+		order = binary.BigEndian
+	}
+	if order != nil && len(data)%2 == 0 {
+		units := make([]uint16, len(data)/2)
+		for i := range units {
+			units[i] = order.Uint16(data[2*i:])
+		}
+		data = []byte(string(utf16.Decode(units)))
+	}
+	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
+	// encoding/json would quietly put U+FFFD in a name or a password.
+	for at := 0; at < len(data); {
+		r, size := utf8.DecodeRune(data[at:])
+		if r == utf8.RuneError && size == 1 {
+			return nil, fmt.Errorf("%s: the text is not UTF-8", locate(data, int64(at)+1))
+		}
+		at += size
+	}
+	return data, nil
+}
+
+// decodeJSON says what is wrong in the terms of JSON, and not of Go.
+func decodeJSON(data []byte, into any) error {
+	err := json.Unmarshal(data, into)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return fmt.Errorf("%s: not valid JSON: %w", locate(data, syntax.Offset), syntax)
+	}
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		got := strings.NewReplacer("bool", "a boolean", "array", "a list", "object", "an object", "string", "a string", "number ", "", "number", "a number").Replace(mismatch.Value)
+		// The path also names embedded structs, which mean nothing to the reader.
+		field := mismatch.Field[strings.LastIndex(mismatch.Field, ".")+1:]
+		if field == "" {
+			field = "it"
+		}
+		return fmt.Errorf("%s must be %s, not %.40s", field, describeType(mismatch.Type), got)
+	}
+	return err
+}
+
+func describeType(t reflect.Type) string {
+	switch t.Kind() {
+	case reflect.String:
+		return "a string"
+	case reflect.Bool:
+		return "true or false"
+	case reflect.Slice:
+		return "a list"
+	case reflect.Map, reflect.Struct:
+		return "an object"
+	case reflect.Uint8:
+		return "a whole number from 0 to 255"
+	}
+	return "a whole number"
+}
+
+// locate names the place of the last of the first count bytes.
+func locate(data []byte, count int64) string {
+	before := data[:max(min(count, int64(len(data)))-1, 0)]
+	line := before[bytes.LastIndexByte(before, '\n')+1:]
+	return fmt.Sprintf("line %d, column %d", bytes.Count(before, []byte("\n"))+1, utf8.RuneCount(line)+1)
+}

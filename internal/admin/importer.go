@@ -1,0 +1,218 @@
+package admin
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"strings"
+
+	"runnel/amqp"
+	"runnel/internal/api"
+	"runnel/internal/broker"
+)
+
+const (
+	// MaxDefinitionsBytes is enough for the default limits on queues and bindings.
+	MaxDefinitionsBytes = 64 << 20
+	// maxListed bounds the problems, and the unsupported entries, that a report names.
+	maxListed = 1000
+	// maxProblemsInReason is how many of the problems an error's text has room for.
+	maxProblemsInReason = 5
+)
+
+// ImportOptions say how to import definitions.
+type ImportOptions struct {
+	// VHost, if set, takes all queues, exchanges and bindings, and nothing else is imported.
+	VHost  string
+	DryRun bool
+	// Strict refuses a file with anything unsupported.
+	Strict bool
+}
+
+// importer takes one file into the broker.
+type importer struct {
+	ImportOptions
+	broker *broker.Broker
+	report api.ImportReport
+	// steps hand the entries to the broker, which is held up only once all have been read.
+	steps    []func(*broker.Import)
+	problems []string
+	// problemCount and unsupportedCount go on where the lists end.
+	problemCount, unsupportedCount int
+	// queueTypes holds each virtual host's default_queue_type.
+	queueTypes map[string]string
+	// leftOut holds the queues and exchanges that were refused or skipped.
+	leftOut   map[end]bool
+	spellings map[string]bindingSpellings
+}
+
+// end names what a binding may lead from or to.
+type end struct {
+	kind, vhost, name string
+}
+
+// Import adds the definitions in RabbitMQ's JSON to a broker: all that are
+// supported or, if any is at fault, none. Its error for a fault in the file is
+// an *api.Error with the status 400.
+func Import(b *broker.Broker, text []byte, options ImportOptions) (*api.ImportReport, error) {
+	im := &importer{
+		ImportOptions: options, broker: b, report: api.ImportReport{DryRun: options.DryRun, Unsupported: []api.Unsupported{}},
+		queueTypes: make(map[string]string), leftOut: make(map[end]bool), spellings: make(map[string]bindingSpellings),
+	}
+	sections, err := parseSections(text)
+	if err != nil {
+		return nil, badRequest("nothing was imported: %v", err)
+	}
+	im.read(sections)
+	plan := b.BeginImport()
+	for _, step := range im.steps {
+		step(plan)
+	}
+	if unlisted := im.unsupportedCount - len(im.report.Unsupported); unlisted > 0 {
+		im.report.Unsupported = append(im.report.Unsupported, api.Unsupported{Kind: "more", Reason: fmt.Sprintf("%d more are not listed", unlisted)})
+	}
+	if err := im.verdict(); err != nil || im.DryRun {
+		plan.End()
+		return &im.report, err
+	}
+	return &im.report, plan.Commit()
+}
+
+func parseSections(text []byte) (sections map[string]json.RawMessage, err error) {
+	if text, err = plainText(text); err != nil {
+		return nil, err
+	}
+	if len(bytes.TrimSpace(text)) == 0 {
+		return nil, errors.New("the file is empty")
+	}
+	if err := decodeJSON(text, &sections); err != nil {
+		return nil, err
+	}
+	for _, known := range knownSections {
+		if sections[known] != nil {
+			return sections, nil
+		}
+	}
+	return nil, errors.New("it holds no definitions: there is no list of users, vhosts, permissions, queues, exchanges or bindings")
+}
+
+func (im *importer) verdict() error {
+	if im.Strict {
+		for _, u := range im.report.Unsupported {
+			im.problem(DescribeUnsupported(u))
+		}
+	}
+	if im.problemCount == 0 {
+		return nil
+	}
+	shown := im.problems[:min(len(im.problems), maxProblemsInReason)]
+	refusal := failure(http.StatusBadRequest, "nothing was imported: %s", strings.Join(shown, "; "))
+	if more := im.problemCount - len(shown); more > 0 {
+		refusal.Reason += fmt.Sprintf("; and %d more", more)
+	}
+	refusal.Problems = im.problems
+	return refusal
+}
+
+// DescribeUnsupported puts an entry of a report in one line.
+func DescribeUnsupported(u api.Unsupported) string {
+	return label(u.Kind, u.VHost, u.Name) + ": " + u.Reason
+}
+
+func label(kind, vhost, name string) string {
+	if name != "" {
+		kind += fmt.Sprintf(" %.300q", name)
+	}
+	if vhost != "" {
+		kind += fmt.Sprintf(" in vhost %.255q", vhost)
+	}
+	return kind
+}
+
+func (im *importer) problem(text string) {
+	if im.problemCount++; len(im.problems) < maxListed {
+		im.problems = append(im.problems, text)
+	}
+}
+
+// entry is one item of a list in the file.
+type entry struct {
+	end
+	section string
+	index   int
+	counts  *api.ImportCounts
+}
+
+func (im *importer) unsupported(e end, reason string) {
+	if im.unsupportedCount++; len(im.report.Unsupported) < maxListed {
+		im.report.Unsupported = append(im.report.Unsupported, api.Unsupported{Kind: e.kind, VHost: e.vhost, Name: e.name, Reason: reason})
+	}
+}
+
+// later has the broker judge an entry.
+func (im *importer) later(e *entry, judge func(*broker.Import) (broker.Effect, error)) {
+	im.steps = append(im.steps, func(plan *broker.Import) {
+		switch effect, err := judge(plan); {
+		case err != nil:
+			im.reject(e, err)
+		case effect == broker.Created:
+			e.counts.Created++
+		case effect == broker.Updated:
+			e.counts.Updated++
+		default:
+			e.counts.Unchanged++
+		}
+	})
+}
+
+func (im *importer) reject(e *entry, why error) {
+	im.leftOut[e.end] = true
+	if skipped, ok := errors.AsType[broker.Skipped](why); ok {
+		e.counts.Skipped++
+		im.unsupported(e.end, string(skipped))
+		return
+	}
+	reason := why.Error()
+	if refusal, ok := errors.AsType[*amqp.Error](why); ok {
+		reason = refusal.Text
+	}
+	im.problem(fmt.Sprintf("%s[%d], %s: %s", e.section, e.index, label(e.kind, e.vhost, e.name), reason))
+}
+
+// eachEntry passes the items of a list to read, one at a time.
+func (im *importer) eachEntry(list json.RawMessage, first entry, read func(e *entry, item []byte) error) {
+	if list == nil || string(list) == "null" {
+		return
+	}
+	decoder := json.NewDecoder(bytes.NewReader(list))
+	if opening, _ := decoder.Token(); opening != json.Delim('[') {
+		im.problem(first.section + " must be a list")
+		return
+	}
+	var item json.RawMessage
+	// Past so many faults the file is of some other kind, and reading on would only take memory.
+	for index := 0; decoder.More() && im.problemCount < maxListed; index++ {
+		e := first
+		e.index = index
+		if err := cmp.Or(decoder.Decode(&item), read(&e, item)); err != nil {
+			im.reject(&e, err)
+		}
+	}
+}
+
+// LogImport records what an import did, and each thing that it left out.
+func LogImport(logger *slog.Logger, report *api.ImportReport) {
+	var sum api.ImportCounts
+	for _, counts := range [...]api.ImportCounts{report.Users, report.VHosts, report.Permissions, report.Queues, report.Exchanges, report.Bindings} {
+		sum.Created, sum.Updated = sum.Created+counts.Created, sum.Updated+counts.Updated
+		sum.Unchanged, sum.Skipped = sum.Unchanged+counts.Unchanged, sum.Skipped+counts.Skipped
+	}
+	logger.Info("imported definitions", "created", sum.Created, "updated", sum.Updated, "unchanged", sum.Unchanged, "skipped", sum.Skipped)
+	for _, u := range report.Unsupported {
+		logger.Warn("a definition was not imported in full", "kind", u.Kind, "vhost", u.VHost, "name", u.Name, "reason", u.Reason)
+	}
+}

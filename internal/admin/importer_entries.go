@@ -1,0 +1,256 @@
+package admin
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"runnel/amqp"
+	"runnel/internal/api"
+	"runnel/internal/broker"
+)
+
+var knownSections = [...]string{
+	"vhosts", "users", "permissions", "exchanges", "queues", "bindings",
+	"policies", "parameters", "global_parameters", "topic_permissions",
+}
+
+// read turns the file into steps, in an order in which each finds what it names.
+func (im *importer) read(sections map[string]json.RawMessage) {
+	each := func(section, kind string, counts *api.ImportCounts, read func(*entry, []byte) error) {
+		im.eachEntry(sections[section], entry{end: end{kind: kind}, section: section, counts: counts}, read)
+		delete(sections, section)
+	}
+	// The file of one virtual host has that one's settings at the top.
+	var own api.VHostSettings
+	if json.Unmarshal(sections["metadata"], &own) == nil && im.VHost != "" {
+		im.queueTypes[im.VHost] = own.DefaultQueueType
+	}
+	report, uncounted := &im.report, new(api.ImportCounts)
+	each("vhosts", "vhost", &report.VHosts, im.readVHost)
+	each("users", "user", &report.Users, im.readUser)
+	each("permissions", "permission", &report.Permissions, im.readPermission)
+	each("exchanges", "exchange", &report.Exchanges, im.readExchange)
+	each("queues", "queue", &report.Queues, im.readQueue)
+	each("bindings", "binding", &report.Bindings, im.readBinding)
+	each("topic_permissions", "topic permission", uncounted, readUnsupported)
+	each("policies", "policy", uncounted, readUnsupported)
+	each("parameters", "parameter", uncounted, readUnsupported)
+	each("global_parameters", "global parameter", uncounted, readUnsupported)
+	// What is not a list only describes the file.
+	for _, name := range slices.Sorted(maps.Keys(sections)) {
+		var items []json.RawMessage
+		if name != "warnings" && name != "tags" && json.Unmarshal(sections[name], &items) == nil && len(items) > 0 {
+			im.unsupported(end{kind: "list", name: name}, "no list of that name is known")
+		}
+	}
+}
+
+const skippedInVHost broker.Skipped = "an import into one vhost takes only queues, exchanges and bindings"
+
+func (im *importer) readVHost(e *entry, item []byte) error {
+	var given struct {
+		api.VHostDefinition
+		Limits json.RawMessage `json:"limits"`
+	}
+	err := decodeJSON(item, &given)
+	if e.name = given.Name; err != nil {
+		return err
+	}
+	if im.VHost != "" {
+		return skippedInVHost
+	}
+	info := broker.VHostInfo{Name: given.Name, Description: cmp.Or(given.Description, given.Metadata.Description), Tags: given.Tags}
+	if len(info.Tags) == 0 {
+		info.Tags = given.Metadata.Tags
+	}
+	im.queueTypes[info.Name] = cmp.Or(given.DefaultQueueType, given.Metadata.DefaultQueueType)
+	if queueType := im.queueTypes[info.Name]; !isClassic(queueType) {
+		im.unsupported(e.end, fmt.Sprintf("default_queue_type %.40q applies to this file's queues only; clients must give x-queue-type", queueType))
+	}
+	im.noteLimits(e, given.Limits)
+	im.later(e, func(plan *broker.Import) (broker.Effect, error) { return plan.VHost(info) })
+	return nil
+}
+
+// isClassic knows that RabbitMQ writes "undefined" for a type that was never chosen.
+func isClassic(queueType string) bool {
+	return queueType == "" || queueType == "classic" || queueType == "undefined"
+}
+
+func (im *importer) noteLimits(e *entry, limits json.RawMessage) {
+	if strings.Trim(string(limits), "[]{} \t\r\n") != "" && string(limits) != "null" {
+		im.unsupported(e.end, "its limits are not enforced; the config's [limits] apply to the whole broker")
+	}
+}
+
+func (im *importer) readUser(e *entry, item []byte) error {
+	var given struct {
+		Name string `json:"name"`
+		api.UserSettings
+		Limits json.RawMessage `json:"limits"`
+	}
+	err := decodeJSON(item, &given)
+	if e.name = given.Name; err != nil {
+		return err
+	}
+	if im.VHost != "" {
+		return skippedInVHost
+	}
+	user, _ := im.broker.Access().User(given.Name)
+	user.Name = given.Name
+	if user, err = changedUser(user, &given.UserSettings); err != nil {
+		return err
+	}
+	im.noteLimits(e, given.Limits)
+	im.later(e, func(plan *broker.Import) (broker.Effect, error) { return plan.User(user) })
+	return nil
+}
+
+func (im *importer) readPermission(e *entry, item []byte) error {
+	var given struct {
+		User  string `json:"user"`
+		VHost string `json:"vhost"`
+		patterns
+	}
+	err := decodeJSON(item, &given)
+	if e.name, e.vhost = given.User, given.VHost; err != nil {
+		return err
+	}
+	if im.VHost != "" {
+		return skippedInVHost
+	}
+	p, err := given.permission(given.User, given.VHost)
+	if err == nil {
+		im.later(e, func(plan *broker.Import) (broker.Effect, error) { return plan.Permission(p) })
+	}
+	return err
+}
+
+// place names an entry that lives in a virtual host.
+func (im *importer) place(e *entry, vhost, name string) error {
+	if e.name, e.vhost = name, cmp.Or(im.VHost, vhost); e.vhost == "" {
+		return errors.New("it names no vhost; import the file of one vhost into a vhost (/api/definitions/VHOST)")
+	}
+	return nil
+}
+
+func (im *importer) readExchange(e *entry, item []byte) error {
+	var given api.ExchangeDefinition
+	err := decodeJSON(item, &given)
+	if err = cmp.Or(err, im.place(e, given.VHost, given.Name)); err != nil {
+		return err
+	}
+	declare, err := exchangeDeclare(given.Name, &given.ExchangeSettings)
+	if err != nil {
+		return err
+	}
+	im.later(e, func(plan *broker.Import) (broker.Effect, error) {
+		effect, err := plan.Exchange(e.vhost, declare)
+		if err == nil {
+			im.noteIdle(e, broker.IdleExchangeArguments(declare.Arguments))
+		}
+		return effect, err
+	})
+	return nil
+}
+
+func (im *importer) readQueue(e *entry, item []byte) error {
+	var given struct {
+		api.QueueDefinition
+		Exclusive bool `json:"exclusive"`
+	}
+	err := decodeJSON(item, &given)
+	if err = cmp.Or(err, im.place(e, given.VHost, given.Name)); err != nil {
+		return err
+	}
+	if given.Exclusive {
+		return broker.Skipped("an exclusive queue needs a connection")
+	}
+	if given.Arguments[argQueueType] == nil {
+		given.Type = cmp.Or(given.Type, im.queueTypes[e.vhost])
+	}
+	declare, err := queueDeclare(given.Name, &given.QueueSettings)
+	if err != nil {
+		return err
+	}
+	im.later(e, func(plan *broker.Import) (broker.Effect, error) {
+		effect, err := plan.Queue(e.vhost, declare)
+		if err == nil {
+			im.noteIdle(e, broker.IdleQueueArguments(declare.Arguments))
+		}
+		return effect, err
+	})
+	return nil
+}
+
+func (im *importer) noteIdle(e *entry, arguments []string) {
+	if len(arguments) > 0 {
+		im.unsupported(e.end, "these arguments are kept, but have no effect: "+strings.Join(arguments, ", "))
+	}
+}
+
+func (im *importer) readBinding(e *entry, item []byte) error {
+	var given api.Binding
+	err := decodeJSON(item, &given)
+	if err = cmp.Or(err, im.place(e, given.VHost, given.Source+" -> "+given.Destination)); err != nil {
+		return err
+	}
+	if given.DestinationType != kindQueue && given.DestinationType != kindExchange {
+		return fmt.Errorf(`destination_type is %.40q; it must be "queue" or "exchange"`, given.DestinationType)
+	}
+	binding, err := newBinding(given.Source, given.Destination, given.DestinationType == kindExchange,
+		&api.BindingSettings{RoutingKey: given.RoutingKey, Arguments: given.Arguments})
+	if err != nil {
+		return err
+	}
+	im.spellingsIn(e.vhost).respell(binding)
+	ends := [...]end{{kindExchange, e.vhost, given.Source}, {given.DestinationType, e.vhost, given.Destination}}
+	im.later(e, func(plan *broker.Import) (broker.Effect, error) {
+		effect, err := plan.Bind(e.vhost, binding)
+		if refusal, ok := errors.AsType[*amqp.Error](err); ok && refusal.Code == amqp.NotFound {
+			for _, end := range ends {
+				// RabbitMQ's files leave out its own exchanges, but not the bindings from them.
+				if im.leftOut[end] || strings.HasPrefix(end.name, "amq.rabbitmq.") {
+					return 0, broker.Skipped(label(end.kind, "", end.name) + " was not imported")
+				}
+			}
+		}
+		return effect, err
+	})
+	return nil
+}
+
+func (im *importer) spellingsIn(vhost string) bindingSpellings {
+	v, exists := im.broker.VHost(vhost)
+	if exists && im.spellings[vhost] == nil {
+		im.spellings[vhost] = spellingsOf(v)
+	}
+	return im.spellings[vhost]
+}
+
+// readUnsupported names an entry for the report. It never shows a value, which may hold a password.
+func readUnsupported(e *entry, item []byte) error {
+	var given struct {
+		Name, VHost, User, Component string
+	}
+	_ = json.Unmarshal(item, &given) // whatever names it is enough
+	e.name, e.vhost = cmp.Or(given.Name, given.User), given.VHost
+	switch {
+	case e.kind == "global parameter" && slices.Contains([]string{"internal_cluster_id", "cluster_name", "cluster_tags", "imported_definition_hash_value"}, e.name):
+		return nil // RabbitMQ's own bookkeeping
+	case e.kind == "topic permission":
+		return broker.Skipped("there are no topic permissions, so the user may use every routing key of the exchanges that it may use")
+	case e.kind == "policy" || given.Component == "operator_policy":
+		return broker.Skipped("there are no policies; use queue arguments, or [[streams.defaults]] in the config")
+	case given.Component == "shovel" || strings.HasPrefix(given.Component, "federation"):
+		return broker.Skipped("there are no shovels and no federation; use [[forward]] in the config")
+	case given.Component == "vhost-limits":
+		return broker.Skipped("a vhost's limits are not enforced; the config's [limits] apply to the whole broker")
+	}
+	return broker.Skipped("there are no runtime parameters")
+}

@@ -1,0 +1,21 @@
+package admin
+
+// mapped never returns nil, which JSON would write as null.
+func mapped[From, To any](items []From, convert func(*From) To) []To {
+	converted := make([]To, len(items))
+	for i := range items {
+		converted[i] = convert(&items[i])
+	}
+	return converted
+}
+
+// only filters items in place.
+func only[T any](items []T, wanted func(*T) bool) []T {
+	kept := items[:0]
+	for i := range items {
+		if wanted(&items[i]) {
+			kept = append(kept, items[i])
+		}
+	}
+	return kept
+}

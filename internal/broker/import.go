@@ -1,0 +1,315 @@
+package broker
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"runnel/amqp"
+	"runnel/internal/access"
+)
+
+// Effect is what an import does about one definition.
+type Effect int
+
+const (
+	Created Effect = iota
+	Updated
+	Unchanged
+)
+
+// Skipped is a sound definition that an import leaves out, and why.
+type Skipped string
+
+func (s Skipped) Error() string { return string(s) }
+
+// Import checks many definitions against the broker and each other, and then
+// makes them all with one write. Until Commit it changes nothing, and it never
+// removes anything. Each definition must come after those that it names.
+type Import struct {
+	broker      *Broker
+	vhosts      map[string]*importedVHost
+	users       map[string]access.User
+	permissions map[[2]string]access.Permission
+	newVHosts   int
+	newUsers    int
+	// These hold only what is new.
+	exchanges []*exchange
+	queues    []*Queue
+	bindings  map[binding]*VHost
+}
+
+// importedVHost is a virtual host, perhaps a new one, with what is to be added to it.
+type importedVHost struct {
+	*VHost
+	isNew bool
+	// listed is what the import says of it, if anything.
+	listed       *VHostInfo
+	newExchanges map[string]*exchange
+	newQueues    map[string]*Queue
+}
+
+// BeginImport holds off all other changes to definitions until End.
+func (b *Broker) BeginImport() *Import {
+	b.vhostChangeMu.Lock()
+	b.definitionsMu.Lock()
+	return &Import{
+		broker: b, vhosts: make(map[string]*importedVHost), users: make(map[string]access.User),
+		permissions: make(map[[2]string]access.Permission), bindings: make(map[binding]*VHost),
+	}
+}
+
+// End ends the import, committed or not.
+func (im *Import) End() {
+	im.broker.definitionsMu.Unlock()
+	im.broker.vhostChangeMu.Unlock()
+}
+
+var errListedTwice = refusal("it is listed twice, with different settings")
+
+func effectOf(exists, same bool) Effect {
+	switch {
+	case !exists:
+		return Created
+	case same:
+		return Unchanged
+	}
+	return Updated
+}
+
+func (im *Import) track(v *VHost, isNew bool) *importedVHost {
+	tracked := &importedVHost{VHost: v, isNew: isNew, newExchanges: make(map[string]*exchange), newQueues: make(map[string]*Queue)}
+	im.vhosts[v.name] = tracked
+	return tracked
+}
+
+func (im *Import) vhost(name string) (*importedVHost, error) {
+	if v := im.vhosts[name]; v != nil {
+		return v, nil
+	}
+	if v, exists := im.broker.VHost(name); exists {
+		return im.track(v, false), nil
+	}
+	return nil, noVHost(name)
+}
+
+func sameVHost(a, b VHostInfo) bool {
+	return a.Description == b.Description && slices.Equal(a.Tags, b.Tags)
+}
+
+// VHost adds a virtual host, or replaces its description and tags.
+func (im *Import) VHost(info VHostInfo) (Effect, error) {
+	b := im.broker
+	if err := info.Validate(); err != nil {
+		return 0, err
+	}
+	v, _ := im.vhost(info.Name)
+	switch limit := b.config.Limits.MaxVHosts; {
+	case v == nil && len(b.vhostsByName)+im.newVHosts >= limit:
+		return 0, refusal("the broker would have more than %d vhosts (limits.max_vhosts)", limit)
+	case v == nil:
+		im.track(newVHost(b, info.Name), true).listed = &info
+		im.newVHosts++
+		return Created, nil
+	case v.listed == nil:
+		v.listed = &info
+		return effectOf(true, sameVHost(v.Info(), info)), nil
+	case !sameVHost(*v.listed, info):
+		return 0, errListedTwice
+	}
+	return Unchanged, nil
+}
+
+func sameUser(a, b access.User) bool { return a.Password == b.Password && slices.Equal(a.Tags, b.Tags) }
+
+// User adds a user, or replaces its password and tags.
+func (im *Import) User(user access.User) (Effect, error) {
+	b := im.broker
+	if err := user.Validate(); err != nil {
+		return 0, err
+	}
+	if earlier, listed := im.users[user.Name]; listed {
+		if !sameUser(earlier, user) {
+			return 0, errListedTwice
+		}
+		return Unchanged, nil
+	}
+	current, exists := b.access.User(user.Name)
+	if !exists {
+		if limit := b.config.Limits.MaxUsers; b.access.UserCount()+im.newUsers >= limit {
+			return 0, refusal("the broker would have more than %d users (limits.max_users)", limit)
+		}
+		im.newUsers++
+	}
+	im.users[user.Name] = user
+	return effectOf(exists, sameUser(current, user)), nil
+}
+
+// Permission adds or replaces a permission.
+func (im *Import) Permission(p access.Permission) (Effect, error) {
+	_, listed := im.users[p.User]
+	if _, exists := im.broker.access.User(p.User); !exists && !listed {
+		return 0, noUser(p.User)
+	}
+	_, err := im.vhost(p.VHost)
+	if err = cmp.Or(err, p.Validate()); err != nil {
+		return 0, err
+	}
+	key := [2]string{p.User, p.VHost}
+	if earlier, listed := im.permissions[key]; listed {
+		if earlier != p {
+			return 0, errListedTwice
+		}
+		return Unchanged, nil
+	}
+	im.permissions[key] = p
+	current, exists := im.broker.access.Permission(p.User, p.VHost)
+	return effectOf(exists, current == p), nil
+}
+
+// differs judges a definition whose name is taken. The one that the broker has
+// wins, since replacing a queue would lose its messages.
+func differs(field string, listedEarlier bool) (Effect, error) {
+	switch {
+	case field == "":
+		return Unchanged, nil
+	case listedEarlier:
+		return 0, errListedTwice
+	}
+	return 0, Skipped(fmt.Sprintf("it exists with another %s, and stays as it is", field))
+}
+
+func (d *declared) flagDifference(other *declared) string {
+	switch {
+	case d.durable != other.durable:
+		return "value of durable"
+	case d.autoDelete != other.autoDelete:
+		return "value of auto_delete"
+	}
+	return ""
+}
+
+func (x *exchange) difference(other *exchange) string {
+	switch {
+	case x.kind != other.kind:
+		return "type"
+	case x.internal != other.internal:
+		return "value of internal"
+	case x.alternate != other.alternate:
+		return argAlternate
+	}
+	return x.flagDifference(&other.declared)
+}
+
+const skippedReserved Skipped = "names that start with " + reservedPrefix + " are the broker's own"
+
+// Exchange adds an exchange.
+func (im *Import) Exchange(vhost string, declare *amqp.ExchangeDeclare) (Effect, error) {
+	b := im.broker
+	v, err := im.vhost(vhost)
+	if err != nil {
+		return 0, err
+	}
+	d := declared{vhostName: vhost, name: declare.Exchange, durable: declare.Durable, autoDelete: declare.AutoDelete, arguments: declare.Arguments}
+	if strings.HasPrefix(declare.Type, "x-") {
+		return 0, Skipped("the type " + quoted(declare.Type) + " comes from a plugin; there are direct, fanout, topic and headers")
+	}
+	x, err := newExchange(d, declare.Type, declare.Internal)
+	if err != nil {
+		return 0, err
+	}
+	if current := v.exchangeNamed(x.name); current != nil {
+		return differs(current.difference(x), v.newExchanges[x.name] != nil)
+	}
+	if strings.HasPrefix(x.name, reservedPrefix) {
+		return 0, skippedReserved
+	}
+	if limit := b.config.Limits.MaxExchanges; b.exchangeCount+len(im.exchanges) >= limit {
+		return 0, refusal("the broker would have more than %d exchanges (limits.max_exchanges)", limit)
+	}
+	v.newExchanges[x.name], im.exchanges = x, append(im.exchanges, x)
+	return Created, nil
+}
+
+func (v *importedVHost) exchangeNamed(name string) *exchange {
+	return cmp.Or(v.exchanges[name], v.newExchanges[name])
+}
+
+func (v *importedVHost) queueNamed(name string) *Queue {
+	return cmp.Or(v.queues[name], v.newQueues[name])
+}
+
+// Queue adds a queue that is not exclusive.
+func (im *Import) Queue(vhost string, declare *amqp.QueueDeclare) (Effect, error) {
+	b := im.broker
+	v, err := im.vhost(vhost)
+	if err != nil {
+		return 0, err
+	}
+	if declare.Queue == "" {
+		return 0, refusal("it has no name")
+	}
+	if strings.HasPrefix(declare.Queue, reservedPrefix) {
+		return 0, skippedReserved
+	}
+	settings, err := parseSettings(declare.Arguments)
+	if err = cmp.Or(err, checkLasting(declare, settings.queueType)); err != nil {
+		return 0, err
+	}
+	d := declared{vhostName: vhost, name: declare.Queue, durable: declare.Durable, autoDelete: declare.AutoDelete, arguments: declare.Arguments}
+	if current := v.queueNamed(d.name); current != nil {
+		if current.owner != nil {
+			return 0, Skipped("a connection has an exclusive queue of that name")
+		}
+		return differs(cmp.Or(current.difference(&settings), current.flagDifference(&d)), v.newQueues[d.name] != nil)
+	}
+	if limit := b.config.Limits.MaxQueues; b.queueCount+len(im.queues) >= limit {
+		return 0, refusal("the broker would have more than %d queues (limits.max_queues)", limit)
+	}
+	q := b.newQueue(&definition{declared: d, settings: settings})
+	q.vhost = v.VHost
+	v.newQueues[d.name], im.queues = q, append(im.queues, q)
+	return Created, nil
+}
+
+// Bind adds a binding. If an end is missing, the error's code is NotFound.
+func (im *Import) Bind(vhost string, named *Binding) (Effect, error) {
+	v, err := im.vhost(vhost)
+	if err = cmp.Or(err, checkArgumentsSize(named.Arguments)); err != nil {
+		return 0, err
+	}
+	b := binding{source: v.exchangeNamed(named.Source), routingKey: named.RoutingKey, arguments: string(sortedTable(named.Arguments))}
+	kind := "queue"
+	if named.ToExchange {
+		kind, b.destination.exchange = "exchange", v.exchangeNamed(named.Destination)
+	} else {
+		b.destination.queue = v.queueNamed(named.Destination)
+	}
+	_, exists := im.bindings[b]
+	switch {
+	case b.source == nil:
+		return 0, v.notFound("exchange", named.Source)
+	case b.destination == destination{}:
+		return 0, v.notFound(kind, named.Destination)
+	case named.Source == "" && !named.ToExchange && named.RoutingKey == named.Destination:
+		return Unchanged, nil // every queue is bound so
+	case named.Source == "" || named.Destination == "":
+		return 0, errDefaultExchange
+	case !named.ToExchange && b.destination.queue.owner != nil:
+		return 0, Skipped("its queue is exclusive to a connection")
+	}
+	if _, bound := b.source.outgoing[b]; bound || exists {
+		return Unchanged, nil
+	}
+	if b.source.kind == kindHeaders {
+		if _, err := parseHeadersRule(&b); err != nil {
+			return 0, err
+		}
+	}
+	if limit := im.broker.config.Limits.MaxBindings; im.broker.bindingCount+len(im.bindings) >= limit {
+		return 0, refusal("the broker would have more than %d bindings (limits.max_bindings)", limit)
+	}
+	im.bindings[b] = v.VHost
+	return Created, nil
+}
