@@ -16,7 +16,9 @@ var checkCommand = command{
 	summary: "Verify a stopped broker's data folder",
 	details: `Reads everything in a stopped broker's data folder and reports damage. It
 changes nothing. The exit status is 0 if the folder is sound, 1 if it is
-damaged, and 2 if it could not be checked.`,
+damaged, and 2 if it could not be checked.
+
+With no flags it checks ./runnel-data, or else the installed broker's folder.`,
 	options: []option{configOption, dataDirOption},
 	run:     check,
 }
@@ -28,6 +30,11 @@ func check(c call) error {
 	}
 	for _, warning := range warnings {
 		c.note("warning: %s", warning)
+	}
+	if !c.namesBroker() && !exists(cfg.DataDir) {
+		if installed, ok := c.locateInstalled(); ok {
+			cfg.DataDir = installed.dataDir
+		}
 	}
 	meter := progressMeter{w: c.stderr, redraw: isTerminal(c.stderr), now: time.Now}
 	report, err := broker.Check(broker.CheckOptions{Dir: cfg.DataDir, Progress: meter.update})

@@ -73,11 +73,11 @@ func replaceOnDisk(t *testing.T, dir, old, replacement string) {
 }
 
 func TestReport(t *testing.T) {
-	sound := broker.QueueReport{Stream: true, Name: "a", Messages: 1, Bytes: 1536, Segments: 1, Notes: []string{"a torn tail"}}
-	damaged := broker.QueueReport{Stream: true, Name: "b\n\x1b[2J", Messages: 9, Bytes: 512, Segments: 2, Bookmarks: 1, Problems: []string{"tag \x1b\n"}}
+	sound := broker.QueueReport{Stream: true, VHost: "site", Name: "a", Messages: 1, Bytes: 1536, Segments: 1, Notes: []string{"a torn tail"}}
+	damaged := broker.QueueReport{Stream: true, VHost: "/", Name: "b\n\x1b[2J", Messages: 9, Bytes: 512, Segments: 2, Bookmarks: 1, Problems: []string{"tag \x1b\n"}}
 	for want, report := range map[string]broker.CheckReport{
 		`Data folder "/d"
-Stream "a": ok, 1 message, 1.5 KiB in 1 segment, 0 bookmarks
+Stream "a" in "site": ok, 1 message, 1.5 KiB in 1 segment, 0 bookmarks
   note: a torn tail
 
 The folder is sound: 1 stream, 1 message, 1.5 KiB. There is nothing to do.

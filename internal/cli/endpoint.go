@@ -5,11 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"os"
 	"strconv"
 	"syscall"
-	"time"
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
@@ -43,8 +43,8 @@ func amqpOptions(own ...option) []option {
 }
 
 // endpoint gathers where to connect, and asks for the password if nothing gives it.
-func (c call) endpoint(name string) (client.Endpoint, error) {
-	e := client.Endpoint{
+func (c call) endpoint(name string) (e client.Endpoint, err error) {
+	e = client.Endpoint{
 		URL: c.valueOr(urlOption, c.variable(urlVariable)), VHost: c.value(vhostOption), Name: name,
 		CAFile: c.value(caFileOption), CertFile: c.value(certFileOption), KeyFile: c.value(keyFileOption),
 	}
@@ -52,7 +52,9 @@ func (c call) endpoint(name string) (client.Endpoint, error) {
 	if c.has(urlOption) {
 		origin = urlOption.flag()
 	} else if e.URL == "" {
-		e.URL = c.localURL()
+		if e.URL, err = c.localURL(); err != nil {
+			return e, err
+		}
 	}
 	parsed, err := client.ParseURL(e.URL)
 	if err != nil {
@@ -86,18 +88,24 @@ func (c call) givenPassword() (string, error) {
 	return c.variable(passwordVariable), nil
 }
 
-// localURL asks the broker on this machine for its port, if this user may.
-func (c call) localURL() string {
-	var status api.Status
+// localURL asks the broker on this machine for its port. The usual port is the
+// guess for a user who may not ask, and where no runnel is named or running.
+func (c call) localURL() (string, error) {
 	local, err := c.connect()
-	if err == nil && within(2*time.Second, func(ctx context.Context) error { return local.Get(ctx, api.RouteStatus.Path(), &status) }) == nil {
-		for _, listener := range status.Listeners {
-			if listener.Protocol == "amqp" {
-				return "amqp://" + listenerAddress(listener, "localhost")
-			}
+	if err != nil {
+		return "", err
+	}
+	var status api.Status
+	err = session{c, local}.get(api.RouteStatus.Path(), &status)
+	if _, ok := errors.AsType[*api.UnreachableError](err); ok && (!c.namesBroker() || errors.Is(err, fs.ErrPermission)) {
+		return defaultURL, nil
+	}
+	for _, listener := range status.Listeners {
+		if listener.Protocol == "amqp" {
+			return "amqp://" + listenerAddress(listener, "localhost"), nil
 		}
 	}
-	return defaultURL
+	return "", cmp.Or(err, usageErrorf("the broker on this machine takes only TLS; give --url amqps://USER@HOST"))
 }
 
 // listenerAddress puts host in the place of an address that means every interface.

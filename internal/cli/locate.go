@@ -72,14 +72,14 @@ func (c call) locateInstalled() (location, bool) {
 		c.note(`warning: %s has mistakes, which "runnel config check" lists`, file.Name())
 		return found, true
 	}
-	// The service runs in its data folder, so a relative path starts there.
-	if !filepath.IsAbs(cfg.DataDir) {
-		cfg.DataDir = found.dataDir
+	// The service runs in the usual folder, so a relative path starts there.
+	resolve := func(path string) string {
+		if filepath.IsAbs(path) {
+			return path
+		}
+		return filepath.Join(found.dataDir, path)
 	}
-	if found.socket, found.dataDir = cfg.AdminSocket(), cfg.DataDir; !filepath.IsAbs(found.socket) {
-		found.socket = filepath.Join(found.dataDir, found.socket)
-	}
-	return found, true
+	return location{socket: resolve(cfg.AdminSocket()), dataDir: resolve(cfg.DataDir)}, true
 }
 
 func exists(path string) bool {

@@ -191,7 +191,7 @@ func createQueue(s session, arguments api.Table) error {
 	}
 	_, err = anyQueue.fetch(s)
 	existed := err == nil
-	if err := s.send(http.MethodPut, s.queuePath(api.RouteQueue), api.QueueSettings{Arguments: arguments}, nil); err != nil {
+	if err := s.send(http.MethodPut, s.queuePath(api.RouteQueue), api.QueueSettings{Durable: new(true), Arguments: arguments}, nil); err != nil {
 		return err
 	}
 	q, err := anyQueue.fetch(s)

@@ -29,9 +29,9 @@ func printReport(w io.Writer, dir string, report broker.CheckReport) {
 		contents := fmt.Sprintf("%s, %s, %s in %s", verdict, count(s.Messages, "message"), units.FormatBytes(s.Bytes), count(s.Segments, "segment"))
 		if s.Stream {
 			streams++
-			fmt.Fprintf(w, "Stream %q: %s, %s\n", s.Name, contents, count(s.Bookmarks, "bookmark"))
+			fmt.Fprintf(w, "Stream %s: %s, %s\n", qualified(s.VHost, s.Name), contents, count(s.Bookmarks, "bookmark"))
 		} else {
-			fmt.Fprintf(w, "Queue %q: %s\n", s.Name, contents)
+			fmt.Fprintf(w, "Queue %s: %s\n", qualified(s.VHost, s.Name), contents)
 		}
 		printFindings(w, "damage", s.Problems)
 		printFindings(w, "note", s.Notes)
