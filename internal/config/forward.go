@@ -56,7 +56,7 @@ func (t Target) String() string {
 		login = url.User(t.User).String() + "@"
 	}
 	if t.VHost != "/" {
-		vhost = "/" + url.PathEscape(t.VHost)
+		vhost = "/" + strings.ReplaceAll(url.PathEscape(t.VHost), "@", "%40")
 	}
 	return scheme + "://" + login + t.Addr + vhost
 }

@@ -92,7 +92,57 @@ var badFiles = []string{
 	"[limits]\nmax_message_size = '2MiB'\nmax_incoming_bytes = '1MiB'",
 	"[[streams.defaults]]\npattern = 'a'\nmax_age = '7d'\n[[streams.defaults]]\npattern = ''\nmax_age = '7D'\nmax_length = -1",
 	"data_dir = '''\nx'''\n[log]\nformat = 'xml'",
+
+	// Settings that depend on others.
+	"amqp.tls_addr = ':5671'\nhttp.tls_addr = ':15671'\ntls.cert_file = 'c'",
+	"tls.require_client_cert = true",
+	"storage.when_full = 'drop_oldest'",
+	"[[streams.defaults]]\npattern = '*'\nretain_for = ['a', 7]",
+
+	// Uplinks.
+	"[forward]\nname = 'a'",
+	"[[forward]]",
+	"[[forward]]\nname = 'my site'\nstream = 'q'\nuri = 'amqp://h'\nrouting-key = 'k'",
+	uplink + uplink,
+	uplink + "password = 'hunter2'",
+	uplink + "password_file = 'p'\nca_file = 'c'\nkey_file = 'k'",
+	uplink + "max_bytes_per_second = '50kB/s'",
+	uplink + "filter = 7",
+	uplink + "filter = [7]",
+	uplink + "filter = {day = 2024-01-01}",
+	uplink + "filter.a = 1\nfilter.b = 2",
+	uplink + "[forward.filter]\na = 1",
+	"[[forward]]\nname = 'a'\nqueue = 'q'\nurl = 'amqp://u:hunter2@h'\npassword_file = 'p'",
+	"[[forward]]\nurl = 'u:hunter2@h:5672'",
+	"[[forward]]\nurl = 'amqp://u:hunter2/x@h'",
+	"[[forward]]\nurl = 'amqp://u:12#hunter2@h'",
+	"[[forward]]\nurl = 'amqp://u:hunter2%@h'",
+	"[[forward]]\nurl = 'amqp://u:hunter2@h:99999'",
+	"[[forward]]\nurl = 'amqp://u:hunter2@'",
+	"[[forward]]\nurl = 'amqps://h?password=hunter2'",
+	"[[forward]]\nurl = amqp://u:hunter2@h",
+	"[[forward]]\nurl = 'amqp://u:hunter2@h'\nurl = 'amqp://u:hunter2@h'",
+	"[[forward]]\nname = 'amqp://u:hunter2@h'",
+
+	// Replication.
+	"[replication]\nlisten = ':5679'",
+	"[replication]\nsecret = 'hunter2'",
+	"[replication]\nsecret = 22222222222222222",
+	"[replication]\nsecret = hunter2hunter2hunter2",
+	"[replication]\nsecret = \"\"\"\nhunter2\\q\"\"\"",
+	"[replication]\nsecrt = hunter2hunter2hunter2",
+	"[replication]\nsecret_file = /etc/runnel/secret",
+	"[replication]\nsecret = 'hunter2hunter2hunter2'\nsecret_file = 's'",
+	"[replication]\nfollow = ':5679'",
+	"[replication]\nfollow = 'amqp://u:hunter2@h:5679'",
+	"[replication]\nsecret_file = 's'\nfollow = 'h:1'\netcd = ['http://h:2379']",
+	"[replication]\netcd = ['h:2379']",
+	"[replication]\netcd = ['http://u:hunter2@h:2379']",
+	"[replication]\nmin_copies = 2",
+	"[replication]\netcd_password = 'hunter2'\netcd_cert_file = 'c'",
 }
+
+const uplink = "[[forward]]\nname = 'a'\nqueue = 'q'\nurl = 'amqp://h'\n"
 
 func TestRefusalsGiveFileLineAndFix(t *testing.T) {
 	const golden = "testdata/refusals.golden"
@@ -103,6 +153,9 @@ func TestRefusalsGiveFileLineAndFix(t *testing.T) {
 		if err == nil {
 			t.Errorf("%q was accepted", text)
 			continue
+		}
+		if strings.Contains(err.Error(), "hunter2") || strings.Contains(err.Error(), "22222222") {
+			t.Errorf("a secret is shown: %v", err)
 		}
 		fmt.Fprintf(&got, "%q\n%s\n\n", text, strings.ReplaceAll(err.Error(), path, "f"))
 	}

@@ -50,8 +50,12 @@ func readSecret(key, path string, least int) (string, error) {
 
 // mayHoldSecret judges a line that is not TOML, whose key cannot be relied on.
 func mayHoldSecret(line string) bool {
-	line = strings.NewReplacer("secret_file", "", "password_file", "").Replace(strings.ToLower(line))
-	return strings.Contains(line, "secret") || strings.Contains(line, "passw") || hideLogins(line) != line
+	key, _, _ := strings.Cut(strings.ToLower(line), "=")
+	if key = strings.TrimSpace(key); strings.HasSuffix(key, "_file") {
+		return false
+	}
+	lower := strings.ToLower(line)
+	return strings.Contains(lower, "secr") || strings.Contains(lower, "passw") || hideLogins(line) != line
 }
 
 // hideLogins blanks the user and password of a URL, even one that is malformed

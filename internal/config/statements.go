@@ -78,7 +78,8 @@ func checkSyntax(text string, lines []string) *syntaxError {
 	if strings.Contains(parseErr.Message, "has already been defined") {
 		return &syntaxError{index + 1, fmt.Sprintf("%s repeats an earlier line; keep one of them", showLine(line))}
 	}
-	if mayHoldSecret(line) {
+	// LastKey names the value that a line within a long string belongs to.
+	if mayHoldSecret(line) || !strings.Contains(line, "=") && mayHoldSecret(parseErr.LastKey) {
 		return &syntaxError{index + 1, "cannot read this line, " + secretLineFix}
 	}
 	fix := syntaxFix(lines[index])

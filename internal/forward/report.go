@@ -8,6 +8,12 @@ import (
 	"runnel/internal/broker"
 )
 
+// A flapping link may log logBurst lines at once, and then one each logInterval.
+const (
+	logBurst    = 20
+	logInterval = 30 * time.Second
+)
+
 // report keeps an uplink's status, and logs its changes. It is safe for concurrent use.
 type report struct {
 	logger *slog.Logger
@@ -15,8 +21,10 @@ type report struct {
 	mu     sync.Mutex
 	status Status
 	source *broker.Source // nil while there is none
-	// logged is the trouble that was last logged, so that retries do not repeat it.
+	// logged is what was last logged, so that retries do not repeat it.
 	logged string
+	// logsPaidAt is when the lines so far would have been logged at one each logInterval.
+	logsPaidAt time.Time
 }
 
 func (r *report) snapshot() Status {
@@ -54,11 +62,10 @@ func (r *report) connecting(newSource bool) {
 
 func (r *report) running() {
 	r.mu.Lock()
-	changed := r.status.State != Running
 	r.enter(Running)
-	r.logged = ""
+	mayLog := r.mayLog(string(Running))
 	r.mu.Unlock()
-	if changed {
+	if mayLog {
 		r.logger.Info("the uplink is running")
 	}
 }
@@ -67,7 +74,7 @@ func (r *report) running() {
 func (r *report) trouble(state State, reason error) {
 	text := reason.Error()
 	r.mu.Lock()
-	isNews := text != r.logged
+	isNews := state != r.status.State || text != r.status.LastError
 	r.enter(state)
 	if isFailure := state == Held || state == Down; isFailure || isNews {
 		r.status.LastError, r.status.LastErrorAt = text, time.Now()
@@ -75,11 +82,27 @@ func (r *report) trouble(state State, reason error) {
 			r.status.Errors++
 		}
 	}
-	r.logged = text
+	mayLog := r.mayLog(text)
 	r.mu.Unlock()
-	if isNews {
+	if mayLog {
 		r.logger.Warn("the uplink is "+string(state), "reason", text)
 	}
+}
+
+// mayLog needs mu. What it holds back is logged later, if it still holds then.
+func (r *report) mayLog(news string) bool {
+	if news == r.logged {
+		return false
+	}
+	now := time.Now()
+	if r.logsPaidAt.Before(now) {
+		r.logsPaidAt = now
+	}
+	if r.logsPaidAt.Sub(now) > (logBurst-1)*logInterval {
+		return false
+	}
+	r.logged, r.logsPaidAt = news, r.logsPaidAt.Add(logInterval)
+	return true
 }
 
 func (r *report) progress(confirmed, bodyBytes int64, inFlight int) {

@@ -1,0 +1,134 @@
+package test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"testing"
+	"time"
+
+	"runnel/internal/testenv"
+)
+
+const (
+	uplinkQueue = "readings"
+	// uplinkDelay makes a round trip of 300 ms.
+	uplinkDelay = 150 * time.Millisecond
+)
+
+// uplinkConfig returns a [[forward]] entry that sends uplinkQueue to an address.
+func uplinkConfig(name, addr string) string {
+	return fmt.Sprintf("[[forward]]\nname = %q\nqueue = %q\nurl = \"amqp://guest:guest@%s\"\n", name, uplinkQueue, addr)
+}
+
+func startUplinkEdge(t *testing.T, config string, settings ...string) *broker {
+	t.Helper()
+	edge := newBroker(t, settings...)
+	edge.configure(config)
+	edge.start()
+	return edge
+}
+
+// uplinkCount returns how many messages wait in a broker's uplinkQueue.
+func uplinkCount(c *client) int {
+	c.t.Helper()
+	queue, err := c.QueueDeclarePassive(uplinkQueue, true, false, false, false, nil)
+	must(c.t, err)
+	return queue.Messages
+}
+
+// uplinkNumbers reads a broker's uplinkQueue up to the message with the last number.
+func uplinkNumbers(t *testing.T, far *broker, last int) (numbers []int) {
+	t.Helper()
+	deliveries, err := far.connect(t).Consume(uplinkQueue, "", true, false, false, false, nil)
+	must(t, err)
+	for len(numbers) == 0 || numbers[len(numbers)-1] != last {
+		number, err := strconv.Atoi(receive(t, fmt.Sprintf("a message after the first %d", len(numbers)), deliveries).MessageId)
+		must(t, err)
+		numbers = append(numbers, number)
+	}
+	return numbers
+}
+
+// expectUplinkOrder checks that each number first comes straight after the one
+// before it, and returns how many came again.
+func expectUplinkOrder(t *testing.T, numbers []int) (repeats int) {
+	t.Helper()
+	highest := 0
+	for _, number := range numbers {
+		switch {
+		case number <= highest:
+			repeats++
+		case number == highest+1:
+			highest = number
+		default:
+			t.Fatalf("message %d came after %d", number, highest)
+		}
+	}
+	return repeats
+}
+
+func expectUplinkExactlyOnce(t *testing.T, far *broker, last int) {
+	t.Helper()
+	if repeats := expectUplinkOrder(t, uplinkNumbers(t, far, last)); repeats > 0 {
+		t.Errorf("%d messages arrived twice", repeats)
+	}
+}
+
+// uplinkOrdeal sends 100,000 messages over a slow link, with a fault in the midst of every 10,000.
+type uplinkOrdeal struct {
+	source *stream
+	relay  *testenv.Relay
+	far    *broker
+	// killFar is kill -9, and reviveFar returns once far serves again.
+	killFar, reviveFar func()
+	farKills           int
+}
+
+func (o *uplinkOrdeal) run(t *testing.T) (numbers []int) {
+	const rounds, each = 10, 10_000
+	slow := testenv.Link{Delay: uplinkDelay}
+	o.relay.Set(slow)
+	faults := []func(){
+		o.relay.Cut, o.relay.Cut,
+		o.source.broker.killAndRestart, o.source.broker.killAndRestart,
+		func() { // the old connection's messages arrive while the new one sends them again
+			o.relay.Set(testenv.Link{Delay: uplinkDelay, Stalled: true})
+			connections := o.relay.Accepted()
+			o.source.broker.killAndRestart()
+			eventually(t, "a new connection", func() bool { return o.relay.Accepted() > connections })
+			o.relay.Set(slow)
+		},
+		func() {
+			o.relay.Set(testenv.Link{Delay: uplinkDelay, Stalled: true})
+			time.Sleep(time.Second) // the length of the stall
+			o.relay.Set(slow)
+		},
+	}
+	for range o.farKills {
+		faults = append(faults, func() {
+			o.relay.Point("")
+			o.killFar()
+			o.reviveFar()
+			o.relay.Point(o.far.amqpAddr)
+		})
+	}
+	for len(faults) < rounds {
+		faults = append(faults, faults[len(faults)%4])
+	}
+	rand.New(rand.NewPCG(6, 0)).Shuffle(rounds, func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
+
+	for _, fault := range faults {
+		watcher := o.far.connect(t)
+		before, published := uplinkCount(watcher), o.source.published
+		messages := make([]message, each)
+		for i := range messages {
+			messages[i] = message{DeliveryMode: 2, Body: fmt.Appendf(nil, `{"sensor":7,"reading":%d}`, published+i)}
+		}
+		o.source.send(messages...)
+		eventually(t, "messages to be on their way", func() bool { return uplinkCount(watcher) > max(before, published)+each/10 })
+		fault()
+	}
+	o.source.publish(1) // after which no repeat can come
+	return uplinkNumbers(t, o.far, rounds*each+1)
+}

@@ -1,0 +1,129 @@
+package test
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"runnel/internal/testenv"
+)
+
+// uplinkRabbit is a RabbitMQ node with a folder, an epmd and loopback ports of its own.
+type uplinkRabbit struct {
+	broker
+	program string
+}
+
+// uplinkFreePorts picks ports below the range that the kernel hands to other
+// tests, so that they stay free while RabbitMQ restarts.
+func uplinkFreePorts(t *testing.T, count int) (ports []string) {
+	t.Helper()
+	for port := 20000 + os.Getpid()%1000*10; len(ports) < count && port < 32768; port++ {
+		if listener, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port)); err == nil {
+			listener.Close()
+			ports = append(ports, strconv.Itoa(port))
+		}
+	}
+	if len(ports) < count {
+		t.Fatal("no ports are free")
+	}
+	return ports
+}
+
+func startUplinkRabbit(t *testing.T) *uplinkRabbit {
+	t.Helper()
+	r := &uplinkRabbit{program: testenv.Program(t, "rabbitmq-server")}
+	dir, ports := t.TempDir(), uplinkFreePorts(t, 3)
+	r.t, r.amqpAddr = t, "127.0.0.1:"+ports[0]
+	startProcess(t, exec.Command(testenv.Program(t, "epmd"), "-address", "127.0.0.1", "-port", ports[1]))
+	eventually(t, "epmd to listen", func() bool {
+		socket, err := net.Dial("tcp", "127.0.0.1:"+ports[1])
+		return err == nil && socket.Close() == nil
+	})
+	for name, text := range map[string]string{
+		"rabbitmq.conf": fmt.Sprintf("listeners.tcp.1 = %s\ndistribution.listener.interface = 127.0.0.1\nlog.console = true\nlog.file = false\n", r.amqpAddr),
+		"plugins":       "[].\n",
+		"env.conf":      "",
+	} {
+		must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+	}
+	r.env = []string{
+		"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "LANG=C.UTF-8",
+		"ERL_EPMD_ADDRESS=127.0.0.1", "ERL_EPMD_PORT=" + ports[1], "RABBITMQ_DIST_PORT=" + ports[2],
+		"ERL_AFLAGS=-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}", "ERL_CRASH_DUMP_SECONDS=0",
+		"RABBITMQ_NODENAME=uplink@localhost", "RABBITMQ_MNESIA_BASE=" + dir, "RABBITMQ_LOG_BASE=" + dir,
+		"RABBITMQ_CONFIG_FILE=" + filepath.Join(dir, "rabbitmq.conf"), "RABBITMQ_CONF_ENV_FILE=" + filepath.Join(dir, "env.conf"),
+		"RABBITMQ_ENABLED_PLUGINS_FILE=" + filepath.Join(dir, "plugins"),
+		"RUNNING_UNDER_SYSTEMD=true", // the script then becomes the server, so that a kill reaches it
+	}
+	r.boot()
+	return r
+}
+
+func (r *uplinkRabbit) boot() {
+	r.t.Helper()
+	cmd := exec.Command(r.program)
+	cmd.Env = r.env
+	r.process = startProcess(r.t, cmd)
+	for deadline := time.Now().Add(4 * patience); !strings.Contains(r.text(), "Server startup complete"); time.Sleep(50 * time.Millisecond) {
+		if !r.running() || time.Now().After(deadline) {
+			r.t.Fatal("RabbitMQ did not start")
+		}
+	}
+}
+
+func TestUplinkToRabbitMQ(t *testing.T) {
+	t.Parallel()
+	rabbit := startUplinkRabbit(t)
+	declare := func(t *testing.T, args table) *client {
+		c := rabbit.connect(t)
+		_, err := c.QueueDelete(uplinkQueue, false, false, false)
+		must(t, err)
+		_, err = c.QueueDeclare(uplinkQueue, true, false, false, false, args)
+		must(t, err)
+		return c
+	}
+
+	t.Run("unroutable messages are held", func(t *testing.T) {
+		c := declare(t, nil)
+		edge := startUplinkEdge(t, uplinkConfig("centre", rabbit.amqpAddr)+"exchange = 'sites'")
+		source := edge.declareStream(t, uplinkQueue, nil)
+		source.publish(100)
+		edge.awaitLine(t, "uplink is held", "offset 1,", "NOT_FOUND")
+		must(t, c.ExchangeDeclare("sites", "fanout", true, false, false, false, nil))
+		edge.awaitLine(t, "uplink is held", "offset 1,", "NO_ROUTE")
+		must(t, c.QueueBind(uplinkQueue, "", "sites", false, nil))
+		expectUplinkExactlyOnce(t, &rabbit.broker, 100)
+	})
+
+	t.Run("nacked messages are held", func(t *testing.T) {
+		declare(t, table{"x-max-length": 1, "x-overflow": "reject-publish"})
+		edge := startUplinkEdge(t, uplinkConfig("centre", rabbit.amqpAddr))
+		source := edge.declareStream(t, uplinkQueue, nil)
+		source.publish(2)
+		edge.awaitLine(t, "uplink is held", "offset 2,", "nacked")
+		expectUplinkExactlyOnce(t, &rabbit.broker, 2)
+	})
+
+	t.Run("nothing is lost through every fault", func(t *testing.T) {
+		declare(t, table{"x-queue-type": "classic"})
+		relay := testenv.NewRelay(t, rabbit.amqpAddr)
+		edge := startUplinkEdge(t, uplinkConfig("centre", relay.Addr()))
+		ordeal := uplinkOrdeal{
+			source: edge.declareStream(t, uplinkQueue, nil), relay: relay, far: &rabbit.broker, farKills: 1,
+			killFar: func() {
+				rabbit.signal(t, syscall.SIGKILL)
+				rabbit.awaitExit(t)
+			},
+			reviveFar: rabbit.boot,
+		}
+		t.Logf("%d messages arrived twice", expectUplinkOrder(t, ordeal.run(t)))
+	})
+}
