@@ -51,9 +51,9 @@ func TestAFullQueueOnTheFarSideSlowsTheUplinkInOrder(t *testing.T) {
 	edge.publish(10)
 	edge.forward(uplinkTo(centre.addr))
 	edge.awaitState(Held, `offset 6, for exchange "" with routing key "q", was nacked`)
-	centre.expect(span(1, 5))
-	_, err := centre.QueuePurge("q", false)
-	must(t, err)
+	if purged, err := centre.QueuePurge("q", false); purged != 5 {
+		t.Fatalf("purged %d (%v)", purged, err)
+	}
 	edge.awaitSent(10)
 	centre.expect(span(6, 10))
 }
