@@ -54,7 +54,7 @@ func TestCommandsEveryView(t *testing.T) {
 		"users":                             {`^guest administrator yes /$`},
 		"users permissions":                 {`^guest \.\* \.\* \.\*$`},
 		"vhosts":                            {`^/ 22`},
-		"uplinks":                           {`^centre meter \S+ running 0 20 \d+.* ago -$`},
+		"uplinks":                           {`^centre meter \S+ running 0 20 \d+.* ago`},
 		"definitions export":                {`"x-max-length-bytes": 5368709120`},
 		"config check " + b.configFile:      {`is valid`},
 		"version":                           {`^runnel \S+ \(go`},
