@@ -4,12 +4,11 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"strings"
 	"syscall"
 	"testing"
 
 	"golang.org/x/sys/unix"
-
-	"runnel/amqp"
 )
 
 const (
@@ -32,10 +31,10 @@ func TestGuestIsLetInOnlyFromLoopback(t *testing.T) {
 	must(t, err)
 
 	b.amqpAddr = net.JoinHostPort(outsideAddress, port)
-	c := b.dialRaw(t)
-	c.greet()
-	c.send(0, startOk("PLAIN", "\x00guest\x00guest"))
-	c.expectConnectionClose(amqp.AccessRefused)
+	if refusal := b.accessRefusal(t, "guest", "guest"); !strings.Contains(refusal, "runnel users add NAME") {
+		t.Errorf("the refusal %q does not say what to do", refusal)
+	}
+	b.newTenant(t).connect().roundTrip()
 	b.awaitLine(t, "guest", outsideAddress, "loopback|localhost|this machine")
 
 	b.amqpAddr = net.JoinHostPort("127.0.0.1", port)

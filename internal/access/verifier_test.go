@@ -22,11 +22,11 @@ func simulatedVerifier(hashers int) *verifier {
 	})
 }
 
-func expectLogin(t *testing.T, v *verifier, from, name string, stored Hash, given string, want bool, hashes time.Duration) {
+func expectLogin(t *testing.T, v *verifier, from, name string, stored Hash, given string, want bool, hashes int) {
 	t.Helper()
 	start := time.Now()
 	right, err := v.verify(t.Context(), from, name, stored, given)
-	if took := time.Since(start); err != nil || right != want || took != hashes*hashTime {
+	if took := time.Since(start); err != nil || right != want || took != time.Duration(hashes)*hashTime {
 		t.Errorf("%s: got %v, %v after %v; want %v after %d hashes", name, right, err, took, want, hashes)
 	}
 }

@@ -1,11 +1,17 @@
 package server
 
 import (
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
 	"net"
 	"strings"
 	"testing"
 
+	"github.com/rabbitmq/amqp091-go"
+
 	"runnel/amqp"
+	"runnel/internal/access"
 )
 
 func TestGuestNeedsALoopbackAddress(t *testing.T) {
@@ -34,5 +40,35 @@ func TestGuestNeedsALoopbackAddress(t *testing.T) {
 		if frame, err := p.nextFrame(); err == nil {
 			t.Errorf("from %v: got %v after the refusal", from, frame.MethodID())
 		}
+	}
+}
+
+// passedOn is a connection whose TLS ended on another node.
+type passedOn struct {
+	net.Conn
+	commonName string
+}
+
+func (p passedOn) ConnectionState() tls.ConnectionState {
+	return tls.ConnectionState{VerifiedChains: [][]*x509.Certificate{{{Subject: pkix.Name{CommonName: p.commonName}}}}}
+}
+
+func TestAConnectionThatWasPassedOnKeepsItsCertificate(t *testing.T) {
+	r := startRig(t)
+	_, err := r.server.broker.PutUser(access.User{Name: "pump"})
+	must(t, err)
+	_, err = r.server.broker.PutPermission(access.Permission{User: "pump", VHost: "/"})
+	must(t, err)
+	for name, admitted := range map[string]bool{"pump": true, "stranger": false, "guest": false} {
+		near, far := net.Pipe()
+		r.server.Take(passedOn{far, name})
+		conn, err := amqp091.Open(near, amqp091.Config{SASL: []amqp091.Authentication{&amqp091.ExternalAuth{}}, Vhost: "/"})
+		if (err == nil) != admitted {
+			t.Errorf("%s: got %v", name, err)
+		}
+		if err == nil {
+			must(t, conn.Close())
+		}
+		near.Close()
 	}
 }
