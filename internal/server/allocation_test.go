@@ -75,9 +75,33 @@ func TestPublishingAllocatesNothingPerMessage(t *testing.T) {
 	})
 }
 
+func TestDeduplicatingAllocatesNothingPerMessage(t *testing.T) {
+	r := startRig(t)
+	p := r.connect()
+	p.call(1, &amqp.ConfirmSelect{}, &amqp.ConfirmSelectOk{})
+	// AllocsPerRun warms up with one more round.
+	data := make([][]byte, rounds+1)
+	for i := range int64(len(data) * messagesPerRound) {
+		headers := amqp.Table{}.With("x-producer-id", amqp.String("sensor")).With("x-producer-seq", amqp.Int64(i))
+		data[i/messagesPerRound] = append(data[i/messagesPerRound], publishFrames(headers, 16)...)
+	}
+	var published uint64
+	var confirm amqp.BasicAck
+	expectNoAllocationPerMessage(t, func() {
+		p.write(data[published/messagesPerRound])
+		for published += messagesPerRound; confirm.DeliveryTag < published; {
+			p.expect(&confirm)
+		}
+	})
+	if stored := r.server.broker.Totals().Messages; stored != int64(published) {
+		t.Errorf("%d of %d messages are stored", stored, published)
+	}
+}
+
 func TestDeliveringAllocatesNothingPerMessage(t *testing.T) {
 	for name, arguments := range map[string]amqp.Table{
 		"tracked":  nil,
+		"with lag": amqp.Table{}.With("x-stream-lag", amqp.Bool(true)),
 		"filtered": amqp.Table{}.With("x-stream-filter", amqp.String("a,b")),
 	} {
 		t.Run(name, func(t *testing.T) {
