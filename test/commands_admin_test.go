@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/rabbitmq/amqp091-go"
@@ -230,7 +231,7 @@ func TestCommandsMoveDefinitions(t *testing.T) {
 	source.feeding("secret").ok("users", "add", "ann")
 	source.ok("streams", "create", "meter", "--max-age", "7D")
 	file := filepath.Join(t.TempDir(), "definitions.json")
-	source.start("definitions", "export", file).end(0, "only runnel can check the passwords of 1 user")
+	source.start("definitions", "export", file).end(0, "warning: .*RabbitMQ")
 	if info, err := os.Stat(file); err != nil || info.Mode().Perm() != 0o600 {
 		t.Fatalf("the file is %v, %v", info, err)
 	}
@@ -264,6 +265,21 @@ func TestCommandsFindABrokerInThisFolder(t *testing.T) {
 	b.kill() // which leaves the socket's file
 	elsewhere.fails(3, "not running.*admin.sock.*runnel serve", "status", "--data-dir", b.dataDir)
 	elsewhere.fails(3, "not running", "users", "--data-dir", t.TempDir())
+}
+
+func TestCommandsAskForSudo(t *testing.T) {
+	t.Parallel()
+	if os.Geteuid() != 0 {
+		t.Skip("only root can run a command as another user")
+	}
+	b := startBroker(t)
+	b.configure(fmt.Sprintf("data_dir = %q", b.dataDir))
+	sh := shell{t: t, dir: "/"}
+	for flag, value := range map[string]string{"--data-dir": b.dataDir, "--config": b.configFile} {
+		cmd := sh.command("status", flag, value)
+		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: 65534, Gid: 65534}
+		sh.launch(cmd).end(3, "permission denied.*sudo")
+	}
 }
 
 func TestCommandsShowAStalledUplink(t *testing.T) {

@@ -91,6 +91,8 @@ func TestUplinkToRabbitMQ(t *testing.T) {
 		return c
 	}
 
+	t.Run("publish and tail", func(t *testing.T) { expectCommandsOnRabbitMQ(t, &rabbit.broker) })
+
 	t.Run("unroutable messages are held", func(t *testing.T) {
 		c := declare(t, nil)
 		edge := startUplinkEdge(t, uplinkConfig("centre", rabbit.amqpAddr)+"exchange = 'sites'")

@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"runnel/internal/access"
 	"runnel/internal/api"
 	"runnel/internal/node"
 )
@@ -51,8 +50,8 @@ func exportDefinitions(s session) error {
 	if err != nil {
 		return err
 	}
-	if n := countUnportable(definitions.Users); n > 0 {
-		s.note("note: only runnel can check the passwords of %s; on RabbitMQ, set them again", count(n, "user"))
+	for _, warning := range definitions.Warnings {
+		s.note("warning: %s", warning)
 	}
 	if len(s.args) == 0 || s.args[0] == "-" {
 		_, err := s.stdout.Write(text)
@@ -66,15 +65,6 @@ func exportDefinitions(s session) error {
 	}{s.args[0]}
 	return s.done(written, "Wrote %s, %s, %s and %s to %q.", count(len(definitions.Users), "user"), count(len(definitions.Queues), "queue"),
 		count(len(definitions.Exchanges), "exchange"), count(len(definitions.Bindings), "binding"), written.File)
-}
-
-func countUnportable(users []api.User) (n int) {
-	for _, u := range users {
-		if hash, err := access.ImportHash(u.HashingAlgorithm, u.PasswordHash); err == nil && !hash.Portable() {
-			n++
-		}
-	}
-	return n
 }
 
 // writePrivateFile leaves an older file whole if it fails.

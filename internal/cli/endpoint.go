@@ -60,6 +60,9 @@ func (c call) endpoint(name string) (e client.Endpoint, err error) {
 	if err != nil {
 		return e, usageErrorf("%s: %w", origin, err)
 	}
+	if err := e.Check(); err != nil {
+		return e, withStatus(exitUsage, err)
+	}
 	password, hasPassword := parsed.User.Password()
 	if hasPassword && c.has(urlOption) && password != guest {
 		return e, usageErrorf("--url holds a password, which every user of this machine can see; "+

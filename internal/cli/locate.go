@@ -42,6 +42,9 @@ type location struct {
 // variable, else one that was started in this folder, else the installed one.
 func (c call) locate() (location, error) {
 	cfg, _, err := loadConfig(c.sources)
+	if errors.Is(err, fs.ErrPermission) {
+		return location{}, withStatus(exitUnreachable, fmt.Errorf("%w; run this with sudo, or as the broker's user", err))
+	}
 	here := location{socket: cfg.AdminSocket(), dataDir: cfg.DataDir}
 	if err != nil || c.namesBroker() || isListening(here.socket) {
 		return here, err
