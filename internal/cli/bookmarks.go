@@ -19,7 +19,7 @@ var bookmarksCommand = command{
 			details: "Lists the bookmarks of one stream or of all. LAG counts the messages from\nOFFSET on, before any filter.",
 			options: adminOptions(onlyVHostOption), run: withBroker(listBookmarks)},
 		{name: "set", aliases: []string{"move", "reset", "create", "add"}, arguments: "STREAM NAME POSITION", summary: "Move a bookmark, or make one",
-			details: "Moves a bookmark forwards or backwards, or makes one.\n\n" + positionHelp,
+			details: "Moves a bookmark forwards or backwards, or makes one. Stop its consumers first.\n\n" + positionHelp,
 			options: adminOptions(vhostOption), run: withBroker(setBookmark)},
 		{name: "delete", aliases: deleteAliases, arguments: "STREAM NAME", summary: "Delete a bookmark",
 			options: adminOptions(vhostOption), run: withBroker(deleteBookmark)},
