@@ -82,7 +82,8 @@ func (l *Log) append(from *origin, records []Record) (Receipt, error) {
 		return Receipt{}, err
 	}
 	if from != nil {
-		l.noteProducer(from, receipt)
+		latest := mark{sequence: from.sequences[receipt.Count-1], next: receipt.First + int64(receipt.Count), commit: receipt.Commit}
+		l.noteMark(from.key, latest, receipt.First)
 	}
 	_ = l.trim() // the records are written; the manifest's next entry carries the change
 	return receipt, nil
@@ -108,7 +109,7 @@ func (l *Log) write(from *origin, records []Record, wall, stamp int64) (Receipt,
 	defer buffer.Release()
 	room := min(l.segmentBytes-seg.size, int64(cap(buffer.B))) - frameBytes
 	buffer.B = e.encode(buffer.B, &seg.identity, at, from, records, int(room))
-	err = l.writeEncoded(file, buffer, e.tail)
+	err = l.writeEncoded(file, seg.size, buffer, e.tail)
 	e.tail = nil
 	if err != nil {
 		l.undoWrite(file, err)
@@ -130,9 +131,8 @@ func bufferBytesFor(records []Record) int {
 }
 
 // writeEncoded writes the buffer, the tail, an end mark and any padding.
-func (l *Log) writeEncoded(file vfs.File, buffer *buffers.Buffer, tail []byte) error {
+func (l *Log) writeEncoded(file vfs.File, position int64, buffer *buffers.Buffer, tail []byte) error {
 	seg := l.active
-	position := seg.size
 	if tail != nil {
 		for _, part := range [...][]byte{buffer.B, tail} {
 			if _, err := file.WriteAt(part, position); err != nil {
@@ -195,7 +195,7 @@ func (l *Log) joinCommit(file *openFile) bool {
 		l.store.files.release(file)
 		return l.failure == nil
 	}
-	l.commit = &Commit{log: l, file: file}
+	l.commit = &Commit{log: l, file: file, from: horizon{l.active, l.active.next, l.active.size}}
 	l.store.syncer.schedule(l.commit)
 	return true
 }
@@ -213,6 +213,7 @@ func (l *Log) record(batches []encodedBatch, file *openFile) (*Commit, error) {
 		grown.add(&batches[i].batch)
 		seg.live.add(&batches[i].batch, &batches[i].labels)
 	}
+	l.noteChange(grown.size - seg.size)
 	l.resummarize(seg, grown)
 	l.next = seg.next
 

@@ -21,10 +21,16 @@ type Commit struct {
 	// covers is the segment as it was when the sync began.
 	covers summary
 
+	// from is where its first record lies.
+	from horizon
+
 	// Log.mu guards these, and err is fixed once done is set.
 	wakers []Waker
-	err    error
-	done   atomic.Bool
+	// copied says that the copier has answered, with copyErr.
+	copied  bool
+	copyErr error
+	err     error
+	done    atomic.Bool
 }
 
 // Result reports whether the sync has finished and, if so, how. After an error
@@ -73,6 +79,16 @@ func (c *Commit) finish(err error) {
 	c.wakers = nil
 }
 
+// waitForOwnSync is Wait, but not for any copies.
+func (c *Commit) waitForOwnSync() {
+	l := c.log
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for l.commit == c || l.syncing == c {
+		l.syncEnded.Wait()
+	}
+}
+
 // beginSync closes c to further appends. It reports false if an earlier sync
 // has failed and taken c with it.
 func (l *Log) beginSync(c *Commit) bool {
@@ -95,7 +111,12 @@ func (l *Log) endSync(c *Commit, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.syncing, l.synced = nil, c.covers
-	c.finish(nil)
+	if l.copier == nil {
+		c.finish(nil)
+	} else {
+		l.held = append(l.held, c)
+		l.finishCopied()
+	}
 	if !l.readUnsynced {
 		l.show(c.covers.next, c.covers.size)
 	}

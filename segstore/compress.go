@@ -34,7 +34,9 @@ func (l *Log) Compress(stamp int64) (tried bool, err error) {
 	}
 	defer l.packMu.Unlock()
 	l.mu.Lock()
-	i := slices.IndexFunc(l.segments, func(seg *segment) bool { return l.holds(seg) && seg.stamp <= stamp && seg.mayShrink() })
+	i := slices.IndexFunc(l.segments, func(seg *segment) bool {
+		return l.holds(seg) && seg.stamp <= stamp && (seg.sealed || !l.mirrored) && seg.mayShrink()
+	})
 	if i < 0 {
 		l.mu.Unlock()
 		return false, nil
@@ -135,6 +137,7 @@ func (l *Log) swapInPacked(seg *segment, temporary string, packedBytes int64) er
 	l.notePacked(seg, packedBytes)
 	l.mu.Unlock()
 	l.store.files.evict(seg, false)
+	l.noteChange(0)
 	return nil
 }
 
@@ -254,7 +257,7 @@ func (p *packer) packPart(data []byte, position int64, flags uint32, use func(*p
 		position: position, length: len(data), packedLength: len(frame), flags: flags, dataCRC: crc32.Checksum(frame, castagnoli),
 	}
 	// The original is about to be deleted, and blanked CRCs would hide a fault of ours.
-	if len(frame) > maxPackedPartBytes || !p.segment.unpack(p.plain, &packedPart, frame) || !bytes.Equal(p.plain.B, data) {
+	if len(frame) > maxPackedPartBytes || !p.segment.unpack(p.log.store.files.unpackers, p.plain, &packedPart, frame) || !bytes.Equal(p.plain.B, data) {
 		return fmt.Errorf("byte %d does not unpack to what was packed", position)
 	}
 	return use(&packedPart)

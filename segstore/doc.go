@@ -2,7 +2,8 @@
 // files. It knows nothing of what the records mean.
 //
 // A [Store] holds what its logs share: one goroutine that syncs, a bounded set
-// of open files and a small cache of verified bytes. A [Log] is one folder.
+// of open files and a small cache of verified bytes. A [Log] is one folder. A
+// [Feed] keeps a [Mirror] of it up to date, in another store or on another machine.
 //
 // # Promises
 //

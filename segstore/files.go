@@ -16,6 +16,8 @@ import (
 type fileCache struct {
 	fs    vfs.FS
 	limit int
+	// unpackers holds *zstd.Decoder values, whose memory goes back when nothing is unpacked.
+	unpackers *sync.Pool
 
 	mu     sync.Mutex
 	recent list.List // of *openFile, most recently used first
@@ -41,7 +43,7 @@ func (c *fileCache) acquire(seg *segment, mode vfs.Mode) (*openFile, error) {
 	c.mu.Unlock()
 
 	packedBytes := seg.packedBytes.Load()
-	file, err := openSegment(thriftyFS{c.fs, c}, seg.dir, seg.identity, mode)
+	file, err := openSegment(thriftyFS{c.fs, c}, c.unpackers, seg.dir, seg.identity, mode)
 	if err != nil {
 		return nil, err
 	}

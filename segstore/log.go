@@ -23,6 +23,8 @@ type LogOptions struct {
 	// OnDamage is told of everything that was found broken, and of what was done
 	// about it. It must not call into the log.
 	OnDamage func(Damage)
+	// Copier, if not nil, makes every [Commit] wait for the log's copies too.
+	Copier Copier
 }
 
 const maxSegmentBytes = 1 << 30
@@ -34,6 +36,8 @@ type Log struct {
 	segmentBytes int64
 	readUnsynced bool
 	onDamage     func(Damage)
+	copier       Copier
+	mirrored     bool         // the log is a Mirror's
 	keepFrom     atomic.Int64 // see Keep
 
 	// packMu is held by the one call that compresses.
@@ -73,6 +77,7 @@ type Log struct {
 	waiting     []*Reader
 	commit      *Commit // covers the writes that no sync has begun on
 	syncing     *Commit
+	held        []*Commit // synced, and waiting for the copier
 	syncEnded   sync.Cond
 	failure     error // of a sync; set until the active segment is abandoned
 	doomed      []*Commit
@@ -91,6 +96,7 @@ func (s *Store) Open(dir string, options LogOptions) (*Log, error) {
 		readUnsynced: options.ReadUnsynced || s.options.ReadUnsynced,
 		retention:    options.Retention,
 		onDamage:     options.OnDamage,
+		copier:       options.Copier,
 	}
 	l.syncEnded.L = &l.mu
 	if err := l.recover(); err != nil {

@@ -12,6 +12,7 @@ const (
 
 	manifestOpen     = 1
 	manifestUnsynced = 2
+	manifestMirrored = 4
 
 	// reservedOffsets is how far ahead offsets are reserved, and so the size of
 	// the gap after a crash. It lasts a whole default segment of small records.
@@ -31,6 +32,8 @@ type logState struct {
 	// readUnsynced and bootID describe the process that wrote the entry.
 	readUnsynced bool
 	bootID       string
+	// mirrored says that the log is a copy of one that may have gone further.
+	mirrored bool
 	// gaps lie below start. They keep the count of what a reader missed true.
 	gaps []gap
 	// marks are those of the synced records, dropped ones included.
@@ -45,7 +48,7 @@ func encodeManifestEntry(state *logState, segments []*segment) []byte {
 	dst := appendNatural(nil, state.start)
 	dst = appendNatural(dst, state.next)
 	dst = appendNatural(dst, state.reserved)
-	dst = appendNatural(dst, bitIf(state.open, manifestOpen)|bitIf(state.readUnsynced, manifestUnsynced))
+	dst = appendNatural(dst, bitIf(state.open, manifestOpen)|bitIf(state.readUnsynced, manifestUnsynced)|bitIf(state.mirrored, manifestMirrored))
 	dst = appendSized(dst, []byte(state.bootID))
 	dst = appendNatural(dst, int64(len(state.gaps)))
 	for _, g := range state.gaps {
@@ -68,6 +71,7 @@ func replayManifest(entries [][]byte) (state logState, segments []summary, sound
 		latest := logState{start: d.natural(), next: d.natural(), reserved: d.natural()}
 		flags := d.natural()
 		latest.open, latest.readUnsynced = flags&manifestOpen != 0, flags&manifestUnsynced != 0
+		latest.mirrored = flags&manifestMirrored != 0
 		latest.bootID = string(d.sized())
 		for range min(d.natural(), maxDroppedGaps) {
 			latest.gaps = append(latest.gaps, gap{d.natural(), d.natural()})
@@ -95,6 +99,7 @@ func replayManifest(entries [][]byte) (state logState, segments []summary, sound
 // The caller holds writeMu.
 func (l *Log) saveManifest() error {
 	l.manifestBehind = true
+	l.noteChange(0)
 	// A file must be in its folder for good before the manifest names it.
 	if l.folderChanged {
 		if err := l.store.fs.SyncDir(l.dir); err != nil {
@@ -102,10 +107,7 @@ func (l *Log) saveManifest() error {
 		}
 		l.folderChanged = false
 	}
-	state := logState{
-		start: l.start, next: l.next, reserved: l.reserved, open: l.reserved != 0,
-		readUnsynced: l.readUnsynced, bootID: l.store.options.BootID, gaps: l.droppedGaps, marks: l.syncedMarks(),
-	}
+	state := l.state()
 	snapshot := func() [][]byte { return [][]byte{encodeManifestEntry(&state, l.asSynced(l.segments))} }
 	// Damage to an appended last entry looks like a crash, so a log at rest is a snapshot.
 	rewrite := l.manifestStale || !state.open
@@ -121,6 +123,14 @@ func (l *Log) saveManifest() error {
 	}
 	l.unsaved, l.manifestBehind, l.manifestStale = nil, false, false
 	return nil
+}
+
+// state needs writeMu.
+func (l *Log) state() logState {
+	return logState{
+		start: l.start, next: l.next, reserved: l.reserved, open: l.reserved != 0 || l.mirrored, mirrored: l.mirrored,
+		readUnsynced: l.readUnsynced, bootID: l.store.options.BootID, gaps: l.droppedGaps, marks: l.syncedMarks(),
+	}
 }
 
 // asSynced leaves out what the active segment has not synced, since recovery

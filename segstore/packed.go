@@ -88,18 +88,17 @@ func eachFrame(plain []byte, visit func(batch []byte, at int)) bool {
 	return true
 }
 
-// unpackers holds *zstd.Decoder values, whose memory goes back when nothing is unpacked.
-var unpackers = sync.Pool{New: func() any {
+func newUnpacker() any {
 	unpacker, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true),
 		zstd.WithDecoderMaxMemory(maxPackedPartBytes))
 	if err != nil {
 		panic(err) // the options are constant
 	}
 	return unpacker
-}}
+}
 
 // unpack sets plain to the bytes that a part's zstd frame stands for.
-func (id *identity) unpack(plain *buffers.Buffer, p *part, data []byte) bool {
+func (id *identity) unpack(unpackers *sync.Pool, plain *buffers.Buffer, p *part, data []byte) bool {
 	if crc32.Checksum(data, castagnoli) != p.dataCRC {
 		return false
 	}
@@ -119,18 +118,19 @@ func (id *identity) unpack(plain *buffers.Buffer, p *part, data []byte) bool {
 // in no sound part read as zeros, which is damage like any other.
 type packedFile struct {
 	vfs.File
-	id    identity
-	parts []part
+	id        identity
+	parts     []part
+	unpackers *sync.Pool
 }
 
 // openPacked finds the parts of an open file, which it takes over.
-func openPacked(file vfs.File, id identity) (*packedFile, error) {
+func openPacked(file vfs.File, id identity, unpackers *sync.Pool) (*packedFile, error) {
 	size, err := file.Size()
 	if err != nil {
 		file.Close()
 		return nil, err
 	}
-	f := &packedFile{File: file, id: id}
+	f := &packedFile{File: file, id: id, unpackers: unpackers}
 	w := window{file: file, size: size, buffer: buffers.Get(partHeaderBytes)}
 	defer w.buffer.Release()
 	end := int64(segmentHeaderBytes)
@@ -193,7 +193,7 @@ func (f *packedFile) copyPart(p *part, dst []byte, position int64) error {
 	if isShortage(err) {
 		return err
 	}
-	if err == nil && f.id.unpack(plain, p, data) {
+	if err == nil && f.id.unpack(f.unpackers, plain, p, data) {
 		copy(dst[max(p.position-position, 0):], plain.B[max(position-p.position, 0):])
 	}
 	return nil
@@ -206,7 +206,7 @@ func (f *packedFile) Truncate(int64) error               { return errPacked }
 
 // openSegment opens a segment's file, plain or packed. The plain one counts for
 // as long as it is there: it is removed once the packed one is durable.
-func openSegment(fsys vfs.FS, dir string, id identity, mode vfs.Mode) (vfs.File, error) {
+func openSegment(fsys vfs.FS, unpackers *sync.Pool, dir string, id identity, mode vfs.Mode) (vfs.File, error) {
 	file, err := fsys.Open(segmentPath(dir, id.base, segmentSuffix), mode)
 	if !errors.Is(err, fs.ErrNotExist) || mode != vfs.Read {
 		return file, err
@@ -218,7 +218,7 @@ func openSegment(fsys vfs.FS, dir string, id identity, mode vfs.Mode) (vfs.File,
 	if packedErr != nil {
 		return nil, packedErr
 	}
-	packed, err := openPacked(file, id)
+	packed, err := openPacked(file, id, unpackers)
 	if err != nil {
 		return nil, err
 	}

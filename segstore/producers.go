@@ -162,15 +162,14 @@ func (l *Log) repeats(from *origin) (receipt Receipt, found bool) {
 	return Receipt{Count: count, Repeat: true, Commit: known.commit}, true
 }
 
-// noteProducer raises a producer's mark to what was just written.
-func (l *Log) noteProducer(from *origin, written Receipt) {
+// noteMark raises a producer's mark to what was just written, from offset first on.
+func (l *Log) noteMark(key producerKey, latest mark, first int64) {
 	p := &l.producers
 	l.settleMarks()
-	if before := p.marks[from.key]; before.commit != written.Commit {
-		p.unsynced = append(p.unsynced, markChange{key: from.key, before: before, first: written.First})
+	if before := p.marks[key]; before.commit != latest.commit {
+		p.unsynced = append(p.unsynced, markChange{key: key, before: before, first: first})
 	}
-	latest := mark{sequence: from.sequences[written.Count-1], next: written.First + int64(written.Count), commit: written.Commit}
-	p.marks.raise(from.key, latest, l.store.options.MaxProducers)
+	p.marks.raise(key, latest, l.store.options.MaxProducers)
 }
 
 // settleMarks forgets how to take back the marks of synced records.

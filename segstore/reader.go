@@ -1,8 +1,6 @@
 package segstore
 
 import (
-	"errors"
-	"fmt"
 	"io"
 	"slices"
 )
@@ -164,8 +162,9 @@ func (r *Reader) locate() (b block, found bool, err error) {
 		r.jumpTo(l.start)
 	}
 	seg := l.segmentFrom(r.offset)
-	if seg == nil || max(r.offset, seg.base) >= l.visibleNext {
-		r.jumpTo(l.visibleNext)
+	visible := l.horizon()
+	if seg == nil || max(r.offset, seg.base) >= visible.next {
+		r.jumpTo(visible.next)
 		l.mu.Unlock()
 		return b, false, io.EOF
 	}
@@ -180,19 +179,19 @@ func (r *Reader) locate() (b block, found bool, err error) {
 	defer l.mu.Unlock()
 	blocks := r.index.from(r.offset)
 	for i := range blocks {
-		if blocks[i].first >= l.visibleNext {
+		if blocks[i].first >= visible.next {
 			break
 		}
 		if r.selector.mayWant(&blocks[i]) {
 			b = blocks[i]
 			r.jumpTo(b.first)
-			if r.tail = b.next >= l.visibleNext; seg == l.active {
-				b.end = min(b.end, l.visibleSize)
+			if r.tail = b.next >= visible.next; seg == visible.segment {
+				b.end = min(b.end, visible.position)
 			}
 			return b, true, nil
 		}
 	}
-	r.jumpTo(min(seg.next, l.visibleNext))
+	r.jumpTo(min(seg.next, visible.next))
 	return b, false, nil
 }
 
@@ -209,21 +208,9 @@ func (r *Reader) fault(cause error) error {
 	r.left = 0
 	r.Release()
 	r.batch = batch{}
-	if isShortage(cause) {
-		return fmt.Errorf("segstore: %w", cause)
-	}
-	stale := r.index
-	rebuilt, err := r.log.rebuild(r.segment, stale)
-	r.index = rebuilt
-	if err != nil || rebuilt == nil {
-		return err
-	}
-	r.log.mu.Lock()
-	defer r.log.mu.Unlock()
-	if !stale.sameBlocks(rebuilt) {
-		return nil
-	}
-	return errors.Join(fmt.Errorf("segstore: %s: offset %d could not be read", r.segment.path(), r.offset), cause)
+	var err error
+	r.index, err = r.log.mend(r.segment, r.index, r.offset, cause)
+	return err
 }
 
 // Release gives back the memory that the last entry points into. The reader
@@ -248,7 +235,7 @@ func (r *Reader) Notify(w Waker) {
 	l := r.log
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.closed || r.offset < l.visibleNext {
+	if l.closed || r.offset < l.horizon().next {
 		w.Wake()
 		return
 	}

@@ -246,6 +246,15 @@ func (r *recovery) resume(listed summary) error {
 	for _, hole := range found.holes {
 		r.keepAndReport(hole, found.fileBytes)
 	}
+	// A mirror's batches tell what the original had synced, so this hole may be a torn
+	// write too. Its records will be sent again, and must not look like repeats.
+	if r.state.mirrored && len(found.holes) > 0 {
+		before, err := r.scanSegment(listed.identity, found.holes[0].From)
+		if err != nil {
+			return err
+		}
+		found.marks = before.marks
+	}
 	tail := r.judgeTail(&listed, found)
 	// An index that is unreadable now could be readable later, and hide what was appended.
 	whole := tail == tailWhole && len(found.holes) == 0 && errors.Is(indexErr, fs.ErrNotExist) && !found.packed
@@ -329,7 +338,7 @@ func (l *Log) syncFile(path string) error {
 // a clean stop, so that the next start has nothing to do.
 func (r *recovery) settle() {
 	next := r.next
-	if r.unsure {
+	if r.unsure || r.state.mirrored {
 		next = min(next+reservedOffsets, maxOffset)
 	}
 	if r.state.open && (r.cut || r.unsure || r.powerCut || r.state.readUnsynced) {

@@ -59,6 +59,24 @@ func (l *Log) headerMatches(seg *segment) bool {
 	return ok && id == seg.identity
 }
 
+// mend is for a block that could not be read at offset. It returns the index to
+// go on with, and fails unless that leaves something out or the segment is gone.
+func (l *Log) mend(seg *segment, stale *index, offset int64, cause error) (*index, error) {
+	if isShortage(cause) {
+		return stale, fmt.Errorf("segstore: %w", cause)
+	}
+	rebuilt, err := l.rebuild(seg, stale)
+	if err != nil || rebuilt == nil {
+		return rebuilt, err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !stale.sameBlocks(rebuilt) {
+		return rebuilt, nil
+	}
+	return rebuilt, errors.Join(fmt.Errorf("segstore: %s: offset %d could not be read", seg.path(), offset), cause)
+}
+
 // rebuild scans a segment, reports what is lost and gives it an index of what
 // is sound. stale is the index that the caller found wanting, if it had one.
 func (l *Log) rebuild(seg *segment, stale *index) (*index, error) {

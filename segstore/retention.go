@@ -129,9 +129,7 @@ func (l *Log) drop(dropped []*segment) error {
 	}
 	l.mu.Lock()
 	for i, seg := range dropped {
-		l.notePacked(seg, 0)
-		l.tally(-seg.count, -seg.size)
-		if seg.dropped = true; seg != l.segments[i] {
+		if seg != l.segments[i] {
 			l.manifestStale = true
 			continue
 		}
@@ -140,10 +138,26 @@ func (l *Log) drop(dropped []*segment) error {
 		}
 		l.start = max(seg.next, seg.base+1)
 	}
-	l.segments = slices.DeleteFunc(l.segments, func(seg *segment) bool { return seg.dropped })
+	l.unlist(dropped)
 	l.mu.Unlock()
-	l.unsaved = slices.DeleteFunc(l.unsaved, func(seg *segment) bool { return !l.holds(seg) })
+	return l.discard(dropped)
+}
 
+// unlist takes segments with no pending sync out of the log. The caller holds both locks.
+func (l *Log) unlist(dropped []*segment) {
+	for _, seg := range dropped {
+		l.notePacked(seg, 0)
+		l.tally(-seg.count, -seg.size)
+		if seg.dropped = true; seg == l.active {
+			l.active = nil
+		}
+	}
+	isDropped := func(seg *segment) bool { return seg.dropped }
+	l.segments, l.unsaved = slices.DeleteFunc(l.segments, isDropped), slices.DeleteFunc(l.unsaved, isDropped)
+}
+
+// discard saves the manifest and removes the files of unlisted segments.
+func (l *Log) discard(dropped []*segment) error {
 	// The manifest goes first, or a crash would make the files look lost. If the
 	// disk is too full for that, the files go first.
 	saveErr := l.saveManifest()

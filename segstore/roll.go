@@ -33,7 +33,7 @@ func (l *Log) makeRoom(first *Record, wall, stamp int64) error {
 		l.restoreEndMark()
 	}
 	if l.active == nil {
-		if err := l.startSegment(wall, stamp); err != nil {
+		if err := l.addSegment(identity{base: l.next, salt: rand.Uint64(), baseTime: wall, baseStamp: stamp}); err != nil {
 			return fmt.Errorf("segstore: %w", err)
 		}
 	}
@@ -70,9 +70,8 @@ func (l *Log) restoreEndMark() {
 	}
 }
 
-// startSegment makes an empty active segment.
-func (l *Log) startSegment(wall, stamp int64) error {
-	id := identity{base: l.next, salt: rand.Uint64(), baseTime: wall, baseStamp: stamp}
+// addSegment makes an empty active segment.
+func (l *Log) addSegment(id identity) error {
 	seg := &segment{dir: l.dir, summary: emptySummary(id), live: new(index)}
 	contents := id.appendEndMark(id.header(), segmentHeaderBytes)
 	if err := l.writeFile(seg.path(), contents); err != nil {
@@ -83,7 +82,7 @@ func (l *Log) startSegment(wall, stamp int64) error {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.segments, l.active = append(l.segments, seg), seg
+	l.segments, l.active, l.next = append(l.segments, seg), seg, seg.base
 	l.tally(0, seg.size)
 	l.synced, l.visibleSize = seg.summary, seg.size
 	return nil

@@ -40,7 +40,7 @@ type scanResult struct {
 func (l *Log) scanSegment(id identity, limit int64) (*scanResult, error) {
 	result := &scanResult{summary: emptySummary(id), index: new(index), fileBytes: -1}
 	result.path = segmentPath(l.dir, id.base, segmentSuffix)
-	file, size, err := openSized(func() (vfs.File, error) { return openSegment(l.store.fs, l.dir, id, vfs.Read) })
+	file, size, err := openSized(func() (vfs.File, error) { return openSegment(l.store.fs, l.store.files.unpackers, l.dir, id, vfs.Read) })
 	switch {
 	case isShortage(err):
 		return nil, err

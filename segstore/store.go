@@ -85,7 +85,7 @@ func NewStore(options Options) *Store {
 	}
 	options.MaxOpenFiles = cmp.Or(options.MaxOpenFiles, defaultOpenFiles)
 	options.MaxProducers = min(cmp.Or(options.MaxProducers, defaultMaxProducers), maxProducers)
-	files := &fileCache{fs: options.FS, limit: options.MaxOpenFiles}
+	files := &fileCache{fs: options.FS, limit: options.MaxOpenFiles, unpackers: &sync.Pool{New: newUnpacker}}
 	s := &Store{
 		options: options,
 		fs:      thriftyFS{options.FS, files},

@@ -80,7 +80,7 @@ func (s *syncer) waitBelow(limit int) {
 	}
 	s.mu.Unlock()
 	s.startRound()
-	_ = last.Wait() // a failure concerns that commit's own writer
+	last.waitForOwnSync()
 }
 
 func (s *syncer) run() {
@@ -98,6 +98,7 @@ func (s *syncer) run() {
 		begun := round[:0]
 		for _, c := range round {
 			if c.log.beginSync(c) {
+				c.log.awaitCopies(c)
 				begun, files = append(begun, c), append(files, c.file.File)
 			}
 		}
