@@ -18,7 +18,8 @@ import (
 // uplinkRabbit is a RabbitMQ node with a folder, an epmd and loopback ports of its own.
 type uplinkRabbit struct {
 	broker
-	program string
+	program, epmdPort string
+	epmd              *process
 }
 
 // uplinkFreePorts picks ports below the range that the kernel hands to other
@@ -41,12 +42,7 @@ func startUplinkRabbit(t *testing.T) *uplinkRabbit {
 	t.Helper()
 	r := &uplinkRabbit{program: testenv.Program(t, "rabbitmq-server")}
 	dir, ports := t.TempDir(), uplinkFreePorts(t, 3)
-	r.t, r.amqpAddr = t, "127.0.0.1:"+ports[0]
-	startProcess(t, exec.Command(testenv.Program(t, "epmd"), "-address", "127.0.0.1", "-port", ports[1]))
-	eventually(t, "epmd to listen", func() bool {
-		socket, err := net.Dial("tcp", "127.0.0.1:"+ports[1])
-		return err == nil && socket.Close() == nil
-	})
+	r.t, r.amqpAddr, r.epmdPort = t, "127.0.0.1:"+ports[0], ports[1]
 	for name, text := range map[string]string{
 		"rabbitmq.conf": fmt.Sprintf("listeners.tcp.1 = %s\ndistribution.listener.interface = 127.0.0.1\nlog.console = true\nlog.file = false\n", r.amqpAddr),
 		"plugins":       "[].\n",
@@ -69,6 +65,11 @@ func startUplinkRabbit(t *testing.T) *uplinkRabbit {
 
 func (r *uplinkRabbit) boot() {
 	r.t.Helper()
+	r.epmd = startProcess(r.t, exec.Command(testenv.Program(r.t, "epmd"), "-address", "127.0.0.1", "-port", r.epmdPort))
+	eventually(r.t, "epmd to listen", func() bool {
+		socket, err := net.Dial("tcp", "127.0.0.1:"+r.epmdPort)
+		return err == nil && socket.Close() == nil
+	})
 	cmd := exec.Command(r.program)
 	cmd.Env = r.env
 	r.process = startProcess(r.t, cmd)
@@ -76,6 +77,14 @@ func (r *uplinkRabbit) boot() {
 		if !r.running() || time.Now().After(deadline) {
 			r.t.Fatal("RabbitMQ did not start")
 		}
+	}
+}
+
+func (r *uplinkRabbit) crash() {
+	r.t.Helper()
+	for _, p := range []*process{r.process, r.epmd} {
+		p.signal(r.t, syscall.SIGKILL)
+		p.awaitExit(r.t)
 	}
 }
 
@@ -120,11 +129,7 @@ func TestUplinkToRabbitMQ(t *testing.T) {
 		edge := startUplinkEdge(t, uplinkConfig("centre", relay.Addr()))
 		ordeal := uplinkOrdeal{
 			source: edge.declareStream(t, uplinkQueue, nil), relay: relay, far: &rabbit.broker, farKills: 1,
-			killFar: func() {
-				rabbit.signal(t, syscall.SIGKILL)
-				rabbit.awaitExit(t)
-			},
-			reviveFar: rabbit.boot,
+			killFar: rabbit.crash, reviveFar: rabbit.boot,
 		}
 		t.Logf("%d messages arrived twice", expectUplinkOrder(t, ordeal.run(t)))
 	})

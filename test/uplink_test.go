@@ -1,10 +1,15 @@
 package test
 
 import (
+	"bytes"
+	"fmt"
 	"os"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
+
+	"github.com/rabbitmq/amqp091-go"
 
 	"runnel/internal/testenv"
 )
@@ -67,6 +72,47 @@ func TestUplinkKeepsUnsentMessagesPastRetention(t *testing.T) {
 	relay.Point(centre.amqpAddr)
 	expectUplinkExactlyOnce(t, centre, 200)
 	source.awaitCount(10, 10+perSmallSegment)
+}
+
+func TestUplinkEmptiesAFullDisk(t *testing.T) {
+	t.Parallel()
+	centre := startBroker(t)
+	centre.declareStream(t, uplinkQueue, nil)
+	relay := testenv.NewRelay(t, "")
+	edge := startUplinkEdge(t, uplinkConfig("centre", relay.Addr()), "RUNNEL_STORAGE_BUDGET=1MiB", "RUNNEL_STORAGE_COMPRESS_AFTER=1ms")
+	source := edge.declareStream(t, uplinkQueue, withSmallSegments(table{"x-max-length": 1}))
+	text := bytes.Repeat([]byte(`{"reading":20.5}`), 20_000)
+	source.send(message{Body: text}, message{})
+	eventually(t, "the first message to be compressed", func() bool { return edge.segmentBytes() < int64(len(text)/2) })
+	blocks := source.client().conn.NotifyBlocked(make(chan amqp091.Blocking, 2))
+	source.send(message{Body: noise(mib)})
+	_, err := source.client().PublishWithDeferredConfirm("", uplinkQueue, false, false, numbered(message{Body: noise(smallSegmentBytes)}, 4))
+	must(t, err)
+	receive(t, "the publisher to be blocked", blocks)
+
+	relay.Point(centre.amqpAddr)
+	expectUplinkExactlyOnce(t, centre, 4)
+	deliveries, err := centre.connect(t).Consume(uplinkQueue, "", true, false, false, false, nil)
+	must(t, err)
+	if !bytes.Equal(receive(t, "the first message", deliveries).Body, text) {
+		t.Error("the compressed message arrived changed")
+	}
+}
+
+func TestUplinkLogsInWithACertificate(t *testing.T) {
+	t.Parallel()
+	centre := newTLSBroker(t, "RUNNEL_TLS_REQUIRE_CLIENT_CERT=true").started()
+	centre.declareStream(t, uplinkQueue, nil)
+	centre.shell(t).ok("users", "add", "site7", "--no-password", "--write", `^amq\.default$`)
+	files := &tlsBroker{broker: centre.broker, dir: t.TempDir()}
+	files.install(tlsIssue(t, centre.authority, "site7", time.Now()))
+	files.writePEM("ca", "CERTIFICATE", tlsIssue(t, nil, "stranger", time.Now()).Certificate[0])
+	edge := startUplinkEdge(t, fmt.Sprintf("[[forward]]\nname = 'centre'\nqueue = %q\nurl = 'amqps://%s'\nca_file = %q\ncert_file = %q\nkey_file = %q\n",
+		uplinkQueue, centre.ports.AMQPS, files.dir+"/ca", files.dir+"/cert", files.dir+"/key"))
+	edge.declareStream(t, uplinkQueue, nil).send(message{UserId: "guest"}, message{Body: noise(mib)})
+	edge.awaitLine(t, "uplink is down", "unknown authority")
+	files.writePEM("ca", "CERTIFICATE", centre.authority.Certificate[0])
+	expectUplinkExactlyOnce(t, centre.broker, 2)
 }
 
 func TestUplinksReloadOnSIGHUP(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"runnel/amqp"
 	"runnel/internal/filter"
@@ -13,8 +14,8 @@ import (
 )
 
 const (
-	maxForwards    = 256
-	maxLabelLength = 64
+	maxForwards   = 256
+	maxLabelBytes = 64
 )
 
 // Forward is one [[forward]] entry: an uplink.
@@ -134,11 +135,13 @@ func (f *Forward) settings() []setting {
 
 // labelField takes a name that needs no quoting in a command, a path or a log.
 func labelField(target *string) field {
-	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_"
-	accepts := fmt.Sprintf("up to %d letters, digits, dots, dashes and underscores", maxLabelLength)
+	isOther := func(r rune) bool {
+		return !unicode.In(r, unicode.Letter, unicode.Digit, unicode.Mark) && !strings.ContainsRune(".-_", r)
+	}
+	accepts := fmt.Sprintf("up to %d bytes of letters, digits, dots, dashes and underscores", maxLabelBytes)
 	return field{accepts: accepts, freeText: true, set: func(text string) (string, bool) {
 		*target = text
-		return "", text != "" && len(text) <= maxLabelLength && strings.Trim(text, allowed) == ""
+		return "", text != "" && len(text) <= maxLabelBytes && !strings.ContainsFunc(text, isOther)
 	}}
 }
 

@@ -24,8 +24,8 @@ func TestReferenceFileUplink(t *testing.T) {
 }
 
 func TestAnUplinkNeedsOnlyThreeKeys(t *testing.T) {
-	got := mustLoad(t, uplink).Forward
-	if want := []Forward{{Name: "a", VHost: "/", Queue: "q", URL: "amqp://h", KeepUnsent: true}}; !reflect.DeepEqual(got, want) {
+	got := mustLoad(t, strings.Replace(uplink, "'a'", "'Zürich-7'", 1)).Forward
+	if want := []Forward{{Name: "Zürich-7", VHost: "/", Queue: "q", URL: "amqp://h", KeepUnsent: true}}; !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }

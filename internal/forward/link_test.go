@@ -11,6 +11,8 @@ import (
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
+	"runnel/internal/broker"
+	"runnel/internal/clock/clocktest"
 	"runnel/internal/config"
 	"runnel/internal/testenv"
 )
@@ -84,6 +86,48 @@ func TestALargeMessageOnASlowLinkIsNotTakenForSilence(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAStepOfTheBrokersClockNeitherDropsALinkNorHidesSilence(t *testing.T) {
+	t.Parallel()
+	const year = 365 * 24 * time.Hour
+	wall := clocktest.New()
+	withClock := func(options *broker.Options) { options.Clock = wall }
+	edge, centre := newBoxWith(t, asStream, withClock), newBoxWith(t, asStream, withClock)
+	relay := testenv.NewRelay(t, centre.addr)
+	edge.uplinks.timing.heartbeat, edge.uplinks.timing.silence = 2*time.Second, 4*time.Second
+	edge.forward(uplinkTo(relay.Addr()))
+	for i, step := range []time.Duration{0, year, -2 * year} {
+		wall.StepWall(step)
+		edge.broker.Tick()
+		centre.broker.Tick()
+		edge.publish(1)
+		edge.awaitSent(int64(i + 1))
+	}
+	if relay.Accepted() != 1 {
+		t.Errorf("there were %d connections", relay.Accepted())
+	}
+	relay.Set(testenv.Link{Stalled: true})
+	edge.awaitState(Down, "the link is silent")
+}
+
+func TestAFullRunnelBlocksTheUplinkWithoutDroppingIt(t *testing.T) {
+	t.Parallel()
+	edge := newBoxWith(t, asStream)
+	centre := newBoxWith(t, asStream, func(options *broker.Options) { options.Config.Storage.Budget = 1 << 20 })
+	edge.uplinks.timing.heartbeat, edge.uplinks.timing.silence = 2*time.Second, 4*time.Second
+	edge.forward(uplinkTo(centre.addr))
+	edge.send("", "q", amqp091.Publishing{Body: make([]byte, 1<<20)})
+	edge.awaitSent(1)
+	edge.publish(5)
+	edge.awaitState(Blocked, "storage.budget")
+	edge.await("longer than a silence", func(s Status) bool { return s.State != Blocked || time.Since(s.Since) > 5*time.Second })
+	_, err := centre.queue("q").Purge()
+	must(t, err)
+	if status := edge.awaitSent(6); status.Errors != 0 {
+		t.Errorf("got %+v, want no errors", status)
+	}
+	centre.expect(span(2, 6))
 }
 
 func TestCutsNeitherLoseNorRepeat(t *testing.T) {

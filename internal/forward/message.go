@@ -127,7 +127,7 @@ func libraryValue(v amqp.Value) any {
 	}
 }
 
-// libraryNumber gives U and L, which the library and RabbitMQ lack, as s and l: the same numbers.
+// libraryNumber gives U and L, which the library lacks, as s and l: the same numbers.
 func libraryNumber(v amqp.Value) any {
 	var space [9]byte
 	encoded := amqp.Array(space[:0]).With(v)

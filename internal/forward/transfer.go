@@ -251,6 +251,9 @@ func (t *transfer) explainClose(ctx context.Context) error {
 	switch flights := t.window.flights; {
 	case fault == nil:
 		return t.link.explain(amqp091.ErrClosed)
+	case t.link.conn.IsClosed() && fault.Server && fault.Code != amqp091.ConnectionForced && len(flights) > 0:
+		t.wary = true // a message may be to blame, such as one whose headers exceed a frame
+		return fmt.Errorf("%w (the oldest unconfirmed message is at offset %d)", t.link.explain(fault), flights[0].offset)
 	case t.link.conn.IsClosed():
 		return t.link.explain(fault)
 	case len(flights) == 1:
