@@ -80,7 +80,7 @@ func TestUplinkEmptiesAFullDisk(t *testing.T) {
 	centre.declareStream(t, uplinkQueue, nil)
 	relay := testenv.NewRelay(t, "")
 	edge := startUplinkEdge(t, uplinkConfig("centre", relay.Addr()), "RUNNEL_STORAGE_BUDGET=1MiB", "RUNNEL_STORAGE_COMPRESS_AFTER=1ms")
-	source := edge.declareStream(t, uplinkQueue, withSmallSegments(table{"x-max-length": 1}))
+	source := edge.declareStream(t, uplinkQueue, withSmallSegments(table{"x-max-age": "1s"}))
 	text := bytes.Repeat([]byte(`{"reading":20.5}`), 20_000)
 	source.send(message{Body: text}, message{})
 	eventually(t, "the first message to be compressed", func() bool { return edge.segmentBytes() < int64(len(text)/2) })
