@@ -29,25 +29,39 @@ type Relay struct {
 // NewRelay starts a relay that ends with the test.
 func NewRelay(t testing.TB, target string) *Relay {
 	t.Helper()
+	r := newRelay(target)
+	t.Cleanup(r.close)
+	r.Addr = listen(t, r.serve)
+	return r
+}
+
+func newRelay(target string) *Relay {
+	r := &Relay{target: target, conns: map[net.Conn]bool{}}
+	r.changed = sync.NewCond(&r.mu)
+	return r
+}
+
+func (r *Relay) close() {
+	r.set(func() { r.closed = true })
+	r.Reset()
+}
+
+// listen serves a new address until the test ends.
+func listen(t testing.TB, serve func(net.Conn)) (addr string) {
+	t.Helper()
 	listener, err := net.Listen("tcp", FreeAddr(t))
 	must(t, err)
-	r := &Relay{Addr: listener.Addr().String(), target: target, conns: map[net.Conn]bool{}}
-	r.changed = sync.NewCond(&r.mu)
+	t.Cleanup(func() { listener.Close() })
 	go func() {
 		for {
 			conn, err := listener.Accept()
 			if err != nil {
 				return
 			}
-			go r.serve(conn)
+			go serve(conn)
 		}
 	}()
-	t.Cleanup(func() {
-		listener.Close()
-		r.set(func() { r.closed = true })
-		r.Reset()
-	})
-	return r
+	return listener.Addr().String()
 }
 
 // Cut holds back everything.

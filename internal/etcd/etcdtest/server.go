@@ -26,6 +26,8 @@ type Options struct {
 	// TLS serves https, and demands a client certificate.
 	TLS   bool
 	Flags []string
+	// Network, if set, carries all that goes to a member, but for Cluster's own requests.
+	Network *Network
 }
 
 // Cluster is killed when the test ends.
@@ -39,9 +41,13 @@ type Cluster struct {
 
 // Member is one process of a cluster.
 type Member struct {
+	Name string
 	Addr string // for clients
+	// NetworkURL leads to Addr by way of Options.Network.
+	NetworkURL string
 
 	t       testing.TB
+	network *Network
 	command []string
 	dataDir string
 	log     *os.File
@@ -62,12 +68,17 @@ func Start(t testing.TB, options Options) *Cluster {
 	}
 	var peers []string
 	for i := range max(options.Members, 1) {
-		name, peerURL := fmt.Sprint("etcd", i), "http://"+FreeAddr(t)
-		m := &Member{t: t, Addr: FreeAddr(t), dataDir: filepath.Join(dir, name)}
+		name, peerAddr := fmt.Sprint("etcd", i), FreeAddr(t)
+		m := &Member{t: t, Name: name, Addr: FreeAddr(t), network: options.Network, dataDir: filepath.Join(dir, name)}
+		peerURL := "http://" + peerAddr
+		if m.network != nil {
+			peerURL = "http://" + m.network.Expose(name, peerAddr)
+			m.NetworkURL = scheme + m.network.Expose(name, m.Addr)
+		}
 		m.command = append([]string{
 			program, "--name", name, "--data-dir", m.dataDir,
 			"--listen-client-urls", scheme + m.Addr, "--advertise-client-urls", scheme + m.Addr,
-			"--listen-peer-urls", peerURL, "--initial-advertise-peer-urls", peerURL,
+			"--listen-peer-urls", "http://" + peerAddr, "--initial-advertise-peer-urls", peerURL,
 		}, flags...)
 		peers = append(peers, name+"="+peerURL)
 		c.Members = append(c.Members, m)
@@ -138,6 +149,9 @@ func (m *Member) Start() {
 	DieWithParent(cmd)
 	must(m.t, cmd.Start())
 	m.process = cmd
+	if m.network != nil {
+		m.network.Attach(m.Name, cmd.Process.Pid)
+	}
 }
 
 // Kill is kill -9.
@@ -149,10 +163,16 @@ func (m *Member) Kill() {
 	}
 }
 
-// Freeze stops the process until Thaw.
-func (m *Member) Freeze() { must(m.t, m.process.Process.Signal(syscall.SIGSTOP)) }
+// Freeze stops the process, if there is one, until Thaw.
+func (m *Member) Freeze() { m.signal(syscall.SIGSTOP) }
 
-func (m *Member) Thaw() { must(m.t, m.process.Process.Signal(syscall.SIGCONT)) }
+func (m *Member) Thaw() { m.signal(syscall.SIGCONT) }
+
+func (m *Member) signal(signal syscall.Signal) {
+	if m.process != nil {
+		must(m.t, m.process.Process.Signal(signal))
+	}
+}
 
 // Wipe kills the member and deletes its data.
 func (m *Member) Wipe() {

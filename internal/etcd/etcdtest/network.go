@@ -1,0 +1,123 @@
+package etcdtest
+
+import (
+	"fmt"
+	"maps"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+)
+
+// Network partitions processes that all dial the same addresses. It finds out
+// from /proc which of the test's children made a connection, and has a Relay for
+// each caller and address.
+type Network struct {
+	t testing.TB
+
+	mu       sync.Mutex
+	pids     map[string]int
+	relays   map[route]*Relay
+	cuts     map[[2]string]bool
+	isolated map[string]bool
+	closed   bool
+}
+
+type route struct{ from, to, target string }
+
+// NewNetwork skips the test on a system without Linux's /proc.
+func NewNetwork(t testing.TB) *Network {
+	if _, err := os.Stat("/proc/self/net/tcp"); err != nil {
+		t.Skipf("cannot tell processes apart by their sockets: %v", err)
+	}
+	n := &Network{t: t, pids: map[string]int{}, relays: map[route]*Relay{}, cuts: map[[2]string]bool{}, isolated: map[string]bool{}}
+	t.Cleanup(func() { n.change(func() { n.closed = true }) })
+	return n
+}
+
+// Attach says which process is that host from now on.
+func (n *Network) Attach(host string, pid int) { n.change(func() { n.pids[host] = pid }) }
+
+// Expose returns an address that leads to one of a host's own.
+func (n *Network) Expose(host, target string) string {
+	return listen(n.t, func(conn net.Conn) {
+		path := route{n.caller(conn), host, target}
+		var relay *Relay
+		n.change(func() {
+			if n.relays[path] == nil {
+				n.relays[path] = newRelay(target)
+			}
+			relay = n.relays[path]
+		})
+		relay.serve(conn)
+	})
+}
+
+// Cut parts two hosts.
+func (n *Network) Cut(a, b string) { n.change(func() { n.cuts[[2]string{a, b}] = true }) }
+
+// Isolate parts a host from all others.
+func (n *Network) Isolate(host string) { n.change(func() { n.isolated[host] = true }) }
+
+// Mend undoes every Cut and Isolate.
+func (n *Network) Mend() {
+	n.change(func() {
+		clear(n.cuts)
+		clear(n.isolated)
+	})
+}
+
+func (n *Network) change(apply func()) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	apply()
+	for r, relay := range n.relays {
+		switch {
+		case n.closed:
+			relay.close()
+		case n.isolated[r.from], n.isolated[r.to], n.cuts[[2]string{r.from, r.to}], n.cuts[[2]string{r.to, r.from}]:
+			relay.Cut()
+		default:
+			relay.Mend()
+		}
+	}
+}
+
+// caller returns the host at the other end, or "" if it has hung up already.
+func (n *Network) caller(conn net.Conn) string {
+	socket := callersSocket(conn)
+	n.mu.Lock()
+	pids := maps.Clone(n.pids)
+	n.mu.Unlock()
+	for host, pid := range pids {
+		descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid)) // the pattern is well formed
+		for _, descriptor := range descriptors {
+			if link, err := os.Readlink(descriptor); err == nil && link == socket {
+				return host
+			}
+		}
+	}
+	return ""
+}
+
+func callersSocket(conn net.Conn) string {
+	const local, remote, inode = 1, 2, 9 // columns
+	port := func(addr net.Addr) string { return fmt.Sprintf(":%04X", addr.(*net.TCPAddr).Port) }
+	from, to := port(conn.RemoteAddr()), port(conn.LocalAddr())
+	// The table may change while it is read, and then skips rows.
+	for range 3 {
+		table, _ := os.ReadFile("/proc/self/net/tcp") // NewNetwork has seen it
+		for line := range strings.Lines(string(table)) {
+			if !strings.Contains(line, from) {
+				continue
+			}
+			row := strings.Fields(line)
+			if len(row) > inode && strings.HasSuffix(row[local], from) && strings.HasSuffix(row[remote], to) && row[inode] != "0" {
+				return "socket:[" + row[inode] + "]"
+			}
+		}
+	}
+	return ""
+}
