@@ -109,21 +109,18 @@ func TestUsersAndVHostsAreLimited(t *testing.T) {
 
 func TestAStormOfLoginsIsToldToTryAgainWhileOthersAreServed(t *testing.T) {
 	t.Parallel()
-	b := startBroker(t)
-	n := b.newTenant(t)
+	b := startBroker(t, "RUNNEL_LIMITS_HANDSHAKE_TIMEOUT=3s")
 	// No machine checks so many hashes of a million rounds within the timeout.
 	b.accessChange(t, "PUT", "users/costly", table{
 		"tags": "", "hashing_algorithm": "runnel_password_hashing_pbkdf2_sha256", "password_hash": "AA9CQA" + strings.Repeat("A", 64) + "==",
 	})
-	b.env = append(b.env, "RUNNEL_LIMITS_HANDSHAKE_TIMEOUT=3s")
-	b.restart()
-	established := n.connect().newQueue(nil)
+	established := b.confirming(t).newQueue(nil)
 	for i := range 300 {
 		c := b.dialRaw(t)
 		c.greet()
 		c.send(0, startOk("PLAIN", "\x00costly\x00"+strconv.Itoa(i)))
 	}
 	established.put("a")
-	established.on(n.connect()).drain("a")
+	established.on(b.connect(t)).drain("a")
 	b.awaitLine(t, "too many logins", "try again")
 }

@@ -15,7 +15,7 @@ const (
 	// DefaultVHost is the virtual host of a new data folder.
 	DefaultVHost = "/"
 
-	// These tags mean something. Any other is only kept.
+	// These are the tags that this package knows. Any other is kept.
 	TagAdministrator = "administrator"
 	TagMonitoring    = "monitoring"
 	TagImpersonator  = "impersonator"
@@ -29,7 +29,7 @@ const (
 type Role int
 
 const (
-	// RoleNone may only use AMQP.
+	// RoleNone has no rights beyond its permissions.
 	RoleNone Role = iota
 	// RoleMonitoring may look at everything but secrets.
 	RoleMonitoring
