@@ -60,7 +60,7 @@ type Handler struct {
 	node    string
 	started time.Time
 	rates   rates
-	// bulk is held by the one request that may keep a large body or answer in memory.
+	// bulk has a place for each request that may keep a large body or answer in memory.
 	bulk     chan struct{}
 	refusals refusalLog
 	// userChangeMu is held from reading a user to storing it.
@@ -73,7 +73,7 @@ func New(options Options) *Handler {
 	if name == "" {
 		name, _ = os.Hostname() // an empty name does no harm
 	}
-	h := &Handler{Options: options, routes: allRoutes(), node: "runnel@" + name, started: time.Now(), bulk: make(chan struct{}, 1)}
+	h := &Handler{Options: options, routes: allRoutes(), node: "runnel@" + name, started: time.Now(), bulk: make(chan struct{}, maxBulkRequests)}
 	h.Listeners = slices.Clone(h.Listeners)
 	for i := range h.Listeners {
 		h.Listeners[i].Node = h.node

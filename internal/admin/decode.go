@@ -82,3 +82,11 @@ func locate(data []byte, count int64) string {
 	line := before[bytes.LastIndexByte(before, '\n')+1:]
 	return fmt.Sprintf("line %d, column %d", bytes.Count(before, []byte("\n"))+1, utf8.RuneCount(line)+1)
 }
+
+// isEmpty reports whether a JSON value is absent, null, or an object or a list with nothing in it.
+func isEmpty(value []byte) bool {
+	if len(value) == 0 || string(value) == "null" {
+		return true
+	}
+	return (value[0] == '[' || value[0] == '{') && len(bytes.TrimSpace(value[1:len(value)-1])) == 0
+}

@@ -2,22 +2,26 @@ package admin
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
+	"slices"
 	"strings"
 
 	"runnel/amqp"
 	"runnel/internal/api"
 	"runnel/internal/broker"
+	"runnel/internal/units"
 )
 
 const (
 	// MaxDefinitionsBytes is enough for the default limits on queues and bindings.
 	MaxDefinitionsBytes = 64 << 20
+	// maxEntries is more than a real file of that size has, and keeps one of tiny entries from taking all memory.
+	maxEntries  = 500_000
+	maxSections = 256
 	// maxListed bounds the problems, and the unsupported entries, that a report names.
 	maxListed = 1000
 	// maxProblemsInReason is how many of the problems an error's text has room for.
@@ -43,6 +47,7 @@ type importer struct {
 	problems []string
 	// problemCount and unsupportedCount go on where the lists end.
 	problemCount, unsupportedCount int
+	entryCount                     int
 	// queueTypes holds each virtual host's default_queue_type.
 	queueTypes map[string]string
 	// leftOut holds the queues and exchanges that were refused or skipped.
@@ -89,8 +94,25 @@ func parseSections(text []byte) (sections map[string]json.RawMessage, err error)
 	if len(bytes.TrimSpace(text)) == 0 {
 		return nil, errors.New("the file is empty")
 	}
-	if err := decodeJSON(text, &sections); err != nil {
+	if err := decodeJSON(text, new(struct{})); err != nil {
 		return nil, err
+	}
+	// A map would keep only the last of two lists with one name.
+	sections = make(map[string]json.RawMessage)
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	for _, _ = decoder.Token(); decoder.More(); { // it is a valid object, or null
+		key, _ := decoder.Token()
+		name, _ := key.(string)
+		var value json.RawMessage
+		switch err := decoder.Decode(&value); {
+		case err != nil:
+			return nil, err
+		case sections[name] != nil && slices.Contains(knownSections[:], name):
+			return nil, fmt.Errorf("it has %s twice; put the entries in one list", name)
+		case len(sections) == maxSections:
+			return nil, fmt.Errorf("it has more than %d fields at the top", maxSections)
+		}
+		sections[name] = value
 	}
 	for _, known := range knownSections {
 		if sections[known] != nil {
@@ -198,7 +220,18 @@ func (im *importer) eachEntry(list json.RawMessage, first entry, read func(e *en
 	for index := 0; decoder.More() && im.problemCount < maxListed; index++ {
 		e := first
 		e.index = index
-		if err := cmp.Or(decoder.Decode(&item), read(&e, item)); err != nil {
+		if im.entryCount++; im.entryCount > maxEntries {
+			im.problem(fmt.Sprintf("%s: the file has more than %d entries", e.section, maxEntries))
+			return
+		}
+		err := decoder.Decode(&item)
+		if err == nil && len(item) > maxBodyBytes {
+			err = fmt.Errorf("it is larger than the limit of %s", units.FormatBytes(maxBodyBytes))
+		}
+		if err == nil {
+			err = read(&e, item)
+		}
+		if err != nil {
 			im.reject(&e, err)
 		}
 	}

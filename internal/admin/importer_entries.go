@@ -27,7 +27,7 @@ func (im *importer) read(sections map[string]json.RawMessage) {
 	}
 	// The file of one virtual host has that one's settings at the top.
 	var own api.VHostSettings
-	if json.Unmarshal(sections["metadata"], &own) == nil && im.VHost != "" {
+	if metadata := sections["metadata"]; im.VHost != "" && len(metadata) <= maxBodyBytes && json.Unmarshal(metadata, &own) == nil {
 		im.queueTypes[im.VHost] = own.DefaultQueueType
 	}
 	report, uncounted := &im.report, new(api.ImportCounts)
@@ -43,8 +43,7 @@ func (im *importer) read(sections map[string]json.RawMessage) {
 	each("global_parameters", "global parameter", uncounted, readUnsupported)
 	// What is not a list only describes the file.
 	for _, name := range slices.Sorted(maps.Keys(sections)) {
-		var items []json.RawMessage
-		if name != "warnings" && name != "tags" && json.Unmarshal(sections[name], &items) == nil && len(items) > 0 {
+		if value := sections[name]; name != "warnings" && name != "tags" && value[0] == '[' && !isEmpty(value) {
 			im.unsupported(end{kind: "list", name: name}, "no list of that name is known")
 		}
 	}
@@ -83,7 +82,7 @@ func isClassic(queueType string) bool {
 }
 
 func (im *importer) noteLimits(e *entry, limits json.RawMessage) {
-	if strings.Trim(string(limits), "[]{} \t\r\n") != "" && string(limits) != "null" {
+	if !isEmpty(limits) {
 		im.unsupported(e.end, "its limits are not enforced; the config's [limits] apply to the whole broker")
 	}
 }

@@ -27,9 +27,8 @@ func (h *Handler) logIn(r *request) error {
 		r.user = access.User{Tags: []string{access.TagAdministrator}}
 		return nil
 	}
-	// A browser adds a remembered password to requests that other sites make.
-	if new(http.CrossOriginProtection).Check(r.Request) != nil {
-		return forbidden("a page from another site may not change anything here")
+	if fromOtherSite(r.Request) {
+		return forbidden("a page from another site may not use this API")
 	}
 	if r.Directory == nil {
 		return failure(http.StatusServiceUnavailable, "this node does not know the users yet; try again")
@@ -59,6 +58,16 @@ func (h *Handler) logIn(r *request) error {
 		return failure(http.StatusServiceUnavailable, "%s", reason)
 	}
 	return r.challenge(reason)
+}
+
+// fromOtherSite reports whether a browser sends the request for another site's page,
+// with any password that it remembers. Only following a link is harmless.
+func fromOtherSite(r *http.Request) bool {
+	site := r.Header.Get("Sec-Fetch-Site")
+	if (site == "cross-site" || site == "same-site") && r.Header.Get("Sec-Fetch-Dest") != "document" {
+		return true
+	}
+	return new(http.CrossOriginProtection).Check(r) != nil
 }
 
 func (r *request) challenge(reason string) error {

@@ -16,6 +16,8 @@ import (
 const (
 	// maxPublishBytes bounds the request that carries a message.
 	maxPublishBytes = 32 << 20
+	// maxPropertiesTextBytes has room for the largest properties with every byte escaped.
+	maxPropertiesTextBytes = 1 << 20
 	// maxShownBytes is the most that browsing shows of a body, and defaultShownBytes what it shows unasked.
 	maxShownBytes, defaultShownBytes = 4 << 20, 64 << 10
 	defaultBrowseCount               = 20
@@ -29,8 +31,11 @@ type anyProperties struct {
 }
 
 func (p *anyProperties) decode(text json.RawMessage) error {
-	if strings.Trim(string(text), "[] \t\r\n") == "" {
+	if isEmpty(text) {
 		return nil
+	}
+	if len(text) > maxPropertiesTextBytes {
+		return badRequest("the properties take %d bytes as JSON; the limit is %d", len(text), maxPropertiesTextBytes)
 	}
 	if err := decodeJSON(text, p); err != nil {
 		return badRequest("properties: %v", err)

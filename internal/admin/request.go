@@ -18,6 +18,8 @@ const (
 	maxBodyBytes = 128 << 10
 	// bulkTimeout is for sending a body that is larger than that.
 	bulkTimeout = 5 * time.Minute
+	// maxBulkRequests is more than one, so that a stalled client does not hold up all others.
+	maxBulkRequests = 2
 	// bulkWait is how long such a request waits for its turn.
 	bulkWait = 30 * time.Second
 )
@@ -103,7 +105,7 @@ func (r *request) stopping() bool {
 	}
 }
 
-// acquireBulk waits until no other request holds much memory.
+// acquireBulk waits for a turn to hold much memory.
 func (r *request) acquireBulk() error {
 	if r.holdsBulk {
 		return nil
@@ -115,7 +117,7 @@ func (r *request) acquireBulk() error {
 	case <-r.Context().Done():
 		return r.Context().Err()
 	case <-time.After(bulkWait):
-		return failure(http.StatusServiceUnavailable, "another large request is under way; try again")
+		return failure(http.StatusServiceUnavailable, "other large requests are under way; try again")
 	}
 }
 
