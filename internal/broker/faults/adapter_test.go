@@ -63,6 +63,9 @@ type queueSpec struct {
 	name                              string
 	segmentBytes, maxLength, maxBytes int64
 	maxAge                            time.Duration
+	retainFor                         string
+	// extraBodyBytes is no argument: workloads add it to each message.
+	extraBodyBytes int
 
 	// kind is the x-queue-type, if it is not "stream".
 	kind                            string
@@ -87,6 +90,9 @@ func (n *node) declare(spec queueSpec) error {
 	limit("x-max-priority", spec.maxPriority)
 	if spec.maxAge > 0 {
 		arguments = arguments.With("x-max-age", amqp.String(fmt.Sprintf("%ds", spec.maxAge/time.Second)))
+	}
+	if spec.retainFor != "" {
+		arguments = arguments.With("x-stream-retain-for", amqp.String(spec.retainFor))
 	}
 	if spec.overflow != "" {
 		arguments = arguments.With("x-overflow", amqp.String(spec.overflow))
@@ -153,6 +159,7 @@ func (n *node) send(messages []message, confirms *broker.Confirms) error {
 		var message broker.Message
 		message.Key, message.Header, message.Body = []byte(m.queue), m.properties(), m.body()
 		message.Persistent, message.Priority, message.Expires = !m.transient, m.priority, m.expiration != ""
+		message.HasProducer = m.hasProducer()
 		queues, err := n.session.Route(nil, &message)
 		if err != nil {
 			return errors.Join(err, outbox.Flush())
@@ -246,7 +253,7 @@ func (c *consumer) identify(d *broker.Delivery) (int, error) {
 		return 0, err
 	}
 	m, intact := recognize(body)
-	if !intact || len(d.Topic) > 0 || string(d.Key) != c.queue || !bytes.Equal(d.Header, m.properties()) {
+	if m.queue = c.queue; !intact || len(d.Topic) > 0 || string(d.Key) != c.queue || !bytes.Equal(d.Header, m.properties()) {
 		return 0, errors.New("a damaged message was delivered")
 	}
 	return m.id, nil

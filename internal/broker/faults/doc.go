@@ -13,6 +13,8 @@
 //	stream_model_test.go  those that streams add: offsets and bookmarks
 //	examine_test.go       recovers a disk and compares it with the model
 //
+// The operator_ files use the same rig on what an operator sees and changes.
+//
 // Classic queues and exchanges have workloads of their own on the same engine.
 // The classic_ files are named as above, and the layout files follow the
 // queues, exchanges and bindings that exist.

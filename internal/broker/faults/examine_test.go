@@ -42,6 +42,7 @@ func (e *examination) run() error {
 		if err := e.use(n, found); err != nil {
 			return err
 		}
+		n.tick() // retention follows the bookmarks that this has made
 		found, err = n.survey()
 		return err
 	})
@@ -155,11 +156,54 @@ func (e *examination) use(n *node, found survey) error {
 		if err := n.declare(spec); err != nil {
 			return err
 		}
+		if exists && spec == onceStream {
+			var err error
+			if deliveries, err = e.resend(n, deliveries); err != nil {
+				return fmt.Errorf("%s: %w", spec.name, err)
+			}
+		}
 		if err := e.useStream(n, spec.name, stream, deliveries); err != nil {
 			return fmt.Errorf("%s: %w", spec.name, err)
 		}
 	}
 	return nil
+}
+
+// resend is a producer that does not know what got through. Just what was lost
+// from the end of the stream must be stored. It returns what the stream then holds.
+func (e *examination) resend(n *node, held []delivery) ([]delivery, error) {
+	var again []message
+	var lost []int
+	for _, p := range e.model.queues[onceStream.name].promises {
+		switch present := slices.Contains(idsOf(held), p.id); {
+		case e.model.startFailed && (present || p.everDurable()), e.model.diskFailed && present && !p.everDurable():
+			// A failed sync may leave a message readable yet in doubt, so its resend is stored too.
+			again, lost = nil, nil
+		case present || p.everDurable():
+			again, lost = []message{p.message}, nil
+		case !p.purged:
+			again, lost = append(again, p.message), append(lost, p.id)
+		}
+	}
+	c, err := n.subscribe(subscription{queue: onceStream.name, start: "next"})
+	if err != nil {
+		return nil, err
+	}
+	defer c.drop()
+	var stored []int
+	for _, m := range again {
+		if confirmed, err := n.publish([]message{m}); err != nil || !confirmed[0] {
+			return nil, errors.Join(errors.New("a resend is not confirmed"), err)
+		}
+		got, err := c.read(everything)
+		if stored = append(stored, idsOf(got)...); err != nil {
+			return nil, err
+		}
+	}
+	if !slices.Equal(stored, lost) {
+		return nil, fmt.Errorf("a resend stores %v, but %v were lost; it held %v", stored, lost, held)
+	}
+	return n.readAll(subscription{queue: onceStream.name})
 }
 
 // useStream resumes every bookmark, and sees that a new message reaches them all.

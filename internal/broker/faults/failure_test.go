@@ -79,6 +79,17 @@ func TestFailureOfAnyFileOperationBreaksNoPromise(t *testing.T) {
 	}
 }
 
+func TestFailuresDuringCompressionRetentionAndDeduplication(t *testing.T) {
+	for i, fault := range diskFaults {
+		for name, script := range map[string]func() []operation{"kept": keptTour, "once": onceTour} {
+			t.Run(name+"/"+fault.name, func(t *testing.T) {
+				t.Parallel()
+				streamFamily.failEachOperation(t, syncModes[(*firstSeed+1+uint64(i))%2], fault, script())
+			})
+		}
+	}
+}
+
 func TestFailureOfAnyWriteOrSyncBreaksNoClassicPromise(t *testing.T) {
 	q, fromRelay := priorityQueue, link{source: relay.name, destination: priorityQueue.name}
 	for i, fault := range diskFaults {

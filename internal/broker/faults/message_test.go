@@ -76,7 +76,14 @@ var propertiesInTurn = func() (all [len(filterValues)]amqp.Properties) {
 	return all
 }()
 
+// hasProducer says that its ID goes with it as a sequence number.
+func (m message) hasProducer() bool { return m.queue == onceStream.name }
+
 func (m message) properties() amqp.Properties {
+	if m.hasProducer() {
+		headers := amqp.Table(nil).With("x-producer-id", amqp.String("p")).With("x-producer-seq", amqp.Int64(int64(m.id)))
+		return amqp.BasicProperties{DeliveryMode: 2, Headers: headers}.Append(nil)
+	}
 	if m.traits == (traits{}) {
 		return propertiesInTurn[m.id%len(filterValues)]
 	}

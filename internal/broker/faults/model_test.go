@@ -32,7 +32,11 @@ type promise struct {
 	sentAt time.Time
 	// droppable excuses its absence: a client has asked for it to go.
 	droppable bool
+	// purged says that a purge began after it was sent, and wasDurable what it was before it went.
+	purged, wasDurable bool
 }
+
+func (p *promise) everDurable() bool { return p.wasDurable || p.fate == durable }
 
 // model is what the clients of a broker have been promised.
 type model struct {
@@ -40,6 +44,8 @@ type model struct {
 	syncsFirst bool
 	// diskFailed says that some file operation has failed, so there may be real damage.
 	diskFailed bool
+	// startFailed says that one has failed during a start.
+	startFailed bool
 	queues     map[string]*queueModel
 	lastID     int
 	// classic is set if the workload is one of classic queues and exchanges.
@@ -153,7 +159,7 @@ func (m *model) adopt(found survey) error {
 		for _, p := range q.promises {
 			// A recovery that could not write may come to another result next time.
 			if p.droppable = !slices.Contains(ids, p.id); p.droppable && !m.diskFailed {
-				p.fate = gone
+				p.fate, p.wasDurable = gone, p.everDurable()
 			}
 		}
 		if err := m.saw(name, deliveries); err != nil {
@@ -214,11 +220,17 @@ func (q *queueModel) checkComplete(deliveries []delivery, cause crash, now time.
 		}
 		atFront := len(ids) == 0 || p.id < ids[0]
 		expired := q.spec.maxAge > 0 && now.Sub(p.sentAt) >= q.spec.maxAge
-		if !atFront || !full && !expired {
+		if !atFront || !full && !expired || q.retains(p) {
 			return fmt.Errorf("%s message %d is lost", p.fate, p.id)
 		}
 	}
 	return nil
+}
+
+// retains reports whether the reader that retention waits for has yet to settle a message.
+func (q *queueModel) retains(p *promise) bool {
+	reader := q.stream.bookmarks[q.spec.retainFor]
+	return q.spec.retainFor != "" && (reader == nil || p.id >= reader.owedFrom)
 }
 
 // maxOverheadBytes bounds what a message takes on disk besides its body, if it

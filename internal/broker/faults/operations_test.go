@@ -15,7 +15,17 @@ var workloadQueues = []queueSpec{
 	{name: "by length", segmentBytes: 1 << 10, maxLength: 5},
 	{name: "by bytes", segmentBytes: 2 << 10, maxBytes: 4 << 10},
 	{name: "by age", segmentBytes: 2 << 10, maxAge: time.Minute},
+	onceStream, keptStream,
 }
+
+var (
+	// onceStream gets its messages from a producer that numbers them.
+	onceStream = queueSpec{name: "once", segmentBytes: 2 << 10, maxLength: 5}
+	// keptStream waits for a reader, and has segments that are large enough to compress.
+	keptStream = queueSpec{name: "kept", segmentBytes: 24 << 10, maxLength: 3, retainFor: "regular 0", extraBodyBytes: 2 << 10}
+)
+
+const workloadCompressAfter = 30 * time.Second
 
 // operation is something that a client, an operator or time does.
 type operation struct {
@@ -117,7 +127,7 @@ func purge(spec queueSpec) operation {
 	return onQueue("purge", spec.name, func(w *workload, q *queueModel) error {
 		w.note(func() {
 			for _, p := range q.promises {
-				p.droppable = true
+				p.droppable, p.purged, p.wasDurable = true, true, p.everDurable()
 			}
 		})
 		if err := w.insist(func() error { return w.node.purge(spec.name) }); err != nil {
@@ -139,7 +149,7 @@ func (w *workload) compose(specs ...queueSpec) (messages []message) {
 			q := w.model.queues[spec.name]
 			for left := 1 + w.rng.IntN(5); q != nil && left > 0; left-- {
 				w.model.lastID++
-				m := message{queue: spec.name, id: w.model.lastID, bodyBytes: minBodyBytes + w.rng.IntN(700)}
+				m := message{queue: spec.name, id: w.model.lastID, bodyBytes: minBodyBytes + spec.extraBodyBytes + w.rng.IntN(700)}
 				if w.rng.IntN(25) == 0 {
 					m.bodyBytes += fileBodyBytes
 				}

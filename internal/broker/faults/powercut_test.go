@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -90,6 +91,49 @@ func TestPowerCutsDuringEveryKindOfOperation(t *testing.T) {
 			// Two queues get a bookmark file, which takes a rename too.
 			if compactions <= 2 {
 				t.Error("the script compacts no bookmark file")
+			}
+			t.Logf("examined %d power cuts and %d kills", w.cuts, w.kills)
+		})
+	}
+}
+
+// keptTour compresses segments that are kept for a reader, and then lets them go.
+func keptTour() []operation {
+	reader := subscription{queue: keptStream.name, tag: keptStream.retainFor, start: "first"}
+	read := onQueue("catch up on", keptStream.name, func(w *workload, q *queueModel) error { return w.visit(q, reader, 0) })
+	script := slices.Concat([]operation{declare(keptStream)}, slices.Repeat([]operation{publish(keptStream)}, 7))
+	script = append(script, wait(40*time.Second), crashNow(powerCut))
+	return append(append(script, slices.Repeat([]operation{read}, 6)...), wait(time.Second), publish(keptStream))
+}
+
+func onceTour() []operation {
+	send := publish(onceStream)
+	return []operation{
+		declare(onceStream), send, send, publishUnconfirmed(onceStream), crashNow(kill), send, send, send,
+		purge(onceStream), stopCleanly, send, crashNow(powerCut), send,
+	}
+}
+
+func TestPowerCutsDuringCompressionRetentionAndDeduplication(t *testing.T) {
+	for _, mode := range syncModes {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			w, packed, dropped := newWorkload(mode, 1), 0, 0
+			w.cutEverywhere = true
+			w.interfere = func(op memfs.Op) error {
+				if op.Kind == memfs.OpRename && path.Base(op.Path) == "packing.tmp" {
+					packed++
+				}
+				if op.Kind == memfs.OpRemove && path.Ext(op.Path) == ".segz" && packed > 0 {
+					dropped++
+				}
+				return nil
+			}
+			if violation := w.runInBubble(t, slices.Concat(onceTour(), keptTour())); violation != nil {
+				t.Fatal(violation)
+			}
+			if packed == 0 || dropped == 0 {
+				t.Errorf("the script compresses %d segments, and then drops %d", packed, dropped)
 			}
 			t.Logf("examined %d power cuts and %d kills", w.cuts, w.kills)
 		})

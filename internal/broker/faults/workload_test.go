@@ -46,6 +46,7 @@ func newWorkload(syncMode string, seed uint64) *workload {
 		model: &model{syncsFirst: syncMode == config.SyncAlways, queues: map[string]*queueModel{}},
 	}
 	w.machine.config.Streams.MaxBookmarks = maxBookmarks
+	w.machine.config.Storage.CompressAfter = workloadCompressAfter
 	return w
 }
 
@@ -110,6 +111,7 @@ func (w *workload) start() error {
 		return err
 	}
 	w.note(func() {
+		w.model.startFailed = w.model.startFailed || w.failedInStep
 		switch err = w.model.check(found, kill, w.machine.clock.Wall()); {
 		case err != nil:
 		case w.failedInStep && w.model.undecided():
