@@ -156,6 +156,13 @@ func TestAnImportNeverReplacesAQueue(t *testing.T) {
 	r.send("GET /api/queues?columns=type,messages", "").expectJSON(`[{"messages":1,"type":"classic"}]`)
 }
 
+func TestAMisspeltFieldIsReported(t *testing.T) {
+	r := newRig(t)
+	const file = `{"queues":[{"vhost":"/","durabel":true,"name":"q"}]}`
+	r.importFile("?strict", file).expect(400, `queue "q" in vhost "/": the field "durabel" is not known`)
+	r.importFile("", file).expect(200, "durabel", `"queues":{"created":1`)
+}
+
 func TestOneVHostIsCopiedToAnother(t *testing.T) {
 	r := newRig(t)
 	r.importFile("", rabbitExport(t)).expect(200)

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -93,13 +94,14 @@ func (im *importer) readUser(e *entry, item []byte) error {
 		api.UserSettings
 		Limits json.RawMessage `json:"limits"`
 	}
-	err := decodeJSON(item, &given)
+	unknown, err := decodeEntry(item, &given)
 	if e.name = given.Name; err != nil {
 		return err
 	}
 	if im.VHost != "" {
 		return skippedInVHost
 	}
+	im.noteUnknown(e, unknown)
 	user, _ := im.broker.Access().User(given.Name)
 	user.Name = given.Name
 	if user, err = changedUser(user, &given.UserSettings); err != nil {
@@ -130,6 +132,23 @@ func (im *importer) readPermission(e *entry, item []byte) error {
 	return err
 }
 
+// decodeEntry also names, in quotes, the first field that into has no place for.
+func decodeEntry(item []byte, into any) (unknown string, err error) {
+	strict := json.NewDecoder(bytes.NewReader(item))
+	strict.DisallowUnknownFields()
+	if err = strict.Decode(into); err == nil {
+		return "", nil
+	}
+	return strings.TrimPrefix(err.Error(), "json: unknown field "), decodeJSON(item, into)
+}
+
+// noteUnknown keeps a misspelt "durable" from passing in silence.
+func (im *importer) noteUnknown(e *entry, field string) {
+	if field != "" {
+		im.unsupported(e.end, fmt.Sprintf("the field %.80s is not known, and was ignored", field))
+	}
+}
+
 // place names an entry that lives in a virtual host.
 func (im *importer) place(e *entry, vhost, name string) error {
 	if e.name, e.vhost = name, cmp.Or(im.VHost, vhost); e.vhost == "" {
@@ -140,10 +159,11 @@ func (im *importer) place(e *entry, vhost, name string) error {
 
 func (im *importer) readExchange(e *entry, item []byte) error {
 	var given api.ExchangeDefinition
-	err := decodeJSON(item, &given)
+	unknown, err := decodeEntry(item, &given)
 	if err = cmp.Or(err, im.place(e, given.VHost, given.Name)); err != nil {
 		return err
 	}
+	im.noteUnknown(e, unknown)
 	declare, err := exchangeDeclare(given.Name, &given.ExchangeSettings)
 	if err != nil {
 		return err
@@ -163,10 +183,11 @@ func (im *importer) readQueue(e *entry, item []byte) error {
 		api.QueueDefinition
 		Exclusive bool `json:"exclusive"`
 	}
-	err := decodeJSON(item, &given)
+	unknown, err := decodeEntry(item, &given)
 	if err = cmp.Or(err, im.place(e, given.VHost, given.Name)); err != nil {
 		return err
 	}
+	im.noteUnknown(e, unknown)
 	if given.Exclusive {
 		return broker.Skipped("an exclusive queue needs a connection")
 	}
@@ -195,10 +216,11 @@ func (im *importer) noteIdle(e *entry, arguments []string) {
 
 func (im *importer) readBinding(e *entry, item []byte) error {
 	var given api.Binding
-	err := decodeJSON(item, &given)
+	unknown, err := decodeEntry(item, &given)
 	if err = cmp.Or(err, im.place(e, given.VHost, given.Source+" -> "+given.Destination)); err != nil {
 		return err
 	}
+	im.noteUnknown(e, unknown)
 	if given.DestinationType != kindQueue && given.DestinationType != kindExchange {
 		return fmt.Errorf(`destination_type is %.40q; it must be "queue" or "exchange"`, given.DestinationType)
 	}

@@ -17,6 +17,7 @@ var apiRoutes = []route{
 	{"GET", api.RouteWhoami, viewer | onFollower, (*Handler).whoami},
 	{"GET", api.RouteHealthCheck, viewer | onFollower, (*Handler).healthCheck},
 	{"GET", api.RouteClusterName, viewer | onFollower, (*Handler).clusterName},
+	{"GET", api.RouteAliveness, viewer, (*Handler).aliveness},
 	{"GET", api.RouteOverview, viewer, (*Handler).overview},
 	{"GET", api.RouteNodes, monitor, (*Handler).listNodes},
 	{"GET", api.RouteNode, monitor, (*Handler).getNode},

@@ -15,6 +15,7 @@ func TestAnyNameWorksInEveryPlace(t *testing.T) {
 	r := newRig(t)
 	for _, name := range []string{"a/b", "//", ".", "..", "%2F", "a b+c", "?#&;", "mätare 🌡", "<b>\"'", "~", "a:b", "contents", strings.Repeat("é", 127)} {
 		r.send("PUT "+api.RouteVHost.Path(name), "").expect(201)
+		r.send("GET "+api.RouteAliveness.Path(name), "").expectJSON(`{"status":"ok"}`)
 		r.send("PUT "+api.RouteQueue.Path(name, name), `{"type":"stream"}`).expect(201)
 		r.send("PUT "+api.RouteExchange.Path(name, name), `{"type":"direct"}`).expect(201)
 		between := api.RouteBindingsBetween.Path(name, name, "q", name)
@@ -52,6 +53,7 @@ func TestBadRequestsNameTheirCauseAndChangeNothing(t *testing.T) {
 	}{
 		{"GET /api/queues///q", "", 404, "%2F"},
 		{"GET /api/queues/nowhere", "", 404, `no vhost "nowhere"`},
+		{"GET /api/aliveness-test/nowhere", "", 404, "no vhost"},
 		{"DELETE /api/connections//", "", 404, "no route"},
 		{"DELETE /api/queues", "", 405, "takes GET"},
 		{"DELETE /api/queues/%2F/none", "", 404, "no queue"},

@@ -15,13 +15,14 @@ type Route string
 const (
 	RouteHealthz Route = "/healthz" // GET → text
 
-	RouteStatus      Route = "/api/status"   // GET → Status
-	RouteOverview    Route = "/api/overview" // GET → Overview
-	RouteWhoami      Route = "/api/whoami"   // GET → Whoami
-	RouteClusterName Route = "/api/cluster-name"
-	RouteNodes       Route = "/api/nodes"        // GET → []Node
-	RouteNode        Route = "/api/nodes/{node}" // GET → Node
-	RouteHealthCheck Route = "/api/health/checks/{check}"
+	RouteStatus      Route = "/api/status"                 // GET → Status
+	RouteOverview    Route = "/api/overview"               // GET → Overview
+	RouteWhoami      Route = "/api/whoami"                 // GET → Whoami
+	RouteClusterName Route = "/api/cluster-name"           // GET → {"name"}
+	RouteNodes       Route = "/api/nodes"                  // GET → []Node
+	RouteNode        Route = "/api/nodes/{node}"           // GET → Node
+	RouteHealthCheck Route = "/api/health/checks/{check}"  // GET → {"status"}
+	RouteAliveness   Route = "/api/aliveness-test/{vhost}" // GET → {"status"}
 
 	RouteQueues        Route = "/api/queues"                          // GET → []Queue
 	RouteQueuesIn      Route = "/api/queues/{vhost}"                  // GET → []Queue
