@@ -45,10 +45,13 @@ type rig struct {
 	stop func()
 }
 
-func startRig(t *testing.T) *rig {
+func startRig(t *testing.T, changes ...func(*config.Config)) *rig {
 	t.Helper()
 	cfg, logger := config.Default(), slog.New(slog.DiscardHandler)
 	cfg.DataDir = "/data"
+	for _, change := range changes {
+		change(&cfg)
+	}
 	r := &rig{t: t, fs: memfs.New(), sockets: make(chan net.Conn)}
 	b, err := broker.Open(broker.Options{Config: cfg, Logger: logger, FS: r.fs})
 	must(t, err)

@@ -46,8 +46,8 @@ type model struct {
 	diskFailed bool
 	// startFailed says that one has failed during a start.
 	startFailed bool
-	queues     map[string]*queueModel
-	lastID     int
+	queues      map[string]*queueModel
+	lastID      int
 	// classic is set if the workload is one of classic queues and exchanges.
 	classic *classicModel
 }
