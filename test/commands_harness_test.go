@@ -138,14 +138,13 @@ func (p printed) shows(patterns ...string) printed {
 	return p
 }
 
-func (p printed) lacks(texts ...string) printed {
+func (p printed) lacks(texts ...string) {
 	p.t.Helper()
 	for _, text := range texts {
 		if strings.Contains(p.text, text) {
 			p.t.Fatalf("%q is in:\n%s", text, p.text)
 		}
 	}
-	return p
 }
 
 func (p printed) is(want string) {

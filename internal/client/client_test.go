@@ -163,7 +163,7 @@ func FuzzPasswordStaysHidden(f *testing.F) {
 func TestPasswordFrom(t *testing.T) {
 	longest := strings.Repeat("x", MaxPasswordBytes)
 	for input, want := range map[string]string{
-		" a b ": " a b ", "a\r\n": "a", longest + "\r\n": longest,
+		"\ta b \n": "\ta b ", "a\r\n": "a", longest + "\r\n": longest,
 		"": "", "\n": "", "a\nb": "", "a\x00": "", longest + "x": "", longest + "\r\nx": "",
 	} {
 		if got, err := PasswordFrom(strings.NewReader(input)); got != want || (err != nil) != (want == "") {
