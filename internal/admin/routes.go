@@ -7,7 +7,7 @@ import (
 )
 
 func allRoutes() []route {
-	return slices.Concat(apiRoutes)
+	return slices.Concat(apiRoutes, metricsRoutes, pageRoutes)
 }
 
 // apiRoutes are tried in order, so a fixed word comes before a {name} in the same place.

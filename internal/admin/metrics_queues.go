@@ -1,0 +1,73 @@
+package admin
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"runnel/internal/broker"
+)
+
+func writeQueueMetrics(e *exposition, r *request, all []broker.QueueInfo) {
+	type info = broker.QueueInfo
+	streams, others := splitStreams(all)
+
+	t := writeCommonMetrics(e, "queue", others)
+	t.counters("redelivered_total", "Messages that were delivered again.", func(q *info) int64 { return q.Redelivered })
+	t.counters("rejected_total", "Deliveries that were rejected and not requeued.", func(q *info) int64 { return q.Rejected })
+
+	t = writeCommonMetrics(e, "stream", streams)
+	t.counters("repeats_total", "Messages not stored, since their producer had sent them before.", func(q *info) int64 { return q.Repeats })
+	t.gauges("first_offset", "Offset of the oldest message.", func(q *info) int64 { return q.FirstOffset })
+	t.gauges("next_offset", "Offset that the next message will get.", func(q *info) int64 { return q.NextOffset })
+	t.times("oldest_timestamp_seconds", "When the oldest message arrived, or 0.", func(q *info) time.Time { return q.OldestTime })
+	t.times("newest_timestamp_seconds", "When the newest message arrived, or 0.", func(q *info) time.Time { return q.NewestTime })
+
+	writeReaderMetrics(e, r, t)
+}
+
+// splitStreams reorders all, and keeps the order within each part.
+func splitStreams(all []broker.QueueInfo) (streams, others []broker.QueueInfo) {
+	others = only(all, func(q *broker.QueueInfo) bool {
+		if q.Type == typeStream {
+			streams = append(streams, *q)
+		}
+		return q.Type != typeStream
+	})
+	return streams, others
+}
+
+// writeCommonMetrics writes what queues and streams both have, under the one name or the other.
+func writeCommonMetrics(e *exposition, noun string, queues []broker.QueueInfo) seriesTable[broker.QueueInfo] {
+	type info = broker.QueueInfo
+	t := newSeriesTable(e, "runnel_"+noun+"_", queues, func(q *info) labels { return labelled("vhost", q.VHost).with(noun, q.Name) })
+	t.gauges("up", "0 if its files could not be opened.", func(q *info) int64 { return oneIf(q.Fault == "") })
+	t.gauges("messages", "Messages that a new consumer could get.", func(q *info) int64 { return q.Messages })
+	t.gauges("unacknowledged", "Deliveries that are not settled.", func(q *info) int64 { return q.Unacked })
+	t.gauges("consumers", "Consumers.", func(q *info) int64 { return int64(q.Consumers) })
+	t.gauges("disk_bytes", "Size of its messages' files.", func(q *info) int64 { return q.DiskBytes })
+	t.counters("published_total", "Messages stored.", func(q *info) int64 { return q.Published })
+	t.counters("published_bytes_total", "Bytes in the bodies of stored messages.", func(q *info) int64 { return q.PublishedBytes })
+	t.counters("delivered_total", "Messages sent to consumers.", func(q *info) int64 { return q.Delivered })
+	t.counters("delivered_bytes_total", "Bytes in the bodies of delivered messages.", func(q *info) int64 { return q.DeliveredBytes })
+	t.counters("acknowledged_total", "Deliveries that were acknowledged.", func(q *info) int64 { return q.Acked })
+	t.counters("dropped_unread_total", "Messages dropped before a reader had them.", func(q *info) int64 { return q.DroppedUnread })
+	t.counters("damage_total", "Findings of damaged or missing data.", func(q *info) int64 { return q.Damage })
+	return t
+}
+
+func writeReaderMetrics(e *exposition, r *request, streams seriesTable[broker.QueueInfo]) {
+	t := seriesTable[reader]{exposition: e, prefix: "runnel_stream_consumer_"}
+	for i := range streams.rows {
+		readers := r.readers(&streams.rows[i])
+		// A tag is unique only on its channel. Of those that share one, the furthest behind speaks for all.
+		slices.SortFunc(readers, func(a, b reader) int { return cmp.Or(strings.Compare(a.Name, b.Name), cmp.Compare(b.Lag, a.Lag)) })
+		for _, each := range slices.CompactFunc(readers, func(a, b reader) bool { return a.Name == b.Name }) {
+			t.rows, t.labels = append(t.rows, each), append(t.labels, streams.labels[i].with("consumer", each.Name))
+		}
+	}
+	t.gauges("lag", "Messages that a consumer, connected or not, has yet to get or acknowledge.", func(c *reader) int64 { return c.Lag })
+	t.gauges("offset", "Where it would resume or, without a bookmark, what it gets next.", func(c *reader) int64 { return c.Offset })
+	t.states("state", "Always 1, with what it waits for as a label.", func(c *reader) string { return c.State })
+}

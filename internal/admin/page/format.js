@@ -1,0 +1,50 @@
+// Numbers and times, as people read them.
+
+const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+const rough = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+
+export const count = (n) => whole.format(n);
+
+export const counted = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
+
+export function short(n) {
+  if (n >= 10000) return compact.format(n);
+  return n >= 10 ? count(n) : String(Math.round(n * 10) / 10);
+}
+
+export function bytes(n) {
+  const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
+  let unit = 0;
+  for (; n >= 1000 && unit < units.length - 1; unit++) n /= 1024;
+  return `${unit === 0 ? count(n) : rough.format(n)} ${units[unit]}`;
+}
+
+export const millis = (n) => (n >= 1000 ? `${rough.format(n / 1000)} s` : `${short(n)} ms`);
+
+// perSecond takes null for a rate that is not known yet.
+export const perSecond = (rate, format = short) => (rate === null ? "–" : `${format(rate)}/s`);
+
+export function duration(seconds) {
+  if (seconds < 90) return `${Math.round(seconds)} s`;
+  if (seconds < 90 * 60) return `${Math.round(seconds / 60)} min`;
+  if (seconds < 48 * 3600) return `${Math.round(seconds / 3600)} h`;
+  return `${count(seconds / 86400)} days`;
+}
+
+// ago needs the broker's now, since its clock may be wrong.
+export function ago(time, now) {
+  const seconds = (new Date(now) - new Date(time)) / 1000;
+  if (Number.isNaN(seconds)) return "at an unknown time";
+  if (seconds <= -2) return `${duration(-seconds)} from now`;
+  return seconds < 2 ? "just now" : `${duration(seconds)} ago`;
+}
+
+// moment is in the viewer's time zone.
+export function moment(time) {
+  const date = new Date(time);
+  if (Number.isNaN(date.getTime())) return "an unknown time";
+  return new Date(date - date.getTimezoneOffset() * 60000).toISOString().slice(0, 19).replace("T", " ");
+}
+
+export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1) + (/[.?!]$/.test(text) ? "" : ".");

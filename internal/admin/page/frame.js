@@ -1,0 +1,81 @@
+// What stands around every view: the header, the notices and the footer.
+
+import { chip, dotted, el, name } from "./dom.js";
+import { bytes, count, counted, duration, moment, sentence, short } from "./format.js";
+
+const maxDamageShown = 5;
+const maxClockErrorSeconds = 300;
+
+export function header(snapshot, route, trouble) {
+  const { totals } = snapshot?.leading ? snapshot.status : {};
+  const within = route.view === "queue" ? (snapshot?.queue?.type === "stream" ? "streams" : "queues") : route.view;
+  const tab = (view, title, size) =>
+    el("a", { href: `#/${view}`, "aria-current": view === within && "page" }, title, size !== undefined && el("small", short(size)));
+  return el("div.bar",
+    el("a.brand", { href: "#/overview" }, el("img", { src: "page/icon.svg", alt: "", width: 26, height: 26 }), "runnel"),
+    el("nav", { "aria-label": "Views" },
+      tab("overview", "Overview"),
+      tab("streams", "Streams", totals?.streams),
+      tab("queues", "Queues", totals && totals.queues - totals.streams),
+      tab("connections", "Connections", totals?.connections)),
+    el("div.node", snapshot && name(hostOf(snapshot.status)), chip(...health(snapshot, trouble))));
+}
+
+const hostOf = (status) => status.node.replace(/^runnel@/, "");
+
+function health(snapshot, trouble) {
+  if (trouble) return ["bad", trouble.status ? "refused" : "unreachable"];
+  if (!snapshot) return ["idle", "loading"];
+  const { status } = snapshot;
+  if (status.alarms.length > 0) return ["bad", "blocked"];
+  if (!status.healthy) return ["bad", "unhealthy"];
+  const followers = status.replication?.followers ?? [];
+  if (status.damage.length > 0 || status.uplinks.some((uplink) => uplink.state !== "running") || followers.some((follower) => !follower.in_sync)) {
+    return ["warn", "needs a look"];
+  }
+  return ["good", "healthy"];
+}
+
+export function title(snapshot, trouble) {
+  const [tone, word] = health(snapshot, trouble);
+  return [tone !== "good" && word, snapshot && hostOf(snapshot.status), "runnel"].filter(Boolean).join(" · ");
+}
+
+const notice = (tone, headline, ...detail) => el(`p.notice.${tone}`, el("strong", headline), " ", detail);
+
+// notices are read out when they change, so they hold nothing that changes by the second.
+export function notices(snapshot, trouble) {
+  if (trouble) return troubleNotice(snapshot, trouble);
+  if (!snapshot) return [];
+  const { status } = snapshot;
+  const clockError = (new Date(status.time) - snapshot.receivedAt) / 1000;
+  return [
+    status.alarms.map((alarm) => notice("bad", "Publishers are blocked.", sentence(alarm.reason), alarm.since && ` Since ${moment(alarm.since)}.`)),
+    !status.healthy && status.alarms.length === 0 && notice("bad", "This node is not healthy.", sentence(status.problem)),
+    status.damage.slice(0, maxDamageShown).map((damage) =>
+      notice("bad", ["Damage", damage.queue && [" in ", name(damage.queue)], "."], sentence(damage.detail))),
+    status.damage.length > maxDamageShown && notice("bad", `Damage in ${count(status.damage.length - maxDamageShown)} more.`, "See the log."),
+    status.uplinks.filter((uplink) => uplink.state !== "running").map((uplink) =>
+      notice("warn", ["The uplink ", name(uplink.name), " is not running."], uplink.last_error && sentence(uplink.last_error))),
+    (status.replication?.followers ?? []).filter((follower) => !follower.in_sync).map((follower) =>
+      notice("warn", ["The follower ", name(follower.name), " is not in sync."], "It lacks confirmed messages.")),
+    Math.abs(clockError) > maxClockErrorSeconds &&
+      notice("warn", `The broker's clock is ${duration(Math.abs(clockError))} ${clockError > 0 ? "ahead of" : "behind"} yours.`, "Times of arrival are by its clock."),
+  ];
+}
+
+function troubleNotice(snapshot, trouble) {
+  const asOf = snapshot && ` This is how it stood at ${moment(snapshot.receivedAt)}.`;
+  if (trouble.status === 401) return notice("bad", "Your login no longer works.", "Reload the page to log in again.", asOf);
+  if (trouble.status) return notice("bad", "The broker refuses.", sentence(trouble.message), asOf);
+  return notice("bad", "The broker does not answer.", "The page keeps trying.", asOf);
+}
+
+export function footer({ status, user }) {
+  return el("p", dotted(
+    `runnel ${status.version}`,
+    `up ${duration(status.uptime_seconds)}`,
+    `${bytes(status.memory_bytes)} of memory`,
+    status.totals.consumers > 0 && counted(status.totals.consumers, "consumer"),
+    user && ["logged in as ", name(user)]));
+}
