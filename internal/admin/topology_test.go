@@ -90,7 +90,7 @@ func TestBadRequestsNameTheirCauseAndChangeNothing(t *testing.T) {
 		{"GET /api/queues/%2F/s/messages?time=yesterday", "", 400, "time is"},
 		{"GET /api/queues/%2F/s/messages?filter=%7B", "", 400, "filter: line 1"},
 		{"GET /api/queues/%2F/s/messages?count=1001", "", 400, "1 to 1000"},
-		{"PATCH /api/queues/%2F/s/retention", `{"max_age":"1D","max_lenght":5}`, 400, "max_lenght"},
+		{"PATCH /api/queues/%2F/s/retention", `{"max_age":"1D","max_size":5}`, 400, "max_size"},
 		{"PATCH /api/queues/%2F/q/retention", `{"max_length":5}`, 400, "not a stream"},
 		{"PUT /api/queues/%2F/s/bookmarks/b", `{}`, 400, "no offset"},
 		{"PUT /api/vhosts/v", `{"default_queue_type":"quorum"}`, 400, "default_queue_type"},
