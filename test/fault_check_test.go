@@ -21,7 +21,7 @@ func fingerprint(t *testing.T, dir string) map[string]string {
 			return err
 		}
 		var contents []byte
-		if !info.IsDir() {
+		if info.Mode().IsRegular() {
 			contents, err = os.ReadFile(path)
 		}
 		found[path] = fmt.Sprintf("%v %d %x", info.Mode(), info.ModTime().UnixNano(), sha256.Sum256(contents))

@@ -285,6 +285,9 @@ func FuzzImport(f *testing.F) {
 	f.Add(fleet(2))
 	f.Add(`{"queues":[{"vhost":"/","name":"s","type":"stream","arguments":{"x-max-age":"1D","n":[1e3,{"a":null}]}}]}`)
 	f.Add(`{"bindings":[{"vhost":"/","source":"amq.match","destination":"amq.topic","destination_type":"exchange","arguments":{"a":0.5}}]}`)
+	for _, depth := range []int{amqp.MaxTableDepth - 2, amqp.MaxTableDepth - 1} {
+		f.Add(`{"queues":[{"vhost":"/","name":"q","durable":true,"arguments":{"a":` + strings.Repeat("[", depth) + strings.Repeat("]", depth) + "}}]}")
+	}
 	f.Fuzz(func(t *testing.T, file string) {
 		r := newRig(t)
 		before := r.export()

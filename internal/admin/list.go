@@ -27,8 +27,8 @@ func replyList[T, Described any](r *request, items []T, nameOf func(*T) string, 
 	q := r.query()
 	reverse, useRegex := q.flag("sort_reverse"), q.flag("use_regex")
 	page := api.Page[json.RawMessage]{
-		Page:       q.number("page", 0, 1, math.MaxInt32),
-		PageSize:   q.number("page_size", defaultPageSize, 1, maxPageSize),
+		Page:       q.number("page", 0, math.MaxInt32),
+		PageSize:   q.number("page_size", defaultPageSize, maxPageSize),
 		TotalCount: len(items),
 	}
 	if q.err != nil {

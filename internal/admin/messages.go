@@ -191,8 +191,8 @@ func (h *Handler) getMessages(r *request) error {
 func (h *Handler) browse(r *request) error {
 	options := r.query()
 	limits := broker.PageLimits{
-		Messages:  options.number("count", defaultBrowseCount, 1, broker.MaxPageMessages),
-		BodyBytes: min(options.number("truncate", defaultShownBytes, 1, math.MaxInt32), maxShownBytes),
+		Messages:  options.number("count", defaultBrowseCount, broker.MaxPageMessages),
+		BodyBytes: min(options.number("truncate", defaultShownBytes, math.MaxInt32), maxShownBytes),
 	}
 	arguments, err := browseArguments(options)
 	if err = cmp.Or(options.err, err); err != nil {

@@ -62,7 +62,7 @@ type listing struct {
 
 func (h *Handler) pageSnapshot(r *request) error {
 	began, options := time.Now(), r.query()
-	page := options.number("page", 1, 1, math.MaxInt32)
+	page := options.number("page", 1, math.MaxInt32)
 	matches, err := nameFilter(options.Get("name"), false)
 	if err = cmp.Or(options.err, err); err != nil {
 		return err

@@ -32,13 +32,13 @@ func (q *query) flag(name string) bool {
 	return set
 }
 
-func (q *query) number(name string, absent, lowest, highest int) int {
+func (q *query) number(name string, absent, highest int) int {
 	if q.Get(name) == "" {
 		return absent
 	}
 	n, err := strconv.Atoi(q.Get(name))
-	if err != nil || n < lowest || n > highest {
-		q.refuse(name, "a whole number from "+strconv.Itoa(lowest)+" to "+strconv.Itoa(highest))
+	if err != nil || n < 1 || n > highest {
+		q.refuse(name, "a whole number from 1 to "+strconv.Itoa(highest))
 	}
 	return n
 }
