@@ -4,6 +4,7 @@ GOTESTFLAGS ?=
 BENCH ?= .
 FUZZTIME ?= 10s
 CUTS ?= 1000000
+ROUNDS ?= 300
 SEED ?= 1
 ARGS ?=
 PREFIX ?= /usr/local
@@ -12,7 +13,7 @@ TAGS := clients,dist
 
 export GO
 
-.PHONY: build run install dist test test-clients test-dist test-arm power-cuts lint bench fuzz clean help
+.PHONY: build run install dist test test-clients test-dist test-arm test-boot power-cuts chaos lint bench fuzz clean help
 
 build: ## Build the static binary bin/runnel
 	version=$$(build/version '$(VERSION)') && CGO_ENABLED=0 $(GO) build -trimpath -buildvcs=false \
@@ -41,8 +42,15 @@ test-dist: dist ## Build the release, and install, upgrade and remove it in a te
 test-arm: ## Run the storage and end-to-end tests on ARM, under qemu-user-static (ARCHES='arm64 armhf')
 	build/test-arm
 
+test-boot: ## Try the armhf release under the real systemd, in a virtual machine (see test/boot/run)
+	ARCHES=armhf build/dist
+	test/boot/run
+
 power-cuts: ## Cut the power in memory a million times (CUTS=N SEED=N)
 	$(GO) test -v -timeout 0 -run '^TestPowerCutsKeepEveryPromise$$' ./internal/broker/faults -cuts $(CUTS) -seed $(SEED)
+
+chaos: ## Kill, freeze and partition a cluster and its etcd under load (ROUNDS=N SEED=N)
+	$(GO) test -v -timeout 0 -run '^TestChaos$$' ./test/cluster -rounds $(ROUNDS) -seed $(SEED)
 
 lint: ## Run go vet and golangci-lint, which must be installed
 	$(GO) vet -tags $(TAGS) ./...

@@ -30,7 +30,7 @@ func heldSocket(t *testing.T, network, address string) (file *os.File, bound str
 // withSockets makes a command inherit sockets in systemd's way.
 func withSockets(cmd *exec.Cmd, names string, sockets ...*os.File) *exec.Cmd {
 	shell := exec.Command("/bin/sh", slices.Concat([]string{"-c", `LISTEN_PID=$$ exec "$@"`, "sh"}, cmd.Args)...)
-	shell.Env = append(cmd.Env, "LISTEN_FDS="+strconv.Itoa(len(sockets)), "LISTEN_FDNAMES="+names)
+	shell.Env = append(cmd.Environ(), "LISTEN_FDS="+strconv.Itoa(len(sockets)), "LISTEN_FDNAMES="+names)
 	shell.ExtraFiles = sockets
 	return shell
 }
