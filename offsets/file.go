@@ -53,6 +53,8 @@ type File struct {
 	records   map[string]*record
 	liveCells int // what the records need, placed or not
 	lastUse   uint64
+	// deletedAt is the use at which a bookmark was last deleted.
+	deletedAt uint64
 	closed    bool
 
 	cells    int // size of the file; 0 if there is none
@@ -127,8 +129,33 @@ func (f *File) All() []Bookmark {
 	return bookmarks
 }
 
+// Since returns the bookmarks that were Put after an earlier call returned the
+// given version, in the order of All. For version 0, or if any was deleted since,
+// it returns all, and says so. A file that never had a bookmark has version 1.
+func (f *File) Since(version uint64) (bookmarks []Bookmark, all bool, now uint64) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if now = f.lastUse + 1; version == now {
+		return nil, false, now
+	}
+	all = f.deletedAt >= version
+	var changed []*record
+	for _, r := range f.records {
+		if all || r.use >= version {
+			changed = append(changed, r)
+		}
+	}
+	slices.SortFunc(changed, compareUse)
+	for _, r := range changed {
+		bookmarks = append(bookmarks, r.Bookmark)
+	}
+	return bookmarks, all, now
+}
+
+func compareUse(a, b *record) int { return cmp.Compare(a.use, b.use) }
+
 func (f *File) recordsByUse() []*record {
-	return slices.SortedFunc(maps.Values(f.records), func(a, b *record) int { return cmp.Compare(a.use, b.use) })
+	return slices.SortedFunc(maps.Values(f.records), compareUse)
 }
 
 // Put creates or replaces a bookmark. For a known tag that is one write and no
@@ -172,6 +199,8 @@ func (f *File) Delete(tag string) error {
 	}
 	delete(f.records, tag)
 	f.liveCells -= recordCells(len(tag))
+	f.lastUse++
+	f.deletedAt = f.lastUse
 	if r.start == 0 {
 		f.unplaced--
 		return nil

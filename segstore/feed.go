@@ -54,6 +54,8 @@ type heldSegment struct {
 	base, size int64
 	salt       uint64
 	sealed     bool
+	// count is of its records if it has lost some, and else -1.
+	count int64
 }
 
 // plan is the difference between the mirror and the log at one moment.
@@ -92,7 +94,11 @@ func (l *Log) NewFeed(have []byte) (*Feed, error) {
 		if n := len(f.held); s.size < segmentHeaderBytes || n > 0 && s.base <= f.held[n-1].base {
 			d.fail()
 		}
-		f.held = append(f.held, heldSegment{base: s.base, size: s.size, salt: s.salt, sealed: s.sealed})
+		held := heldSegment{base: s.base, size: s.size, salt: s.salt, sealed: s.sealed, count: s.count}
+		if s.count == s.next-s.base {
+			held.count = -1
+		}
+		f.held = append(f.held, held)
 	}
 	if d.failed {
 		return nil, errors.New("segstore: a mirror's description of itself is malformed")
@@ -129,7 +135,7 @@ func (f *Feed) Capture() (bytes int64) {
 		if s.from > 0 {
 			f.held = f.held[:len(f.held)-1]
 		}
-		f.held = append(f.held, heldSegment{base: s.to.base, size: s.to.size, salt: s.to.salt, sealed: s.to.sealed})
+		f.held = append(f.held, heldSegment{base: s.to.base, size: s.to.size, salt: s.to.salt, sealed: s.to.sealed, count: -1})
 		bytes += s.to.size - s.from
 	}
 	return bytes
@@ -155,7 +161,7 @@ func (f *Feed) compare() {
 		for ; len(held) > 0 && held[0].base < seg.base; held = held[1:] {
 			p.dropped = append(p.dropped, held[0].base)
 		}
-		if len(held) == 0 || held[0].base != seg.base || held[0].salt != seg.salt {
+		if len(held) == 0 || held[0].base != seg.base || held[0].salt != seg.salt || held[0].count >= 0 && held[0].count < seg.count {
 			p.steps = append(p.steps, step{seg, 0, seg.summary})
 			continue
 		}

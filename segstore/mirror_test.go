@@ -402,3 +402,17 @@ func FuzzMirrorMessages(f *testing.F) {
 		wantEqual(t, "records after following an empty log", k.mirror.log.Stats().Records, 0)
 	})
 }
+
+func TestFormerOriginalGetsBackWhatDamageTook(t *testing.T) {
+	r := openRig(t, Options{}, LogOptions{SegmentBytes: 100_000})
+	r.fill(200, 1, 1000)
+	k := r.linkTo(memfs.New())
+	k.catchUp()
+	vfstest.Edit(t, r.disk, r.files(segmentSuffix)[0], vfstest.Flip(1500))
+	must(t, r.Verify(nil))
+	promoted := r.on(k.disk.Clone()).open()
+	defer promoted.stop()
+	back := promoted.linkTo(r.disk.Clone())
+	back.catchUp()
+	back.wantEqual(seeded(1))
+}

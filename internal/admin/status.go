@@ -164,7 +164,7 @@ func (h *Handler) describeNode(r *request) api.Node {
 	return api.Node{
 		Name: h.node, Type: "disc", Running: true, OSPid: strconv.Itoa(os.Getpid()), UptimeMillis: time.Since(h.started).Milliseconds(),
 		Processors: runtime.NumCPU(), MemUsed: residentBytes(), Partitions: []string{},
-		DiskFree: disk.FreeBytes, DiskFreeLimit: disk.ReserveBytes, DiskFreeAlarm: r.Broker.Alarm() != nil,
+		DiskFree: disk.FreeBytes, DiskFreeLimit: disk.ReserveBytes, DiskFreeAlarm: r.Broker.LowOnDisk(),
 	}
 }
 

@@ -160,5 +160,5 @@ func (s *stream) changeBookmark(name string, change func(bookmark offsets.Bookma
 		return s.broker.storageError("store a bookmark", errBookmarkUnsynced)
 	}
 	s.applyLimits()
-	return nil
+	return s.awaitCopies()
 }

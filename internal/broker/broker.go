@@ -31,6 +31,8 @@ type Options struct {
 	MaxOpenBookmarks int
 	// Locked says that the caller holds the lock of LockFolder, and keeps it.
 	Locked bool
+	// Replicator is nil if there can be no followers.
+	Replicator Replicator
 	// ManualTicks leaves it to the caller to run Tick.
 	ManualTicks bool
 }
@@ -46,12 +48,13 @@ func (o *Options) fillDefaults() {
 
 // Broker is everything in one data folder. It is safe for concurrent use.
 type Broker struct {
-	config config.Config
-	logger *slog.Logger
-	fs     vfs.FS
-	folder folder
-	lock   io.Closer
-	clock  *clock.Clock
+	config     config.Config
+	logger     *slog.Logger
+	fs         vfs.FS
+	folder     folder
+	lock       io.Closer
+	clock      *clock.Clock
+	replicator Replicator
 	// transientStore holds the queues that go with the broker, and never syncs.
 	store, transientStore *segstore.Store
 	disk                  *diskGuard
@@ -121,7 +124,7 @@ func Open(options Options) (*Broker, error) {
 
 func newBroker(options Options) *Broker {
 	b := &Broker{
-		config: options.Config, logger: options.Logger, fs: options.FS,
+		config: options.Config, logger: options.Logger, fs: options.FS, replicator: options.Replicator,
 		manualTicks: options.ManualTicks, maxOpenBookmarks: int64(options.MaxOpenBookmarks),
 		aging:   make(map[*Queue]func()),
 		uplinks: options.Config.Forward,
@@ -129,17 +132,8 @@ func newBroker(options Options) *Broker {
 	}
 	b.folder = folder{fs: b.fs, dir: filepath.Clean(b.config.DataDir)}
 	b.vhostsByName, b.sessions = make(map[string]*VHost), make(map[*Session]struct{})
-	storeOptions := segstore.Options{
-		FS:           watchedFS{b.fs, &b.liveness.syncing},
-		OnSync:       b.counters.syncs.observe,
-		MaxProducers: b.config.Streams.MaxProducers,
-		SyncInterval: b.config.Storage.SyncInterval,
-		CacheBytes:   b.config.Storage.CacheSize,
-		MaxOpenFiles: b.config.Storage.MaxOpenFiles,
-		Now:          func() (int64, int64) { return b.clock.Now() },
-		Labels:       filterValues,
-		BootID:       options.Clock.BootID(),
-	}
+	storeOptions := StoreOptions(watchedFS{b.fs, &b.liveness.syncing}, &b.config, options.Clock.BootID())
+	storeOptions.OnSync, storeOptions.Now = b.counters.syncs.observe, func() (int64, int64) { return b.clock.Now() }
 	b.store = segstore.NewStore(storeOptions)
 	storeOptions.FS, storeOptions.OnSync = vfs.NeverSync(b.fs), nil
 	storeOptions.CacheBytes, storeOptions.MaxOpenFiles = storeOptions.CacheBytes/2, max(storeOptions.MaxOpenFiles/2, 1)

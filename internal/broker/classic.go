@@ -4,7 +4,6 @@ import (
 	"errors"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"sync"
 
 	"runnel/internal/ranges"
@@ -62,11 +61,9 @@ func (c *classic) recover(onDamage func(segstore.Damage)) error {
 		store = b.transientStore
 	}
 	for priority := c.settings.maxPriority; priority >= 0; priority-- {
-		dir := c.dir()
-		if priority > 0 {
-			dir = filepath.Join(dir, "priority-"+strconv.FormatInt(priority, 10))
-		}
-		log, err := store.Open(dir, segstore.LogOptions{SegmentBytes: b.config.Storage.SegmentSize, ReadUnsynced: true, OnDamage: onDamage})
+		log, err := store.Open(filepath.Join(c.dir(), laneFolder(priority)), segstore.LogOptions{
+			SegmentBytes: b.config.Storage.SegmentSize, ReadUnsynced: true, OnDamage: onDamage, Copier: c.copier(true),
+		})
 		if err != nil {
 			return err
 		}
@@ -273,7 +270,7 @@ func (c *classic) purge() (int64, error) {
 
 func (c *classic) tick() {
 	c.resumeReaping()
-	c.reportFailure("free finished segments", c.free(c.broker.Alarm() != nil))
+	c.reportFailure("free finished segments", c.free(c.broker.LowOnDisk()))
 	c.logFinished()
 	if c.acks != nil {
 		c.reportFailure("compact the acknowledgements", c.compactAcks())

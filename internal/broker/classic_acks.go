@@ -81,8 +81,8 @@ func (c *classic) ackSegmentBytes() int64 {
 // replayAcks takes the finished messages out of live, and finds the redelivered ones.
 func (c *classic) replayAcks(onDamage func(segstore.Damage)) error {
 	var replayed, incomplete bool
-	log, err := c.broker.store.Open(filepath.Join(c.dir(), "acks"), segstore.LogOptions{
-		SegmentBytes: c.ackSegmentBytes(), ReadUnsynced: true,
+	log, err := c.broker.store.Open(filepath.Join(c.dir(), AcksFolder), segstore.LogOptions{
+		SegmentBytes: c.ackSegmentBytes(), ReadUnsynced: true, Copier: c.copier(false),
 		OnDamage: func(damage segstore.Damage) {
 			lost := damage.FirstOffset > 0
 			if lost && !damage.Torn {

@@ -31,6 +31,8 @@ const (
 type Alarm struct {
 	Reason string
 	Since  time.Time
+	// Disk says that room is lacking, and not only copies.
+	Disk bool
 	// Cleared is closed when they may go on.
 	Cleared chan struct{}
 }
@@ -38,6 +40,12 @@ type Alarm struct {
 // Alarm returns the alarm in force, or nil. It is cheap enough to ask for each message.
 func (b *Broker) Alarm() *Alarm {
 	return b.disk.alarm.Load()
+}
+
+// LowOnDisk reports whether publishers are blocked for want of room.
+func (b *Broker) LowOnDisk() bool {
+	alarm := b.Alarm()
+	return alarm != nil && alarm.Disk
 }
 
 // DiskInfo describes the data folder and its file system.
@@ -76,6 +84,7 @@ type diskGuard struct {
 	// segmentBytes is what the segments took when otherBytes was measured.
 	segmentBytes int64
 	measuredAt   time.Time
+	holdReason   string // see HoldPublishers
 }
 
 // spend accounts for bytes written, so that a disk filling at full speed is
@@ -91,17 +100,24 @@ func (g *diskGuard) check() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	b, alarm := g.broker, g.alarm.Load()
-	room, reason := g.room(alarm != nil)
+	room, reason := g.room(alarm != nil && alarm.Disk)
 	if room <= 0 && b.config.Storage.WhenFull == config.WhenFullDropOldest && b.makeRoom(-room) {
-		room, reason = g.room(alarm != nil)
+		room, reason = g.room(alarm != nil && alarm.Disk)
 	}
 	g.low.Store(room <= 0 || g.runsLow())
 	g.credit.Store(min(room/2, maxUncheckedBytes))
+	full := room <= 0
+	if !full {
+		reason = g.holdReason
+	}
+	blocked := full || reason != ""
 	switch {
-	case room <= 0 && alarm == nil:
-		g.alarm.Store(&Alarm{Reason: reason, Since: time.Now(), Cleared: make(chan struct{})})
+	case blocked && alarm == nil:
+		g.alarm.Store(&Alarm{Reason: reason, Since: time.Now(), Disk: full, Cleared: make(chan struct{})})
 		b.logger.Warn("publishers are blocked", "reason", reason)
-	case room > 0 && alarm != nil:
+	case blocked && (full != alarm.Disk || !full && reason != alarm.Reason):
+		g.alarm.Store(&Alarm{Reason: reason, Since: alarm.Since, Disk: full, Cleared: alarm.Cleared})
+	case !blocked && alarm != nil:
 		g.alarm.Store(nil)
 		close(alarm.Cleared)
 		b.logger.Info("publishers are unblocked")

@@ -125,3 +125,17 @@ func (f folder) checkWritable() error {
 	}
 	return nil
 }
+
+// prepare makes the marker and the folder of queues sound and durable.
+func (f folder) prepare() error {
+	if state, err := f.readMarker(); err != nil || state != markerSound {
+		if err := f.writeMarker(); err != nil {
+			return err
+		}
+	}
+	// A folder that a killed process made may not be durable yet.
+	if err := vfs.EnsureDir(f.fs, f.queuesDir()); err != nil {
+		return err
+	}
+	return f.fs.SyncDir(f.queuesDir())
+}

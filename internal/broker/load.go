@@ -154,6 +154,9 @@ func (b *Broker) open(options Options) (err error) {
 	if err := b.folder.checkWritable(); err != nil {
 		return err
 	}
+	if b.replicator != nil {
+		b.definitions.Watch(b.replicator)
+	}
 	b.counters.damage.Add(int64(len(found.problems)))
 	for _, problem := range found.problems {
 		b.logger.Error("damage found", "detail", problem)
@@ -215,16 +218,7 @@ func (b *Broker) repair() error {
 	if !b.unrepaired {
 		return nil
 	}
-	if state, err := b.folder.readMarker(); err != nil || state != markerSound {
-		if err := b.folder.writeMarker(); err != nil {
-			return err
-		}
-	}
-	// A folder that a killed process made may not be durable yet.
-	if err := vfs.EnsureDir(b.fs, b.folder.queuesDir()); err != nil {
-		return err
-	}
-	if err := b.fs.SyncDir(b.folder.queuesDir()); err != nil {
+	if err := b.folder.prepare(); err != nil {
 		return err
 	}
 	if err := b.definitions.Repair(); err != nil {

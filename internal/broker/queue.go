@@ -202,7 +202,7 @@ func (q *Queue) Purge() (int64, error) {
 		return 0, q.broker.storageError("purge a queue", err)
 	}
 	q.broker.disk.check()
-	return messages, nil
+	return messages, q.awaitCopies()
 }
 
 func (q *Queue) gone() error {

@@ -22,7 +22,7 @@ func (q *Queue) producerIDs(uplink string) ([]string, error) {
 	b := q.broker
 	b.definitionsMu.Lock()
 	defer b.definitionsMu.Unlock()
-	origin := b.storedSetting(originKey)
+	origin := string(b.definitions.Get(originKey))
 	// A transient queue's ID and offsets start again with the broker, so its origin does too.
 	if origin == "" || !q.stored() {
 		origin = rand.Text()[:originLength]
@@ -33,7 +33,7 @@ func (q *Queue) producerIDs(uplink string) ([]string, error) {
 		}
 	}
 	id := fmt.Sprintf("%s/%s/%d", uplink, origin, q.id&^transientID)
-	if replays := b.storedSetting(replaysKey + uplink); replays != "" {
+	if replays := string(b.definitions.Get(replaysKey + uplink)); replays != "" {
 		id += "/r" + replays
 	}
 	var ids []string
@@ -43,20 +43,10 @@ func (q *Queue) producerIDs(uplink string) ([]string, error) {
 	return append(ids, id), nil
 }
 
-// storedSetting returns "" for a key that is not there. The caller holds definitionsMu.
-func (b *Broker) storedSetting(key string) string {
-	for stored, value := range b.definitions.All() {
-		if stored == key {
-			return string(value)
-		}
-	}
-	return ""
-}
-
 func (b *Broker) countReplay(uplink string) error {
 	b.definitionsMu.Lock()
 	defer b.definitionsMu.Unlock()
-	replays, _ := strconv.ParseInt(b.storedSetting(replaysKey+uplink), 10, 64) // none is 0
+	replays, _ := strconv.ParseInt(string(b.definitions.Get(replaysKey+uplink)), 10, 64) // none is 0
 	if err := b.definitions.Put(replaysKey+uplink, strconv.AppendInt(nil, replays+1, 10)); err != nil {
 		return b.storageError("move an uplink's bookmark back", err)
 	}

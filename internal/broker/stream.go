@@ -47,6 +47,7 @@ func openStream(q *Queue, onDamage func(segstore.Damage)) (contents, error) {
 		SegmentBytes: b.config.Storage.SegmentSize,
 		ReadUnsynced: b.config.Storage.Sync == config.SyncInterval,
 		OnDamage:     onDamage,
+		Copier:       q.copier(true),
 	}
 	if q.settings.segmentBytes != unset {
 		options.SegmentBytes = min(q.settings.segmentBytes, maxSegmentBytes)
@@ -55,7 +56,7 @@ func openStream(q *Queue, onDamage func(segstore.Damage)) (contents, error) {
 	if err != nil {
 		return nil, err
 	}
-	path := filepath.Join(q.dir(), "bookmarks")
+	path := filepath.Join(q.dir(), BookmarksFile)
 	bookmarks, err := offsets.Open(path, offsets.Options{
 		FS: b.fs, MaxBookmarks: b.config.Streams.MaxBookmarks,
 		OnDamage: func(err error) {

@@ -93,8 +93,8 @@ func (t *tracker) join(joining *tracking, start int64, single bool) (offset int6
 	unsure, err := t.enter(joining, start, single)
 	offset, standby = joining.position, joining.member.standby.Load()
 	t.mu.Unlock()
-	// Were a power cut to take a new bookmark, "next" would move and skip.
-	if err == nil && unsure && t.sync() {
+	// Were a power cut or a failover to take a new bookmark, "next" would move and skip.
+	if err == nil && unsure && t.queue.awaitCopies() == nil && t.sync() {
 		t.mu.Lock()
 		t.allMade = true
 		t.mu.Unlock()
@@ -155,6 +155,7 @@ func (t *tracker) putMakingRoom(bookmark offsets.Bookmark) error {
 // remove deletes a bookmark. If the disk refuses, the next sync tries again.
 func (t *tracker) remove(tag string) {
 	t.queue.reportFailure("delete a bookmark", t.file.Delete(tag))
+	t.queue.noteChange()
 }
 
 // evict deletes the longest-unused bookmark that never set the flag, if there is one.
@@ -205,6 +206,7 @@ func (t *tracker) put(bookmark offsets.Bookmark) error {
 		return err
 	}
 	t.queue.reportFailure("write a bookmark", err)
+	t.queue.noteChange()
 	t.queue.tickSoon()
 	if b := t.queue.broker; !t.open {
 		t.open = true

@@ -36,7 +36,7 @@ func check(c call) error {
 			cfg.DataDir = installed.dataDir
 		}
 	}
-	meter := progressMeter{w: c.stderr, redraw: isTerminal(c.stderr), now: time.Now}
+	meter := progressMeter{w: c.stderr, verb: "Checked", redraw: isTerminal(c.stderr), now: time.Now}
 	report, err := broker.Check(broker.CheckOptions{Dir: cfg.DataDir, Progress: meter.update})
 	meter.finish()
 	if err != nil {

@@ -107,7 +107,7 @@ func TestProgressMeter(t *testing.T) {
 	} {
 		var got strings.Builder
 		now := time.Unix(0, 0)
-		meter := progressMeter{w: &got, redraw: redraw, now: func() time.Time { return now }}
+		meter := progressMeter{w: &got, verb: "Checked", redraw: redraw, now: func() time.Time { return now }}
 		for kib, wait := range []time.Duration{0, time.Millisecond, time.Second, lineInterval} {
 			now = now.Add(wait)
 			meter.update(int64(kib)<<10, 4<<10)
@@ -121,7 +121,7 @@ func TestProgressMeter(t *testing.T) {
 
 func TestProgressOfAnEmptyFolder(t *testing.T) {
 	var got strings.Builder
-	meter := progressMeter{w: &got, now: time.Now}
+	meter := progressMeter{w: &got, verb: "Checked", now: time.Now}
 	meter.update(0, 0)
 	if want := "Checked 0 B of 0 B (100%)\n"; got.String() != want {
 		t.Errorf("got %q, want %q", got.String(), want)

@@ -29,6 +29,8 @@ var commands = []command{
 	uplinksCommand,
 	definitionsCommand,
 	configCommand,
+	backupCommand,
+	promoteCommand,
 	checkCommand,
 	installCommand,
 	versionCommand,

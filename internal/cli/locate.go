@@ -36,6 +36,8 @@ func adminOptions(own ...option) []option {
 // A location is where a broker on this machine is, whether it runs or not.
 type location struct {
 	socket, dataDir string
+	// config is the broker's, as far as it is known.
+	config config.Config
 }
 
 // locate finds the broker that the user means: the one named by a flag or a
@@ -45,7 +47,7 @@ func (c call) locate() (location, error) {
 	if errors.Is(err, fs.ErrPermission) {
 		return location{}, withStatus(exitUnreachable, fmt.Errorf("%w; run this with sudo, or as the broker's user", err))
 	}
-	here := location{socket: cfg.AdminSocket(), dataDir: cfg.DataDir}
+	here := location{socket: cfg.AdminSocket(), dataDir: cfg.DataDir, config: cfg}
 	if err != nil || c.namesBroker() || isListening(here.socket) {
 		return here, err
 	}
@@ -82,7 +84,7 @@ func (c call) locateInstalled() (location, bool) {
 		}
 		return filepath.Join(found.dataDir, path)
 	}
-	return location{socket: resolve(cfg.AdminSocket()), dataDir: resolve(cfg.DataDir)}, true
+	return location{socket: resolve(cfg.AdminSocket()), dataDir: resolve(cfg.DataDir), config: cfg}, true
 }
 
 func exists(path string) bool {

@@ -18,6 +18,7 @@ const (
 // A progressMeter redraws one line on a terminal, and elsewhere adds a line now and then.
 type progressMeter struct {
 	w        io.Writer
+	verb     string
 	redraw   bool
 	now      func() time.Time
 	shownAt  time.Time // zero before the first update
@@ -30,7 +31,7 @@ func (m *progressMeter) update(doneBytes, totalBytes int64) {
 		interval, start, end = redrawInterval, eraseLine, ""
 	}
 	now := m.now()
-	// A log's last line must not read as if the check had stopped short.
+	// A log's last line must not read as if the work had stopped short.
 	last := !m.redraw && doneBytes >= totalBytes
 	if m.complete || !last && !m.shownAt.IsZero() && now.Sub(m.shownAt) < interval {
 		return
@@ -40,7 +41,7 @@ func (m *progressMeter) update(doneBytes, totalBytes int64) {
 	if doneBytes < totalBytes {
 		percent = doneBytes * 100 / totalBytes
 	}
-	fmt.Fprintf(m.w, "%sChecked %s of %s (%d%%)%s", start, units.FormatBytes(doneBytes), units.FormatBytes(totalBytes), percent, end)
+	fmt.Fprintf(m.w, "%s%s %s of %s (%d%%)%s", start, m.verb, units.FormatBytes(doneBytes), units.FormatBytes(totalBytes), percent, end)
 }
 
 // finish clears the way for the report.

@@ -68,7 +68,7 @@ func (c *Config) settings() []setting {
 
 		{"streams.commit_on_close", boolField(&c.Streams.CommitOnClose)},
 		{"streams.max_bookmarks", countField(&c.Streams.MaxBookmarks, 1, million)},
-		{"streams.max_producers", countField(&c.Streams.MaxProducers, 1, million)},
+		{"streams.max_producers", countField(&c.Streams.MaxProducers, 1, 1<<16)},
 
 		{maxMessageSizeKey, sizeField(&c.Limits.MaxMessageSize, units.KiB, 512*units.MiB)},
 		{maxIncomingBytesKey, sizeField(&c.Limits.MaxIncomingBytes, units.KiB, units.TiB)},

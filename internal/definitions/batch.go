@@ -9,19 +9,29 @@ import (
 type Change struct {
 	Key   string
 	Value []byte
+	// Deleted says that the key has no value any more.
+	Deleted bool
 }
 
-// PutAll is Put for many keys at the cost of one snapshot. Each change takes the
+// PutAll is Put or Delete for many keys at the cost of one snapshot. Each change takes the
 // next sequence number. All of them survive a power cut, or none.
 func (s *Store) PutAll(changes []Change) error {
 	if len(changes) == 0 {
 		return nil
 	}
 	values := maps.Clone(s.values)
-	for _, change := range changes {
-		values[change.Key] = bytes.Clone(change.Value)
+	keys := make([]string, len(changes))
+	for i, change := range changes {
+		if keys[i] = change.Key; change.Deleted {
+			delete(values, change.Key)
+		} else {
+			values[change.Key] = bytes.Clone(change.Value)
+		}
 	}
-	return s.replace(values, s.sequence+uint64(len(changes)))
+	if err := s.replace(values, s.sequence+uint64(len(changes))); err != nil {
+		return err
+	}
+	return s.announceAndAwait(keys...)
 }
 
 // replace durably makes values the whole map, or leaves the map unchanged.

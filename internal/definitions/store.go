@@ -23,6 +23,7 @@ type Store struct {
 	sequence uint64
 	// dirDurable is false until we have synced the folder's parent ourselves.
 	dirDurable bool
+	watcher    Watcher
 }
 
 // mirror is one of the two copies.
@@ -49,6 +50,9 @@ func (s *Store) All() iter.Seq2[string, []byte] {
 	}
 }
 
+// Get returns nil for a key that is not there. The value must not be modified.
+func (s *Store) Get(key string) []byte { return s.values[key] }
+
 // Sequence returns the last number used. The next change takes the one after it.
 // Failed changes use up numbers too.
 func (s *Store) Sequence() uint64 { return s.sequence }
@@ -65,7 +69,7 @@ func (s *Store) Put(key string, value []byte) error {
 	errs := s.change(entry{kind: kindPut, key: key, value: bytes.Clone(value)}, [2]bool{true, true})
 	err := cmp.Or(errs[0], errs[1])
 	if err == nil {
-		return nil
+		return s.announceAndAwait(key)
 	}
 	// A copy that took the change has to take it back, or a restart would find it.
 	took := [2]bool{errs[0] == nil, errs[1] == nil}
@@ -92,12 +96,15 @@ func (s *Store) Delete(key string) error {
 		return wrap(cmp.Or(errs[0], errs[1], catchUpErr))
 	}
 	s.mirrors[0].behind, s.mirrors[1].behind = !took[0], !took[1]
-	return nil
+	return s.announceAndAwait(key)
 }
 
 // Forget removes a key from memory only, and so from the files at their next
 // snapshot. It is for a definition that the caller can tell is dead if it comes back.
-func (s *Store) Forget(key string) { delete(s.values, key) }
+func (s *Store) Forget(key string) {
+	delete(s.values, key)
+	s.announce(key)
+}
 
 // current returns the change that would restore a key to its present state.
 func (s *Store) current(key string) entry {

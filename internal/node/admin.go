@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"errors"
+	"io"
 	"net"
 	"net/http"
 	"net/netip"
@@ -12,6 +13,7 @@ import (
 	"runnel/internal/admin"
 	"runnel/internal/api"
 	"runnel/internal/forward"
+	"runnel/internal/replica"
 )
 
 // answerGrace is how long the HTTP requests under way at a stop get to finish.
@@ -19,9 +21,14 @@ const answerGrace = time.Second
 
 // startAdmin serves HTTP and the Unix socket until stop is called. The folder must be locked.
 func (n *node) startAdmin() (stop func(), err error) {
-	handler := admin.New(admin.Options{
+	options := admin.Options{
 		Config: n.options.Config, Logger: n.logger, Version: n.options.Version, Listeners: n.ports.forAPI(), Backend: n.backend,
-	})
+		Backup: n.backup,
+	}
+	if n.cluster != nil {
+		options.Promote = n.cluster.promote
+	}
+	handler := admin.New(options)
 	socketServer := handler.SocketServer(n.shares.httpClients)
 	closeSocket, err := serveSocket(&n.options.Config, n.logger, socketServer)
 	if err != nil {
@@ -47,12 +54,31 @@ func (n *node) startAdmin() (stop func(), err error) {
 func (n *node) backend() admin.Backend {
 	l := n.leading.Load()
 	if l == nil || !l.requests.enter() {
-		return admin.Backend{Health: errors.New("this node is not the leader")}
+		if n.cluster != nil {
+			return n.cluster.followerBackend()
+		}
+		return admin.Backend{Health: errStopping}
+	}
+	var replication *api.Replication
+	if l.replicator != nil {
+		replication = l.replicator.Status()
 	}
 	return admin.Backend{
-		Broker: l.broker, Server: l.server, Directory: l.broker.Access(), Health: l.broker.Healthy(),
+		Replication: replication,
+		Broker:      l.broker, Server: l.server, Directory: l.broker.Access(), Health: l.broker.Healthy(),
 		Uplinks: describeUplinks(l.uplinks.Statuses()), Stopping: l.requests.stopping, Release: l.requests.active.Done,
 	}
+}
+
+var errStopping = errors.New("the broker is stopping")
+
+// backup is called while a request holds the broker, so there is no other.
+func (n *node) backup(ctx context.Context, archive io.Writer) error {
+	b, _ := n.current()
+	if b == nil {
+		return errStopping
+	}
+	return replica.WriteBackup(ctx, b, archive)
 }
 
 // requests lets a broker wait for the HTTP requests that use it.

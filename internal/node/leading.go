@@ -1,20 +1,46 @@
 package node
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"runnel/internal/broker"
+	"runnel/internal/election"
 	"runnel/internal/forward"
+	"runnel/internal/replica"
 	"runnel/internal/server"
 )
 
+// copiesGrace is how long a leader that stops waits for copies that its clients wait for.
+const copiesGrace = 2 * time.Second
+
+var (
+	errYielded  = errors.New("the data folder is damaged, and another node is in sync")
+	errTermOver = errors.New("the term ended before it began")
+)
+
+// office is the right by which a node leads.
+type office struct {
+	// term is nil without etcd.
+	term *election.Term
+	// promoted says that an operator has asked for it.
+	promoted bool
+	// mayYield lets a node with a damaged folder leave the term to another.
+	mayYield bool
+}
+
 // leading is the part of a node that runs only while it is the leader.
 type leading struct {
+	office
 	broker   *broker.Broker
 	server   *server.Server
 	uplinks  *forward.Set
 	requests *requests
+	// replicator is nil if the node does not replicate.
+	replicator *replica.Leader
+	identity   replica.Identity
 }
 
 // current returns the broker and its server, or nils while the node does not lead.
@@ -25,38 +51,117 @@ func (n *node) current() (*broker.Broker, *server.Server) {
 	return nil, nil
 }
 
+func (n *node) openBroker(replicator broker.Replicator) (*broker.Broker, error) {
+	b, err := broker.Open(broker.Options{
+		Config: n.config, Logger: n.logger, MaxOpenBookmarks: n.shares.bookmarks, Locked: true, Replicator: replicator,
+	})
+	if err != nil {
+		return nil, explainOpen(n.config.DataDir, err)
+	}
+	return b, nil
+}
+
 // startLeading opens the data folder and begins to serve it.
-func (n *node) startLeading() error {
+func (n *node) startLeading(right office) (err error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	cfg := n.config
-	b, err := broker.Open(broker.Options{Config: cfg, Logger: n.logger, MaxOpenBookmarks: n.shares.bookmarks, Locked: true})
+	cfg, l := n.config, &leading{office: right, requests: newRequests()}
+	var replicator broker.Replicator
+	if n.cluster != nil {
+		options := replica.LeaderOptions{Name: n.cluster.name, MinCopies: cfg.Replication.MinCopies, Logger: n.logger}
+		if l.term != nil {
+			options.Term = l.term
+		}
+		l.replicator = replica.NewLeader(options)
+		replicator = l.replicator
+	}
+	if l.term != nil {
+		// Nothing may wait for a lease that is gone.
+		go func() {
+			<-l.term.Done()
+			l.replicator.Close()
+		}()
+	}
+	if l.broker, err = n.openBroker(replicator); err != nil {
+		return err
+	}
+	if err = n.takeOffice(l); err == nil {
+		err = loadDefinitions(cfg.DefinitionsFile, l.broker, n.logger)
+	}
 	if err != nil {
-		return explainOpen(cfg.DataDir, err)
+		if l.term != nil && l.term.Err() != nil {
+			err = fmt.Errorf("%w: %w", errTermOver, l.term.Err())
+		}
+		l.stopReplicating()
+		return errors.Join(err, l.broker.Close())
 	}
-	if err := loadDefinitions(cfg.DefinitionsFile, b, n.logger); err != nil {
-		return errors.Join(err, b.Close())
-	}
-	l := &leading{broker: b, requests: newRequests()}
-	l.server = server.New(b, server.Options{Config: cfg, Logger: n.logger, Version: n.options.Version})
-	l.uplinks = forward.NewSet(b, n.logger)
+	l.server = server.New(l.broker, server.Options{Config: cfg, Logger: n.logger, Version: n.options.Version})
+	l.uplinks = forward.NewSet(l.broker, n.logger)
 	l.uplinks.Apply(cfg.Forward)
 	n.leading.Store(l)
 	return nil
 }
 
-// stopLeading disconnects the clients and closes the broker, if the node leads.
-// The listeners stay open and the folder locked.
+// takeOffice records that the folder leads, and in which epoch.
+func (n *node) takeOffice(l *leading) error {
+	was, err := replica.IdentityOf(l.broker)
+	if err != nil || n.cluster == nil && was == (replica.Identity{}) {
+		return err
+	}
+	l.identity = was.AsLeader()
+	if l.term != nil {
+		if l.mayYield && len(l.term.InSync) > 0 && l.broker.Totals().Damage > 0 {
+			return errYielded
+		}
+		l.identity.Cluster, l.identity.Epoch, l.identity.Elected = l.term.ClusterID, l.term.Epoch, true
+	} else if l.promoted {
+		l.identity.Promoted, l.identity.PromotedOver = true, n.config.Replication.Follow
+	}
+	if was.Following && !was.Whole {
+		n.logger.Warn("leading with a data folder that was never in sync, and may hold only a part of its leader's data")
+	}
+	if forced := l.term != nil && l.promoted; was.Following || forced {
+		err = l.broker.SkipAhead(l.term != nil && !forced)
+	}
+	if err = errors.Join(err, l.identity.Store(l.broker)); err != nil {
+		return explainOpen(n.config.DataDir, err)
+	}
+	// The others may lack what this node has not confirmed but will now deliver.
+	if l.term != nil {
+		if err := l.term.SetInSync(context.Background(), nil); err != nil {
+			return err
+		}
+	}
+	if l.replicator != nil {
+		l.replicator.Start(l.broker, l.identity)
+	}
+	n.logger.Info("leading", "epoch", l.identity.Epoch)
+	return nil
+}
+
+func (l *leading) stopReplicating() {
+	if l.replicator != nil {
+		l.replicator.Close()
+	}
+}
+
+// stopLeading disconnects the clients and closes the broker. The listeners stay
+// open and the folder locked.
 func (n *node) stopLeading() error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	l := n.leading.Swap(nil)
-	if l == nil {
-		return nil
-	}
+	giveUp := time.AfterFunc(copiesGrace, l.stopReplicating)
 	l.server.Shutdown()
 	l.requests.stop()
 	l.uplinks.Close()
+	if giveUp.Stop(); l.replicator != nil {
+		l.replicator.Drain()
+		l.replicator.Close()
+	}
+	if l.term != nil {
+		l.term.Resign()
+	}
 	if err := l.broker.Close(); err != nil {
 		return fmt.Errorf("cannot close the data folder %q cleanly: %w", n.config.DataDir, err)
 	}

@@ -7,6 +7,7 @@
 package node
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -17,6 +18,7 @@ import (
 
 	"runnel/internal/broker"
 	"runnel/internal/config"
+	"runnel/internal/replica"
 	"runnel/internal/server"
 	"runnel/internal/vfs"
 )
@@ -44,6 +46,8 @@ type node struct {
 	// certificates is nil without a TLS listener.
 	certificates *certificates
 	ports        *listeners
+	// cluster is nil if the node does not replicate.
+	cluster *cluster
 
 	// mu is held through a reload, and while the leading part starts or stops.
 	mu sync.Mutex
@@ -72,26 +76,43 @@ func Run(options Options) (err error) {
 		}
 		n.ports.secure(newHandshaker(n.certificates, n.shares.tlsHandshakes, n.config.Limits.HandshakeTimeout, n.logger))
 	}
+	if n.config.Replication.Enabled() {
+		if n.cluster, err = joinCluster(&n.config, n.logger); err != nil {
+			return err
+		}
+		defer n.cluster.close()
+	}
 	lock, err := broker.LockFolder(vfs.OS{}, n.config.DataDir)
 	if err != nil {
 		return explainOpen(n.config.DataDir, err)
 	}
 	defer lock.Close()
 
-	if err := n.startLeading(); err != nil {
-		return err
+	ctx, stopRoles := context.WithCancel(context.Background())
+	defer stopRoles()
+	settled, rolesEnded := make(chan struct{}), make(chan struct{})
+	var rolesErr error
+	go func() {
+		defer close(rolesEnded)
+		rolesErr = n.playRoles(ctx, sync.OnceFunc(func() { close(settled) }))
+	}()
+	select {
+	case <-settled:
+	case <-rolesEnded:
+		return rolesErr
 	}
-	err = n.serve()
+	err = n.serve(rolesEnded)
 	n.ports.close()
-	if closeErr := n.stopLeading(); closeErr != nil {
-		return errors.Join(err, closeErr)
+	stopRoles()
+	if <-rolesEnded; rolesErr != nil {
+		return errors.Join(err, rolesErr)
 	}
 	n.logger.Info("stopped")
 	return err
 }
 
 // serve takes clients and reloads until the node has to stop.
-func (n *node) serve() error {
+func (n *node) serve(rolesEnded <-chan struct{}) error {
 	stopAdmin, err := n.startAdmin()
 	if err != nil {
 		return err
@@ -106,7 +127,13 @@ func (n *node) serve() error {
 			failed <- fmt.Errorf("cannot accept connections on %s: %w", port.Addr(), err)
 		}()
 	}
-	n.logger.Info("ready", append(n.ports.describe(), "data_dir", n.options.Config.DataDir, "version", n.options.Version)...)
+	addresses := n.ports.describe()
+	if c := n.cluster; c != nil && c.port != nil {
+		addresses = append(addresses, "replication", c.port.Addr().String())
+		port := replica.NewPort(c.credentials, n.logger, n.currentLeader)
+		go func() { _ = server.Accept(c.port, n.logger, port.Take) }() // it retries, and ends only when closed
+	}
+	n.logger.Info("ready", append(addresses, "data_dir", n.options.Config.DataDir, "version", n.options.Version)...)
 	n.supervisor.ready(func() *broker.Broker {
 		b, _ := n.current()
 		return b
@@ -115,6 +142,8 @@ func (n *node) serve() error {
 	for {
 		select {
 		case <-n.options.Stop:
+			return nil
+		case <-rolesEnded:
 			return nil
 		case err := <-failed:
 			return err
@@ -127,9 +156,20 @@ func (n *node) serve() error {
 
 // take hands an AMQP client, past any TLS handshake, to whoever serves now. It must not block.
 func (n *node) take(socket net.Conn) {
-	if l := n.leading.Load(); l != nil {
-		l.server.Take(socket)
-	} else {
+	switch {
+	case n.takeHere(socket):
+	case n.cluster != nil:
+		n.cluster.passOn(socket, n.takeHere)
+	default:
 		socket.Close()
 	}
+}
+
+// takeHere serves a client if the node leads.
+func (n *node) takeHere(socket net.Conn) bool {
+	l := n.leading.Load()
+	if l != nil {
+		l.server.Take(socket)
+	}
+	return l != nil
 }

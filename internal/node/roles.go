@@ -1,0 +1,104 @@
+package node
+
+import (
+	"context"
+	"time"
+
+	"runnel/internal/replica"
+)
+
+// probeInterval is how often a promoted node looks whether its former leader leads again.
+const probeInterval = 2 * time.Second
+
+// playRoles leads and follows, as the config and the operator say, until the
+// context ends or the folder fails. It calls settled once the first role is taken.
+func (n *node) playRoles(ctx context.Context, settled func()) error {
+	switch c := n.cluster; {
+	case c != nil && len(c.settings.Etcd) > 0:
+		return n.playElections(ctx, settled)
+	case c != nil && c.settings.Follow != "":
+		return n.playFollower(ctx, settled)
+	}
+	if err := n.startLeading(office{}); err != nil {
+		return err
+	}
+	settled()
+	if n.cluster != nil {
+		n.cluster.leadUntil(ctx, nil)
+	}
+	<-ctx.Done()
+	return n.stopLeading()
+}
+
+// playFollower follows until it is promoted. It then leads, across restarts, until
+// the node that it followed is promoted in its turn.
+func (n *node) playFollower(ctx context.Context, settled func()) error {
+	c, address := n.cluster, n.cluster.settings.Follow
+	standing, err := n.inspect()
+	if err != nil {
+		return err
+	}
+	promoted := standing.Promoted && (standing.PromotedOver == "" || standing.PromotedOver == address)
+	if promoted && !c.credentials.LeadsLater(ctx, address, standing.Identity.AsLeader()) {
+		n.logger.Warn("this node was promoted, so it leads although replication.follow is set", "follow", address)
+		if err := n.leadPromoted(ctx, func(err error) {
+			if err == nil {
+				settled()
+			}
+		}); err != nil {
+			return err
+		}
+	}
+	settled()
+	for ctx.Err() == nil {
+		request := c.untilPromotion(ctx, func(ctx context.Context) { c.follower.Follow(ctx, address, "") })
+		if request == nil {
+			break
+		}
+		standing, err := n.inspect()
+		if err == nil && !request.force {
+			err = standing.MayLead()
+		}
+		if err != nil {
+			request.result <- err
+			continue
+		}
+		if err := n.leadPromoted(ctx, func(err error) { request.result <- err }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (n *node) inspect() (*replica.Standing, error) {
+	standing, err := n.cluster.follower.Inspect()
+	if err != nil {
+		return nil, explainOpen(n.options.Config.DataDir, err)
+	}
+	return standing, nil
+}
+
+// leadPromoted tells started how the start went, and returns when the node leads no more.
+func (n *node) leadPromoted(ctx context.Context, started func(error)) error {
+	c := n.cluster
+	err := n.startLeading(office{promoted: true})
+	if started(err); err != nil {
+		return err
+	}
+	identity, overtaken := n.leading.Load().identity, make(chan struct{})
+	go func() {
+		defer close(overtaken)
+		for ctx.Err() == nil {
+			select {
+			case <-time.After(probeInterval):
+				if c.credentials.LeadsLater(ctx, c.settings.Follow, identity) {
+					n.logger.Warn("the node at replication.follow was promoted after this one, which follows it again", "follow", c.settings.Follow)
+					return
+				}
+			case <-ctx.Done():
+			}
+		}
+	}()
+	c.leadUntil(ctx, overtaken)
+	return n.stopLeading()
+}

@@ -1,0 +1,193 @@
+package replica
+
+import (
+	"bytes"
+	"errors"
+	"maps"
+
+	"runnel/internal/broker"
+	"runnel/internal/definitions"
+	"runnel/offsets"
+	"runnel/segstore"
+)
+
+// round is what has changed since the last one.
+type round struct {
+	// queues are all defined, by this round's definitions or earlier ones, or deleted.
+	queues   []*broker.Queue
+	defined  []definitions.Change
+	sequence uint64
+	// whole says that defined is every definition.
+	whole bool
+}
+
+// sender writes rounds for one copy. It is for one goroutine.
+type sender struct {
+	broker *broker.Broker
+	out    frameWriter
+	// have is what the copy said of the logs that have no feed yet.
+	have   map[place][]byte
+	queues map[*broker.Queue]*queueFeed
+	// clock is the file as it was last sent, or nil.
+	clock []byte
+}
+
+// queueFeed is how far one queue has been sent.
+type queueFeed struct {
+	id       uint64
+	messages map[string]*segstore.Feed
+	acks     *segstore.Feed
+
+	bookmarks *offsets.File
+	version   uint64
+	// These are captured, and not yet sent.
+	moved    []offsets.Bookmark
+	movedAll bool
+}
+
+func newSender(b *broker.Broker, out frameWriter, have map[place][]byte) *sender {
+	return &sender{broker: b, out: out, have: have, queues: make(map[*broker.Queue]*queueFeed)}
+}
+
+// capture fixes what send will bring, and returns its size. What says that a message
+// is done with comes first, so that it never runs ahead of where the message went.
+func (s *sender) capture(r *round) (feeds []*queueFeed, bytes int64, err error) {
+	for _, q := range r.queues {
+		if q.Closed() {
+			continue
+		}
+		feed, err := s.feedFor(q)
+		if err != nil {
+			return nil, 0, err
+		}
+		if feed.acks != nil {
+			bytes += feed.acks.Capture()
+		} else {
+			feed.moved, feed.movedAll, feed.version = feed.bookmarks.Since(feed.version)
+		}
+		feeds = append(feeds, feed)
+	}
+	for _, feed := range feeds {
+		for _, log := range feed.messages {
+			bytes += log.Capture()
+		}
+	}
+	return feeds, bytes, nil
+}
+
+func (s *sender) feedFor(q *broker.Queue) (*queueFeed, error) {
+	if feed := s.queues[q]; feed != nil {
+		return feed, nil
+	}
+	files := q.Files()
+	feed := &queueFeed{id: files.ID, messages: make(map[string]*segstore.Feed), bookmarks: files.Bookmarks}
+	var errs error
+	open := func(folder string, log *segstore.Log) *segstore.Feed {
+		at := place{files.ID, folder}
+		opened, err := log.NewFeed(s.have[at])
+		errs = errors.Join(errs, err)
+		delete(s.have, at)
+		return opened
+	}
+	for folder, log := range files.Messages {
+		feed.messages[folder] = open(folder, log)
+	}
+	if files.Acks != nil {
+		feed.acks = open(broker.AcksFolder, files.Acks)
+	}
+	s.queues[q] = feed
+	return feed, errs
+}
+
+// forgetDeleted lets go of the queues that are gone.
+func (s *sender) forgetDeleted() {
+	maps.DeleteFunc(s.queues, func(q *broker.Queue, _ *queueFeed) bool { return q.Closed() })
+}
+
+// send writes a round, but not the barrier after it. The broker stays open meanwhile.
+func (s *sender) send(r *round, feeds []*queueFeed) error {
+	if err := s.sendDefinitions(r); err != nil {
+		return err
+	}
+	for _, feed := range feeds {
+		for folder, log := range feed.messages {
+			if err := s.sendLog(place{feed.id, folder}, log); err != nil {
+				return err
+			}
+		}
+	}
+	for _, feed := range feeds {
+		var err error
+		if feed.acks != nil {
+			err = s.sendLog(place{feed.id, broker.AcksFolder}, feed.acks)
+		} else {
+			err = s.sendBookmarks(feed)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *sender) sendClock() error {
+	clock, err := s.broker.ClockFile()
+	if err != nil {
+		clock = nil // without the file, messages only look younger
+	}
+	if s.clock != nil && bytes.Equal(clock, s.clock) {
+		return nil
+	}
+	s.clock = append([]byte{}, clock...)
+	return s.out.frame(kindClock, clock, nil)
+}
+
+func (s *sender) sendDefinitions(r *round) error {
+	if len(r.defined) == 0 && !r.whole {
+		return nil
+	}
+	for _, change := range r.defined {
+		var err error
+		switch {
+		case change.Key == identityKey:
+		case change.Deleted:
+			err = s.out.frame(kindDelete, []byte(change.Key), nil)
+		default:
+			err = s.out.frame(kindPut, append(numbers(uint64(len(change.Key))), change.Key...), change.Value)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return s.out.frame(kindDefined, numbers(r.sequence, flagIf(r.whole, 1)), nil)
+}
+
+func (s *sender) sendLog(at place, log *segstore.Feed) error {
+	chosen := false
+	err := log.Send(func(head, data []byte) error {
+		if !chosen {
+			chosen = true
+			_ = s.out.choose(at) // the next frame meets the same error
+		}
+		return s.out.frame(kindLog, head, data)
+	})
+	if errors.Is(err, segstore.ErrClosed) {
+		return nil // the queue is deleted, as a later round will say
+	}
+	return err
+}
+
+func (s *sender) sendBookmarks(feed *queueFeed) error {
+	if len(feed.moved) == 0 && !feed.movedAll {
+		return nil
+	}
+	err := s.out.choose(place{queue: feed.id})
+	for _, b := range feed.moved {
+		flags := flagIf(b.Pinned, bookmarkPinned) | flagIf(b.Acknowledged, bookmarkAcknowledged)
+		err = s.out.frame(kindBookmark, numbers(uint64(b.Offset), flags), []byte(b.Tag))
+	}
+	if feed.moved = nil; feed.movedAll {
+		err = s.out.frame(kindAllBookmarks, numbers(flagIf(feed.version > 1, 1)), nil)
+	}
+	return err
+}

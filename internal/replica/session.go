@@ -1,0 +1,203 @@
+package replica
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"time"
+)
+
+const (
+	// pingInterval is the longest between two barriers on a link that keeps up.
+	pingInterval = 500 * time.Millisecond
+	// stallTimeout is the longest that confirms wait for a follower.
+	stallTimeout = 3500 * time.Millisecond
+	// lazyDelay gathers the changes that nobody waits for, such as acknowledgements.
+	lazyDelay = 20 * time.Millisecond
+	// silenceTimeout ends a link that is still catching up and moves nothing.
+	silenceTimeout = 30 * time.Second
+)
+
+var (
+	errStalled = errors.New("it has stalled")
+	errHungUp  = errors.New("the other node closed the connection")
+)
+
+// serveFollower runs a follower's session. It returns when that has ended.
+func (l *Leader) serveFollower(k link, follower greeting) {
+	l.mu.Lock()
+	closed := l.closed
+	if !closed {
+		l.running.Add(1)
+		defer l.running.Done()
+	}
+	l.mu.Unlock()
+	if closed {
+		return
+	}
+	defer context.AfterFunc(l.lifetime, func() { k.Close() })()
+
+	// A node that will not follow, or only wants to know who leads, hangs up on this.
+	if k.greet(greeting{Name: l.Name, Node: l.identity.Node, Cluster: l.identity.Cluster, Epoch: l.identity.Epoch}) != nil {
+		return
+	}
+	in := newFrameReader(k)
+	have, err := readHave(k, in)
+	if err != nil {
+		return
+	}
+	p, err := l.admit(k, follower)
+	if err != nil {
+		l.Logger.Warn("refusing a follower", "follower", follower.Name, "reason", err)
+		return
+	}
+	l.Logger.Info("a follower has connected", "follower", p.name, "address", p.address)
+	session, end := context.WithCancelCause(l.lifetime)
+	context.AfterFunc(session, func() { k.Close() })
+	sent := make(chan struct{})
+	go func() {
+		defer close(sent)
+		end(l.sendRounds(session, p, newSender(l.broker, newFrameWriter(patientWriter{k}), have)))
+	}()
+	end(l.readAnswers(p, in))
+	<-sent
+	l.dismiss(p, explainLink(context.Cause(session)))
+}
+
+func explainLink(err error) error {
+	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return errStalled
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return errHungUp
+	}
+	return err
+}
+
+// patientWriter gives up only on a link that takes nothing for long.
+type patientWriter struct{ link link }
+
+func (w patientWriter) Write(data []byte) (int, error) {
+	_ = w.link.SetWriteDeadline(time.Now().Add(silenceTimeout)) // a closed link fails below
+	return w.link.Write(data)
+}
+
+func readHave(k link, in *frameReader) (map[place][]byte, error) {
+	have := make(map[place][]byte)
+	for at := (place{}); ; {
+		_ = k.SetDeadline(time.Now().Add(silenceTimeout)) // a closed link fails below
+		kind, p, err := in.next()
+		switch {
+		case err != nil:
+		case kind == kindHaveAll:
+			return have, k.SetDeadline(time.Time{})
+		case kind == kindHave:
+			have[at] = bytes.Clone(p.rest)
+		case kind == kindSelect:
+			at, err = p.place()
+		default:
+			err = errMalformed
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (l *Leader) readAnswers(p *peer, in *frameReader) error {
+	for {
+		kind, _, err := in.next()
+		if err != nil {
+			return err
+		}
+		if kind != kindAnswer {
+			return errMalformed
+		}
+		deadline, err := l.noteAnswer(p)
+		if err != nil {
+			return err
+		}
+		_ = p.link.SetReadDeadline(deadline) // a closed link fails the next read
+	}
+}
+
+func (l *Leader) sendRounds(session context.Context, p *peer, s *sender) error {
+	timer := time.NewTimer(pingInterval)
+	defer timer.Stop()
+	var choresAt time.Time
+	for {
+		if time.Since(choresAt) >= 2*pingInterval {
+			choresAt = time.Now()
+			s.forgetDeleted()
+			if err := s.sendClock(); err != nil {
+				return err
+			}
+		}
+		awaited, err := l.sendRound(p, s)
+		if err != nil {
+			return err
+		}
+		if awaited {
+			err = awaitChange(session, p, timer)
+		} else {
+			err = awaitAnswer(session, p, timer)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (l *Leader) sendRound(p *peer, s *sender) (awaited bool, err error) {
+	r, flags := l.takeRound(p)
+	feeds, backlog, err := s.capture(&r)
+	if err != nil {
+		return false, err
+	}
+	l.mu.Lock()
+	if awaited = p.awaited; !awaited {
+		p.copiedBytes = l.written - backlog
+	}
+	l.mu.Unlock()
+	if !awaited {
+		_ = s.out.frame(kindBacklog, numbers(uint64(backlog)), nil) // Flush has the error too
+	}
+	if err := s.send(&r, feeds); err != nil {
+		return false, err
+	}
+	return awaited, errors.Join(s.out.frame(kindBarrier, numbers(flags), nil), s.out.Flush())
+}
+
+// awaitChange returns when it is time for the next round.
+func awaitChange(session context.Context, p *peer, timer *time.Timer) error {
+	timer.Reset(pingInterval)
+	for changed := p.changed; ; {
+		select {
+		case <-changed:
+			changed = nil
+			timer.Reset(lazyDelay)
+		case <-p.urgent:
+			return nil
+		case <-timer.C:
+			return nil
+		case <-session.Done():
+			return session.Err()
+		}
+	}
+}
+
+// awaitAnswer keeps a follower that is catching up to one round at a time.
+func awaitAnswer(session context.Context, p *peer, timer *time.Timer) error {
+	// Buffers on the way may hold much that a slow disk has yet to take.
+	timer.Reset(4 * silenceTimeout)
+	select {
+	case <-p.answers:
+		return nil
+	case <-timer.C:
+		return errStalled
+	case <-session.Done():
+		return session.Err()
+	}
+}
