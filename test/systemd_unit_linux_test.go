@@ -1,6 +1,7 @@
 package test
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -156,13 +157,16 @@ var (
 	tracedOpen   = regexp.MustCompile(`openat\([^,]+, ?"([^"]+)", ?(O_\w+)`)
 )
 
+// unnamedOnARM are the calls of 32-bit ARM that qemu prints as numbers.
+var unnamedOnARM = map[string]string{"341": "arm_sync_file_range", "403": "clock_gettime64", "422": "futex_time64"}
+
 func (u *kernelUse) add(line string) {
 	call := tracedCall.FindStringSubmatch(line)
 	// Of a thread that is being killed, strace may read a number that is no call's.
 	if call == nil || strings.HasPrefix(call[2], "syscall_0x") && len(call[2]) > len("syscall_0xfff") {
 		return
 	}
-	u.calls[call[1]+call[2]] = true
+	u.calls[cmp.Or(call[2], unnamedOnARM[call[1]], call[1])] = true
 	if family := tracedFamily.FindStringSubmatch(line); family != nil {
 		u.families["AF_"+family[1]] = true
 	}
