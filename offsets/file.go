@@ -199,9 +199,9 @@ func (f *File) Delete(tag string) error {
 	}
 	delete(f.records, tag)
 	f.liveCells -= recordCells(len(tag))
-	f.lastUse++
-	f.deletedAt = f.lastUse
+	f.deletedAt = f.lastUse + 1
 	if r.start == 0 {
+		f.lastUse++
 		f.unplaced--
 		return nil
 	}

@@ -200,3 +200,27 @@ func TestConcurrentUse(t *testing.T) {
 		t.Errorf("%d files left open", fsys.OpenFiles())
 	}
 }
+
+func TestSinceGivesWhatChanged(t *testing.T) {
+	f := openSound(t, memfs.New())
+	var version uint64
+	want := func(wantAll bool, tags ...string) {
+		t.Helper()
+		changed, all, now := f.Since(version)
+		version = now
+		if all != wantAll || !slices.EqualFunc(changed, tags, func(b Bookmark, tag string) bool { return b.Tag == tag }) {
+			t.Fatalf("got %v and all %v, want %v and %v", changed, all, tags, wantAll)
+		}
+	}
+	want(true)
+	put(t, f, "a", 1)
+	put(t, f, "b", 1)
+	want(false, "a", "b")
+	want(false)
+	put(t, f, "a", 2)
+	want(false, "a")
+	put(t, f, "c", 1)
+	must(t, f.Delete("b"))
+	want(true, "a", "c")
+	want(false)
+}

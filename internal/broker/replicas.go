@@ -154,18 +154,16 @@ func (b *Broker) PutSetting(key string, value []byte) error {
 
 // SkipAhead is for a folder that has followed, and is now to lead. It passes over
 // the IDs that the former leader may have used, which the next PutSetting records.
-// Unless the folder is known to have been in sync, it passes over offsets too.
+// It also passes over the offsets that anyone may have seen and this folder lacks.
 func (b *Broker) SkipAhead(wasInSync bool) error {
 	b.definitionsMu.Lock()
 	b.definitions.SkipTo(b.definitions.Sequence() + skippedIDs)
 	uplinks := b.uplinks
 	b.definitionsMu.Unlock()
-	if wasInSync {
-		return nil
-	}
 	return inParallel(b.StoredQueues(), func(q *Queue) (err error) {
-		// Only an uplink shows a classic queue's offsets to anyone.
-		if !q.IsStream() && !slices.ContainsFunc(uplinks, func(f config.Forward) bool { return f.Queue == q.name }) {
+		// Only an uplink shows a classic queue's offsets to anyone, and it waits for no copy.
+		forwarded := slices.ContainsFunc(uplinks, func(f config.Forward) bool { return f.VHost == q.vhostName && f.Queue == q.name })
+		if q.IsStream() && wasInSync || !q.IsStream() && !forwarded {
 			return nil
 		}
 		for _, log := range q.Files().Messages {

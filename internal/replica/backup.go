@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"time"
 
 	"runnel/internal/broker"
 	"runnel/internal/config"
@@ -14,8 +13,9 @@ import (
 )
 
 const (
-	// A backup goes on in rounds until one is so quick that it shows a single moment.
-	momentaryRound  = 100 * time.Millisecond
+	// A backup goes on in rounds until one is so small that it shows a single moment.
+	// Retention can drop what a long round has yet to read.
+	momentaryBytes  = 1 << 20
 	maxBackupRounds = 8
 )
 
@@ -26,8 +26,8 @@ func WriteBackup(ctx context.Context, b *broker.Broker, archive io.Writer) error
 	if err := s.out.frame(kindGreeting, numbers(linkVersion), nil); err != nil {
 		return err
 	}
-	for range maxBackupRounds {
-		began, r := time.Now(), round{queues: b.StoredQueues(), whole: true}
+	for number := range maxBackupRounds {
+		r := round{queues: b.StoredQueues(), whole: true}
 		r.defined, r.sequence = b.BackupDefinitions()
 		feeds, backlog, err := s.capture(&r)
 		if err != nil {
@@ -39,7 +39,7 @@ func WriteBackup(ctx context.Context, b *broker.Broker, archive io.Writer) error
 		if err := s.send(&r, feeds); err != nil {
 			return err
 		}
-		if time.Since(began) < momentaryRound {
+		if number > 0 && backlog < momentaryBytes {
 			break
 		}
 	}
