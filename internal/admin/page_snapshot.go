@@ -170,7 +170,7 @@ func pageOf[T, Shown any](items []T, l listing, matches func(*T) bool, rank func
 		index int
 		rank  int64
 	}
-	var found []ranked
+	found := make([]ranked, 0, len(items))
 	for i := range items {
 		if matches(&items[i]) {
 			found = append(found, ranked{i, rank(&items[i])})

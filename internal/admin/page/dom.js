@@ -23,7 +23,7 @@ export function el(selector, ...children) {
   return element;
 }
 
-const present = (child) => child != null && child !== false && child !== "";
+const present = (child) => child != null && child !== false && child !== "" && !(Array.isArray(child) && child.length === 0);
 
 // name shows something that a user named, on one line and apart from the words around it.
 export const name = (text) => el("bdi", text.replace(/[\t\n]/g, spellOut));

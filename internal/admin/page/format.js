@@ -1,12 +1,15 @@
 // Numbers and times, as people read them.
 
+// unit keeps a number and its unit on one line.
+const unit = (number, name) => `${number}\u00a0${name}`;
+
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const rough = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 
 export const count = (n) => whole.format(n);
 
-export const counted = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
+export const counted = (n, noun) => unit(count(n), n === 1 ? noun : `${noun}s`);
 
 export function short(n) {
   if (n >= 10000) return compact.format(n);
@@ -14,22 +17,22 @@ export function short(n) {
 }
 
 export function bytes(n) {
-  const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
-  let unit = 0;
-  for (; n >= 1000 && unit < units.length - 1; unit++) n /= 1024;
-  return `${unit === 0 ? count(n) : rough.format(n)} ${units[unit]}`;
+  const names = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
+  let power = 0;
+  for (; n >= 1024 && power < names.length - 1; power++) n /= 1024;
+  return unit(power === 0 || n >= 100 ? count(n) : rough.format(n), names[power]);
 }
 
-export const millis = (n) => (n >= 1000 ? `${rough.format(n / 1000)} s` : `${short(n)} ms`);
+export const millis = (n) => (n >= 1000 ? unit(rough.format(n / 1000), "s") : unit(short(n), "ms"));
 
 // perSecond takes null for a rate that is not known yet.
 export const perSecond = (rate, format = short) => (rate === null ? "–" : `${format(rate)}/s`);
 
 export function duration(seconds) {
-  if (seconds < 90) return `${Math.round(seconds)} s`;
-  if (seconds < 90 * 60) return `${Math.round(seconds / 60)} min`;
-  if (seconds < 48 * 3600) return `${Math.round(seconds / 3600)} h`;
-  return `${count(seconds / 86400)} days`;
+  if (seconds < 90) return unit(count(seconds), "s");
+  if (seconds < 90 * 60) return unit(count(seconds / 60), "min");
+  if (seconds < 48 * 3600) return unit(count(seconds / 3600), "h");
+  return unit(count(seconds / 86400), "days");
 }
 
 // ago needs the broker's now, since its clock may be wrong.

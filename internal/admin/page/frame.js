@@ -56,9 +56,9 @@ export function notices(snapshot, trouble) {
       notice("bad", ["Damage", damage.queue && [" in ", name(damage.queue)], "."], sentence(damage.detail))),
     status.damage.length > maxDamageShown && notice("bad", `Damage in ${count(status.damage.length - maxDamageShown)} more.`, "See the log."),
     status.uplinks.filter((uplink) => uplink.state !== "running").map((uplink) =>
-      notice("warn", ["The uplink ", name(uplink.name), " is not running."], uplink.last_error && sentence(uplink.last_error))),
+      notice("warn", ["The uplink ", name(uplink.name), " is not running."], "Messages wait in ", name(uplink.queue), ". ", el("a", { href: "#/overview" }, "The overview"), " has its last error.")),
     (status.replication?.followers ?? []).filter((follower) => !follower.in_sync).map((follower) =>
-      notice("warn", ["The follower ", name(follower.name), " is not in sync."], "It lacks confirmed messages.")),
+      notice("warn", ["The follower ", name(follower.name), " is not in sync."], "Confirms do not wait for it, and it cannot take over without loss.")),
     Math.abs(clockError) > maxClockErrorSeconds &&
       notice("warn", `The broker's clock is ${duration(Math.abs(clockError))} ${clockError > 0 ? "ahead of" : "behind"} yours.`, "Times of arrival are by its clock."),
   ];

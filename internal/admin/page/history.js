@@ -60,6 +60,14 @@ export function trend(key, value, minMillis = 3000, maxMillis = 10000) {
   return last.clock - kept[first].clock >= minMillis ? slope(kept[first], last) : null;
 }
 
+// steadyMillis records a value, and returns for how long it has been seen to stay the same.
+export function steadyMillis(key, value) {
+  const kept = record(key, value);
+  let first = kept.length - 1;
+  while (follows(kept[first - 1], kept[first]) && kept[first - 1].value === value) first--;
+  return kept.at(-1).clock - kept[first].clock;
+}
+
 // rate records a counter, and returns its rise each second just now, or null.
 export function rate(key, value) {
   const rise = trend(key, value, 500, 2500);

@@ -21,7 +21,7 @@ export function messageItem(message, isStream, showMore) {
         bytes(message.payload_bytes),
         message.redelivered && "redelivered"))),
     pairs.length > 0 && el("dl.properties", pairs.map(([key, value]) =>
-      el("div", el("dt", name(key)), el("dd", name(typeof value === "string" ? value : JSON.stringify(value)))))),
+      el("div", el("dt", name(key)), " ", el("dd", name(typeof value === "string" ? value : JSON.stringify(value)))))),
     message.payload_bytes > 0 && body(message),
     message.truncated && el("p.quiet", "This is only its beginning. ", more ?? '"runnel tail" and any client get all of it.'));
 }

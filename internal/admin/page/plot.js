@@ -5,6 +5,7 @@ import { duration } from "./format.js";
 import { keptMillis, latestTime } from "./history.js";
 
 const minSpanMillis = 60000;
+const scaleTops = [1, 2, 4, 6, 10, 20, 30, 40, 60, 80, 100, 150, 200, 300, 400, 600, 800, 1000];
 
 // plot takes lines as {label, points}, with points from history.js. A step of the scale is 1000 or 1024.
 export function plot(title, format, lines, step = 1000) {
@@ -15,7 +16,7 @@ export function plot(title, format, lines, step = 1000) {
   const place = (point) => [100 - (100 * (latestTime() - point.at)) / span, 100 - (100 * point.value) / top].map((n) => n.toFixed(2));
   const readings = lines.map((line, i) => {
     const { value } = line.points.at(-1);
-    return el(`div.reading.line${i}`, el("b", value === null ? "–" : format(value)), el("span", line.label));
+    return el(`div.reading.line${i}`, el("b", value === null ? "–" : format(value)), " ", el("span", line.label));
   });
   return el("figure.card.plot", { "data-key": title },
     el("figcaption", title),
@@ -45,5 +46,5 @@ function stretches(points) {
 function roundUp(peak, step) {
   let unit = 1;
   while (peak > 1000 * unit) unit *= step;
-  return unit * [1, 2, 5, 10, 20, 30, 50, 100, 200, 300, 500, 1000].find((n) => n * unit >= peak);
+  return unit * scaleTops.find((n) => n * unit >= peak);
 }

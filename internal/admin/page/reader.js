@@ -14,8 +14,8 @@ const words = {
 
 export const uplinkTone = (state) => ({ running: "good", connecting: "busy", down: "bad", held: "bad" })[state] ?? "warn";
 
-// toneOf takes the messages that wait for the reader.
-export function toneOf(reader, backlog) {
+// toneOf takes how many messages wait for the reader, and whether it has stopped moving.
+export function toneOf(reader, backlog, stuck) {
   if (reader.uplink && reader.uplink !== "running") return uplinkTone(reader.uplink);
   switch (reader.state) {
     case "caught-up": return "good";
@@ -23,14 +23,14 @@ export function toneOf(reader, backlog) {
     case "absent": return backlog > 0 ? "bad" : "idle";
     case "blocked": return "bad";
     case "reading": return "busy";
-    case "unacknowledged": return backlog < passingLag ? "busy" : "warn";
+    case "unacknowledged": return backlog < passingLag && !stuck ? "busy" : "warn";
     default: return "warn";
   }
 }
 
-export function stateChip(reader, backlog) {
+export function stateChip(reader, backlog, stuck = false) {
   const word = reader.uplink && reader.uplink !== "running" ? `uplink ${reader.uplink}` : (words[reader.state] ?? reader.state);
-  return chip(toneOf(reader, backlog), word);
+  return chip(toneOf(reader, backlog, stuck), word);
 }
 
 export const reason = (reader) => el("span.reason", sentence(reader.reason));

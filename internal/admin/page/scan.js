@@ -3,6 +3,7 @@
 import { get } from "./api.js";
 
 const screenful = 20;
+const widening = 16;
 const previewBytes = 2048;
 
 // A header may hold a whole number that a JavaScript number would round.
@@ -32,20 +33,23 @@ export async function forwards(scan, start) {
 }
 
 // backwards returns the last messages before an offset. A stream is only read forwards, and
-// filters and power cuts leave gaps of any size, so it tries windows that widen while they
-// hold little and narrow when one step cannot cross them.
+// filters and power cuts leave gaps of any size. So it reads ever wider windows, and goes
+// half way when one holds more than a step can cross.
 export async function backwards(scan, before) {
   const oldest = scan.queue.stream.first_offset;
   const messages = [];
   let [end, width] = [before, screenful];
+  // fellShort is the last step that did not reach the end of its window.
+  let fellShort = { start: oldest, reached: Infinity };
   while (messages.length < screenful && end > oldest) {
-    const start = Math.max(end - width, oldest);
+    const limit = fellShort.reached < end ? Math.min(Math.ceil((fellShort.start + end) / 2), end - 1) : oldest;
+    const start = Math.max(end - width, limit);
     const page = await step(scan, { offset: start, count: 2 * screenful });
     if (page.end || page.next_offset >= end || end - start === 1) {
       messages.unshift(...page.messages.filter((message) => message.offset < end));
-      [end, width] = [start, 2 * width];
+      [end, width] = [start, widening * (end - start)];
     } else {
-      width = Math.ceil((end - start) / 2);
+      fellShort = { start, reached: page.next_offset };
     }
     scan.progress(end);
   }

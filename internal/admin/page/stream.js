@@ -2,10 +2,12 @@
 
 import { chip, dotted, el, name } from "./dom.js";
 import { ago, bytes, count, counted, duration, perSecond, sentence } from "./format.js";
-import { rate, trend } from "./history.js";
+import { rate, steadyMillis, trend } from "./history.js";
 import { queueName } from "./queues.js";
 import { particulars, passingLag, reason, stateChip, toneOf } from "./reader.js";
 import { queueLink } from "./route.js";
+
+const stuckMillis = 4000;
 
 export function streamCard(queue, now, { detailed = false } = {}) {
   const hidden = queue.reader_count - queue.readers.length;
@@ -27,11 +29,12 @@ function summary(queue) {
       counted(queue.messages, "message"),
       bytes(queue.disk_bytes),
       `${perSecond(rate(`in ${queue.id}`, queue.message_stats.publish))} in`,
+      `${perSecond(rate(`out ${queue.id}`, queue.message_stats.deliver_get))} out`,
       queue.reader_count === 0 && "no readers")));
 }
 
 function extent({ messages, stream }, now) {
-  const end = (offset, time) => el("span", el("b", count(offset)), ` ${ago(time, now)}`);
+  const end = (offset, time) => el("span", el("b", `#${count(offset)}`), ` · ${ago(time, now)}`);
   return el("div.lane.extent", messages === 0
     ? el("div.band.empty", "empty")
     : el("div.band", end(stream.first_offset, stream.oldest_time), end(stream.next_offset - 1, stream.newest_time)));
@@ -42,7 +45,9 @@ function lane(queue, reader, detailed) {
   const read = queue.messages > 0 ? 100 * Math.max(1 - reader.lag / queue.messages, 0) : 100;
   const key = `${reader.name} ${reader.bookmark || reader.channel}`;
   const first = reader.bookmark ? reader.offset : Math.max(reader.offset - reader.unacknowledged, 0);
-  return el(`li.lane.${toneOf(reader, reader.lag)}`, { "data-key": key },
+  const growth = trend(`lag ${queue.id} ${key}`, reader.lag);
+  const stuck = steadyMillis(`place ${queue.id} ${key}`, reader.lag > 0 && reader.offset) >= stuckMillis && reader.lag > 0;
+  return el(`li.lane.${toneOf(reader, reader.lag, stuck)}`, { "data-key": key },
     el("div.who", name(reader.name), el("small", dotted(!reader.bookmark && "no bookmark", reader.retained && "retention waits"))),
     el("svg.position", { role: "img", "aria-label": `at offset ${count(reader.offset)}` },
       el("rect.track", { y: 6, width: "100%", height: 4, rx: 2 }),
@@ -50,17 +55,13 @@ function lane(queue, reader, detailed) {
       el("circle", { cx: `${read}%`, cy: 8, r: 6 })),
     el("div.lag",
       reader.lag === 0 ? el("span.quiet", "no lag") : el("a", { href: queueLink(queue, first), title: "Show the messages that wait for it" }, el("b", count(reader.lag)), " behind"),
-      el("small", outlook(`${queue.id} ${key}`, reader))),
-    el("div.why", stateChip(reader, reader.lag), reason(reader),
-      detailed && el("small", dotted(`offset ${count(reader.offset)}`, reader.consumers > 0 && particulars(reader)))));
+      el("small", stuck ? "not moving" : outlook(reader.lag, growth))),
+    el("div.why", stateChip(reader, reader.lag, stuck), reason(reader)),
+    detailed && el("small.particulars", dotted(`offset ${count(reader.offset)}`, particulars(reader))));
 }
 
 // outlook says where the lag is heading.
-function outlook(key, reader) {
-  const [growth, speed] = [trend(`lag ${key}`, reader.lag), trend(`offset ${key}`, reader.offset)];
-  if (growth === null || reader.lag === 0) return "";
-  if (speed === 0) return "not moving";
-  if (reader.lag < passingLag) return "";
-  if (growth < 0 && reader.lag / -growth < 86400) return `caught up in ${duration(reader.lag / -growth)}`;
-  return growth >= 1 ? `losing ${perSecond(growth)}` : "keeping pace";
+function outlook(lag, growth) {
+  if (!growth || lag < passingLag) return "";
+  return growth < 0 ? `${duration(lag / -growth)} to catch up` : `growing ${perSecond(growth)}`;
 }

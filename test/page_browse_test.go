@@ -1,0 +1,122 @@
+package test
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+)
+
+// showsNumbers waits for the message browser to list the messages from first to last, by a step.
+func (p *tab) showsNumbers(first, last, step int) {
+	p.t.Helper()
+	var want []string
+	for number := first; number <= last; number += step {
+		want = append(want, fmt.Sprint("message_id ", number))
+	}
+	p.shows(".properties div:first-child", "^"+strings.Join(want, "\n")+"$")
+}
+
+func (p *tab) browse(from, value, filter string) {
+	p.t.Helper()
+	p.fill("#browse [name=from]", from)
+	if value != "" {
+		p.fill("#browse [name="+from+"]", value)
+	}
+	p.fill("#browse [name=filter]", filter)
+	p.click("#browse button")
+}
+
+func pageBrowsesAStream(t *testing.T, browser *chromium) {
+	b := startBroker(t)
+	s := b.declareStream(t, "meter", nil)
+	headers := make([]table, 900)
+	for i := range headers {
+		if headers[i] = (table{"n": int64(i + 1), "nanos": int64(1<<62 + 1)}); (i+1)%30 == 0 {
+			headers[i]["x-stream-filter-value"] = "peak"
+		}
+	}
+	s.sendHeaders(headers...)
+	p := browser.openPage(t, b, "#/queue?vhost=%2F&queue=meter")
+	p.showsNumbers(881, 900, 1)
+	p.shows(".properties", "4611686018427387905")
+	p.click("#browse-earlier")
+	p.showsNumbers(861, 880, 1)
+
+	p.browse("offset", "95", "")
+	p.showsNumbers(95, 114, 1)
+	p.click("#browse-later")
+	p.showsNumbers(115, 134, 1)
+
+	p.browse("newest", "", "peak")
+	p.showsNumbers(330, 900, 30)
+	p.click("#browse-earlier")
+	p.showsNumbers(30, 300, 30)
+	p.shows("#browse-status", "10 matching messages, the oldest")
+	p.browse("oldest", "", `{"n": 77}`)
+	p.showsNumbers(77, 77, 1)
+	p.browse("oldest", "", "nothing")
+	p.shows("#browse-status", "No message matches")
+	p.browse("oldest", "", `{"n":`)
+	p.shows("#browse-status", "^Filter: ")
+
+	boundary := time.Now().Truncate(time.Second).Add(time.Second)
+	eventually(t, "the next second", func() bool { return time.Now().After(boundary) })
+	s.publish(3)
+	inKolkata := boundary.In(time.FixedZone("", 5*3600+1800))
+	p.browse("time", inKolkata.Format("2006-01-02T15:04:05"), "")
+	p.showsNumbers(901, 903, 1)
+	p.click("#browse-later")
+	p.shows("#browse-status", "no more")
+	s.publish(2)
+	p.click("#browse-later")
+	p.showsNumbers(904, 905, 1)
+}
+
+// pageLocate finds a body in the newest segment.
+func (b *broker) pageLocate(body []byte) (path string, position int) {
+	b.t.Helper()
+	path = b.newestSegment().path
+	contents, err := os.ReadFile(path)
+	must(b.t, err)
+	return path, bytes.Index(contents, body)
+}
+
+func pageBrowsesAcrossAGap(t *testing.T, browser *chromium) {
+	b := startBroker(t)
+	s := b.declareStream(t, "meter", nil)
+	s.publish(300)
+	torn := noise(200)
+	s.send(message{Body: torn})
+	b.kill()
+	path, position := b.pageLocate(torn)
+	must(t, os.Truncate(path, int64(position+100)))
+	s.published--
+	b.start()
+	s.publish(305)
+	p := browser.openPage(t, b, "#/queue?vhost=%2F&queue=meter")
+	p.showsNumbers(586, 605, 1)
+	p.browse("offset", "301", "")
+	p.showsNumbers(301, 320, 1)
+	p.shows("#messages .offset", `^[\d,]{5,}\n`)
+	p.click("#browse-earlier")
+	p.showsNumbers(281, 300, 1)
+}
+
+func pageBrowsesAQueue(t *testing.T, browser *chromium) {
+	b := startBroker(t)
+	jobs := &stream{t: t, broker: b, name: "jobs"}
+	_, err := jobs.client().QueueDeclare(jobs.name, true, false, false, false, nil)
+	must(t, err)
+	jobs.publish(25)
+	b.connect(t).prefetch(2).consume(jobs, "worker", nil)
+	p := browser.openPage(t, b, "#/queue?vhost=%2F&queue=jobs")
+	p.shows("tbody tr", "^worker 2 unacknowledged .* prefetch full")
+	p.showsNumbers(3, 22, 1)
+	p.click("#browse-later")
+	p.showsNumbers(23, 25, 1)
+	p.screenshot("queue", 1000)
+	jobs.expectCount(23)
+}
