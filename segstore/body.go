@@ -11,8 +11,8 @@ import (
 // holding it in memory. Its checksum was verified when the record was read. It
 // stays readable until it is closed, even if the segment is dropped.
 type Body struct {
-	// File holds the body in Size bytes from Position. On the real file system it
-	// is also a [syscall.Conn], for use with sendfile.
+	// File holds the body in Size bytes from Position. In a plain segment on the real
+	// file system it is also a [syscall.Conn], for use with sendfile.
 	File           io.ReaderAt
 	Position, Size int64
 
@@ -32,9 +32,13 @@ func (r *Reader) OpenBody() (Body, error) {
 		}
 		return Body{}, fmt.Errorf("segstore: %w", err)
 	}
+	var contents io.ReaderAt = file.File
+	if packed, isPacked := file.File.(*packedFile); isPacked {
+		contents = packedBodies{packed}
+	}
 	body := r.cursor.body
 	return Body{
-		File: file.File, Position: r.batch.position + int64(body.from), Size: int64(body.to - body.from),
+		File: contents, Position: r.batch.position + int64(body.from), Size: int64(body.to - body.from),
 		cache: cache, open: file,
 	}, nil
 }

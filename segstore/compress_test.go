@@ -232,3 +232,28 @@ func FuzzPackedSegment(f *testing.F) {
 		r.readFrom(1)
 	})
 }
+
+func TestAPackedBodyThatGoesBadAfterItsCheckIsNotReadAsZeros(t *testing.T) {
+	r := openRig(t, Options{}, LogOptions{})
+	want := slices.Repeat([]byte("a large body "), 50_000)
+	r.put(Record{Body: want})
+	r.compressAll()
+	reader := r.NewReader(1, nil)
+	defer reader.Close()
+	_, err := next(reader)
+	must(t, err)
+	body, err := reader.OpenBody()
+	must(t, err)
+	defer body.Close()
+	got := make([]byte, body.Size)
+	if n, _ := body.File.ReadAt(got, body.Position); !slices.Equal(got[:n], want) {
+		t.Fatalf("read %d bytes that are not the body", n)
+	}
+
+	packed := r.files(packedSuffix)[0]
+	middle := int64(len(r.contents(packed)) / 2)
+	must(t, r.disk.SetUnreadable(packed, middle, middle+partHeaderBytes+1))
+	if n, err := body.File.ReadAt(got, body.Position); n == len(got) || err == nil {
+		t.Fatalf("read %d of %d bytes (%v)", n, len(got), err)
+	}
+}

@@ -159,44 +159,64 @@ func (f *packedFile) Size() (int64, error) {
 }
 
 func (f *packedFile) ReadAt(dst []byte, position int64) (int, error) {
+	n, _, err := f.read(dst, position)
+	return n, err
+}
+
+// packedBodies reads a packed file for those who check no CRC, and would take zeros for data.
+type packedBodies struct{ file *packedFile }
+
+var errUnsoundPart = errors.New("segstore: part of a compressed segment cannot be read")
+
+func (b packedBodies) ReadAt(dst []byte, position int64) (int, error) {
+	n, unpacked, err := b.file.read(dst, position)
+	if unpacked < n {
+		return 0, errUnsoundPart
+	}
+	return n, err
+}
+
+// read is ReadAt, and also returns how many of the bytes came from sound parts.
+func (f *packedFile) read(dst []byte, position int64) (n, unpacked int, err error) {
 	size, err := f.Size()
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
 	wanted := len(dst)
 	dst = dst[:max(min(int64(wanted), size-position), 0)]
 	clear(dst)
 	if position < segmentHeaderBytes {
 		if _, err := f.File.ReadAt(dst[:min(int64(len(dst)), segmentHeaderBytes-position)], position); isShortage(err) {
-			return 0, err
+			return 0, 0, err
 		}
 	}
 	first := sort.Search(len(f.parts), func(i int) bool { return f.parts[i].end() > position })
 	for i := first; i < len(f.parts) && f.parts[i].position < position+int64(len(dst)); i++ {
-		if err := f.copyPart(&f.parts[i], dst, position); err != nil {
-			return 0, err
+		copied, err := f.copyPart(&f.parts[i], dst, position)
+		if err != nil {
+			return 0, 0, err
 		}
+		unpacked += copied
 	}
 	if len(dst) < wanted {
-		return len(dst), io.EOF
+		return len(dst), unpacked, io.EOF
 	}
-	return wanted, nil
+	return wanted, unpacked, nil
 }
 
 // copyPart fills the share of dst, which lies at position, that is in the part.
-func (f *packedFile) copyPart(p *part, dst []byte, position int64) error {
+func (f *packedFile) copyPart(p *part, dst []byte, position int64) (copied int, err error) {
 	packed, plain := buffers.Get(p.packedLength), buffers.Get(maxPackedPartBytes)
 	defer packed.Release()
 	defer plain.Release()
 	data := packed.B[:p.packedLength]
-	err := readFull(f.File, data, p.at)
-	if isShortage(err) {
-		return err
+	if err = readFull(f.File, data, p.at); isShortage(err) {
+		return 0, err
 	}
 	if err == nil && f.id.unpack(f.unpackers, plain, p, data) {
-		copy(dst[max(p.position-position, 0):], plain.B[max(position-p.position, 0):])
+		copied = copy(dst[max(p.position-position, 0):], plain.B[max(position-p.position, 0):])
 	}
-	return nil
+	return copied, nil
 }
 
 var errPacked = errors.New("a compressed segment cannot be changed")
