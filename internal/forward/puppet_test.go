@@ -16,6 +16,8 @@ type puppet struct {
 	t        *testing.T
 	addr     string
 	arrivals chan arrival
+	// lastWords holds what to say between the uplink's goodbye and the reply to it.
+	lastWords chan func()
 }
 
 // arrival is a message that reached a puppet.
@@ -31,7 +33,7 @@ func newPuppet(t *testing.T) *puppet {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	t.Cleanup(func() { listener.Close() })
-	p := &puppet{t: t, addr: listener.Addr().String(), arrivals: make(chan arrival, 2*maxWindow)}
+	p := &puppet{t: t, addr: listener.Addr().String(), arrivals: make(chan arrival, 2*maxWindow), lastWords: make(chan func(), 1)}
 	go func() {
 		for {
 			socket, err := listener.Accept()
@@ -62,6 +64,9 @@ func (p *puppet) serve(socket net.Conn) {
 		}
 		frame, _, _ := amqp.ParseFrame(encoded, len(encoded))
 		last.channel = frame.Channel
+		if frame.Type == amqp.FrameMethod && frame.MethodID() == amqp.IDConnectionClose && len(p.lastWords) > 0 {
+			(<-p.lastWords)()
+		}
 		if frame.Type == amqp.FrameHeader {
 			last.tag, last.properties = last.tag+1, frame.Payload[12:]
 			p.arrivals <- last
@@ -90,9 +95,17 @@ func (a arrival) ackThrough() { a.say(&amqp.BasicAck{DeliveryTag: a.tag, Multipl
 func (a arrival) nack()       { a.say(&amqp.BasicNack{DeliveryTag: a.tag}) }
 
 // giveBack returns an empty message, and does not confirm it yet.
-func (a arrival) giveBack() {
-	returned := (&amqp.BasicReturn{Code: amqp.NoRoute, Text: []byte("NO_ROUTE")}).Append(nil, a.channel)
-	_, _ = a.socket.Write((&amqp.ContentHeader{Properties: a.properties}).Append(returned, a.channel))
+func (a arrival) giveBack() { _, _ = a.socket.Write(a.returned()) }
+
+func (a arrival) returned() []byte {
+	method := (&amqp.BasicReturn{Code: amqp.NoRoute, Text: []byte("NO_ROUTE")}).Append(nil, a.channel)
+	return (&amqp.ContentHeader{Properties: a.properties}).Append(method, a.channel)
+}
+
+func (a arrival) producer() string {
+	value, _ := a.properties.Headers().Lookup(producerIDHeader)
+	id, _ := value.Bytes()
+	return string(id)
 }
 
 // next returns the next arrival, which must have this sequence number.

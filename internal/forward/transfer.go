@@ -72,6 +72,7 @@ func (u *uplink) newTransfer(ctx context.Context, l *link) (*transfer, error) {
 func (t *transfer) run(ctx context.Context) error {
 	ticker := time.NewTicker(t.timing.poll)
 	defer ticker.Stop()
+	defer func() { go t.discardReturns() }()
 	for ctx.Err() == nil {
 		t.noteBlocked()
 		if err := t.fill(); err != nil {
@@ -221,6 +222,14 @@ func (t *transfer) takeReturns() {
 	for len(t.returns) > 0 {
 		returned := <-t.returns
 		t.noteReturn(&returned)
+	}
+}
+
+// discardReturns ends with the channel. The library would wait seconds over each
+// return that nobody takes, and so hold up the close.
+func (t *transfer) discardReturns() {
+	for open := true; open; {
+		_, open = <-t.returns
 	}
 }
 

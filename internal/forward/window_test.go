@@ -1,6 +1,7 @@
 package forward
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -163,5 +164,26 @@ func TestTimeoutsAndRetriesGrowWithinBounds(t *testing.T) {
 		if got := defaultTiming.retryDelay(c.failures, c.bytes); got > c.longest || got < c.longest*3/4 {
 			t.Errorf("%+v: got %v", c, got)
 		}
+	}
+}
+
+func TestReturnsThatComeDuringAStopDoNotHoldItUp(t *testing.T) {
+	t.Parallel()
+	edge, far := newBoxWith(t, asStream), newPuppet(t)
+	edge.uplinks.timing.farewell = time.Second
+	edge.publish(200)
+	edge.forward(uplinkTo(far.addr))
+	far.next(1).ack()
+	last := far.take(2, 200)[200]
+	far.lastWords <- func() { _, _ = last.socket.Write(slices.Repeat(last.returned(), 199)) }
+	stopped := make(chan struct{})
+	go func() {
+		edge.forward()
+		close(stopped)
+	}()
+	select {
+	case <-stopped:
+	case <-time.After(patience / 2):
+		t.Error("the uplink has not stopped")
 	}
 }
