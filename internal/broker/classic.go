@@ -62,7 +62,7 @@ func (c *classic) recover(onDamage func(segstore.Damage)) error {
 	}
 	for priority := c.settings.maxPriority; priority >= 0; priority-- {
 		log, err := store.Open(filepath.Join(c.dir(), laneFolder(priority)), segstore.LogOptions{
-			SegmentBytes: b.config.Storage.SegmentSize, ReadUnsynced: true, OnDamage: onDamage, Copier: c.copier(true),
+			SegmentBytes: b.segmentSize(), ReadUnsynced: true, OnDamage: onDamage, Copier: c.copier(true),
 		})
 		if err != nil {
 			return err

@@ -75,7 +75,7 @@ type ackLog struct {
 }
 
 func (c *classic) ackSegmentBytes() int64 {
-	return min(c.broker.config.Storage.SegmentSize, maxAckSegmentBytes)
+	return min(c.broker.segmentSize(), maxAckSegmentBytes)
 }
 
 // replayAcks takes the finished messages out of live, and finds the redelivered ones.

@@ -23,6 +23,9 @@ const (
 	maxBudgetMargin = 4 << 20
 	// maxLowBytes is the most free space that counts as running low.
 	maxLowBytes = 1 << 30
+	// A budget holds at least budgetSegments, unless that makes them smaller than minBudgetSegmentBytes.
+	budgetSegments        = 16
+	minBudgetSegmentBytes = 4 << 10
 	// measureInterval is the least time between two walks of the data folder.
 	measureInterval = 10 * time.Second
 )
@@ -65,6 +68,17 @@ func (b *Broker) Disk() DiskInfo {
 		UsedBytes: b.segmentBytes() + g.otherBytes.Load(), FreeBytes: g.freeBytes.Load(), TotalBytes: g.totalBytes.Load(),
 		ReserveBytes: g.reserve(), BudgetBytes: b.config.Storage.Budget,
 	}
+}
+
+// segmentSize is storage.segment_size, or less under a small budget. Only whole
+// segments are freed, so one that filled the budget would block publishers for
+// good, or take every message with it.
+func (b *Broker) segmentSize() int64 {
+	storage := &b.config.Storage
+	if storage.Budget == 0 {
+		return storage.SegmentSize
+	}
+	return min(storage.SegmentSize, max(storage.Budget/budgetSegments, minBudgetSegmentBytes))
 }
 
 // diskGuard blocks publishers before the disk or the budget is used up, so that

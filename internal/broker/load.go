@@ -154,9 +154,6 @@ func (b *Broker) open(options Options) (err error) {
 	if err := b.folder.checkWritable(); err != nil {
 		return err
 	}
-	if b.replicator != nil {
-		b.definitions.Watch(b.replicator)
-	}
 	b.counters.damage.Add(int64(len(found.problems)))
 	for _, problem := range found.problems {
 		b.logger.Error("damage found", "detail", problem)
@@ -176,6 +173,11 @@ func (b *Broker) open(options Options) (err error) {
 	b.finishDeletes(found)
 	b.removeTransient()
 	queues := b.openQueues(found.queues)
+	b.beginEras(queues)
+	// From here on a change waits for the followers, which cannot connect until the broker is open.
+	if b.replicator != nil {
+		b.definitions.Watch(b.replicator)
+	}
 	b.restoreRoutes(found)
 	b.disk.check()
 	// Only now can a dead letter find its way.

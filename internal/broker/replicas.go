@@ -117,13 +117,11 @@ func laneFolder(priority int64) string {
 	return "priority-" + strconv.FormatInt(priority, 10)
 }
 
-// BackupDefinitions returns the definitions without the folder's origin, so that
-// the uplinks of a restored copy are new producers.
+// BackupDefinitions returns the definitions as they are at one moment.
 func (b *Broker) BackupDefinitions() (all []definitions.Change, sequence uint64) {
 	b.definitionsMu.Lock()
 	defer b.definitionsMu.Unlock()
-	all = slices.DeleteFunc(b.definitions.Snapshot(), func(change definitions.Change) bool { return change.Key == originKey })
-	return all, b.definitions.Sequence()
+	return b.definitions.Snapshot(), b.definitions.Sequence()
 }
 
 // ClockFile returns the file that gives the stamps of messages their meaning. It is empty if there is none.

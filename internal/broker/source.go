@@ -22,17 +22,23 @@ type sources struct {
 	// bookmark. It comes before all other locks.
 	mu   sync.Mutex
 	open map[string]*Source
+	// transientEra names the messages of the queues that end with the broker.
+	transientEra string
 }
 
 // Source is an uplink's place in a queue. It is for one goroutine at a time,
 // but for Lag and Ended.
 type Source struct {
-	queue    *Queue
-	tag      string
-	consumer Consumer
-	kind     sourceKind
-	// producers has the producer ID of each of the queue's logs.
-	producers []string
+	queue     *Queue
+	tag       string
+	consumer  Consumer
+	kind      sourceKind
+	producers producerIDs
+	// lastProducers has that of the message last read from each log.
+	lastProducers []string
+	// withheld is a new producer's first message, which waits until all before it are
+	// confirmed: the far side keeps order after a refusal only within one producer.
+	withheld *Outgoing
 	// unconfirmed holds the IDs that were read, and neither confirmed nor put back.
 	unconfirmed ranges.Set
 	closed      chan struct{}
@@ -92,6 +98,7 @@ func (b *Broker) OpenSource(uplink config.Forward, waker Waker) (*Source, error)
 	if s.producers, err = q.producerIDs(uplink.Name); err != nil {
 		return nil, err
 	}
+	s.lastProducers = make([]string, len(s.producers))
 	if s.consumer, err = q.Consume(options); err != nil {
 		return nil, err
 	}
@@ -130,7 +137,14 @@ func (b *Broker) sourceQueue(uplink config.Forward) (*Queue, error) {
 // Read returns the next messages: at most count, and no more once they hold so
 // many bytes. After an error, call Rewind before reading on.
 func (s *Source) Read(count int, bytes int64) (messages []Outgoing, err error) {
-	s.consumer.Allow(int64(count))
+	if m := s.withheld; m != nil {
+		if s.unconfirmed.Len() > 1 {
+			return nil, nil
+		}
+		messages, s.withheld = append(messages, *m), nil
+		bytes -= int64(len(m.Properties) + len(m.Body))
+	}
+	s.consumer.Allow(int64(count - len(messages)))
 	for len(messages) < count && bytes > 0 && s.kind.mayRead(&s.unconfirmed) {
 		d := s.consumer.Next()
 		if d == nil {
@@ -143,22 +157,35 @@ func (s *Source) Read(count int, bytes int64) (messages []Outgoing, err error) {
 			err = fmt.Errorf("cannot read the message at offset %d of %s: %w", d.Offset, s.queue, err)
 			break
 		}
-		messages = append(messages, Outgoing{
+		m := Outgoing{
 			ID: d.ID, Exchange: string(d.Topic), RoutingKey: string(d.Key), Properties: slices.Clone(d.Header), Body: body,
-			Producer: s.producers[d.ID>>offsetBits], Offset: d.Offset, InSequence: inSequence,
+			Producer: s.producers.of(d.ID), Offset: d.Offset, InSequence: inSequence,
 			FromStream: s.queue.settings.queueType == typeStream,
-		})
+		}
+		if s.changesProducer(&m) && s.unconfirmed.Len() > 1 {
+			s.withheld = new(m)
+			break
+		}
+		messages = append(messages, m)
 		bytes -= int64(len(d.Header) + len(body))
 	}
 	s.consumer.Pause()
 	// A classic queue wakes only a consumer with credit, which a caller that got messages does not need.
-	if len(messages) > 0 {
+	if len(messages) > 0 || s.withheld != nil {
 		s.consumer.Allow(0)
 	} else {
 		s.consumer.Allow(int64(count))
 	}
 	s.consumer.Save() // the bookmark passes what the filter left out
 	return messages, err
+}
+
+// changesProducer notes a message that was read, and reports whether the last from its log had another producer.
+func (s *Source) changesProducer(m *Outgoing) bool {
+	last := &s.lastProducers[m.ID>>offsetBits]
+	changes := *last != "" && *last != m.Producer
+	*last = m.Producer
+	return changes
 }
 
 func copyBody(d *Delivery) ([]byte, error) {
@@ -187,7 +214,7 @@ func (s *Source) Save() { s.consumer.Save() }
 // Rewind puts back all that was read and not confirmed, to be read again in order.
 func (s *Source) Rewind() {
 	s.kind.putBack(&s.unconfirmed)
-	s.unconfirmed = ranges.Set{}
+	s.unconfirmed, s.withheld = ranges.Set{}, nil
 }
 
 // Lag returns what is still to be confirmed.

@@ -49,7 +49,7 @@ func (s *stream) changeAnyBookmark(tag string, offset int64, change func(offsets
 		<-source.closed
 	}
 	if bookmark, exists := s.tracker.file.Get(tag); exists && offset < bookmark.Offset {
-		if err := b.countReplay(uplink); err != nil {
+		if err := s.forgetEras(uplink); err != nil {
 			return err
 		}
 	}

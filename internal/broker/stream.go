@@ -44,7 +44,7 @@ func openStream(q *Queue, onDamage func(segstore.Damage)) (contents, error) {
 	}
 	s.limits.Store(inForce)
 	options := segstore.LogOptions{
-		SegmentBytes: b.config.Storage.SegmentSize,
+		SegmentBytes: b.segmentSize(),
 		ReadUnsynced: b.config.Storage.Sync == config.SyncInterval,
 		OnDamage:     onDamage,
 		Copier:       q.copier(true),

@@ -1,12 +1,18 @@
 package forward
 
 import (
+	"slices"
+	"strings"
+	"syscall"
 	"testing"
 	"time"
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
 	"runnel/amqp"
+	"runnel/internal/broker"
+	"runnel/internal/config"
+	"runnel/internal/vfs/memfs"
 )
 
 func TestAQueueMayComeLaterAndIsANewProducerEachTime(t *testing.T) {
@@ -140,4 +146,164 @@ func TestAQueueThatGivesNothingDoesNotLookHealthy(t *testing.T) {
 	must(t, active.Close())
 	edge.awaitSent(3)
 	centre.expect(span(1, 3))
+}
+
+func TestCopiesOfAFolderShareOldMessagesButNotNewOnes(t *testing.T) {
+	forEachKind(t, func(t *testing.T, edge *box) {
+		centre := newBoxWith(t, asStream)
+		edge.forward(uplinkTo(centre.addr))
+		edge.awaitSent(0)
+		edge.forward()
+		edge.send("", "q", amqp091.Publishing{DeliveryMode: amqp091.Persistent})
+		edge.stop()
+		image := edge.options.FS.(*memfs.FS)
+		for range 3 {
+			edge.options.FS = image.Clone()
+			edge.start()
+			edge.send("", "q", slices.Repeat([]amqp091.Publishing{{DeliveryMode: amqp091.Persistent}}, 2)...)
+			edge.stop()
+			edge.start()
+			edge.forward(uplinkTo(centre.addr))
+			edge.awaitSent(3)
+			edge.stop()
+		}
+		centre.expect(span(1, 7))
+	})
+}
+
+func TestABacklogOfManyStartsArrivesOnceAndInOrder(t *testing.T) {
+	forEachKind(t, func(t *testing.T, edge *box) {
+		centre := newBoxWith(t, asStream)
+		must(t, edge.QueueBind("q", "#", "amq.topic", false, nil))
+		must(t, centre.QueueBind("q", "known", "amq.topic", false, nil))
+		edge.forward(uplinkTo(centre.addr))
+		edge.awaitSent(0)
+		edge.forward()
+		const starts = 40 // more than have producers of their own
+		for start := range starts {
+			persistent := amqp091.Publishing{DeliveryMode: amqp091.Persistent}
+			edge.send("amq.topic", "known", persistent)
+			edge.send("amq.topic", map[bool]string{true: "new", false: "known"}[start == 2], persistent)
+			edge.stop()
+			edge.start()
+		}
+		unsent := edge.options.FS.(*memfs.FS).Clone()
+		edge.forward(uplinkTo(centre.addr))
+		edge.awaitState(Held, `routing key "new"`)
+		edge.await("a retry", func(s Status) bool { return s.Errors > 1 })
+		centre.expect(span(1, 5))
+
+		// It is as if none of the confirms had come.
+		edge.stop()
+		edge.options.FS = unsent
+		edge.start()
+		must(t, centre.QueueBind("q", "new", "amq.topic", false, nil))
+		edge.forward(uplinkTo(centre.addr))
+		edge.awaitSent(2 * starts)
+		centre.expect(span(1, 2*starts))
+	})
+}
+
+// expectTheSameResend checks that an unconfirmed message keeps its producer through a disturbance.
+func expectTheSameResend(t *testing.T, edge *box, disturb func()) {
+	t.Helper()
+	far := newPuppet(t)
+	edge.publish(1)
+	edge.forward(uplinkTo(far.addr))
+	offset := edge.published
+	first := far.next(offset).producer()
+	disturb()
+	edge.forward()
+	edge.forward(uplinkTo(far.addr))
+	if second := far.next(offset).producer(); second != first {
+		t.Errorf("it came from %q, and then from %q", first, second)
+	}
+}
+
+func TestATransientQueueKeepsItsProducerThroughAReload(t *testing.T) {
+	t.Parallel()
+	edge := newBox(t)
+	_, err := edge.QueueDeclare("q", false, false, false, false, nil)
+	must(t, err)
+	expectTheSameResend(t, edge, func() {})
+}
+
+func TestDeletingItsOldBookmarkInAnotherStreamLeavesAnUplinkAlone(t *testing.T) {
+	t.Parallel()
+	edge := newBoxWith(t, asStream)
+	edge.declare("former", asStream)
+	_, err := edge.queue("former").SetBookmark("forward:up", amqp.Int64(1))
+	must(t, err)
+	expectTheSameResend(t, edge, func() { must(t, edge.queue("former").DeleteBookmark("forward:up")) })
+}
+
+func TestTheProducerOfAnUnconfirmedMessageOutlastsManyStarts(t *testing.T) {
+	t.Parallel()
+	edge, centre := newBoxWith(t, asStream), newBoxWith(t, asStream)
+	restart := func() {
+		edge.stop()
+		edge.start()
+	}
+	for range 40 {
+		edge.publish(1)
+		edge.forward(uplinkTo(centre.addr))
+		edge.awaitSent(1)
+		restart()
+	}
+	expectTheSameResend(t, edge, func() {
+		for range 40 {
+			restart()
+			edge.publish(1)
+		}
+	})
+}
+
+func TestAnUplinkDrainsADiskThatWasFullAtTheStart(t *testing.T) {
+	t.Parallel()
+	edge, centre := newBoxWith(t, asStream), newBoxWith(t, asStream)
+	edge.forward(uplinkTo(centre.addr))
+	edge.awaitSent(0)
+	edge.forward()
+	edge.publish(3)
+	edge.stop()
+	edge.options.FS.(*memfs.FS).SetHook(func(op memfs.Op) error {
+		if op.Kind == memfs.OpWrite && strings.Contains(op.Path, "definitions") {
+			return syscall.ENOSPC
+		}
+		return nil
+	})
+	edge.start()
+	edge.forward(uplinkTo(centre.addr))
+	edge.awaitSent(3)
+	centre.expect(span(1, 3))
+}
+
+func TestABudgetBelowOneSegmentIsFreedBySending(t *testing.T) {
+	t.Parallel()
+	centre := newBoxWith(t, asStream)
+	entry := uplinkTo(centre.addr)
+	edge := newBoxWith(t, amqp091.Table{"x-queue-type": "stream", "x-max-length": 1}, func(options *broker.Options) {
+		options.Config.Storage.Budget, options.Config.Storage.CompressAfter = 1<<20, 0
+		options.Config.Forward = []config.Forward{entry}
+	})
+	for edge.broker.Alarm() == nil {
+		edge.send("", "q", amqp091.Publishing{Body: make([]byte, 10_000)})
+	}
+	edge.forward(entry)
+	edge.awaitSent(int64(edge.published))
+	eventually(t, "publishers to be unblocked", func() bool { return edge.broker.Alarm() == nil })
+}
+
+func TestABudgetBelowOneSegmentDropsOnlyTheOldest(t *testing.T) {
+	t.Parallel()
+	edge := newBoxWith(t, asStream, func(options *broker.Options) {
+		storage := &options.Config.Storage
+		storage.Budget, storage.CompressAfter, storage.WhenFull = 1<<20, 0, config.WhenFullDropOldest
+	})
+	for range 120 {
+		edge.send("", "q", amqp091.Publishing{Body: make([]byte, 10_000)})
+	}
+	if count, _ := edge.queue("q").Counts(); count < 70 || count > 100 {
+		t.Errorf("a budget of 100 messages holds %d", count)
+	}
 }
