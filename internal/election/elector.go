@@ -38,6 +38,9 @@ type Folder struct {
 	Epoch     uint64
 	Empty     bool // it holds nothing that could be lost
 	WasLeader bool // in Epoch
+	// CatchingUp says that it knows that it is behind. If etcd lists it as in sync all
+	// the same, etcd was restored, or another folder is a file copy with the same ID.
+	CatchingUp bool
 }
 
 // Leader is another node that leads.

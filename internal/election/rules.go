@@ -100,7 +100,8 @@ func (s standing) continues(r *record) bool {
 
 func (s standing) inSyncWith(r *record) bool {
 	m, isMember := r.member(s.node)
-	return isMember && s.Epoch >= m.Epoch && (s.ClusterID == r.Cluster || s.ClusterID == "")
+	forced := len(r.InSync) == 1
+	return isMember && s.Epoch >= m.Epoch && (s.ClusterID == r.Cluster || s.ClusterID == "") && (!s.CatchingUp || forced)
 }
 
 // mayFound reports whether, as far as this node knows, nobody has data that it lacks.

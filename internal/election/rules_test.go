@@ -27,6 +27,7 @@ func TestDecisions(t *testing.T) {
 		{"a member that lost its list", standing{at(5), "c", nil}, leaderless, claim, ""},
 		{"a member restored from an older copy", standing{at(3), "c", nil}, leaderless, wait, "may lack"},
 		{"a member emptied but for its ID", standing{Folder{Empty: true}, "c", nil}, leaderless, wait, "may lack"},
+		{"a member that knows better", standing{Folder{ClusterID: "ours", Epoch: 5, CatchingUp: true}, "c", terms}, leaderless, wait, "may lack"},
 		{"not a member", standing{at(5), "d", terms}, leaderless, wait, "may lack"},
 		{"a founder that stopped at once", standing{Folder{}, "a", nil}, founding, claim, ""},
 		{"an old leader", standing{ledAt(3), "a", terms[:2]}, led, follow, ""},

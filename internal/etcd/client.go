@@ -23,6 +23,8 @@ const (
 	hedgeAfter = 250 * time.Millisecond
 	// connectTimeout bounds a dial or a handshake, which may outlive its request.
 	connectTimeout = 5 * time.Second
+	// defaultTimeout is for a context without a deadline.
+	defaultTimeout = 30 * time.Second
 )
 
 // Client is safe for concurrent use. It connects on demand.
@@ -63,8 +65,13 @@ func (c *Client) Close() { c.transport.CloseIdleConnections() }
 
 // askAny returns the first good answer, or else what went wrong at each endpoint.
 func (c *Client) askAny(ctx context.Context, r request) ([]byte, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return nil, ctx.Err()
+	}
+	deadline, limited := ctx.Deadline()
+	if !limited {
+		deadline = time.Now().Add(defaultTimeout)
+	}
 	type answer struct {
 		index int
 		body  []byte
@@ -76,6 +83,7 @@ func (c *Client) askAny(ctx context.Context, r request) ([]byte, error) {
 	first := int(c.preferred.Load())
 	hedge := time.NewTimer(hedgeAfter)
 	defer hedge.Stop()
+	done := ctx.Done()
 	// Each turn follows a failure or a silence, and asks one more endpoint.
 	for asked, failed := 0, 0; failed < count; {
 		if asked < count {
@@ -83,12 +91,21 @@ func (c *Client) askAny(ctx context.Context, r request) ([]byte, error) {
 			asked++
 			hedge.Reset(hedgeAfter)
 			go func() {
+				// Cancelling the slower ones would close their connections, and new
+				// handshakes are the last thing that a busy etcd needs.
+				ctx, cancel := context.WithDeadline(context.WithoutCancel(ctx), deadline)
+				defer cancel()
 				body, err := c.post(ctx, c.endpoints[index], r)
 				answers <- answer{index, body, err}
 			}()
 		}
 		select {
 		case <-hedge.C:
+		case <-done:
+			if errors.Is(ctx.Err(), context.Canceled) {
+				return nil, ctx.Err()
+			}
+			done = nil // each endpoint is about to report the deadline
 		case a := <-answers:
 			if a.err == nil {
 				c.preferred.Store(int32(a.index))

@@ -88,7 +88,10 @@ func (n *node) awaitOrFollow(ctx context.Context, elector *election.Elector, sta
 }
 
 func asFolder(s *replica.Standing) election.Folder {
-	return election.Folder{ClusterID: s.Cluster, Epoch: s.Epoch, Empty: s.Empty, WasLeader: s.Cluster != "" && !s.Following}
+	return election.Folder{
+		ClusterID: s.Cluster, Epoch: s.Epoch, Empty: s.Empty,
+		WasLeader: s.Cluster != "" && !s.Following, CatchingUp: s.Following && !s.Whole,
+	}
 }
 
 // ensureNodeID stores the node's ID before etcd hears of it.

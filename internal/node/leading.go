@@ -118,7 +118,7 @@ func (n *node) takeOffice(l *leading) error {
 		l.identity.Promoted, l.identity.PromotedOver = true, n.config.Replication.Follow
 	}
 	if was.Following && !was.Whole {
-		n.logger.Warn("leading with a data folder that was never in sync, and may hold only a part of its leader's data")
+		n.logger.Warn("leading with a data folder that had not caught up with its leader, and may lack confirmed messages")
 	}
 	if forced := l.term != nil && l.promoted; was.Following || forced {
 		err = l.broker.SkipAhead(l.term != nil && !forced)

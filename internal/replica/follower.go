@@ -159,7 +159,7 @@ func (f *Follower) session(ctx context.Context, folder *Folder, clients *passage
 	if err := folder.layout.Prepare(); err != nil {
 		return true, err
 	}
-	joined := Identity{Node: folder.Node, Cluster: leader.Cluster, Epoch: leader.Epoch, Following: true, Whole: folder.Whole, Elected: cluster != ""}
+	joined := Identity{Node: folder.Node, Cluster: leader.Cluster, Epoch: leader.Epoch, Following: true, Elected: cluster != ""}
 	if err := folder.setIdentity(joined); err != nil {
 		return true, err
 	}

@@ -26,7 +26,7 @@ type Identity struct {
 	Epoch uint64 `json:"epoch,omitempty"`
 	// Following says that the folder has been a copy since it last led.
 	Following bool `json:"following,omitempty"`
-	// Whole says that it has led or been in sync, and so is not half copied.
+	// Whole says that it led or was in sync when it was last used, and was not catching up.
 	Whole bool `json:"whole,omitempty"`
 	// Elected says that etcd decides who leads.
 	Elected bool `json:"elected,omitempty"`
@@ -106,7 +106,7 @@ func Inspect(fsys vfs.FS, dir string) (*Standing, error) {
 // MayLead returns why making the folder the leader needs force, or nil.
 func (s *Standing) MayLead() error {
 	if !s.Whole && (s.Following || s.Cluster == "") {
-		return errors.New("this node has never been in sync, so it holds a part of the leader's data at most; promote it with --force to lead all the same")
+		return errors.New("this node has not caught up with its leader, so it may lack confirmed messages; promote it with --force to lead all the same")
 	}
 	return nil
 }
@@ -134,6 +134,8 @@ func (s *Standing) mayFollow(leader greeting) error {
 			s.Epoch, leader.Epoch, leader.Name, remedy)
 	case s.Node == leader.Node:
 		return errors.New("the data folder is a file copy of the leader's, or the leader is this very node" + remedy)
+	case s.Cluster != "" && s.Epoch == leader.Epoch && !s.Following:
+		return fmt.Errorf("this node and %s were both promoted to epoch %d, so each may hold newer data than the other%s", leader.Name, s.Epoch, remedy)
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"time"
 
@@ -83,7 +84,12 @@ func (l *Leader) admit(k link, follower greeting) (*peer, error) {
 			break
 		}
 		earlier := l.peers[i]
+		alive := earlier.ended == nil
 		l.mu.Unlock()
+		if address := k.RemoteAddr().String(); alive && (earlier.name != follower.Name || hostOf(earlier.address) != hostOf(address)) {
+			l.Logger.Warn("two followers have one node ID; if this repeats, one's data folder is a file copy of the other's, and must be emptied",
+				"follower", follower.Name, "address", address, "other", earlier.name, "other_address", earlier.address)
+		}
 		earlier.link.Close()
 		select {
 		case <-earlier.released:
@@ -107,6 +113,11 @@ func (l *Leader) admit(k link, follower greeting) (*peer, error) {
 	}
 	l.peers = append(l.peers, p)
 	return p, nil
+}
+
+func hostOf(address string) string {
+	host, _, _ := net.SplitHostPort(address) // it is a socket's
+	return host
 }
 
 // noteAnswer returns the time by which the follower must answer again, or zero if it is not awaited.

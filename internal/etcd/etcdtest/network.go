@@ -6,13 +6,12 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 	"testing"
 )
 
 // Network partitions processes that all dial the same addresses. It finds out
-// from /proc which of the test's children made a connection, and has a Relay for
+// from the kernel which of the test's children made a connection, and has a Relay for
 // each caller and address.
 type Network struct {
 	t testing.TB
@@ -27,9 +26,15 @@ type Network struct {
 
 type route struct{ from, to, target string }
 
-// NewNetwork skips the test on a system without Linux's /proc.
+// NewNetwork skips the test on a system that cannot say whose a socket is.
 func NewNetwork(t testing.TB) *Network {
-	if _, err := os.Stat("/proc/self/net/tcp"); err != nil {
+	probe, err := net.Dial("tcp", listen(t, func(conn net.Conn) {
+		defer conn.Close()
+		_, _ = conn.Read(make([]byte, 1)) // until the probe is closed
+	}))
+	must(t, err)
+	defer probe.Close()
+	if _, err := peerInode(probe); err != nil {
 		t.Skipf("cannot tell processes apart by their sockets: %v", err)
 	}
 	n := &Network{t: t, pids: map[string]int{}, relays: map[route]*Relay{}, cuts: map[[2]string]bool{}, isolated: map[string]bool{}}
@@ -87,7 +92,11 @@ func (n *Network) change(apply func()) {
 
 // caller returns the host at the other end, or "" if it has hung up already.
 func (n *Network) caller(conn net.Conn) string {
-	socket := callersSocket(conn)
+	inode, err := peerInode(conn)
+	if err != nil {
+		return ""
+	}
+	socket := fmt.Sprintf("socket:[%d]", inode)
 	n.mu.Lock()
 	pids := maps.Clone(n.pids)
 	n.mu.Unlock()
@@ -96,26 +105,6 @@ func (n *Network) caller(conn net.Conn) string {
 		for _, descriptor := range descriptors {
 			if link, err := os.Readlink(descriptor); err == nil && link == socket {
 				return host
-			}
-		}
-	}
-	return ""
-}
-
-func callersSocket(conn net.Conn) string {
-	const local, remote, inode = 1, 2, 9 // columns
-	port := func(addr net.Addr) string { return fmt.Sprintf(":%04X", addr.(*net.TCPAddr).Port) }
-	from, to := port(conn.RemoteAddr()), port(conn.LocalAddr())
-	// The table may change while it is read, and then skips rows.
-	for range 3 {
-		table, _ := os.ReadFile("/proc/self/net/tcp") // NewNetwork has seen it
-		for line := range strings.Lines(string(table)) {
-			if !strings.Contains(line, from) {
-				continue
-			}
-			row := strings.Fields(line)
-			if len(row) > inode && strings.HasSuffix(row[local], from) && strings.HasSuffix(row[remote], to) && row[inode] != "0" {
-				return "socket:[" + row[inode] + "]"
 			}
 		}
 	}
