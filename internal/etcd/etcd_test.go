@@ -154,7 +154,7 @@ func TestTLSAndLogin(t *testing.T) {
 	}
 	expectValue()
 
-	stranger := etcdtest.NewCertificates(t)
+	stranger := etcdtest.NewCertificates(t, "")
 	for want, change := range map[string]func(*etcd.Settings){
 		"wants a user and a password":       func(s *etcd.Settings) { s.User = "" },
 		`cannot log in to etcd as "runnel"`: func(s *etcd.Settings) { s.Password = "wrong" },
@@ -185,7 +185,7 @@ func TestTLSAndLogin(t *testing.T) {
 
 func TestSignedTokenIsReplacedWhenPermissionsChange(t *testing.T) {
 	t.Parallel()
-	keys := etcdtest.NewCertificates(t)
+	keys := etcdtest.NewCertificates(t, "")
 	cluster := etcdtest.Start(t, etcdtest.Options{Flags: []string{
 		"--bcrypt-cost", "4", "--auth-token", "jwt,sign-method=HS256,priv-key=" + keys.Key,
 	}})

@@ -2,7 +2,6 @@ package replica
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"maps"
 	"math"
@@ -22,8 +21,6 @@ const (
 	// drainTimeout is how long a leader that stops waits for its last changes to be copied.
 	drainTimeout = time.Second
 )
-
-var errNotLeading = errors.New("this node is no longer the leader")
 
 // Term is a leader's standing with whoever elects it.
 type Term interface {
@@ -114,7 +111,7 @@ func (l *Leader) Close() {
 	l.mu.Unlock()
 	l.end()
 	for _, w := range waiters {
-		w.copied(errNotLeading)
+		w.copied(broker.ErrNotLeading)
 	}
 	l.running.Wait()
 }
@@ -166,7 +163,7 @@ func (l *Leader) await(messages bool, copied func(error)) {
 	l.mu.Lock()
 	if l.closed {
 		l.mu.Unlock()
-		copied(errNotLeading)
+		copied(broker.ErrNotLeading)
 		return
 	}
 	if l.ticket++; !messages {

@@ -96,7 +96,7 @@ func (l *Leader) admit(k link, follower greeting) (*peer, error) {
 		case <-l.lifetime.Done():
 		}
 		if l.mu.Lock(); l.closed {
-			return nil, errNotLeading
+			return nil, broker.ErrNotLeading
 		}
 	}
 	l.peers = slices.DeleteFunc(l.peers, func(p *peer) bool {

@@ -3,6 +3,8 @@ package cluster
 import (
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -99,6 +101,27 @@ func TestWipedLeaderComesBackAsAFollower(t *testing.T) {
 	old.awaitLog("may lack confirmed messages")
 	c.settle()
 	old.expectLabels("events", "kept")
+}
+
+func TestDamagedLeaderYieldsToAFollower(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, etcdtest.Options{}, "a", "b")
+	old := c.settle()
+	want := labels("m", 1, 50)
+	publisher := old.dial().declareStream("events")
+	for _, label := range want {
+		publisher.publish("events", 1000, label)
+	}
+	old.awaitInSync(c.others(old)[0])
+	old.kill()
+	segments, err := filepath.Glob(filepath.Join(old.dir, "queues", "*", "*.seg"))
+	must(t, err)
+	data, err := os.ReadFile(segments[0])
+	must(t, err)
+	data[20_000] ^= 1
+	must(t, os.WriteFile(segments[0], data, 0o600))
+	c.settle().expectLabels("events", want...)
+	old.alone().expectLabels("events", want...)
 }
 
 func TestDataOutlivesAWipedEtcd(t *testing.T) {

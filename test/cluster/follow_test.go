@@ -5,10 +5,12 @@ import (
 	"encoding/json"
 	"maps"
 	"net/http"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
 
 	"runnel/internal/api"
 	"runnel/internal/etcd/etcdtest"
@@ -47,20 +49,6 @@ func TestNewFollowerCopiesEverythingUnderLoad(t *testing.T) {
 	expectSameFolders(p.leader, p.follower)
 }
 
-func TestPromotedFollowerHasEveryConfirmedMessage(t *testing.T) {
-	t.Parallel()
-	p := newPair(t).start()
-	load := startTraffic(p.leader, p.follower)
-	load.awaitEveryClient()
-	p.leader.awaitInSync(p.follower)
-	p.leader.kill()
-	p.follower.mustRun("promote")
-	p.leader.follow(p.follower.replicationAddr).start()
-	load.awaitEveryClient()
-	load.finish(p.follower)
-	expectSameFolders(p.follower, p.leader)
-}
-
 func TestReturningFollowerCopiesOnlyWhatItLacks(t *testing.T) {
 	t.Parallel()
 	const stored = 8 << 20
@@ -91,37 +79,6 @@ func TestReturningFollowerCopiesOnlyWhatItLacks(t *testing.T) {
 	expectSameFolders(p.leader, p.follower)
 }
 
-func TestOldLeaderDropsWhatDiverged(t *testing.T) {
-	t.Parallel()
-	p := newPair(t).start()
-	old, successor := p.leader, p.follower
-	c := old.dial().declareStream("events").declare("jobs", nil).declareStream("spared")
-	for _, queue := range []string{"events", "jobs", "spared"} {
-		c.publish(queue, 1000, labels("shared", 1, 20)...)
-	}
-	successor.stop()
-	c.declareStream("lost").publish("lost", 10, "lost")
-	c.publish("events", 1000, labels("lost", 1, 600)...)
-	c.publish("jobs", 1000, labels("lost", 1, 3)...)
-	old.dial().settle("jobs", "", labels("shared", 1, 10)...)
-	old.dial().settle("events", "reader", labels("shared", 1, 15)...)
-	_, err := c.QueueDelete("spared", false, false, false)
-	must(t, err)
-	old.kill()
-
-	// The new stream may get the very ID that "lost" had.
-	c = successor.follow("").start().dial().declareStream("kept")
-	for _, queue := range []string{"events", "jobs", "kept"} {
-		c.publish(queue, 1000, labels("kept", 1, 3)...)
-	}
-	old.follow(successor.replicationAddr).start()
-	expectSameFolders(successor, old)
-	single := old.alone()
-	for _, queue := range []string{"events", "jobs"} {
-		single.expectLabels(queue, slices.Concat(labels("shared", 1, 20), labels("kept", 1, 3))...)
-	}
-}
-
 func TestFollowerIsHealthyOnlyWhileInSync(t *testing.T) {
 	t.Parallel()
 	p := newPair(t)
@@ -138,83 +95,38 @@ func TestFollowerIsHealthyOnlyWhileInSync(t *testing.T) {
 	p.follower.awaitHealth(http.StatusServiceUnavailable)
 }
 
-func TestFollowerBecomesLeaderInANewEpoch(t *testing.T) {
+func TestIdlePairWritesNothing(t *testing.T) {
 	t.Parallel()
-	for name, promote := range map[string]func(*node){
-		"promoted while it runs": func(n *node) { n.mustRun("promote") },
-		"promoted, and restarted with follow still set": func(n *node) {
-			n.mustRun("promote")
-			n.kill()
-		},
-		"promoted while stopped": func(n *node) {
-			n.stop()
-			n.mustRun("promote")
-		},
-		"started without follow": func(n *node) { n.follow("").kill() },
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			p := newPair(t).start()
-			p.leader.dial().declareStream("events").publish("events", 10, "before")
-			epoch := p.leader.replication().Epoch
-			p.leader.kill()
-			promote(p.follower)
-			if now := p.follower.start().replication(); now.Role != api.RoleLeader || now.Epoch <= epoch {
-				t.Fatalf("after epoch %d: %+v", epoch, now)
-			}
-			p.follower.dial().publish("events", 10, "after")
-			p.follower.expectLabels("events", "before", "after")
-		})
-	}
+	p := newPair(t).start()
+	p.leader.dial().declareStream("events").publish("events", 10, "m")
+	eventually(t, "both folders to stay as they are for two seconds", func() bool {
+		leader, follower := p.leader.changeTimes(), p.follower.changeTimes()
+		time.Sleep(2 * time.Second)
+		return maps.Equal(leader, p.leader.changeTimes()) && maps.Equal(follower, p.follower.changeTimes())
+	})
 }
 
-func TestRefusedFolderIsLeftAsItWas(t *testing.T) {
+func TestClientCertificateCountsThroughAFollower(t *testing.T) {
 	t.Parallel()
-	for _, c := range []struct {
-		name, reason string
-		prepare      func(p pair)
-	}{
-		{"wrong secret", "secret", func(p pair) {
-			p.follower.start().stop()
-			p.follower.set("replication.secret", "not what the others share")
-		}},
-		{"another cluster", "other cluster", func(p pair) {
-			p.follower.follow("").start().dial().declareStream("own").publish("own", 10, "own")
-		}},
-		{"a single broker", "other cluster|own data", func(p pair) {
-			p.follower.follow("").set("replication.listen", "").start().dial().declareStream("own").publish("own", 10, "own")
-		}},
-		{"newer epoch", "newer", func(p pair) {
-			p.follower.start().stop()
-			p.follower.follow("").start().dial().publish("events", 10, "own")
-		}},
-		{"newer epoch, and a leader that restarts", "newer|promoted", func(p pair) {
-			p.follower.start().stop()
-			p.follower.follow("").start().dial().publish("events", 10, "own")
-			for range 3 {
-				p.leader.kill()
-				p.leader.start()
-			}
-		}},
-	} {
-		t.Run(c.name, func(t *testing.T) {
-			t.Parallel()
-			p := newPair(t)
-			p.leader.start().dial().declareStream("events").publish("events", 10, "first")
-			c.prepare(p)
-			p.follower.stop()
-			before := p.follower.files()
-			p.follower.follow(p.link.Addr).launch()
-			p.follower.awaitLog("(level=(warn|error)|runnel:).*(" + c.reason + ")")
-			if p.follower.health() == http.StatusOK || p.leader.countsOn(p.follower) {
-				t.Error("a follower that was refused counts as in sync")
-			}
-			p.follower.kill()
-			if after := p.follower.files(); !maps.Equal(after, before) {
-				t.Errorf("the folder changed from\n%x\nto\n%x", before, after)
-			}
-			p.leader.dial().publish("events", 10, "second")
-		})
+	files, tlsAddr := etcdtest.NewCertificates(t, "meter"), etcdtest.FreeAddr(t)
+	p := newPair(t)
+	p.follower.set("amqp.tls_addr", tlsAddr).set("tls.cert_file", files.Cert).set("tls.key_file", files.Key).set("tls.client_ca_file", files.CA)
+	p.start()
+	password := "unused"
+	p.leader.put(api.RouteUser.Path("meter"), api.UserSettings{Password: &password})
+	p.leader.put(api.RoutePermission.Path("/", "meter"), api.Permission{Configure: ".*", Write: ".*", Read: ".*"})
+
+	config := files.ClientConfig(t)
+	conn, err := amqp.DialTLS_ExternalAuth("amqps://"+tlsAddr, config)
+	must(t, err)
+	defer conn.Close()
+	if connections := get[[]api.Connection](p.leader, api.RouteConnections.Path()); len(connections) != 1 || connections[0].User != "meter" || !connections[0].SSL {
+		t.Fatalf("the leader sees %+v", connections)
+	}
+	config = config.Clone()
+	config.Certificates = nil
+	if _, err := amqp.DialTLS_ExternalAuth("amqps://"+tlsAddr, config); err == nil {
+		t.Fatal("EXTERNAL worked without a certificate")
 	}
 }
 

@@ -240,6 +240,18 @@ func (n *node) files() map[string][sha256.Size]byte {
 	return sums
 }
 
+// changeTimes returns when each file and folder was last written.
+func (n *node) changeTimes() map[string]time.Time {
+	times := map[string]time.Time{}
+	_ = filepath.Walk(n.dir, func(path string, info fs.FileInfo, err error) error {
+		if err == nil { // or it has just gone, which shows as well
+			times[path] = info.ModTime()
+		}
+		return nil
+	})
+	return times
+}
+
 func (n *node) log() string {
 	text, _ := os.ReadFile(n.logFile) // there is none before the first start
 	return string(text)

@@ -2,12 +2,9 @@ package etcdtest
 
 import (
 	"bytes"
-	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
 	"io"
 	"net/http"
-	"os"
 )
 
 // Fields are a message to etcd's gateway.
@@ -54,7 +51,11 @@ func (c *Cluster) post(path, token string, message Fields) []byte {
 	if token != "" {
 		request.Header.Set("Authorization", token)
 	}
-	client := http.Client{Timeout: patience, Transport: &http.Transport{TLSClientConfig: c.tlsConfig(), DisableKeepAlives: true}}
+	transport := &http.Transport{DisableKeepAlives: true}
+	if s := c.Settings; s.CAFile != "" {
+		transport.TLSClientConfig = Certificates{s.CAFile, s.CertFile, s.KeyFile}.ClientConfig(c.t)
+	}
+	client := http.Client{Timeout: patience, Transport: transport}
 	response, err := client.Do(request)
 	must(c.t, err)
 	defer response.Body.Close()
@@ -63,17 +64,4 @@ func (c *Cluster) post(path, token string, message Fields) []byte {
 		c.t.Fatalf("%s: %s, %s, %v", path, response.Status, body, err)
 	}
 	return body
-}
-
-func (c *Cluster) tlsConfig() *tls.Config {
-	if c.Settings.CAFile == "" {
-		return nil
-	}
-	authority, err := os.ReadFile(c.Settings.CAFile)
-	must(c.t, err)
-	certificate, err := tls.LoadX509KeyPair(c.Settings.CertFile, c.Settings.KeyFile)
-	must(c.t, err)
-	config := &tls.Config{RootCAs: x509.NewCertPool(), Certificates: []tls.Certificate{certificate}}
-	config.RootCAs.AppendCertsFromPEM(authority)
-	return config
 }

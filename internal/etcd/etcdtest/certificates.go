@@ -4,6 +4,7 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
@@ -18,7 +19,7 @@ import (
 type Certificates struct{ CA, Cert, Key string }
 
 // NewCertificates makes a new authority and one certificate from it.
-func NewCertificates(t testing.TB) Certificates {
+func NewCertificates(t testing.TB, commonName string) Certificates {
 	t.Helper()
 	dir := t.TempDir()
 	save := func(name, kind string, der []byte, err error) string {
@@ -37,9 +38,8 @@ func NewCertificates(t testing.TB) Certificates {
 		Subject: pkix.Name{CommonName: "test authority"}, NotBefore: from, NotAfter: until,
 		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
 	}
-	// With login on, etcd's gateway refuses a client certificate that has a common name.
 	leaf := &x509.Certificate{
-		Subject: pkix.Name{Organization: []string{"test"}}, NotBefore: from, NotAfter: until,
+		Subject: pkix.Name{Organization: []string{"test"}, CommonName: commonName}, NotBefore: from, NotAfter: until,
 		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 		IPAddresses: []net.IP{net.ParseIP(host()), net.IPv4(127, 0, 0, 1)},
@@ -53,4 +53,16 @@ func NewCertificates(t testing.TB) Certificates {
 	der, err = x509.MarshalPKCS8PrivateKey(key)
 	files.Key = save("key.pem", "PRIVATE KEY", der, err)
 	return files
+}
+
+// ClientConfig trusts the authority, and shows the certificate.
+func (c Certificates) ClientConfig(t testing.TB) *tls.Config {
+	t.Helper()
+	authority, err := os.ReadFile(c.CA)
+	must(t, err)
+	certificate, err := tls.LoadX509KeyPair(c.Cert, c.Key)
+	must(t, err)
+	config := &tls.Config{RootCAs: x509.NewCertPool(), Certificates: []tls.Certificate{certificate}}
+	config.RootCAs.AppendCertsFromPEM(authority)
+	return config
 }

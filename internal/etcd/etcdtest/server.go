@@ -61,7 +61,8 @@ func Start(t testing.TB, options Options) *Cluster {
 	c := &Cluster{t: t}
 	scheme, flags := "http://", options.Flags
 	if options.TLS {
-		files := NewCertificates(t)
+		// With login on, etcd's gateway refuses a client certificate that has a common name.
+		files := NewCertificates(t, "")
 		scheme = "https://"
 		flags = append(slices.Clone(flags), "--client-cert-auth", "--trusted-ca-file", files.CA, "--cert-file", files.Cert, "--key-file", files.Key)
 		c.Settings = etcd.Settings{CAFile: files.CA, CertFile: files.Cert, KeyFile: files.Key}
