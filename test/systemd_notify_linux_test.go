@@ -143,6 +143,21 @@ func TestWatchdogIsFedOnAFullDisk(t *testing.T) {
 	systemd.await("^WATCHDOG=1\nSTATUS=Serving, but publishers are blocked")
 }
 
+// Restarting a node does nothing for a leader or an etcd that does not answer.
+func TestNodeThatWaitsForOthersIsReadyAndFeedsTheWatchdog(t *testing.T) {
+	t.Parallel()
+	_, silent := heldSocket(t, "tcp", "127.0.0.1:0")
+	for _, settings := range [][]string{
+		{"RUNNEL_REPLICATION_FOLLOW=" + silent},
+		{"RUNNEL_REPLICATION_ETCD=http://" + silent, "RUNNEL_REPLICATION_LISTEN=127.0.0.1:0"},
+	} {
+		systemd := newNotifySocket(t)
+		startBroker(t, append(settings, tourSecret, systemd.variable(), "WATCHDOG_USEC=400000")...)
+		systemd.await("^READY=1\nSTATUS=Not the leader\n$")
+		systemd.await("^WATCHDOG=1\n")
+	}
+}
+
 // The limit is put in a mount namespace that only the broker is in.
 func TestRuntimeTakesItsMemoryLimitFromTheControlGroup(t *testing.T) {
 	t.Parallel()

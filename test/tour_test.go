@@ -11,6 +11,8 @@ import (
 	"testing"
 )
 
+const tourSecret = "RUNNEL_REPLICATION_SECRET=the secret of the tour"
+
 // The tour touches each part of runnel once. build/test-arm takes it on ARM, and
 // TestUnitAllowsEverySystemCall under a tracer.
 func TestTourOfEveryFeature(t *testing.T) {
@@ -25,7 +27,7 @@ func takeTour(t *testing.T, start func(*broker)) {
 	must(t, json.Unmarshal([]byte(centre.awaitLine(t, `"msg":"ready"`)), &centre.ports))
 	arrivals := centre.declareStream(t, "meter", nil)
 
-	edge := newBroker(t, "RUNNEL_STORAGE_COMPRESS_AFTER=1ms")
+	edge := newBroker(t, "RUNNEL_STORAGE_COMPRESS_AFTER=1ms", tourSecret, "RUNNEL_REPLICATION_LISTEN=127.0.0.1:0")
 	edge.configure(fmt.Sprintf("[[forward]]\nname = 'up'\nqueue = 'meter'\nurl = 'amqps://guest:guest@%s'\nca_file = '%s/ca'\n",
 		centre.ports.AMQPS, centre.dir))
 	start(edge)
@@ -45,10 +47,14 @@ func takeTour(t *testing.T, start func(*broker)) {
 	tourManyQueues(edge.connect(t))
 	tourCommands(t, edge)
 	tourHTTP(t, edge)
+	follower := tourFollower(t, edge, start)
 
 	centre.signal(t, syscall.SIGHUP)
 	centre.awaitLine(t, `"msg":"reloaded"`)
 	edge.kill()
+	follower.shell(t).ok("promote")
+	follower.shell(t).ok("bookmarks").shows(`^meter archiver 61 41 `)
+	follower.stop()
 	start(edge)
 	meter.expectResume("archiver", 61)
 	edge.stop()
@@ -84,6 +90,7 @@ func tourCommands(t *testing.T, b *broker) {
 	sh.ok("status").shows(`^Holding 169 messages in 1 stream and 23 queues$`)
 	sh.ok("bookmarks").shows(`^meter archiver 61 41 `)
 	sh.feeding("a long password\n").ok("users", "add", "sensor")
+	sh.ok("backup", t.TempDir())
 	sh.ok("definitions", "export").shows(`"sensor"`, `"jobs-23"`)
 	sh.ok("tail", "meter", "--from", "100", "--count", "1", "--offsets").shows(`^100.21\.5 `)
 }
@@ -102,4 +109,20 @@ func tourHTTP(t *testing.T, b *broker) {
 			t.Errorf("GET %s: %s, %v; want %q in:\n%s", path, reply.Status, err, want, body)
 		}
 	}
+}
+
+// tourFollower returns a follower that is in sync, and passes clients on.
+func tourFollower(t *testing.T, leader *broker, start func(*broker)) *broker {
+	var ready struct{ Replication string }
+	must(t, json.Unmarshal([]byte(leader.awaitLine(t, `"msg":"ready"`)), &ready))
+	follower := newBroker(t, tourSecret, "RUNNEL_REPLICATION_NAME=follower", "RUNNEL_REPLICATION_FOLLOW="+ready.Replication)
+	start(follower)
+	eventually(t, "the follower to be in sync", func() bool {
+		reply, err := http.Get("http://" + follower.httpAddr + "/healthz")
+		must(t, err)
+		reply.Body.Close()
+		return reply.StatusCode == http.StatusOK
+	})
+	follower.expectServing(t)
+	return follower
 }
