@@ -2,6 +2,7 @@ package test
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -52,7 +53,10 @@ func startChromium(t *testing.T) *chromium {
 	answers, theirAnswers, err := os.Pipe()
 	must(t, err)
 	cmd.ExtraFiles, cmd.WaitDelay = []*os.File{theirCommands, theirAnswers}, time.Second
-	p := startProcess(t, cmd)
+	// It serves many tests, so it may outlive what startProcess allows.
+	var output bytes.Buffer
+	cmd.Stderr = &output
+	must(t, cmd.Start())
 	theirCommands.Close()
 	theirAnswers.Close()
 
@@ -60,9 +64,9 @@ func startChromium(t *testing.T) *chromium {
 	go c.listen(answers)
 	t.Cleanup(func() {
 		commands.Close() // at which it quits, and takes its helpers along
-		select {
-		case <-p.exited:
-		case <-time.After(patience):
+		defer time.AfterFunc(patience, func() { _ = cmd.Process.Kill() }).Stop()
+		if err := cmd.Wait(); t.Failed() {
+			t.Logf("Chromium ended with %v, and said:\n%s", err, &output)
 		}
 	})
 	return c

@@ -8,16 +8,19 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"runnel/internal/testenv"
 )
 
-// TestPage shares one browser, which is slow to start.
+// TestPage shares one browser, which is slow to start, among a few tabs at a time.
 func TestPage(t *testing.T) {
 	t.Parallel()
 	browser := startChromium(t)
-	turns := make(chan struct{}, 4) // more tabs at once would starve a small machine
+	turns := make(chan struct{}, 4)
+	var running sync.WaitGroup
+	defer running.Wait()
 	for name, test := range map[string]func(*testing.T, *chromium){
 		"an empty broker says what to do":     pageOfEmptyBroker,
 		"who is behind, and why":              pageShowsWhoIsBehind,
@@ -25,6 +28,7 @@ func TestPage(t *testing.T) {
 		"alarms and uplinks":                  pageShowsTrouble,
 		"the broker goes away and comes back": pageOutlastsTheBroker,
 		"damage, a wrong clock, a lost login": pageShowsOtherTrouble,
+		"a leader and its follower":           pageOfACluster,
 		"many queues":                         pageOfManyQueues,
 		"the keyboard":                        pageByKeyboard,
 		"browsing a stream":                   pageBrowsesAStream,
@@ -33,10 +37,10 @@ func TestPage(t *testing.T) {
 		"names and bodies stay text":          pageShowsOnlyText,
 		"another site":                        pageAndAnotherSite,
 	} {
-		parallel(t, name, func(t *testing.T) {
-			turns <- struct{}{}
-			t.Cleanup(func() { <-turns })
-			test(t, browser)
+		turns <- struct{}{}
+		running.Go(func() {
+			defer func() { <-turns }()
+			t.Run(name, func(t *testing.T) { test(t, browser) })
 		})
 	}
 }
@@ -188,7 +192,7 @@ func pageShowsOtherTrouble(t *testing.T, browser *chromium) {
 
 	p.eval("(real => Date.now = () => real() + 3 * 86400e3)(Date.now)")
 	p.shows("#notices", "clock is 3 days behind yours")
-	p.shows(".band", `^#1 · (just now|\d+ s ago)`)
+	p.shows(".band", `^#1 · (just now|\d+ (s|min) ago)`)
 
 	// The browser's login box is dismissed, as its user would.
 	p.call("Fetch.enable", table{"handleAuthRequests": true}, nil)

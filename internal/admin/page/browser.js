@@ -74,6 +74,7 @@ async function run(filter, find, stepping = false) {
     shown = { ...found, filter };
     list.replaceChildren(...found.messages.map((message) => item(message, true)));
     show(status, describe(shown));
+    if (stepping && list.getBoundingClientRect().top < 0) list.scrollIntoView();
   } catch (error) {
     if (signal.aborted) return;
     if (!stepping) list.replaceChildren();

@@ -4,6 +4,8 @@ export const keptMillis = 5 * 60 * 1000;
 
 // A longer pause, as when the tab was hidden, is a gap.
 const maxStepMillis = 30000;
+// A shorter step, as when the view changes, would make a spike.
+const minStepMillis = 500;
 
 const samples = new Map();
 let now = { at: 0, clock: 0, run: "", stretch: 0 };
@@ -29,7 +31,8 @@ export const latestTime = () => now.at;
 function record(key, value) {
   if (!samples.has(key)) samples.set(key, []);
   const kept = samples.get(key);
-  if (kept.at(-1)?.at !== now.at) kept.push({ ...now, value });
+  const last = kept.at(-1);
+  if (last?.stretch !== now.stretch || now.clock - last.clock >= minStepMillis) kept.push({ ...now, value });
   return kept;
 }
 
@@ -46,13 +49,16 @@ export function rates(key, value) {
   });
 }
 
+export const rate = (key, value) => rates(key, value).at(-1).value;
+
 // levels records a gauge, and returns it in the same form.
 export function levels(key, value) {
   return record(key, value).map((sample, i, kept) => ({ at: sample.at, value: i === 0 || follows(kept[i - 1], sample) ? sample.value : null }));
 }
 
 // trend records a value, and returns its change each second of late, or null if it has been seen too briefly.
-export function trend(key, value, minMillis = 3000, maxMillis = 10000) {
+export function trend(key, value) {
+  const [minMillis, maxMillis] = [3000, 15000];
   const kept = record(key, value);
   const last = kept.at(-1);
   let first = kept.length - 1;
@@ -64,12 +70,6 @@ export function trend(key, value, minMillis = 3000, maxMillis = 10000) {
 export function steadyMillis(key, value) {
   const kept = record(key, value);
   let first = kept.length - 1;
-  while (follows(kept[first - 1], kept[first]) && kept[first - 1].value === value) first--;
+  while (follows(kept[first - 1], kept[first]) && kept[first - 1].value === value && kept[first].value === value) first--;
   return kept.at(-1).clock - kept[first].clock;
-}
-
-// rate records a counter, and returns its rise each second just now, or null.
-export function rate(key, value) {
-  const rise = trend(key, value, 500, 2500);
-  return rise < 0 ? null : rise;
 }
