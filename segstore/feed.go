@@ -307,26 +307,25 @@ func (f *Feed) sendBlock(seg *segment, from, to int64, send func(head, data []by
 	}
 	from, b.end = max(from, b.position), min(b.end, to)
 	verified, err := l.load(seg, &b, from, b.end)
-	if err != nil {
-		if x, err = l.mend(seg, x, b.first, err); x == nil {
-			return to, err
+	if err == nil {
+		defer l.store.chunks.release(verified, true)
+		if data := verified.from(from); int64(len(data)) >= b.end-from {
+			return b.end, send(f.dataHead(from, from), data[:b.end-from])
 		}
-		return from, err
+		var file *openFile
+		if file, err = l.store.files.acquire(seg, vfs.Read); err == nil {
+			defer l.store.files.release(file)
+			return b.end, f.sendLarge(file, from, b.end, send)
+		}
 	}
-	defer l.store.chunks.release(verified, true)
-	if data := verified.from(from); int64(len(data)) >= b.end-from {
-		return b.end, send(f.dataHead(from, from), data[:b.end-from])
+	if x, err = l.mend(seg, x, b.first, err); x == nil {
+		return to, err
 	}
-	return b.end, f.sendLarge(seg, from, b.end, send)
+	return from, err
 }
 
 // sendLarge sends a batch that is too large to hold in memory.
-func (f *Feed) sendLarge(seg *segment, from, to int64, send func(head, data []byte) error) error {
-	file, err := f.log.store.files.acquire(seg, vfs.Read)
-	if err != nil {
-		return fmt.Errorf("segstore: %w", err)
-	}
-	defer f.log.store.files.release(file)
+func (f *Feed) sendLarge(file vfs.File, from, to int64, send func(head, data []byte) error) error {
 	buffer := buffers.Get(headBytes)
 	defer buffer.Release()
 	for position := from; position < to; position += headBytes {

@@ -183,6 +183,7 @@ func (m *Mirror) begin(d *decoder) error {
 		return errBadMessage
 	}
 	l.seal()
+	l.storeWaitingIndexes()
 	if err := l.addSegment(s.identity); err != nil {
 		return err
 	}
@@ -203,6 +204,7 @@ func (m *Mirror) seal(d *decoder) error {
 	seg.cut, l.next = final.cut, max(l.next, seg.next)
 	l.mu.Unlock()
 	l.seal()
+	l.storeWaitingIndexes()
 	return l.saveManifest()
 }
 

@@ -52,7 +52,8 @@ type box struct {
 
 func openBox(t testing.TB, disk *memfs.FS, replicator broker.Replicator) *box {
 	t.Helper()
-	b, err := broker.Open(broker.Options{Config: testConfig(), Logger: quiet, FS: disk, ManualTicks: true, Replicator: replicator})
+	errorLog := slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelError}))
+	b, err := broker.Open(broker.Options{Config: testConfig(), Logger: errorLog, FS: disk, ManualTicks: true, Replicator: replicator})
 	must(t, err)
 	vhost, _ := b.VHost("/")
 	return &box{Broker: b, t: t, disk: disk, session: vhost.NewSession()}
