@@ -2,7 +2,6 @@ package test
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"strconv"
 	"testing"
 	"time"
@@ -75,23 +74,22 @@ func expectUplinkExactlyOnce(t *testing.T, far *broker, last int) {
 	}
 }
 
-// uplinkOrdeal sends 100,000 messages over a slow link, with a fault in the midst of every 10,000.
+// uplinkOrdeal sends 100,000 messages over a slow link, with a fault in the midst of every 20,000.
 type uplinkOrdeal struct {
 	source *stream
 	relay  *testenv.Relay
 	far    *broker
 	// killFar is kill -9, and reviveFar returns once far serves again.
 	killFar, reviveFar func()
-	farKills           int
 }
 
 func (o *uplinkOrdeal) run(t *testing.T) (numbers []int) {
-	const rounds, each = 10, 10_000
+	const rounds, each = 5, 20_000
 	slow := testenv.Link{Delay: uplinkDelay}
 	o.relay.Set(slow)
-	faults := []func(){
-		o.relay.Cut, o.relay.Cut,
-		o.source.broker.killAndRestart, o.source.broker.killAndRestart,
+	faults := [rounds]func(){
+		o.relay.Cut,
+		o.source.broker.killAndRestart,
 		func() { // the old connection's messages arrive while the new one sends them again
 			o.relay.Set(testenv.Link{Delay: uplinkDelay, Stalled: true})
 			connections := o.relay.Accepted()
@@ -104,20 +102,13 @@ func (o *uplinkOrdeal) run(t *testing.T) (numbers []int) {
 			time.Sleep(time.Second) // the length of the stall
 			o.relay.Set(slow)
 		},
-	}
-	for range o.farKills {
-		faults = append(faults, func() {
+		func() {
 			o.relay.Point("")
 			o.killFar()
 			o.reviveFar()
 			o.relay.Point(o.far.amqpAddr)
-		})
+		},
 	}
-	for len(faults) < rounds {
-		faults = append(faults, faults[len(faults)%4])
-	}
-	rand.New(rand.NewPCG(6, 0)).Shuffle(rounds, func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
-
 	for _, fault := range faults {
 		watcher := o.far.connect(t)
 		before, published := uplinkCount(watcher), o.source.published

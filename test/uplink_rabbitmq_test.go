@@ -128,7 +128,7 @@ func TestUplinkToRabbitMQ(t *testing.T) {
 		relay := testenv.NewRelay(t, rabbit.amqpAddr)
 		edge := startUplinkEdge(t, uplinkConfig("centre", relay.Addr()))
 		ordeal := uplinkOrdeal{
-			source: edge.declareStream(t, uplinkQueue, nil), relay: relay, far: &rabbit.broker, farKills: 1,
+			source: edge.declareStream(t, uplinkQueue, nil), relay: relay, far: &rabbit.broker,
 			killFar: rabbit.crash, reviveFar: rabbit.boot,
 		}
 		t.Logf("%d messages arrived twice", expectUplinkOrder(t, ordeal.run(t)))

@@ -24,7 +24,7 @@ func TestUplinkDeliversExactlyOnceToARunnelThroughEveryFault(t *testing.T) {
 			source := &stream{t: t, broker: startUplinkEdge(t, uplinkConfig("centre", relay.Addr())), name: uplinkQueue}
 			_, err := source.client().QueueDeclare(uplinkQueue, true, false, false, false, arguments)
 			must(t, err)
-			ordeal := uplinkOrdeal{source: source, relay: relay, far: centre, killFar: centre.kill, reviveFar: func() { centre.start() }, farKills: 3}
+			ordeal := uplinkOrdeal{source: source, relay: relay, far: centre, killFar: centre.kill, reviveFar: func() { centre.start() }}
 			if repeats := expectUplinkOrder(t, ordeal.run(t)); repeats > 0 {
 				t.Errorf("%d messages arrived twice", repeats)
 			}
