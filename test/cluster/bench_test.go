@@ -37,14 +37,19 @@ func untilConfirmed(b *testing.B, n *node) {
 func BenchmarkFailover(b *testing.B) {
 	for _, f := range []struct {
 		name  string
-		cause func(*node)
+		cause func(leader *node, etcdLeader *etcdtest.Member)
 	}{
-		{"killed", (*node).kill},
-		{"frozen", (*node).freeze},
-		{"stopped", (*node).stop},
-		{"restarted", func(n *node) {
+		{"killed", func(n *node, _ *etcdtest.Member) { n.kill() }},
+		{"frozen", func(n *node, _ *etcdtest.Member) { n.freeze() }},
+		{"stopped", func(n *node, _ *etcdtest.Member) { n.stop() }},
+		{"restarted", func(n *node, _ *etcdtest.Member) {
 			n.kill()
 			n.launch()
+		}},
+		// As when one box that runs both loses power. etcd's next leader extends every lease.
+		{"frozen-with-etcd-leader", func(n *node, m *etcdtest.Member) {
+			n.freeze()
+			m.Freeze()
 		}},
 	} {
 		b.Run(f.name, func(b *testing.B) {
@@ -54,10 +59,12 @@ func BenchmarkFailover(b *testing.B) {
 			var pauses []time.Duration
 			for b.Loop() {
 				leader := c.settle()
+				c.etcd.AwaitReady()
 				background.awaitEveryClient()
+				etcdLeader := c.etcd.Leader()
 				time.Sleep(rand.N(time.Second)) // to meet every phase of the lease
 				began := time.Now()
-				f.cause(leader)
+				f.cause(leader, etcdLeader)
 				untilConfirmed(b, c.others(leader)[0])
 				pauses = append(pauses, time.Since(began))
 			}

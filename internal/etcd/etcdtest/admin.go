@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"time"
 )
 
 // Fields are a message to etcd's gateway.
@@ -32,21 +33,42 @@ func (c *Cluster) Delete(key string) {
 	c.Admin("kv/deleterange", Fields{"key": []byte(key)})
 }
 
+// Leader returns the member that leads etcd itself. All members must run.
+func (c *Cluster) Leader() *Member {
+	c.t.Helper()
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
+		for i, m := range c.Members {
+			var status struct {
+				Leader string
+				Header struct {
+					MemberID string `json:"member_id"`
+				}
+			}
+			must(c.t, json.Unmarshal(c.post(i, "maintenance/status", "", Fields{}), &status))
+			if status.Leader == status.Header.MemberID {
+				return m
+			}
+		}
+	}
+	c.t.Fatal("etcd has no leader")
+	return nil
+}
+
 // Admin makes a call of the first member that the client under test has no need for.
 func (c *Cluster) Admin(path string, message Fields) {
 	c.t.Helper()
 	var login struct{ Token string }
 	if c.Settings.User != "" {
-		must(c.t, json.Unmarshal(c.post("auth/authenticate", "", Fields{"name": c.Settings.User, "password": c.Settings.Password}), &login))
+		must(c.t, json.Unmarshal(c.post(0, "auth/authenticate", "", Fields{"name": c.Settings.User, "password": c.Settings.Password}), &login))
 	}
-	c.post(path, login.Token, message)
+	c.post(0, path, login.Token, message)
 }
 
-func (c *Cluster) post(path, token string, message Fields) []byte {
+func (c *Cluster) post(member int, path, token string, message Fields) []byte {
 	c.t.Helper()
 	body, err := json.Marshal(message)
 	must(c.t, err)
-	request, err := http.NewRequest(http.MethodPost, c.Settings.Endpoints[0]+"/v3/"+path, bytes.NewReader(body))
+	request, err := http.NewRequest(http.MethodPost, c.Settings.Endpoints[member]+"/v3/"+path, bytes.NewReader(body))
 	must(c.t, err)
 	if token != "" {
 		request.Header.Set("Authorization", token)
