@@ -198,21 +198,22 @@ func (f *Feed) Send(send func(head, data []byte) error) error {
 			return err
 		}
 	}
+	// Said first, so that the mirror never needs room for all the segments uncompressed.
+	if p.packedStamp != f.packedStamp {
+		f.packedStamp = p.packedStamp
+		if err := send(binary.AppendVarint([]byte{messagePacked}, p.packedStamp), nil); err != nil {
+			return err
+		}
+	}
 	for i := range p.steps {
 		if err := f.sendStep(&p.steps[i], send); err != nil {
 			return err
 		}
 	}
-	if p.state != nil {
-		if err := send(encodeLayout(p.dropped, p.state), nil); err != nil {
-			return err
-		}
-	}
-	if p.packedStamp == f.packedStamp {
+	if p.state == nil {
 		return nil
 	}
-	f.packedStamp = p.packedStamp
-	return send(binary.AppendVarint([]byte{messagePacked}, p.packedStamp), nil)
+	return send(encodeLayout(p.dropped, p.state), nil)
 }
 
 func encodeLayout(dropped []int64, state *logState) []byte {

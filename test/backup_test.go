@@ -1,9 +1,16 @@
 package test
 
 import (
+	"io"
+	"net/http"
 	"os"
+	"os/signal"
 	"path/filepath"
+	"syscall"
 	"testing"
+
+	"runnel/internal/admin"
+	"runnel/internal/api"
 )
 
 // restore starts another broker on a backup.
@@ -23,7 +30,7 @@ func TestBackupOfABusyBrokerCanBeRestored(t *testing.T) {
 	sh.feeding("ann's password").ok("users", "add", "ann")
 	s := b.newStream(t, withSmallSegments(nil))
 	s.publishSized(100, kib)
-	s.bookmark("reader", from("first"), 40)
+	s.bookmark("reader", nil, 40)
 	q := b.confirming(t).newQueue(nil).put("a b c")
 	must(t, q.take("a")[0].Ack(false))
 	q.roundTrip()
@@ -70,5 +77,62 @@ func TestBackupSparesWhatIsThere(t *testing.T) {
 	sh.fails(3, "not running", "backup", missing)
 	if _, err := os.Stat(missing); err == nil {
 		t.Error("a backup that failed left a folder")
+	}
+}
+
+func TestBackupRefusesPlacesThatWouldSurprise(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t)
+	sh := b.shell(t)
+	sh.dir = t.TempDir()
+	sh.fails(2, "standard output", "backup", "-")
+	sh.fails(1, "inside the broker's data folder", "backup", filepath.Join(b.dataDir, "backups", "monday"))
+	must(t, os.MkdirAll(filepath.Join(sh.dir, "killed", "unfinished"), 0o700))
+	sh.fails(1, "was cut short", "backup", "killed")
+}
+
+func TestBackupSaysThatItLacksAQueueThatIsDown(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t)
+	b.declareStream(t, "meter", nil).publish(1)
+	b.stop()
+	folders, err := filepath.Glob(filepath.Join(b.dataDir, "queues", "*"))
+	must(t, err)
+	must(t, os.RemoveAll(folders[0]))
+	must(t, os.WriteFile(folders[0], nil, 0o600))
+	b.crashed = true
+	b.start()
+	b.shell(t).fails(1, `lacks the messages of "meter"`, "backup", t.TempDir()).shows("Backed up")
+}
+
+func TestAnInterruptedBackupLeavesNothing(t *testing.T) {
+	t.Parallel()
+	// This stands for a broker that has sent nothing of its archive so far.
+	socket := filepath.Join(t.TempDir(), "s")
+	listener, err := admin.ListenSocket(socket)
+	must(t, err)
+	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != api.RouteBackup.Path() {
+			_, _ = io.WriteString(w, "null")
+			return
+		}
+		_ = http.NewResponseController(w).Flush()
+		<-r.Context().Done()
+	})}
+	go func() { _ = server.Serve(listener) }()
+	defer server.Close()
+
+	for _, sent := range []syscall.Signal{syscall.SIGTERM, syscall.SIGHUP} {
+		if signal.Ignored(sent) {
+			continue // as under nohup, which the command heeds
+		}
+		dir := filepath.Join(t.TempDir(), "backup")
+		backup := shell{t: t}.start("backup", dir, "--socket", socket)
+		eventually(t, "the backup to begin", func() bool { _, err := os.Stat(dir); return err == nil })
+		must(t, backup.cmd.Process.Signal(sent))
+		backup.end(130, "no backup was made")
+		if _, err := os.Stat(dir); err == nil {
+			t.Errorf("%v left a folder", sent)
+		}
 	}
 }

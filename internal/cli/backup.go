@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/http"
 	"os"
 	"os/signal"
@@ -13,7 +12,6 @@ import (
 	"time"
 
 	"runnel/internal/api"
-	"runnel/internal/node"
 	"runnel/internal/replica"
 	"runnel/internal/units"
 	"runnel/internal/vfs"
@@ -28,7 +26,8 @@ var backupCommand = command{
 	summary:   "Copy a running broker's data",
 	details: `Copies all that is durable in the broker on this machine into DIR, which must be
 new or empty: definitions, users, messages, acknowledgements and bookmarks, as
-they are when the copy ends. Clients go on meanwhile.
+they are when the copy ends. Clients go on meanwhile. If a queue is down, the
+rest is copied and the exit status is 1.
 
 DIR becomes a data folder. To restore it, stop the broker, put it in the place
 of the broker's own folder with the same owner, and start the broker.`,
@@ -44,24 +43,53 @@ type backupResult struct {
 
 func backup(s session) error {
 	result := backupResult{Dir: s.args[0]}
-	switch entries, err := os.ReadDir(result.Dir); {
-	case len(entries) > 0:
-		return fmt.Errorf("%q is not empty; name a new folder for each backup", result.Dir)
-	case err != nil && !errors.Is(err, fs.ErrNotExist):
-		return fmt.Errorf("cannot back up to %q: %w", result.Dir, node.PathCause(err))
+	var status api.Status
+	if err := s.get(api.RouteStatus.Path(), &status); err != nil {
+		return err
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	if err := checkBackupDir(result.Dir, status.DataDir); err != nil {
+		return err
+	}
+	// A lost ssh session must clean up too, unless nohup says to go on.
+	signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) {
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), signals...)
 	defer stop()
+	var queues []api.Queue
+	if err := s.get(api.RouteQueues.Path(), &queues); err != nil {
+		return err
+	}
+	var err error
+	if result.Queues, err = s.copyInto(ctx, result.Dir, &status); err != nil {
+		if ctx.Err() != nil {
+			return withStatus(exitInterrupted, errors.New("interrupted; no backup was made"))
+		}
+		return fmt.Errorf("no backup was made in %q: %w", result.Dir, err)
+	}
+	result.Bytes, _ = vfs.TreeSize(vfs.OS{}, result.Dir) // only for the report
+	err = s.done(result, "Backed up %s to %s (%s).", count(result.Queues, "queue"), result.Dir, units.FormatBytes(result.Bytes))
+	for _, q := range queues {
+		if q.Problem != "" {
+			err = errors.Join(err, fmt.Errorf("the backup lacks the messages of %s, which is %s: %s", qualified(q.VHost, q.Name), q.State, q.Problem))
+		}
+	}
+	return err
+}
+
+// copyInto returns how many queues it copied. If it fails, it leaves dir as it was.
+func (s session) copyInto(ctx context.Context, dir string, status *api.Status) (queues int, err error) {
 	response, err := s.client.Send(ctx, http.MethodGet, api.RouteBackup.Path(), nil)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer response.Body.Close()
 
-	disk, unfinished := vfs.OS{}, filepath.Join(result.Dir, unfinishedName)
+	disk, unfinished, existed := vfs.OS{}, filepath.Join(dir, unfinishedName), exists(dir)
 	meter := progressMeter{w: s.stderr, verb: "Copied", redraw: isTerminal(s.stderr), now: time.Now}
 	if err = vfs.EnsureDir(disk, unfinished); err == nil {
-		result.Queues, err = replica.ReadBackup(response.Body, disk, unfinished, meter.update)
+		queues, err = replica.ReadBackup(sparingReserve(response.Body, dir, status), disk, unfinished, meter.update)
 	}
 	meter.finish()
 	if err == nil {
@@ -69,13 +97,14 @@ func backup(s session) error {
 	}
 	if err != nil {
 		_ = vfs.RemoveTree(disk, unfinished) // its name says what it is
-		if ctx.Err() != nil {
-			return withStatus(exitInterrupted, errors.New("interrupted; no backup was made"))
+		if !existed {
+			_ = disk.Remove(dir) // an empty folder does no harm
 		}
-		return fmt.Errorf("no backup was made in %q: %w", result.Dir, err)
 	}
-	result.Bytes, _ = vfs.TreeSize(disk, result.Dir) // only for the report
-	return s.done(result, "Backed up %d queues and streams to %s (%s).", result.Queues, result.Dir, units.FormatBytes(result.Bytes))
+	if short, ok := errors.AsType[reserveError](err); ok {
+		err = short // and not that the broker stopped sending
+	}
+	return queues, err
 }
 
 // moveUp durably moves a folder's entries into its parent, and removes it.
