@@ -161,3 +161,18 @@ func TestAChangedPermissionAppliesToOpenConnections(t *testing.T) {
 	_, err := n.broker.accessLogin(t, n.user, n.password, n.vhost)
 	expectError(t, err, amqp091.NotAllowed, "no permission")
 }
+
+// Reading a stream removes nothing, so the right to read must not empty it for every other reader.
+func TestPurgingAStreamNeedsConfigureToo(t *testing.T) {
+	t.Parallel()
+	n := startBroker(t).newTenant(t)
+	must(t, n.connect().declare("s", nil))
+	must(t, n.connect().accessPublish("", "s", persistent("m")))
+	n.grant("", ".*", ".*")
+	_, err := n.connect().QueuePurge("s", false)
+	expectError(t, err, amqp091.AccessRefused, "configure access to", "'s'")
+	n.grant(".*", "", ".*")
+	purged, err := n.connect().QueuePurge("s", false)
+	must(t, err)
+	expectEqual(t, "the messages purged", purged, 1)
+}

@@ -144,3 +144,25 @@ func TestAFollowerShowsItselfAndNamesTheLeader(t *testing.T) {
 	r.send("GET /api/status", "").expect(503, "does not know the users")
 	r.send("GET /api/status", "", onSocket).expect(200, `"leader":"box-a:5680"`)
 }
+
+func TestPurgingAStreamNeedsConfigureToo(t *testing.T) {
+	r := newRig(t)
+	r.addUser("dev", "management")
+	r.send("PUT /api/queues/%2F/stream", `{"type":"stream"}`).expect(201)
+	r.send("PUT /api/queues/%2F/classic", "").expect(201)
+	r.send("PUT /api/permissions/%2F/dev", `{"configure":"","write":"","read":".*"}`).expect(201)
+	r.send("DELETE /api/queues/%2F/classic/contents", "", as("dev")).expect(204)
+	r.send("DELETE /api/queues/%2F/stream/contents", "", as("dev")).expect(403, "configure")
+	r.send("PUT /api/permissions/%2F/dev", `{"configure":".*","write":"","read":".*"}`).expect(204)
+	r.send("DELETE /api/queues/%2F/stream/contents", "", as("dev")).expect(204)
+}
+
+func TestSettingTheSamePasswordReplacesAFastHash(t *testing.T) {
+	r := newRig(t)
+	r.addUser("ann", "monitoring")
+	r.send("GET /api/users/ann", "").expect(200, "rabbit_password_hashing")
+	r.send("PUT /api/users/ann", `{"password":"guest"}`).expect(204)
+	slow := decoded[api.User](r.send("GET /api/users/ann", "").expect(200, "pbkdf2"))
+	r.send("PUT /api/users/ann", `{"password":"guest"}`).expect(204)
+	r.send("GET /api/users/ann", "").expect(200, slow.PasswordHash)
+}

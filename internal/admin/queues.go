@@ -193,6 +193,9 @@ func (r *request) queueToRead() (*broker.Queue, error) {
 
 func (h *Handler) purgeQueue(r *request) error {
 	q, err := r.queueToRead()
+	if err == nil && q.IsStream() {
+		err = r.permitQueue(access.Configure) // as in Session.Purge
+	}
 	if err == nil {
 		_, err = q.Purge()
 	}

@@ -67,7 +67,7 @@ func (h *Handler) putUser(r *request) error {
 	return r.replyPut(r.Broker.PutUser(user))
 }
 
-// changedUser keeps a hash that already fits the password, so that nothing has to be written.
+// changedUser keeps a slow hash that already fits the password, so that nothing has to be written.
 func changedUser(user access.User, settings *api.UserSettings) (_ access.User, err error) {
 	if settings.Tags != nil {
 		user.Tags = settings.Tags
@@ -79,7 +79,7 @@ func changedUser(user access.User, settings *api.UserSettings) (_ access.User, e
 		err = badRequest("give password or password_hash, not both")
 	case hasHash:
 		user.Password, err = access.ImportHash(settings.HashingAlgorithm, *settings.PasswordHash)
-	case hasPassword && !user.Password.Matches(*settings.Password):
+	case hasPassword && (user.Password.Portable() || !user.Password.Matches(*settings.Password)):
 		user.Password, err = access.HashPassword(*settings.Password)
 	case !hasPassword && (settings.Password != nil || settings.PasswordHash != nil):
 		user.Password = access.Hash{}

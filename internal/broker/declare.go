@@ -16,7 +16,7 @@ const (
 	ReplyQueue = "amq.rabbitmq.reply-to"
 )
 
-// Queue returns a queue that the session may read from and purge.
+// Queue returns a queue that the session may read from.
 func (s *Session) Queue(name string) (*Queue, error) {
 	if err := s.permitQueue(access.Read, name); err != nil {
 		return nil, err
@@ -26,6 +26,19 @@ func (s *Session) Queue(name string) (*Queue, error) {
 		return nil, err
 	}
 	return q, nil
+}
+
+// Purge empties a queue. Readers can do that to a classic queue anyway, but not to
+// a stream, so there it takes the same right as deleting.
+func (s *Session) Purge(name string) (int64, error) {
+	q, err := s.Queue(name)
+	if err == nil && q.IsStream() {
+		err = s.permitQueue(access.Configure, name)
+	}
+	if err != nil {
+		return 0, err
+	}
+	return q.Purge()
 }
 
 func (s *Session) checkUsable(q *Queue, name string) error {

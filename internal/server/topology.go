@@ -78,11 +78,7 @@ func (c *connection) declareQueue(ch *channel, m *amqp.QueueDeclare) (*amqp.Queu
 }
 
 func (c *connection) purgeQueue(ch *channel, m *amqp.QueuePurge) (*amqp.QueuePurgeOk, error) {
-	q, err := c.queueNamed(ch, m.Queue)
-	if err != nil {
-		return nil, err
-	}
-	messages, err := q.Purge()
+	messages, err := c.session.Purge(cmp.Or(m.Queue, ch.lastQueue))
 	return &amqp.QueuePurgeOk{MessageCount: count32(messages)}, err
 }
 
