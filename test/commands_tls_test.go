@@ -23,6 +23,13 @@ func TestCommandsOverTLS(t *testing.T) {
 	sh.ok("users", "add", "pump", "--no-password").shows("^Connect to " + url + "$")
 	sh.ok(append([]string{"tail", s.name, "--no-follow"}, asPump...)...).is("line\nline\n")
 
+	stranger := tlsIssue(t, nil, "stranger", time.Now())
+	key, err = x509.MarshalPKCS8PrivateKey(stranger.PrivateKey)
+	must(t, err)
+	b.writePEM("pump.crt", "CERTIFICATE", stranger.Certificate[0])
+	b.writePEM("pump.key", "PRIVATE KEY", key)
+	sh.fails(3, "does not offer.*authority", append([]string{"publish", s.name}, asPump...)...)
+
 	sh.fails(3, "TLS handshake failed.*certificate", "publish", s.name, "--url", url)
 	sh.fails(3, "needs TLS|amqps://", "publish", s.name, "--url", "amqp://"+b.ports.AMQPS)
 	sh.fails(3, "TLS handshake failed", "publish", s.name, "--url", "amqps://"+b.amqpAddr)

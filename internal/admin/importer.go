@@ -40,6 +40,7 @@ type ImportOptions struct {
 // importer takes one file into the broker.
 type importer struct {
 	ImportOptions
+	// broker is nil when the file is only read.
 	broker *broker.Broker
 	report api.ImportReport
 	// steps hand the entries to the broker, which is held up only once all have been read.
@@ -64,10 +65,7 @@ type end struct {
 // supported or, if any is at fault, none. Its error for a fault in the file is
 // an *api.Error with the status 400.
 func Import(b *broker.Broker, text []byte, options ImportOptions) (*api.ImportReport, error) {
-	im := &importer{
-		ImportOptions: options, broker: b, report: api.ImportReport{DryRun: options.DryRun, Unsupported: []api.Unsupported{}},
-		queueTypes: make(map[string]string), leftOut: make(map[end]bool), spellings: make(map[string]bindingSpellings),
-	}
+	im := newImporter(b, options)
 	sections, err := parseSections(text)
 	if err != nil {
 		return nil, badRequest("nothing was imported: %v", err)
@@ -85,6 +83,26 @@ func Import(b *broker.Broker, text []byte, options ImportOptions) (*api.ImportRe
 		return &im.report, err
 	}
 	return &im.report, plan.Commit()
+}
+
+// CheckDefinitions finds the faults that a file has whatever the broker holds.
+func CheckDefinitions(text []byte) error {
+	sections, err := parseSections(text)
+	if err != nil {
+		return err
+	}
+	im := newImporter(nil, ImportOptions{})
+	if im.read(sections); im.problemCount > 0 {
+		return errors.New(im.summarizeProblems())
+	}
+	return nil
+}
+
+func newImporter(b *broker.Broker, options ImportOptions) *importer {
+	return &importer{
+		ImportOptions: options, broker: b, report: api.ImportReport{DryRun: options.DryRun, Unsupported: []api.Unsupported{}},
+		queueTypes: make(map[string]string), leftOut: make(map[end]bool), spellings: make(map[string]bindingSpellings),
+	}
 }
 
 func parseSections(text []byte) (sections map[string]json.RawMessage, err error) {
@@ -131,13 +149,18 @@ func (im *importer) verdict() error {
 	if im.problemCount == 0 {
 		return nil
 	}
-	shown := im.problems[:min(len(im.problems), maxProblemsInReason)]
-	refusal := failure(http.StatusBadRequest, "nothing was imported: %s", strings.Join(shown, "; "))
-	if more := im.problemCount - len(shown); more > 0 {
-		refusal.Reason += fmt.Sprintf("; and %d more", more)
-	}
+	refusal := failure(http.StatusBadRequest, "nothing was imported: %s", im.summarizeProblems())
 	refusal.Problems = im.problems
 	return refusal
+}
+
+func (im *importer) summarizeProblems() string {
+	shown := im.problems[:min(len(im.problems), maxProblemsInReason)]
+	summary := strings.Join(shown, "; ")
+	if more := im.problemCount - len(shown); more > 0 {
+		summary += fmt.Sprintf("; and %d more", more)
+	}
+	return summary
 }
 
 // DescribeUnsupported puts an entry of a report in one line.

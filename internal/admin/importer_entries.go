@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"runnel/amqp"
+	"runnel/internal/access"
 	"runnel/internal/api"
 	"runnel/internal/broker"
 )
@@ -102,7 +103,10 @@ func (im *importer) readUser(e *entry, item []byte) error {
 		return skippedInVHost
 	}
 	im.noteUnknown(e, unknown)
-	user, _ := im.broker.Access().User(given.Name)
+	var user access.User
+	if im.broker != nil {
+		user, _ = im.broker.Access().User(given.Name)
+	}
 	user.Name = given.Name
 	if user, err = changedUser(user, &given.UserSettings); err != nil {
 		return err
@@ -247,6 +251,9 @@ func (im *importer) readBinding(e *entry, item []byte) error {
 }
 
 func (im *importer) spellingsIn(vhost string) bindingSpellings {
+	if im.broker == nil {
+		return nil
+	}
 	v, exists := im.broker.VHost(vhost)
 	if exists && im.spellings[vhost] == nil {
 		im.spellings[vhost] = spellingsOf(v)

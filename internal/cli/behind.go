@@ -41,7 +41,7 @@ func whoIsBehind(queues []api.Queue, consumers []api.Consumer, bookmarks []api.B
 		if !known && q.Consumers == 0 {
 			why = api.Waiting{State: "absent", Reason: "no consumer is connected"}
 		}
-		behind = append(behind, laggard{q.VHost, q.Name, "", q.MessagesReady, why})
+		behind = append(behind, laggard{q.VHost, q.Name, "", q.MessagesReady + q.MessagesUnacknowledged, why})
 	}
 	behind = slices.DeleteFunc(behind, func(l laggard) bool { return l.Lag == 0 })
 	slices.SortStableFunc(behind, func(a, b laggard) int { return cmp.Compare(b.Lag, a.Lag) })

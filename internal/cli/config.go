@@ -17,8 +17,8 @@ var configCommand = command{
 	summary: "Check a config file",
 	subcommands: []command{{
 		name: "check", aliases: []string{"test", "validate"}, arguments: "[FILE]", summary: "Check a config file without starting anything",
-		details: `Checks a config file, the RUNNEL_* variables, and the certificates and secret
-files that they name. It lists every mistake, and the exit status is then 1.
+		details: `Checks a config file, the RUNNEL_* variables, and the certificates, secrets and
+definitions that they name. It lists every mistake, and the exit status is then 1.
 FILE defaults to RUNNEL_CONFIG, and then to ` + installedConfig + `.`,
 		options: []option{{name: configOption.name, placeholder: "FILE", summary: "the same as the argument"}, jsonOption},
 		run:     checkConfig,

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"strconv"
+	"strings"
 	"syscall"
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
@@ -138,6 +139,9 @@ func dial(ctx context.Context, e client.Endpoint) (*client.Conn, error) {
 	conn, err := e.Dial(ctx)
 	if errors.Is(err, syscall.ECONNREFUSED) {
 		err = fmt.Errorf("%w; is the broker running? --url names another", err)
+	}
+	if fault, ok := errors.AsType[*amqp091.Error](err); ok && fault.Server && fault.Code == amqp091.AccessRefused && e.CertFile == "" && !strings.Contains(e.URL, "@") {
+		err = fmt.Errorf("%w; name another user with --url amqp://USER@HOST", err)
 	}
 	if err != nil {
 		return nil, cmp.Or(context.Cause(ctx), withStatus(exitUnreachable, err))

@@ -92,6 +92,9 @@ func (c command) optionFix(flag string) string {
 	for _, o := range c.options {
 		names = append(names, o.name)
 	}
+	if strings.TrimLeft(flag, "-") == "password" && slices.Contains(names, passwordFileOption.name) {
+		return "a password is never an argument, which other users could see; use the prompt, --password-file or " + passwordVariable
+	}
 	if near, ok := config.Nearest(strings.TrimLeft(flag, "-"), names); ok {
 		return "did you mean --" + near + "?"
 	}

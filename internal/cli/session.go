@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
 	"runnel/internal/api"
@@ -79,6 +80,11 @@ func isRefusal(err error, status int) bool {
 }
 
 func explainRefusal(err error, refusal *api.Error) error {
+	if len(refusal.Problems) > 0 {
+		// The reason ends with the first few of them.
+		heading, _, _ := strings.Cut(err.Error(), refusal.Problems[0])
+		err = errors.New(strings.TrimSpace(heading))
+	}
 	for _, problem := range refusal.Problems {
 		err = errors.Join(err, errors.New("  "+printable(problem)))
 	}

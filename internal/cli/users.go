@@ -32,7 +32,8 @@ var usersCommand = command{
 	subcommands: []command{
 		{name: "list", aliases: []string{"ls", "show"}, summary: "List the users", options: adminOptions(), run: withBroker(listUsers)},
 		{name: "add", aliases: []string{"create", "new"}, arguments: "NAME", summary: "Add a user who can connect at once",
-			details: "Adds a user, lets it use a virtual host, and prints the URL to connect to.\n\n" + newPasswordHelp + "\n\n" + patternHelp,
+			details: "Adds a user, lets it use a virtual host, and prints the URL to connect to.\n" +
+				"With --role monitoring it gets no permission, unless --vhost or a pattern is given.\n\n" + newPasswordHelp + "\n\n" + patternHelp,
 			options: adminOptions(passwordFileOption, noPasswordOption, roleOption, vhostOption, configureOption, writeOption, readOption),
 			run:     withBroker(addUser)},
 		{name: "password", aliases: []string{"passwd"}, arguments: "NAME", summary: "Change a user's password",
@@ -182,8 +183,13 @@ func addUser(s session) error {
 	} else if !isRefusal(err, http.StatusNotFound) {
 		return err
 	}
-	if err := s.get(api.RouteVHost.Path(s.vhost()), nil); err != nil {
-		return err
+	// Over AMQP a role means nothing, so the usual permission would let a scraper delete every queue.
+	onlyLooks := slices.Contains(tags, access.TagMonitoring) &&
+		!slices.ContainsFunc([]option{vhostOption, configureOption, writeOption, readOption}, s.has)
+	if !onlyLooks {
+		if err := s.get(api.RouteVHost.Path(s.vhost()), nil); err != nil {
+			return err
+		}
 	}
 	password, err := s.newPassword()
 	if err != nil {
@@ -194,6 +200,13 @@ func addUser(s session) error {
 		return exists
 	} else if err != nil {
 		return err
+	}
+	if onlyLooks {
+		user, err := s.user()
+		if err != nil {
+			return err
+		}
+		return s.done(user, `Added the user %q, for the status page and /metrics. To use AMQP or see messages, it needs "runnel users grant".`, name)
 	}
 	if err := s.putPermission(permission); err != nil {
 		return fmt.Errorf(`the user was added, but still needs "runnel users grant": %w`, err)

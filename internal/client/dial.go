@@ -84,6 +84,9 @@ func handshake(socket net.Conn, secure *tls.Config, config amqp091.Config) (*amq
 		socket = encrypted
 	}
 	connection, err := amqp091.Open(socket, config)
+	if errors.Is(err, amqp091.ErrSASL) {
+		return nil, fmt.Errorf("%w: the broker does not offer this way to log in; for EXTERNAL it must trust the client certificate's authority", Explain(err))
+	}
 	if fault, ok := errors.AsType[*amqp091.Error](err); ok && !fault.Server && fault.Code != amqp091.AccessRefused {
 		return nil, fmt.Errorf("no AMQP greeting came (%s); check the port, amqp:// or amqps://, and any client certificate", fault.Reason)
 	}

@@ -26,13 +26,13 @@ func CheckFiles(cfg config.Config) (faults []error) {
 		note(where, err)
 		note(where, client.Endpoint{URL: string(f.URL), CAFile: f.CAFile, CertFile: f.CertFile, KeyFile: f.KeyFile}.Check())
 	}
+	note("", checkDefinitions(cfg.DefinitionsFile))
 	r := cfg.Replication
 	_, err := r.ReadSecret()
 	note("", err)
 	_, err = r.ReadEtcdPassword()
 	note("", err)
 	for _, named := range []struct{ key, path string }{
-		{"definitions_file", cfg.DefinitionsFile},
 		{"replication.etcd_ca_file", r.EtcdCAFile},
 		{"replication.etcd_cert_file", r.EtcdCertFile},
 		{"replication.etcd_key_file", r.EtcdKeyFile},

@@ -36,6 +36,21 @@ func loadDefinitions(path string, b *broker.Broker, logger *slog.Logger) error {
 	return nil
 }
 
+// checkDefinitions finds most of what would make loadDefinitions stop the next start.
+func checkDefinitions(path string) error {
+	if path == "" {
+		return nil
+	}
+	text, err := readDefinitions(path)
+	if err != nil {
+		return fmt.Errorf("cannot read definitions_file %q: %w", path, rootCause(err))
+	}
+	if err := admin.CheckDefinitions(text); err != nil {
+		return fmt.Errorf("definitions_file %q: %w", path, err)
+	}
+	return nil
+}
+
 func readDefinitions(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
