@@ -17,6 +17,7 @@ var (
 // scene is a cluster at the start of a round, with the victims that were drawn for it.
 type scene struct {
 	*cluster
+	load             *traffic
 	leader, follower *node
 	member           *etcdtest.Member
 	random           *rand.Rand
@@ -26,6 +27,22 @@ type scene struct {
 
 // pause is part of a fault's shape. No check depends on its length.
 func (s scene) pause(most time.Duration) { time.Sleep(time.Duration(s.random.Int64N(int64(most)))) }
+
+// killOnceAhead kills a leader that has confirmed what the follower lacks. For
+// longer than a lease, that follower is then the only node that could take over.
+func (s scene) killOnceAhead() {
+	if s.settled {
+		s.load.awaitConfirms()
+	} else {
+		s.pause(6 * time.Second)
+	}
+	for _, n := range s.others(s.follower) {
+		s.cutFromEtcd(n)
+	}
+	s.leader.kill()
+	time.Sleep(4500 * time.Millisecond)
+	s.network.Mend()
+}
 
 type fault struct {
 	name string
@@ -52,9 +69,7 @@ var faults = []fault{
 	{"cut the leader from its followers", true, func(s scene) { s.cutFromOthers(s.leader) }},
 	{"cut the leader from its followers, then kill it", false, func(s scene) {
 		s.cutFromOthers(s.leader)
-		s.pause(6 * time.Second)
-		s.leader.kill()
-		s.network.Mend()
+		s.killOnceAhead()
 	}},
 	{"kill the leader, then its successor", false, func(s scene) {
 		s.leader.kill()
@@ -76,8 +91,7 @@ var faults = []fault{
 	}},
 	{"let a follower fall behind, then kill the leader", true, func(s scene) {
 		s.network.Cut(s.leader.name, s.follower.name)
-		s.pause(6 * time.Second)
-		s.leader.kill()
+		s.killOnceAhead()
 	}},
 	{"kill the leader and a follower", true, func(s scene) {
 		s.leader.kill()
@@ -137,7 +151,7 @@ func TestChaos(t *testing.T) {
 		}
 		f, random := faults[deck[0]], rand.New(rand.NewPCG(*seed, uint64(round)))
 		deck = deck[1:]
-		s := scene{c, leader, c.others(leader)[random.IntN(2)], c.etcd.Members[random.IntN(3)], random, settled}
+		s := scene{c, load, leader, c.others(leader)[random.IntN(2)], c.etcd.Members[random.IntN(3)], random, settled}
 		healEarly, settleAfter := random.IntN(4) == 0, random.IntN(4) != 0
 		t.Logf("%s round %d: %s (leader %s, follower %s, %s)", time.Now().Format(time.StampMilli), round, f.name, leader.name, s.follower.name, s.member.Name)
 

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"flag"
 	"fmt"
 	"testing"
 	"time"
@@ -9,6 +10,8 @@ import (
 
 	"runnel/internal/api"
 )
+
+var frozenFor = flag.Duration("frozen-for", 0, "how long a follower stays frozen once it has left the in-sync set")
 
 // BenchmarkFrozenFollower measures how long the confirms wait.
 func TestFrozenFollowerLeavesAndCatchesUp(t *testing.T) {
@@ -22,7 +25,7 @@ func TestFrozenFollowerLeavesAndCatchesUp(t *testing.T) {
 		t.Fatal("messages were confirmed without a follower that counts as in sync")
 	}
 	p.leader.awaitLog("level=warn.*" + p.follower.name)
-	for range 10 {
+	for i, thawAt := 0, time.Now().Add(*frozenFor); i < 10 || time.Now().Before(thawAt); i++ {
 		load.awaitConfirms()
 	}
 	p.follower.thaw()
