@@ -187,6 +187,15 @@ func (f *Feed) compare() {
 	f.plan = p
 }
 
+// SendDrops is an optional first part of Send. It has a mirror that has just
+// connected drop what the log does not have, and adds nothing.
+func (f *Feed) SendDrops(send func(head, data []byte) error) error {
+	if f.resumed {
+		return nil
+	}
+	return f.sendDrops(send)
+}
+
 // Send passes the messages for what was captured to send, each as two pieces that
 // are borrowed for the call. What retention has dropped since is left out.
 func (f *Feed) Send(send func(head, data []byte) error) error {
@@ -224,17 +233,21 @@ func encodeLayout(dropped []int64, state *logState) []byte {
 	return append(dst, encodeManifestEntry(state, nil)...)
 }
 
+func (f *Feed) sendDrops(send func(head, data []byte) error) error {
+	p := &f.plan
+	if len(p.dropped) == 0 {
+		return nil
+	}
+	message := encodeLayout(p.dropped, &logState{start: p.state.start, next: p.state.start})
+	p.dropped = nil
+	return send(message, nil)
+}
+
 // sendResume cuts the mirror back to what it shares with the log.
 func (f *Feed) sendResume(send func(head, data []byte) error) error {
 	p := &f.plan
-	if len(p.dropped) > 0 {
-		if err := send(encodeLayout(p.dropped, &logState{start: p.state.start, next: p.state.start}), nil); err != nil {
-			return err
-		}
-		p.dropped = nil
-	}
-	if p.boundary == nil {
-		return nil
+	if err := f.sendDrops(send); err != nil || p.boundary == nil {
+		return err
 	}
 	check, err := f.log.checksumBefore(p.boundary, p.boundarySize)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
+	"syscall"
 
 	"runnel/internal/buffers"
 	"runnel/internal/vfs"
@@ -24,7 +25,27 @@ type Mirror struct {
 	// tidy says that the folder holds just what the log counts.
 	tidy        bool
 	packedStamp atomic.Int64
-	batches     []encodedBatch
+	// packedAtBegin is packedStamp as it was when the last segment was begun.
+	packedAtBegin int64
+	keptFree      int64
+	batches       []encodedBatch
+}
+
+// KeepFree makes Apply fail as on a full disk rather than add records while fewer
+// bytes are free, since dropping segments takes a little room too. It never keeps
+// more than a fortieth of the disk.
+func (m *Mirror) KeepFree(bytes int64) { m.keptFree = bytes }
+
+func (m *Mirror) checkRoom() error {
+	if m.keptFree == 0 {
+		return nil
+	}
+	const mostKeptShare = 40
+	// If the size is unknown, the write will tell.
+	if space, err := m.log.store.fs.Space(m.log.dir); err == nil && space.FreeBytes < min(m.keptFree, space.TotalBytes/mostKeptShare) {
+		return fmt.Errorf("only %d bytes are free: %w", space.FreeBytes, syscall.ENOSPC)
+	}
+	return nil
 }
 
 // Have describes the mirror, for [Log.NewFeed].
@@ -47,7 +68,31 @@ func (m *Mirror) Apply(message []byte) (*Commit, error) {
 	if err != nil {
 		return nil, fmt.Errorf("segstore: %s: %w", m.log.dir, err)
 	}
+	if message[0] == messageSeal {
+		m.packIfCold()
+	}
 	return commit, nil
+}
+
+// packIfCold compresses the last segment if the original had done so before it was
+// sent. Left to Compress, such segments would pile up faster than they shrink.
+func (m *Mirror) packIfCold() {
+	l := m.log
+	l.mu.Lock()
+	seg := l.segments[len(l.segments)-1]
+	cold := seg.stamp <= m.packedAtBegin
+	l.mu.Unlock()
+	if !cold {
+		return
+	}
+	l.packMu.Lock()
+	defer l.packMu.Unlock()
+	l.mu.Lock()
+	worthTrying := seg.mayShrink()
+	l.mu.Unlock()
+	if worthTrying {
+		_ = l.pack(seg) // Compress tries again, and reports
+	}
 }
 
 func (m *Mirror) apply(message []byte) (*Commit, error) {
@@ -68,6 +113,11 @@ func (m *Mirror) apply(message []byte) (*Commit, error) {
 	}
 	if !m.tidy {
 		if err := m.tidyUp(); err != nil {
+			return nil, err
+		}
+	}
+	if kind == messageData || kind == messageBegin {
+		if err := m.checkRoom(); err != nil {
 			return nil, err
 		}
 	}
@@ -182,6 +232,7 @@ func (m *Mirror) begin(d *decoder) error {
 	if n := len(l.segments); d.failed || s.base < l.start || n > 0 && s.base < max(l.segments[n-1].next, l.segments[n-1].base+1) {
 		return errBadMessage
 	}
+	m.packedAtBegin = m.packedStamp.Load()
 	l.seal()
 	l.storeWaitingIndexes()
 	if err := l.addSegment(s.identity); err != nil {

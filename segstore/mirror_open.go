@@ -17,7 +17,7 @@ import (
 func (s *Store) OpenMirror(dir string) (*Mirror, error) {
 	l := &Log{store: s, dir: dir, segmentBytes: maxSegmentBytes, mirrored: true}
 	l.syncEnded.L = &l.mu
-	m := &Mirror{log: l}
+	m := &Mirror{log: l, packedAtBegin: math.MinInt64}
 	m.packedStamp.Store(math.MinInt64)
 	if err := m.load(); err != nil {
 		l.leaveStore()
@@ -50,17 +50,12 @@ func (m *Mirror) load() error {
 	}
 	m.tidy = state.mirrored && sound && !contents.Torn && !contents.Damaged
 	for _, s := range listed {
-		if !present[s.base] || l.active != nil || !s.sealed && r.packed[s.base] != 0 {
+		if !present[s.base] || l.active != nil || !s.sealed && r.packed[s.base] != 0 || s.sealed && !slices.Contains(indexed, s.base) {
 			break
 		}
-		if !s.sealed {
-			err = m.loadActive(r, s)
-		} else if slices.Contains(indexed, s.base) {
+		if s.sealed {
 			r.keep(s)
-		} else {
-			break
-		}
-		if err != nil {
+		} else if err := m.loadActive(r, s); err != nil {
 			return err
 		}
 	}

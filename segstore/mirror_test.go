@@ -416,3 +416,20 @@ func TestFormerOriginalGetsBackWhatDamageTook(t *testing.T) {
 	back.catchUp()
 	back.wantEqual(seeded(1))
 }
+
+func TestNewMirrorNeedsLittleMoreRoomThanACompressedOriginal(t *testing.T) {
+	const segmentBytes = 50_000
+	r := openRig(t, Options{}, LogOptions{SegmentBytes: segmentBytes})
+	r.trickle(4000)
+	r.compressAll()
+	k := r.linkTo(memfs.New())
+	k.feed.Capture()
+	must(t, k.feed.Send(func(head, data []byte) error {
+		if got, most := k.store.Bytes(), r.store.Bytes()+2*segmentBytes; got > most {
+			t.Fatalf("the mirror takes %d bytes, and the original %d", got, r.store.Bytes())
+		}
+		_, err := k.mirror.Apply(slices.Concat(head, data))
+		return err
+	}))
+	k.wantEqual(seeded(1))
+}

@@ -91,5 +91,5 @@ var apiRoutes = []route{
 	{"POST", api.RouteDefinitionsIn, administrator, (*Handler).importDefinitions},
 
 	{"POST", api.RoutePromote, socketOnly | onFollower, (*Handler).promote},
-	{"GET", api.RouteBackup, socketOnly | onFollower, (*Handler).backup},
+	{"GET", api.RouteBackup, socketOnly, (*Handler).backup},
 }

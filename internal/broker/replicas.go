@@ -7,7 +7,6 @@ import (
 	"strconv"
 
 	"runnel/amqp"
-	"runnel/internal/config"
 	"runnel/internal/definitions"
 	"runnel/internal/vfs"
 	"runnel/offsets"
@@ -156,18 +155,16 @@ func (b *Broker) PutSetting(key string, value []byte) error {
 func (b *Broker) SkipAhead(wasInSync bool) error {
 	b.definitionsMu.Lock()
 	b.definitions.SkipTo(b.definitions.Sequence() + skippedIDs)
-	uplinks := b.uplinks
 	b.definitionsMu.Unlock()
-	return inParallel(b.StoredQueues(), func(q *Queue) (err error) {
-		// Only an uplink shows a classic queue's offsets to anyone, and it waits for no copy.
-		forwarded := slices.ContainsFunc(uplinks, func(f config.Forward) bool { return f.VHost == q.vhostName && f.Queue == q.name })
-		if q.IsStream() && wasInSync || !q.IsStream() && !forwarded {
-			return nil
+	if wasInSync {
+		return nil
+	}
+	return inParallel(b.StoredQueues(), func(q *Queue) error {
+		// Only an uplink shows a classic queue's offsets to anyone, and it has a new producer ID by now.
+		if s, isStream := q.contents.(*stream); isStream {
+			return s.log.SkipTo(s.log.Stats().Next + skippedOffsets)
 		}
-		for _, log := range q.Files().Messages {
-			err = errors.Join(err, log.SkipTo(log.Stats().Next+skippedOffsets))
-		}
-		return err
+		return nil
 	})
 }
 

@@ -112,8 +112,12 @@ func (c *cluster) followerBackend() (backend admin.Backend) {
 
 // promote returns once the node leads, or cannot.
 func (c *cluster) promote(ctx context.Context, force bool) error {
-	if status, _, _ := c.follower.Status(); len(c.settings.Etcd) > 0 && status.InSync {
+	status, _, _ := c.follower.Status()
+	if len(c.settings.Etcd) > 0 && status.InSync {
 		return fmt.Errorf("%s leads, and etcd elects its successor; stop it to have another node take over", status.Leader)
+	}
+	if !force && c.settings.Follow != "" && status.Leader != "" && c.credentials.Leads(ctx, c.settings.Follow) {
+		return fmt.Errorf("%s still leads, and what it confirmed from now on would be lost; stop it first, or promote this node with --force", status.Leader)
 	}
 	result := make(chan error, 1)
 	select {

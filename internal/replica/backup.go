@@ -17,8 +17,6 @@ const (
 	// Retention can drop what a long round has yet to read.
 	momentaryBytes  = 1 << 20
 	maxBackupRounds = 8
-	// Segments arrive uncompressed. compressEveryBytes bounds how much stays so, beside one segment.
-	compressEveryBytes = 1 << 20
 )
 
 // WriteBackup sends all that is durable in a running broker, as it is when the call ends.
@@ -69,6 +67,7 @@ func ReadBackup(archive io.Reader, fsys vfs.FS, dir string, progress func(done, 
 	}
 	cfg := config.Default()
 	cfg.Streams.MaxProducers = math.MaxInt32 // as many as the broker knows
+	cfg.Storage.Reserve = 0
 	folder, err := openFolder(fsys, dir, &cfg, "")
 	if err != nil {
 		return 0, err
@@ -77,26 +76,19 @@ func ReadBackup(archive io.Reader, fsys vfs.FS, dir string, progress func(done, 
 	if err := folder.layout.Prepare(); err != nil {
 		return 0, err
 	}
-	var done, total, sinceCompress int64
-	never := func() bool { return false }
+	var done, total int64
 	for {
 		kind, p, err := in.next()
 		switch {
 		case err != nil:
 			return 0, fmt.Errorf("the broker stopped sending; its log may say why: %w", err)
 		case kind == kindEnd:
-			return len(folder.defined), folder.compress(never)
+			return len(folder.defined), folder.compress(func() bool { return false })
 		case kind == kindBacklog:
 			total = done + int64(p.number())
 		default:
 			if err := folder.apply(kind, p); err != nil {
 				return 0, err
-			}
-			if sinceCompress += int64(len(p.rest)); sinceCompress >= compressEveryBytes {
-				sinceCompress = 0
-				if err := folder.compress(never); err != nil {
-					return 0, err
-				}
 			}
 			done = min(done+int64(len(p.rest)), total)
 			progress(done, total)

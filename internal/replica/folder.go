@@ -16,8 +16,13 @@ import (
 	"runnel/segstore"
 )
 
-// maxUnsyncedBookmarks bounds the descriptors that bookmark files hold.
-const maxUnsyncedBookmarks = 32
+const (
+	// maxUnsyncedBookmarks bounds the descriptors that bookmark files hold.
+	maxUnsyncedBookmarks = 32
+	// A follower leaves one part in reserveShare of storage.reserve free. The rest
+	// is its leeway over a leader that has the same disk.
+	reserveShare = 4
+)
 
 // Folder is a data folder that is being filled from a sender's rounds. It is for
 // one goroutine, but for compress. After an error it is only fit to be closed.
@@ -25,6 +30,8 @@ type Folder struct {
 	*Standing
 	fs    vfs.FS
 	store *segstore.Store
+	// keptFree is the room that messages must leave, so that it can still drop some.
+	keptFree int64
 	// defined has the keys of the queues' definitions, by ID.
 	defined map[uint64]string
 	// staged are the definitions that have come since the last were applied.
@@ -57,7 +64,8 @@ func openFolder(fsys vfs.FS, dir string, cfg *config.Config, bootID string) (*Fo
 	}
 	f := &Folder{
 		Standing: standing, fs: fsys, store: segstore.NewStore(broker.StoreOptions(fsys, cfg, bootID)),
-		defined: make(map[uint64]string), seenTags: make(map[string]bool), bookmarks: make(map[uint64]*offsets.File),
+		keptFree: cfg.Storage.Reserve / reserveShare,
+		defined:  make(map[uint64]string), seenTags: make(map[string]bool), bookmarks: make(map[uint64]*offsets.File),
 		mirrors:  make(map[uint64]map[string]*segstore.Mirror),
 		unsynced: pendingWrites{commits: make(map[place]*segstore.Commit)},
 	}
@@ -123,6 +131,7 @@ func (f *Folder) mirror(at place) (*segstore.Mirror, error) {
 	if err != nil {
 		return nil, err
 	}
+	mirror.KeepFree(f.keptFree)
 	f.mirrorsMu.Lock()
 	defer f.mirrorsMu.Unlock()
 	if f.mirrors[at.queue] == nil {

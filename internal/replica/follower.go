@@ -19,6 +19,8 @@ const (
 	// The wait before calling the leader again doubles between these.
 	minRedial = 50 * time.Millisecond
 	maxRedial = time.Second
+	// maxRedialWhenFull spares the flash and the log of both nodes.
+	maxRedialWhenFull = 30 * time.Second
 	// trustTimeout is how long a follower believes that it is in sync after a barrier
 	// said so. It is over before the leader stops waiting.
 	trustTimeout = stallTimeout - pingInterval
@@ -113,7 +115,11 @@ func (f *Follower) Follow(ctx context.Context, address, cluster string) {
 		case <-time.After(delay):
 		case <-ctx.Done():
 		}
-		delay = min(2*delay, maxRedial)
+		if vfs.IsFull(err) {
+			delay = min(2*delay, maxRedialWhenFull)
+		} else {
+			delay = min(2*delay, maxRedial)
+		}
 	}
 	if folder != nil {
 		_ = folder.close() // nothing was written

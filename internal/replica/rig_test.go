@@ -100,14 +100,19 @@ func (b *box) close() {
 
 // follow keeps a disk equal to the box's, until stop is called.
 func (b *box) follow(disk *memfs.FS) (stop func()) {
+	_, stop = b.followWith(disk)
+	return stop
+}
+
+func (b *box) followWith(disk *memfs.FS) (f *Follower, stop func()) {
 	credentials, err := testCredentials()
 	must(b.t, err)
 	must(b.t, vfs.EnsureDir(disk, dataDir))
-	f := NewFollower(FollowerOptions{Config: testConfig(), Name: "follower", Credentials: credentials, Logger: quiet, FS: disk})
+	f = NewFollower(FollowerOptions{Config: testConfig(), Name: "follower", Credentials: credentials, Logger: quiet, FS: disk})
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { f.Follow(ctx, b.port.Addr().String(), "") })
-	return func() {
+	return f, func() {
 		cancel()
 		running.Wait()
 	}

@@ -30,6 +30,11 @@ type sender struct {
 	queues map[*broker.Queue]*queueFeed
 	// clock is the file as it was last sent, or nil.
 	clock []byte
+
+	// sendMessage is writeMessage, bound once. It writes for the log at, and selects that if it is unchosen.
+	sendMessage func(head, data []byte) error
+	at          place
+	unchosen    bool
 }
 
 // queueFeed is how far one queue has been sent.
@@ -46,7 +51,9 @@ type queueFeed struct {
 }
 
 func newSender(b *broker.Broker, out frameWriter, have map[place][]byte) *sender {
-	return &sender{broker: b, out: out, have: have, queues: make(map[*broker.Queue]*queueFeed)}
+	s := &sender{broker: b, out: out, have: have, queues: make(map[*broker.Queue]*queueFeed)}
+	s.sendMessage = s.writeMessage
+	return s
 }
 
 // capture fixes what send will bring, and returns its size. What says that a message
@@ -109,17 +116,20 @@ func (s *sender) send(r *round, feeds []*queueFeed) error {
 	if err := s.sendDefinitions(r); err != nil {
 		return err
 	}
-	for _, feed := range feeds {
-		for folder, log := range feed.messages {
-			if err := s.sendLog(place{feed.id, folder}, log); err != nil {
-				return err
+	// A follower that left for lack of room must get some before it is sent more.
+	for _, part := range [...]feedPart{(*segstore.Feed).SendDrops, (*segstore.Feed).Send} {
+		for _, feed := range feeds {
+			for folder, log := range feed.messages {
+				if err := s.sendLog(place{feed.id, folder}, log, part); err != nil {
+					return err
+				}
 			}
 		}
 	}
 	for _, feed := range feeds {
 		var err error
 		if feed.acks != nil {
-			err = s.sendLog(place{feed.id, broker.AcksFolder}, feed.acks)
+			err = s.sendLog(place{feed.id, broker.AcksFolder}, feed.acks, (*segstore.Feed).Send)
 		} else {
 			err = s.sendBookmarks(feed)
 		}
@@ -162,19 +172,24 @@ func (s *sender) sendDefinitions(r *round) error {
 	return s.out.frame(kindDefined, numbers(r.sequence, flagIf(r.whole, 1)), nil)
 }
 
-func (s *sender) sendLog(at place, log *segstore.Feed) error {
-	chosen := false
-	err := log.Send(func(head, data []byte) error {
-		if !chosen {
-			chosen = true
-			_ = s.out.choose(at) // the next frame meets the same error
-		}
-		return s.out.frame(kindLog, head, data)
-	})
+// feedPart is a method of a feed that sends.
+type feedPart func(*segstore.Feed, func(head, data []byte) error) error
+
+func (s *sender) sendLog(at place, log *segstore.Feed, part feedPart) error {
+	s.unchosen, s.at = true, at
+	err := part(log, s.sendMessage)
 	if errors.Is(err, segstore.ErrClosed) {
 		return nil // the queue is deleted, as a later round will say
 	}
 	return err
+}
+
+func (s *sender) writeMessage(head, data []byte) error {
+	if s.unchosen {
+		s.unchosen = false
+		_ = s.out.choose(s.at) // the next frame meets the same error
+	}
+	return s.out.frame(kindLog, head, data)
 }
 
 func (s *sender) sendBookmarks(feed *queueFeed) error {

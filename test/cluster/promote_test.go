@@ -187,3 +187,15 @@ func TestRefusedFolderIsLeftAsItWas(t *testing.T) {
 		})
 	}
 }
+
+func TestFollowerOfARunningLeaderNamesIt(t *testing.T) {
+	t.Parallel()
+	p := newPair(t).start()
+	if output, err := p.follower.run("backup", t.TempDir()+"/copy"); err == nil || !strings.Contains(output, "ask the leader") {
+		t.Errorf("backup: %v\n%s", err, output)
+	}
+	if output, err := p.follower.run("promote"); err == nil || !strings.Contains(output, p.leader.name+" still leads") {
+		t.Fatalf("promote: %v\n%s", err, output)
+	}
+	p.follower.mustRun("promote", "--force")
+}
