@@ -74,7 +74,7 @@ var errStopping = errors.New("the broker is stopping")
 
 // backup is called while a request holds the broker, so there is no other.
 func (n *node) backup(ctx context.Context, archive io.Writer) error {
-	b, _ := n.current()
+	b := n.current()
 	if b == nil {
 		return errStopping
 	}

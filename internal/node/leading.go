@@ -43,12 +43,12 @@ type leading struct {
 	identity   replica.Identity
 }
 
-// current returns the broker and its server, or nils while the node does not lead.
-func (n *node) current() (*broker.Broker, *server.Server) {
+// current returns the broker, or nil while the node does not lead.
+func (n *node) current() *broker.Broker {
 	if l := n.leading.Load(); l != nil {
-		return l.broker, l.server
+		return l.broker
 	}
-	return nil, nil
+	return nil
 }
 
 func (n *node) openBroker(replicator broker.Replicator) (*broker.Broker, error) {

@@ -134,10 +134,7 @@ func (n *node) serve(rolesEnded <-chan struct{}) error {
 		go func() { _ = server.Accept(c.port, n.logger, port.Take) }() // it retries, and ends only when closed
 	}
 	n.logger.Info("ready", append(addresses, "data_dir", n.options.Config.DataDir, "version", n.options.Version)...)
-	n.supervisor.ready(func() *broker.Broker {
-		b, _ := n.current()
-		return b
-	})
+	n.supervisor.ready(n.current)
 	defer n.supervisor.stopping()
 	for {
 		select {

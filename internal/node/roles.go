@@ -39,7 +39,7 @@ func (n *node) playFollower(ctx context.Context, settled func()) error {
 		return err
 	}
 	promoted := standing.Promoted && (standing.PromotedOver == "" || standing.PromotedOver == address)
-	if promoted && !c.credentials.LeadsLater(ctx, address, standing.Identity.AsLeader()) {
+	if promoted && !c.credentials.LeadsLater(ctx, address, standing.AsLeader()) {
 		n.logger.Warn("this node was promoted, so it leads although replication.follow is set", "follow", address)
 		if err := n.leadPromoted(ctx, func(err error) {
 			if err == nil {

@@ -187,6 +187,7 @@ func (n *node) stop() {
 		return
 	}
 	n.thaw()
+	n.awaitLog("msg=ready") // a process that has only just begun does not catch signals yet
 	n.signal(syscall.SIGTERM)
 	eventually(n.t, n.name+" to stop", n.hasExited)
 	state := n.process.ProcessState
