@@ -433,3 +433,21 @@ func TestNewMirrorNeedsLittleMoreRoomThanACompressedOriginal(t *testing.T) {
 	}))
 	k.wantEqual(seeded(1))
 }
+
+func TestMirrorThatCrashesWhileItCompressesCatchesUp(t *testing.T) {
+	rng := seeded(1)
+	r := openRig(t, Options{}, LogOptions{SegmentBytes: 20_000})
+	r.trickle(300)
+	r.compressAll()
+	k := r.linkTo(memfs.New())
+	cuts, kills := vfstest.Crashes(k.disk, rng, k.catchUp)
+	if len(r.on(k.disk).files(packedSuffix)) == 0 {
+		t.Fatal("nothing was compressed")
+	}
+	for _, disk := range append(cuts, kills...) {
+		again := r.linkTo(disk)
+		again.catchUp()
+		again.wantEqual(rng)
+		again.close()
+	}
+}

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"bytes"
 	"context"
 	"crypto/ed25519"
 	"crypto/hmac"
@@ -153,10 +154,14 @@ func (c *Credentials) introduce(l link, own greeting) (greeting, error) {
 		return greeting{}, err
 	}
 	answer, err := l.hear()
-	if err == nil && answer.Refusal != "" {
-		err = errors.New(answer.Refusal)
+	switch {
+	case err != nil || answer.Refusal == "":
+		return answer, err
+	case bytes.Equal(l.ConnectionState().PeerCertificates[0].Raw, c.server.Certificates[0].Certificate[0]):
+		return answer, fmt.Errorf("%s is this very node; check replication.follow, or with etcd each node's replication.advertise", l.RemoteAddr())
+	default:
+		return answer, errors.New(answer.Refusal)
 	}
-	return answer, err
 }
 
 // accept secures a connection that came in, and returns the caller's greeting.

@@ -23,13 +23,16 @@ import (
 	"runnel/internal/vfs/vfstest"
 )
 
-const dataDir = "/data"
+const (
+	dataDir    = "/data"
+	testSecret = "the secret of the tests"
+)
 
 var (
 	must            = vfstest.Must
 	firstPosition   = amqp.String("first")
 	quiet           = slog.New(slog.DiscardHandler)
-	testCredentials = sync.OnceValues(func() (*Credentials, error) { return NewCredentials("the secret of the tests") })
+	testCredentials = sync.OnceValues(func() (*Credentials, error) { return NewCredentials(testSecret) })
 )
 
 func testConfig() config.Config {
