@@ -29,7 +29,7 @@ func TestFollowerThatLosesPowerHasAllThatWasConfirmed(t *testing.T) {
 				b.change(rng)
 			}
 			stop := b.follow(other)
-			b.awaitInSync(true)
+			b.awaitInSync()
 			for range 25 {
 				b.change(rng)
 				b.wantCopy(other.PowerCut(rng))
@@ -55,7 +55,7 @@ func TestFollowerWhoseDiskFailsLeavesAndRejoins(t *testing.T) {
 		b, other := lead(t, memfs.New()), memfs.New()
 		stop := b.follow(other)
 		for range 5 {
-			b.awaitInSync(true)
+			b.awaitInSync()
 			mend := vfstest.FailNth(other, rng.IntN(40), []error{syscall.EIO, syscall.ENOSPC}[rng.IntN(2)])
 			for range 10 {
 				b.change(rng)
@@ -63,7 +63,7 @@ func TestFollowerWhoseDiskFailsLeavesAndRejoins(t *testing.T) {
 			mend()
 			// A follower that is in sync both before and after a barrier has answered it.
 			for settled := false; !settled; {
-				b.awaitInSync(true)
+				b.awaitInSync()
 				must(t, b.leader.AwaitAll())
 				settled = b.hasFollowerInSync()
 			}
@@ -80,7 +80,7 @@ func TestConfirmWaitsForTheFollowersSync(t *testing.T) {
 	defer b.close()
 	defer b.follow(other)()
 	b.declare("stream", streamArguments())
-	b.awaitInSync(true)
+	b.awaitInSync()
 	b.publish("stream", 10, 0)
 	var synced atomic.Int64
 	other.SetHook(func(op memfs.Op) error {
@@ -127,7 +127,7 @@ func TestSlowFollowerIsTrackedInBoundedMemory(t *testing.T) {
 	}
 	b.publish("queue-0", 10, 0)
 	close(thaw)
-	b.awaitInSync(true)
+	b.awaitInSync()
 	b.wantCopy(other.PowerCut(vfstest.Rand(1)))
 }
 

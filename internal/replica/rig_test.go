@@ -126,11 +126,11 @@ func (b *box) hasFollowerInSync() bool {
 	return len(followers) == 1 && followers[0].InSync
 }
 
-func (b *box) awaitInSync(want bool) {
+func (b *box) awaitInSync() {
 	b.t.Helper()
-	for deadline := time.Now().Add(time.Minute); b.hasFollowerInSync() != want; time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(time.Minute); !b.hasFollowerInSync(); time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
-			b.t.Fatalf("waited for in sync to be %v: %+v", want, b.leader.Status())
+			b.t.Fatalf("the follower is not in sync: %+v", b.leader.Status())
 		}
 	}
 }

@@ -22,7 +22,7 @@ func TestFullFollowerRejoinsOnceTheLeaderHoldsLess(t *testing.T) {
 	large := b.declare("large", streamArguments())
 	follower, stop := b.followWith(other)
 	defer stop()
-	b.awaitInSync(true)
+	b.awaitInSync()
 	for range 100 {
 		b.publish("large", 250_000, 0)
 	}
@@ -40,6 +40,6 @@ func TestFullFollowerRejoinsOnceTheLeaderHoldsLess(t *testing.T) {
 	b.declare("new", nil)
 	_, err := large.Purge()
 	must(t, err)
-	b.awaitInSync(true)
+	b.awaitInSync()
 	b.wantCopy(other.PowerCut(vfstest.Rand(1)))
 }

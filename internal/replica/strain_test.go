@@ -44,7 +44,7 @@ func TestFollowerEqualsALeaderWhoseSegmentsFailToBeWritten(t *testing.T) {
 		queues := []*broker.Queue{b.declare("stream", streamArguments()), b.declare("queue", nil)}
 		stop := b.follow(other)
 		for range 5 {
-			b.awaitInSync(true)
+			b.awaitInSync()
 			var mu sync.Mutex
 			faults := vfstest.Rand(rng.Int())
 			b.disk.SetHook(func(op memfs.Op) error {
@@ -60,7 +60,7 @@ func TestFollowerEqualsALeaderWhoseSegmentsFailToBeWritten(t *testing.T) {
 			b.disk.SetHook(nil)
 			b.Tick()
 			for settled := false; !settled; {
-				b.awaitInSync(true)
+				b.awaitInSync()
 				must(t, b.leader.AwaitAll())
 				settled = b.hasFollowerInSync()
 			}
