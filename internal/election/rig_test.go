@@ -15,10 +15,10 @@ import (
 	"runnel/internal/clock"
 	"runnel/internal/etcd"
 	"runnel/internal/etcd/etcdtest"
+	"runnel/internal/testenv"
 )
 
-// patience bounds every wait. Only a failing test uses it up.
-const patience = time.Minute
+const patience = testenv.Patience
 
 func TestMain(m *testing.M) {
 	// These tests mostly wait, so one per core would be far too few.
@@ -28,21 +28,7 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited %v for %s", patience, what)
-		}
-	}
-}
+var must, eventually = testenv.Must, testenv.Eventually
 
 func receive[T any](t *testing.T, what string, values <-chan T) (value T) {
 	t.Helper()

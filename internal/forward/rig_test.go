@@ -16,11 +16,11 @@ import (
 	"runnel/internal/broker"
 	"runnel/internal/config"
 	"runnel/internal/server"
+	"runnel/internal/testenv"
 	"runnel/internal/vfs/memfs"
 )
 
-// patience bounds every wait. Only a failing test uses it up.
-const patience = 60 * time.Second
+const patience = testenv.Patience
 
 // eager retries at once, and gives up on nothing unless a test shortens that wait.
 var eager = timing{
@@ -30,21 +30,7 @@ var eager = timing{
 
 var asStream = amqp091.Table{"x-queue-type": "stream"}
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited %v for %s", patience, what)
-		}
-	}
-}
+var must, eventually = testenv.Must, testenv.Eventually
 
 // box is a broker on a file system in memory, with a client and a set of uplinks.
 type box struct {

@@ -1,4 +1,5 @@
-// Package testenv finds the outside programs that tests run.
+// Package testenv is what tests in several packages need: outside programs, the
+// built binary, waits, relays and networks of their own.
 package testenv
 
 import (
