@@ -341,4 +341,11 @@ func TestReasonsNameTheFault(t *testing.T) {
 	r.etcd.Delete("/test/cluster")
 	a.relays[0].Mend()
 	a.wins(c)
+
+	b := r.node("b", Folder{Empty: true})
+	b.follows(b.await(), "a")
+	b.relays[0].Cut()
+	eventually(t, "the follower to blame etcd", func() bool { return strings.Contains(b.Reason(), "cannot watch") })
+	b.relays[0].Mend()
+	eventually(t, "the reason to go", func() bool { return b.Reason() == "" })
 }

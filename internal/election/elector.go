@@ -90,7 +90,7 @@ func New(options Options) (*Elector, error) {
 // Close drops the connections to etcd. It ends no term.
 func (e *Elector) Close() { e.client.Close() }
 
-// Reason says why Await has not returned, or is "".
+// Reason says why Await has not returned or the leader cannot be watched, or is "".
 func (e *Elector) Reason() string {
 	if reason := e.reason.Load(); reason != nil {
 		return *reason
@@ -220,6 +220,8 @@ func (e *Elector) watch(ctx context.Context, v view) *Leader {
 	go func() {
 		defer close(gone)
 		complaints := complainer{logger: e.options.Logger}
+		var shown *string
+		defer func() { e.reason.CompareAndSwap(shown, nil) }()
 		for answered := time.Now(); sleep(ctx, pollEvery); {
 			result, err := e.do(ctx, etcd.Txn{Then: []etcd.Op{etcd.Get(e.leaderKey())}})
 			switch {
@@ -227,8 +229,11 @@ func (e *Elector) watch(ctx context.Context, v view) *Leader {
 				return
 			case err == nil:
 				answered = time.Now()
+				e.reason.CompareAndSwap(shown, nil)
 			case ctx.Err() == nil && time.Since(answered) > leaseLifetime:
-				complaints.note("cannot watch the leader, so this node cannot take over: "+err.Error(), true)
+				shown = new("cannot watch the leader, so this node cannot take over: " + err.Error())
+				e.reason.Store(shown)
+				complaints.note(*shown, true)
 			}
 		}
 	}()

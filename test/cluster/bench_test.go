@@ -33,27 +33,30 @@ func untilConfirmed(b *testing.B, n *node) {
 }
 
 // BenchmarkFailover measures, under load, the time from a fault of the leader to
-// the first confirm through a follower's address. etcd has its default timings.
+// the first confirm through a follower's address.
 func BenchmarkFailover(b *testing.B) {
+	// As when one box that runs both loses power. etcd's next leader extends every lease.
+	freezeBoth := func(n *node, m *etcdtest.Member) {
+		n.freeze()
+		m.Freeze()
+	}
 	for _, f := range []struct {
-		name  string
-		cause func(leader *node, etcdLeader *etcdtest.Member)
+		name      string
+		cause     func(leader *node, etcdLeader *etcdtest.Member)
+		etcdFlags []string
 	}{
-		{"killed", func(n *node, _ *etcdtest.Member) { n.kill() }},
-		{"frozen", func(n *node, _ *etcdtest.Member) { n.freeze() }},
-		{"stopped", func(n *node, _ *etcdtest.Member) { n.stop() }},
+		{"killed", func(n *node, _ *etcdtest.Member) { n.kill() }, nil},
+		{"frozen", func(n *node, _ *etcdtest.Member) { n.freeze() }, nil},
+		{"stopped", func(n *node, _ *etcdtest.Member) { n.stop() }, nil},
 		{"restarted", func(n *node, _ *etcdtest.Member) {
 			n.kill()
 			n.launch()
-		}},
-		// As when one box that runs both loses power. etcd's next leader extends every lease.
-		{"frozen-with-etcd-leader", func(n *node, m *etcdtest.Member) {
-			n.freeze()
-			m.Freeze()
-		}},
+		}, nil},
+		{"frozen-with-etcd-leader", freezeBoth, nil},
+		{"frozen-with-quick-etcd-leader", freezeBoth, []string{"--election-timeout", "300", "--heartbeat-interval", "50"}},
 	} {
 		b.Run(f.name, func(b *testing.B) {
-			c := newCluster(b, etcdtest.Options{Members: 3}, "a", "b", "c")
+			c := newCluster(b, etcdtest.Options{Members: 3, Flags: f.etcdFlags}, "a", "b", "c")
 			c.settle()
 			background := startTraffic(c.nodes...)
 			var pauses []time.Duration
