@@ -1,6 +1,7 @@
 GO ?= go
 VERSION ?=
 GOTESTFLAGS ?=
+PACKAGES ?= ./...
 BENCH ?= .
 FUZZTIME ?= 10s
 CUTS ?= 1000000
@@ -30,8 +31,8 @@ dist: ## Write binaries, tarballs, debs and checksums to dist/ (ARCHES='amd64 ar
 run: build ## Build and start the broker (ARGS='--data-dir DIR')
 	exec bin/runnel serve $(ARGS)
 
-test: ## Run the tests (GOTESTFLAGS='-race -v')
-	$(GO) test $(GOTESTFLAGS) ./...
+test: ## Run the tests (GOTESTFLAGS='-race -v' PACKAGES=./...)
+	$(GO) test $(GOTESTFLAGS) $(PACKAGES)
 
 test-clients: ## Run other people's AMQP clients against the broker (test/clients/doc.go lists them)
 	$(GO) test -tags clients -count=1 $(GOTESTFLAGS) ./test/clients

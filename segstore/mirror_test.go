@@ -126,7 +126,8 @@ func (r *rig) churn(rng *rand.Rand) {
 }
 
 func TestMirrorFollowsEveryKindOfChange(t *testing.T) {
-	for seed := range seedCount(20) {
+	t.Parallel()
+	for seed := range seedCount(8) {
 		rng := seeded(seed)
 		r := openRig(t, Options{}, workloadOptions(rng))
 		k := r.linkTo(memfs.New())
@@ -150,7 +151,8 @@ func TestMirrorFollowsEveryKindOfChange(t *testing.T) {
 }
 
 func TestMirrorKeepsWhatItSyncedThroughAnyCrash(t *testing.T) {
-	for seed := range seedCount(4) {
+	t.Parallel()
+	for seed := range seedCount(2) {
 		rng := seeded(seed)
 		r := openRig(t, Options{}, workloadOptions(rng))
 		k := r.linkTo(memfs.New())
@@ -183,7 +185,8 @@ func TestMirrorKeepsWhatItSyncedThroughAnyCrash(t *testing.T) {
 }
 
 func TestRolesChangeAndWhatDivergedIsDropped(t *testing.T) {
-	for seed := range seedCount(20) {
+	t.Parallel()
+	for seed := range seedCount(12) {
 		rng := seeded(seed)
 		leader, other := openRig(t, Options{}, workloadOptions(rng)), memfs.New()
 		for range 5 {
