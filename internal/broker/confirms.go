@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"errors"
 	"sync"
 
 	"runnel/internal/ranges"
@@ -31,6 +32,7 @@ type Confirms struct {
 	// to which Answer has passed them on.
 	decided, answered uint64
 	lost              ranges.Set
+	leadLost          bool
 }
 
 // wait is one thing that the answer for some tags depends on.
@@ -99,6 +101,7 @@ func (c *Confirms) decide() {
 				break
 			}
 			failed = err != nil
+			c.leadLost = c.leadLost || errors.Is(err, ErrNotLeading)
 		}
 		if failed {
 			c.lost.Add(w.tags)
@@ -153,6 +156,14 @@ func (c *Confirms) AllStored() bool {
 	all := true
 	c.Answer(func(_ uint64, _, stored bool) { all = all && stored })
 	return all
+}
+
+// LeadLost reports whether a message went unconfirmed because the node stopped
+// leading. Such a message may have reached the next leader.
+func (c *Confirms) LeadLost() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.leadLost
 }
 
 // Unanswered returns how many written messages wait for their ack or nack.

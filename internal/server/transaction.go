@@ -86,7 +86,10 @@ func (c *connection) commit(ch *channel) error {
 	if err := c.storeMessages(); err != nil {
 		return err
 	}
-	if !tx.confirms.AllStored() {
+	switch stored := tx.confirms.AllStored(); {
+	case tx.confirms.LeadLost():
+		return amqp.Errorf(amqp.ConnectionForced, "%v; the transaction may or may not be committed", broker.ErrNotLeading)
+	case !stored:
 		return amqp.Errorf(amqp.PreconditionFailed, "partial tx completion: a queue was full or could not store a message, or its producer has yet to resend a returned one")
 	}
 	c.mu.Lock()

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"testing"
@@ -125,5 +126,29 @@ func TestStalledFollowerDoesNotGrowTheLeader(t *testing.T) {
 	p.follower.freeze()
 	if after := memoryAfter(128 << 20); before <= 0 || after-before > 64<<20 {
 		t.Fatalf("128 MiB that the follower lacks took the leader from %d to %d MiB", before>>20, after>>20)
+	}
+}
+
+func TestCommitCutShortByAStopClosesTheConnection(t *testing.T) {
+	t.Parallel()
+	p := newPair(t)
+	p.leader.set("replication.min_copies", "2").launch()
+	p.follower.launch()
+	p.leader.awaitInSync(p.follower)
+	c := p.leader.dial().declareStream("events")
+	tx, err := c.conn.Channel()
+	must(t, err)
+	must(t, tx.Tx())
+	must(t, tx.Publish("", "events", false, false, amqp.Publishing{}))
+	must(t, tx.Qos(1, 0, false)) // the broker has read the publish once it answers this
+	p.follower.kill()
+	committed := make(chan error, 1)
+	go func() { committed <- tx.TxCommit() }()
+	eventually(t, "the message to be written", func() bool {
+		return get[api.Queue](p.leader, api.RouteQueue.Path("/", "events")).Messages == 1
+	})
+	p.leader.stop()
+	if refusal, ok := errors.AsType[*amqp.Error](receive(t, "the commit's answer", committed)); !ok || refusal.Code != amqp.ConnectionForced {
+		t.Fatalf("got %v", refusal)
 	}
 }
