@@ -88,8 +88,8 @@ func (r *uplinkRabbit) crash() {
 	}
 }
 
+// Not parallel: on busy cores, RabbitMQ takes minutes to start.
 func TestUplinkToRabbitMQ(t *testing.T) {
-	t.Parallel()
 	rabbit := startUplinkRabbit(t)
 	declare := func(t *testing.T, args table) *client {
 		c := rabbit.connect(t)
