@@ -61,12 +61,7 @@ func TestFollowerWhoseDiskFailsLeavesAndRejoins(t *testing.T) {
 				b.change(rng)
 			}
 			mend()
-			// A follower that is in sync both before and after a barrier has answered it.
-			for settled := false; !settled; {
-				b.awaitInSync()
-				must(t, b.leader.AwaitAll())
-				settled = b.hasFollowerInSync()
-			}
+			b.awaitCaughtUp()
 			b.wantCopy(other.PowerCut(rng))
 		}
 		stop()

@@ -135,6 +135,17 @@ func (b *box) awaitInSync() {
 	}
 }
 
+// awaitCaughtUp waits for a barrier that the follower has answered, which it
+// has if it is in sync both before and after.
+func (b *box) awaitCaughtUp() {
+	b.t.Helper()
+	for settled := false; !settled; {
+		b.awaitInSync()
+		must(b.t, b.leader.AwaitAll())
+		settled = b.hasFollowerInSync()
+	}
+}
+
 func (b *box) declare(name string, arguments amqp.Table) *broker.Queue {
 	b.t.Helper()
 	q, err := b.session.Declare(&amqp.QueueDeclare{Queue: name, Durable: true, Arguments: arguments})

@@ -59,11 +59,7 @@ func TestFollowerEqualsALeaderWhoseSegmentsFailToBeWritten(t *testing.T) {
 			b.strain(rng, queues)
 			b.disk.SetHook(nil)
 			b.Tick()
-			for settled := false; !settled; {
-				b.awaitInSync()
-				must(t, b.leader.AwaitAll())
-				settled = b.hasFollowerInSync()
-			}
+			b.awaitCaughtUp()
 			b.wantCopy(other.PowerCut(rng))
 		}
 		stop()

@@ -68,12 +68,18 @@ func TestNothingIsPromisedBeforeTheFollowerHasIt(t *testing.T) {
 	}
 }
 
-func TestTooFewCopiesBlockPublishers(t *testing.T) {
-	t.Parallel()
+func startPairThatNeedsBothCopies(t *testing.T) pair {
+	t.Helper()
 	p := newPair(t)
 	p.leader.set("replication.min_copies", "2").launch()
 	p.follower.launch()
 	p.leader.awaitInSync(p.follower)
+	return p
+}
+
+func TestTooFewCopiesBlockPublishers(t *testing.T) {
+	t.Parallel()
+	p := startPairThatNeedsBothCopies(t)
 	var want []string
 	for i, lose := range []func(){p.follower.freeze, p.follower.kill} {
 		c := p.leader.dial().declareStream("events")
@@ -131,10 +137,7 @@ func TestStalledFollowerDoesNotGrowTheLeader(t *testing.T) {
 
 func TestCommitCutShortByAStopClosesTheConnection(t *testing.T) {
 	t.Parallel()
-	p := newPair(t)
-	p.leader.set("replication.min_copies", "2").launch()
-	p.follower.launch()
-	p.leader.awaitInSync(p.follower)
+	p := startPairThatNeedsBothCopies(t)
 	c := p.leader.dial().declareStream("events")
 	tx, err := c.conn.Channel()
 	must(t, err)
