@@ -115,6 +115,7 @@ func (c *connection) run() {
 	defer c.socket.Close()
 	defer c.in.release()
 	if err := c.handshake(); err != nil {
+		c.noteClosed()
 		if c.session != nil {
 			c.session.Close()
 		}
@@ -122,7 +123,6 @@ func (c *connection) run() {
 		return
 	}
 	c.logger().Debug("connection opened")
-	c.channels = make(map[uint16]*channel)
 	c.ready.wake = make(chan struct{}, 1)
 	c.writeFailed, c.writerDone = make(chan struct{}), make(chan struct{})
 	go newWriter(c).run()

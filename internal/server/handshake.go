@@ -74,6 +74,9 @@ func (c *connection) handshake() error {
 		return err
 	}
 	c.facts.vhost = open.VirtualHost
+	c.channels = make(map[uint16]*channel)
+	// A client that has been told so finds itself listed.
+	c.noteOpen()
 	if err := c.write(&amqp.ConnectionOpenOk{}); err != nil {
 		return err
 	}

@@ -66,7 +66,7 @@ type serverCounters struct {
 
 // connectionFacts is what a connection keeps for an operator.
 type connectionFacts struct {
-	// open is set after the handshake, and with it all that is not atomic is fixed.
+	// open is set as the handshake ends, and with it all that is not atomic is fixed.
 	open                   atomic.Bool
 	name, vhost, mechanism string
 	clientProperties       amqp.Table

@@ -34,7 +34,6 @@ type readBatch struct {
 
 // read handles frames until the connection ends, and returns why it did.
 func (c *connection) read() error {
-	c.noteOpen()
 	defer c.noteClosed()
 	for {
 		err := c.handleFrames()
