@@ -7,7 +7,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"runnel/segstore"
+	"runnel/internal/segstore"
 )
 
 const (

@@ -15,8 +15,8 @@ import (
 	"runnel/internal/clock"
 	"runnel/internal/config"
 	"runnel/internal/definitions"
+	"runnel/internal/segstore"
 	"runnel/internal/vfs"
-	"runnel/segstore"
 )
 
 // Options configure a broker.

@@ -9,7 +9,7 @@ import (
 	"runnel/amqp"
 	"runnel/internal/filter"
 	"runnel/internal/ranges"
-	"runnel/segstore"
+	"runnel/internal/segstore"
 )
 
 const (

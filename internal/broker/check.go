@@ -8,8 +8,8 @@ import (
 
 	"runnel/internal/clock"
 	"runnel/internal/config"
+	"runnel/internal/segstore"
 	"runnel/internal/vfs"
-	"runnel/segstore"
 )
 
 // CheckOptions say what to check.

@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"runnel/internal/ranges"
-	"runnel/segstore"
+	"runnel/internal/segstore"
 )
 
 // idleKeptBytes is the most that a drained, quiet queue keeps of its newest

@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 
 	"runnel/internal/ranges"
-	"runnel/segstore"
+	"runnel/internal/segstore"
 )
 
 // The Key of a record in the log of acknowledgements says what it is. Its Body

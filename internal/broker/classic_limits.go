@@ -2,7 +2,7 @@ package broker
 
 import (
 	"runnel/internal/ranges"
-	"runnel/segstore"
+	"runnel/internal/segstore"
 )
 
 // The length limits of a classic queue count the messages that are ready.

@@ -3,7 +3,7 @@ package broker
 import (
 	"time"
 
-	"runnel/segstore"
+	"runnel/internal/segstore"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"sync"
 
 	"runnel/internal/ranges"
-	"runnel/segstore"
+	"runnel/internal/segstore"
 )
 
 // Waker is told when there may be something to send. Wake must return at once,

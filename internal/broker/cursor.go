@@ -4,7 +4,7 @@ import (
 	"errors"
 	"io"
 
-	"runnel/segstore"
+	"runnel/internal/segstore"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/ranges"
-	"runnel/segstore"
+	"runnel/internal/segstore"
 )
 
 type deathReason int

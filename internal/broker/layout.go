@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"runnel/internal/config"
+	"runnel/internal/segstore"
 	"runnel/internal/vfs"
-	"runnel/segstore"
 )
 
 // Names within a queue's folder, and among the definitions.

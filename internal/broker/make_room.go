@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"runnel/internal/segstore"
 	"runnel/internal/units"
-	"runnel/segstore"
 )
 
 // What goes first when storage.when_full is drop-oldest.

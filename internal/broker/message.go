@@ -6,7 +6,7 @@ import (
 	"strconv"
 
 	"runnel/amqp"
-	"runnel/segstore"
+	"runnel/internal/segstore"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"sync"
 
 	"runnel/internal/config"
-	"runnel/segstore"
+	"runnel/internal/segstore"
 )
 
 // maxOutboxRecords bounds the memory of an outbox whose messages fan out.

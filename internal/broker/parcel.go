@@ -2,7 +2,7 @@ package broker
 
 import (
 	"runnel/amqp"
-	"runnel/segstore"
+	"runnel/internal/segstore"
 )
 
 // parcel is the part of an outbox that goes to one log.

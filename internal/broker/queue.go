@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"runnel/internal/filter"
+	"runnel/internal/segstore"
 	"runnel/internal/vfs"
-	"runnel/segstore"
 )
 
 // Queue is a stream or a classic queue. It is safe for concurrent use.

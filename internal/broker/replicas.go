@@ -8,9 +8,9 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/definitions"
+	"runnel/internal/segstore"
 	"runnel/internal/vfs"
 	"runnel/offsets"
-	"runnel/segstore"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/config"
-	"runnel/segstore"
+	"runnel/internal/segstore"
 )
 
 // retentionArguments are those of a stream that an operator can change.

@@ -11,9 +11,9 @@ import (
 	"runnel/amqp"
 	"runnel/internal/config"
 	"runnel/internal/filter"
+	"runnel/internal/segstore"
 	"runnel/internal/vfs"
 	"runnel/offsets"
-	"runnel/segstore"
 )
 
 // stream is the contents of a stream: a log, and the bookmarks of its consumers.

@@ -11,7 +11,7 @@ import (
 	"runnel/amqp"
 	"runnel/internal/filter"
 	"runnel/internal/ranges"
-	"runnel/segstore"
+	"runnel/internal/segstore"
 )
 
 const (

@@ -11,9 +11,9 @@ import (
 	"runnel/internal/broker"
 	"runnel/internal/config"
 	"runnel/internal/definitions"
+	"runnel/internal/segstore"
 	"runnel/internal/vfs"
 	"runnel/offsets"
-	"runnel/segstore"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 
 	"runnel/internal/broker"
 	"runnel/internal/definitions"
+	"runnel/internal/segstore"
 	"runnel/offsets"
-	"runnel/segstore"
 )
 
 // round is what has changed since the last one.

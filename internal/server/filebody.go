@@ -7,7 +7,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/buffers"
-	"runnel/segstore"
+	"runnel/internal/segstore"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"runnel/amqp"
 	"runnel/internal/broker"
 	"runnel/internal/buffers"
-	"runnel/segstore"
+	"runnel/internal/segstore"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"io"
 	"os"
 
-	"runnel/segstore"
+	"runnel/internal/segstore"
 )
 
 func Example() {
