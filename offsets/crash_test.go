@@ -109,8 +109,8 @@ func TestAnyFailureIsMadeGood(t *testing.T) {
 		failed = stop()
 		must(t, f.Close())
 		wantDurable(t, fsys, f)
-		if len(f.All()) != 5 || fsys.OpenFiles() != 0 {
-			t.Fatalf("operation %d: %d bookmarks, %d files open", n, len(f.All()), fsys.OpenFiles())
+		if len(f.List()) != 5 || fsys.OpenFiles() != 0 {
+			t.Fatalf("operation %d: %d bookmarks, %d files open", n, len(f.List()), fsys.OpenFiles())
 		}
 	}
 }

@@ -31,9 +31,9 @@ const newestEntryOfB = 8 * cellBytes
 
 func openDamaged(t *testing.T, fsys vfs.FS) (f *File, bookmarks, report string) {
 	t.Helper()
-	f, err := Open(path, Options{FS: fsys, OnDamage: func(err error) { report += err.Error() }})
+	f, err := Open(path, vfs.On(fsys, Options{OnDamage: func(err error) { report += err.Error() }}))
 	must(t, err)
-	for _, b := range f.All() {
+	for _, b := range f.List() {
 		bookmarks += fmt.Sprint(b.Tag, b.Offset)
 	}
 	return f, bookmarks, report
@@ -134,7 +134,7 @@ func TestNewerFormatIsRefused(t *testing.T) {
 		cellAt(file, 0).seal(0)
 		return file
 	})
-	if _, err := Open(path, Options{FS: fsys}); err == nil || !strings.Contains(err.Error(), "format 2") {
+	if _, err := Open(path, vfs.On(fsys, Options{})); err == nil || !strings.Contains(err.Error(), "format 2") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -152,7 +152,7 @@ func FuzzOpen(f *testing.F) {
 		fsys := memfs.New()
 		must(t, fsys.Mkdir("stream"))
 		vfstest.Write(t, fsys, path, data)
-		file, err := Open(path, Options{FS: fsys})
+		file, err := Open(path, vfs.On(fsys, Options{}))
 		if err != nil && cellAt(data, 0).version() > formatVersion {
 			return
 		}
@@ -163,10 +163,10 @@ func FuzzOpen(f *testing.F) {
 		put(t, file, "a", 7)
 		must(t, file.Close())
 		reopened := openSound(t, fsys)
-		if len(reopened.All()) != len(file.All()) {
-			t.Fatalf("stored %v, want %v", reopened.All(), file.All())
+		if len(reopened.List()) != len(file.List()) {
+			t.Fatalf("stored %v, want %v", reopened.List(), file.List())
 		}
-		for _, want := range file.All() {
+		for _, want := range file.List() {
 			if got, _ := reopened.Get(want.Tag); got != want {
 				t.Fatalf("stored %v, want %v", got, want)
 			}

@@ -24,7 +24,7 @@ func Example() {
 
 	file, err = offsets.Open(path, offsets.Options{})
 	check(err)
-	for _, bookmark := range file.All() {
+	for _, bookmark := range file.List() {
 		fmt.Println(bookmark.Tag, "resumes at", bookmark.Offset)
 	}
 	check(file.Close())

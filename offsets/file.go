@@ -18,15 +18,17 @@ var ErrFull = errors.New("offsets: too many bookmarks")
 
 // Options configures Open. The zero value is ready to use.
 type Options struct {
-	// FS is the file system; nil means the real one.
-	FS vfs.FS
 	// MaxBookmarks limits the number of tags; zero leaves only the limit of
 	// 128 MiB of records. A file that already holds more keeps them.
 	MaxBookmarks int
 	// OnDamage, if set, is called by Open when the file is damaged. The error
 	// names the file and the position of the first bad byte.
 	OnDamage func(error)
+
+	fileSystem
 }
+
+type fileSystem = vfs.Seam
 
 // Bookmark is the place of one reader.
 type Bookmark struct {
@@ -81,15 +83,12 @@ type File struct {
 // the next Sync or change copies the file to the folder "damaged" and replaces it.
 func Open(path string, options Options) (*File, error) {
 	f := &File{
-		fsys:         options.FS,
+		fsys:         vfs.Behind(options.fileSystem),
 		path:         path,
 		maxBookmarks: options.MaxBookmarks,
 		records:      map[string]*record{},
 		nextCell:     1,
 		round:        1,
-	}
-	if f.fsys == nil {
-		f.fsys = vfs.OS{}
 	}
 	file, err := vfs.Salvage(f.fsys, path, maxFileBytes)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -118,8 +117,8 @@ func (f *File) Get(tag string) (Bookmark, bool) {
 	return Bookmark{}, false
 }
 
-// All returns every bookmark, starting with the one that was Put longest ago.
-func (f *File) All() []Bookmark {
+// List returns every bookmark, starting with the one that was Put longest ago.
+func (f *File) List() []Bookmark {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	bookmarks := make([]Bookmark, len(f.records))
@@ -129,27 +128,38 @@ func (f *File) All() []Bookmark {
 	return bookmarks
 }
 
-// Since returns the bookmarks that were Put after an earlier call returned the
-// given version, in the order of All. For version 0, or if any was deleted since,
-// it returns all, and says so. A file that never had a bookmark has version 1.
-func (f *File) Since(version uint64) (bookmarks []Bookmark, all bool, now uint64) {
+// Changes are what a copy of a [File] needs to catch up with it.
+type Changes struct {
+	// Bookmarks are in the order of [File.List].
+	Bookmarks []Bookmark
+	// Complete says that the file holds no others, so a copy must drop the rest.
+	Complete bool
+	// Version is to be passed to the next [File.ChangesSince] of the same open
+	// file. It is 1 if the file never had a bookmark.
+	Version uint64
+}
+
+// ChangesSince returns the bookmarks that were Put after an earlier call gave
+// the version. For version 0, or if any was deleted since, it returns them all.
+func (f *File) ChangesSince(version uint64) Changes {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if now = f.lastUse + 1; version == now {
-		return nil, false, now
+	changes := Changes{Version: f.lastUse + 1}
+	if version == changes.Version {
+		return changes
 	}
-	all = f.deletedAt >= version
+	changes.Complete = f.deletedAt >= version
 	var changed []*record
 	for _, r := range f.records {
-		if all || r.use >= version {
+		if changes.Complete || r.use >= version {
 			changed = append(changed, r)
 		}
 	}
 	slices.SortFunc(changed, compareUse)
 	for _, r := range changed {
-		bookmarks = append(bookmarks, r.Bookmark)
+		changes.Bookmarks = append(changes.Bookmarks, r.Bookmark)
 	}
-	return bookmarks, all, now
+	return changes
 }
 
 func compareUse(a, b *record) int { return cmp.Compare(a.use, b.use) }
@@ -209,7 +219,8 @@ func (f *File) Delete(tag string) error {
 	return wrap(f.store(r))
 }
 
-// Close syncs any changes and releases the file. Get and All go on working.
+// Close syncs any changes and releases the file. Get and List go on working,
+// and a later change fails with [fs.ErrClosed].
 func (f *File) Close() error {
 	f.syncMu.Lock()
 	defer f.syncMu.Unlock()

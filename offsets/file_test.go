@@ -9,6 +9,7 @@ import (
 	"sync"
 	"testing"
 
+	"runnel/internal/vfs"
 	"runnel/internal/vfs/memfs"
 	"runnel/internal/vfs/vfstest"
 )
@@ -20,7 +21,7 @@ var must = vfstest.Must
 // openSound fails the test if the file is damaged.
 func openSound(t testing.TB, fsys *memfs.FS) *File {
 	t.Helper()
-	f, err := Open(path, Options{FS: fsys, OnDamage: func(err error) { t.Fatalf("unexpected damage: %v", err) }})
+	f, err := Open(path, vfs.On(fsys, Options{OnDamage: func(err error) { t.Fatalf("unexpected damage: %v", err) }}))
 	must(t, err)
 	return f
 }
@@ -33,7 +34,7 @@ func put(t testing.TB, f *File, tag string, offset int64) {
 // wantStored checks that a fresh look at fsys finds what f has in memory.
 func wantStored(t *testing.T, fsys *memfs.FS, f *File) {
 	t.Helper()
-	if got, want := openSound(t, fsys).All(), f.All(); !slices.Equal(got, want) {
+	if got, want := openSound(t, fsys).List(), f.List(); !slices.Equal(got, want) {
 		t.Fatalf("stored %.12v\nwant   %.12v", got, want)
 	}
 }
@@ -69,14 +70,14 @@ func TestTagsOfEveryLengthComeBackInOrderOfUse(t *testing.T) {
 	f = openSound(t, fsys)
 	must(t, errors.Join(f.Put(want[0]), f.Delete(want[1].Tag)))
 	want = append(want[2:], want[0])
-	if got, _ := f.Get(want[7].Tag); got != want[7] || !slices.Equal(f.All(), want) {
-		t.Errorf("Get = %v, All = %.8v", got, f.All())
+	if got, _ := f.Get(want[7].Tag); got != want[7] || !slices.Equal(f.List(), want) {
+		t.Errorf("Get = %v, All = %.8v", got, f.List())
 	}
 	wantStored(t, fsys, f)
 }
 
 func TestRefusals(t *testing.T) {
-	f, err := Open(path, Options{FS: memfs.New(), MaxBookmarks: 1})
+	f, err := Open(path, vfs.On(memfs.New(), Options{MaxBookmarks: 1}))
 	must(t, err)
 	for i, c := range []struct{ got, want error }{
 		{f.Put(Bookmark{}), fs.ErrInvalid},
@@ -187,8 +188,8 @@ func TestConcurrentUse(t *testing.T) {
 				if i%5 == 0 {
 					err = errors.Join(err, f.Sync())
 				}
-				if err != nil || len(f.All()) > 80 {
-					t.Errorf("error %v, %d bookmarks", err, len(f.All()))
+				if err != nil || len(f.List()) > 80 {
+					t.Errorf("error %v, %d bookmarks", err, len(f.List()))
 				}
 			}
 		})
@@ -201,13 +202,14 @@ func TestConcurrentUse(t *testing.T) {
 	}
 }
 
-func TestSinceGivesWhatChanged(t *testing.T) {
+func TestChangesSinceGivesWhatChanged(t *testing.T) {
 	f := openSound(t, memfs.New())
 	var version uint64
 	want := func(wantAll bool, tags ...string) {
 		t.Helper()
-		changed, all, now := f.Since(version)
-		version = now
+		changes := f.ChangesSince(version)
+		changed, all := changes.Bookmarks, changes.Complete
+		version = changes.Version
 		if all != wantAll || !slices.EqualFunc(changed, tags, func(b Bookmark, tag string) bool { return b.Tag == tag }) {
 			t.Fatalf("got %v and all %v, want %v and %v", changed, all, tags, wantAll)
 		}

@@ -47,7 +47,7 @@ func (q *Queue) Bookmarks() []BookmarkInfo {
 			State: StateAbsent, Retains: slices.Contains(retaining, name), Awaited: awaited,
 		})
 	}
-	for _, bookmark := range s.tracker.file.All() {
+	for _, bookmark := range s.tracker.file.List() {
 		add(bookmark.Tag, bookmark.Offset, false)
 	}
 	for _, name := range retaining {

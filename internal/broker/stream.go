@@ -57,13 +57,13 @@ func openStream(q *Queue, onDamage func(segstore.Damage)) (contents, error) {
 		return nil, err
 	}
 	path := filepath.Join(q.dir(), BookmarksFile)
-	bookmarks, err := offsets.Open(path, offsets.Options{
-		FS: b.fs, MaxBookmarks: b.config.Streams.MaxBookmarks,
+	bookmarks, err := offsets.Open(path, vfs.On(b.fs, offsets.Options{
+		MaxBookmarks: b.config.Streams.MaxBookmarks,
 		OnDamage: func(err error) {
 			cause := strings.TrimPrefix(err.Error(), "offsets: "+path+": ")
 			onDamage(segstore.Damage{Path: path, Cause: cause + ", so bookmarks may be lost"})
 		},
-	})
+	}))
 	if err != nil {
 		return nil, errors.Join(err, log.Close())
 	}
@@ -153,6 +153,6 @@ func (s *stream) close() error {
 
 func (s *stream) verify(report *QueueReport, progress func(bytes int64)) error {
 	err := verifyLog(s.log, report, progress)
-	report.Messages, report.Bookmarks = s.count(), len(s.tracker.file.All())
+	report.Messages, report.Bookmarks = s.count(), len(s.tracker.file.List())
 	return err
 }

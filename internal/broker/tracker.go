@@ -74,7 +74,7 @@ type tracking struct {
 func (t *tracker) recover() {
 	q := t.queue
 	var highest int64
-	for _, bookmark := range t.file.All() {
+	for _, bookmark := range t.file.List() {
 		highest = max(highest, bookmark.Offset)
 	}
 	// A consumer may have seen the offsets below its bookmark, so it is the stream that moves.
@@ -161,7 +161,7 @@ func (t *tracker) remove(tag string) {
 // evict deletes the longest-unused bookmark that never set the flag, if there is one.
 func (t *tracker) evict() bool {
 	retaining := t.queue.limits.Load().RetainFor
-	for _, bookmark := range t.file.All() {
+	for _, bookmark := range t.file.List() {
 		if !bookmark.Pinned && t.live[bookmark.Tag] == nil && !slices.Contains(retaining, bookmark.Tag) {
 			t.remove(bookmark.Tag)
 			t.queue.logger().Warn("dropped the longest-unused bookmark to make room (streams.max_bookmarks)",

@@ -31,7 +31,7 @@ func (s *stream) furthestBehind() (name string, offset int64, found bool) {
 			name, offset, found = reader, position, true
 		}
 	}
-	for _, bookmark := range s.tracker.file.All() {
+	for _, bookmark := range s.tracker.file.List() {
 		consider(bookmark.Tag, bookmark.Offset)
 	}
 	for _, awaited := range s.limits.Load().RetainFor {

@@ -179,7 +179,7 @@ func (f *Folder) openBookmarks() (file *offsets.File, err error) {
 	id := f.selected.queue
 	if file = f.bookmarks[id]; file == nil {
 		// What damage took is among what the first round brings.
-		if file, err = offsets.Open(filepath.Join(f.layout.QueueDir(id), broker.BookmarksFile), offsets.Options{FS: f.fs}); err != nil {
+		if file, err = offsets.Open(filepath.Join(f.layout.QueueDir(id), broker.BookmarksFile), vfs.On(f.fs, offsets.Options{})); err != nil {
 			return nil, err
 		}
 		f.bookmarks[id] = file
@@ -195,13 +195,13 @@ func (f *Folder) openBookmarks() (file *offsets.File, err error) {
 }
 
 func (f *Folder) dropUnseenBookmarks(file *offsets.File, everUsed bool) (err error) {
-	own, _, version := file.Since(0)
+	own := file.ChangesSince(0)
 	// The stream's definition says that the file exists, so its absence would count as damage.
-	if everUsed && version == 1 {
-		own = []offsets.Bookmark{{Tag: "none"}}
-		err = file.Put(own[0])
+	if everUsed && own.Version == 1 {
+		own.Bookmarks = []offsets.Bookmark{{Tag: "none"}}
+		err = file.Put(own.Bookmarks[0])
 	}
-	for _, bookmark := range own {
+	for _, bookmark := range own.Bookmarks {
 		if !f.seenTags[bookmark.Tag] {
 			err = errors.Join(err, file.Delete(bookmark.Tag))
 		}

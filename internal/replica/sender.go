@@ -44,10 +44,8 @@ type queueFeed struct {
 	acks     *segstore.Feed
 
 	bookmarks *offsets.File
-	version   uint64
-	// These are captured, and not yet sent.
-	moved    []offsets.Bookmark
-	movedAll bool
+	// moved is captured, and its bookmarks are not yet sent.
+	moved offsets.Changes
 }
 
 func newSender(b *broker.Broker, out frameWriter, have map[place][]byte) *sender {
@@ -70,7 +68,7 @@ func (s *sender) capture(r *round) (feeds []*queueFeed, bytes int64, err error) 
 		if feed.acks != nil {
 			bytes += feed.acks.Capture()
 		} else {
-			feed.moved, feed.movedAll, feed.version = feed.bookmarks.Since(feed.version)
+			feed.moved = feed.bookmarks.ChangesSince(feed.moved.Version)
 		}
 		feeds = append(feeds, feed)
 	}
@@ -193,16 +191,16 @@ func (s *sender) writeMessage(head, data []byte) error {
 }
 
 func (s *sender) sendBookmarks(feed *queueFeed) error {
-	if len(feed.moved) == 0 && !feed.movedAll {
+	if len(feed.moved.Bookmarks) == 0 && !feed.moved.Complete {
 		return nil
 	}
 	err := s.out.choose(place{queue: feed.id})
-	for _, b := range feed.moved {
+	for _, b := range feed.moved.Bookmarks {
 		flags := flagIf(b.Pinned, bookmarkPinned) | flagIf(b.Acknowledged, bookmarkAcknowledged)
 		err = s.out.frame(kindBookmark, numbers(uint64(b.Offset), flags), []byte(b.Tag))
 	}
-	if feed.moved = nil; feed.movedAll {
-		err = s.out.frame(kindAllBookmarks, numbers(flagIf(feed.version > 1, 1)), nil)
+	if feed.moved.Bookmarks = nil; feed.moved.Complete {
+		err = s.out.frame(kindAllBookmarks, numbers(flagIf(feed.moved.Version > 1, 1)), nil)
 	}
 	return err
 }
