@@ -1,8 +1,10 @@
 package amqp_test
 
 import (
+	"errors"
 	"fmt"
 	"log"
+	"slices"
 
 	"runnel/amqp"
 )
@@ -48,4 +50,52 @@ func Example() {
 	// basic.publish to readings
 	// 4 bytes from "north"
 	// 21.5
+}
+
+// Frames are cut from a buffer that a socket fills in pieces of any size.
+func ExampleParseFrame() {
+	wire := (&amqp.QueueDeclare{Queue: "jobs", Durable: true}).Append(nil, 1)
+	wire = (&amqp.BasicQos{PrefetchCount: 10}).Append(wire, 1)
+
+	var buffer []byte
+	for piece := range slices.Chunk(wire, 5) {
+		buffer = append(buffer, piece...)
+		for {
+			frame, size, err := amqp.ParseFrame(buffer, amqp.MinFrameMax)
+			if errors.Is(err, amqp.ErrIncomplete) {
+				break
+			}
+			if err != nil {
+				log.Fatal(err)
+			}
+			switch method, err := amqp.DecodeMethod(frame.Payload); method := method.(type) {
+			case nil:
+				log.Fatal(err)
+			case *amqp.QueueDeclare:
+				fmt.Println("declare", method.Queue)
+			default:
+				fmt.Println(method.ID())
+			}
+			buffer = buffer[size:]
+		}
+	}
+	// Output:
+	// declare jobs
+	// basic.qos
+}
+
+func ExampleTable() {
+	arguments := amqp.Table{}.
+		With("x-queue-type", amqp.String("stream")).
+		With("x-max-length", amqp.Int32(1000))
+
+	limit, _ := arguments.Lookup("x-max-length")
+	fmt.Println(limit.Int())
+	for name, value := range arguments.All() {
+		fmt.Printf("%s = %v\n", name, value)
+	}
+	// Output:
+	// 1000 true
+	// x-queue-type = "stream"
+	// x-max-length = 1000
 }

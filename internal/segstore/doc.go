@@ -1,5 +1,6 @@
 // Package segstore keeps append-only logs of records in checksummed segment
-// files. It knows nothing of what the records mean.
+// files. It knows nothing of what the records mean. Other programs get a part of
+// it through runnel/segstore.
 //
 // A [Store] holds what its logs share: one goroutine that syncs, a bounded set
 // of open files and a small cache of verified bytes. A [Log] is one folder. A
