@@ -32,6 +32,7 @@ var commands = []command{
 	backupCommand,
 	promoteCommand,
 	checkCommand,
+	benchCommand,
 	installCommand,
 	versionCommand,
 }

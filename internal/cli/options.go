@@ -38,6 +38,7 @@ type call struct {
 	args    []string       // as many as command.arguments allows
 	sources config.Sources // --config, the environment, and the flags that have a key
 	given   map[string][]string
+	order   []option // each use of a flag, as they stood
 }
 
 func (c call) has(o option) bool { return len(c.given[o.name]) > 0 }

@@ -45,6 +45,7 @@ func (c command) parse(p process, words []string) (call, error) {
 			parsed.sources.Flags = append(parsed.sources.Flags, config.Flag{Name: o.flag(), Key: o.key, Value: value})
 		}
 		parsed.given[o.name] = append(parsed.given[o.name], value)
+		parsed.order = append(parsed.order, o)
 	}
 	if err := c.checkCount(parsed.args); err != nil {
 		return parsed, err

@@ -26,6 +26,7 @@ type conn struct {
 	socket   net.Conn
 	timeout  time.Duration
 	frameMax int
+	product  string // as the broker names itself
 
 	in         []byte
 	start, end int    // in[start:end] has been read and not yet parsed

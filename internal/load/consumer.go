@@ -13,17 +13,11 @@ const (
 	offsetArgument = "x-stream-offset"
 )
 
-var (
-	fromFirst = amqp.Table{}.With(offsetArgument, amqp.String("first"))
+func fromFirst() amqp.Table { return amqp.Table{}.With(offsetArgument, amqp.String("first")) }
 
-	trackedFromFirst = amqp.Table{}.
-				With(offsetArgument, amqp.String("first")).
-				With("x-stream-automatic-offset-tracking", amqp.Bool(true))
-
-	rareFromFirst = amqp.Table{}.
-			With(offsetArgument, amqp.String("first")).
-			With("x-stream-filter", amqp.String(rareFilterValue))
-)
+func rareFromFirst() amqp.Table {
+	return fromFirst().With("x-stream-filter", amqp.String(rareFilterValue))
+}
 
 // reading is how a consumer reads.
 type reading struct {
@@ -34,6 +28,10 @@ type reading struct {
 
 func bulkReading(arguments amqp.Table) reading {
 	return reading{prefetch: bulkPrefetch, ackEvery: bulkAckEvery, arguments: arguments}
+}
+
+func trackedReading() reading {
+	return reading{prefetch: bulkPrefetch, ackEvery: 1, arguments: fromFirst().With("x-stream-automatic-offset-tracking", amqp.Bool(true))}
 }
 
 // consumer reads numbered messages from one queue.

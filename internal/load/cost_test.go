@@ -37,7 +37,7 @@ func newLoopConsumer(s shape) *consumer {
 		socket.frames = append(deliver.Append(socket.frames, channel), message[methodSize:]...)
 	}
 	c := &conn{socket: socket, frameMax: preferredFrameMax, in: make([]byte, maxReadBytes)}
-	return &consumer{reading: trackedReading, conn: c, body: bodyChecker{filler: s.filler()}}
+	return &consumer{reading: trackedReading(), conn: c, body: bodyChecker{filler: s.filler()}}
 }
 
 func TestMessagesCostNoAllocation(t *testing.T) {

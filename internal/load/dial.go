@@ -5,12 +5,15 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net"
+	"strings"
 	"time"
 
 	"runnel/amqp"
 )
 
 const (
+	clientName = "runnel bench"
+
 	// preferredFrameMax is the default of the common brokers and clients.
 	preferredFrameMax = 128 << 10
 
@@ -18,44 +21,51 @@ const (
 	closeTimeout = 2 * time.Second
 )
 
-var clientProperties = amqp.Table{}.
-	With("product", amqp.String("runnel load generator")).
-	With("capabilities", amqp.TableValue(amqp.Table{}.
+func clientProperties() amqp.Table {
+	capabilities := amqp.Table{}.
 		With("authentication_failure_close", amqp.Bool(true)).
 		With("connection.blocked", amqp.Bool(true)).
-		With("consumer_cancel_notify", amqp.Bool(true))))
+		With("consumer_cancel_notify", amqp.Bool(true))
+	return amqp.Table{}.With("product", amqp.String(clientName)).With("capabilities", amqp.TableValue(capabilities))
+}
 
 // dial connects and opens the channel. The socket is closed when ctx ends,
 // which interrupts any read or write.
-func (b *broker) dial(ctx context.Context) (*conn, error) {
+func (b *broker) dial(ctx context.Context, p *port) (*conn, error) {
 	dialer := &net.Dialer{Timeout: b.timeout}
 	dial := dialer.DialContext
-	if b.tls {
-		dial = (&tls.Dialer{NetDialer: dialer}).DialContext
+	if p.TLS != nil {
+		dial = (&tls.Dialer{NetDialer: dialer, Config: p.TLS}).DialContext
 	}
-	socket, err := dial(ctx, "tcp", b.address)
+	socket, err := dial(ctx, "tcp", p.Address)
 	if err != nil {
 		return nil, err
 	}
 	context.AfterFunc(ctx, func() { socket.Close() })
 
-	c := &conn{socket: socket, timeout: b.timeout, frameMax: preferredFrameMax, in: make([]byte, amqp.MinFrameMax)}
-	if err := c.handshake(b); err != nil {
+	c := newConn(socket, b.timeout)
+	if err := c.handshake(p); err != nil {
 		socket.Close()
-		return nil, fmt.Errorf("connecting to %s: %w", b.address, err)
+		return nil, fmt.Errorf("connecting to %s: %w", p.Address, err)
 	}
 	return c, nil
 }
 
-func (c *conn) handshake(b *broker) error {
+func newConn(socket net.Conn, timeout time.Duration) *conn {
+	return &conn{socket: socket, timeout: timeout, frameMax: preferredFrameMax, in: make([]byte, amqp.MinFrameMax)}
+}
+
+func (c *conn) handshake(p *port) error {
 	c.out = append(c.out, amqp.ProtocolHeader...)
-	if err := c.await(&amqp.ConnectionStart{}); err != nil {
+	var greeting amqp.ConnectionStart
+	if err := c.await(&greeting); err != nil {
 		return err
 	}
+	c.product = describeProduct(greeting.ServerProperties)
 	login := amqp.ConnectionStartOk{
-		ClientProperties: clientProperties,
-		Mechanism:        "PLAIN",
-		Response:         "\x00" + b.user + "\x00" + b.password,
+		ClientProperties: clientProperties(),
+		Mechanism:        p.Login.Mechanism(),
+		Response:         p.Login.Response(),
 		Locale:           "en_US",
 	}
 	var tune amqp.ConnectionTune
@@ -68,10 +78,21 @@ func (c *conn) handshake(b *broker) error {
 	// Heartbeats stay off: every read has a deadline, and an idle connection
 	// then needs no goroutine.
 	c.out = (&amqp.ConnectionTuneOk{ChannelMax: tune.ChannelMax, FrameMax: uint32(c.frameMax)}).Append(c.out, 0)
-	if err := c.call(0, &amqp.ConnectionOpen{VirtualHost: b.virtualHost}, &amqp.ConnectionOpenOk{}); err != nil {
+	if err := c.call(0, &amqp.ConnectionOpen{VirtualHost: p.VHost}, &amqp.ConnectionOpenOk{}); err != nil {
 		return err
 	}
 	return c.call(channel, &amqp.ChannelOpen{}, &amqp.ChannelOpenOk{})
+}
+
+func describeProduct(properties amqp.Table) string {
+	var words []string
+	for _, name := range []string{"product", "version"} {
+		value, _ := properties.Lookup(name)
+		if text, ok := value.Bytes(); ok {
+			words = append(words, fmt.Sprintf("%.40s", text))
+		}
+	}
+	return strings.Join(words, " ")
 }
 
 // reopenChannel ends the channel's consumer and drops deliveries under way.

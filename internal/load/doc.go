@@ -9,14 +9,22 @@
 // workload's description says where it differs. Every publisher and consumer has
 // a connection of its own, and connecting, declaring and filling are not timed.
 //
-// A workload uses only queues that it declares, named load.RANDOM.NUMBER, and
-// deletes them even after a failure or a cancellation. Bodies are numbered, and
-// a message that is missing, repeated, out of order or damaged fails the run.
+// A workload uses only queues and exchanges that it declares, named
+// load.RANDOM.NUMBER, and deletes them even after a failure or a cancellation.
+// Bodies are numbered, and a message that is missing, repeated, out of order or
+// damaged fails the run.
+//
+// # Limits
+//
+// A workload's limit is what the machine does with no broker in the way: a sync,
+// a round trip, the disk, or the same client against a bare peer that only
+// parses, checksums, appends and syncs, or reads, verifies and frames.
 //
 // # Cost
 //
 // The generator often shares a small machine with the broker, and a client
 // library would be the bottleneck. So it speaks raw frames: a publisher
 // renumbers and resends one prepared buffer, a consumer checks bodies where they
-// were read, and neither allocates or makes a system call per message.
+// were read, and neither allocates or makes a system call per message. Only the
+// ordinary workloads use a library, since they measure what its users get.
 package load

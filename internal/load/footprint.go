@@ -30,13 +30,15 @@ func idleConnections(r *round) error {
 	return r.reportMemory()
 }
 
+const unackedBodyBytes = 5000
+
 func replayUnacknowledged(r *round) error {
 	const consumers = 13
 	// Not every broker allows a stream consumer an unlimited prefetch, so the
 	// whole stream has to fit in the largest one.
 	count := min(r.count, math.MaxUint16)
-	how := reading{prefetch: math.MaxUint16, arguments: fromFirst}
-	tasks, err := r.replayTasks(shape{bodyBytes: 5000}, count, consumers, how)
+	how := reading{prefetch: math.MaxUint16, arguments: fromFirst()}
+	tasks, err := r.replayTasks(shape{bodyBytes: unackedBodyBytes}, count, consumers, how)
 	if err != nil {
 		return err
 	}
@@ -56,7 +58,7 @@ func classicBacklog(r *round) error {
 
 func trickle(r *round) error {
 	const interval = time.Second / 20
-	p, c, err := r.newLivePair(typical, trackedReading)
+	p, c, err := r.newLivePair(typical, trackedReading())
 	if err != nil {
 		return err
 	}
@@ -79,17 +81,19 @@ func declareStreams(r *round) error {
 	if err := r.dialControl(); err != nil {
 		return err
 	}
-	err := r.timed(r.count, func() error {
-		for range r.count {
-			if _, err := r.declare(streamArguments); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	if err != nil {
+	if err := r.timed(r.count, r.declareMany); err != nil {
 		return err
 	}
-	r.report("time", "s", r.result.Elapsed.Seconds())
+	r.report("rate", "streams/s", float64(r.count)/r.result.Elapsed.Seconds())
+	r.report("time", "ms", milliseconds(r.result.Elapsed))
 	return r.reportMemory()
+}
+
+func (r *round) declareMany() error {
+	for range r.count {
+		if _, err := r.declare(streamArguments()); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -9,7 +9,7 @@ import (
 )
 
 func confirmLatency(r *round) error {
-	p, err := r.newPublisher(streamArguments, tiny)
+	p, err := r.newPublisher(streamArguments(), tiny)
 	if err != nil {
 		return err
 	}
@@ -25,7 +25,7 @@ func confirmLatency(r *round) error {
 }
 
 func deliveryLatency(r *round) error {
-	p, c, err := r.newLivePair(tiny, bulkReading(fromFirst))
+	p, c, err := r.newLivePair(tiny, bulkReading(fromFirst()))
 	if err != nil {
 		return err
 	}
@@ -36,7 +36,7 @@ func deliveryLatency(r *round) error {
 // stream. One message has already passed, since LavinMQ 2.9 delivers nothing to
 // a consumer that started at "first" while the stream was empty.
 func (r *round) newLivePair(s shape, how reading) (*publisher, *consumer, error) {
-	p, c, err := r.newPair(streamArguments, s, how)
+	p, c, err := r.newPair(streamArguments(), s, how)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -63,21 +63,23 @@ func passOne(p *publisher, c *consumer) (time.Duration, error) {
 	return elapsed, p.awaitConfirms()
 }
 
+// seekMessages nearly fill an 8 MiB segment that stores each with its routing
+// key, and so fit in one segment of any leaner format.
+const seekMessages = 150_000
+
 func seek(r *round) error {
-	// This many nearly fill an 8 MiB segment that stores each with its routing
-	// key, and so fit in one segment of any leaner format.
-	const messages = 150_000
-	queue, err := r.filledStream(tiny, messages)
+	queue, err := r.filledStream(tiny, seekMessages)
 	if err != nil {
 		return err
 	}
+	r.cost.fill = 0 // It does not grow with the count.
 	s, err := r.newSeeker(queue, tiny)
 	if err != nil {
 		return err
 	}
 	positions := rand.New(rand.NewPCG(1, 1)) // the same for every broker
 	return r.measureLatency(func() (time.Duration, error) {
-		return s.seek(messages - positions.Uint64N(messages/20))
+		return s.seek(seekMessages - positions.Uint64N(seekMessages/20))
 	})
 }
 
@@ -88,7 +90,7 @@ type seeker struct {
 }
 
 func (r *round) newSeeker(queue string, s shape) (*seeker, error) {
-	c, err := r.newConsumer(queue, s, reading{prefetch: 1, arguments: fromFirst})
+	c, err := r.newConsumer(queue, s, reading{prefetch: 1, arguments: fromFirst()})
 	if err != nil {
 		return nil, err
 	}

@@ -24,6 +24,13 @@ func (r *round) timed(operations int, work func() error) error {
 	return err
 }
 
+func addTime(total *time.Duration, work func() error) error {
+	start := time.Now()
+	err := work()
+	*total += time.Since(start)
+	return err
+}
+
 // measureRate reports how fast work moves its messages and, if the broker's
 // process is known, what that cost it.
 func (r *round) measureRate(messages int, work func() error) error {
@@ -46,7 +53,7 @@ func (r *round) measureRate(messages int, work func() error) error {
 	if err != nil {
 		return err
 	}
-	r.report("CPU", "µs/msg", microseconds(cpuAfter-cpuBefore)/float64(messages))
+	r.report("cpu", "us/msg", microseconds(cpuAfter-cpuBefore)/float64(messages))
 	return r.reportMemory()
 }
 
@@ -66,8 +73,8 @@ func (r *round) measureLatency(sample func() (time.Duration, error)) error {
 	}
 	r.result.Operations = r.count
 	slices.Sort(times)
-	r.report("median", "µs", median(times))
-	r.report("99th percentile", "µs", times[(len(times)-1)-len(times)/100])
+	r.report("latency_p50", "us", median(times))
+	r.report("latency_p99", "us", times[(len(times)-1)-len(times)/100])
 	return nil
 }
 
@@ -76,13 +83,13 @@ func (r *round) reportMemory() error {
 		return nil
 	}
 	now, err := r.broker.process.memory()
-	r.reportMemoryAs("memory", now)
+	r.reportMemoryAs("", now)
 	return err
 }
 
-func (r *round) reportMemoryAs(name string, m memory) {
-	r.report(name, "MiB", float64(m.residentBytes)/mebibyte)
-	r.report(name+" not file-backed", "MiB", float64(m.anonymousBytes)/mebibyte)
+func (r *round) reportMemoryAs(prefix string, m memory) {
+	r.report(prefix+"memory", "MiB", float64(m.residentBytes)/mebibyte)
+	r.report(prefix+"anonymous_memory", "MiB", float64(m.anonymousBytes)/mebibyte)
 }
 
 // measurePeakMemory samples the broker's memory during work. The kernel's own
@@ -111,7 +118,7 @@ func (r *round) measurePeakMemory(operations int, work func() error) error {
 		defer close(done)
 		return r.timed(operations, work)
 	})
-	r.reportMemoryAs("peak memory", peak)
+	r.reportMemoryAs("peak_", peak)
 	return err
 }
 
@@ -132,14 +139,16 @@ func (r *round) measureWear(messages int, s shape, work func() error) error {
 	}
 	deviceAfter, processAfter, err := written()
 	payload := float64(messages) * float64(s.bodyBytes)
-	r.report("written by all disks", "B/B", float64(deviceAfter-deviceBefore)/payload)
-	r.report("dirtied by the broker", "B/B", float64(processAfter-processBefore)/payload)
+	r.report("device_writes", "B/B", float64(deviceAfter-deviceBefore)/payload)
+	r.report("broker_writes", "B/B", float64(processAfter-processBefore)/payload)
 	return err
 }
 
 func microseconds(d time.Duration) float64 {
 	return float64(d) / float64(time.Microsecond)
 }
+
+func milliseconds(d time.Duration) float64 { return microseconds(d) / 1000 }
 
 func median(values []float64) float64 {
 	sorted := slices.Sorted(slices.Values(values))

@@ -11,6 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+const canMeasureProcesses = true
+
 // cpuTime reads the process's CPU clock, since /proc counts in 10 ms ticks,
 // which is too coarse for a short run.
 func (p process) cpuTime() (time.Duration, error) {

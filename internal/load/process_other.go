@@ -7,6 +7,8 @@ import (
 	"time"
 )
 
+const canMeasureProcesses = false
+
 var errNeedsLinux = errors.New("measuring a process needs Linux")
 
 func (process) cpuTime() (time.Duration, error) { return 0, errNeedsLinux }

@@ -1,13 +1,30 @@
 package load
 
-import "errors"
+import (
+	"errors"
+
+	"runnel/internal/box"
+)
 
 // Report is what [Compare] found. It marshals to JSON.
 type Report struct {
-	Brokers     []string     `json:"brokers"`
-	Rounds      int          `json:"rounds"`
-	Scale       float64      `json:"scale"`
+	Complete bool `json:"complete"` // false if the run was cut short
+
+	// One of these is set, as in the Plan.
+	Scale           float64 `json:"scale,omitempty"`
+	DurationSeconds float64 `json:"duration_seconds,omitempty"`
+
+	Box         *box.Box     `json:"box,omitempty"` // nil if no broker is on this machine
+	Brokers     []Broker     `json:"brokers"`
 	Comparisons []Comparison `json:"workloads"`
+}
+
+// Broker says what was measured.
+type Broker struct {
+	Name    string `json:"name"`
+	Product string `json:"product"`
+	URL     string `json:"url,omitempty"`  // without a password; not for a private broker
+	Sync    string `json:"sync,omitempty"` // only for a private broker
 }
 
 // Comparison is one workload on every broker.
@@ -23,7 +40,7 @@ type Outcome struct {
 	Broker  string   `json:"broker"`
 	Status  Status   `json:"status"`
 	Reason  string   `json:"reason,omitempty"`
-	Figures []Figure `json:"figures,omitempty"`
+	Figures []Figure `json:"figures,omitempty"` // the main one first
 }
 
 // Status says how a workload ended.
@@ -33,7 +50,7 @@ type Status string
 const (
 	Measured Status = "measured"
 	Refused  Status = "refused" // the broker lacks a feature
-	Skipped  Status = "skipped" // the broker's process ID was not given
+	Skipped  Status = "skipped" // it was not tried, for lack of a Need or of space
 	Failed   Status = "failed"
 )
 
@@ -44,6 +61,7 @@ type Figure struct {
 	Median float64   `json:"median"`
 	Rounds []float64 `json:"rounds"`
 	Ratio  float64   `json:"ratio,omitempty"` // to the first broker's median; 0 if there is none
+	Limit  *Limit    `json:"limit,omitempty"`
 }
 
 // Failed reports whether any workload failed. A refusal is not a failure.
@@ -60,10 +78,9 @@ func (r Report) Failed() bool {
 
 func (o *Outcome) fail(err error) {
 	o.Status, o.Reason, o.Figures = Failed, err.Error(), nil
-	switch {
-	case errors.Is(err, ErrRefused):
+	if errors.Is(err, ErrRefused) {
 		o.Status = Refused
-	case errors.Is(err, errNeedsPID):
+	} else if _, skipped := errors.AsType[skipError](err); skipped {
 		o.Status = Skipped
 	}
 }
@@ -82,13 +99,14 @@ func (o *Outcome) add(metrics []Metric) {
 
 func (o *Outcome) relateTo(baseline *Outcome) {
 	for i, f := range o.Figures {
-		if base := baseline.figure(f.Name); base != nil && base.Median != 0 {
+		if base := baseline.Figure(f.Name); base != nil && base.Median != 0 {
 			o.Figures[i].Ratio = f.Median / base.Median
 		}
 	}
 }
 
-func (o *Outcome) figure(name string) *Figure {
+// Figure returns nil if there is none of that name.
+func (o *Outcome) Figure(name string) *Figure {
 	for i := range o.Figures {
 		if o.Figures[i].Name == name {
 			return &o.Figures[i]

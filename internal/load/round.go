@@ -7,9 +7,10 @@ import (
 	"time"
 
 	"runnel/amqp"
+	"runnel/internal/client"
 )
 
-var streamArguments = amqp.Table{}.With("x-queue-type", amqp.String("stream"))
+func streamArguments() amqp.Table { return amqp.Table{}.With("x-queue-type", amqp.String("stream")) }
 
 // round is one run of a workload, and the tools that workloads are written with.
 // Only the functions given to together run on other goroutines.
@@ -18,13 +19,14 @@ type round struct {
 	ctx    context.Context // closes the round's sockets when it ends
 	cancel context.CancelCauseFunc
 
-	conns   []*conn
-	control *conn // for declaring, dialed on first use
-	result  Result
+	conns        []*conn
+	libraryConns []*client.Conn
+	control      *conn // for declaring, dialed on first use
+	result       Result
 }
 
 func (r *round) dial() (*conn, error) {
-	c, err := r.broker.dial(r.ctx)
+	c, err := r.broker.dial(r.ctx, r.port())
 	if err == nil {
 		r.conns = append(r.conns, c)
 	}
@@ -86,18 +88,32 @@ func (r *round) newPair(arguments amqp.Table, s shape, how reading) (*publisher,
 	return p, c, err
 }
 
+// keep saves the queues declared so far for the session's later rounds.
+func (r *round) keep() { r.filled, r.kept = r.queues[len(r.queues)-1], len(r.queues) }
+
+// hangUp closes the round's connections.
+func (r *round) hangUp() {
+	for _, c := range r.conns {
+		c.close()
+	}
+	for _, c := range r.libraryConns {
+		c.Close()
+	}
+	r.conns, r.libraryConns, r.control = nil, nil, nil
+}
+
 // filledStream returns a stream of count messages. It is filled on first use
 // and serves all of the session's rounds.
 func (r *round) filledStream(s shape, count int) (string, error) {
 	if r.filled == "" {
-		p, err := r.newPublisher(streamArguments, s)
+		p, err := r.newPublisher(streamArguments(), s)
 		if err != nil {
 			return "", err
 		}
-		if err := p.publishMany(count); err != nil {
+		if err := addTime(&r.cost.fill, func() error { return p.publishMany(count) }); err != nil {
 			return "", err
 		}
-		r.filled = p.queue
+		r.keep()
 	}
 	return r.filled, nil
 }

@@ -1,11 +1,11 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -54,7 +54,7 @@ func Run(ctx context.Context, target Target, workload string, count int) (Result
 	if err != nil {
 		return Result{}, err
 	}
-	b, err := target.resolve()
+	b, err := target.resolve(ctx)
 	if err != nil {
 		return Result{}, err
 	}
@@ -68,11 +68,14 @@ type session struct {
 	broker   *broker
 	workload Workload
 	count    int
+	cost     cost
 
 	namePrefix string
 	names      int      // how many have been made
-	queues     []string // declared and not yet deleted
-	filled     string   // the one of them that is kept from round to round
+	exchange   string   // declared and not yet deleted, or ""
+	queues     []string // likewise
+	kept       int      // so many of the first are kept from round to round
+	filled     string   // the last of those
 }
 
 func newSession(b *broker, w Workload, count int) *session {
@@ -86,11 +89,11 @@ func (s *session) newName() string {
 	return s.namePrefix + strconv.Itoa(s.names)
 }
 
-var errNeedsPID = errors.New("needs the broker's process ID")
+func (s *session) port() *port { return s.broker.portFor(s.workload) }
 
 func (s *session) runRound(ctx context.Context) (Result, error) {
-	if s.workload.NeedsPID && !s.broker.process.known() {
-		return Result{}, errNeedsPID
+	if err := s.broker.prepare(ctx, s.workload); err != nil {
+		return Result{}, err
 	}
 	r := &round{session: s}
 	r.ctx, r.cancel = context.WithCancelCause(ctx)
@@ -101,40 +104,66 @@ func (s *session) runRound(ctx context.Context) (Result, error) {
 		r.cancel(err)
 		return Result{}, context.Cause(r.ctx)
 	}
-	for _, c := range r.conns {
-		c.close()
-	}
-	return r.result, s.deleteQueues(ctx)
+	s.cost.work += r.result.Elapsed
+	r.hangUp()
+	return r.result, s.deleteDeclared(ctx)
 }
 
 // close deletes what the session has left on the broker.
 func (s *session) close(ctx context.Context) error {
-	s.filled = ""
-	return s.deleteQueues(ctx)
+	s.filled, s.kept = "", 0
+	own := s.broker.private
+	if own == nil {
+		return s.deleteDeclared(ctx)
+	}
+	if ctx.Err() != nil {
+		return nil // The whole folder is about to go.
+	}
+	err := s.deleteDeclared(ctx)
+	if err != nil {
+		err = cmp.Or(own.Err(), err)
+		own.Kill() // The next workload starts an empty one.
+	}
+	return err
 }
 
-// deleteQueues deletes all queues but the filled one, even if ctx has ended.
-func (s *session) deleteQueues(ctx context.Context) error {
-	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+// deleteDeclared deletes all but the kept queues. On a broker that outlives the
+// run, it goes on even if ctx has ended.
+func (s *session) deleteDeclared(ctx context.Context) error {
+	if s.broker.private == nil {
+		ctx = context.WithoutCancel(ctx)
+	}
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var c *conn
-	for i, queue := range slices.Backward(s.queues) {
-		if queue == s.filled {
-			continue
-		}
-		var err error
+	remove := func(request, reply amqp.Method) (err error) {
 		if c == nil {
-			c, err = s.broker.dial(ctx)
+			c, err = s.broker.dial(ctx, s.port())
 		}
 		if err == nil {
-			err = c.call(channel, &amqp.QueueDelete{Queue: queue}, &amqp.QueueDeleteOk{})
+			err = c.call(channel, request, reply)
 		}
 		if closed, ok := errors.AsType[*closedError](err); ok && closed.code == amqp.NotFound {
 			c = nil // Its declare was interrupted, and saying so closed the channel.
 		} else if err != nil {
-			return fmt.Errorf("queues named %s* are left on the broker: %w", s.namePrefix, err)
+			return fmt.Errorf("what is named %s* is left on the broker: %w", s.namePrefix, err)
 		}
-		s.queues = slices.Delete(s.queues, i, i+1)
+		return nil
+	}
+	if s.exchange != "" {
+		if err := remove(&amqp.ExchangeDelete{Exchange: s.exchange}, &amqp.ExchangeDeleteOk{}); err != nil {
+			return err
+		}
+		s.exchange = ""
+	}
+	start := time.Now()
+	for ; len(s.queues) > s.kept; s.queues = s.queues[:len(s.queues)-1] {
+		if err := remove(&amqp.QueueDelete{Queue: s.queues[len(s.queues)-1]}, &amqp.QueueDeleteOk{}); err != nil {
+			return err
+		}
+	}
+	if s.workload.countsQueues {
+		s.cost.work += time.Since(start)
 	}
 	if c != nil {
 		c.close()

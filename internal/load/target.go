@@ -2,12 +2,17 @@ package load
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net"
-	"net/url"
+	"os"
 	"strings"
 	"time"
+
+	"runnel/internal/client"
+	"runnel/internal/config"
+	"runnel/internal/private"
 )
 
 // DefaultTimeout outlasts the pauses of a healthy broker on a slow disk.
@@ -20,10 +25,22 @@ type Target struct {
 
 	// URL is amqp[s]://[USER:PASSWORD@]HOST[:PORT][/VHOST].
 	URL string
+	// TLSURL is the same broker over TLS, if URL is plain. It may be empty.
+	TLSURL string
+	// Password replaces the URLs', unless it is empty.
+	Password string
+	// The PEM files of a URL with TLS, as in client.Endpoint.
+	CAFile, CertFile, KeyFile string
 
 	// PID is the broker's process on this machine, whose CPU time and memory
 	// are then measured too (on Linux). Zero means unknown.
 	PID int
+	// DataDir is the broker's data folder on this machine. Empty means unknown.
+	DataDir string
+
+	// Private takes the place of all the above but Name. It is started and
+	// restarted as needed, and left for the caller to kill.
+	Private *private.Broker
 
 	// Timeout is how long the broker may make no progress before a run fails.
 	// Zero means DefaultTimeout.
@@ -32,54 +49,156 @@ type Target struct {
 
 // broker is a Target that has been checked, with its defaults filled in.
 type broker struct {
-	name           string
-	address        string
-	tls            bool
-	user, password string
-	virtualHost    string
-	process        process
-	timeout        time.Duration
+	name    string
+	main    *port
+	secure  *port // nil without TLS; it may be main
+	process process
+	dataDir string
+	private *private.Broker
+	timeout time.Duration
 }
 
-func (t Target) resolve() (*broker, error) {
-	u, err := url.Parse(t.URL)
-	if err != nil || u.Hostname() == "" || (u.Scheme != "amqp" && u.Scheme != "amqps") {
-		// The parser's error would repeat the password.
-		return nil, errors.New("a broker's URL must look like amqp://USER:PASSWORD@HOST:PORT/VHOST")
+// port is a way into a broker.
+type port struct {
+	client.Route
+	endpoint client.Endpoint
+}
+
+func (t Target) resolve(ctx context.Context) (*broker, error) {
+	b := &broker{name: t.Name, private: t.Private, timeout: cmp.Or(t.Timeout, DefaultTimeout)}
+	if b.private != nil {
+		return b, b.startPrivate(ctx, false)
 	}
-	b := &broker{
-		tls:         u.Scheme == "amqps",
-		user:        "guest",
-		password:    "guest",
-		virtualHost: cmp.Or(strings.TrimPrefix(u.Path, "/"), "/"),
-		process:     process(t.PID),
-		timeout:     cmp.Or(t.Timeout, DefaultTimeout),
+	if err := b.locate(t); err != nil {
+		return nil, err
 	}
-	defaultPort := "5672"
-	if b.tls {
-		defaultPort = "5671"
-	}
-	b.address = net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), defaultPort))
-	b.name = cmp.Or(t.Name, b.address)
-	if u.User != nil {
-		b.user = u.User.Username()
-		b.password, _ = u.User.Password()
-	}
+	b.name = cmp.Or(t.Name, b.main.Address)
 	if b.process.known() {
 		if _, err := b.process.memory(); err != nil {
 			return nil, fmt.Errorf("%s: cannot measure process %d: %w", b.name, t.PID, err)
 		}
 	}
+	if b.dataDir != "" {
+		if _, err := os.ReadDir(b.dataDir); err != nil {
+			return nil, fmt.Errorf("%s: cannot read the data folder: %w", b.name, err)
+		}
+	}
 	return b, nil
 }
 
-// process is the ID of a broker's process, or 0.
-type process int
+func (b *broker) locate(t Target) (err error) {
+	b.process, b.dataDir, b.secure = process(t.PID), t.DataDir, nil
+	if b.main, err = t.port(t.URL); err != nil {
+		return err
+	}
+	if b.main.TLS != nil {
+		b.secure = b.main
+	} else if t.TLSURL != "" {
+		b.secure, err = t.port(t.TLSURL)
+	}
+	return err
+}
 
-func (p process) known() bool { return p != 0 }
+func (t Target) port(url string) (*port, error) {
+	e := client.Endpoint{URL: url, Password: t.Password, Name: clientName}
+	if strings.HasPrefix(strings.ToLower(url), "amqps:") {
+		e.CAFile, e.CertFile, e.KeyFile = t.CAFile, t.CertFile, t.KeyFile
+	}
+	route, err := e.Route()
+	return &port{route, e}, err
+}
 
-// memory is a process's resident memory.
-type memory struct {
-	residentBytes  int64
-	anonymousBytes int64 // the part that no file backs, which the kernel cannot simply drop
+func (b *broker) portFor(w Workload) *port {
+	if w.Needs == NeedsTLS {
+		return b.secure
+	}
+	return b.main
+}
+
+// isLocal reports whether this machine's limits are the broker's.
+func (b *broker) isLocal() bool {
+	host, _, _ := net.SplitHostPort(b.main.Address)
+	return host == "localhost" || net.ParseIP(host).IsLoopback() || b.process.known()
+}
+
+// syncs reports whether a confirm is taken to wait for a sync.
+func (b *broker) syncs() bool { return b.private == nil || b.private.Sync != config.SyncInterval }
+
+// skipError is why a workload was not tried.
+type skipError string
+
+func (e skipError) Error() string { return string(e) }
+
+// lacks returns a skipError if the broker cannot run the workload.
+func (b *broker) lacks(w Workload) error {
+	met := true
+	switch w.Needs {
+	case NeedsPID:
+		met = b.process.known()
+	case NeedsTLS:
+		met = b.secure != nil || b.private != nil
+	case NeedsDataDir:
+		met = b.dataDir != ""
+	case NeedsPrivate:
+		met = b.private != nil
+	}
+	if !met {
+		return skipError("needs " + string(w.Needs))
+	}
+	return nil
+}
+
+// prepare replaces a private broker that has ended, or that has TLS on when it
+// should be off or the reverse.
+func (b *broker) prepare(ctx context.Context, w Workload) error {
+	if err := b.lacks(w); err != nil || b.private == nil {
+		return err
+	}
+	if withTLS := w.Needs == NeedsTLS; b.private.Err() != nil || withTLS != (b.secure != nil) {
+		return b.startPrivate(ctx, withTLS)
+	}
+	return nil
+}
+
+func (b *broker) startPrivate(ctx context.Context, withTLS bool) error {
+	b.private.Timeout = b.timeout
+	if err := b.private.StartEmpty(ctx, withTLS); err != nil {
+		return err
+	}
+	return b.locatePrivate()
+}
+
+// locatePrivate follows a start, which changes the process and the ports.
+func (b *broker) locatePrivate() error {
+	own := b.private
+	t := Target{URL: own.URL, TLSURL: own.TLSURL, CAFile: own.CAFile(), DataDir: own.DataDir()}
+	if canMeasureProcesses {
+		t.PID = own.PID()
+	}
+	return b.locate(t)
+}
+
+// ErrUnreachable is wrapped by the error of a broker that let nobody in at the start.
+var ErrUnreachable = errors.New("cannot be reached")
+
+// greet finds a wrong address or password before any long run has started.
+func (b *broker) greet(ctx context.Context) (Broker, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	about := Broker{Name: b.name, URL: b.main.endpoint.String()}
+	if b.private != nil {
+		about.URL, about.Sync = "", b.private.Sync
+	}
+	for _, p := range []*port{b.main, b.secure} {
+		if p == nil {
+			continue
+		}
+		c, err := b.dial(ctx, p)
+		if err != nil {
+			return about, fmt.Errorf("%s %w: %w", b.name, ErrUnreachable, err)
+		}
+		about.Product = c.product
+		c.close()
+	}
+	return about, nil
 }

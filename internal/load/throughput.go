@@ -4,7 +4,7 @@ import "fmt"
 
 func publish(s shape) func(*round) error {
 	return func(r *round) error {
-		p, err := r.newPublisher(streamArguments, s)
+		p, err := r.newPublisher(streamArguments(), s)
 		if err != nil {
 			return err
 		}
@@ -52,19 +52,17 @@ func (r *round) replayTasks(s shape, count, consumers int, how reading) ([]func(
 	return tasks, nil
 }
 
-var trackedReading = reading{prefetch: bulkPrefetch, ackEvery: 1, arguments: trackedFromFirst}
-
 func replayTracked(r *round) error {
 	if err := r.checkTracking(); err != nil {
 		return err
 	}
-	return replay(tiny, 1, trackedReading)(r)
+	return replay(tiny, 1, trackedReading())(r)
 }
 
 // checkTracking finds out whether a consumer resumes, since a broker that
 // ignores the argument would be timed on less work.
 func (r *round) checkTracking() error {
-	p, c, err := r.newLivePair(tiny, trackedReading)
+	p, c, err := r.newLivePair(tiny, trackedReading())
 	if err != nil {
 		return err
 	}
@@ -87,7 +85,7 @@ func (r *round) checkTracking() error {
 func replayFiltered(r *round) error {
 	// The last message is a match, so that the end of the scan can be seen.
 	count := max(r.count/matchEvery, 1) * matchEvery
-	c, err := r.newReplayer(shape{bodyBytes: 256, filtered: true}, count, bulkReading(rareFromFirst))
+	c, err := r.newReplayer(labelled, count, bulkReading(rareFromFirst()))
 	if err != nil {
 		return err
 	}
@@ -96,7 +94,7 @@ func replayFiltered(r *round) error {
 		others, err = c.readMatches(count)
 		return err
 	})
-	r.report("false positives", "msg", float64(others))
+	r.report("false_positives", "msg", float64(others))
 	return err
 }
 
@@ -113,12 +111,27 @@ func classicQueue(r *round) error {
 	})
 }
 
+// drainClassic reads a classic queue that was filled first, acknowledging each message.
+func drainClassic(prefetch uint16) func(*round) error {
+	return func(r *round) error {
+		p, c, err := r.newPair(nil, typical, reading{prefetch: prefetch, ackEvery: 1})
+		if err != nil {
+			return err
+		}
+		if err := addTime(&r.cost.work, func() error { return p.publishMany(r.count) }); err != nil {
+			return err
+		}
+		return r.measureRate(r.count, func() error { return c.readAll(r.count) })
+	}
+}
+
+const manyPublishers = 100
+
 func publishToMany(r *round) error {
-	const publishers = 100
-	each := max(r.count/publishers, 1)
+	each := max(r.count/manyPublishers, 1)
 	var tasks []func() error
-	for range publishers {
-		p, err := r.newPublisher(streamArguments, typical)
+	for range manyPublishers {
+		p, err := r.newPublisher(streamArguments(), typical)
 		if err != nil {
 			return err
 		}
@@ -131,5 +144,5 @@ func publishToMany(r *round) error {
 			return nil
 		})
 	}
-	return r.measureRate(each*publishers, func() error { return r.together(tasks...) })
+	return r.measureRate(each*manyPublishers, func() error { return r.together(tasks...) })
 }

@@ -1,0 +1,92 @@
+package load
+
+import (
+	"context"
+	"slices"
+	"time"
+)
+
+// cost is the part of a session's time that grows with its count.
+type cost struct {
+	fill time.Duration // spent once
+	work time.Duration // spent in each round
+}
+
+// shares is a workload's claim on the run's time.
+func (c *comparer) shares(w Workload) (shares int) {
+	for _, b := range c.brokers {
+		if b.lacks(w) == nil {
+			shares += 1 + w.extraTime
+		}
+	}
+	return shares
+}
+
+// timeFor divides the time that is left among the workloads that are left, so
+// that later ones make up for one that overran.
+func (c *comparer) timeFor(index int) time.Duration {
+	total := 0
+	for _, w := range c.Workloads[index:] {
+		total += c.shares(w)
+	}
+	return time.Until(c.deadline) / time.Duration(max(total, 1)) * time.Duration(c.shares(c.Workloads[index]))
+}
+
+// playWithin runs trials that grow from the least count, and then as large
+// rounds as there is time for. If there is none, the last trial is the result.
+func (m *match) playWithin(ctx context.Context, most int, allowed time.Duration) {
+	deadline := time.Now().Add(allowed)
+	p := pace{most: most, rounds: m.rounds(m.workload), keepRounds: m.Rounds != 0}
+	next := move{count: min(m.workload.least, most)}
+	if next.count == most {
+		next.rounds = p.rounds
+	}
+	for next.rounds == 0 {
+		start := time.Now()
+		spent := m.play(ctx, next.count, 0, nil)
+		if ctx.Err() != nil || !slices.ContainsFunc(m.outcomes, func(o Outcome) bool { return o.Status == Measured }) {
+			return
+		}
+		if next = p.after(next.count, spent, time.Since(start), time.Until(deadline)); next.count == 0 {
+			return
+		}
+	}
+	m.play(ctx, next.count, next.rounds, func() bool { return !p.keepRounds && time.Now().After(deadline) })
+}
+
+// pace chooses counts and rounds.
+type pace struct {
+	most       int
+	rounds     int
+	keepRounds bool // even if they overrun
+}
+
+// A move without rounds is another trial, and one without a count is to stop.
+type move struct{ count, rounds int }
+
+// after takes a trial's count, its cost and its whole time.
+func (p pace) after(count int, spent cost, whole, left time.Duration) move {
+	const (
+		// A trial says little about a run that is more than this much longer.
+		maxGrowth = 12
+		// Less growth than this is not worth a second run, or fewer rounds.
+		minGrowth = 2
+	)
+	fixed := whole - spent.fill - spent.work
+	growthFor := func(rounds int) float64 {
+		n := time.Duration(rounds)
+		return min(float64(left-n*fixed)/float64(max(spent.fill+n*spent.work, 1)), float64(p.most)/float64(count))
+	}
+	rounds := p.rounds
+	if !p.keepRounds && growthFor(rounds) < min(minGrowth, growthFor(1)) {
+		rounds = 1
+	}
+	switch growth := growthFor(rounds); {
+	case rounds == 1 && growth < minGrowth:
+		return move{}
+	case growth > maxGrowth && left > 4*time.Duration(rounds)*fixed:
+		return move{count: int(float64(count) * max(min(growth/4, maxGrowth), minGrowth))}
+	default:
+		return move{min(int(float64(count)*max(growth, 1)+0.5), p.most), rounds}
+	}
+}
