@@ -1,8 +1,11 @@
 package election
 
 import (
+	"archive/zip"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -74,6 +77,22 @@ func TestDamagedListDoesNotStopANode(t *testing.T) {
 		if seen := e.standing(Folder{ClusterID: "ours"}).seen; seen != nil {
 			t.Errorf("%q was read as %+v", content, seen)
 		}
+	}
+}
+
+func TestListInTheFormat1FixtureIsRead(t *testing.T) {
+	fixture, err := zip.OpenReader("../formats/testdata/format-1/copied.zip")
+	must(t, err)
+	defer fixture.Close()
+	content, err := fs.ReadFile(fixture, "elections")
+	must(t, err)
+	path := filepath.Join(t.TempDir(), "elections")
+	must(t, os.WriteFile(path, content, 0o600))
+	e, err := New(Options{Etcd: etcd.Settings{Endpoints: []string{"a:1"}}, NodeID: "a", Advertise: "a:1", MemoryFile: path})
+	must(t, err)
+	want := history{{Epoch: 7, Node: "LEADER", Name: "north", Changes: 2}}
+	if seen := e.standing(Folder{ClusterID: "CLUSTER"}).seen; !slices.Equal(seen, want) {
+		t.Errorf("got %+v, want %+v", seen, want)
 	}
 }
 

@@ -36,8 +36,7 @@ const (
 	fillerShifts = 4093
 )
 
-// filler has no zero byte, so that zeroing always changes a body. The format
-// fixture depends on it.
+// filler has no zero byte, so that zeroing always changes a body.
 var filler = func() []byte {
 	letters, state := make([]byte, maxBodyBytes+fillerShifts), uint32(1)
 	for i := range letters {
