@@ -3,7 +3,6 @@ package segstore
 import (
 	"context"
 	"fmt"
-	"io"
 	"time"
 
 	engine "runnel/internal/segstore"
@@ -75,8 +74,8 @@ func (r *Reader) readBody() ([]byte, error) {
 		return nil, err
 	}
 	defer body.Close()
-	data := make([]byte, body.Size)
-	if _, err := io.ReadFull(io.NewSectionReader(body.File, body.Position, body.Size), data); err != nil {
+	data, err := body.Load(int(body.Size))
+	if err != nil {
 		// The next call must find this record again.
 		offset := r.reader.Offset() - 1
 		r.reader.Close()

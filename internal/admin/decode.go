@@ -2,35 +2,19 @@ package admin
 
 import (
 	"bytes"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"runnel/internal/textfile"
 )
 
-// plainText returns JSON as UTF-8 without a byte order mark. Windows PowerShell
-// saves a download as UTF-16, and Notepad adds the mark.
+// plainText returns JSON as valid UTF-8 without a byte order mark.
 func plainText(data []byte) ([]byte, error) {
-	var order binary.ByteOrder
-	switch {
-	case len(data) < 2:
-	case data[0] == 0xFF && data[1] == 0xFE, data[0] != 0 && data[1] == 0:
-		order = binary.LittleEndian
-	case data[0] == 0xFE && data[1] == 0xFF, data[0] == 0 && data[1] != 0:
-		order = binary.BigEndian
-	}
-	if order != nil && len(data)%2 == 0 {
-		units := make([]uint16, len(data)/2)
-		for i := range units {
-			units[i] = order.Uint16(data[2*i:])
-		}
-		data = []byte(string(utf16.Decode(units)))
-	}
-	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
+	data = textfile.UTF8(data)
 	// encoding/json would quietly put U+FFFD in a name or a password.
 	for at := 0; at < len(data); {
 		r, size := utf8.DecodeRune(data[at:])

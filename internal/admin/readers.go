@@ -53,7 +53,7 @@ func (r *request) readers(info *broker.QueueInfo) []reader {
 			continue
 		}
 		for i := range readers {
-			if readers[i].Name == "forward:"+uplink.Name {
+			if readers[i].Name == broker.UplinkTagPrefix+uplink.Name {
 				readers[i].Uplink = uplink.State
 			}
 		}

@@ -139,7 +139,7 @@ func (r *request) describeBookmark(b *broker.BookmarkInfo) api.Bookmark {
 		described.Reason = "retention waits for it, but no consumer has used it yet"
 	}
 	for _, uplink := range r.Uplinks {
-		if b.Name == "forward:"+uplink.Name && b.VHost == uplink.VHost && b.Stream == uplink.Queue && uplink.State != "running" {
+		if b.Name == broker.UplinkTagPrefix+uplink.Name && b.VHost == uplink.VHost && b.Stream == uplink.Queue && uplink.State != uplinkRunning {
 			described.Reason = "its uplink is " + uplink.State
 			if uplink.LastError != "" {
 				described.Reason = fmt.Sprintf("%s: %s", described.Reason, uplink.LastError)

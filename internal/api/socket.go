@@ -10,14 +10,6 @@ import (
 // maxSocketPathBytes is what fits in a socket's address on both Linux and macOS.
 const maxSocketPathBytes = 103
 
-// SocketPath returns where the socket is, given admin.socket and data_dir.
-func SocketPath(configured, dataDir string) string {
-	if configured != "" {
-		return configured
-	}
-	return filepath.Join(dataDir, "admin.sock")
-}
-
 // WithSocketAddress calls use with a name for path that is short enough to bind
 // or connect to. The name holds only during the call.
 func WithSocketAddress(path string, use func(address string) error) error {

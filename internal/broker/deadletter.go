@@ -182,9 +182,5 @@ func readBody(reader *segstore.Reader, entry *segstore.Entry, size int) ([]byte,
 		return nil, err
 	}
 	defer file.Close()
-	body := make([]byte, size)
-	if n, err := file.File.ReadAt(body, file.Position); n < len(body) {
-		return nil, err
-	}
-	return body, nil
+	return file.Load(size)
 }

@@ -45,10 +45,7 @@ func (s *Session) checkUsable(q *Queue, name string) error {
 	if q == nil {
 		return s.vhost.notFound("queue", name)
 	}
-	if q.fault != nil {
-		return amqp.Errorf(amqp.NotFound, "%s could not be opened; see the broker's log", q)
-	}
-	return s.checkAccess(q)
+	return cmp.Or(q.checkOpen(), s.checkAccess(q))
 }
 
 func (s *Session) checkAccess(q *Queue) error {

@@ -44,7 +44,7 @@ func (f folder) markerPath() string   { return filepath.Join(f.dir, "FORMAT") }
 func (f folder) clockPath() string    { return filepath.Join(f.dir, "clock") }
 func (f folder) queuesDir() string    { return filepath.Join(f.dir, "queues") }
 func (f folder) transientDir() string { return filepath.Join(f.dir, "transient-queues") }
-func (f folder) damagedDir() string   { return filepath.Join(f.dir, "damaged") }
+func (f folder) damagedDir() string   { return filepath.Join(f.dir, vfs.DamagedDir) }
 
 // queueDir names a queue's folder by its ID, so no user's text reaches a path.
 func (f folder) queueDir(id uint64) string {

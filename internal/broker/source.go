@@ -193,11 +193,7 @@ func copyBody(d *Delivery) ([]byte, error) {
 		return slices.Clone(d.Body), nil
 	}
 	defer d.File.Close()
-	body := make([]byte, d.File.Size)
-	if n, err := d.File.File.ReadAt(body, d.File.Position); n < len(body) {
-		return nil, err
-	}
-	return body, nil
+	return d.File.Load(int(d.File.Size))
 }
 
 // Confirm says that the far side has a message. Save makes that last.

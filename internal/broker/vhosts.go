@@ -53,7 +53,7 @@ func (b *Broker) PutVHost(info VHostInfo) (created bool, err error) {
 	store := accessStore{b, "store a vhost"}
 	v, exists := b.VHost(info.Name)
 	switch limit := b.config.Limits.MaxVHosts; {
-	case exists && v.Info().Description == info.Description && slices.Equal(v.Info().Tags, info.Tags):
+	case exists && sameVHost(v.Info(), info):
 		return false, nil
 	case !exists && len(b.vhostsByName) >= limit:
 		return false, refusal("cannot add vhost %s: the broker has %d vhosts (limits.max_vhosts)", quoted(info.Name), limit)

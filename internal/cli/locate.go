@@ -66,7 +66,7 @@ func (c call) namesBroker() bool {
 // the broker may well be running on an earlier version of it.
 func (c call) locateInstalled() (location, bool) {
 	found := location{dataDir: c.root + installedDataDir}
-	found.socket = api.SocketPath("", found.dataDir)
+	found.socket = config.Config{DataDir: found.dataDir}.AdminSocket()
 	file, err := os.Open(c.root + installedConfig)
 	if err != nil {
 		return found, !errors.Is(err, fs.ErrNotExist) || exists(found.dataDir)

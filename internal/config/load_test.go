@@ -186,7 +186,7 @@ func TestUnreadableFiles(t *testing.T) {
 	}
 	for path, want := range map[string]string{
 		t.TempDir(): "is a directory",
-		writeFile(t, strings.Repeat("#", maxFileBytes+1)): "larger than 256 KiB",
+		writeFile(t, strings.Repeat("#", maxFileBytes+1)): "larger than the limit of 256 KiB",
 	} {
 		if _, _, err := Load(Sources{File: path}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

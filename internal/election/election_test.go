@@ -47,7 +47,7 @@ func TestOneOfManyWins(t *testing.T) {
 	for range 10 {
 		must(t, term.SetInSync(t.Context(), []string{"a", "b", "c", "d"}))
 		term.Resign()
-		if term.Valid() || term.AwaitValid() || r.stored().holder != nil {
+		if becomesValid(term) || r.stored().holder != nil {
 			t.Fatal("a resigned term still holds")
 		}
 		var campaigns []campaign
@@ -108,7 +108,7 @@ func TestLeaderCutOffFromEtcdStopsBeforeAnotherStarts(t *testing.T) {
 		t.Fatal("the term is valid though its key is gone")
 	}
 	b.wins(b.await())
-	if err := receive(t, "SetInSync to fail", dropped); err == nil || term.AwaitValid() || !strings.Contains(term.Err().Error(), "no answer") {
+	if err := receive(t, "SetInSync to fail", dropped); err == nil || becomesValid(term) || !strings.Contains(term.Err().Error(), "no answer") {
 		t.Fatalf("SetInSync: %v; the term: %v", err, term.Err())
 	}
 	a.relays[0].Mend() // the write arrives late
@@ -131,7 +131,7 @@ func TestPausedTermGoesOnOnceRenewed(t *testing.T) {
 	r := newRig(t)
 	a, _, term, _ := r.pair()
 	a.clock.slept.Add(int64(-term.overdue()))
-	if !term.AwaitValid() || term.Err() != nil {
+	if !becomesValid(term) || term.Err() != nil {
 		t.Fatalf("the term ended: %v", term.Err())
 	}
 }
@@ -142,7 +142,7 @@ func TestRenewalCountsFromBeforeItWasSent(t *testing.T) {
 	lease, _, err := a.client.Grant(t.Context(), time.Minute)
 	must(t, err)
 	// No goroutine keeps this term, so the renewal below is the only one.
-	term := &Term{elector: a.Elector, lease: lease, ctx: t.Context(), renewed: make(chan struct{})}
+	term := &Term{elector: a.Elector, lease: lease, ctx: t.Context()}
 	a.relays[0].Tap(func([]byte) { a.clock.slept.Store(int64(time.Minute)) })
 	eventually(t, "a renewal", func() bool {
 		a.clock.slept.Store(0)

@@ -15,7 +15,7 @@ func startTerm(e *Elector, self holder, r record, expiry time.Duration) *Term {
 	t := &Term{
 		Epoch: self.Epoch, ClusterID: r.Cluster,
 		elector: e, lease: self.Lease, holderValue: encode(self),
-		renewed: make(chan struct{}), writing: make(chan struct{}, 1), stored: encode(r),
+		writing: make(chan struct{}, 1), stored: encode(r),
 	}
 	for _, m := range r.InSync {
 		if m.Node != self.Node {
@@ -34,25 +34,6 @@ func startTerm(e *Elector, self holder, r record, expiry time.Duration) *Term {
 // batch of confirms, and right even just after the process or the machine slept.
 // It may turn true again for as long as Done is open.
 func (t *Term) Valid() bool { return t.overdue() < 0 && t.ctx.Err() == nil }
-
-// AwaitValid returns true as soon as Valid does, and false once the term is over.
-// One of them happens within two seconds.
-func (t *Term) AwaitValid() bool {
-	for !t.Valid() {
-		t.mu.Lock()
-		renewed := t.renewed
-		t.mu.Unlock()
-		if t.Valid() {
-			break
-		}
-		select {
-		case <-renewed:
-		case <-t.ctx.Done():
-			return false
-		}
-	}
-	return true
-}
 
 func (t *Term) overdue() time.Duration {
 	return t.elector.options.Clock.SinceBoot() - time.Duration(t.validUntil.Load())
@@ -111,8 +92,6 @@ func (t *Term) renew() {
 	t.renewError = err
 	if until := int64(sent + lifetime - leaseMargin); err == nil && until > t.validUntil.Load() {
 		t.validUntil.Store(until)
-		close(t.renewed)
-		t.renewed = make(chan struct{})
 	}
 }
 

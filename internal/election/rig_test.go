@@ -220,3 +220,13 @@ func (n *node) crash(term *Term) {
 	term.end(context.Canceled)
 	n.open(n.options)
 }
+
+// becomesValid waits until a term is valid or over.
+func becomesValid(term *Term) bool {
+	for !term.Valid() {
+		if !sleep(term.ctx, time.Millisecond) {
+			return false
+		}
+	}
+	return true
+}

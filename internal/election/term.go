@@ -36,8 +36,7 @@ type Term struct {
 	validUntil atomic.Int64 // on the clock of SinceBoot
 
 	mu         sync.Mutex
-	renewed    chan struct{} // closed and replaced at each renewal
-	renewError error         // of the last renewal
+	renewError error // of the last renewal
 
 	// writing is a lock that a context can give up on. It guards stored, and changes of wanted.
 	writing chan struct{}

@@ -23,6 +23,7 @@ var declarations = []struct{ family, files, pattern string }{
 	{"name", "broker/folder.go", `Join\(f\.dir, "([\w-]+)"\)`},
 	{"name", "broker/layout.go", `(?:Folder|File) += "(\w+)"`},
 	{"name", "broker/*.go", `"(priority-)"`},
+	{"name", "vfs/*.go", `Dir += "(\w+)"`},
 	{"name", "definitions/*.go", `"(definitions\.\w)"`},
 	{"name", "node/*.go", `DataDir, "(\w+)"\)`},
 	{"name", "segstore/*.go", `(?:Suffix|Name) += "(?:packing)?([.\w]+)"`},

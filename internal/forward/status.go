@@ -20,9 +20,6 @@ const (
 	Down State = "down"
 )
 
-// States lists every state.
-func States() []State { return []State{Waiting, Connecting, Running, Blocked, Held, Down} }
-
 // Status is a snapshot of one uplink. Its totals count from when the uplink started.
 type Status struct {
 	Name, VHost, Queue string

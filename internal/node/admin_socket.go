@@ -7,11 +7,11 @@ import (
 	"net"
 	"net/http"
 	"sync"
-	"syscall"
 	"time"
 
 	"runnel/internal/admin"
 	"runnel/internal/config"
+	"runnel/internal/vfs"
 )
 
 // socketRetryInterval is how often a socket that the disk had no room for is tried again.
@@ -25,7 +25,7 @@ func serveSocket(cfg *config.Config, logger *slog.Logger, server *http.Server) (
 	listener, err := admin.ListenSocket(path)
 	switch {
 	case err == nil:
-	case isDiskFull(err):
+	case vfs.IsFull(err):
 		logger.Warn("commands cannot reach the broker until the disk has room for its socket", "socket", path)
 	case cfg.Admin.Socket != "" || errors.Is(err, admin.ErrSocketInUse):
 		return nil, fmt.Errorf("cannot listen on the socket %q: %w; choose another path with admin.socket", path, rootCause(err))
@@ -64,8 +64,4 @@ func awaitSocket(path string, quit <-chan struct{}) net.Listener {
 			}
 		}
 	}
-}
-
-func isDiskFull(err error) bool {
-	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }

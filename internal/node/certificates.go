@@ -4,16 +4,15 @@ import (
 	"crypto"
 	"crypto/tls"
 	"crypto/x509"
-	"errors"
 	"fmt"
 	"io"
 	"log/slog"
-	"os"
 	"runtime"
 	"sync/atomic"
 	"time"
 
 	"runnel/internal/config"
+	"runnel/internal/textfile"
 )
 
 // maxPEMBytes is several times a whole system's bundle of authorities.
@@ -81,17 +80,9 @@ func readPEM(key, path string) ([]byte, error) {
 	if path == "" {
 		return nil, fmt.Errorf("a TLS listener needs %s", key)
 	}
-	file, err := os.Open(path)
-	var contents []byte
-	if err == nil {
-		defer file.Close()
-		contents, err = io.ReadAll(io.LimitReader(file, maxPEMBytes+1))
-	}
-	if len(contents) > maxPEMBytes {
-		err = errors.New("it is larger than the limit of 1 MiB")
-	}
+	contents, err := textfile.Read(path, maxPEMBytes)
 	if err != nil {
-		return nil, fmt.Errorf("cannot read %s %q: %w", key, path, rootCause(err))
+		return nil, fmt.Errorf("cannot read %s %q: %w", key, path, err)
 	}
 	return contents, nil
 }

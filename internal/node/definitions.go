@@ -3,14 +3,12 @@ package node
 import (
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
-	"os"
 
 	"runnel/internal/admin"
 	"runnel/internal/api"
 	"runnel/internal/broker"
-	"runnel/internal/units"
+	"runnel/internal/textfile"
 )
 
 // loadDefinitions imports definitions_file, if there is one. A fault in the file is
@@ -21,7 +19,7 @@ func loadDefinitions(path string, b *broker.Broker, logger *slog.Logger) error {
 	}
 	text, err := readDefinitions(path)
 	if err != nil {
-		return fmt.Errorf("cannot read definitions_file %q: %w", path, rootCause(err))
+		return err
 	}
 	logger = logger.With("file", path)
 	report, err := admin.Import(b, text, admin.ImportOptions{})
@@ -43,7 +41,7 @@ func checkDefinitions(path string) error {
 	}
 	text, err := readDefinitions(path)
 	if err != nil {
-		return fmt.Errorf("cannot read definitions_file %q: %w", path, rootCause(err))
+		return err
 	}
 	if err := admin.CheckDefinitions(text); err != nil {
 		return fmt.Errorf("definitions_file %q: %w", path, err)
@@ -52,14 +50,9 @@ func checkDefinitions(path string) error {
 }
 
 func readDefinitions(path string) ([]byte, error) {
-	file, err := os.Open(path)
+	text, err := textfile.Read(path, admin.MaxDefinitionsBytes)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("cannot read definitions_file %q: %w", path, err)
 	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, admin.MaxDefinitionsBytes+1))
-	if len(text) > admin.MaxDefinitionsBytes {
-		return nil, fmt.Errorf("it is larger than the limit of %s", units.FormatBytes(admin.MaxDefinitionsBytes))
-	}
-	return text, err
+	return text, nil
 }

@@ -55,7 +55,7 @@ func needRestart(running, next config.Config) (parts []string) {
 		{"data_dir", running.DataDir == next.DataDir},
 		{"definitions_file", running.DefinitionsFile == next.DefinitionsFile},
 		{"[amqp]", running.AMQP == next.AMQP},
-		{"[http]", reflect.DeepEqual(running.HTTP, next.HTTP)},
+		{"[http]", running.HTTP == next.HTTP},
 		{"[admin]", running.Admin == next.Admin},
 		{"log.format", running.Log.Format == next.Log.Format},
 		{"[storage]", running.Storage == next.Storage},

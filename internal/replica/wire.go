@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+
+	"runnel/internal/vfs"
 )
 
 // A frame is a kind, the length of its payload as a u32, and the payload.
@@ -166,5 +168,5 @@ func isLogFolder(name string) bool {
 			return false
 		}
 	}
-	return len(name) <= maxFolderBytes && name != "damaged"
+	return len(name) <= maxFolderBytes && name != vfs.DamagedDir
 }

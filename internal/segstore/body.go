@@ -43,6 +43,15 @@ func (r *Reader) OpenBody() (Body, error) {
 	}, nil
 }
 
+// Load returns a copy of the body's first bytes.
+func (b *Body) Load(size int) ([]byte, error) {
+	data := make([]byte, size)
+	if err := readFull(b.File, data, b.Position); err != nil {
+		return nil, err
+	}
+	return data, nil
+}
+
 // Close lets go of the file.
 func (b *Body) Close() {
 	if b.open != nil {

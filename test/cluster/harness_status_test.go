@@ -8,13 +8,14 @@ import (
 	"slices"
 
 	"runnel/internal/api"
+	"runnel/internal/config"
 )
 
 // request uses the admin socket.
 func (n *node) request(method, path string, body, result any) error {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	return api.NewClient(api.SocketPath("", n.dir)).Do(ctx, method, path, body, result)
+	return api.NewClient(config.Config{DataDir: n.dir}.AdminSocket()).Do(ctx, method, path, body, result)
 }
 
 func (n *node) put(path string, body any) {
@@ -76,7 +77,7 @@ func (n *node) awaitHealth(want int) {
 
 func (n *node) metrics() string {
 	n.t.Helper()
-	response, err := api.NewClient(api.SocketPath("", n.dir)).Send(n.t.Context(), http.MethodGet, "/metrics", nil)
+	response, err := api.NewClient(config.Config{DataDir: n.dir}.AdminSocket()).Send(n.t.Context(), http.MethodGet, "/metrics", nil)
 	must(n.t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
