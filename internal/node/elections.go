@@ -151,7 +151,7 @@ func addressFacing(endpoint string) net.IP {
 	if err != nil {
 		return nil
 	}
-	socket, err := net.Dial("udp", parsed.Host)
+	socket, err := net.Dial("udp", net.JoinHostPort(parsed.Hostname(), "2379")) // any port has the same route
 	if err != nil {
 		return nil
 	}
