@@ -46,7 +46,8 @@ type Alarm struct {
 	Since  time.Time `json:"since,omitzero"`
 }
 
-// Damage is what has been found wrong in one queue's files since the start.
+// Damage is what has been found wrong since the start, in one queue's files or,
+// without a Queue, elsewhere.
 type Damage struct {
 	VHost  string `json:"vhost"`
 	Queue  string `json:"queue"`

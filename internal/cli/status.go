@@ -73,7 +73,11 @@ func findProblems(status api.Status, queues []api.Queue) []string {
 		add("%s", status.Problem)
 	}
 	for _, d := range status.Damage {
-		add("damage was found in %s: %s", qualified(d.VHost, d.Queue), d.Detail)
+		if d.Queue == "" {
+			add("damage was found %s", d.Detail)
+		} else {
+			add("damage was found in %s: %s", qualified(d.VHost, d.Queue), d.Detail)
+		}
 	}
 	for _, q := range queues {
 		if q.Problem != "" {

@@ -13,14 +13,15 @@ func TestProblems(t *testing.T) {
 	status := api.Status{
 		Problem: "blocked: the disk is full",
 		Alarms:  []api.Alarm{{Reason: "the disk is full"}},
-		Damage:  []api.Damage{{VHost: "v", Queue: "q", Detail: "bad checksum"}},
+		Damage:  []api.Damage{{VHost: "v", Queue: "q", Detail: "bad checksum"}, {Detail: "in the folder's own files"}},
 		Uplinks: []api.Uplink{{Name: "fine", State: "running", LastError: "long ago"}, {Name: "up", State: "held", LastError: "unroutable"}},
 		Replication: &api.Replication{Role: api.RoleLeader,
 			Followers: []api.Follower{{Name: "a", InSync: true}, {Name: "b", State: "copying"}}},
 	}
 	got := findProblems(status, []api.Queue{{Name: "ok"}, {VHost: "/", Name: "q", State: "down", Problem: "unreadable"}})
 	want := []string{
-		"publishers are blocked: the disk is full", `damage was found in "q" in "v": bad checksum`, `"q" is down: unreadable`,
+		"publishers are blocked: the disk is full", `damage was found in "q" in "v": bad checksum`,
+		"damage was found in the folder's own files", `"q" is down: unreadable`,
 		`the uplink "up" is held: unroutable`, `the follower "b" is not in sync: copying`,
 	}
 	if !reflect.DeepEqual(got, want) {
