@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"net/netip"
 	"strconv"
-	"strings"
 	"time"
 
 	"runnel/internal/api"
-	"runnel/internal/broker"
 	"runnel/internal/server"
 )
 
@@ -92,67 +90,4 @@ func (h *Handler) closeConnections(r *request) error {
 		}
 	}
 	return r.replyDone(nil)
-}
-
-func (h *Handler) describeChannel(c *server.ChannelInfo) api.Channel {
-	host, port := splitAddress(c.PeerAddr)
-	return api.Channel{
-		Name: channelName(c.Connection, c.Number), Number: c.Number, Node: h.node, VHost: c.VHost, User: c.User, State: "running",
-		ConnectionDetails: api.ConnectionDetails{Name: c.Connection, PeerHost: host, PeerPort: port},
-		Confirm:           c.Confirm, Transactional: c.Transactional, ConsumerCount: c.Consumers,
-		PrefetchCount: int(c.Prefetch), GlobalPrefetchCount: int(c.GlobalPrefetch),
-		MessagesUnacknowledged: c.Unacked, MessagesUnconfirmed: c.Unconfirmed,
-	}
-}
-
-func (r *request) channels() []server.ChannelInfo {
-	return only(r.Server.Channels(), func(c *server.ChannelInfo) bool { return r.chosen(c.Connection, c.VHost, c.User) })
-}
-
-func (h *Handler) listChannels(r *request) error {
-	if _, err := r.connections(); err != nil {
-		return err
-	}
-	return replyList(r, r.channels(), func(c *server.ChannelInfo) string { return channelName(c.Connection, c.Number) }, h.describeChannel)
-}
-
-func (h *Handler) getChannel(r *request) error {
-	for _, c := range r.channels() {
-		if channelName(c.Connection, c.Number) == r.PathValue("channel") {
-			return r.replyOne(h.describeChannel(&c))
-		}
-	}
-	return notFound("no channel %.200q", r.PathValue("channel"))
-}
-
-func (h *Handler) describeConsumer(c *broker.ConsumerInfo) api.Consumer {
-	described := api.Consumer{
-		ConsumerTag: c.Tag, Queue: api.QueueName{Name: c.Queue, VHost: c.VHost}, AckRequired: !c.NoAck, Exclusive: c.Exclusive,
-		PrefetchCount: int(c.Prefetch), Active: true, ActivityStatus: "up", Arguments: toJSON(c.Arguments),
-		Unacknowledged: c.Unacked, Waiting: describeWaiting(c.State),
-	}
-	if c.State == broker.StateStandby {
-		described.Active, described.ActivityStatus = false, "waiting"
-	}
-	if c.Connection != "" { // an uplink has none
-		peer, _, _ := strings.Cut(c.Connection, " -> ")
-		host, port := splitAddress(peer)
-		described.ChannelDetails = api.ChannelDetails{
-			Name: channelName(c.Connection, c.Channel), Number: c.Channel, ConnectionName: c.Connection,
-			Node: h.node, User: c.User, PeerHost: host, PeerPort: port,
-		}
-	}
-	if c.Stream {
-		described.Stream = &api.ConsumerPosition{Offset: c.Offset, Lag: c.Lag, Tracked: c.Tracked}
-	}
-	return described
-}
-
-func (h *Handler) listConsumers(r *request) error {
-	listed, err := r.listed()
-	if err != nil {
-		return err
-	}
-	consumers := only(r.Broker.Consumers(), func(c *broker.ConsumerInfo) bool { return listed(c.VHost) })
-	return replyList(r, consumers, func(c *broker.ConsumerInfo) string { return c.Tag }, h.describeConsumer)
 }

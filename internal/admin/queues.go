@@ -203,3 +203,12 @@ func (h *Handler) purgeQueue(r *request) error {
 }
 
 func clampInt(n int64) int { return int(max(min(n, math.MaxInt32), math.MinInt32)) }
+
+// stream returns the queue in the path, if it is a stream.
+func (r *request) stream() (*broker.Queue, error) {
+	q, err := r.queue()
+	if err == nil && !q.IsStream() {
+		err = badRequest("%s is not a stream", q)
+	}
+	return q, err
+}

@@ -44,17 +44,3 @@ func (a argument) number() (int64, bool) {
 func (a argument) refuse(accepted string) *amqp.Error {
 	return refusal("%s is %s; it must be %s", a.name, a.value, accepted)
 }
-
-func refusal(format string, args ...any) *amqp.Error {
-	return amqp.Errorf(amqp.PreconditionFailed, format, args...)
-}
-
-// quoted shortens a name for a reply text, so that the cause after it still fits.
-func quoted(name string) string {
-	const limit = 80
-	if len(name) > limit {
-		name = name[:limit] + "..."
-	}
-	quoted := strconv.Quote(name)
-	return "'" + quoted[1:len(quoted)-1] + "'"
-}

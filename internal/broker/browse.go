@@ -195,3 +195,16 @@ func (c *classic) readyFrom(id int64) ranges.Range {
 	}
 	return ranges.Range{From: max(runs[0].From, id), To: runs[0].To}
 }
+
+// readBody returns a copy of the first bytes of the body of the entry that a reader has just returned.
+func readBody(reader *segstore.Reader, entry *segstore.Entry, size int) ([]byte, error) {
+	if len(entry.Body) == entry.BodyBytes {
+		return slices.Clone(entry.Body[:size]), nil
+	}
+	file, err := reader.OpenBody()
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return file.Load(size)
+}

@@ -171,16 +171,3 @@ func (r *deadRound) address(message *Message, entry *segstore.Entry) []*Queue {
 		return closesCycle(properties.Headers, q.name) || untraced && r.reason != reasonRejected && q.settings.deadExchange.given
 	})
 }
-
-// readBody returns a copy of the first bytes of the body of the entry that a reader has just returned.
-func readBody(reader *segstore.Reader, entry *segstore.Entry, size int) ([]byte, error) {
-	if len(entry.Body) == entry.BodyBytes {
-		return slices.Clone(entry.Body[:size]), nil
-	}
-	file, err := reader.OpenBody()
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return file.Load(size)
-}

@@ -1,14 +1,11 @@
 package broker
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"runnel/amqp"
 	"runnel/internal/config"
 	"runnel/internal/units"
 	"runnel/internal/vfs"
@@ -195,25 +192,4 @@ func (g *diskGuard) usedBytes() int64 {
 		g.measuredAt = time.Now()
 	}
 	return segments + g.otherBytes.Load()
-}
-
-// storageError logs a failure of the disk, and describes it to a client without the path.
-func (b *Broker) storageError(action string, err error) error {
-	if errors.Is(err, ErrNotLeading) {
-		return amqp.Errorf(amqp.ConnectionForced, "could not %s: %v", action, ErrNotLeading)
-	}
-	b.counters.diskFailures.Add(1)
-	b.logger.Error("could not "+action, "error", err)
-	b.disk.check()
-	return amqp.Errorf(amqp.InternalError, "could not %s: %s", action, cause(err))
-}
-
-// ErrNotLeading is what a Replicator answers once no copies will be made. It is no fault of the disk.
-var ErrNotLeading = errors.New("this node is no longer the leader")
-
-func cause(err error) error {
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return pathErr.Err
-	}
-	return err
 }

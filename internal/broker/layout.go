@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"runnel/internal/config"
@@ -71,4 +72,11 @@ func StoreOptions(fsys vfs.FS, cfg *config.Config, bootID string) segstore.Optio
 		Labels:       filterValues,
 		BootID:       bootID,
 	}
+}
+
+func laneFolder(priority int64) string {
+	if priority == 0 {
+		return ""
+	}
+	return "priority-" + strconv.FormatInt(priority, 10)
 }

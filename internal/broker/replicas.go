@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
-	"strconv"
 
 	"runnel/amqp"
 	"runnel/internal/definitions"
@@ -107,13 +106,6 @@ func (q *Queue) Files() QueueFiles {
 		files.Acks = contents.acks.log
 	}
 	return files
-}
-
-func laneFolder(priority int64) string {
-	if priority == 0 {
-		return ""
-	}
-	return "priority-" + strconv.FormatInt(priority, 10)
 }
 
 // BackupDefinitions returns the definitions as they are at one moment.

@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"cmp"
+
 	"runnel/amqp"
 	"runnel/internal/access"
 )
@@ -122,4 +124,47 @@ func (s *Session) permitExchange(right access.Right, name string) error {
 
 func (s *Session) refuse(right access.Right, kind, name string) error {
 	return amqp.Errorf(amqp.AccessRefused, "%s access to %s refused for user %s", right, s.vhost.describe(kind, name), quoted(s.user))
+}
+
+// Queue returns a queue that the session may read from.
+func (s *Session) Queue(name string) (*Queue, error) {
+	if err := s.permitQueue(access.Read, name); err != nil {
+		return nil, err
+	}
+	q := s.vhost.findQueue(name)
+	if err := s.checkUsable(q, name); err != nil {
+		return nil, err
+	}
+	return q, nil
+}
+
+// Purge empties a queue. Readers can do that to a classic queue anyway, but not to
+// a stream, so there it takes the same right as deleting.
+func (s *Session) Purge(name string) (int64, error) {
+	q, err := s.Queue(name)
+	if err == nil && q.IsStream() {
+		err = s.permitQueue(access.Configure, name)
+	}
+	if err != nil {
+		return 0, err
+	}
+	return q.Purge()
+}
+
+func (s *Session) checkUsable(q *Queue, name string) error {
+	if q == nil {
+		return s.vhost.notFound("queue", name)
+	}
+	return cmp.Or(q.checkOpen(), s.checkAccess(q))
+}
+
+func (s *Session) checkAccess(q *Queue) error {
+	if q.owner != nil && q.owner != s {
+		return q.locked()
+	}
+	return nil
+}
+
+func (q *Queue) locked() error {
+	return amqp.Errorf(amqp.ResourceLocked, "cannot obtain exclusive access to locked %s: it belongs to another connection, or exclusive differs from its first declare", q)
 }

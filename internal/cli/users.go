@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -9,7 +8,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"runnel/internal/access"
 	"runnel/internal/api"
@@ -126,44 +124,6 @@ func withRole(tags api.Tags, role string) (api.Tags, error) {
 		return append(tags, role), nil
 	}
 	return nil, usageErrorf("unknown role %.80q; want none, monitoring or administrator", role)
-}
-
-// newPassword returns "" for --no-password.
-func (c call) newPassword() (string, error) {
-	if c.has(noPasswordOption) {
-		if c.has(passwordFileOption) {
-			return "", usageErrorf("--no-password and --password-file contradict each other")
-		}
-		return "", nil
-	}
-	password, err := c.givenPassword()
-	switch {
-	case password != "" && !c.has(passwordFileOption):
-		c.note("taking the password from %s", passwordVariable)
-	case err != nil || password != "":
-	case isTerminal(c.stdin):
-		return askNewPassword(c.args[0])
-	default:
-		if password, err = client.PasswordFrom(c.stdin); err != nil {
-			err = usageErrorf("%w; give it on standard input, in --password-file or in %s", err, passwordVariable)
-		}
-	}
-	if !utf8.ValidString(password) {
-		return "", errors.New("the password must be UTF-8")
-	}
-	return password, err
-}
-
-func askNewPassword(user string) (string, error) {
-	password, err := askPassword(fmt.Sprintf("New password for %q: ", user))
-	if err != nil {
-		return "", err
-	}
-	again, err := askPassword("The same again: ")
-	if err == nil && again != password {
-		err = errors.New("the passwords differ; nothing was changed")
-	}
-	return password, err
 }
 
 // addUser checks all that it can before it asks for a password or changes anything.

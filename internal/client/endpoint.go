@@ -6,7 +6,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/url"
 	"os"
@@ -16,9 +15,6 @@ import (
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
 )
-
-// MaxPasswordBytes keeps a login within the smallest frame that a broker must take.
-const MaxPasswordBytes = 1024
 
 // An Endpoint says how to reach a broker and log in.
 type Endpoint struct {
@@ -154,31 +150,4 @@ func tlsConfig(uri amqp091.URI) (*tls.Config, error) {
 		config.Certificates = []tls.Certificate{certificate}
 	}
 	return config, nil
-}
-
-// ReadPassword returns the one line of a file.
-func ReadPassword(path string) (string, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return "", fmt.Errorf("cannot read the password: %w", err)
-	}
-	defer file.Close()
-	return PasswordFrom(file)
-}
-
-// PasswordFrom returns the one line that r holds, without its line ending.
-func PasswordFrom(r io.Reader) (string, error) {
-	data, err := io.ReadAll(io.LimitReader(r, MaxPasswordBytes+int64(len("\r\n"))+1))
-	password := strings.TrimSuffix(strings.TrimSuffix(string(data), "\n"), "\r")
-	switch {
-	case err != nil:
-		return "", fmt.Errorf("cannot read the password: %w", err)
-	case password == "":
-		return "", errors.New("the password is empty")
-	case len(password) > MaxPasswordBytes:
-		return "", fmt.Errorf("the password is longer than %d bytes", MaxPasswordBytes)
-	case strings.ContainsAny(password, "\n\x00"):
-		return "", errors.New("the password must be one line of text")
-	}
-	return password, nil
 }

@@ -4,10 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
-	"net"
 	"net/http"
-	"net/netip"
-	"sync"
 	"time"
 
 	"runnel/internal/admin"
@@ -81,36 +78,6 @@ func (n *node) backup(ctx context.Context, archive io.Writer) error {
 	return replica.WriteBackup(ctx, b, archive)
 }
 
-// requests lets a broker wait for the HTTP requests that use it.
-type requests struct {
-	stopping chan struct{}
-	active   sync.WaitGroup
-
-	mu      sync.Mutex
-	stopped bool
-}
-
-func newRequests() *requests { return &requests{stopping: make(chan struct{})} }
-
-// enter counts a request, unless stop has been called.
-func (r *requests) enter() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if !r.stopped {
-		r.active.Add(1)
-	}
-	return !r.stopped
-}
-
-// stop hurries the requests under way, and returns when they have ended.
-func (r *requests) stop() {
-	r.mu.Lock()
-	r.stopped = true
-	r.mu.Unlock()
-	close(r.stopping)
-	r.active.Wait()
-}
-
 func describeUplinks(statuses []forward.Status) []api.Uplink {
 	uplinks := make([]api.Uplink, len(statuses))
 	for i, s := range statuses {
@@ -121,26 +88,4 @@ func describeUplinks(statuses []forward.Status) []api.Uplink {
 		}
 	}
 	return uplinks
-}
-
-// forAPI describes the open ports with RabbitMQ's names for the protocols.
-func (l *listeners) forAPI() (described []api.Listener) {
-	for _, p := range l.all() {
-		protocol := p.name
-		if p == &l.amqps {
-			protocol = "amqp/ssl"
-		}
-		for _, listener := range p.listeners {
-			described = append(described, describeListener(protocol, listener.Addr()))
-		}
-	}
-	return described
-}
-
-func describeListener(protocol string, addr net.Addr) api.Listener {
-	parsed, err := netip.ParseAddrPort(addr.String())
-	if err != nil { // systemd may pass any kind of socket
-		return api.Listener{Protocol: protocol, IPAddress: addr.String()}
-	}
-	return api.Listener{Protocol: protocol, IPAddress: parsed.Addr().String(), Port: int(parsed.Port())}
 }

@@ -4,10 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"slices"
 	"strings"
 	"syscall"
 
+	"runnel/internal/api"
 	"runnel/internal/config"
 )
 
@@ -117,4 +119,26 @@ func rootCause(err error) error {
 		err = errors.Unwrap(err)
 	}
 	return err
+}
+
+// forAPI describes the open ports with RabbitMQ's names for the protocols.
+func (l *listeners) forAPI() (described []api.Listener) {
+	for _, p := range l.all() {
+		protocol := p.name
+		if p == &l.amqps {
+			protocol = "amqp/ssl"
+		}
+		for _, listener := range p.listeners {
+			described = append(described, describeListener(protocol, listener.Addr()))
+		}
+	}
+	return described
+}
+
+func describeListener(protocol string, addr net.Addr) api.Listener {
+	parsed, err := netip.ParseAddrPort(addr.String())
+	if err != nil { // systemd may pass any kind of socket
+		return api.Listener{Protocol: protocol, IPAddress: addr.String()}
+	}
+	return api.Listener{Protocol: protocol, IPAddress: parsed.Addr().String(), Port: int(parsed.Port())}
 }
