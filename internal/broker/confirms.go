@@ -62,6 +62,15 @@ func (c *Confirms) add(firstTag uint64, count int, commit *segstore.Commit) {
 	c.adding = append(c.adding, wait{tags: ranges.Range{From: int64(firstTag), To: int64(firstTag) + int64(count)}, commit: commit})
 }
 
+// syncIfOnly syncs what an outbox has written, if that is one log and no earlier
+// message is unanswered: a publisher that does not wait for confirms is better
+// served by reading on.
+func (c *Confirms) syncIfOnly() {
+	if len(c.adding) == 1 && c.adding[0].commit != nil && c.Unanswered() == 0 {
+		c.adding[0].commit.SyncHere()
+	}
+}
+
 // endRound starts the wait for all that an outbox has written.
 func (c *Confirms) endRound() {
 	if len(c.adding) == 0 {

@@ -19,6 +19,8 @@ type Outbox struct {
 	syncs bool
 	// republishing says that the messages are dead letters, which no client has just sent.
 	republishing bool
+	// lone says that Flush may sync the only message itself.
+	lone bool
 	// parcels[:used] are in use, and the rest keep their memory for later.
 	parcels   []*parcel
 	used      int
@@ -112,12 +114,19 @@ func (o *Outbox) parcelFor(to address) *parcel {
 	return p
 }
 
+// TakeAsLone reports whether the outbox holds just one message. Its publisher
+// then probably waits for the confirm, so Flush may also do a quick sync.
+func (o *Outbox) TakeAsLone() bool {
+	o.lone = o.taken.Published == 1
+	return o.lone
+}
+
 // Flush writes the messages, and ends the use of the outbox. Those that could not
 // be written are nacked; if any of them had no confirms, that is the error.
 func (o *Outbox) Flush() error {
 	o.write()
 	lost := o.lost
-	o.broker, o.lost, o.republishing = nil, nil, false
+	o.broker, o.lost, o.republishing, o.lone = nil, nil, false, false
 	outboxes.Put(o)
 	return lost
 }
@@ -136,6 +145,9 @@ func (o *Outbox) write() {
 		p.reset()
 	}
 	for _, confirms := range o.confirming {
+		if o.lone {
+			confirms.syncIfOnly()
+		}
 		confirms.endRound()
 	}
 	clear(o.confirming)

@@ -57,6 +57,11 @@ func (c *Commit) Notify(w Waker) {
 	l.store.syncer.hurry(c)
 }
 
+// SyncHere does the sync on the caller's goroutine if the disk is idle and
+// quick, which spares waking a thread for it and another for the result. It may
+// do nothing, so Notify or Wait must follow.
+func (c *Commit) SyncHere() { c.log.store.syncer.syncHere(c) }
+
 type signal chan struct{}
 
 func (s signal) Wake() { close(s) }

@@ -2,10 +2,14 @@ package segstore
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"runnel/internal/vfs"
 )
+
+// quickSync is how long a sync may take for the waking of threads to matter beside it.
+const quickSync = time.Millisecond
 
 // syncer makes written bytes durable in rounds. Whatever is written during one
 // round is covered by the next, which is what makes a group commit.
@@ -18,6 +22,13 @@ type syncer struct {
 	quit     chan struct{}
 	// running counts the syncer's goroutine and those that clean up after a failed sync.
 	running sync.WaitGroup
+	// quick says that the last round took less than quickSync.
+	quick atomic.Bool
+
+	// turn is held through a round, and guards its scratch space.
+	turn  sync.Mutex
+	round []*Commit
+	files []vfs.File
 
 	mu sync.Mutex
 	// pending holds the commits that no round has taken: one for each dirty log.
@@ -38,6 +49,9 @@ func startSyncer(fsys vfs.FS, interval time.Duration, onSync func(time.Duration)
 
 func (s *syncer) stop() {
 	close(s.quit)
+	s.turn.Lock()
+	s.quick.Store(false) // no caller begins another round
+	s.turn.Unlock()
 	s.running.Wait()
 }
 
@@ -84,38 +98,58 @@ func (s *syncer) waitBelow(limit int) {
 }
 
 func (s *syncer) run() {
-	var round []*Commit
-	var files []vfs.File
 	for {
+		intervalOver := false
 		select {
 		case <-s.kick:
-			round = s.take(round, false)
 		case <-s.timer.C:
-			round = s.take(round, true)
+			intervalOver = true
 		case <-s.quit:
 			return
 		}
-		begun := round[:0]
-		for _, c := range round {
-			if c.log.beginSync(c) {
-				c.log.awaitCopies(c)
-				begun, files = append(begun, c), append(files, c.file.File)
-			}
-		}
-		if len(begun) > 0 {
-			started := time.Now()
-			errs := s.fs.SyncFiles(files)
-			if s.onSync != nil {
-				s.onSync(time.Since(started))
-			}
-			for i, err := range errs {
-				begun[i].log.endSync(begun[i], err)
-			}
-		}
-		clear(round)
-		clear(files)
-		round, files = round[:0], files[:0]
+		s.turn.Lock()
+		s.syncRound(intervalOver)
+		s.turn.Unlock()
 	}
+}
+
+// syncHere has the caller run the round for a scheduled commit, unless one is
+// under way or the disk is slow.
+func (s *syncer) syncHere(c *Commit) {
+	if !s.turn.TryLock() {
+		return
+	}
+	defer s.turn.Unlock()
+	if s.quick.Load() {
+		c.urgent.Store(true)
+		s.syncRound(false)
+	}
+}
+
+// syncRound needs turn held.
+func (s *syncer) syncRound(intervalOver bool) {
+	round, files := s.take(s.round, intervalOver), s.files
+	begun := round[:0]
+	for _, c := range round {
+		if c.log.beginSync(c) {
+			c.log.awaitCopies(c)
+			begun, files = append(begun, c), append(files, c.file.File)
+		}
+	}
+	if len(begun) > 0 {
+		started := time.Now()
+		errs := s.fs.SyncFiles(files)
+		took := time.Since(started)
+		if s.quick.Store(took < quickSync); s.onSync != nil {
+			s.onSync(took)
+		}
+		for i, err := range errs {
+			begun[i].log.endSync(begun[i], err)
+		}
+	}
+	clear(round)
+	clear(files)
+	s.round, s.files = round[:0], files[:0]
 }
 
 // take moves the urgent commits, or all when the interval is over, to round.

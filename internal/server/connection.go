@@ -52,6 +52,9 @@ type connection struct {
 	// method is what is being handled, to name in a close.
 	method amqp.MethodID
 	batch  readBatch
+	// consumes says that the client has started a consumer at some time.
+	consumes bool
+	writer   *writer
 
 	// aborted is why another goroutine has ended the connection; abortedSignal is then closed.
 	aborted       atomic.Pointer[amqp.Error]
@@ -125,7 +128,8 @@ func (c *connection) run() {
 	c.logger().Debug("connection opened")
 	c.ready.wake = make(chan struct{}, 1)
 	c.writeFailed, c.writerDone = make(chan struct{}), make(chan struct{})
-	go newWriter(c).run()
+	c.writer = newWriter(c)
+	go c.writer.run()
 	c.end(c.read())
 }
 

@@ -75,7 +75,7 @@ func (c *connection) consume(ch *channel, m *amqp.BasicConsume) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	ch.adopt(added, source)
-	ch.consumers[tag] = added
+	ch.consumers[tag], c.consumes = added, true
 	if m.Queue != broker.ReplyQueue {
 		added.reads = q.Name()
 		// A change of permission since the queue was looked up has not seen this consumer.

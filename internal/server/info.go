@@ -109,8 +109,7 @@ func (c *connection) noteReceived(bytes int) {
 	c.server.counters.receivedBytes.Add(int64(bytes))
 }
 
-func (c *connection) noteWriting(bytes int64) {
-	c.facts.writingSince.Store(int64(time.Since(processStart)))
+func (c *connection) noteSent(bytes int64) {
 	c.facts.sentBytes.Add(bytes)
 	c.server.counters.sentBytes.Add(bytes)
 }

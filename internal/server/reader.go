@@ -37,7 +37,7 @@ func (c *connection) read() error {
 	defer c.noteClosed()
 	for {
 		err := c.handleFrames()
-		if err = cmp.Or(c.finishBatch(), err); err != nil {
+		if err = cmp.Or(c.finishRead(), err); err != nil {
 			return err
 		}
 		var deadline time.Time
@@ -51,6 +51,28 @@ func (c *connection) read() error {
 		}
 		c.noteReceived(len(c.in.pending()) - before)
 	}
+}
+
+// finishRead finishes the last batch of a read. A client that has only
+// acknowledged, or sent one message, is probably waiting for what that sets
+// free. The reader then writes it, since waking the writer's thread takes
+// longer than all the rest.
+func (c *connection) finishRead() error {
+	b := &c.batch
+	awaited := len(b.settled) > 0 || b.acks.channel != nil
+	if b.outbox != nil {
+		// Deliveries must not wait for the disk.
+		awaited = !c.consumes && b.outbox.TakeAsLone()
+	}
+	if !awaited {
+		return c.finishBatch()
+	}
+	c.ready.hold()
+	err := c.finishBatch()
+	if c.ready.release() {
+		c.writer.pumpHere()
+	}
+	return err
 }
 
 // finishBatch stores the messages, and then the acknowledgements: a client that

@@ -22,8 +22,11 @@ func (t *task) Wake() {
 	}
 	t.list.mu.Lock()
 	t.list.tasks = append(t.list.tasks, t)
+	held := t.list.held
 	t.list.mu.Unlock()
-	t.list.signal()
+	if !held {
+		t.list.signal()
+	}
 }
 
 // readyList holds a connection's woken tasks, so that the writer looks at no others.
@@ -32,6 +35,22 @@ type readyList struct {
 
 	mu    sync.Mutex
 	tasks []*task
+	// held says that the reader is about to look at the tasks, so the writer may sleep.
+	held bool
+}
+
+func (l *readyList) hold() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.held = true
+}
+
+// release ends a hold. If it reports woken tasks, the caller must serve them or signal.
+func (l *readyList) release() (woken bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.held = false
+	return len(l.tasks) > 0
 }
 
 // signal makes the writer look for work.

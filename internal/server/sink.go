@@ -14,10 +14,11 @@ type sink struct {
 	raw syscall.RawConn
 
 	// These serve tryWrite, which is bound once so that a write allocates nothing.
-	attempt func(fd uintptr) bool
-	rest    net.Buffers
-	err     error
-	one     [1][]byte
+	attempt   func(fd uintptr) bool
+	impatient bool
+	rest      net.Buffers
+	err       error
+	one       [1][]byte
 }
 
 // write returns when the socket has taken all the bytes, or has failed.
@@ -29,18 +30,34 @@ func (s *sink) write(data []byte) error {
 	return s.writePieces(s.one[:])
 }
 
+// offer writes what the socket takes at once, and returns the rest. After a
+// failure there is a rest, and writing that tells why. It needs a descriptor.
+func (s *sink) offer(data []byte) (rest []byte) {
+	s.one[0] = data
+	s.rest, s.impatient = s.one[:], true
+	if _ = s.writeRaw(); len(s.rest) > 0 {
+		rest = s.rest[0]
+	}
+	s.one[0], s.impatient = nil, false
+	return rest
+}
+
 // writePieces is write for pieces, none empty. It uses up the list.
 func (s *sink) writePieces(pieces [][]byte) (err error) {
 	defer clear(pieces)
-	s.rest, s.err = pieces, nil
-	if s.raw == nil {
+	if s.rest = pieces; s.raw == nil {
 		_, err = s.rest.WriteTo(s.socket)
 		return err
 	}
+	return s.writeRaw()
+}
+
+func (s *sink) writeRaw() error {
 	if s.attempt == nil {
 		s.attempt = s.tryWrite
 	}
-	err = s.raw.Write(s.attempt)
+	s.err = nil
+	err := s.raw.Write(s.attempt)
 	return cmp.Or(s.err, err)
 }
 
@@ -52,7 +69,7 @@ func (s *sink) tryWrite(fd uintptr) bool {
 		case err == nil:
 			s.advance(n)
 		case errors.Is(err, syscall.EAGAIN):
-			return false
+			return s.impatient
 		case !errors.Is(err, syscall.EINTR):
 			s.err = err
 			return true

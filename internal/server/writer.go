@@ -15,9 +15,15 @@ import (
 const writeTargetBytes = 190 << 10
 
 // writer is the goroutine that writes to a connection's socket. connection.run
-// starts it, and connection.end stops it.
+// starts it, and connection.end stops it. Its fields are the goroutine's while
+// writing is set, and else connection.mu guards them.
 type writer struct {
 	*connection
+	// writing says that frames have been gathered, and taken holds those not yet
+	// written. It may be nil.
+	writing bool
+	taken   *buffers.Buffer
+
 	sink sink
 	// turns holds the woken tasks, in the order in which they are served.
 	turns []*task
@@ -45,53 +51,81 @@ func (w *writer) run() {
 		ticks = ticker.C
 	}
 	for {
-		beat := false
+		tick := false
 		if ticks == nil {
 			<-w.ready.wake
 		} else {
 			select {
 			case <-w.ready.wake:
 			case <-ticks:
-				beat, w.active = !w.active, false
+				tick = true
 			}
 		}
-		if ended := w.pump(beat); ended {
+		if ended := w.pump(tick); ended {
 			return
 		}
 	}
 }
 
 // pump gathers frames and writes them once. It reports whether the connection has ended.
-func (w *writer) pump(beat bool) (ended bool) {
+func (w *writer) pump(heartbeatTick bool) (ended bool) {
 	w.mu.Lock()
-	ended = w.ending
-	if !ended && !w.broken {
+	defer w.mu.Unlock()
+	if w.writing {
+		w.ready.signal() // what the reader has left comes first
+	} else {
+		ended = w.ending
+		w.take(heartbeatTick)
+	}
+	var err error
+	if w.taken != nil && !w.broken {
+		w.mu.Unlock()
+		w.facts.writingSince.Store(int64(time.Since(processStart)))
+		err = w.write(w.taken)
+		w.facts.writingSince.Store(0)
+		w.mu.Lock()
+	}
+	w.finishWrite(err)
+	return ended
+}
+
+// pumpHere is pump for the reader, which must never wait for the socket. It
+// leaves to the writer's goroutine whatever does not go out at once.
+func (w *writer) pumpHere() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.writing || w.broken || w.sink.raw == nil {
+		w.ready.signal()
+		return
+	}
+	w.take(false)
+	if out := w.taken; out != nil {
+		if w.loans.bytes == 0 && !w.file.pending() {
+			out.B = out.B[:copy(out.B, w.sink.offer(out.B))]
+		}
+		if len(out.B) > 0 {
+			w.ready.signal()
+			return
+		}
+	}
+	w.finishWrite(nil)
+}
+
+// take begins a write with all that is ready. The caller holds mu.
+func (w *writer) take(heartbeatTick bool) {
+	if !w.ending && !w.broken {
 		w.gather()
-		if beat && w.out == nil {
+		if heartbeatTick && !w.active && w.out == nil {
 			out := w.output(amqp.FrameOverhead)
 			out.B = amqp.AppendHeartbeat(out.B)
 		}
 	}
-	out, broken := w.out, w.broken
-	w.out = nil
-	w.mu.Unlock()
-	if out == nil && len(w.served) == 0 {
-		return ended
+	w.writing, w.taken, w.out = true, w.out, nil
+	w.active = !heartbeatTick && (w.active || w.taken != nil)
+	if w.taken != nil && !w.broken {
+		w.outHint = min(len(w.taken.B), writeTargetBytes)
+		w.noteSent(int64(len(w.taken.B)+w.loans.bytes) + w.file.Size)
 	}
-
-	var err error
-	size := 0
-	if out != nil {
-		if size = len(out.B); !broken {
-			w.noteWriting(int64(size+w.loans.bytes) + w.file.Size)
-			err = w.write(out)
-			w.facts.writingSince.Store(0)
-		}
-		out.Release()
-		w.active = !beat
-	}
-	w.finishWrite(size, err)
-	return ended
 }
 
 // gather gives each woken task one turn, while there is room. One that has more
@@ -138,10 +172,12 @@ func (w *writer) write(out *buffers.Buffer) error {
 
 // finishWrite tells the consumers and the reader how a write went. After a
 // failure the reader goes on, since the client's last words may still be unread.
-func (w *writer) finishWrite(size int, err error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.outHint = min(size, writeTargetBytes)
+// The caller holds mu.
+func (w *writer) finishWrite(err error) {
+	if w.taken != nil {
+		w.taken.Release()
+	}
+	w.writing, w.taken = false, nil
 	if err != nil {
 		w.broken = true
 		close(w.writeFailed)
