@@ -4,6 +4,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"runnel/internal/vfs/memfs"
 )
 
 func TestRecordsAreHiddenUntilSynced(t *testing.T) {
@@ -58,6 +60,35 @@ func TestWaitingHurriesTheSync(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestSyncHereActsOnlyOnAQuickDisk(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := openRig(t, Options{}, LogOptions{})
+		syncHere := func() (done bool, err error) {
+			synctest.Wait()
+			commit := r.add(r.records(1, 10)...).Commit
+			commit.SyncHere()
+			done, err = commit.Result()
+			must(t, commit.Wait())
+			return done, err
+		}
+		r.fill(1, 1, 10)
+		r.disk.SetHook(func(op memfs.Op) error {
+			if op.Kind == memfs.OpSync {
+				time.Sleep(quickSync)
+			}
+			return nil
+		})
+		done, err := syncHere()
+		must(t, err)
+		wantEqual(t, "done after a quick sync", done, true)
+		after := r.powerCut(seeded(1)).open()
+		wantOffsets(t, after.readFrom(1), []int64{1, 2})
+		after.stop()
+		done, _ = syncHere()
+		wantEqual(t, "done after a slow sync", done, false)
+	})
 }
 
 func TestNotifyWakesAtOnceIfThereIsNoNeedToWait(t *testing.T) {

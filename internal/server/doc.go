@@ -6,7 +6,8 @@
 // pulls messages for the consumers that are ready, frames them in one buffer
 // with the reader's replies, and writes it. Neither holds a buffer while idle,
 // and neither waits for the socket with a lock held, so a slow client holds up
-// only itself.
+// only itself. When a read shows that the client is waiting, the reader takes the
+// writer's turn, as far as the socket has room.
 //
 // # Lock order
 //

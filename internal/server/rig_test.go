@@ -41,6 +41,8 @@ type rig struct {
 	server  *Server
 	fs      *memfs.FS
 	sockets chan net.Conn
+	// socketBytes, if set, is the send buffer of the server's later sockets.
+	socketBytes int
 	// stop ends the server and the broker, at the latest when the test ends.
 	stop func()
 }
@@ -117,6 +119,9 @@ func (r *rig) dial(from net.Addr) *peer {
 	}
 	r.t.Cleanup(func() { ends[0].Close() })
 	must(r.t, ends[0].SetDeadline(time.Now().Add(patience)))
+	if r.socketBytes > 0 {
+		must(r.t, ends[1].SetWriteBuffer(r.socketBytes))
+	}
 	r.sockets <- disguised{ends[1], from}
 	return &peer{t: r.t, socket: ends[0], buffer: make([]byte, 2*testFrameMax)}
 }
