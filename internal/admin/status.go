@@ -35,7 +35,7 @@ func (h *Handler) status(r *request) api.Status {
 	status := api.Status{
 		Version: h.Version, Node: h.node, Time: jsonTime(now), UptimeSeconds: int64(now.Sub(h.started) / time.Second),
 		DataDir: h.Config.DataDir, Healthy: r.Health == nil, MemoryBytes: residentBytes(), Listeners: append([]api.Listener{}, h.Listeners...),
-		Alarms: []api.Alarm{}, Damage: []api.Damage{}, Uplinks: []api.Uplink{},
+		Alarms: []api.Alarm{}, Damage: []api.Damage{}, Uplinks: []api.Uplink{}, Runtime: readRuntime(),
 	}
 	if r.Health != nil {
 		status.Problem = r.Health.Error()
@@ -135,6 +135,12 @@ func residentBytes() int64 {
 	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
 	metrics.Read(samples)
 	return int64(samples[0].Value.Uint64() - samples[1].Value.Uint64())
+}
+
+func readRuntime() api.Runtime {
+	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(heap)
+	return api.Runtime{Goroutines: int64(runtime.NumGoroutine()), LiveHeapBytes: int64(heap[0].Value.Uint64())}
 }
 
 func (h *Handler) overview(r *request) error {

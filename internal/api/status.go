@@ -13,6 +13,7 @@ type Status struct {
 	Healthy     bool         `json:"healthy"`
 	Problem     string       `json:"problem,omitempty"`
 	MemoryBytes int64        `json:"memory_bytes"`
+	Runtime     Runtime      `json:"runtime"`
 	Listeners   []Listener   `json:"listeners"`
 	Disk        Disk         `json:"disk,omitzero"`
 	Alarms      []Alarm      `json:"alarms"`
@@ -171,4 +172,11 @@ type Node struct {
 	DiskFreeLimit int64    `json:"disk_free_limit"`
 	DiskFreeAlarm bool     `json:"disk_free_alarm"`
 	Partitions    []string `json:"partitions"`
+}
+
+// Runtime shows a leak long before the resident size does.
+type Runtime struct {
+	Goroutines int64 `json:"goroutines"`
+	// LiveHeapBytes is what the last garbage collection found in use, and 0 before the first.
+	LiveHeapBytes int64 `json:"live_heap_bytes"`
 }
