@@ -27,8 +27,8 @@ func (h *Handler) describeConnection(c *server.ConnectionInfo) api.Connection {
 		Name: c.Name, Node: h.node, VHost: c.VHost, User: c.User, State: "running", Type: "network", Protocol: "AMQP 0-9-1",
 		AuthMechanism: c.Mechanism, SSL: c.TLS != nil, Channels: c.Channels, ChannelMax: c.ChannelMax, FrameMax: c.FrameMax,
 		HeartbeatSeconds: int(c.Heartbeat / time.Second), ConnectedAt: c.ConnectedAt.UnixMilli(), ClientProperties: toJSON(c.ClientProperties),
-		RecvOct: c.ReceivedBytes, RecvOctDetails: h.rates.of(counter{"received", "", c.Name}, c.ReceivedBytes, c.ConnectedAt, time.Now()),
-		SendOct: c.SentBytes, SendOctDetails: h.rates.of(counter{"sent", "", c.Name}, c.SentBytes, c.ConnectedAt, time.Now()),
+		RecvOct: c.ReceivedBytes, RecvOctDetails: h.rates.of(counter{kind: "received", name: c.Name, ofConnection: true}, c.ReceivedBytes, c.ConnectedAt, time.Now()),
+		SendOct: c.SentBytes, SendOctDetails: h.rates.of(counter{kind: "sent", name: c.Name, ofConnection: true}, c.SentBytes, c.ConnectedAt, time.Now()),
 	}
 	described.Host, described.Port = splitAddress(c.LocalAddr)
 	described.PeerHost, described.PeerPort = splitAddress(c.PeerAddr)

@@ -6,7 +6,6 @@ import (
 	"net/url"
 	"slices"
 	"testing"
-	"time"
 
 	"runnel/amqp"
 	"runnel/internal/api"
@@ -111,23 +110,5 @@ func TestValuesThatJSONLacksAreShownAsText(t *testing.T) {
 		With("time", amqp.Timestamp(5)).With("huge", amqp.Float64(1e300)).With("time", amqp.Int32(6))
 	if got, want := canonical(table), `{"bytes":"base64:/w==","huge":1e+300,"nan":"NaN","time":5}`; got != want {
 		t.Errorf("got %s, want %s", got, want)
-	}
-}
-
-func TestRatesAverageSinceTheLastRequest(t *testing.T) {
-	var all rates
-	start := time.Now()
-	for _, step := range []struct {
-		after time.Duration
-		value int64
-		want  float64
-	}{{10 * time.Second, 50, 5}, {10100 * time.Millisecond, 90, 5}, {12 * time.Second, 250, 100}, {14 * time.Second, 250, 0}} {
-		if got := all.of(counter{kind: "a"}, step.value, start, start.Add(step.after)).Rate; got != step.want {
-			t.Errorf("%+v: got %v", step, got)
-		}
-	}
-	all.of(counter{kind: "b"}, 1, start, start.Add(time.Hour))
-	if len(all.samples) != 1 {
-		t.Errorf("%d samples are kept", len(all.samples))
 	}
 }

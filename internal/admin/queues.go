@@ -53,7 +53,7 @@ func countMessages(counts *api.MessageCounts, q *broker.QueueInfo) {
 
 func (h *Handler) messageStats(vhost, name string, traffic *broker.Traffic, now time.Time) api.MessageStats {
 	rate := func(kind string, value int64) api.Rate {
-		return h.rates.of(counter{kind, vhost, name}, value, h.started, now)
+		return h.rates.of(counter{kind: kind, vhost: vhost, name: name}, value, h.started, now)
 	}
 	return api.MessageStats{
 		Publish: traffic.Published, PublishDetails: rate("publish", traffic.Published),

@@ -14,6 +14,8 @@ const (
 	minRateWindow = time.Second
 	// sampleLifetime is how long the sample of something that nobody asks for is kept.
 	sampleLifetime = 10 * time.Minute
+	// sweepInterval bounds what churn leaves behind, while the broker is being watched.
+	sweepInterval = 10 * time.Second
 )
 
 // rates turns counters into rates when they are asked for, so that a broker
@@ -24,9 +26,11 @@ type rates struct {
 	sweptAt time.Time
 }
 
-// counter names a counter: what it counts, and for whom.
+// counter names a counter: what it counts, and for whom. That is a connection, a
+// queue in a vhost, or else the whole broker as a user sees it.
 type counter struct {
 	kind, vhost, name string
+	ofConnection      bool
 }
 
 type sample struct {
@@ -45,10 +49,6 @@ func (r *rates) of(c counter, value int64, began, now time.Time) api.Rate {
 	if r.samples == nil {
 		r.samples = make(map[counter]sample)
 	}
-	if now.Sub(r.sweptAt) > sampleLifetime {
-		maps.DeleteFunc(r.samples, func(_ counter, s sample) bool { return now.Sub(s.at) > sampleLifetime })
-		r.sweptAt = now
-	}
 	last, seen := r.samples[c]
 	if !seen || value < last.value {
 		last = sample{at: began}
@@ -58,4 +58,30 @@ func (r *rates) of(c counter, value int64, began, now time.Time) api.Rate {
 	}
 	r.samples[c] = last
 	return api.Rate{Rate: last.rate}
+}
+
+// sweep drops the samples that nobody asks for, and those of connections and queues that have gone.
+func (r *rates) sweep(backend *Backend, now time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.samples) == 0 || backend.Broker == nil || now.Sub(r.sweptAt) < sweepInterval {
+		return
+	}
+	r.sweptAt = now
+	connected := map[string]bool{}
+	for _, c := range backend.Server.Connections() {
+		connected[c.Name] = true
+	}
+	exists := func(c counter) bool {
+		if c.vhost == "" {
+			return !c.ofConnection || connected[c.name]
+		}
+		v, found := backend.Broker.VHost(c.vhost)
+		if !found {
+			return false
+		}
+		_, err := v.Inspect(c.name)
+		return err == nil
+	}
+	maps.DeleteFunc(r.samples, func(c counter, s sample) bool { return now.Sub(s.at) > sampleLifetime || !exists(c) })
 }

@@ -31,6 +31,7 @@ func (h *Handler) serve(w http.ResponseWriter, incoming *http.Request, onSocket 
 		r.letGo = sync.OnceFunc(r.holdBackend(cancel))
 		defer r.letGo()
 		if err = h.admit(r, found); err == nil {
+			h.rates.sweep(&r.Backend, time.Now())
 			err = found.handle(h, r)
 		}
 	}
