@@ -2,6 +2,7 @@ package test
 
 import (
 	"bytes"
+	"math"
 	"os"
 	"os/exec"
 	"regexp"
@@ -13,8 +14,15 @@ import (
 	"time"
 )
 
-// maxLifetime frees a test that is stuck in a library call without a deadline.
-const maxLifetime = 3 * time.Minute
+// timeLeft frees a test that is stuck in a library call, in time for it to show why. No
+// fixed lifetime would do: a broker that subtests share waits with them behind all other tests.
+func timeLeft(t *testing.T) time.Duration {
+	const timeToReport = 10 * time.Second
+	if deadline, limited := t.Deadline(); limited {
+		return time.Until(deadline) - timeToReport
+	}
+	return math.MaxInt64
+}
 
 var crashReport = regexp.MustCompile(`WARNING: DATA RACE|\bpanic\b|fatal error:|SIGQUIT`)
 
@@ -49,7 +57,7 @@ func startProcess(t *testing.T, cmd *exec.Cmd) *process {
 	must(t, cmd.Start())
 
 	// SIGQUIT makes a Go program print its goroutines, which shows where it hangs.
-	watchdog := time.AfterFunc(maxLifetime, func() { _ = cmd.Process.Signal(syscall.SIGQUIT) })
+	watchdog := time.AfterFunc(timeLeft(t), func() { _ = cmd.Process.Signal(syscall.SIGQUIT) })
 	go func() {
 		_ = cmd.Wait() // the outcome is in cmd.ProcessState
 		watchdog.Stop()
