@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"runnel/internal/etcd/etcdtest"
+	"runnel/internal/testenv"
 )
 
 const (
@@ -162,8 +163,9 @@ func (n *node) signal(signal syscall.Signal) {
 }
 
 func (n *node) freeze() {
-	n.signal(syscall.SIGSTOP)
-	n.frozen = n.process != nil
+	if n.frozen = n.process != nil; n.frozen {
+		testenv.Freeze(n.t, n.process.Process)
+	}
 }
 
 func (n *node) thaw() {
