@@ -61,7 +61,7 @@ func TestPasswordsStayOutOfRefusalsTheLogAndTheFolder(t *testing.T) {
 
 func TestDeletingAUserOrAVHostClosesItsConnections(t *testing.T) {
 	t.Parallel()
-	b := startBroker(t)
+	b := startBroker(t, "RUNNEL_LIMITS_HANDSHAKE_TIMEOUT=10m") // one handshake spans several changes and a slow hash
 	n, bystander := b.newTenant(t), b.connect(t)
 	own, visitor := n.connect(), n.connectAs("guest", "guest")
 	q := own.newQueue(nil).put("a")

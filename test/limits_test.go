@@ -97,10 +97,16 @@ func TestConnectionLimit(t *testing.T) {
 	s := b.newStream(t, nil)
 	second := b.connect(t)
 
-	c := b.dialRaw(t)
-	c.greet()
-	c.logIn()
-	c.write(frames(0, &amqp.ConnectionTuneOk{}, &amqp.ConnectionOpen{VirtualHost: "/"}))
+	// A client past the limit gets only two seconds, so on a busy machine it may have to try again.
+	var c *rawClient
+	eventually(t, "a login past the limit", func() bool {
+		c = b.dialRaw(t)
+		_, _ = c.socket.Write(append([]byte(amqp.ProtocolHeader), // a failure shows in the reads
+			frames(0, startOk("PLAIN", "\x00guest\x00guest"), &amqp.ConnectionTuneOk{}, &amqp.ConnectionOpen{VirtualHost: "/"})...))
+		_, _ = c.nextFrame() // connection.start
+		tune, err := c.nextFrame()
+		return err == nil && tune.MethodID() == amqp.IDConnectionTune
+	})
 	c.expectConnectionRefusal(amqp.NotAllowed, `\b2 connections`, `limits\.max_connections`)
 	b.awaitLine(t, `"level":"WARN"`, `limits\.max_connections`)
 

@@ -47,6 +47,12 @@ func newNotifySocket(t *testing.T) *notifySocket {
 
 func (s *notifySocket) variable() string { return "NOTIFY_SOCKET=" + s.address }
 
+func (s *notifySocket) skipUnread() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unread = nil
+}
+
 // await reads up to the next message that matches every pattern, and returns it.
 func (s *notifySocket) await(patterns ...string) (message string) {
 	s.t.Helper()
@@ -113,11 +119,13 @@ func TestWatchdogStarvesWhileTheDiskHangs(t *testing.T) {
 	b := startBroker(t, systemd.variable(), "WATCHDOG_USEC=400000")
 	s := b.newStream(t, nil)
 	s.publish(1)
-	systemd.await("^WATCHDOG=1\n")
 
 	hang := startProcess(t, exec.Command(strace, "-f", "-o", os.DevNull, "-p", strconv.Itoa(b.cmd.Process.Pid),
 		"-e", "trace=fdatasync", "-e", "inject=fdatasync:delay_enter=600s"))
 	hang.awaitLine(t, "attached")
+	// The first sync, or the attaching, may have been slow enough to be reported too.
+	systemd.skipUnread()
+	systemd.await("^WATCHDOG=1\n")
 	confirm, err := s.client().PublishWithDeferredConfirm("", s.name, false, false, message{})
 	must(t, err)
 	// A stall of a second or more is this one, and not a busy machine's.

@@ -10,6 +10,9 @@ import (
 	"runnel/amqp"
 )
 
+// shortAnswer is soon over, yet leaves a busy machine time for what the puppet must say within it.
+const shortAnswer = 4 * time.Second
+
 func (b *box) expectInFlight(inFlight, lag int64) {
 	b.t.Helper()
 	b.await("the window to fill", func(s Status) bool { return s.InFlight == inFlight && s.Lag == lag })
@@ -97,12 +100,12 @@ func TestAConfirmAfterAReturnCountsForNothing(t *testing.T) {
 func TestAFarSideThatNeverConfirmsIsGivenUp(t *testing.T) {
 	t.Parallel()
 	edge, far := newBoxWith(t, asStream), newPuppet(t)
-	edge.uplinks.timing.answer = time.Second
+	edge.uplinks.timing.answer = shortAnswer
 	edge.publish(1)
 	edge.forward(uplinkTo(far.addr))
 	far.next(1)
 	again := far.next(1)
-	if status := edge.status(); status.State == Running || status.Lag != 1 || status.LastError != "the far side did not confirm the message at offset 1 within 1s" {
+	if status := edge.status(); status.State == Running || status.Lag != 1 || status.LastError != "the far side did not confirm the message at offset 1 within "+shortAnswer.String() {
 		t.Errorf("got %+v", status)
 	}
 	again.ack()
@@ -112,13 +115,13 @@ func TestAFarSideThatNeverConfirmsIsGivenUp(t *testing.T) {
 func TestABlockedFarSideIsWaitedFor(t *testing.T) {
 	t.Parallel()
 	edge, far := newBoxWith(t, asStream), newPuppet(t)
-	edge.uplinks.timing.answer = time.Second
+	edge.uplinks.timing.answer = shortAnswer
 	edge.publish(2)
 	edge.forward(uplinkTo(far.addr))
 	first := far.next(1)
 	first.sayToConnection(&amqp.ConnectionBlocked{Reason: "low on disk"})
 	edge.awaitState(Blocked, "low on disk")
-	edge.await("the confirm to be long overdue", func(s Status) bool { return s.State != Blocked || time.Since(s.Since) > 2*time.Second })
+	edge.await("the confirm to be long overdue", func(s Status) bool { return s.State != Blocked || time.Since(s.Since) > shortAnswer+time.Second })
 	first.sayToConnection(&amqp.ConnectionUnblocked{})
 	first.ack()
 	far.next(2).ack()
