@@ -7,14 +7,15 @@ FUZZTIME ?= 10s
 CUTS ?= 1000000
 ROUNDS ?= 300
 SEED ?= 1
+DURATION ?= 30m
 ARGS ?=
 PREFIX ?= /usr/local
 DESTDIR ?=
-TAGS := clients,dist
+TAGS := clients,dist,soak
 
 export GO
 
-.PHONY: build run install dist test test-clients test-dist test-arm test-boot power-cuts chaos lint bench fuzz clean help
+.PHONY: build run install dist test test-clients test-dist test-arm test-boot power-cuts chaos soak lint bench fuzz clean help
 
 build: ## Build the static binary bin/runnel
 	version=$$(build/version '$(VERSION)') && CGO_ENABLED=0 $(GO) build -trimpath -tags nethttpomithttp2 -buildvcs=false \
@@ -52,6 +53,9 @@ power-cuts: ## Cut the power in memory a million times (CUTS=N SEED=N)
 
 chaos: ## Kill, freeze and partition a cluster and its etcd under load (ROUNDS=N SEED=N)
 	$(GO) test -v -timeout 0 -run '^TestChaos$$' ./test/cluster -rounds $(ROUNDS) -seed $(SEED)
+
+soak: build ## Check that memory, descriptors and disk level off under mixed clients (DURATION=30m)
+	cd test/soak && TEST_RUNNEL_BINARY='$(CURDIR)/bin/runnel' $(GO) test -tags soak -timeout 0 -run '^TestSoak$$' -duration $(DURATION)
 
 lint: ## Run go vet and golangci-lint, which must be installed
 	$(GO) vet -tags $(TAGS) ./...

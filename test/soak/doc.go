@@ -1,0 +1,9 @@
+// Package soak keeps the built runnel under mixed clients and churn for a long
+// time, and fails unless its memory, goroutines, threads, descriptors and disk
+// level off. "make soak" runs it, on Linux, with the build tag soak. Without the
+// tag only the verdict is tested.
+//
+// The load is paced, to about a quarter of one core in all. Every confirmed
+// message must arrive, and once the clients have left the broker must be back
+// at the goroutines and sockets that it began with.
+package soak

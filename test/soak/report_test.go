@@ -1,0 +1,59 @@
+//go:build soak
+
+package soak
+
+import (
+	"fmt"
+	"testing"
+)
+
+// history is a broker's samples, as a series for each of the quantities.
+type history struct {
+	broker *broker
+	series map[string][]int64
+}
+
+func newHistory(b *broker) *history { return &history{b, map[string][]int64{}} }
+
+func (h *history) record(t *testing.T) {
+	s := h.broker.sample(t)
+	for _, q := range quantities {
+		h.series[q.name] = append(h.series[q.name], q.of(s))
+	}
+}
+
+func printRow[T any](label string, cell func(quantity) T) {
+	fmt.Printf("%-8s", label)
+	for _, q := range quantities {
+		fmt.Printf("  %*v", len(q.name), cell(q))
+	}
+	fmt.Println()
+}
+
+func (h *history) printHeading() {
+	fmt.Println()
+	printRow(h.broker.name, func(q quantity) string { return q.name })
+}
+
+// printLatest gives the medians of the last few samples.
+func (h *history) printLatest(label string, samples int) {
+	printRow(label, func(q quantity) int64 {
+		series := h.series[q.name]
+		return median(series[len(series)-samples:])
+	})
+}
+
+func (h *history) expectLevel(t *testing.T) {
+	found := map[string]levels{}
+	for _, q := range quantities {
+		var err error
+		if found[q.name], err = judge(h.series[q.name], q.allowedRise); err != nil {
+			t.Errorf("%s: %s %v", h.broker.name, q.name, err)
+		}
+	}
+	h.printHeading()
+	printRow("early", func(q quantity) int64 { return found[q.name].early })
+	printRow("middle", func(q quantity) int64 { return found[q.name].middle })
+	printRow("late", func(q quantity) int64 { return found[q.name].late })
+	printRow("may rise", func(q quantity) int64 { return q.allowedRise })
+}

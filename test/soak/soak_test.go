@@ -1,0 +1,142 @@
+//go:build soak
+
+package soak
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"syscall"
+	"testing"
+	"time"
+
+	"runnel/internal/testenv"
+)
+
+const (
+	// sampleInterval shares no period with the load, so that samples fall on all its phases.
+	sampleInterval = 977 * time.Millisecond
+	tableRows      = 15
+)
+
+var (
+	duration = flag.Duration("duration", 30*time.Minute, "how long the load runs; under 5m, the warm-up is too short")
+
+	// binary is the path of the runnel under test.
+	binary string
+)
+
+func TestMain(m *testing.M) { os.Exit(testenv.RunWithBinary(m, &binary)) }
+
+func TestSoak(t *testing.T) {
+	s := newSite(t)
+	edgeBefore, centreBefore := s.awaitIdle(t)
+
+	soak, fail := context.WithCancelCause(t.Context())
+	defer fail(nil)
+	consumers, traffic := &load{fail: fail}, &load{fail: fail}
+	s.startConsumers(consumers)
+	lasting := s.startTraffic(t, traffic)
+	edge, centre := newHistory(s.edge), newHistory(s.centre)
+	watch(soak, t, edge, centre)
+
+	testenv.Must(t, traffic.stop(soak))
+	testenv.Eventually(t, "every confirmed message to arrive", func() bool {
+		testenv.Must(t, context.Cause(soak))
+		return s.missing() == 0
+	})
+	testenv.Must(t, consumers.stop(soak))
+	for _, c := range lasting {
+		testenv.Must(t, c.conn.Close())
+	}
+
+	edge.expectLevel(t)
+	centre.expectLevel(t)
+	fmt.Println()
+	s.tally.print()
+	s.expectExercised(t)
+	s.printProcessorShare(t)
+	s.edge.expectBackAt(t, edgeBefore)
+	s.centre.expectBackAt(t, centreBefore)
+}
+
+// watch samples both brokers for the length of the soak, and prints how the edge fares.
+func watch(soak context.Context, t *testing.T, edge, centre *history) {
+	samples := int(*duration / sampleInterval)
+	perRow := max(1, samples/tableRows)
+	edge.printHeading()
+	started := time.Now()
+	for taken := 1; taken <= samples; taken++ {
+		time.Sleep(time.Until(started.Add(time.Duration(taken) * sampleInterval)))
+		testenv.Must(t, context.Cause(soak))
+		edge.record(t)
+		centre.record(t)
+		if taken%perRow == 0 {
+			edge.printLatest(time.Since(started).Round(time.Second).String(), perRow)
+		}
+	}
+}
+
+// awaitIdle returns the brokers as they are with no client but the uplink.
+func (s *site) awaitIdle(t *testing.T) (edge, centre sample) {
+	testenv.Eventually(t, "the uplink to be the only client", func() bool {
+		edge, centre = s.edge.sample(t), s.centre.sample(t)
+		return edge.metrics.whole(`runnel_uplink_up{uplink="centre",vhost="/",queue="meters"}`) == 1 &&
+			edge.metrics.whole("runnel_connections") == 0 && centre.metrics.whole("runnel_connections") == 1
+	})
+	return edge, centre
+}
+
+// expectBackAt catches what leaks too seldom to show as a trend.
+func (b *broker) expectBackAt(t *testing.T, before sample) {
+	var excess []string
+	defer func() {
+		if len(excess) > 0 {
+			t.Errorf("after its clients have left, %s has %q", b.name, excess)
+		}
+	}()
+	testenv.Eventually(t, b.name+" to be as it began", func() bool {
+		httpClient.CloseIdleConnections()
+		now := b.sample(t)
+		excess = nil
+		note := func(name string, more int64) {
+			if more > 0 {
+				excess = append(excess, fmt.Sprint(more, " more ", name))
+			}
+		}
+		note("sockets", now.sockets-before.sockets)
+		note("goroutines", now.runtime.Goroutines-before.runtime.Goroutines)
+		for _, name := range []string{"runnel_connections", "runnel_channels", "runnel_consumers", "runnel_queues", "runnel_streams"} {
+			note(name, now.metrics.whole(name)-before.metrics.whole(name))
+		}
+		return len(excess) == 0
+	})
+}
+
+// expectExercised shows that the load reached what it was meant to.
+func (s *site) expectExercised(t *testing.T) {
+	metrics := s.edge.sample(t).metrics
+	for _, name := range []string{
+		"runnel_published_total", "runnel_published_bytes_total", "runnel_delivered_total", "runnel_delivered_bytes_total",
+		"runnel_redelivered_total", "runnel_rejected_total", "runnel_repeats_total", "runnel_compressed_segments_total",
+		`runnel_stream_first_offset{vhost="/",stream="readings"}`,
+		`runnel_stream_first_offset{vhost="/",stream="images"}`,
+		`runnel_stream_first_offset{vhost="/",stream="meters"}`,
+	} {
+		fmt.Printf("%12d  %s\n", metrics.whole(name), name)
+		if metrics.whole(name) <= 1 {
+			t.Errorf("%s has not moved", name)
+		}
+	}
+}
+
+func (s *site) printProcessorShare(t *testing.T) {
+	var usage syscall.Rusage
+	testenv.Must(t, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	percent := func(seconds float64) float64 { return 100 * seconds / duration.Seconds() }
+	const used = "process_cpu_seconds_total"
+	fmt.Printf("\nOf one core, the edge took %.1f%%, the centre %.1f%% and the clients %.1f%%.\n",
+		percent(s.edge.sample(t).metrics[used]), percent(s.centre.sample(t).metrics[used]),
+		percent(time.Duration(usage.Utime.Nano()+usage.Stime.Nano()).Seconds()))
+}
