@@ -15,7 +15,7 @@ TAGS := clients,dist,soak
 
 export GO
 
-.PHONY: build run install dist test test-clients test-dist test-arm test-boot power-cuts chaos soak lint bench fuzz clean help
+.PHONY: build run install dist test test-clients test-dist test-arm test-boot power-cuts chaos soak lint bench bench-arm fuzz clean help
 
 build: ## Build the static binary bin/runnel
 	version=$$(build/version '$(VERSION)') && CGO_ENABLED=0 $(GO) build -trimpath -tags nethttpomithttp2 -buildvcs=false \
@@ -64,6 +64,14 @@ lint: ## Run go vet and golangci-lint, which must be installed
 # One package at a time, so that benchmarks do not compete for the processor.
 bench: ## Run the benchmarks (BENCH=REGEXP)
 	$(GO) test -p 1 -run '^$$' -bench '$(BENCH)' -benchmem $(GOTESTFLAGS) ./...
+
+# The benchmarks under test/ are left out, since they build the broker with Go.
+bench-arm: ## Write the benchmarks for a box to bin/bench-ARCH/ (ARCHES='arm64 armhf')
+	@set -e; packages=$$(grep -rl --include='*_test.go' --exclude-dir=test '^func Benchmark' . | xargs -n 1 dirname | sort -u); \
+	for arch in $(or $(ARCHES),arm64 armhf); do \
+		build/go $$arch test -c -vet=off -ldflags '-s -w' -o bin/bench-$$arch/ $$packages; \
+		ls bin/bench-$$arch/*.test; \
+	done
 
 # go test fuzzes one target at a time. Left alone, it would spend up to a minute
 # of that time shrinking each new input.

@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -75,18 +76,7 @@ func bench(c call) (err error) {
 	if err := plan.Check(); err != nil {
 		return withStatus(exitUsage, err)
 	}
-	ctx, stop := c.untilBenchInterrupted()
-	defer stop()
-	parent := c.benchDir()
-	folder, err := private.NewFolder(parent)
-	if err != nil {
-		return fmt.Errorf("cannot make a folder in %s: %w; --dir names another place", parent, err)
-	}
-	if plan.Dir = folder.Path; box.InMemory(folder.Path) {
-		c.note("%s is in memory (tmpfs), where syncs mean nothing; --dir names a folder on a disk", parent)
-	}
-	report, err := c.compare(ctx, plan)
-	err = errors.Join(err, folder.Remove())
+	report, err := c.compare(plan)
 	if errors.Is(err, load.ErrUnreachable) {
 		return withStatus(exitUnreachable, err)
 	}
@@ -96,7 +86,7 @@ func bench(c call) (err error) {
 	if len(report.Comparisons) == 0 {
 		return err
 	}
-	return errors.Join(err, c.printBench(report, parent))
+	return errors.Join(err, c.printBench(report))
 }
 
 // benchPlan reads all but the brokers.
@@ -173,8 +163,20 @@ func (c call) untilBenchInterrupted() (context.Context, func()) {
 	return ctx, func() { cancel(nil) }
 }
 
-// compare returns once the private brokers have ended.
-func (c call) compare(ctx context.Context, plan load.Plan) (load.Report, error) {
+// compare returns once the private brokers have ended and their folder is gone.
+func (c call) compare(plan load.Plan) (report load.Report, err error) {
+	ctx, stop := c.untilBenchInterrupted()
+	defer stop()
+	if slices.ContainsFunc(plan.Targets, load.Target.IsLocal) {
+		folder, failure := private.NewFolder(c.benchDir())
+		if failure != nil {
+			return report, fmt.Errorf("cannot make a folder in %s: %w; --dir names another place", c.benchDir(), failure)
+		}
+		defer func() { err = errors.Join(err, folder.Remove()) }()
+		if plan.Dir = folder.Path; box.InMemory(plan.Dir) {
+			c.note("%s is in memory (tmpfs), where syncs mean nothing; --dir names a folder on a disk", c.benchDir())
+		}
+	}
 	// As in serve: with one thread, a sync would stall the sockets.
 	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), 2))
 	for _, target := range plan.Targets {
@@ -190,7 +192,7 @@ func (c call) compare(ctx context.Context, plan load.Plan) (load.Report, error) 
 	return load.Compare(ctx, plan)
 }
 
-func (c call) printBench(report load.Report, dir string) error {
+func (c call) printBench(report load.Report) error {
 	result := struct {
 		Version string `json:"version"`
 		load.Report
@@ -198,5 +200,5 @@ func (c call) printBench(report load.Report, dir string) error {
 	if c.has(benchstatOption) {
 		return c.print(result, report.WriteBenchstat)
 	}
-	return c.print(result, func(w io.Writer) { writeBench(w, report, dir) })
+	return c.print(result, func(w io.Writer) { writeBench(w, report, c.benchDir()) })
 }

@@ -59,7 +59,10 @@ func soloTable(report load.Report) *table {
 		main := o.Figures[0]
 		var share, limit, also string
 		if main.Limit != nil {
-			share, limit = formatShare(main.Limit), formatFigure(main.Limit.Value)+", "+main.Limit.Name
+			if limit = formatQuantity(main.Limit.Value, main.Unit); main.IsRate() {
+				limit = formatFigure(main.Limit.Value)
+			}
+			share, limit = formatShare(main.Limit), limit+", "+main.Limit.Name
 		}
 		if i := slices.IndexFunc(o.Figures[1:], func(f load.Figure) bool { return f.Name != "time" }); i >= 0 {
 			f := o.Figures[1+i]
@@ -162,7 +165,12 @@ func formatQuantity(value float64, unit string) string {
 	return formatFigure(value) + " " + formatUnit(unit)
 }
 
-func formatShare(limit *load.Limit) string { return fmt.Sprintf("%.0f%%", 100*limit.Share) }
+func formatShare(limit *load.Limit) string {
+	if limit.Share < 0.01 {
+		return "<1%"
+	}
+	return fmt.Sprintf("%.0f%%", 100*limit.Share)
+}
 
 // formatCount leaves out zeros that say nothing: "4M", "1.25M", "20".
 func formatCount(n int) string {

@@ -60,7 +60,7 @@ func (c *comparer) begin(ctx context.Context, report *Report) error {
 	if err := c.checkRoom(); err != nil {
 		return err
 	}
-	if c.Dir != "" && slices.ContainsFunc(c.brokers, (*broker).isLocal) {
+	if c.Dir != "" && slices.ContainsFunc(c.Targets, Target.IsLocal) {
 		var err error
 		if c.machine, err = measureMachine(ctx, c.Dir, c.probeTime()); err != nil {
 			return err
@@ -132,6 +132,7 @@ func (m *match) play(ctx context.Context, count, rounds int, enough func() bool)
 	sessions := make([]*session, len(m.brokers))
 	for i, b := range m.brokers {
 		sessions[i], m.outcomes[i].Figures = newSession(b, m.workload, count), nil
+		sessions[i].passes = m.passes(count)
 	}
 	for round := min(1, rounds); round <= rounds; round++ {
 		for i, s := range sessions {
@@ -146,10 +147,10 @@ func (m *match) play(ctx context.Context, count, rounds int, enough func() bool)
 	for i, s := range sessions {
 		if err := s.close(ctx); err != nil {
 			m.leftOver = errors.Join(m.leftOver, fmt.Errorf("%s: %w", s.broker.name, err))
-			if o := &m.outcomes[i]; o.Status == Failed {
-				o.Reason += "; " + err.Error()
-			} else {
+			if o := &m.outcomes[i]; o.Status != Failed {
 				o.fail(err)
+			} else if o.Reason != err.Error() {
+				o.Reason += "; " + err.Error()
 			}
 		}
 		spent.fill, spent.work = spent.fill+s.cost.fill, spent.work+s.cost.work

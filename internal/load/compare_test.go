@@ -70,7 +70,7 @@ func TestURLsHaveTheUsualDefaults(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := fmt.Sprintf("%s %s %s tls=%v local=%v", b.name, b.main.VHost, b.main.Login.Response(), b.secure != nil, b.isLocal()); got != want {
+		if got := fmt.Sprintf("%s %s %s tls=%v local=%v", b.name, b.main.VHost, b.main.Login.Response(), b.secure != nil, b.local); got != want {
 			t.Errorf("%s: got %q", url, got)
 		}
 	}

@@ -81,6 +81,19 @@ func (c *consumer) readAll(count int) error {
 	return c.settle()
 }
 
+// readRepeatedly is readAll some times over. A new tag for each keeps a tracked
+// consumer from resuming.
+func (c *consumer) readRepeatedly(count, passes int) error {
+	err := c.readAll(count)
+	for pass, tag := 1, c.tag; pass < passes && err == nil; pass++ {
+		c.tag = fmt.Sprint(tag, ".", pass)
+		if err = c.stop(); err == nil {
+			err = c.readAll(count)
+		}
+	}
+	return err
+}
+
 // readMatches starts the consumer and expects every match up to count. It
 // returns how many other messages came, which a Bloom filter lets through.
 func (c *consumer) readMatches(count int) (others int, err error) {

@@ -56,7 +56,7 @@ type conditions struct {
 
 // limit gives an outcome's main figure its limit, if there is one. m may be nil.
 func (m *machine) limit(ctx context.Context, w Workload, b *broker, o *Outcome) error {
-	if m == nil || w.limit == nil || o.Status != Measured || !b.isLocal() {
+	if m == nil || w.limit == nil || o.Status != Measured || !b.local {
 		return nil
 	}
 	limit, err := w.limit(conditions{m, ctx, b.syncs(), b.portFor(w).TLS != nil, b.timeout, o})

@@ -12,24 +12,41 @@ type cost struct {
 	work time.Duration // spent in each round
 }
 
+// runners returns the brokers that have what a workload needs.
+func (c *comparer) runners(w Workload) []*broker {
+	return slices.DeleteFunc(slices.Clone(c.brokers), func(b *broker) bool { return b.lacks(w) != nil })
+}
+
 // shares is a workload's claim on the run's time.
-func (c *comparer) shares(w Workload) (shares int) {
-	for _, b := range c.brokers {
-		if b.lacks(w) == nil {
-			shares += 1 + w.extraTime
-		}
+func (c *comparer) shares(w Workload) int { return len(c.runners(w)) * (1 + w.extraTime) }
+
+// fixedTime is what a workload takes at any count, where syncs are slow enough for that to matter.
+func (c *comparer) fixedTime(w Workload) time.Duration {
+	if c.machine == nil {
+		return 0
 	}
-	return shares
+	return time.Duration(float64(len(c.runners(w))*w.fixedSyncs) * c.machine.SyncMicroseconds * float64(time.Microsecond))
 }
 
 // timeFor divides the time that is left among the workloads that are left, so
 // that later ones make up for one that overran.
 func (c *comparer) timeFor(index int) time.Duration {
-	total := 0
+	left, total := time.Until(c.deadline), 0
 	for _, w := range c.Workloads[index:] {
-		total += c.shares(w)
+		left, total = left-c.fixedTime(w), total+c.shares(w)
 	}
-	return time.Until(c.deadline) / time.Duration(max(total, 1)) * time.Duration(c.shares(c.Workloads[index]))
+	w := c.Workloads[index]
+	return c.fixedTime(w) + left/time.Duration(max(total, 1))*time.Duration(c.shares(w))
+}
+
+// passes makes up for a short stream: what a slow disk fills in its time is read
+// in too few milliseconds to measure.
+func (m *match) passes(count int) int {
+	const maxPasses = 8
+	if m.Duration == 0 || !m.workload.rereads {
+		return 1
+	}
+	return max(min(m.workload.Count/max(count, 1), maxPasses), 1)
 }
 
 // playWithin runs trials that grow from the least count, and then as large

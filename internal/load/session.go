@@ -68,6 +68,7 @@ type session struct {
 	broker   *broker
 	workload Workload
 	count    int
+	passes   int // how often a replay in bulk reads its stream in a round
 	cost     cost
 
 	namePrefix string
@@ -81,7 +82,7 @@ type session struct {
 func newSession(b *broker, w Workload, count int) *session {
 	// Names stay short because every message carries one as its routing key.
 	prefix := "load." + strings.ToLower(rand.Text()[:8]) + "."
-	return &session{broker: b, workload: w, count: max(count, 1), namePrefix: prefix}
+	return &session{broker: b, workload: w, count: max(count, 1), passes: 1, namePrefix: prefix}
 }
 
 func (s *session) newName() string {
@@ -116,13 +117,13 @@ func (s *session) close(ctx context.Context) error {
 	if own == nil {
 		return s.deleteDeclared(ctx)
 	}
-	if ctx.Err() != nil {
-		return nil // The whole folder is about to go.
+	if ctx.Err() != nil || s.broker.spoiled {
+		return nil // Its whole folder is about to go.
 	}
 	err := s.deleteDeclared(ctx)
-	if err != nil {
-		err = cmp.Or(own.Err(), err)
-		own.Kill() // The next workload starts an empty one.
+	if err = cmp.Or(own.Err(), err); err != nil {
+		own.Kill()
+		s.broker.spoiled = true
 	}
 	return err
 }

@@ -19,15 +19,16 @@ type Forecast struct {
 
 func (w Workload) heldBytes(count int) int64 { return w.fixedBytes + int64(count)*w.bytesEach }
 
-// room returns how much each broker may hold at once. They may share one disk.
-func (c *comparer) room() (bytes int64, where string, err error) {
+// room returns how much each broker may hold for a workload. They may share one disk.
+func (c *comparer) room(w Workload) (bytes int64, where string, err error) {
 	bytes = math.MaxInt64
-	for _, b := range c.brokers {
+	runners := c.runners(w)
+	for _, b := range runners {
 		dir := b.dataDir
 		if dir == "" && c.Duration != 0 {
 			bytes = min(bytes, unseenRoom)
 		}
-		if b.private != nil || dir == "" && b.isLocal() {
+		if b.private != nil || dir == "" && b.local {
 			dir = c.Dir
 		}
 		if dir == "" {
@@ -37,7 +38,7 @@ func (c *comparer) room() (bytes int64, where string, err error) {
 		if err != nil {
 			return 0, "", fmt.Errorf("cannot find the free space: %w", err)
 		}
-		if free /= int64(len(c.brokers)); free < bytes {
+		if free /= int64(len(runners)); free < bytes {
 			bytes, where = free, dir
 		}
 	}
@@ -46,7 +47,7 @@ func (c *comparer) room() (bytes int64, where string, err error) {
 
 // mostThatFits returns the largest count that the plan and the disks allow, or 0.
 func (c *comparer) mostThatFits(w Workload) (int, error) {
-	room, _, err := c.room()
+	room, _, err := c.room(w)
 	switch {
 	case c.Duration == 0 && w.heldBytes(c.scaled(w)) <= room:
 		return c.scaled(w), err
@@ -60,14 +61,17 @@ func (c *comparer) mostThatFits(w Workload) (int, error) {
 
 // checkRoom refuses fixed counts that do not fit, before any time is spent.
 func (c *comparer) checkRoom() error {
-	room, where, err := c.room()
 	for _, w := range c.Workloads {
-		if need := w.heldBytes(c.scaled(w)); err == nil && c.Duration == 0 && need > room && c.shares(w) > 0 {
+		room, where, err := c.room(w)
+		if err != nil {
+			return err
+		}
+		if need := w.heldBytes(c.scaled(w)); c.Duration == 0 && need > room {
 			return fmt.Errorf("%s at scale %v stores about %s, but only %s may be used on the disk of %s; lower the scale or leave it out",
 				w.Name, c.Scale, units.FormatBytes(need), units.FormatBytes(room), where)
 		}
 	}
-	return err
+	return nil
 }
 
 func (c *comparer) forecast() (f Forecast, err error) {
@@ -83,7 +87,7 @@ func (c *comparer) forecast() (f Forecast, err error) {
 		if most == 0 || c.shares(w) == 0 {
 			continue
 		}
-		brokers := int64(c.shares(w) / (1 + w.extraTime))
+		brokers := int64(len(c.runners(w)))
 		held := brokers * w.heldBytes(most)
 		written := held
 		if !w.fillsOnce {

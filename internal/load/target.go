@@ -47,6 +47,16 @@ type Target struct {
 	Timeout time.Duration
 }
 
+// IsLocal reports whether the broker is known to be on this machine, whose
+// limits are then its own.
+func (t Target) IsLocal() bool {
+	if t.Private != nil || t.PID != 0 || t.DataDir != "" {
+		return true
+	}
+	parsed, err := client.ParseURL(t.URL)
+	return err == nil && (cmp.Or(parsed.Hostname(), "localhost") == "localhost" || net.ParseIP(parsed.Hostname()).IsLoopback())
+}
+
 // broker is a Target that has been checked, with its defaults filled in.
 type broker struct {
 	name    string
@@ -54,8 +64,11 @@ type broker struct {
 	secure  *port // nil without TLS; it may be main
 	process process
 	dataDir string
-	private *private.Broker
+	local   bool
 	timeout time.Duration
+
+	private *private.Broker
+	spoiled bool // the private broker failed, and has been killed
 }
 
 // port is a way into a broker.
@@ -65,7 +78,7 @@ type port struct {
 }
 
 func (t Target) resolve(ctx context.Context) (*broker, error) {
-	b := &broker{name: t.Name, private: t.Private, timeout: cmp.Or(t.Timeout, DefaultTimeout)}
+	b := &broker{name: t.Name, local: t.IsLocal(), private: t.Private, timeout: cmp.Or(t.Timeout, DefaultTimeout)}
 	if b.private != nil {
 		return b, b.startPrivate(ctx, false)
 	}
@@ -115,12 +128,6 @@ func (b *broker) portFor(w Workload) *port {
 	return b.main
 }
 
-// isLocal reports whether this machine's limits are the broker's.
-func (b *broker) isLocal() bool {
-	host, _, _ := net.SplitHostPort(b.main.Address)
-	return host == "localhost" || net.ParseIP(host).IsLoopback() || b.process.known()
-}
-
 // syncs reports whether a confirm is taken to wait for a sync.
 func (b *broker) syncs() bool { return b.private == nil || b.private.Sync != config.SyncInterval }
 
@@ -140,7 +147,9 @@ func (b *broker) lacks(w Workload) error {
 	case NeedsDataDir:
 		met = b.dataDir != ""
 	case NeedsPrivate:
-		met = b.private != nil
+		if b.private == nil {
+			return skipError("only a private broker can be restarted")
+		}
 	}
 	if !met {
 		return skipError("needs " + string(w.Needs))
@@ -148,20 +157,20 @@ func (b *broker) lacks(w Workload) error {
 	return nil
 }
 
-// prepare replaces a private broker that has ended, or that has TLS on when it
+// prepare replaces a private broker that is spoiled, or that has TLS on when it
 // should be off or the reverse.
 func (b *broker) prepare(ctx context.Context, w Workload) error {
 	if err := b.lacks(w); err != nil || b.private == nil {
 		return err
 	}
-	if withTLS := w.Needs == NeedsTLS; b.private.Err() != nil || withTLS != (b.secure != nil) {
+	if withTLS := w.Needs == NeedsTLS; b.spoiled || withTLS != (b.secure != nil) {
 		return b.startPrivate(ctx, withTLS)
 	}
-	return nil
+	return b.private.Err()
 }
 
 func (b *broker) startPrivate(ctx context.Context, withTLS bool) error {
-	b.private.Timeout = b.timeout
+	b.private.Timeout, b.spoiled = b.timeout, false
 	if err := b.private.StartEmpty(ctx, withTLS); err != nil {
 		return err
 	}

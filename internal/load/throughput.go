@@ -34,12 +34,12 @@ func replay(s shape, consumers int, how reading) func(*round) error {
 		if err != nil {
 			return err
 		}
-		return r.measureRate(each*consumers, func() error { return r.together(tasks...) })
+		return r.measureRate(each*consumers*r.passes, func() error { return r.together(tasks...) })
 	}
 }
 
 // replayTasks connects consumers, and returns for each a task that reads all
-// count messages of one stream.
+// count messages of one stream, once for each pass.
 func (r *round) replayTasks(s shape, count, consumers int, how reading) ([]func() error, error) {
 	var tasks []func() error
 	for range consumers {
@@ -47,7 +47,7 @@ func (r *round) replayTasks(s shape, count, consumers int, how reading) ([]func(
 		if err != nil {
 			return nil, err
 		}
-		tasks = append(tasks, func() error { return c.readAll(count) })
+		tasks = append(tasks, func() error { return c.readRepeatedly(count, r.passes) })
 	}
 	return tasks, nil
 }
@@ -129,12 +129,13 @@ const manyPublishers = 100
 
 func publishToMany(r *round) error {
 	each := max(r.count/manyPublishers, 1)
-	var tasks []func() error
+	var firsts, tasks []func() error
 	for range manyPublishers {
 		p, err := r.newPublisher(streamArguments(), typical)
 		if err != nil {
 			return err
 		}
+		firsts = append(firsts, p.publishConfirmed)
 		tasks = append(tasks, func() error {
 			for range each {
 				if err := p.publishConfirmed(); err != nil {
@@ -143,6 +144,10 @@ func publishToMany(r *round) error {
 			}
 			return nil
 		})
+	}
+	// A broker may make a stream's files for its first message, which is setting up.
+	if err := r.together(firsts...); err != nil {
+		return err
 	}
 	return r.measureRate(each*manyPublishers, func() error { return r.together(tasks...) })
 }

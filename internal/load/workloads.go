@@ -20,6 +20,8 @@ type Workload struct {
 	least        int  // the smallest count that measures anything
 	extraTime    int  // shares of the time beyond the usual one
 	steady       bool // one round is enough, since it is not a speed that is measured
+	rereads      bool // it may read its stream several times in a round
+	fixedSyncs   int  // about how many it waits for, whatever the count
 	countsQueues bool // so deleting them takes time that grows with the count
 
 	// For sizing by space.
@@ -120,7 +122,8 @@ func ordinaryWorkloads() []Workload {
 		prefetching(1, 20_000), prefetching(10, 100_000),
 		draining(1, 20_000), draining(10, 100_000),
 		{Name: "publish-x100", Description: "100 publishers on 100 streams, 200 B, one confirm in flight each",
-			Count: 30_000, run: publishToMany, limit: manyConfirmsLimit, least: 10 * manyPublishers, extraTime: 1, bytesEach: syncedBytes},
+			Count: 30_000, run: publishToMany, limit: manyConfirmsLimit, least: 10 * manyPublishers, extraTime: 1,
+			fixedSyncs: 4 * manyPublishers, bytesEach: syncedBytes},
 		{Name: "trickle", Description: "disk bytes per payload byte: 200 B, 20 a second, tracked consumer",
 			Count: 400, Needs: NeedsPID, run: trickle, limit: wearLimit, least: 20, extraTime: 2, steady: true, bytesEach: 2 * syncedBytes},
 		ordinary,
@@ -153,7 +156,7 @@ func publishing(name, description string, count int, s shape) Workload {
 
 func replaying(name, description string, count int, s shape, consumers int, how reading) Workload {
 	return Workload{Name: name, Description: description, Count: count, run: replay(s, consumers, how), limit: replayLimit(s, consumers, how),
-		least: s.leastInBulk(), bytesEach: s.storedBytes() / int64(consumers), fillsOnce: true}
+		least: s.leastInBulk(), rereads: true, bytesEach: s.storedBytes() / int64(consumers), fillsOnce: true}
 }
 
 func prefetching(prefetch uint16, count int) Workload {
