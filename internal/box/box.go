@@ -35,7 +35,7 @@ func Measure(ctx context.Context, dir string, each time.Duration, maxBytes int64
 	if b.RoundTripMicroseconds, err = roundTripTime(ctx, each); err != nil {
 		return b, fmt.Errorf("timing a round trip on loopback: %w", err)
 	}
-	if b.LoopbackBytesPerSecond, err = loopbackRate(ctx, dir, each); err != nil {
+	if b.LoopbackBytesPerSecond, err = loopbackRate(ctx, dir, each, maxBytes); err != nil {
 		return b, fmt.Errorf("measuring loopback: %w", err)
 	}
 	if b.DiskBytesPerSecond, err = diskRate(ctx, dir, 2*each, maxBytes); err != nil {

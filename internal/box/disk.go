@@ -19,7 +19,8 @@ const PageBytes = 4 * units.KiB
 // free above a broker's reserve.
 func Room(dir string) (int64, error) {
 	space, err := vfs.OS{}.Space(dir)
-	return max(space.FreeBytes-config.Default().Storage.Reserve, 0) / 2, err
+	reserve := min(config.Default().Storage.Reserve, space.TotalBytes/10)
+	return max(space.FreeBytes-reserve, 0) / 2, err
 }
 
 // NewFile makes a file in dir that has no name, and so goes when it is closed.

@@ -136,15 +136,19 @@ func RoundTripRate(ctx context.Context, total time.Duration, connections int) (f
 }
 
 // loopbackRate times sending a cached file with sendfile, which copies least.
-func loopbackRate(ctx context.Context, dir string, total time.Duration) (float64, error) {
-	const fileBytes, readBytes, mostPasses = 4 * units.MiB, 512 * units.KiB, 256
+func loopbackRate(ctx context.Context, dir string, total time.Duration, maxBytes int64) (float64, error) {
+	// The file outgrows the processor's cache, as a stream does.
+	const mostBytes, readBytes, mostPasses = 32 * units.MiB, 512 * units.KiB, 32
 	file, err := os.CreateTemp(dir, "probe")
 	if err != nil {
 		return 0, err
 	}
 	defer file.Close()
-	_, err = file.Write(noise(fileBytes))
-	if err := errors.Join(err, os.Remove(file.Name())); err != nil {
+	buffer, fileBytes := noise(readBytes), int64(0)
+	for err = os.Remove(file.Name()); err == nil && fileBytes < min(maxBytes, mostBytes); fileBytes += readBytes {
+		_, err = file.Write(buffer)
+	}
+	if err != nil {
 		return 0, err
 	}
 	ctx, closePair := context.WithCancel(ctx)
@@ -153,7 +157,6 @@ func loopbackRate(ctx context.Context, dir string, total time.Duration) (float64
 	if err != nil {
 		return 0, err
 	}
-	buffer := make([]byte, readBytes)
 	passes, err := BestRate(ctx, total, 1, mostPasses, func(count int) (time.Duration, error) {
 		start := time.Now()
 		sent := make(chan error, 1)
@@ -168,7 +171,7 @@ func loopbackRate(ctx context.Context, dir string, total time.Duration) (float64
 		}
 		return time.Since(start), <-sent
 	})
-	return passes * fileBytes, err
+	return passes * float64(fileBytes), err
 }
 
 // sendRepeatedly closes the connection if it fails, so that its reader does not wait.

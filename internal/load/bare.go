@@ -15,7 +15,7 @@ const (
 	bareQueue = "load.00000000.1"
 
 	// bareBlockBytes is how much a bare peer checksums, and writes or reads, at once.
-	bareBlockBytes = 64 << 10
+	bareBlockBytes = 256 << 10
 )
 
 func checksum(block []byte) uint32 { return crc32.Checksum(block, crc32.MakeTable(crc32.Castagnoli)) }

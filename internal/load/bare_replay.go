@@ -16,7 +16,7 @@ import (
 
 // bareReplayRate times the workloads' consumers against a bareLog.
 func (c conditions) bareReplayRate(s shape, consumers int, how reading) (float64, error) {
-	const mostBlocks = 1 << 14
+	const mostBlocks = 1 << 12
 	file, err := box.NewFile(c.dir)
 	if err != nil {
 		return 0, err
@@ -48,7 +48,7 @@ func (c conditions) bareReplayRate(s shape, consumers int, how reading) (float64
 }
 
 // bareLogBlocks are read round and round, which spares the disk a long file.
-const bareLogBlocks = 64
+const bareLogBlocks = 16
 
 // bareLog is a file of checksummed blocks of numbered bodies. Sending it only
 // reads, verifies and frames.

@@ -90,12 +90,13 @@ func (p pace) after(count int, spent cost, whole, left time.Duration) move {
 		minGrowth = 2
 	)
 	fixed := whole - spent.fill - spent.work
+	toMost := float64(p.most) / float64(count)
 	growthFor := func(rounds int) float64 {
 		n := time.Duration(rounds)
-		return min(float64(left-n*fixed)/float64(max(spent.fill+n*spent.work, 1)), float64(p.most)/float64(count))
+		return min(float64(left-n*fixed)/float64(max(spent.fill+n*spent.work, 1)), toMost)
 	}
 	rounds := p.rounds
-	if !p.keepRounds && growthFor(rounds) < min(minGrowth, growthFor(1)) {
+	if !p.keepRounds && growthFor(rounds) < min(minGrowth, toMost) {
 		rounds = 1
 	}
 	switch growth := growthFor(rounds); {

@@ -1,0 +1,36 @@
+package box
+
+import (
+	"context"
+	"errors"
+	"os"
+	"testing"
+	"time"
+)
+
+func TestMeasureLeavesNoFiles(t *testing.T) {
+	dir := t.TempDir()
+	b, err := Measure(t.Context(), dir, time.Millisecond, 1<<20)
+	if err != nil || min(b.SyncMicroseconds, b.DiskBytesPerSecond, b.LoopbackBytesPerSecond, b.RoundTripMicroseconds) <= 0 {
+		t.Errorf("got %+v, %v", b, err)
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := Measure(ctx, dir, time.Hour, 1<<20); !errors.Is(err, context.Canceled) {
+		t.Errorf("once cancelled: %v", err)
+	}
+	if left, err := os.ReadDir(dir); err != nil || len(left) > 0 {
+		t.Errorf("left %v, %v", left, err)
+	}
+}
+
+func TestBestRateGrowsToItsBoundAndTakesTheBest(t *testing.T) {
+	largest := 0
+	rate, err := BestRate(t.Context(), time.Hour, 1, 1000, func(count int) (time.Duration, error) {
+		largest = max(largest, count)
+		return time.Second + time.Duration(count)*time.Millisecond, nil
+	})
+	if err != nil || largest != 1000 || rate != 500 {
+		t.Errorf("got %v a second with at most %d, %v", rate, largest, err)
+	}
+}
