@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	"runnel/internal/box"
+	machine "runnel/internal/box"
 )
 
 // benchReport spells out the JSON that scripts rely on.
@@ -59,25 +59,32 @@ func brokersIn(dir string) (pids []int) {
 
 func TestBenchMeasuresAPrivateBroker(t *testing.T) {
 	t.Parallel()
-	dir := t.TempDir()
-	// Either would stop a broker that heeded it.
-	sh := shell{t: t}.with("RUNNEL_CONFIG=/absent.toml", "RUNNEL_LIMITS_MAX_QUEUES=1")
-	report := printedJSON[benchReport](sh.ok("bench", "--dir", dir, "--scale", "0.0005", "--rounds", "2", "--json",
-		"--workloads", "classic-16,latency-confirm,ordinary*,*-1k-tls,stored-16,restart-*"))
-
-	expectEqual(t, "the workloads", len(report.Workloads), 9)
-	if !report.Complete || report.Box.SyncMicroseconds <= 0 || report.Brokers[0].Sync != "always" {
-		t.Errorf("got %+v", report)
-	}
-	for _, w := range report.Workloads {
-		o := w.Outcomes[0]
-		if o.Status != "measured" || len(o.Figures[0].Rounds) != 2 || o.Figures[0].Limit.Name == "" || o.Figures[0].Limit.Share <= 0 {
-			t.Errorf("%s: %+v", w.Name, o)
+	for _, c := range []struct {
+		workloads                    string
+		selected, firstCount, rounds int
+	}{
+		{"classic-16,latency-confirm,ordinary,stored-16", 4, 1000, 1},
+		{"*-tls", 3, 100, 1},
+		{"restart-*", 2, 1000, 2},
+	} {
+		dir := t.TempDir()
+		// Either would stop a broker that heeded it.
+		sh := shell{t: t}.with("RUNNEL_CONFIG=/absent.toml", "RUNNEL_LIMITS_MAX_QUEUES=1")
+		report := printedJSON[benchReport](sh.ok("bench", "--dir", dir, "--scale", "0.0005", "--json",
+			"--rounds", fmt.Sprint(c.rounds), "--workloads", c.workloads))
+		if !report.Complete || report.Box.SyncMicroseconds <= 0 || report.Brokers[0].Sync != "always" ||
+			len(report.Workloads) != c.selected || report.Workloads[0].Count != c.firstCount {
+			t.Errorf("%s: got %+v", c.workloads, report)
 		}
+		for _, w := range report.Workloads {
+			o := w.Outcomes[0]
+			if o.Status != "measured" || len(o.Figures[0].Rounds) != c.rounds || o.Figures[0].Limit.Name == "" || o.Figures[0].Limit.Share <= 0 {
+				t.Errorf("%s: %+v", w.Name, o)
+			}
+		}
+		expectEqual(t, "the brokers left", len(brokersIn(dir)), 0)
+		expectEmptyFolder(t, dir)
 	}
-	expectEqual(t, "the count of classic-16", report.Workloads[0].Count, 1000)
-	expectEqual(t, "the brokers left", len(brokersIn(dir)), 0)
-	expectEmptyFolder(t, dir)
 }
 
 func TestBenchComparesBrokersAndTouchesOnlyItsOwn(t *testing.T) {
@@ -107,7 +114,7 @@ func TestBenchComparesBrokersAndTouchesOnlyItsOwn(t *testing.T) {
 func TestBenchWarnsOfAFolderInMemory(t *testing.T) {
 	t.Parallel()
 	const dir = "/dev/shm"
-	if room, err := box.Room(dir); err != nil || room < 16<<20 || !box.InMemory(dir) {
+	if room, err := machine.Room(dir); err != nil || room < 16<<20 || !machine.InMemory(dir) {
 		t.Skip("this test needs room in a tmpfs at " + dir)
 	}
 	j := shell{t: t}.start("bench", "--dir", dir, "--workloads", "idle", "--duration", "1s")

@@ -92,8 +92,8 @@ func (p pace) after(count int, spent cost, whole, left time.Duration) move {
 	fixed := whole - spent.fill - spent.work
 	toMost := float64(p.most) / float64(count)
 	growthFor := func(rounds int) float64 {
-		n := time.Duration(rounds)
-		return min(float64(left-n*fixed)/float64(max(spent.fill+n*spent.work, 1)), toMost)
+		spare, each := left-time.Duration(rounds)*fixed, spent.fill+time.Duration(rounds)*spent.work
+		return min(float64(spare)/float64(max(each, 1)), toMost)
 	}
 	rounds := p.rounds
 	if !p.keepRounds && growthFor(rounds) < min(minGrowth, toMost) {

@@ -74,7 +74,7 @@ func memoryWorkloads() []Workload {
 			Count: 1, Needs: NeedsPID, run: idle, least: 1, steady: true},
 		{Name: "idle-connections", Description: "memory with idle connections, a channel on each",
 			Count: 1000, Needs: NeedsPID, run: idleConnections, least: 1000, steady: true},
-		{Name: "unacked-x13", Description: "peak memory as 13 consumers replay 5,000 B and never acknowledge",
+		{Name: "unacked-x13", Description: "peak memory as 13 consumers replay 5 kB, never acknowledging",
 			Count: 60_000, Needs: NeedsPID, run: replayUnacknowledged, least: 200, steady: true,
 			bytesEach: unackedBodyBytes + overheadBytes, fillsOnce: true},
 		{Name: "classic-backlog", Description: "memory with a backlog of 16 B messages in a classic queue",
@@ -110,21 +110,21 @@ func latencyWorkloads() []Workload {
 			Count: 2000, run: confirmLatency, limit: confirmLimit, least: 10, bytesEach: syncedBytes},
 		{Name: "latency-deliver", Description: "16 B, one at a time, from publish to a stream's consumer",
 			Count: 2000, run: deliveryLatency, limit: confirmLimit, least: 10, bytesEach: syncedBytes},
-		{Name: "seek", Description: "from consume to first delivery, late in a segment of 16 B messages",
+		{Name: "seek", Description: "from consume to first delivery, late in a segment",
 			Count: 100, run: seek, limit: roundTripLimit, least: 20, fixedBytes: seekMessages * tiny.storedBytes(), fillsOnce: true},
 	}
 }
 
 func ordinaryWorkloads() []Workload {
-	ordinary := Workload{Name: "ordinary", Description: "amqp091-go, 200 B of JSON with headers, a topic exchange, 4 queues",
+	ordinary := Workload{Name: "ordinary", Description: "amqp091-go, 200 B JSON, headers, a topic exchange, 4 queues",
 		Count: 200_000, run: ordinaryUse, limit: clientLimit, least: 500, extraTime: 1, bytesEach: 2 * typical.storedBytes()}
 	return []Workload{
 		prefetching(1, 20_000), prefetching(10, 100_000),
 		draining(1, 20_000), draining(10, 100_000),
-		{Name: "publish-x100", Description: "100 publishers on 100 streams, 200 B, one confirm in flight each",
+		{Name: "publish-x100", Description: "100 publishers, 100 streams, 200 B, one unconfirmed on each",
 			Count: 30_000, run: publishToMany, limit: manyConfirmsLimit, least: 10 * manyPublishers, extraTime: 1,
 			fixedSyncs: 4 * manyPublishers, bytesEach: syncedBytes},
-		{Name: "trickle", Description: "disk bytes per payload byte: 200 B, 20 a second, tracked consumer",
+		{Name: "trickle", Description: "disk bytes per payload byte: 200 B, 20 a second, tracked",
 			Count: 400, Needs: NeedsPID, run: trickle, limit: wearLimit, least: 20, extraTime: 2, steady: true, bytesEach: 2 * syncedBytes},
 		ordinary,
 		overTLS(ordinary),
@@ -140,7 +140,7 @@ func sizeWorkloads() []Workload {
 			least: 100_000, steady: true, bytesEach: tiny.storedBytes()},
 		{Name: "declare", Description: "declare empty streams, one after another",
 			Count: 10_000, run: declareStreams, limit: declareLimit, least: 5, countsQueues: true, bytesEach: syncedBytes},
-		{Name: "restart-stored", Description: "kill -9 with 1 KiB messages stored; from start to first delivery",
+		{Name: "restart-stored", Description: "kill -9 with 1 KiB messages stored; start to first delivery",
 			Count: 2_000_000, Needs: NeedsPrivate, run: restartStored, limit: launchLimit,
 			least: kibibyte.leastInBulk(), extraTime: 1, bytesEach: kibibyte.storedBytes(), fillsOnce: true},
 		{Name: "restart-streams", Description: "kill -9 with empty streams; time to serve again, and memory",
