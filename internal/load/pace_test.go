@@ -5,10 +5,10 @@ import (
 	"time"
 )
 
-const firstTrial = 1000
+const firstTrial, allowed = 1000, 2 * time.Second
 
 // simulate paces a workload whose times are known, and returns its last run and all the time taken.
-func simulate(p pace, fixed, fillEach, workEach, allowed time.Duration) (last move, taken time.Duration) {
+func simulate(p pace, fixed, fillEach, workEach time.Duration) (last move, taken time.Duration) {
 	for next := (move{count: firstTrial}); next.count != 0; {
 		spent := cost{fill: fillEach * time.Duration(next.count), work: workEach * time.Duration(next.count)}
 		whole := spent.fill + time.Duration(max(next.rounds, 1))*(fixed+spent.work)
@@ -21,7 +21,7 @@ func simulate(p pace, fixed, fillEach, workEach, allowed time.Duration) (last mo
 }
 
 func TestCountsFillTheTimeOnAnyBox(t *testing.T) {
-	const allowed, most = 2 * time.Second, 4_000_000
+	const most = 4_000_000
 	const us, ms = time.Microsecond, time.Millisecond
 	for _, c := range []struct {
 		name                      string
@@ -33,19 +33,19 @@ func TestCountsFillTheTimeOnAnyBox(t *testing.T) {
 		{"a replay of a slow card", 100 * ms, 100 * us, us, 3},
 		{"setting up takes long", 600 * ms, 0, 20 * us, 1},
 	} {
-		last, taken := simulate(pace{most: most, rounds: 3}, c.fixed, c.fillEach, c.workEach, allowed)
+		last, taken := simulate(pace{most: most, rounds: 3}, c.fixed, c.fillEach, c.workEach)
 		if last.rounds != c.rounds || last.count < 2*firstTrial || (taken-allowed).Abs() > allowed/100 {
 			t.Errorf("%s: ran %+v, in %v", c.name, last, taken)
 		}
 	}
 
-	if last, _ := simulate(pace{most: most, rounds: 3}, ms, 0, 10*time.Nanosecond, allowed); last != (move{most, 3}) {
+	if last, _ := simulate(pace{most: most, rounds: 3}, ms, 0, 10*time.Nanosecond); last != (move{most, 3}) {
 		t.Errorf("a fast box ran %+v, want the count of scale 1", last)
 	}
-	if last, _ := simulate(pace{most: most, rounds: 3}, 0, 0, 3*ms, allowed); last != (move{firstTrial, 0}) {
+	if last, _ := simulate(pace{most: most, rounds: 3}, 0, 0, 3*ms); last != (move{firstTrial, 0}) {
 		t.Errorf("without time it ran %+v, want only the trial", last)
 	}
-	if last, _ := simulate(pace{most: most, rounds: 5, keepRounds: true}, 0, 0, 3*ms, allowed); last != (move{firstTrial, 5}) {
+	if last, _ := simulate(pace{most: most, rounds: 5, keepRounds: true}, 0, 0, 3*ms); last != (move{firstTrial, 5}) {
 		t.Errorf("asked for five rounds it ran %+v", last)
 	}
 }

@@ -42,7 +42,8 @@ const (
 )
 
 const (
-	// overheadBytes is more than the common brokers store beside a body.
+	// overheadBytes is about what a broker stores beside a body. Some store more,
+	// for which box.Room leaves a margin.
 	overheadBytes = 48
 	// syncedBytes is what a message with a sync to itself writes: two pages.
 	syncedBytes = 8 << 10
