@@ -153,7 +153,8 @@ func writeMissing(w io.Writer, report load.Report) {
 }
 
 func figureLabel(f load.Figure) string {
-	return strings.NewReplacer("latency_", "", "anonymous_memory", "anonymous", "cpu", "CPU", "_", " ").Replace(f.Name)
+	return strings.NewReplacer("latency_", "", "peak_anonymous_memory", "anonymous", "anonymous_memory", "anonymous",
+		"broker_writes", "by broker", "cpu", "CPU", "_", " ").Replace(f.Name)
 }
 
 func formatUnit(unit string) string { return strings.Replace(unit, "us", "µs", 1) }
