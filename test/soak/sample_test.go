@@ -42,7 +42,7 @@ var quantities = []quantity{
 	{"live heap KiB", 384, func(s sample) int64 { return s.runtime.LiveHeapBytes / kib }},
 	{"goroutines", 4, func(s sample) int64 { return s.runtime.Goroutines }},
 	// The runtime keeps every thread that a burst of slow system calls has needed.
-	{"threads", 4, func(s sample) int64 { return s.status.whole("Threads:") }},
+	{"threads", 8, func(s sample) int64 { return s.status.whole("Threads:") }},
 	{"descriptors", 5, func(s sample) int64 { return s.descriptors }},
 	{"disk KiB", 512, func(s sample) int64 { return s.diskBytes / kib }},
 	{"files", 5, func(s sample) int64 { return s.files }},

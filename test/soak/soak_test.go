@@ -21,7 +21,7 @@ const (
 )
 
 var (
-	duration = flag.Duration("duration", 30*time.Minute, "how long the load runs; under 5m, the warm-up is too short")
+	duration = flag.Duration("duration", 30*time.Minute, "how long the load runs; much less than the default leaves windows so noisy that a sound broker may fail")
 
 	// binary is the path of the runnel under test.
 	binary string
