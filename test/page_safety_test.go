@@ -44,7 +44,7 @@ func pageShowsOnlyText(t *testing.T, browser *chromium) {
 		expectEqual(t, "what markup did", p.eval(`[window.ran, document.querySelectorAll("main img, main script").length]`), ",0")
 		p.expectFitsAPhone()
 	}
-	p.shows("td.name", "^"+markup+".*"+markup)
+	p.shows("td.name", "(?m)^"+markup+".*"+markup) // on any line, since connections are in the order of their ports
 	p.shows(".who", markup)
 	expectNothingRan()
 
