@@ -62,11 +62,11 @@ lint: ## Run go vet and golangci-lint, which must be installed
 	golangci-lint run --build-tags $(TAGS)
 
 # One package at a time, so that benchmarks do not compete for the processor.
-bench: ## Run the benchmarks (BENCH=REGEXP)
+bench: ## Run the Go benchmarks (BENCH=REGEXP)
 	$(GO) test -p 1 -run '^$$' -bench '$(BENCH)' -benchmem $(GOTESTFLAGS) ./...
 
 # The benchmarks under test/ are left out, since they build the broker with Go.
-bench-arm: ## Write the benchmarks for a box to bin/bench-ARCH/ (ARCHES='arm64 armhf')
+bench-arm: ## Cross-compile the Go benchmarks to bin/bench-ARCH/ (ARCHES='arm64 armhf')
 	@set -e; packages=$$(grep -rl --include='*_test.go' --exclude-dir=test '^func Benchmark' . | xargs -n 1 dirname | sort -u); \
 	for arch in $(or $(ARCHES),arm64 armhf); do \
 		build/go $$arch test -c -vet=off -ldflags '-s -w' -o bin/bench-$$arch/ $$packages; \
