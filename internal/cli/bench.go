@@ -29,7 +29,7 @@ var (
 	workloadsOption    = option{name: "workloads", placeholder: "LIST", summary: "names or patterns, such as 'publish-16,replay-*' (default: all)"}
 	durationOption     = option{name: "duration", placeholder: "DURATION", summary: "choose counts that take about so long (default: 1m a broker)"}
 	scaleOption        = option{name: "scale", placeholder: "X", summary: "use fixed counts instead: X times those of --list"}
-	roundsOption       = option{name: "rounds", placeholder: "N", summary: "rounds of each workload (default: 3, or 1 if time is short)"}
+	roundsOption       = option{name: "rounds", placeholder: "N", summary: "rounds of each workload (default: 3, fewer if time is short)"}
 	benchTimeoutOption = option{name: "timeout", placeholder: "DURATION", summary: "how long a broker may make no progress (default: 1m)"}
 	listOption         = option{name: "list", summary: "list the workloads, and run none"}
 	benchstatOption    = option{name: "benchstat", summary: "print Go's benchmark format, a line for each round"}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"strings"
 	"time"
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
@@ -96,8 +97,14 @@ func (t *tail) subscribe(tag string, prefetch int, arguments amqp091.Table) (*am
 		return nil, nil, Explain(err)
 	}
 	deliveries, err := channel.Consume(t.Stream, tag, false, false, false, false, arguments)
+	if fault, ok := errors.AsType[*amqp091.Error](err); ok && strings.HasSuffix(fault.Reason, "unless the queue is a stream") {
+		// The refusal names an argument that the user never gave.
+		return nil, nil, t.notAStream()
+	}
 	return channel, deliveries, Explain(err)
 }
+
+func (t *tail) notAStream() error { return fmt.Errorf("%q is not a stream", t.Stream) }
 
 func (t *tail) run(ctx context.Context, arguments amqp091.Table) error {
 	lost := t.conn.NotifyClose(make(chan *amqp091.Error, 1))
@@ -180,7 +187,7 @@ func offsetOf(message *amqp091.Delivery) (int64, bool) {
 func (t *tail) take(message *amqp091.Delivery) (done bool, err error) {
 	offset, ok := offsetOf(message)
 	if !ok {
-		return true, fmt.Errorf("%q is not a stream", t.Stream)
+		return true, t.notAStream()
 	}
 	if offset >= t.end {
 		return true, nil
