@@ -32,6 +32,7 @@ func sessionSeeds() [][]byte {
 		slices.Concat(openSecond, halfMessage, publishFrames(nil, 5), amqp.AppendHeartbeat(nil)),
 		slices.Concat(openSecond, halfMessage, frames(2, &amqp.ChannelClose{})),
 		slices.Concat(openSecond, publishStart(2, nil, 2), frames(1, &amqp.QueueDelete{}), amqp.AppendBody(nil, 2, []byte("ab"), testFrameMax)),
+		slices.Concat(publishFrames(labelled, 10), publishFrames(labelled, 3), publishFrames(labelled, 0)),
 		publishFrames(nil, 6000)[:5000],
 		[]byte("GET / HTTP/1.1\r\n\r\n"),
 	}

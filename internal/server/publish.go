@@ -2,6 +2,7 @@ package server
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 
 	"runnel/amqp"
@@ -24,12 +25,13 @@ type route struct {
 	queues     []*broker.Queue
 }
 
-// publish handles basic.publish. A message whose header and one body frame
-// follow in rest is taken where it lies, and their size is returned. Any other
-// is copied as its frames come.
-func (c *connection) publish(ch *channel, payload, rest []byte) (contentSize int, err error) {
+// publish handles the basic.publish frame of methodSize bytes that data starts
+// with. A message whose header and one body frame follow is taken where it lies,
+// as are any like it, and the size of what followed is returned. Any other is
+// copied as its frames come.
+func (c *connection) publish(ch *channel, data []byte, methodSize int) (contentSize int, err error) {
 	var method amqp.BasicPublish
-	if err := method.Decode(payload); err != nil {
+	if err := method.Decode(data[frameStartBytes : methodSize-1]); err != nil {
 		return 0, err
 	}
 	if method.Immediate {
@@ -40,6 +42,7 @@ func (c *connection) publish(ch *channel, payload, rest []byte) (contentSize int
 			return 0, err
 		}
 	}
+	rest := data[methodSize:]
 	frame, size, err := amqp.ParseFrame(rest, c.frameMax)
 	if errors.Is(err, amqp.ErrIncomplete) {
 		return awaitContent, nil
@@ -52,6 +55,7 @@ func (c *connection) publish(ch *channel, payload, rest []byte) (contentSize int
 	if err := c.checkSizes(&header); err != nil {
 		return 0, err
 	}
+	first := publishPreamble{data[:methodSize+size], methodSize + bodySizeAt}
 	var message broker.Message
 	message.Topic, message.Key, message.Header = method.Exchange, method.RoutingKey, header.Properties
 	if header.BodySize > 0 {
@@ -64,7 +68,38 @@ func (c *connection) publish(ch *channel, payload, rest []byte) (contentSize int
 		}
 		message.Body, size = frame.Payload, size+bodySize
 	}
-	return size, c.accept(ch, &message, method.Mandatory)
+	err = c.accept(ch, &message, method.Mandatory)
+	// Messages often differ only in their bodies, and then need no decoding or routing.
+	for err == nil && ch.tx == nil && c.server.broker.Alarm() == nil {
+		body, nextSize := first.match(rest[size:], ch.id, c.frameMax)
+		if body == nil || c.server.broker.CheckSizes(uint64(len(body)), 0) != nil {
+			break
+		}
+		message.Body, size = body, size+nextSize
+		err = c.post(ch, &message, c.batch.route.queues, ch.confirms, method.Mandatory)
+	}
+	return size, err
+}
+
+// publishPreamble is the method and header frames of a message.
+type publishPreamble struct {
+	frames     []byte
+	bodySizeAt int
+}
+
+// match returns the body and the whole size of the message that data starts with,
+// if that has the same preamble but for its body's size, and one whole body frame.
+func (p *publishPreamble) match(data []byte, channel uint16, frameMax int) (body []byte, size int) {
+	at, end := p.bodySizeAt, len(p.frames)
+	if len(data) < end || !bytes.Equal(data[:at], p.frames[:at]) || !bytes.Equal(data[at+8:end], p.frames[at+8:]) {
+		return nil, 0
+	}
+	frame, size, err := amqp.ParseFrame(data[end:], frameMax)
+	bodySize := binary.BigEndian.Uint64(data[at:])
+	if err != nil || frame.Type != amqp.FrameBody || frame.Channel != channel || bodySize == 0 || uint64(len(frame.Payload)) != bodySize {
+		return nil, 0
+	}
+	return frame.Payload, end + size
 }
 
 // checkSizes refuses a message as soon as its header shows it to be too large.

@@ -107,7 +107,7 @@ func (c *connection) handleFrames() error {
 		}
 		if c.method == amqp.IDBasicPublish && ch != nil && ch.takesMethods() {
 			var contentSize int
-			if contentSize, err = c.publish(ch, frame.Payload, data[size:]); contentSize == awaitContent {
+			if contentSize, err = c.publish(ch, data, size); contentSize == awaitContent {
 				return nil
 			}
 			size += contentSize
