@@ -71,7 +71,8 @@ func BestRate(ctx context.Context, total time.Duration, least, most int, trial f
 	}
 }
 
-// medianTime repeats step for the time given, and returns microseconds.
+// medianTime repeats step for the time given, and returns microseconds. Of a long
+// series it takes the quietest quarter, since a busy moment says nothing of the box.
 func medianTime(ctx context.Context, total time.Duration, maxSteps int, step func() error) (float64, error) {
 	const minSteps = 5
 	var times []time.Duration
@@ -85,6 +86,11 @@ func medianTime(ctx context.Context, total time.Duration, maxSteps int, step fun
 			return 0, context.Cause(ctx)
 		}
 	}
-	slices.Sort(times)
-	return float64(times[len(times)/2]) / float64(time.Microsecond), nil
+	best := slices.Max(times)
+	size := max(len(times)/4, minSteps)
+	for part := range slices.Chunk(times[:len(times)/size*size], size) {
+		slices.Sort(part)
+		best = min(best, part[size/2])
+	}
+	return float64(best) / float64(time.Microsecond), nil
 }
