@@ -12,6 +12,9 @@ const (
 	// writeBufferBytes bounds one write, but for a single larger record.
 	writeBufferBytes = 512 << 10
 	maxAppendRecords = 1 << 16
+	// earlySyncBytes are synced though nobody waits. The disk then works beside the
+	// appends, which would otherwise all stop for it at the end of the segment.
+	earlySyncBytes = 1 << 20
 
 	// A sync that changes a file's size also writes file system metadata, which
 	// takes longer and wears flash more than a small write itself. So a small
@@ -219,7 +222,8 @@ func (l *Log) record(batches []encodedBatch, file *openFile) (*Commit, error) {
 
 	if l.readUnsynced {
 		l.show(seg.next, seg.size)
-	} else if len(l.waiting) > 0 {
+	}
+	if !l.readUnsynced && len(l.waiting) > 0 || seg.size-l.commit.from.position >= earlySyncBytes {
 		l.store.syncer.hurry(l.commit)
 	}
 	return l.commit, nil

@@ -91,6 +91,18 @@ func TestSyncHereActsOnlyOnAQuickDisk(t *testing.T) {
 	})
 }
 
+func TestMuchDataIsSyncedThoughNobodyWaits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := openRig(t, Options{ReadUnsynced: true}, LogOptions{SegmentBytes: 4 * earlySyncBytes})
+		for _, want := range []bool{false, true, false} {
+			commit := r.add(r.records(1, earlySyncBytes/2)...).Commit
+			synctest.Wait()
+			done, _ := commit.Result()
+			wantEqual(t, "done", done, want)
+		}
+	})
+}
+
 func TestNotifyWakesAtOnceIfThereIsNoNeedToWait(t *testing.T) {
 	r, woken := openRig(t, Options{}, LogOptions{}), newAlarm()
 	r.put(r.records(1, 10)...).Commit.Notify(woken)
