@@ -114,9 +114,9 @@ func (o *Outbox) parcelFor(to address) *parcel {
 	return p
 }
 
-// TakeAsLone reports whether the outbox holds just one message. Its publisher
+// ExpediteIfLone reports whether the outbox holds just one message. Its publisher
 // then probably waits for the confirm, so Flush may also do a quick sync.
-func (o *Outbox) TakeAsLone() bool {
+func (o *Outbox) ExpediteIfLone() bool {
 	o.lone = o.taken.Published == 1
 	return o.lone
 }

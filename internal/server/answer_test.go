@@ -62,6 +62,24 @@ func TestReadingGoesOnWhileADeliveryDoesNotFitTheSocket(t *testing.T) {
 	}
 }
 
+func TestAnAcknowledgementThatFreesAnUnsendableMessageEndsTheConnection(t *testing.T) {
+	r := startRig(t)
+	publisher, p := r.connect(), r.connectTuned(amqp.ConnectionTuneOk{FrameMax: amqp.MinFrameMax})
+	publisher.write(publishFrames(nil, 1))
+	publisher.write(publishFrames(amqp.Table{}.With("h", amqp.String(strings.Repeat("x", amqp.MinFrameMax))), 1))
+	publisher.roundTrip()
+	p.call(1, &amqp.BasicQos{PrefetchCount: 1}, &amqp.BasicQosOk{})
+	p.call(1, &amqp.BasicConsume{Queue: testStream, ConsumerTag: "reader"}, &amqp.BasicConsumeOk{})
+	var delivery amqp.BasicDeliver
+	p.expect(&delivery)
+	publisher.roundTrip() // meanwhile the writer goes to sleep
+	var closed amqp.ConnectionClose
+	if p.call(1, &amqp.BasicAck{DeliveryTag: delivery.DeliveryTag}, &closed); closed.Code != amqp.FrameError {
+		t.Errorf("closed with %d %s", closed.Code, closed.Text)
+	}
+	p.write(frames(0, &amqp.ConnectionCloseOk{}))
+}
+
 func TestDeliveriesDoNotWaitForTheSyncOfALoneMessage(t *testing.T) {
 	r := startRig(t)
 	p := r.connect()

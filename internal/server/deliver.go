@@ -8,13 +8,6 @@ import (
 )
 
 const (
-	// Where the fields that differ between like deliveries lie, from the start of
-	// their frame: the tag after the consumer's tag, and the body's size.
-	frameStartBytes = amqp.FrameOverhead - 1
-	deliveryTagAt   = frameStartBytes + 4 + 1
-	bodySizeAt      = frameStartBytes + 4
-	propertiesAt    = bodySizeAt + 8
-
 	// maxDeliverBytes covers a basic.deliver frame, and streamHeadersBytes what the offset and the lag add to the properties.
 	maxDeliverBytes    = amqp.FrameOverhead + 16 + 3*255
 	streamHeadersBytes = 64

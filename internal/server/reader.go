@@ -62,7 +62,7 @@ func (c *connection) finishRead() error {
 	awaited := len(b.settled) > 0 || b.acks.channel != nil
 	if b.outbox != nil {
 		// Deliveries must not wait for the disk.
-		awaited = !c.consumes && b.outbox.TakeAsLone()
+		awaited = !c.consumes && b.outbox.ExpediteIfLone()
 	}
 	if !awaited {
 		return c.finishBatch()

@@ -129,10 +129,15 @@ func (r *rig) dial(from net.Addr) *peer {
 // connect logs in, opens channel 1 and declares testStream.
 func (r *rig) connect() *peer {
 	r.t.Helper()
+	return r.connectTuned(amqp.ConnectionTuneOk{})
+}
+
+func (r *rig) connectTuned(limits amqp.ConnectionTuneOk) *peer {
+	r.t.Helper()
 	p := r.dial(loopback)
 	p.sendLogin()
 	p.expect(&amqp.ConnectionTune{})
-	p.write(frames(0, &amqp.ConnectionTuneOk{}))
+	p.write(frames(0, &limits))
 	p.call(0, &amqp.ConnectionOpen{VirtualHost: "/"}, &amqp.ConnectionOpenOk{})
 	p.call(1, &amqp.ChannelOpen{}, &amqp.ChannelOpenOk{})
 	p.call(1, declareStream(testStream), &amqp.QueueDeclareOk{})

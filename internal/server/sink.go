@@ -33,6 +33,9 @@ func (s *sink) write(data []byte) error {
 // offer writes what the socket takes at once, and returns the rest. After a
 // failure there is a rest, and writing that tells why. It needs a descriptor.
 func (s *sink) offer(data []byte) (rest []byte) {
+	if len(data) == 0 {
+		return nil
+	}
 	s.one[0] = data
 	s.rest, s.impatient = s.one[:], true
 	if _ = s.writeRaw(); len(s.rest) > 0 {

@@ -15,8 +15,9 @@ import (
 const writeTargetBytes = 190 << 10
 
 // writer is the goroutine that writes to a connection's socket. connection.run
-// starts it, and connection.end stops it. Its fields are the goroutine's while
-// writing is set, and else connection.mu guards them.
+// starts it, and connection.end stops it. connection.mu guards its fields, but for
+// the goroutine's use of them while writing is set. The reader may begin a write
+// too, and leaves writing set if the goroutine has to finish it.
 type writer struct {
 	*connection
 	// writing says that frames have been gathered, and taken holds those not yet
