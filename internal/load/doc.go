@@ -11,8 +11,9 @@
 //
 // A workload uses only queues and exchanges that it declares, named
 // load.RANDOM.NUMBER, and deletes them even after a failure or a cancellation.
-// Bodies are numbered, and a message that is missing, repeated, out of order or
-// damaged fails the run.
+// Bodies are numbered and compared whole, and a message that a consumer finds
+// missing, repeated, out of order or damaged fails the run. Workloads that only
+// publish read back their stream's first and last message at most.
 //
 // # Limits
 //

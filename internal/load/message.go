@@ -13,11 +13,6 @@ const (
 	// stampBytes is the size of the smallest body.
 	stampBytes = 16
 
-	// fullCheckEvery is how often a whole body is compared, which at 3 GB/s
-	// would otherwise take much of a core. It is prime, so that it does not
-	// keep step with a broker's batches.
-	fullCheckEvery = 61
-
 	// In a filtered stream, every matchEvery-th message has rareFilterValue and
 	// the others take turns among commonFilterValues of the same length.
 	// Many more would saturate RabbitMQ's default Bloom filter.
@@ -130,7 +125,7 @@ func (c *bodyChecker) check(part []byte, at int) error {
 	if last := len(part) - 1; at+len(part) == len(c.filler) {
 		intact, part = part[last] == byte(c.number), part[:last]
 	}
-	if !intact || (c.number%fullCheckEvery == 1 && !bytes.Equal(part, c.filler[at:at+len(part)])) {
+	if !intact || !bytes.Equal(part, c.filler[at:at+len(part)]) {
 		return fmt.Errorf("message %d has a damaged body", c.number)
 	}
 	return nil

@@ -106,7 +106,7 @@ func TestWrongMessagesFailTheRun(t *testing.T) {
 		{"cut", "replay-1k", 100, 7, cut, "1023 bytes instead of 1024"},
 		{"stamp", "replay-16", 100, 7, flip(12), "damaged stamp"},
 		{"last byte", "replay-64k", 10, 7, flip(65535), "message 7 has a damaged body"},
-		{"middle", "replay-64k", 70, 62, flip(30000), "message 62 has a damaged body"},
+		{"middle", "replay-64k", 10, 7, flip(30000), "message 7 has a damaged body"},
 		{"match lost", "replay-filtered", 20_000, 10_000, drop, "expected message 10000"},
 		{"stored twice", "publish-16", 100, 7, repeat, "expected message 100, got 99"},
 	} {
