@@ -2,6 +2,7 @@ package segstore
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -59,7 +60,9 @@ func (r *Reader) Next() (Entry, error) {
 		}
 		entry := Entry{Record: Record(found.Record), Offset: found.Offset, Time: time.UnixMilli(found.Time)}
 		if len(entry.Body) < found.BodyBytes {
-			if entry.Body, err = r.readBody(); err != nil {
+			if entry.Body, err = r.readBody(); errors.Is(err, engine.ErrRecordGone) {
+				continue
+			} else if err != nil {
 				return Entry{}, err
 			}
 		}

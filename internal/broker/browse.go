@@ -71,7 +71,7 @@ func (p *Page) full() bool {
 	return len(p.Messages) >= p.limits.Messages || p.bytes >= maxPageBytes || p.browsed >= maxBrowsedMessages || p.browsedBytes >= maxBrowsedBytes
 }
 
-// add copies the entry that the reader has just returned.
+// add copies the entry that the reader has just returned, if it is still there.
 func (p *Page) add(reader *segstore.Reader, entry *segstore.Entry, id int64, redelivered bool) error {
 	m := StoredMessage{
 		Offset: id, Time: time.UnixMilli(entry.Time), Exchange: string(entry.Topic), RoutingKey: string(entry.Key),
@@ -84,6 +84,8 @@ func (p *Page) add(reader *segstore.Reader, entry *segstore.Entry, id int64, red
 	var err error
 	if m.Body, err = readBody(reader, entry, size); err == nil {
 		p.Messages, p.bytes = append(p.Messages, m), p.bytes+len(m.Body)+len(m.Properties)
+	} else if errors.Is(err, segstore.ErrRecordGone) {
+		return nil
 	}
 	return err
 }

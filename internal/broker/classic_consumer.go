@@ -103,6 +103,9 @@ func (c *classicConsumer) Next() *Delivery {
 			err = c.prepare(c.cursor.reader, c.dress(entry, a.returns), a.From, a.redelivered)
 		}
 		if err != nil {
+			if errors.Is(err, segstore.ErrRecordGone) {
+				continue
+			}
 			if !errors.Is(err, segstore.ErrClosed) {
 				q.reportFailure("read messages", err)
 				time.AfterFunc(retryDelay, c.waker.Wake)

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"errors"
 	"slices"
 
 	"runnel/amqp"
@@ -109,6 +110,8 @@ func (r *deadRound) add(id, limit int64) int64 {
 	if entry != nil {
 		if message.Body, err = readBody(r.reader.reader, entry, entry.BodyBytes); err == nil {
 			targets = r.address(&message, entry)
+		} else if errors.Is(err, segstore.ErrRecordGone) {
+			return id
 		}
 	}
 	c.reportFailure("read messages", err)

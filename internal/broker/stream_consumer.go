@@ -214,7 +214,7 @@ func (c *streamConsumer) offer(reader *segstore.Reader, entry *segstore.Entry, r
 // wait arranges the next call of Next after a read that gave no message.
 func (c *streamConsumer) wait(err error) {
 	switch {
-	case err == nil:
+	case err == nil, errors.Is(err, segstore.ErrRecordGone):
 		c.waker.Wake()
 	case errors.Is(err, io.EOF):
 		c.reader.Notify(c.waker)

@@ -1,7 +1,6 @@
 package segstore
 
 import (
-	"fmt"
 	"io"
 
 	"runnel/internal/vfs"
@@ -21,7 +20,7 @@ type Body struct {
 }
 
 // OpenBody returns the body of the entry that Next has just returned. If it
-// fails, Next returns that record again or passes over it as damaged.
+// fails, Next returns that record again or passes over it; see [ErrRecordGone].
 func (r *Reader) OpenBody() (Body, error) {
 	cache := r.log.store.files
 	file, err := cache.acquire(r.segment, vfs.Read)
@@ -30,7 +29,7 @@ func (r *Reader) OpenBody() (Body, error) {
 		if faultErr := r.fault(err); faultErr != nil {
 			return Body{}, faultErr
 		}
-		return Body{}, fmt.Errorf("segstore: %w", err)
+		return Body{}, ErrRecordGone
 	}
 	var contents io.ReaderAt = file.File
 	if packed, isPacked := file.File.(*packedFile); isPacked {

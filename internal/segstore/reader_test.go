@@ -92,6 +92,24 @@ func TestOpenBodyOutlivesItsSegment(t *testing.T) {
 	wantEqual(t, "open files", r.disk.OpenFiles(), 0)
 }
 
+func TestBodyDroppedBeforeItIsOpenedIsSkipped(t *testing.T) {
+	r := openRig(t, Options{}, LogOptions{})
+	r.fill(1, 1, 1<<20)
+	reader := r.NewReader(1, nil)
+	defer reader.Close()
+	_, err := reader.Next()
+	must(t, err)
+	_, err = r.Purge()
+	must(t, err)
+	r.fill(1, 1, 10)
+
+	_, err = reader.OpenBody()
+	wantError(t, err, ErrRecordGone)
+	wantOffsets(t, r.read(reader, everything), []int64{2})
+	wantEqual(t, "skipped", reader.Skipped(), 1)
+	r.wantNoDamage()
+}
+
 func TestSeeksInAnEmptyLog(t *testing.T) {
 	r := openRig(t, Options{}, LogOptions{})
 	last, err := r.Last(5)

@@ -20,6 +20,9 @@ const (
 var (
 	// ErrClosed reports the use of a closed log.
 	ErrClosed = errors.New("segstore: log is closed")
+	// ErrRecordGone reports a record that was dropped, or reported as damaged,
+	// while it was being read. It is no failure: the reader goes on at once.
+	ErrRecordGone = errors.New("segstore: record is gone")
 	// ErrTooLarge reports a record beyond [MaxFieldBytes] or [MaxBodyBytes].
 	ErrTooLarge = errors.New("segstore: record is too large")
 	// ErrUnsupported reports data that only a later version can read.

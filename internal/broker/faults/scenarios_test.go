@@ -10,6 +10,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"runnel/internal/broker"
 	"runnel/internal/config"
 	"runnel/internal/vfs/memfs"
 )
@@ -230,4 +231,30 @@ func TestIntervalModeSyncsWithinItsInterval(t *testing.T) {
 		}
 		r.afterSomeCuts(func(after *rig) { after.wantHeld("s", ids) })
 	})
+}
+
+func TestAMessageDroppedJustBeforeItsDeliveryIsNoFailure(t *testing.T) {
+	r := runningRig(t, newMachine(config.SyncAlways), queueSpec{name: "s"})
+	r.publish("s", 2, fileBodyBytes)
+	c, err := r.node.subscribe(subscription{queue: "s", start: "first"})
+	r.must(err)
+	defer c.drop()
+	// Without a pause the consumer holds on to the batch, and so to the second message.
+	var first *broker.Delivery
+	for turn := 0; first == nil && turn < maxIdleTurns; turn++ {
+		first = c.source.Next()
+	}
+	_, err = c.identify(first)
+	r.must(err)
+	r.must(r.node.purge("s"))
+	later := r.publish("s", 1, 10)
+
+	got, err := c.read(everything)
+	r.must(err)
+	if len(got) != 1 || got[0].id != later[0] {
+		t.Errorf("the consumer got %v, want only message %d", got, later[0])
+	}
+	if lines := r.node.log.saying("could not read messages"); len(lines) > 0 {
+		t.Errorf("the log says %v", lines)
+	}
 }
