@@ -20,9 +20,13 @@ const (
 	maxBudgetMargin = 4 << 20
 	// maxLowBytes is the most free space that counts as running low.
 	maxLowBytes = 1 << 30
-	// A budget holds at least budgetSegments, unless that makes them smaller than minBudgetSegmentBytes.
-	budgetSegments        = 16
-	minBudgetSegmentBytes = 4 << 10
+	// The reserve is at most one part in reserveShare of the file system.
+	reserveShare = 10
+	// A budget holds at least budgetSegments, and that share of the file system
+	// reserveSegments, unless that makes them smaller than minSegmentBytes.
+	budgetSegments  = 16
+	reserveSegments = 4
+	minSegmentBytes = 4 << 10
 	// measureInterval is the least time between two walks of the data folder.
 	measureInterval = 10 * time.Second
 )
@@ -67,15 +71,19 @@ func (b *Broker) Disk() DiskInfo {
 	}
 }
 
-// segmentSize is storage.segment_size, or less under a small budget. Only whole
-// segments are freed, so one that filled the budget would block publishers for
-// good, or take every message with it.
+// segmentSize is storage.segment_size, or less on a small disk or under a small
+// budget. Only whole segments are freed, so one that filled either would block
+// publishers for good, or take every message with it.
 func (b *Broker) segmentSize() int64 {
 	storage := &b.config.Storage
-	if storage.Budget == 0 {
-		return storage.SegmentSize
+	size := storage.SegmentSize
+	if storage.Budget > 0 {
+		size = min(size, max(storage.Budget/budgetSegments, minSegmentBytes))
 	}
-	return min(storage.SegmentSize, max(storage.Budget/budgetSegments, minBudgetSegmentBytes))
+	if total := b.disk.totalBytes.Load(); total > 0 {
+		size = min(size, max(total/reserveShare/reserveSegments, minSegmentBytes))
+	}
+	return size
 }
 
 // diskGuard blocks publishers before the disk or the budget is used up, so that
@@ -138,7 +146,7 @@ func (g *diskGuard) check() {
 // room returns how much more may be written and, if nothing, why. While blocked
 // it asks for a little more, so that the alarm does not flicker.
 func (g *diskGuard) room(blocked bool) (room int64, reason string) {
-	b, storage := g.broker, &g.broker.config.Storage
+	storage := &g.broker.config.Storage
 	margin := func(bytes int64) int64 {
 		if blocked {
 			return bytes + min(bytes/4, 1<<20)
@@ -146,10 +154,7 @@ func (g *diskGuard) room(blocked bool) (room int64, reason string) {
 		return bytes
 	}
 	room = 2 * maxUncheckedBytes
-	// A file system that cannot tell its size still reports a failed write.
-	if space, err := b.fs.Space(b.folder.dir); err == nil && space.TotalBytes > 0 {
-		g.freeBytes.Store(space.FreeBytes)
-		g.totalBytes.Store(space.TotalBytes)
+	if space, known := g.readSpace(); known {
 		reserve := g.reserve()
 		if room = space.FreeBytes - margin(reserve); room <= 0 {
 			reason = fmt.Sprintf("low on disk: %s free, and %s is kept in reserve (storage.reserve)",
@@ -166,6 +171,17 @@ func (g *diskGuard) room(blocked bool) (room int64, reason string) {
 	return room, reason
 }
 
+// readSpace asks the file system. One that cannot tell its size still reports a failed write.
+func (g *diskGuard) readSpace() (space vfs.Space, known bool) {
+	space, err := g.broker.fs.Space(g.broker.folder.dir)
+	if err != nil || space.TotalBytes == 0 {
+		return space, false
+	}
+	g.freeBytes.Store(space.FreeBytes)
+	g.totalBytes.Store(space.TotalBytes)
+	return space, true
+}
+
 // runsLow reports whether three quarters of the budget are used, or little is left above the reserve.
 func (g *diskGuard) runsLow() bool {
 	disk := g.broker.Disk()
@@ -174,7 +190,7 @@ func (g *diskGuard) runsLow() bool {
 }
 
 func (g *diskGuard) reserve() int64 {
-	return min(g.broker.config.Storage.Reserve, g.totalBytes.Load()/10)
+	return min(g.broker.config.Storage.Reserve, g.totalBytes.Load()/reserveShare)
 }
 
 // usedBytes returns the size of the data folder. The segments are counted as

@@ -40,6 +40,7 @@ func (b *Broker) open(options Options) (err error) {
 	}
 	b.finishDeletes(found)
 	b.removeTransient()
+	b.disk.readSpace() // the size of segments depends on it
 	queues := b.openQueues(found.queues)
 	b.beginEras(queues)
 	// From here on a change waits for the followers, which cannot connect until the broker is open.
