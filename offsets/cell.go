@@ -42,6 +42,8 @@ func (c cell) payload() []byte { return c[payloadAt:] }
 func (c cell) offset() int64   { return int64(binary.LittleEndian.Uint64(c[12:])) }
 func (c cell) use() uint64     { return binary.LittleEndian.Uint64(c[20:]) }
 
+func (c cell) provisional() int64 { return int64(c[7])<<32 | int64(binary.LittleEndian.Uint32(c[28:])) }
+
 // reference is a header's count of cells, or the first cell of a record.
 func (c cell) reference() int64 { return int64(binary.LittleEndian.Uint32(c[8:])) }
 
@@ -86,6 +88,8 @@ func (r *record) encodeEntry(c cell, slot int) {
 	c.begin(kindEntry, byte(len(r.Tag)), flags, r.start)
 	binary.LittleEndian.PutUint64(c[12:], uint64(r.Offset))
 	binary.LittleEndian.PutUint64(c[20:], r.use)
+	binary.LittleEndian.PutUint32(c[28:], uint32(r.Provisional))
+	c[7] = byte(r.Provisional >> 32)
 	c.seal(r.entryNumber(slot))
 }
 

@@ -15,7 +15,7 @@
 //	        0     4   5        6        7   8        12          20    28  32
 //	header  | CRC | H | version | zeros     | cells  | "runnel bookmarks"  |
 //	tag     | CRC | T | length | part   | 0 | record | 20 bytes of the tag |
-//	entry   | CRC | E | length | flags  | 0 | record | offset    | use | 0 |
+//	entry   | CRC | E | length | flags  | p | record | offset    | use | p |
 //	blank   | CRC | - | zeros                                              |
 //
 // A tag takes one cell for every 20 bytes of its length. It is written when the
@@ -23,7 +23,7 @@
 // nothing. "record" is the number of the record's first cell. The flags are 1
 // for pinned, 2 for deleted and 4 for acknowledged. "use" rises with every
 // change to the file: a tag's entry with the highest use counts, and orders the
-// bookmarks.
+// bookmarks. "p" is the provisional count: its highest byte, and its lowest four.
 //
 // Put overwrites one entry, and after each Sync moves on to the next of the
 // three. That spares the entry that is being synced and the one synced before

@@ -40,7 +40,13 @@ type Bookmark struct {
 	// Acknowledged is stored for the caller, to tell a reader that has ever
 	// answered a delivery from one that only listens.
 	Acknowledged bool
+	// Provisional is stored for the caller: how many offsets from Offset on the
+	// reader has had without answering. It is from 0 to MaxProvisional.
+	Provisional int64
 }
+
+// MaxProvisional is the highest value of [Bookmark].Provisional.
+const MaxProvisional = 1<<40 - 1
 
 // File is a bookmark file. It is safe for concurrent use, and holds a descriptor
 // only while it has unsynced writes.
@@ -175,6 +181,9 @@ func (f *File) Put(bookmark Bookmark) error {
 	if len(bookmark.Tag) == 0 || len(bookmark.Tag) > maxTagBytes {
 		return fmt.Errorf("offsets: a tag has 1 to %d bytes, not %d: %w", maxTagBytes, len(bookmark.Tag), fs.ErrInvalid)
 	}
+	if bookmark.Provisional < 0 || bookmark.Provisional > MaxProvisional {
+		return fmt.Errorf("offsets: a provisional count is from 0 to %d, not %d: %w", int64(MaxProvisional), bookmark.Provisional, fs.ErrInvalid)
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.closed {
@@ -192,7 +201,8 @@ func (f *File) Put(bookmark Bookmark) error {
 		f.liveCells += cells
 		f.unplaced++
 	}
-	r.Offset, r.Pinned, r.Acknowledged = bookmark.Offset, bookmark.Pinned, bookmark.Acknowledged
+	bookmark.Tag = r.Tag
+	r.Bookmark = bookmark
 	return wrap(f.store(r))
 }
 

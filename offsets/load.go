@@ -97,7 +97,7 @@ func (l *loader) take(c cell, number int) bool {
 	} else if !found.hasEntry || c.use() > found.use {
 		found.hasEntry, found.slot, found.use = true, index-parts, c.use()
 		found.Offset, found.Pinned, found.deleted = c.offset(), c.flags()&flagPinned != 0, c.flags()&flagDeleted != 0
-		found.Acknowledged = c.flags()&flagAcknowledged != 0
+		found.Acknowledged, found.Provisional = c.flags()&flagAcknowledged != 0, c.provisional()
 	}
 	return true
 }

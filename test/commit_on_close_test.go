@@ -8,13 +8,28 @@ import (
 	"runnel/amqp"
 )
 
+const scriptLibrary = "amqp-client.js"
+
+// connectAsScript names the one library whose close can settle deliveries.
+func (b *broker) connectAsScript(t *testing.T) *client {
+	t.Helper()
+	c, err := b.dial(t, amqp091.Config{Properties: table{"product": scriptLibrary}})
+	must(t, err)
+	return c
+}
+
+func (s *stream) runScript(args table) *consumer {
+	s.t.Helper()
+	return s.broker.connectAsScript(s.t).consume(s, "script", args)
+}
+
 // readWithoutAcking is a consumer that meets every condition for a commit on
 // close, on a new stream of five messages.
 func readWithoutAcking(t *testing.T, b *broker) *consumer {
 	t.Helper()
 	s := b.newStream(t, nil)
 	s.publish(5)
-	c := s.consume("script", flagged(nil))
+	c := s.runScript(flagged(nil))
 	c.expectRange(1, 5)
 	return c
 }
@@ -34,7 +49,7 @@ func TestCleanCloseCommitsForAConsumerThatNeverAcknowledges(t *testing.T) {
 
 			// The commit is not an acknowledgement, so it happens every time.
 			s.publish(3)
-			c = s.consume("script", flagged(nil))
+			c = s.runScript(flagged(nil))
 			c.expectRange(6, 8)
 			must(t, leave(c))
 			b.killAndRestart()
@@ -47,7 +62,7 @@ func TestCommitOnCloseCountsFilteredOutMessagesAsSent(t *testing.T) {
 	t.Parallel()
 	s := startBroker(t).newStream(t, nil)
 	s.sendHeaders(valued("keep"), valued("skip"), valued("keep"), valued("skip"))
-	c := s.consume("script", flagged(filtered("keep")))
+	c := s.runScript(flagged(filtered("keep")))
 	c.expect(1, 3)
 	must(t, c.conn.Close())
 	s.expectResume("script", 5)
@@ -60,7 +75,7 @@ func TestCommitOnCloseNeedsTheFlag(t *testing.T) {
 		parallel(t, name, func(t *testing.T) {
 			s := b.newStream(t, nil)
 			s.publish(5)
-			c := s.consume("script", args)
+			c := s.runScript(args)
 			c.expectRange(1, 5)
 			must(t, c.conn.Close())
 			s.expectBookmarkStayed(trackingKey)
@@ -88,7 +103,7 @@ func TestCommitOnCloseNeedsATagThatNeverSettledAnything(t *testing.T) {
 			must(t, c.conn.Close())
 
 			// It is the tag that remembers, not the consumer.
-			c = c.stream.consume("script", flagged(nil))
+			c = c.stream.runScript(flagged(nil))
 			c.expectRange(test.resume, 5)
 			must(t, c.conn.Close())
 			c.stream.expectResume("script", test.resume)
@@ -104,7 +119,7 @@ func TestTagRemembersAcrossRestartsThatItAcknowledged(t *testing.T) {
 		c.roundTrip()
 		restart()
 
-		c = c.stream.consume("script", flagged(nil))
+		c = c.stream.runScript(flagged(nil))
 		c.expectRange(1, 5)
 		must(t, c.conn.Close())
 		c.stream.expectResume("script", 1)
@@ -116,7 +131,7 @@ func TestCommitOnCloseNeedsTheWholeStreamToHaveBeenSent(t *testing.T) {
 	b := startBroker(t)
 	s := b.newStream(t, nil)
 	s.publish(5)
-	c := b.connect(t).prefetch(4).consume(s, "script", flagged(nil))
+	c := b.connectAsScript(t).prefetch(4).consume(s, "script", flagged(nil))
 	c.expectRange(1, 4)
 	must(t, c.conn.Close())
 	s.expectBookmarkStayed("whole stream")
@@ -127,7 +142,7 @@ func TestCommitOnCloseAllowsAPrefetchThatJustFits(t *testing.T) {
 	b := startBroker(t)
 	s := b.newStream(t, nil)
 	s.publish(5)
-	c := b.connect(t).prefetch(5).consume(s, "script", flagged(nil))
+	c := b.connectAsScript(t).prefetch(5).consume(s, "script", flagged(nil))
 	c.expectRange(1, 5)
 	must(t, c.conn.Close())
 	s.expectResume("script", 6)
@@ -163,7 +178,12 @@ func readRawWithoutAcking(t *testing.T, b *broker) (*rawClient, *stream) {
 	t.Helper()
 	s := b.newStream(t, nil)
 	s.publish(5)
-	c := b.connectRaw(t)
+	c := b.dialRaw(t)
+	c.greet()
+	login, tune := startOk("PLAIN", "\x00guest\x00guest"), new(amqp.ConnectionTune)
+	login.ClientProperties = login.ClientProperties.With("product", amqp.String(scriptLibrary))
+	c.call(0, login, tune)
+	c.open(amqp.ConnectionTuneOk{FrameMax: tune.FrameMax, ChannelMax: tune.ChannelMax})
 	c.consume(s, "script", amqp.Table{}.With(trackingKey, amqp.Bool(true)))
 	for range 5 {
 		c.readDelivery()

@@ -98,7 +98,7 @@ func TestCheckRefusesAFolderWithoutData(t *testing.T) {
 func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 	t.Parallel()
 	b := newVictim(t).broker
-	must(t, os.WriteFile(filepath.Join(b.dataDir, "FORMAT"), []byte(strings.Repeat("runnel data format 2\n", 2)), 0o600))
+	must(t, os.WriteFile(filepath.Join(b.dataDir, "FORMAT"), []byte(strings.Repeat("runnel data format 3\n", 2)), 0o600))
 	before := fingerprint(t, b.dataDir)
 	b.expectCheck(2, "newer")
 	expectStartFails(t, b.command(), "newer")

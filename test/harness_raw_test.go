@@ -50,11 +50,17 @@ func (b *broker) connectRawTuned(t *testing.T, limits amqp.ConnectionTuneOk) *ra
 	if limits.ChannelMax == 0 {
 		limits.ChannelMax = proposed.ChannelMax
 	}
+	c.open(limits)
+	return c
+}
+
+// open ends the handshake of a client that has logged in, and opens channel 1.
+func (c *rawClient) open(limits amqp.ConnectionTuneOk) {
+	c.t.Helper()
 	c.send(0, &limits)
 	c.frameMax = int(limits.FrameMax)
 	c.call(0, &amqp.ConnectionOpen{VirtualHost: "/"}, &amqp.ConnectionOpenOk{})
 	c.call(1, &amqp.ChannelOpen{}, &amqp.ChannelOpenOk{})
-	return c
 }
 
 // greet sends the protocol header and returns the broker's answer.

@@ -48,7 +48,7 @@ func (q *Queue) Bookmarks() []BookmarkInfo {
 		})
 	}
 	for _, bookmark := range s.tracker.file.List() {
-		add(bookmark.Tag, bookmark.Offset, false)
+		add(bookmark.Tag, resumeOffset(bookmark), false)
 	}
 	for _, name := range retaining {
 		if !slices.ContainsFunc(infos, func(info BookmarkInfo) bool { return info.Name == name }) {
@@ -103,7 +103,7 @@ func (q *Queue) SetBookmark(name string, position amqp.Value) (int64, error) {
 		return 0, err
 	}
 	err = s.changeAnyBookmark(name, offset, func(bookmark offsets.Bookmark, _ bool) error {
-		bookmark.Tag, bookmark.Offset, bookmark.Pinned = name, offset, true
+		bookmark.Tag, bookmark.Offset, bookmark.Provisional, bookmark.Pinned = name, offset, 0, true
 		return s.tracker.putMakingRoom(bookmark)
 	})
 	if err != nil {

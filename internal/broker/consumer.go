@@ -25,6 +25,9 @@ type ConsumeOptions struct {
 	TagChosen bool
 	NoAck     bool
 	Exclusive bool
+	// HandlesAsItReads says that the client has handled all that it has read from
+	// its socket. Only then can a clean close stand in for acknowledgements.
+	HandlesAsItReads bool
 	// Arguments are copied.
 	Arguments amqp.Table
 	// FileBodyBytes is the size from which a body is wanted as a file.

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	formatVersion = 1
+	formatVersion = 2
 	formatPrefix  = "runnel data format "
 	// maxMarkerBytes leaves a later version room to say more.
 	maxMarkerBytes = 64 << 10
@@ -71,14 +71,16 @@ func (f folder) queueIDs() ([]uint64, error) {
 
 // marker says the version twice, so that one flipped bit cannot make the
 // folder look newer and keep the broker from starting.
-func marker() string {
-	return strings.Repeat(formatPrefix+strconv.Itoa(formatVersion)+"\n", 2)
+func marker(version int) string {
+	return strings.Repeat(formatPrefix+strconv.Itoa(version)+"\n", 2)
 }
 
 type markerState int
 
 const (
 	markerSound markerState = iota
+	// markerOld is format 1. Format 2 only adds to it, so a new marker is the whole migration.
+	markerOld
 	markerMissing
 	markerDamaged
 )
@@ -91,8 +93,10 @@ func (f folder) readMarker() (markerState, error) {
 		return markerMissing, nil
 	case errors.Is(err, fs.ErrPermission):
 		return markerDamaged, err
-	case string(contents) == marker():
+	case string(contents) == marker(formatVersion):
 		return markerSound, nil
+	case string(contents) == marker(1):
+		return markerOld, nil
 	}
 	lowest := 0
 	for line := range strings.Lines(string(contents)) {
@@ -108,7 +112,7 @@ func (f folder) readMarker() (markerState, error) {
 }
 
 func (f folder) writeMarker() error {
-	return vfs.WriteAtomic(f.fs, f.markerPath(), []byte(marker()))
+	return vfs.WriteAtomic(f.fs, f.markerPath(), []byte(marker(formatVersion)))
 }
 
 // checkWritable finds out at the start, rather than at the first publish, that

@@ -27,6 +27,8 @@ type streamConsumer struct {
 	queue     *stream
 	filter    *filter.Filter // nil passes everything
 	cancelled bool
+	// handlesAsItReads is as in ConsumeOptions.
+	handlesAsItReads bool
 
 	reader *segstore.Reader
 	// matched is the filter's verdict on the reader's last entry.
@@ -84,6 +86,7 @@ func (s *stream) consume(options *ConsumeOptions) (Consumer, error) {
 	}
 	c := &streamConsumer{queue: s, rereader: cursor{lanes: []*segstore.Log{s.log}}, showLag: flags.showLag, end: math.MaxInt64}
 	c.setUp(options)
+	c.handlesAsItReads = options.HandlesAsItReads
 	if c.filter, err = filter.Parse(options.Arguments, s.broker.config.Limits.MaxFilterTerms); err != nil {
 		return nil, refusal("%s", err)
 	}
@@ -101,7 +104,9 @@ func (s *stream) consume(options *ConsumeOptions) (Consumer, error) {
 	}
 	if tracked {
 		c.tracking = &tracking{member: &c.member, flagged: flags.tracking}
-		if offset, c.waiting, err = s.tracker.join(c.tracking, offset, flags.singleActive || s.settings.singleActive); err != nil {
+		first := firstStart{offset: offset, oldest: start.kind == atFirst}
+		offset, c.waiting, err = s.tracker.join(c.tracking, first, flags.singleActive || s.settings.singleActive)
+		if err != nil {
 			s.dismiss(&c.member)
 			s.broker.consumers.Add(-1)
 			return nil, err
@@ -181,21 +186,31 @@ func (c *streamConsumer) lagAfter(offset int64) int64 {
 }
 
 // nextRequeued returns the lowest requeued message that the stream still has.
+// Those that were settled provisionally have not all passed the filter.
 func (c *streamConsumer) nextRequeued() *Delivery {
 	c.reader.Release()
-	first := c.requeued.Runs()[0]
-	entry, next, err := c.rereader.fetch(first.From)
-	if entry != nil && !c.offer(c.rereader.reader, entry, true) {
-		return nil
+	for passed := 0; passed < maxScanned && c.requeued.Len() > 0; passed++ {
+		first := c.requeued.Runs()[0]
+		entry, next, err := c.rereader.fetch(first.From)
+		if err != nil {
+			c.wait(err)
+			return nil
+		}
+		wanted := entry != nil && (c.filter == nil || c.filter.Match(amqp.Properties(entry.Header).Headers()))
+		if wanted && !c.offer(c.rereader.reader, entry, true) {
+			return nil
+		}
+		read := ranges.Range{From: first.From, To: min(next, first.To)}
+		c.requeued.Remove(read)
+		if wanted {
+			c.delivery.Repeat = c.delivery.Repeat && passed == 0
+			return &c.delivery
+		}
+		if c.tracking != nil {
+			c.tracking.unsettled.Remove(read)
+		}
 	}
-	passed := ranges.Range{From: first.From, To: min(next, first.To)}
-	if c.requeued.Remove(passed); entry != nil {
-		return &c.delivery
-	}
-	if c.tracking != nil {
-		c.tracking.unsettled.Remove(passed)
-	}
-	c.wait(err)
+	c.waker.Wake()
 	return nil
 }
 
@@ -241,7 +256,10 @@ func (c *streamConsumer) Pause() {
 }
 
 // Allow hands nothing out: no other consumer wants what this one does not take.
-func (c *streamConsumer) Allow(credit int64) { c.noteCredit(credit) }
+func (c *streamConsumer) Allow(credit int64) {
+	c.noteCredit(credit)
+	c.collectOwed()
+}
 
 func (c *streamConsumer) Written() {
 	if c.noAck {
@@ -300,45 +318,13 @@ func (c *streamConsumer) Abandon() {}
 func (c *streamConsumer) Close(clean bool) {
 	if t := c.tracking; t != nil {
 		if !c.member.Ended() {
-			c.settleAtClose(clean)
 			c.Save()
+			c.settleAtClose(clean)
 		}
 		c.queue.tracker.leave(t, clean || c.cancelled)
 	}
 	c.Cancel()
 	c.queue.broker.consumers.Add(-1)
-}
-
-// settleAtClose moves the bookmark of a script that reads a whole stream and
-// never acknowledges, or logs why it does not.
-func (c *streamConsumer) settleAtClose(clean bool) {
-	q, t := c.queue, c.tracking
-	first, waiting := t.unsettled.Min()
-	if !waiting || c.noAck || t.answered || q.tracker.everAnswered(t) {
-		return
-	}
-	var obstacle string
-	switch {
-	case !q.broker.config.Streams.CommitOnClose:
-		obstacle = "streams.commit_on_close is off"
-	case !t.flagged:
-		obstacle = "it did not set " + argTracking
-	case c.cancelled:
-		obstacle = "it cancelled before it closed"
-	case !clean:
-		obstacle = "it did not close with code 200"
-	case t.written < q.log.Stats().Next:
-		obstacle = "it had not been sent the whole stream"
-	}
-	logger := q.logger().With("consumer", c.tag)
-	if obstacle != "" {
-		logger.Warn("a tracked consumer left without ever acknowledging, so its bookmark stays", "bookmark", first, "reason", obstacle)
-		return
-	}
-	runs := t.unsettled.Runs()
-	logger.Info("a tracked consumer closed without ever acknowledging; its deliveries count as settled",
-		"first_offset", first, "last_offset", runs[len(runs)-1].To-1)
-	t.unsettled = ranges.Set{}
 }
 
 // noteSkipped accounts for messages that were dropped before a consumer read them.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"runnel/internal/ranges"
 	"runnel/offsets"
@@ -51,6 +52,8 @@ type liveTag struct {
 	bookmark offsets.Bookmark
 	// members is never empty while the tag is live. standbys wait, in order, for it to become so.
 	members, standbys []*tracking
+	// unsynced says that the bookmark is new, and that its loss would skip messages.
+	unsynced bool
 }
 
 // tracking is one consumer's share in a bookmark. It belongs to the consumer,
@@ -67,7 +70,16 @@ type tracking struct {
 	// answered says that the client has acknowledged or rejected something, and
 	// answerSaved that the bookmark says so too.
 	answered, answerSaved bool
+	// start is where it began to read.
+	start int64
+	// owed is what was settled provisionally before start, once that is taken back
+	// and until the consumer collects it. tracker.mu guards it; hasOwed mirrors it.
+	owed    ranges.Range
+	hasOwed atomic.Bool
 }
+
+// resumeOffset is where a bookmark's next consumer starts.
+func resumeOffset(bookmark offsets.Bookmark) int64 { return bookmark.Offset + bookmark.Provisional }
 
 // recover mends the file, and makes sure that no bookmark lies beyond the end
 // of the stream, where it would hide new messages.
@@ -75,7 +87,7 @@ func (t *tracker) recover() {
 	q := t.queue
 	var highest int64
 	for _, bookmark := range t.file.List() {
-		highest = max(highest, bookmark.Offset)
+		highest = max(highest, resumeOffset(bookmark))
 	}
 	// A consumer may have seen the offsets below its bookmark, so it is the stream that moves.
 	if next := q.log.Stats().Next; highest > next {
@@ -85,26 +97,63 @@ func (t *tracker) recover() {
 	t.sync()
 }
 
+// firstStart is where a tag that has no bookmark starts.
+type firstStart struct {
+	offset int64
+	// oldest says that asking again would give the oldest message again, and so skip none.
+	oldest bool
+}
+
 // join adds a consumer to its tag, and returns where it starts: at the bookmark,
 // or else at start, which then becomes the bookmark. With single set it stands by
 // if the tag has another consumer.
-func (t *tracker) join(joining *tracking, start int64, single bool) (offset int64, standby bool, err error) {
+func (t *tracker) join(joining *tracking, start firstStart, single bool) (offset int64, standby bool, err error) {
 	t.mu.Lock()
 	unsure, err := t.enter(joining, start, single)
 	offset, standby = joining.position, joining.member.standby.Load()
 	t.mu.Unlock()
-	// Were a power cut or a failover to take a new bookmark, "next" would move and skip.
-	if err == nil && unsure && t.queue.awaitCopies() == nil && t.sync() {
-		t.mu.Lock()
-		t.allMade = true
-		t.mu.Unlock()
-		t.queue.noteBookmarks(true)
+	if err == nil && unsure {
+		err = t.makeDurable(joining)
 	}
 	return offset, standby, err
 }
 
+// makeDurable syncs the bookmark of a consumer that has just entered, or turns
+// the consumer away. Were a power cut or a failover to take a new bookmark,
+// "next" would move and skip.
+func (t *tracker) makeDurable(joining *tracking) error {
+	live := joining.tag
+	err := t.queue.awaitCopies()
+	if err == nil && !t.sync() {
+		err = errBookmarkUnsynced
+	}
+	t.mu.Lock()
+	if err == nil {
+		t.allMade, live.unsynced = true, false
+	}
+	refused := live.unsynced
+	t.mu.Unlock()
+	switch {
+	case err == nil:
+		t.queue.noteBookmarks(true)
+		return nil
+	case !refused:
+		return nil
+	}
+	t.leave(joining, false)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if tag := joining.member.tag; t.live[tag] == nil && live.unsynced && !t.closed {
+		t.remove(tag)
+	}
+	if errors.Is(err, errBookmarkUnsynced) {
+		return t.queue.broker.storageError("store a new bookmark", err)
+	}
+	return err
+}
+
 // enter reports whether the bookmark may not be on the disk. The caller holds mu.
-func (t *tracker) enter(joining *tracking, start int64, single bool) (unsure bool, err error) {
+func (t *tracker) enter(joining *tracking, start firstStart, single bool) (unsure bool, err error) {
 	if t.closed {
 		return false, t.queue.gone()
 	}
@@ -113,9 +162,9 @@ func (t *tracker) enter(joining *tracking, start int64, single bool) (unsure boo
 	if live == nil {
 		bookmark, exists := t.file.Get(tag)
 		if unsure = !exists; unsure {
-			bookmark = offsets.Bookmark{Tag: tag, Offset: start}
+			bookmark = offsets.Bookmark{Tag: tag, Offset: start.offset}
 		}
-		live = &liveTag{bookmark: bookmark}
+		live = &liveTag{bookmark: bookmark, unsynced: !exists && !start.oldest}
 	}
 	live.bookmark.Pinned = live.bookmark.Pinned || joining.flagged
 	if err := t.putMakingRoom(live.bookmark); err != nil {
@@ -131,12 +180,13 @@ func (t *tracker) enter(joining *tracking, start int64, single bool) (unsure boo
 		t.live = make(map[string]*liveTag)
 	}
 	t.live[tag] = live
-	return unsure || !t.allMade, nil
+	return unsure || live.unsynced || !t.allMade, nil
 }
 
 // activate starts a consumer at the bookmark.
 func (live *liveTag) activate(starting *tracking) {
-	starting.position, starting.written = live.bookmark.Offset, live.bookmark.Offset
+	starting.start = resumeOffset(live.bookmark)
+	starting.position, starting.written = starting.start, starting.start
 	live.members = append(live.members, starting)
 	starting.member.offset.Store(starting.position)
 	starting.member.standby.Store(false)
@@ -183,15 +233,28 @@ func (t *tracker) move(member *tracking, position int64) {
 	t.update(member.tag, member.answered)
 }
 
-// update moves a bookmark up to the lowest position of its members.
+// update moves a bookmark up to the lowest position of its members. What was
+// settled provisionally holds it in place until the tag first answers.
 func (t *tracker) update(live *liveTag, answered bool) {
-	position := live.members[0].position
-	for _, other := range live.members[1:] {
-		position = min(position, other.position)
-	}
 	moved := live.bookmark
-	moved.Offset = max(moved.Offset, position)
+	if answered && moved.Provisional > 0 {
+		moved.Provisional = 0
+		live.rewind()
+	}
+	position := live.members[0].firstUnsettled()
+	for _, other := range live.members[1:] {
+		position = min(position, other.firstUnsettled())
+	}
+	if moved.Provisional > 0 {
+		extendProvisional(&moved, position)
+	} else {
+		moved.Offset = max(moved.Offset, position)
+	}
 	moved.Acknowledged = moved.Acknowledged || answered
+	t.store(live, moved)
+}
+
+func (t *tracker) store(live *liveTag, moved offsets.Bookmark) {
 	if moved != live.bookmark && !t.closed {
 		live.bookmark = moved
 		_ = t.put(moved) // a known tag always has room
@@ -237,12 +300,6 @@ func (t *tracker) sync() bool {
 	}
 	t.allMade = t.allMade && err == nil
 	return err == nil
-}
-
-func (t *tracker) everAnswered(member *tracking) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return member.tag.bookmark.Acknowledged
 }
 
 // leave takes a consumer off its tag. One that was cut off may be back in a

@@ -32,7 +32,7 @@ func (s *stream) furthestBehind() (name string, offset int64, found bool) {
 		}
 	}
 	for _, bookmark := range s.tracker.file.List() {
-		consider(bookmark.Tag, bookmark.Offset)
+		consider(bookmark.Tag, resumeOffset(bookmark))
 	}
 	for _, awaited := range s.limits.Load().RetainFor {
 		if _, exists := s.tracker.file.Get(awaited); !exists {

@@ -30,7 +30,8 @@ var (
 	queueFile = `(queues|transient-queues)/\d+/((acks|priority-\d+)/)?`
 	knownFile = regexp.MustCompile(`^(FORMAT|definitions\.[ab]|elections|clock|.*\.tmp|damaged/.*|` +
 		queueFile + `(\d{20}\.(seg|segz|idx)|manifest|bookmarks|damaged/.+\.\d+-\d+))$`)
-	digits = regexp.MustCompile(`\d+`)
+	markerLine = regexp.MustCompile(`^runnel data format [12]\n`)
+	digits     = regexp.MustCompile(`\d+`)
 )
 
 func decodeFolder(t *testing.T, all files) kinds {
@@ -50,7 +51,8 @@ func decodeFolder(t *testing.T, all files) kinds {
 		switch base := path.Base(name); {
 		case strings.Contains(name, "damaged/"):
 		case base == "FORMAT":
-			d.require(string(contents) == "runnel data format 1\nrunnel data format 1\n", "the marker")
+			line := markerLine.Find(contents)
+			d.require(line != nil && string(contents) == strings.Repeat(string(line), 2), "the marker")
 		case base == "elections":
 			d.json(contents)
 		case base == "clock":
@@ -176,7 +178,7 @@ func (d *decoder) bookmarks(file []byte) {
 	for number := range len(file) / 32 {
 		cell := fields(file[32*number:][:32])
 		d.require(cell.u32() == checksum(uint32(number), cell), "a cell's checksum")
-		kind, tagLength, sixth, zero, reference := cell.u8(), int(cell.u8()), cell.u8(), cell.u8(), int(cell.u32())
+		kind, tagLength, sixth, seventh, reference := cell.u8(), int(cell.u8()), cell.u8(), cell.u8(), int(cell.u32())
 		d.note("bookmark cell", string(kind))
 		parts := (tagLength + 19) / 20
 		switch place := number - reference; kind {
@@ -186,10 +188,11 @@ func (d *decoder) bookmarks(file []byte) {
 			d.require(place == int(sixth) || place == parts+3+int(sixth), "the place of a tag")
 			d.noteIf(sixth > 0, "a tag of several cells")
 		case 'E':
-			d.require(place >= parts && place < parts+3 && isZero(cell[16:]), "an entry")
+			d.require(place >= parts && place < parts+3, "an entry")
+			d.noteIf(seventh > 0 || !isZero(cell[16:]), "a provisional bookmark")
 			d.noteFlags("bookmark flag", uint64(sixth))
 		}
-		d.require(zero == 0, "a cell's padding")
+		d.require(seventh == 0 || kind == 'E', "a cell's padding")
 	}
 }
 

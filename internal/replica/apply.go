@@ -148,8 +148,11 @@ func (f *Folder) applyToQueue(kind byte, p payload) error {
 	if kind == kindAllBookmarks {
 		return f.dropUnseenBookmarks(file, p.number() != 0)
 	}
-	offset, flags := int64(p.number()), p.number()
-	moved := offsets.Bookmark{Tag: string(p.rest), Offset: offset, Pinned: flags&bookmarkPinned != 0, Acknowledged: flags&bookmarkAcknowledged != 0}
+	offset, flags, provisional := int64(p.number()), p.number(), int64(p.number())
+	moved := offsets.Bookmark{
+		Tag: string(p.rest), Offset: offset, Provisional: provisional,
+		Pinned: flags&bookmarkPinned != 0, Acknowledged: flags&bookmarkAcknowledged != 0,
+	}
 	f.seenTags[moved.Tag] = true
 	if own, _ := file.Get(moved.Tag); own == moved {
 		return nil

@@ -20,7 +20,7 @@ import (
 
 const (
 	// linkVersion changes with the frames or the format of the files.
-	linkVersion = 1
+	linkVersion = 2
 	// linkName labels all that is derived from the secret or the session.
 	linkName = "runnel replication"
 	// keyRounds slows the guessing of a secret by whoever poses as a leader.

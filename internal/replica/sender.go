@@ -197,7 +197,7 @@ func (s *sender) sendBookmarks(feed *queueFeed) error {
 	err := s.out.choose(place{queue: feed.id})
 	for _, b := range feed.moved.Bookmarks {
 		flags := flagIf(b.Pinned, bookmarkPinned) | flagIf(b.Acknowledged, bookmarkAcknowledged)
-		err = s.out.frame(kindBookmark, numbers(uint64(b.Offset), flags), []byte(b.Tag))
+		err = s.out.frame(kindBookmark, numbers(uint64(b.Offset), flags, uint64(b.Provisional)), []byte(b.Tag))
 	}
 	if feed.moved.Bookmarks = nil; feed.moved.Complete {
 		err = s.out.frame(kindAllBookmarks, numbers(flagIf(feed.moved.Version > 1, 1)), nil)

@@ -37,7 +37,7 @@ const (
 	kindDefined      = 'D' // the sequence number, and whether the puts before were all there are
 	kindSelect       = 'q' // a queue's ID, and a folder within the queue's; a follower sends it too
 	kindLog          = 'm' // a message of the selected log's feed
-	kindBookmark     = 'b' // of the selected queue: offset, flags, tag
+	kindBookmark     = 'b' // of the selected queue: offset, flags, provisional count, tag
 	kindAllBookmarks = 'B' // those since the selection were all there are; whether there ever was one
 	kindBarrier      = 'R' // flags
 	kindEnd          = 'E' // of a backup

@@ -44,6 +44,8 @@ type connection struct {
 	heartbeat    time.Duration
 	// The client has said that it understands these methods.
 	takesCancel, takesBlocked bool
+	// handlesAsItReads is as in broker.ConsumeOptions.
+	handlesAsItReads bool
 
 	// These belong to the reader.
 	in       input

@@ -67,6 +67,7 @@ func (c *connection) consume(ch *channel, m *amqp.BasicConsume) error {
 	}
 	added, options := c.newConsumer(ch, tag, m.NoAck)
 	options.TagChosen, options.Exclusive, options.Arguments = m.ConsumerTag != "", m.Exclusive, m.Arguments
+	options.HandlesAsItReads = c.handlesAsItReads
 	source, err := q.Consume(options)
 	if err != nil {
 		return err

@@ -133,6 +133,10 @@ func (c *connection) noteCapabilities(properties amqp.Table) {
 		return set
 	}
 	c.takesCancel, c.takesBlocked = has("consumer_cancel_notify"), has("connection.blocked")
+	// This library calls the handler as it reads. Others buffer deliveries, and drop them at a close.
+	value, _ = properties.Lookup("product")
+	product, _ := value.Bytes()
+	c.handlesAsItReads = string(product) == "amqp-client.js"
 }
 
 // tune takes the client's answer to our limits. Its 0, no limit of its own, means ours.

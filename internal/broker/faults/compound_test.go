@@ -2,6 +2,7 @@ package faults
 
 import (
 	"path"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -88,4 +89,28 @@ func TestADeleteThatCannotBeMadeDurableLeavesNoEmptyQueue(t *testing.T) {
 			after.wantHeld("s", ids)
 		}
 	})
+}
+
+func TestAConsumeFailsIfItsNewBookmarkCannotBeSynced(t *testing.T) {
+	r := runningRig(t, newMachine(config.SyncAlways), queueSpec{name: "s"})
+	ids := r.publish("s", 2, 50)
+	r.disk.SetHook(func(op memfs.Op) error {
+		if op.Kind == memfs.OpSync && strings.Contains(op.Path, "bookmarks") {
+			return syscall.EIO
+		}
+		return nil
+	})
+	for range 2 {
+		if _, err := r.node.subscribe(resuming("s", "reader")); err == nil {
+			t.Fatal(`a consumer starts at "next" though a power cut would move that`)
+		}
+	}
+	// Starting from the oldest message again would skip nothing.
+	r.wantDelivered(subscription{queue: "s", tag: "replayer", start: "first"}, ids)
+
+	r.disk.SetHook(nil)
+	r.publish("s", 1, 50)
+	r.wantDelivered(resuming("s", "reader"), nil)
+	owed := r.publish("s", 3, 50)
+	r.afterSomeCuts(func(after *rig) { after.wantDelivered(resuming("s", "reader"), owed) })
 }

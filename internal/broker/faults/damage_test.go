@@ -298,7 +298,7 @@ func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 	for _, how := range endings {
 		t.Run(how.name, func(t *testing.T) {
 			r := newSample(t, how).rig(t)
-			r.writeFile(dataDir+"/FORMAT", []byte(strings.Repeat("runnel data format 2\n", 2)))
+			r.writeFile(dataDir+"/FORMAT", []byte(strings.Repeat("runnel data format 3\n", 2)))
 			r.disk.SetHook(func(op memfs.Op) error {
 				// Syncing the parent folder alters nothing in this one.
 				if op.Kind.Changes() && strings.HasPrefix(op.Path, dataDir) {
