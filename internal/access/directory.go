@@ -11,12 +11,13 @@ import (
 // Directory holds the users and their permissions. It is safe for concurrent
 // use, but its changes must be made one at a time.
 type Directory struct {
-	// version rises from 1 with each change of a permission.
+	// version rises from 1 with each change of a permission or a topic permission.
 	version atomic.Uint64
 
 	mu     sync.RWMutex
 	users  map[string]User
 	grants map[scope]*grant
+	topics map[scope]topicGrants
 }
 
 // scope is what a permission is for.
@@ -56,7 +57,7 @@ func (d *Directory) UserCount() int {
 
 // Permission returns a user's permission in a virtual host.
 func (d *Directory) Permission(user, vhost string) (Permission, bool) {
-	if granted := d.grant(scope{user, vhost}); granted != nil {
+	if granted, _ := d.grantsOf(scope{user, vhost}); granted != nil {
 		return granted.Permission, true
 	}
 	return Permission{}, false
@@ -76,14 +77,14 @@ func (d *Directory) Permissions() []Permission {
 	return all
 }
 
-// grant returns nil too for a permission whose user was lost to damage.
-func (d *Directory) grant(s scope) *grant {
+// grantsOf returns nil too for permissions whose user was lost to damage.
+func (d *Directory) grantsOf(s scope) (*grant, topicGrants) {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
 	if _, ok := d.users[s.user]; !ok {
-		return nil
+		return nil, nil
 	}
-	return d.grants[s]
+	return d.grants[s], d.topics[s]
 }
 
 // PutUser adds or replaces a valid user. It writes nothing if nothing changes.
@@ -139,7 +140,8 @@ func (d *Directory) PutPermission(store Store, p Permission) error {
 	return nil
 }
 
-// DeletePermission shuts a user out of a virtual host.
+// DeletePermission shuts a user out of a virtual host. Its topic permissions
+// stay, to limit it if it is let in again.
 func (d *Directory) DeletePermission(store Store, user, vhost string) error {
 	s := scope{user, vhost}
 	if err := Erase(store, s.key(), s == guestScope); err != nil {
@@ -157,6 +159,7 @@ func (d *Directory) DeletePermissionsIn(store Store, vhost string) error {
 	return d.revoke(store, func(s scope) bool { return s.vhost == vhost })
 }
 
+// revoke deletes topic permissions last, since a permission is wider without them.
 func (d *Directory) revoke(store Store, chosen func(scope) bool) error {
 	// Only changes write to the map, and this is the one under way.
 	for s := range d.grants {
@@ -166,5 +169,5 @@ func (d *Directory) revoke(store Store, chosen func(scope) bool) error {
 			}
 		}
 	}
-	return nil
+	return d.deleteTopics(store, chosen)
 }

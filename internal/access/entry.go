@@ -11,6 +11,7 @@ import (
 const (
 	userPrefix       = "user "
 	permissionPrefix = "permission "
+	topicPrefix      = "topic "
 	tagSeparator     = ","
 )
 
@@ -18,7 +19,7 @@ var errMisplaced = errors.New("the entry is not the one that its key names")
 
 // Owns reports whether a key of the definitions store belongs to a Directory.
 func Owns(key string) bool {
-	return strings.HasPrefix(key, userPrefix) || strings.HasPrefix(key, permissionPrefix)
+	return strings.HasPrefix(key, userPrefix) || strings.HasPrefix(key, permissionPrefix) || strings.HasPrefix(key, topicPrefix)
 }
 
 // Load builds a directory from all entries of a definitions store, skipping those
@@ -28,6 +29,7 @@ func Load(entries iter.Seq2[string, []byte]) (d *Directory, unreadable []string)
 	d = &Directory{
 		users:  map[string]User{Guest: {Name: Guest, Tags: []string{TagAdministrator}, Password: guestHash()}},
 		grants: map[scope]*grant{guestScope: newGrant(Permission{Guest, DefaultVHost, everything, everything, everything})},
+		topics: make(map[scope]topicGrants),
 	}
 	d.version.Store(1)
 	for key, value := range entries {
@@ -39,6 +41,9 @@ func Load(entries iter.Seq2[string, []byte]) (d *Directory, unreadable []string)
 }
 
 func (d *Directory) load(key string, entry amqp.Table) error {
+	if names, ok := strings.CutPrefix(key, topicPrefix); ok {
+		return d.loadTopic(names, entry)
+	}
 	switch key {
 	case userKey(Guest):
 		delete(d.users, Guest)
@@ -69,10 +74,41 @@ func (d *Directory) load(key string, entry amqp.Table) error {
 	return nil
 }
 
+// loadTopic takes the names from the key, so that a value that cannot be read allows no routing key.
+func (d *Directory) loadTopic(names string, entry amqp.Table) error {
+	vhost, names := cutName(names)
+	user, exchange := cutName(names)
+	if user == "" {
+		return errMisplaced
+	}
+	p := TopicPermission{User: user, VHost: vhost, Exchange: exchange}
+	err := entry.Validate()
+	if err == nil {
+		p.Write, p.Read = text(entry, "write"), text(entry, "read")
+	}
+	d.addTopic(p)
+	return err
+}
+
+// withLength puts a name after its length, and cutName takes such a name off the start of a key.
+func withLength(name string) string { return string([]byte{byte(len(name))}) + name }
+
+func cutName(key string) (name, rest string) {
+	if key == "" || len(key) <= int(key[0]) {
+		return "", ""
+	}
+	end := 1 + int(key[0])
+	return key[1:end], key[end:]
+}
+
 func userKey(name string) string { return userPrefix + name }
 
 func (s scope) key() string {
-	return permissionPrefix + string([]byte{byte(len(s.vhost))}) + s.vhost + s.user
+	return permissionPrefix + withLength(s.vhost) + s.user
+}
+
+func (s scope) topicKey(exchange string) string {
+	return topicPrefix + withLength(s.vhost) + withLength(s.user) + exchange
 }
 
 func encodeUser(user User) amqp.Table {
@@ -90,6 +126,10 @@ func encodePermission(p Permission) amqp.Table {
 		With("configure", amqp.String(p.Configure)).
 		With("write", amqp.String(p.Write)).
 		With("read", amqp.String(p.Read))
+}
+
+func encodeTopicPermission(p TopicPermission) amqp.Table {
+	return amqp.Table(nil).With("write", amqp.String(p.Write)).With("read", amqp.String(p.Read))
 }
 
 func text(entry amqp.Table, name string) string {

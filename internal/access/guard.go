@@ -8,9 +8,12 @@ const maxWritable = 64
 type Guard struct {
 	directory *Directory
 	scope     scope
-	// version is the directory's when patterns was read.
-	version  uint64
-	patterns [3]pattern
+	clientID  string
+	// version is the directory's when patterns and topics were read.
+	version   uint64
+	patterns  [3]pattern
+	topics    topicGrants
+	permitted bool
 	// writable spares publishes the regular expression, and latest, one of its keys, the map.
 	latest   *string
 	writable map[string]*string
@@ -18,7 +21,12 @@ type Guard struct {
 
 // Guard returns a guard, which allows nothing while the user has no permission.
 func (d *Directory) Guard(user, vhost string) *Guard {
-	return &Guard{directory: d, scope: scope{user, vhost}}
+	return d.ClientGuard(user, vhost, "")
+}
+
+// ClientGuard is Guard for a protocol whose clients have an ID, which {client_id} then stands for.
+func (d *Directory) ClientGuard(user, vhost, clientID string) *Guard {
+	return &Guard{directory: d, scope: scope{user, vhost}, clientID: clientID}
 }
 
 // Allows reports whether the user has a right to a queue or an exchange.
@@ -53,6 +61,24 @@ func (g *Guard) AllowsPublish(exchange []byte) bool {
 	return true
 }
 
+// LimitsTopics reports whether the user had any topic permission at the last check.
+// After AllowsPublish, it spares all other users the call to AllowsTopic.
+func (g *Guard) LimitsTopics() bool { return g != nil && g.topics != nil }
+
+// AllowsTopic reports whether the user may publish (Write) or bind (Read) with a
+// routing key. It only narrows what Allows says of the exchange.
+func (g *Guard) AllowsTopic(right Right, exchange string, key []byte) bool {
+	if g == nil {
+		return true
+	}
+	g.refresh()
+	if granted, limited := g.topics[exchange]; limited {
+		return granted.compiled()[right].allowsKey(key)
+	}
+	// The topic permissions may have gone with the user since Allows was asked.
+	return g.permitted
+}
+
 // ExchangeName returns what permissions call an exchange.
 func ExchangeName(name string) string {
 	if name == "" {
@@ -69,7 +95,9 @@ func (g *Guard) refresh() {
 
 func (g *Guard) reload(version uint64) {
 	g.version, g.patterns, g.writable, g.latest = version, [3]pattern{}, nil, nil
-	if granted := g.directory.grant(g.scope); granted != nil {
+	granted, topics := g.directory.grantsOf(g.scope)
+	g.permitted, g.topics = granted != nil, topics.forClient(g.clientID)
+	if g.permitted {
 		g.patterns = granted.compiled()
 	}
 }

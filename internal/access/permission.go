@@ -40,12 +40,20 @@ func (p Permission) patterns() [3]string { return [...]string{p.Configure, p.Wri
 // Validate says which pattern is at fault, if any.
 func (p Permission) Validate() error {
 	for right, text := range p.patterns() {
-		if len(text) > maxPatternBytes {
-			return refusal("the %s pattern takes %d bytes; the limit is %d", Right(right), len(text), maxPatternBytes)
+		if err := checkPattern(Right(right), text, text); err != nil {
+			return err
 		}
-		if _, err := compile(text); err != nil {
-			return refusal("the %s pattern %.64q is not valid: %s", Right(right), text, explain(err))
-		}
+	}
+	return nil
+}
+
+// checkPattern takes a pattern as it was given, and with its variables filled in.
+func checkPattern(right Right, text, expanded string) error {
+	if len(text) > maxPatternBytes {
+		return refusal("the %s pattern takes %d bytes; the limit is %d", right, len(text), maxPatternBytes)
+	}
+	if _, err := compile(expanded); err != nil {
+		return refusal("the %s pattern %.64q is not valid: %s", right, text, explain(err))
 	}
 	return nil
 }
@@ -85,6 +93,10 @@ type pattern struct {
 
 func (p *pattern) allows(name string) bool {
 	return p.all || p.match != nil && p.match.MatchString(name) && (p.except == nil || !p.except.MatchString(name))
+}
+
+func (p *pattern) allowsKey(key []byte) bool {
+	return p.all || p.match != nil && p.match.Match(key) && (p.except == nil || !p.except.Match(key))
 }
 
 func compile(text string) (pattern, error) {

@@ -29,7 +29,7 @@ func (h *Handler) exportDefinitions(r *request) error {
 		Queues: []api.QueueDefinition{}, Exchanges: []api.ExchangeDefinition{}, Bindings: []api.Binding{}, Parameters: none, Policies: none,
 	}}
 	if !e.single {
-		e.file.TopicPermissions, e.file.GlobalParameters = none, none
+		e.file.GlobalParameters = none
 		e.addAccess(r, vhosts)
 	}
 	for _, v := range vhosts {
@@ -53,6 +53,7 @@ func (e *exporter) addAccess(r *request, vhosts []*broker.VHost) {
 	users := r.Directory.Users()
 	e.file.Users = mapped(users, describeUser)
 	e.file.Permissions = mapped(r.Directory.Permissions(), describePermission)
+	e.file.TopicPermissions = mapped(r.Directory.TopicPermissions(), describeTopicPermission)
 	e.file.VHosts = mapped(vhosts, func(v **broker.VHost) api.VHostDefinition {
 		return api.VHostDefinition{Name: (*v).Name(), VHostSettings: vhostSettings(*v), Metadata: vhostSettings(*v)}
 	})

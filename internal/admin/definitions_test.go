@@ -59,7 +59,7 @@ func (r *rig) cutPower(seed uint64) {
 func TestImportOfRabbitMQsExport(t *testing.T) {
 	r, file := newRig(t), rabbitExport(t)
 	empty := r.export()
-	r.importFile("?strict", file).expect(400, "nothing was imported", "default_queue_type", "and 5 more")
+	r.importFile("?strict", file).expect(400, "nothing was imported", "default_queue_type", "and 4 more")
 	rehearsed := decoded[api.ImportReport](r.importFile("?dry-run", file))
 	if r.export() != empty {
 		t.Fatal("a dry run changed something")
@@ -74,7 +74,7 @@ func TestImportOfRabbitMQsExport(t *testing.T) {
 	}
 	unsupported := mapped(report.Unsupported, func(u *api.Unsupported) string { return u.Kind + " " + u.Name })
 	if want := []string{
-		"vhost plant/north", "user sensor", "topic permission sensor", "policy ttl", "parameter limits", "parameter cap", "parameter up",
+		"vhost plant/north", "user sensor", "policy ttl", "parameter limits", "parameter cap", "parameter up",
 		"exchange shards", "queue mätare/1", "binding shards -> jobs",
 	}; !slices.Equal(unsupported, want) {
 		t.Errorf("unsupported are %q, want %q", unsupported, want)
@@ -113,7 +113,7 @@ func TestAFaultyFileChangesNothingAndEachFaultIsNamed(t *testing.T) {
 		`"users":[null]`:                                                                            "must not be empty",
 		`"permissions":[{"user":"u","vhost":"/","read":"","write":"","configure":""}]`:              "no user 'u'",
 		`"queues":[` + queue("a", "") + "," + queue("b", "") + "," + queue("c", "") + "]":           `queues[2], queue "c" in vhost "/": the broker would have more than 2 queues`,
-		`"queues":[` + queue("a", "") + "," + queue("a", `,"durable":true`) + "]":                   "listed twice",
+		`"queues":[` + queue("a", "") + "," + queue("a", `,"durable":false`) + "]":                  "listed twice",
 		`"queues":[` + queue("a", `,"durable":"yes"`) + "]":                                         "durable must be true or false",
 		`"queues":[` + queue("a", `,"arguments":{"x-message-ttl":-1}`) + "]":                        "x-message-ttl",
 		`"queues":[` + queue("a", `,"type":"stream","durable":false`) + "]":                         "must be durable",

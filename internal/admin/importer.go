@@ -263,7 +263,7 @@ func (im *importer) eachEntry(list json.RawMessage, first entry, read func(e *en
 // LogImport records what an import did, and each thing that it left out.
 func LogImport(logger *slog.Logger, report *api.ImportReport) {
 	var sum api.ImportCounts
-	for _, counts := range [...]api.ImportCounts{report.Users, report.VHosts, report.Permissions, report.Queues, report.Exchanges, report.Bindings} {
+	for _, counts := range [...]api.ImportCounts{report.Users, report.VHosts, report.Permissions, report.TopicPermissions, report.Queues, report.Exchanges, report.Bindings} {
 		sum.Created, sum.Updated = sum.Created+counts.Created, sum.Updated+counts.Updated
 		sum.Unchanged, sum.Skipped = sum.Unchanged+counts.Unchanged, sum.Skipped+counts.Skipped
 	}

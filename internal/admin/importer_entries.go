@@ -36,10 +36,10 @@ func (im *importer) read(sections map[string]json.RawMessage) {
 	each("vhosts", "vhost", &report.VHosts, im.readVHost)
 	each("users", "user", &report.Users, im.readUser)
 	each("permissions", "permission", &report.Permissions, im.readPermission)
+	each("topic_permissions", "topic permission", &report.TopicPermissions, im.readTopicPermission)
 	each("exchanges", "exchange", &report.Exchanges, im.readExchange)
 	each("queues", "queue", &report.Queues, im.readQueue)
 	each("bindings", "binding", &report.Bindings, im.readBinding)
-	each("topic_permissions", "topic permission", uncounted, readUnsupported)
 	each("policies", "policy", uncounted, readUnsupported)
 	each("parameters", "parameter", uncounted, readUnsupported)
 	each("global_parameters", "global parameter", uncounted, readUnsupported)
@@ -136,6 +136,26 @@ func (im *importer) readPermission(e *entry, item []byte) error {
 	return err
 }
 
+func (im *importer) readTopicPermission(e *entry, item []byte) error {
+	var given struct {
+		User  string `json:"user"`
+		VHost string `json:"vhost"`
+		topicPatterns
+	}
+	err := decodeJSON(item, &given)
+	if e.name, e.vhost = given.User, given.VHost; err != nil {
+		return err
+	}
+	if im.VHost != "" {
+		return skippedInVHost
+	}
+	p, err := given.permission(given.User, given.VHost)
+	if err == nil {
+		im.later(e, func(plan *broker.Import) (broker.Effect, error) { return plan.TopicPermission(p) })
+	}
+	return err
+}
+
 // decodeEntry also names, in quotes, the first field that into has no place for.
 func decodeEntry(item []byte, into any) (unknown string, err error) {
 	strict := json.NewDecoder(bytes.NewReader(item))
@@ -163,6 +183,7 @@ func (im *importer) place(e *entry, vhost, name string) error {
 
 func (im *importer) readExchange(e *entry, item []byte) error {
 	var given api.ExchangeDefinition
+	given.Durable = true // unless the file says otherwise, as in RabbitMQ
 	unknown, err := decodeEntry(item, &given)
 	if err = cmp.Or(err, im.place(e, given.VHost, given.Name)); err != nil {
 		return err
@@ -195,6 +216,7 @@ func (im *importer) readQueue(e *entry, item []byte) error {
 	if given.Exclusive {
 		return broker.Skipped("an exclusive queue needs a connection")
 	}
+	given.Durable = cmp.Or(given.Durable, new(true))
 	if given.Arguments[argQueueType] == nil {
 		given.Type = cmp.Or(given.Type, im.queueTypes[e.vhost])
 	}
@@ -271,8 +293,6 @@ func readUnsupported(e *entry, item []byte) error {
 	switch {
 	case e.kind == "global parameter" && slices.Contains([]string{"internal_cluster_id", "cluster_name", "cluster_tags", "imported_definition_hash_value"}, e.name):
 		return nil // RabbitMQ's own bookkeeping
-	case e.kind == "topic permission":
-		return broker.Skipped("there are no topic permissions, so the user may use every routing key of the exchanges that it may use")
 	case e.kind == "policy" || given.Component == "operator_policy":
 		return broker.Skipped("there are no policies; use queue arguments, or [[streams.defaults]] in the config")
 	case given.Component == "shovel" || strings.HasPrefix(given.Component, "federation"):

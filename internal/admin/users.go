@@ -93,20 +93,23 @@ func (h *Handler) deleteUser(r *request) error {
 	return r.replyDone(r.Broker.DeleteUser(r.PathValue("user")))
 }
 
-// listPermissions lists all, or those of the user or the virtual host in the path.
-func (h *Handler) listPermissions(r *request) (err error) {
+// namedScope returns a test for what belongs to the user or the virtual host in the path, if it has one.
+func (r *request) namedScope() (named func(user, vhost string) bool, err error) {
 	user, vhost := r.PathValue("user"), r.PathValue("vhost")
 	if user != "" {
 		_, err = r.namedUser()
 	} else if vhost != "" {
 		_, err = r.vhost()
 	}
+	return func(u, v string) bool { return (user == "" || u == user) && (vhost == "" || v == vhost) }, err
+}
+
+func (h *Handler) listPermissions(r *request) error {
+	named, err := r.namedScope()
 	if err != nil {
 		return err
 	}
-	permissions := slices.DeleteFunc(r.Directory.Permissions(), func(p access.Permission) bool {
-		return user != "" && p.User != user || vhost != "" && p.VHost != vhost
-	})
+	permissions := slices.DeleteFunc(r.Directory.Permissions(), func(p access.Permission) bool { return !named(p.User, p.VHost) })
 	return replyList(r, permissions, func(p *access.Permission) string { return p.User }, describePermission)
 }
 

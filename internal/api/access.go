@@ -45,3 +45,12 @@ type Permission struct {
 	Write     string `json:"write"`
 	Read      string `json:"read"`
 }
+
+// TopicPermission holds the patterns of the routing keys that a user may use on a topic exchange.
+type TopicPermission struct {
+	User     string `json:"user"`
+	VHost    string `json:"vhost"`
+	Exchange string `json:"exchange"`
+	Write    string `json:"write"`
+	Read     string `json:"read"`
+}

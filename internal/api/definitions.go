@@ -13,15 +13,15 @@ type Definitions struct {
 	// Warnings say what the file cannot carry over.
 	Warnings []string `json:"warnings,omitempty"`
 
-	Users       []User               `json:"users,omitzero"`
-	VHosts      []VHostDefinition    `json:"vhosts,omitzero"`
-	Permissions []Permission         `json:"permissions,omitzero"`
-	Queues      []QueueDefinition    `json:"queues"`
-	Exchanges   []ExchangeDefinition `json:"exchanges"`
-	Bindings    []Binding            `json:"bindings"`
+	Users            []User               `json:"users,omitzero"`
+	VHosts           []VHostDefinition    `json:"vhosts,omitzero"`
+	Permissions      []Permission         `json:"permissions,omitzero"`
+	TopicPermissions []TopicPermission    `json:"topic_permissions,omitzero"`
+	Queues           []QueueDefinition    `json:"queues"`
+	Exchanges        []ExchangeDefinition `json:"exchanges"`
+	Bindings         []Binding            `json:"bindings"`
 
 	// runnel has none of these, but tools expect the lists.
-	TopicPermissions []json.RawMessage `json:"topic_permissions,omitzero"`
 	GlobalParameters []json.RawMessage `json:"global_parameters,omitzero"`
 	Parameters       []json.RawMessage `json:"parameters"`
 	Policies         []json.RawMessage `json:"policies"`
@@ -50,13 +50,14 @@ type ExchangeDefinition struct {
 
 // ImportReport says what an import did or, in a dry run, would do.
 type ImportReport struct {
-	DryRun      bool         `json:"dry_run"`
-	Users       ImportCounts `json:"users"`
-	VHosts      ImportCounts `json:"vhosts"`
-	Permissions ImportCounts `json:"permissions"`
-	Queues      ImportCounts `json:"queues"`
-	Exchanges   ImportCounts `json:"exchanges"`
-	Bindings    ImportCounts `json:"bindings"`
+	DryRun           bool         `json:"dry_run"`
+	Users            ImportCounts `json:"users"`
+	VHosts           ImportCounts `json:"vhosts"`
+	Permissions      ImportCounts `json:"permissions"`
+	TopicPermissions ImportCounts `json:"topic_permissions"`
+	Queues           ImportCounts `json:"queues"`
+	Exchanges        ImportCounts `json:"exchanges"`
+	Bindings         ImportCounts `json:"bindings"`
 	// Unsupported lists what the file asks for and does not get.
 	Unsupported []Unsupported `json:"unsupported"`
 }

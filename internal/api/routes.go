@@ -72,6 +72,12 @@ const (
 	RoutePermissions     Route = "/api/permissions"                // GET → []Permission
 	RoutePermission      Route = "/api/permissions/{vhost}/{user}" // GET → Permission; PUT Permission; DELETE
 
+	RouteTopicPermissions      Route = "/api/topic-permissions"                       // GET → []TopicPermission
+	RouteUserTopicPermissions  Route = "/api/users/{user}/topic-permissions"          // GET → []TopicPermission
+	RouteVHostTopicPermissions Route = "/api/vhosts/{vhost}/topic-permissions"        // GET → []TopicPermission
+	RouteTopicPermissionsOf    Route = "/api/topic-permissions/{vhost}/{user}"        // GET → []TopicPermission; PUT TopicPermission; DELETE
+	RouteTopicPermission       Route = "/api/topic-permissions/{vhost}/{user}/{name}" // the same, for the exchange of that name
+
 	RouteDefinitions   Route = "/api/definitions"         // GET → Definitions; POST Definitions ?dry-run ?strict → ImportReport
 	RouteDefinitionsIn Route = "/api/definitions/{vhost}" // the same, for one virtual host
 

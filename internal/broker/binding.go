@@ -135,6 +135,9 @@ func (s *Session) resolve(named *Binding) (b *binding, missing, err error) {
 	if b.source == nil {
 		return nil, v.notFound("exchange", named.Source), nil
 	}
+	if err := s.permitTopic(access.Read, b.source, []byte(named.RoutingKey)); err != nil {
+		return nil, nil, err
+	}
 	if named.ToExchange {
 		if b.destination.exchange = v.exchanges[named.Destination]; b.destination.exchange == nil {
 			return nil, v.notFound("exchange", named.Destination), nil

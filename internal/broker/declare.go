@@ -63,7 +63,7 @@ func (s *Session) declareActive(declare *amqp.QueueDeclare) (*Queue, error) {
 	if q == nil {
 		// Dead letters are read from the queue and published in the declarer's name.
 		if dead := settings.deadExchange; dead.given {
-			if err := cmp.Or(s.permitQueue(access.Read, name), s.permitExchange(access.Write, dead.name)); err != nil {
+			if err := cmp.Or(s.permitQueue(access.Read, name), s.permitExchange(access.Write, dead.name), s.permitDeadKey(&settings)); err != nil {
 				return nil, err
 			}
 		}

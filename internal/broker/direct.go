@@ -62,7 +62,7 @@ func (s *Session) messageOf(p *Publication) (*Message, error) {
 		return nil, err
 	}
 	envelope := properties.Envelope()
-	if err := CheckUserID(&envelope, s.user); err != nil && s.guard != nil {
+	if err := CheckUserID(&envelope, s.user); err != nil && !s.impersonates() {
 		return nil, err
 	}
 	message.Traits, err = TraitsOf(&envelope)

@@ -32,8 +32,11 @@ type Import struct {
 	vhosts      map[string]*importedVHost
 	users       map[string]access.User
 	permissions map[[2]string]access.Permission
-	newVHosts   int
-	newUsers    int
+	// topics holds the listed topic permissions by user and virtual host, and newTopics counts the new among them.
+	topics    map[[2]string][]access.TopicPermission
+	newTopics map[[2]string]int
+	newVHosts int
+	newUsers  int
 	// These hold only what is new.
 	exchanges []*exchange
 	queues    []*Queue
@@ -57,6 +60,7 @@ func (b *Broker) BeginImport() *Import {
 	return &Import{
 		broker: b, vhosts: make(map[string]*importedVHost), users: make(map[string]access.User),
 		permissions: make(map[[2]string]access.Permission), bindings: make(map[binding]*VHost),
+		topics: make(map[[2]string][]access.TopicPermission), newTopics: make(map[[2]string]int),
 	}
 }
 
@@ -146,14 +150,18 @@ func (im *Import) User(user access.User) (Effect, error) {
 	return effectOf(exists, sameUser(current, user)), nil
 }
 
+func (im *Import) checkUserAndVHost(user, vhost string) error {
+	_, listed := im.users[user]
+	if _, exists := im.broker.access.User(user); !exists && !listed {
+		return noUser(user)
+	}
+	_, err := im.vhost(vhost)
+	return err
+}
+
 // Permission adds or replaces a permission.
 func (im *Import) Permission(p access.Permission) (Effect, error) {
-	_, listed := im.users[p.User]
-	if _, exists := im.broker.access.User(p.User); !exists && !listed {
-		return 0, noUser(p.User)
-	}
-	_, err := im.vhost(p.VHost)
-	if err = cmp.Or(err, p.Validate()); err != nil {
+	if err := cmp.Or(im.checkUserAndVHost(p.User, p.VHost), p.Validate()); err != nil {
 		return 0, err
 	}
 	key := [2]string{p.User, p.VHost}
@@ -166,6 +174,30 @@ func (im *Import) Permission(p access.Permission) (Effect, error) {
 	im.permissions[key] = p
 	current, exists := im.broker.access.Permission(p.User, p.VHost)
 	return effectOf(exists, current == p), nil
+}
+
+// TopicPermission adds or replaces a topic permission.
+func (im *Import) TopicPermission(p access.TopicPermission) (Effect, error) {
+	if err := cmp.Or(im.checkUserAndVHost(p.User, p.VHost), p.Validate()); err != nil {
+		return 0, err
+	}
+	key := [2]string{p.User, p.VHost}
+	if i := indexOfExchange(im.topics[key], p.Exchange); i >= 0 {
+		if im.topics[key][i] != p {
+			return 0, errListedTwice
+		}
+		return Unchanged, nil
+	}
+	current := im.broker.access.TopicPermissionsOf(p.User, p.VHost)
+	exists := indexOfExchange(current, p.Exchange) >= 0
+	if !exists {
+		if len(current)+im.newTopics[key] >= access.MaxTopicPermissions {
+			return 0, errTooManyTopicPermissions
+		}
+		im.newTopics[key]++
+	}
+	im.topics[key] = append(im.topics[key], p)
+	return effectOf(exists, slices.Contains(current, p)), nil
 }
 
 // differs judges a definition whose name is taken. The one that the broker has

@@ -114,6 +114,14 @@ func (im *Import) changeAccess(directory *access.Directory, store access.Store) 
 			return err
 		}
 	}
+	// These come first, or a new permission would be wider for a moment.
+	for _, listed := range im.topics {
+		for _, p := range listed {
+			if err := directory.PutTopicPermission(store, p); err != nil {
+				return err
+			}
+		}
+	}
 	for _, p := range im.permissions {
 		if err := directory.PutPermission(store, p); err != nil {
 			return err

@@ -44,6 +44,11 @@ func (s *Session) Route(queues []*Queue, message *Message) ([]*Queue, error) {
 	if x.internal {
 		return queues, amqp.Errorf(amqp.AccessRefused, "cannot publish to internal %s", v.describe("exchange", x.name))
 	}
+	if s.guard.LimitsTopics() {
+		if err := s.permitRoutingKeys(x, message); err != nil {
+			return queues, err
+		}
+	}
 	return s.router.route(queues, v, x, message), nil
 }
 

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"cmp"
+	"slices"
 
 	"runnel/amqp"
 	"runnel/internal/access"
@@ -120,6 +121,12 @@ func (s *Session) permitExchange(right access.Right, name string) error {
 		return nil
 	}
 	return s.refuse(right, "exchange", access.ExchangeName(name))
+}
+
+// impersonates reports whether the session may publish with any user_id.
+func (s *Session) impersonates() bool {
+	user, _ := s.vhost.broker.access.User(s.user)
+	return s.guard == nil || slices.Contains(user.Tags, access.TagImpersonator)
 }
 
 func (s *Session) refuse(right access.Right, kind, name string) error {

@@ -68,14 +68,22 @@ func (b *Broker) PutPermission(p access.Permission) (created bool, err error) {
 	defer b.reviewSessions(p.User)
 	b.definitionsMu.Lock()
 	defer b.definitionsMu.Unlock()
-	if _, exists := b.access.User(p.User); !exists {
-		return false, noUser(p.User)
-	}
-	if v, exists := b.VHost(p.VHost); !exists || v.deleted.Load() {
-		return false, noVHost(p.VHost)
+	if err := b.checkUserAndVHost(p.User, p.VHost); err != nil {
+		return false, err
 	}
 	_, exists := b.access.Permission(p.User, p.VHost)
 	return !exists, b.access.PutPermission(accessStore{b, "store a permission"}, p)
+}
+
+// checkUserAndVHost says which is missing. The caller holds definitionsMu.
+func (b *Broker) checkUserAndVHost(user, vhost string) error {
+	if _, exists := b.access.User(user); !exists {
+		return noUser(user)
+	}
+	if v, exists := b.VHost(vhost); !exists || v.deleted.Load() {
+		return noVHost(vhost)
+	}
+	return nil
 }
 
 // DeletePermission shuts a user out of a virtual host, and closes its connections to it.

@@ -118,6 +118,7 @@ func writeImportReport(w io.Writer, report api.ImportReport) {
 	add("users", report.Users)
 	add("vhosts", report.VHosts)
 	add("permissions", report.Permissions)
+	add("topic permissions", report.TopicPermissions)
 	add("queues", report.Queues)
 	add("exchanges", report.Exchanges)
 	add("bindings", report.Bindings)

@@ -59,11 +59,14 @@ func (c call) permission() (api.Permission, error) {
 	}
 	p := access.Permission{User: c.args[0], VHost: c.vhost(),
 		Configure: c.valueOr(configureOption, unnamed), Write: c.valueOr(writeOption, unnamed), Read: c.valueOr(readOption, unnamed)}
-	err := p.Validate()
+	return api.Permission(p), asUsageError(p.Validate())
+}
+
+func asUsageError(err error) error {
 	if refusal, ok := errors.AsType[*amqp.Error](err); ok {
-		err = usageErrorf("%s", refusal.Text)
+		return usageErrorf("%s", refusal.Text)
 	}
-	return api.Permission(p), err
+	return err
 }
 
 func (s session) putPermission(p api.Permission) error {
