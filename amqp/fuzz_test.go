@@ -87,6 +87,7 @@ func FuzzProperties(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, raw []byte, name string) {
 		headers := Properties(raw).Headers()
+		checkDialects(t, raw)
 		out, valueAt := Properties(raw).AppendWithHeader(nil, name, Int64(-1))
 		if !bytes.HasPrefix(out[valueAt:], unhex("ffffffffffffffff")) {
 			t.Fatalf("no value at %d of %x", valueAt, out)

@@ -86,6 +86,9 @@ const (
 	IDChannelClose   MethodID = 20<<16 | 40
 	IDChannelCloseOk MethodID = 20<<16 | 41
 
+	IDAccessRequest   MethodID = 30<<16 | 10
+	IDAccessRequestOk MethodID = 30<<16 | 11
+
 	IDExchangeDeclare   MethodID = 40<<16 | 10
 	IDExchangeDeclareOk MethodID = 40<<16 | 11
 	IDExchangeDelete    MethodID = 40<<16 | 20
@@ -161,6 +164,9 @@ var methods = map[MethodID]struct {
 	IDChannelFlowOk:  {"channel.flow-ok", newMethod[ChannelFlowOk]},
 	IDChannelClose:   {"channel.close", newMethod[ChannelClose]},
 	IDChannelCloseOk: {"channel.close-ok", newMethod[ChannelCloseOk]},
+
+	IDAccessRequest:   {"access.request", newMethod[AccessRequest]},
+	IDAccessRequestOk: {"access.request-ok", newMethod[AccessRequestOk]},
 
 	IDExchangeDeclare:   {"exchange.declare", newMethod[ExchangeDeclare]},
 	IDExchangeDeclareOk: {"exchange.declare-ok", newMethod[ExchangeDeclareOk]},
