@@ -203,13 +203,13 @@ func TestEveryIntegerTypeWorksAsAQueueLimit(t *testing.T) {
 	}
 }
 
-func TestHeadersOfEveryIntegerTypeCrossAQueueUnchanged(t *testing.T) {
+func TestHeadersOfRabbitMQsIntegerTypesCrossAQueueUnchanged(t *testing.T) {
 	t.Parallel()
 	q := anyClient(t).newQueue(nil)
 	var headers amqp.Table
 	for i, value := range slices.Concat(sevens, []string{"s\xff\xfe", "B\xff", "u\xff\xff", "i\xff\xff\xff\xff"}) {
 		// RabbitMQ does not know U, and rewrites L as l.
-		if peerURL == "" || value[0] != 'U' && value[0] != 'L' {
+		if value[0] != 'U' && value[0] != 'L' {
 			headers = append(headers, entry(string(rune('A'+i)), value)...)
 		}
 	}

@@ -131,7 +131,8 @@ func TestChannelLimit(t *testing.T) {
 	}
 	c := b.connectRaw(t)
 	c.call(3, &amqp.ChannelOpen{}, &amqp.ChannelOpenOk{})
-	c.send(4, &amqp.ChannelOpen{})
+	c.call(65535, &amqp.ChannelOpen{}, &amqp.ChannelOpenOk{})
+	c.send(2, &amqp.ChannelOpen{})
 	c.expectConnectionRefusal(amqp.NotAllowed, "channel_max of 3")
 }
 

@@ -1,6 +1,7 @@
 package test
 
 import (
+	"strconv"
 	"testing"
 
 	"runnel/amqp"
@@ -113,6 +114,28 @@ func TestPrefetchChangeAppliesToLiveConsumers(t *testing.T) {
 
 			limit(s.client, 0)
 			s.expect("h i")
+		})
+	}
+}
+
+func TestPrefetchBeforeAConsumeIsForThatConsumerAlone(t *testing.T) {
+	t.Parallel()
+	b := anyBroker(t)
+	for name, counts := range map[string][2]uint16{"higher": {1, 10}, "none": {1, 0}, "lower": {2, 1}} {
+		parallel(t, name, func(t *testing.T) {
+			first, second := b.confirming(t).newQueue(nil), b.confirming(t).newQueue(nil)
+			c := b.connectRaw(t)
+			c.write(frames(1,
+				&amqp.BasicQos{PrefetchCount: counts[0]}, &amqp.BasicConsume{Queue: first.name, ConsumerTag: "first", NoWait: true},
+				&amqp.BasicQos{PrefetchCount: counts[1]}, &amqp.BasicConsume{Queue: second.name, ConsumerTag: "second"}))
+			c.expect(&amqp.BasicQosOk{})
+			c.expect(&amqp.BasicQosOk{})
+			c.expect(&amqp.BasicConsumeOk{})
+			first.put("1 2 3 4")
+			for range counts[0] {
+				c.readDelivery()
+			}
+			first.expectHeldBack(strconv.Itoa(int(counts[0]) + 1))
 		})
 	}
 }

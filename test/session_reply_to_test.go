@@ -82,3 +82,35 @@ func TestDirectReplyToNeedsOneNoAckConsumerOnTheChannel(t *testing.T) {
 	_, err = q.trySubscribe(directReplyTo, noAck, nil)
 	q.expectRefusal(err, "already")
 }
+
+func TestRefusedConsumeLeavesNothingBehind(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t, "RUNNEL_LIMITS_MAX_QUEUES=3", "RUNNEL_LIMITS_MAX_CONSUMERS=1")
+	c, noAck := b.confirming(t), consumeFlags{noAck: true}
+	q, s := c.newQueue(nil), b.newStream(t, nil)
+	refuse := func(name string, arguments table, reason string) {
+		t.Helper()
+		_, err := c.newChannel().trySubscribe(name, noAck, arguments)
+		expectError(t, err, amqp091.PreconditionFailed, reason)
+	}
+	refuse(directReplyTo, table{"x-priority": "high"}, "x-priority")
+	refuse(q.name, table{"x-priority": "high"}, "x-priority")
+	refuse(s.name, table{offsetKey: "sometime"}, offsetKey)
+	only := q.subscribe(q)
+	for _, name := range []string{directReplyTo, directReplyTo, q.name, s.name} {
+		refuse(name, nil, "max_consumers")
+	}
+	only.cancel()
+	// This takes the last queue and the only consumer.
+	c.subscribeWith(directReplyTo, noAck, nil)
+}
+
+func TestChannelMayConsumeRepliesAgainOnceTheBrokerHasCancelled(t *testing.T) {
+	t.Parallel()
+	replies, address := startBroker(t).confirming(t).newQueue(nil).ask()
+	cancelled := replies.NotifyCancel(make(chan string, 1))
+	_, err := replies.QueueDelete(address.name, false, false, false)
+	must(t, err)
+	receive(t, "the cancel", cancelled)
+	replies.subscribeWith(directReplyTo, consumeFlags{noAck: true}, nil)
+}

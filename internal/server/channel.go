@@ -18,8 +18,9 @@ type channel struct {
 	assembly *assembly // the message whose content is arriving
 	// lastQueue is what an empty queue name stands for.
 	lastQueue string
-	// replyTag is the consumer of direct replies, if any, and replyAddress their reply-to.
-	replyTag, replyAddress string
+	// replies is the last consumer of direct replies, if any, and replyAddress their reply-to.
+	replies      *consumer
+	replyAddress string
 	// confirms is nil until confirm.select. Setting it takes connection.mu too.
 	confirms    *broker.Confirms
 	confirmTask task
@@ -36,8 +37,9 @@ type channel struct {
 	gotten  int64
 	// starved holds the consumers that wait for the channel's own limits.
 	starved []*consumer
-	// Zero is no limit.
+	// prefetch is for the next consumer, and globalPrefetch for all together. Zero is no limit.
 	prefetch, globalPrefetch int64
+	prefetchChange           *prefetchChange
 	lastTag                  int64
 	unacked                  ledger
 	// tx is nil until tx.select. Only the reader changes it, so it may read it unlocked.
@@ -52,8 +54,9 @@ func (c *connection) handleOnUnopened(id uint16) error {
 		return nil // both sides closed at once
 	case c.method != amqp.IDChannelOpen:
 		return amqp.Errorf(amqp.ChannelError, "expected channel.open on channel %d, got %s", id, c.method)
-	case id > c.channelMax:
-		return amqp.Errorf(amqp.NotAllowed, "channel %d is beyond the channel_max of %d", id, c.channelMax)
+	case len(c.channels) >= int(c.channelMax):
+		// Any number will do, since some libraries count upwards and reuse none.
+		return amqp.Errorf(amqp.NotAllowed, "cannot open channel %d: the open ones have reached the channel_max of %d (limits.max_channels)", id, c.channelMax)
 	}
 	c.mu.Lock()
 	c.channels[id] = &channel{id: id}
@@ -94,6 +97,8 @@ func (c *connection) handleChannelMethod(ch *channel, method amqp.Method) error 
 			return amqp.Errorf(amqp.NotImplemented, "channel.flow with active=false is not supported; use basic.qos")
 		}
 		return c.send(&amqp.ChannelFlowOk{Active: true}, ch.id)
+	case *amqp.AccessRequest:
+		return c.send(&amqp.AccessRequestOk{Ticket: 1}, ch.id) // it grants nothing: permissions decide
 	case *amqp.ConfirmSelect:
 		if ch.tx != nil {
 			return amqp.Errorf(amqp.PreconditionFailed, "cannot switch from tx to confirm mode")
@@ -121,6 +126,7 @@ func (c *connection) handleChannelMethod(ch *channel, method amqp.Method) error 
 	case *amqp.TxRollback:
 		return c.rollBack(ch)
 	default:
+		c.noteDeclaring(ch)
 		return c.handleTopology(ch, method)
 	}
 }
@@ -159,6 +165,7 @@ func (c *connection) stopDeliveries(ch *channel) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	ch.stopped = true
+	ch.dropPrefetchChange()
 	for consumer := range ch.all {
 		consumer.offer()
 	}

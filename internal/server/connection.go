@@ -44,8 +44,7 @@ type connection struct {
 	heartbeat    time.Duration
 	// The client has said that it understands these methods.
 	takesCancel, takesBlocked bool
-	// handlesAsItReads is as in broker.ConsumeOptions.
-	handlesAsItReads bool
+	library                   library
 
 	// These belong to the reader.
 	in       input
@@ -203,7 +202,7 @@ func (c *connection) awaitEnd(sentClose, sentCloseOk bool) {
 func (c *connection) linger() {
 	_ = c.socket.SetReadDeadline(time.Now().Add(closeTimeout))
 	for {
-		frame, size, err := amqp.ParseFrame(c.in.pending(), max(c.frameMax, handshakeFrameMax))
+		frame, size, err := amqp.ParseFrame(c.in.pending(), max(c.frameMax+frameSlack, handshakeFrameMax))
 		switch {
 		case err == nil:
 			if id := frame.MethodID(); frame.Type == amqp.FrameMethod && (id == amqp.IDConnectionCloseOk || id == amqp.IDConnectionClose) {

@@ -24,6 +24,8 @@ type consumer struct {
 	reads string
 
 	unacked int64
+	// prefetch is its limit, or zero for none. It is ownPrefetch but for the channel's prefetchChange.
+	prefetch, ownPrefetch int64
 	// getsFrom is set if it serves basic.get, and getting while it has one to answer.
 	getsFrom *broker.Queue
 	getting  bool
@@ -38,7 +40,7 @@ type consumer struct {
 func (c *connection) newConsumer(ch *channel, tag string, noAck bool) (*consumer, *broker.ConsumeOptions) {
 	added := &consumer{tag: []byte(tag), noAck: noAck}
 	added.list, added.channel, added.consumer = &c.ready, ch, added
-	return added, &broker.ConsumeOptions{Tag: tag, NoAck: noAck, FileBodyBytes: c.fileBodyBytes(), Waker: &added.task, Peer: channelPeer{c, ch}}
+	return added, &broker.ConsumeOptions{Tag: tag, NoAck: noAck, FileBodyBytes: c.fileBodyBytes(), Waker: &added.task, Peer: consumerPeer{c, added}}
 }
 
 // adopt gives a consumer its source and its place in the channel. The caller holds mu.
@@ -57,27 +59,34 @@ func (c *connection) consume(ch *channel, m *amqp.BasicConsume) error {
 	}
 	c.mu.Lock()
 	taken := ch.consumers[tag] != nil
+	c.reservePrefetch(ch)
 	c.mu.Unlock()
 	if taken {
 		return amqp.Errorf(amqp.NotAllowed, "consumer tag %.80q is in use on channel %d", tag, ch.id)
 	}
-	q, err := c.queueToConsume(ch, m, tag)
+	q, err := c.queueToConsume(ch, m)
 	if err != nil {
 		return err
 	}
 	added, options := c.newConsumer(ch, tag, m.NoAck)
 	options.TagChosen, options.Exclusive, options.Arguments = m.ConsumerTag != "", m.Exclusive, m.Arguments
-	options.HandlesAsItReads = c.handlesAsItReads
+	options.HandlesAsItReads = c.library.handlesAsItReads
 	source, err := q.Consume(options)
 	if err != nil {
+		if m.Queue == broker.ReplyQueue {
+			_ = q.Delete(false, false) // it is not stored, so nothing can fail
+		}
 		return err
 	}
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	added.prefetch, added.ownPrefetch = ch.prefetch, ch.prefetch
 	ch.adopt(added, source)
 	ch.consumers[tag], c.consumes = added, true
-	if m.Queue != broker.ReplyQueue {
+	if m.Queue == broker.ReplyQueue {
+		ch.replies, ch.replyAddress = added, q.Name()
+	} else {
 		added.reads = q.Name()
 		// A change of permission since the queue was looked up has not seen this consumer.
 		if fault := c.session.CheckRead(added.reads); fault != nil {
@@ -92,20 +101,23 @@ func (c *connection) consume(ch *channel, m *amqp.BasicConsume) error {
 }
 
 // queueToConsume finds the queue, or makes the one that a channel's direct replies go to.
-func (c *connection) queueToConsume(ch *channel, m *amqp.BasicConsume, tag string) (*broker.Queue, error) {
+func (c *connection) queueToConsume(ch *channel, m *amqp.BasicConsume) (*broker.Queue, error) {
 	switch {
 	case m.Queue != broker.ReplyQueue:
 		return c.queueNamed(ch, m.Queue)
 	case !m.NoAck:
 		return nil, amqp.Errorf(amqp.PreconditionFailed, "reply consumer cannot acknowledge; consume from %s with no-ack", m.Queue)
-	case ch.replyAddress != "":
+	case c.awaitsReplies(ch):
 		return nil, amqp.Errorf(amqp.PreconditionFailed, "reply consumer already set on channel %d", ch.id)
 	}
-	q, err := c.session.DeclareReplies()
-	if err == nil {
-		ch.replyTag, ch.replyAddress = tag, q.Name()
-	}
-	return q, err
+	return c.session.DeclareReplies()
+}
+
+// awaitsReplies reports whether the channel has a consumer of direct replies that nobody has cancelled.
+func (c *connection) awaitsReplies(ch *channel) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return ch.replies != nil && !ch.replies.cancelled
 }
 
 // get has the writer answer basic.get, since a large body goes out as any
@@ -147,9 +159,6 @@ func (c *connection) fileBodyBytes() int {
 
 // cancel succeeds for an unknown tag, as the specification asks.
 func (c *connection) cancel(ch *channel, m *amqp.BasicCancel) error {
-	if m.ConsumerTag == ch.replyTag {
-		ch.replyTag, ch.replyAddress = "", ""
-	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if consumer := ch.consumers[m.ConsumerTag]; consumer != nil {

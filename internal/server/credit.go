@@ -1,30 +1,6 @@
 package server
 
-import (
-	"math"
-
-	"runnel/amqp"
-)
-
-// setPrefetch applies to the consumers that the channel already has, too.
-func (c *connection) setPrefetch(ch *channel, m *amqp.BasicQos) error {
-	if m.PrefetchSize != 0 {
-		return amqp.Errorf(amqp.NotImplemented, "basic.qos with prefetch_size=%d is not supported; use prefetch_count", m.PrefetchSize)
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if m.Global {
-		ch.globalPrefetch = int64(m.PrefetchCount)
-	} else {
-		ch.prefetch = int64(m.PrefetchCount)
-	}
-	ch.resumeStarved()
-	for _, consumer := range ch.consumers {
-		consumer.offer()
-	}
-	c.queue(&amqp.BasicQosOk{}, ch.id)
-	return c.flushReplies()
-}
+import "math"
 
 // credit returns how many more deliveries the limits allow.
 func (c *consumer) credit() int64 {
@@ -34,8 +10,8 @@ func (c *consumer) credit() int64 {
 		return 0
 	case c.noAck:
 		return math.MaxInt32
-	case ch.prefetch > 0:
-		return max(min(ch.prefetch-c.unacked, ch.credit()), 0)
+	case c.prefetch > 0:
+		return max(min(c.prefetch-c.unacked, ch.credit()), 0)
 	default:
 		return ch.credit()
 	}

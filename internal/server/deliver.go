@@ -43,8 +43,8 @@ func (w *writer) serve(c *consumer) {
 	}
 	c.source.Pause()
 	c.offer()
-	if max(cap(w.properties), cap(w.withLag)) > maxKeptScratch {
-		w.properties, w.withLag = nil, nil
+	if max(cap(w.readable), cap(w.withLag), cap(w.properties)) > maxKeptScratch {
+		w.readable, w.withLag, w.properties = nil, nil, nil
 	}
 }
 
@@ -111,6 +111,10 @@ func (w *writer) deliver(last *preamble, c *consumer, d *broker.Delivery) bool {
 func (w *writer) appendPreamble(p *preamble, c *consumer, tag int64, d *broker.Delivery) bool {
 	header := amqp.ContentHeader{BodySize: uint64(d.BodyBytes), Properties: d.Header}
 	offsetAt := 0
+	if !header.Properties.InDialect(w.library.dialect) {
+		w.readable = w.appendReadable(w.readable[:0], header.Properties)
+		header.Properties = w.readable
+	}
 	if d.ShowLag {
 		w.withLag, _ = header.Properties.AppendWithHeader(w.withLag[:0], broker.LagHeader, amqp.Int64(d.Lag))
 		header.Properties = w.withLag

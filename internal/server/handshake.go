@@ -17,6 +17,9 @@ import (
 // properties and tokens exceed.
 const handshakeFrameMax = 32 << 10
 
+// protocolHeader09 is how older libraries announce the same protocol.
+const protocolHeader09 = "AMQP\x01\x01\x00\x09"
+
 // tlsRecordStart is the first byte that a TLS client sends.
 const tlsRecordStart = 22
 
@@ -87,7 +90,7 @@ func (c *connection) readProtocolHeader(deadline time.Time) error {
 	for {
 		got := c.in.pending()
 		got = got[:min(len(got), len(amqp.ProtocolHeader))]
-		if string(got) != amqp.ProtocolHeader[:len(got)] {
+		if string(got) != amqp.ProtocolHeader[:len(got)] && string(got) != protocolHeader09[:len(got)] {
 			if got[0] == tlsRecordStart {
 				return errUnexpectedTLS
 			}
@@ -133,10 +136,7 @@ func (c *connection) noteCapabilities(properties amqp.Table) {
 		return set
 	}
 	c.takesCancel, c.takesBlocked = has("consumer_cancel_notify"), has("connection.blocked")
-	// This library calls the handler as it reads. Others buffer deliveries, and drop them at a close.
-	value, _ = properties.Lookup("product")
-	product, _ := value.Bytes()
-	c.handlesAsItReads = string(product) == "amqp-client.js"
+	c.library = libraryOf(properties)
 }
 
 // tune takes the client's answer to our limits. Its 0, no limit of its own, means ours.

@@ -114,18 +114,18 @@ func (c *connection) noteSent(bytes int64) {
 	c.server.counters.sentBytes.Add(bytes)
 }
 
-// channelPeer tells the broker who is behind a consumer.
-type channelPeer struct {
+// consumerPeer tells the broker who is behind a consumer.
+type consumerPeer struct {
 	connection *connection
-	channel    *channel
+	consumer   *consumer
 }
 
-func (peer channelPeer) Describe() broker.PeerInfo {
-	c, ch := peer.connection, peer.channel
+func (peer consumerPeer) Describe() broker.PeerInfo {
+	c, ch := peer.connection, peer.consumer.channel
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return broker.PeerInfo{
-		Connection: c.facts.name, User: c.user, Channel: int(ch.id), Prefetch: cmp.Or(ch.prefetch, ch.globalPrefetch),
+		Connection: c.facts.name, User: c.user, Channel: int(ch.id), Prefetch: cmp.Or(peer.consumer.prefetch, ch.globalPrefetch),
 		SlowSocket: c.facts.slowSocket(), Blocked: c.facts.blocked.Load(),
 	}
 }

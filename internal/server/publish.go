@@ -7,6 +7,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/broker"
+	"runnel/internal/buffers"
 )
 
 // awaitContent is what publish returns to have its frame handled again once more
@@ -119,7 +120,7 @@ func (c *connection) accept(ch *channel, message *broker.Message, mandatory bool
 		message.HideBCC()
 	}
 	if r.wantsReply {
-		if err := ch.addressReply(message); err != nil {
+		if err := c.addressReply(ch, message); err != nil {
 			return err
 		}
 	}
@@ -153,8 +154,8 @@ func (c *connection) findRoute(message *broker.Message) (err error) {
 }
 
 // addressReply puts the address of the channel's reply consumer in reply-to.
-func (ch *channel) addressReply(message *broker.Message) error {
-	if ch.replyAddress == "" {
+func (c *connection) addressReply(ch *channel, message *broker.Message) error {
+	if !c.awaitsReplies(ch) {
 		return amqp.Errorf(amqp.PreconditionFailed, "fast reply consumer does not exist; consume from %s on this channel first", broker.ReplyQueue)
 	}
 	properties, err := amqp.Properties(message.Header).Decode()
@@ -198,8 +199,14 @@ func (c *connection) sendReturn(ch *channel, message *broker.Message) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.queue(&amqp.BasicReturn{Code: amqp.NoRoute, Text: []byte(amqp.NoRoute.String()), Exchange: message.Topic, RoutingKey: message.Key}, ch.id)
-	out := c.output(contentBytes(len(message.Header), len(message.Body), c.frameMax))
-	out.B = (&amqp.ContentHeader{BodySize: uint64(len(message.Body)), Properties: message.Header}).Append(out.B, ch.id)
+	header := amqp.ContentHeader{BodySize: uint64(len(message.Body)), Properties: message.Header}
+	if !header.Properties.InDialect(c.library.dialect) {
+		scratch := buffers.Get(len(header.Properties))
+		defer scratch.Release()
+		header.Properties = c.appendReadable(scratch.B, header.Properties)
+	}
+	out := c.output(contentBytes(len(header.Properties), len(message.Body), c.frameMax))
+	out.B = header.Append(out.B, ch.id)
 	out.B = amqp.AppendBody(out.B, ch.id, message.Body, c.frameMax)
 	return c.flushReplies()
 }

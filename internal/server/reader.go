@@ -13,6 +13,10 @@ const (
 	// heartbeatSlack lets a client that beats just on time be a little late.
 	heartbeatSlack = 500 * time.Millisecond
 
+	// frameSlack is how far a client's frame may exceed frame_max, as in RabbitMQ.
+	// AMQPStorm and rabbitpy take that for the size of the payload.
+	frameSlack = amqp.FrameOverhead
+
 	classConnection = 10
 )
 
@@ -88,12 +92,13 @@ func (c *connection) finishBatch() error {
 func (c *connection) handleFrames() error {
 	for {
 		data := c.in.pending()
-		frame, size, err := amqp.ParseFrame(data, c.frameMax)
+		frame, size, err := amqp.ParseFrame(data, c.frameMax+frameSlack)
 		if err != nil {
 			if errors.Is(err, amqp.ErrIncomplete) {
 				return nil
 			}
 			c.method = 0
+			_, _, err = amqp.ParseFrame(data, c.frameMax) // to name the agreed limit
 			return err
 		}
 		c.method = 0
@@ -187,7 +192,8 @@ func (c *connection) handleConnectionMethod(method amqp.Method) error {
 		return &clientClose{closing.Code}
 	}
 	if c.method == amqp.IDConnectionUpdateSecret {
-		return amqp.Errorf(amqp.NotImplemented, "%s is not supported: passwords do not expire", c.method)
+		// It renews a token. A login by password does not expire, so as in RabbitMQ nothing changes.
+		return c.send(&amqp.ConnectionUpdateSecretOk{}, 0)
 	}
 	if c.method>>16 == classConnection {
 		return amqp.Errorf(amqp.CommandInvalid, "%s is not expected on an open connection", c.method)

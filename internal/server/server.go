@@ -34,6 +34,8 @@ type Server struct {
 	version  string
 	incoming budget
 	counters serverCounters
+	// prefetchDelay is the constant of that name, but in tests.
+	prefetchDelay time.Duration
 
 	// lifetime ends with quit, when the shutdown begins.
 	lifetime context.Context
@@ -50,7 +52,7 @@ type Server struct {
 func New(b *broker.Broker, options Options) *Server {
 	s := &Server{
 		broker: b, config: options.Config, logger: options.Logger, version: options.Version,
-		connections: make(map[*connection]struct{}),
+		connections: make(map[*connection]struct{}), prefetchDelay: prefetchDelay,
 	}
 	s.lifetime, s.quit = context.WithCancel(context.Background())
 	// The largest message must fit together with its properties and one read.

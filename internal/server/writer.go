@@ -36,7 +36,7 @@ type writer struct {
 	// active says that something was written since the last heartbeat tick.
 	active bool
 	// These are scratch space for a delivery's properties.
-	properties, withLag []byte
+	readable, withLag, properties []byte
 }
 
 func newWriter(c *connection) *writer {
