@@ -43,7 +43,6 @@ func TestTopicPermissionsLimitPublishingAndBinding(t *testing.T) {
 	must(t, c.declareQueue("keeps-keys", queueFlags{}, table{"x-dead-letter-exchange": "amq.topic"}))
 
 	t.Run("CC and BCC", func(t *testing.T) {
-		skipOnPeer(t, "RabbitMQ 4.2 checks only the routing key")
 		for _, header := range []string{"CC", "BCC"} {
 			must(t, c.accessPublish("amq.topic", written, message{Headers: table{header: []any{written}}}))
 			expectTopicRefusal(t, c.accessPublish("amq.topic", written, message{Headers: table{header: []any{written, "other"}}}), "write", "other")

@@ -75,6 +75,9 @@ func TestDefinitionsFileIsLoadedAtEachStart(t *testing.T) {
 	must(t, os.WriteFile(file, []byte(`{"queues": [{"name": "meter", "vhost": "plant"}]}`), 0o600))
 	apiExpectNoStart(t, b, "definitions_file", `queues\[0\]`, "no vhost 'plant'")
 
+	must(t, os.WriteFile(file, []byte(`{"policies": [{"name": "dlx", "definition": {"dead-letter-exchange": "dead"}}]}`), 0o600))
+	apiExpectNoStart(t, b, "definitions_file", "messages could be lost", "policy .*dlx")
+
 	must(t, os.WriteFile(file, []byte(`{
 		"users": [{"name": "ops", "password": "hunter2", "tags": "administrator"}],
 		"vhosts": [{"name": "plant"}],
@@ -87,6 +90,7 @@ func TestDefinitionsFileIsLoadedAtEachStart(t *testing.T) {
 	if strings.Contains(b.text(), "hunter2") {
 		t.Error("the log holds a password")
 	}
+	b.awaitLine(t, "there is no user guest")
 	b.restart()
 	b.awaitLine(t, "imported definitions", `"created":0,"updated":0,"unchanged":3`)
 	apiExpectFields(t, "stream", apiValue(b.apiClient(t, "ops", "hunter2").GetQueue("plant", "meter")).Type)

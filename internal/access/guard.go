@@ -6,9 +6,10 @@ const maxWritable = 64
 // Guard applies a user's current permission in one virtual host. It is for one
 // goroutine at a time. A nil Guard allows everything.
 type Guard struct {
-	directory *Directory
-	scope     scope
-	clientID  string
+	directory     *Directory
+	scope         scope
+	clientID      string
+	administrator bool
 	// version is the directory's when patterns and topics were read.
 	version   uint64
 	patterns  [3]pattern
@@ -27,6 +28,11 @@ func (d *Directory) Guard(user, vhost string) *Guard {
 // ClientGuard is Guard for a protocol whose clients have an ID, which {client_id} then stands for.
 func (d *Directory) ClientGuard(user, vhost, clientID string) *Guard {
 	return &Guard{directory: d, scope: scope{user, vhost}, clientID: clientID}
+}
+
+// AdministratorGuard returns a guard that allows everything but what the user's topic permissions forbid.
+func (d *Directory) AdministratorGuard(user, vhost string) *Guard {
+	return &Guard{directory: d, scope: scope{user, vhost}, administrator: true}
 }
 
 // Allows reports whether the user has a right to a queue or an exchange.
@@ -96,8 +102,10 @@ func (g *Guard) refresh() {
 func (g *Guard) reload(version uint64) {
 	g.version, g.patterns, g.writable, g.latest = version, [3]pattern{}, nil, nil
 	granted, topics := g.directory.grantsOf(g.scope)
-	g.permitted, g.topics = granted != nil, topics.forClient(g.clientID)
-	if g.permitted {
+	g.permitted, g.topics = granted != nil || g.administrator, topics.forClient(g.clientID)
+	if g.administrator {
+		g.patterns = [3]pattern{{all: true}, {all: true}, {all: true}}
+	} else if granted != nil {
 		g.patterns = granted.compiled()
 	}
 }

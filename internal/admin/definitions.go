@@ -115,7 +115,7 @@ func (e *exporter) addTopology(v *broker.VHost) {
 
 func (h *Handler) importDefinitions(r *request) error {
 	q := r.query()
-	options := ImportOptions{VHost: r.PathValue("vhost"), DryRun: q.flag("dry-run"), Strict: q.flag("strict")}
+	options := ImportOptions{VHost: r.PathValue("vhost"), DryRun: q.flag("dry-run"), Strict: q.flag("strict"), Force: q.flag("force")}
 	if q.err != nil {
 		return q.err
 	}

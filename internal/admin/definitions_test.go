@@ -149,7 +149,7 @@ func TestAnImportNeverReplacesAQueue(t *testing.T) {
 	r := newRig(t)
 	r.send("PUT /api/queues/%2F/q", `{"durable":true}`).expect(201)
 	r.publishTo("q", `"payload":""`)
-	r.importFile("", `{"queues":[{"vhost":"/","name":"q","type":"stream"}],"Exchanges":[{}],
+	r.importFile("?force", `{"queues":[{"vhost":"/","name":"q","type":"stream"}],"Exchanges":[{}],
 		"bindings":[{"vhost":"/","source":"amq.topic","destination":"q","destination_type":"queue"},
 		{"vhost":"/","source":"amq.rabbitmq.trace","destination":"q","destination_type":"queue"}]}`).
 		expect(200, "it exists with another x-queue-type", `"name":"Exchanges"`, `"bindings":{"created":1,"updated":0,"unchanged":0,"skipped":1}`)

@@ -35,6 +35,11 @@ type ImportOptions struct {
 	DryRun bool
 	// Strict refuses a file with anything unsupported.
 	Strict bool
+	// Force takes a file although something unsafe is left out.
+	Force bool
+	// AtStart is for definitions_file; see broker.Import.AtStart. It implies Force
+	// on a broker that is in use, which must start with nobody near.
+	AtStart bool
 }
 
 // importer takes one file into the broker.
@@ -44,8 +49,11 @@ type importer struct {
 	broker *broker.Broker
 	report api.ImportReport
 	// steps hand the entries to the broker, which is held up only once all have been read.
-	steps    []func(*broker.Import)
-	problems []string
+	// lastSteps follow them.
+	steps, lastSteps []func(*broker.Import)
+	problems         []string
+	// unsafe describes what only Force may leave out.
+	unsafe []string
 	// problemCount and unsupportedCount go on where the lists end.
 	problemCount, unsupportedCount int
 	entryCount                     int
@@ -72,7 +80,11 @@ func Import(b *broker.Broker, text []byte, options ImportOptions) (*api.ImportRe
 	}
 	im.read(sections)
 	plan := b.BeginImport()
-	for _, step := range im.steps {
+	if im.AtStart {
+		first := plan.AtStart()
+		im.Force = !first
+	}
+	for _, step := range append(im.steps, im.lastSteps...) {
 		step(plan)
 	}
 	if unlisted := im.unsupportedCount - len(im.report.Unsupported); unlisted > 0 {
@@ -82,6 +94,7 @@ func Import(b *broker.Broker, text []byte, options ImportOptions) (*api.ImportRe
 		plan.End()
 		return &im.report, err
 	}
+	im.report.GuestDeleted = plan.DropsGuest()
 	return &im.report, plan.Commit()
 }
 
@@ -141,15 +154,23 @@ func parseSections(text []byte) (sections map[string]json.RawMessage, err error)
 }
 
 func (im *importer) verdict() error {
-	if im.Strict {
+	heading := "nothing was imported"
+	switch {
+	case im.Strict:
 		for _, u := range im.report.Unsupported {
 			im.problem(DescribeUnsupported(u))
 		}
+	case im.problemCount == 0 && !im.Force:
+		heading += ", since messages could be lost or access be wider than the file says"
+		if !im.AtStart {
+			heading += " (--force, or ?force, imports the rest)"
+		}
+		im.problems, im.problemCount = im.unsafe, len(im.unsafe)
 	}
 	if im.problemCount == 0 {
 		return nil
 	}
-	refusal := failure(http.StatusBadRequest, "nothing was imported: %s", im.summarizeProblems())
+	refusal := failure(http.StatusBadRequest, "%s: %s", heading, im.summarizeProblems())
 	refusal.Problems = im.problems
 	return refusal
 }
@@ -192,11 +213,21 @@ type entry struct {
 	counts  *api.ImportCounts
 }
 
-func (im *importer) unsupported(e end, reason string) {
-	if im.unsupportedCount++; len(im.report.Unsupported) < maxListed {
-		im.report.Unsupported = append(im.report.Unsupported, api.Unsupported{Kind: e.kind, VHost: e.vhost, Name: e.name, Reason: reason})
+func (im *importer) unsupported(e end, reason string) { im.note(e, broker.Skipped(reason)) }
+
+// note reports what is left out. why is a broker.Skipped or a broker.Unsafe.
+func (im *importer) note(e end, why error) {
+	u := api.Unsupported{Kind: e.kind, VHost: e.vhost, Name: e.name, Reason: why.Error(), Unsafe: isUnsafe(why)}
+	im.unsupportedCount++
+	if len(im.report.Unsupported) < maxListed {
+		im.report.Unsupported = append(im.report.Unsupported, u)
+	}
+	if u.Unsafe && len(im.unsafe) < maxListed {
+		im.unsafe = append(im.unsafe, DescribeUnsupported(u))
 	}
 }
+
+func isUnsafe(why error) bool { return errors.As(why, new(broker.Unsafe)) }
 
 // later has the broker judge an entry.
 func (im *importer) later(e *entry, judge func(*broker.Import) (broker.Effect, error)) {
@@ -216,9 +247,9 @@ func (im *importer) later(e *entry, judge func(*broker.Import) (broker.Effect, e
 
 func (im *importer) reject(e *entry, why error) {
 	im.leftOut[e.end] = true
-	if skipped, ok := errors.AsType[broker.Skipped](why); ok {
+	if errors.As(why, new(broker.Skipped)) || isUnsafe(why) {
 		e.counts.Skipped++
-		im.unsupported(e.end, string(skipped))
+		im.note(e.end, why)
 		return
 	}
 	reason := why.Error()
@@ -268,7 +299,14 @@ func LogImport(logger *slog.Logger, report *api.ImportReport) {
 		sum.Unchanged, sum.Skipped = sum.Unchanged+counts.Unchanged, sum.Skipped+counts.Skipped
 	}
 	logger.Info("imported definitions", "created", sum.Created, "updated", sum.Updated, "unchanged", sum.Unchanged, "skipped", sum.Skipped)
+	if report.GuestDeleted {
+		logger.Info("there is no user guest, since the file has users and does not name it")
+	}
 	for _, u := range report.Unsupported {
-		logger.Warn("a definition was not imported in full", "kind", u.Kind, "vhost", u.VHost, "name", u.Name, "reason", u.Reason)
+		log := logger.Warn
+		if u.Unsafe {
+			log = logger.Error
+		}
+		log("a definition was not imported in full", "kind", u.Kind, "vhost", u.VHost, "name", u.Name, "reason", u.Reason)
 	}
 }

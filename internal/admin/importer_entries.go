@@ -6,8 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"runnel/amqp"
@@ -32,6 +30,9 @@ func (im *importer) read(sections map[string]json.RawMessage) {
 	if metadata := sections["metadata"]; im.VHost != "" && len(metadata) <= maxBodyBytes && json.Unmarshal(metadata, &own) == nil {
 		im.queueTypes[im.VHost] = own.DefaultQueueType
 	}
+	if im.VHost != "" {
+		im.noteProtection(end{kind: "vhost", name: im.VHost}, sections["metadata"])
+	}
 	report, uncounted := &im.report, new(api.ImportCounts)
 	each("vhosts", "vhost", &report.VHosts, im.readVHost)
 	each("users", "user", &report.Users, im.readUser)
@@ -43,12 +44,7 @@ func (im *importer) read(sections map[string]json.RawMessage) {
 	each("policies", "policy", uncounted, readUnsupported)
 	each("parameters", "parameter", uncounted, readUnsupported)
 	each("global_parameters", "global parameter", uncounted, readUnsupported)
-	// What is not a list only describes the file.
-	for _, name := range slices.Sorted(maps.Keys(sections)) {
-		if value := sections[name]; name != "warnings" && name != "tags" && value[0] == '[' && !isEmpty(value) {
-			im.unsupported(end{kind: "list", name: name}, "no list of that name is known")
-		}
-	}
+	im.noteOtherSections(sections)
 }
 
 const skippedInVHost broker.Skipped = "an import into one vhost takes only queues, exchanges and bindings"
@@ -73,7 +69,10 @@ func (im *importer) readVHost(e *entry, item []byte) error {
 	if queueType := im.queueTypes[info.Name]; !isClassic(queueType) {
 		im.unsupported(e.end, fmt.Sprintf("default_queue_type %.40q applies to this file's queues only; clients must give x-queue-type", queueType))
 	}
-	im.noteLimits(e, given.Limits)
+	var raw struct{ Metadata json.RawMessage }
+	_ = json.Unmarshal(item, &raw) // it was decoded above
+	im.noteProtection(e.end, raw.Metadata)
+	im.noteLimits(e.end, given.Limits)
 	im.later(e, func(plan *broker.Import) (broker.Effect, error) { return plan.VHost(info) })
 	return nil
 }
@@ -81,12 +80,6 @@ func (im *importer) readVHost(e *entry, item []byte) error {
 // isClassic knows that RabbitMQ writes "undefined" for a type that was never chosen.
 func isClassic(queueType string) bool {
 	return queueType == "" || queueType == "classic" || queueType == "undefined"
-}
-
-func (im *importer) noteLimits(e *entry, limits json.RawMessage) {
-	if !isEmpty(limits) {
-		im.unsupported(e.end, "its limits are not enforced; the config's [limits] apply to the whole broker")
-	}
 }
 
 func (im *importer) readUser(e *entry, item []byte) error {
@@ -107,11 +100,15 @@ func (im *importer) readUser(e *entry, item []byte) error {
 	if im.broker != nil {
 		user, _ = im.broker.Access().User(given.Name)
 	}
-	user.Name = given.Name
+	// A user has only the tags that the file gives, and LavinMQ writes null for no password.
+	user.Name, user.Tags = given.Name, nil
+	if hash, listed := fieldsOf(item)["password_hash"]; listed && hash == nil && given.Password == nil {
+		given.PasswordHash = new("")
+	}
 	if user, err = changedUser(user, &given.UserSettings); err != nil {
 		return err
 	}
-	im.noteLimits(e, given.Limits)
+	im.noteLimits(e.end, given.Limits)
 	im.later(e, func(plan *broker.Import) (broker.Effect, error) { return plan.User(user) })
 	return nil
 }
@@ -200,6 +197,7 @@ func (im *importer) readExchange(e *entry, item []byte) error {
 		}
 		return effect, err
 	})
+	im.checkTargetLater(e, given.Arguments, "alternate-exchange")
 	return nil
 }
 
@@ -231,6 +229,7 @@ func (im *importer) readQueue(e *entry, item []byte) error {
 		}
 		return effect, err
 	})
+	im.checkTargetLater(e, given.Arguments, "x-dead-letter-exchange")
 	return nil
 }
 
@@ -260,6 +259,10 @@ func (im *importer) readBinding(e *entry, item []byte) error {
 	im.later(e, func(plan *broker.Import) (broker.Effect, error) {
 		effect, err := plan.Bind(e.vhost, binding)
 		if refusal, ok := errors.AsType[*amqp.Error](err); ok && refusal.Code == amqp.NotFound {
+			// Publishers to its source would be confirmed, and their messages dropped.
+			if binding.ToExchange && im.lacksExchange(e.vhost, given.Destination) && !im.lacksExchange(e.vhost, given.Source) {
+				return 0, broker.Unsafe(label(kindExchange, "", given.Destination) + " was not imported, so messages for it are dropped")
+			}
 			for _, end := range ends {
 				// RabbitMQ's files leave out its own exchanges, but not the bindings from them.
 				if im.leftOut[end] || strings.HasPrefix(end.name, "amq.rabbitmq.") {
@@ -281,24 +284,4 @@ func (im *importer) spellingsIn(vhost string) bindingSpellings {
 		im.spellings[vhost] = spellingsOf(v)
 	}
 	return im.spellings[vhost]
-}
-
-// readUnsupported names an entry for the report. It never shows a value, which may hold a password.
-func readUnsupported(e *entry, item []byte) error {
-	var given struct {
-		Name, VHost, User, Component string
-	}
-	_ = json.Unmarshal(item, &given) // whatever names it is enough
-	e.name, e.vhost = cmp.Or(given.Name, given.User), given.VHost
-	switch {
-	case e.kind == "global parameter" && slices.Contains([]string{"internal_cluster_id", "cluster_name", "cluster_tags", "imported_definition_hash_value"}, e.name):
-		return nil // RabbitMQ's own bookkeeping
-	case e.kind == "policy" || given.Component == "operator_policy":
-		return broker.Skipped("there are no policies; use queue arguments, or [[streams.defaults]] in the config")
-	case given.Component == "shovel" || strings.HasPrefix(given.Component, "federation"):
-		return broker.Skipped("there are no shovels and no federation; use [[forward]] in the config")
-	case given.Component == "vhost-limits":
-		return broker.Skipped("a vhost's limits are not enforced; the config's [limits] apply to the whole broker")
-	}
-	return broker.Skipped("there are no runtime parameters")
 }

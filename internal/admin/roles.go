@@ -98,7 +98,7 @@ func (r *request) inSession(work func(*broker.VHost, *broker.Session) error) err
 	if err != nil {
 		return err
 	}
-	session := v.NewSession()
+	session := v.NewAdministratorSession(r.user.Name)
 	if !r.isAdministrator() {
 		if session, err = r.Broker.Connect(r.user.Name, v.Name(), nil); err != nil {
 			return forbidden("%s", explain(err).Reason)

@@ -56,6 +56,9 @@ func TestImportedTopicPermissionsAreEnforced(t *testing.T) {
 	const listed = `"topic_permissions":[{"user":"a.n","vhost":"/","exchange":"amq.topic","write":"^{username}$","read":"^news"}]`
 	r := newRig(t)
 	r.addUser("a.n", "management")
+	r.send("PUT /api/topic-permissions/%2F/guest/amq.topic", `{"write":"^a","read":""}`).expect(201)
+	r.publishAs("guest", "b", "").expect(403, "topic 'b'") // an administrator too
+	r.send("DELETE /api/topic-permissions/%2F/guest", "").expect(204)
 	r.send("PUT /api/permissions/%2F/a.n", allRights).expect(201)
 	r.send("PUT /api/queues/%2F/q", `{"durable":true}`).expect(201)
 	r.importFile("?strict", "{"+listed+"}").expect(200, `"topic_permissions":{"created":1`)

@@ -58,6 +58,8 @@ type ImportReport struct {
 	Queues           ImportCounts `json:"queues"`
 	Exchanges        ImportCounts `json:"exchanges"`
 	Bindings         ImportCounts `json:"bindings"`
+	// GuestDeleted says that the users of definitions_file have replaced the default one.
+	GuestDeleted bool `json:"-"`
 	// Unsupported lists what the file asks for and does not get.
 	Unsupported []Unsupported `json:"unsupported"`
 }
@@ -77,4 +79,6 @@ type Unsupported struct {
 	VHost  string `json:"vhost,omitempty"`
 	Name   string `json:"name"`
 	Reason string `json:"reason"`
+	// Unsafe says that without it messages could be lost, or access be wider than the file says.
+	Unsafe bool `json:"unsafe,omitempty"`
 }

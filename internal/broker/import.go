@@ -2,7 +2,6 @@ package broker
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -19,14 +18,9 @@ const (
 	Unchanged
 )
 
-// Skipped is a sound definition that an import leaves out, and why.
-type Skipped string
-
-func (s Skipped) Error() string { return string(s) }
-
 // Import checks many definitions against the broker and each other, and then
-// makes them all with one write. Until Commit it changes nothing, and it never
-// removes anything. Each definition must come after those that it names.
+// makes them all with one write. Until Commit it changes nothing, and it
+// removes nothing but, after AtStart, the default user. Each definition must come after those that it names.
 type Import struct {
 	broker      *Broker
 	vhosts      map[string]*importedVHost
@@ -37,6 +31,8 @@ type Import struct {
 	newTopics map[[2]string]int
 	newVHosts int
 	newUsers  int
+	// atStart and first are set by AtStart.
+	atStart, first bool
 	// These hold only what is new.
 	exchanges []*exchange
 	queues    []*Queue
@@ -62,6 +58,35 @@ func (b *Broker) BeginImport() *Import {
 		permissions: make(map[[2]string]access.Permission), bindings: make(map[binding]*VHost),
 		topics: make(map[[2]string][]access.TopicPermission), newTopics: make(map[[2]string]int),
 	}
+}
+
+// AtStart marks the import as that of the file which a broker starts with. Its
+// users and permissions then apply even if they cannot be stored. first says that
+// the broker has stored no user, permission or queue yet; if the file then has
+// users, guest goes unless the file names it, as in RabbitMQ.
+func (im *Import) AtStart() (first bool) {
+	im.atStart, im.first = true, true
+	for key := range im.broker.definitions.All() {
+		if access.Owns(key) || strings.HasPrefix(key, queuePrefix) {
+			im.first = false
+			break
+		}
+	}
+	return im.first
+}
+
+// DropsGuest reports whether Commit will delete the user guest.
+func (im *Import) DropsGuest() bool {
+	if _, listed := im.users[access.Guest]; listed || !im.first || len(im.users) == 0 {
+		return false
+	}
+	for name := range im.vhosts {
+		key := [2]string{access.Guest, name}
+		if _, listed := im.permissions[key]; listed || im.topics[key] != nil {
+			return false
+		}
+	}
+	return true
 }
 
 // End ends the import, committed or not.
@@ -200,40 +225,6 @@ func (im *Import) TopicPermission(p access.TopicPermission) (Effect, error) {
 	return effectOf(exists, slices.Contains(current, p)), nil
 }
 
-// differs judges a definition whose name is taken. The one that the broker has
-// wins, since replacing a queue would lose its messages.
-func differs(field string, listedEarlier bool) (Effect, error) {
-	switch {
-	case field == "":
-		return Unchanged, nil
-	case listedEarlier:
-		return 0, errListedTwice
-	}
-	return 0, Skipped(fmt.Sprintf("it exists with another %s, and stays as it is", field))
-}
-
-func (d *declared) flagDifference(other *declared) string {
-	switch {
-	case d.durable != other.durable:
-		return "value of durable"
-	case d.autoDelete != other.autoDelete:
-		return "value of auto_delete"
-	}
-	return ""
-}
-
-func (x *exchange) difference(other *exchange) string {
-	switch {
-	case x.kind != other.kind:
-		return "type"
-	case x.internal != other.internal:
-		return "value of internal"
-	case x.alternate != other.alternate:
-		return argAlternate
-	}
-	return x.flagDifference(&other.declared)
-}
-
 const skippedReserved Skipped = "names that start with " + reservedPrefix + " are the broker's own"
 
 // Exchange adds an exchange.
@@ -252,7 +243,7 @@ func (im *Import) Exchange(vhost string, declare *amqp.ExchangeDeclare) (Effect,
 		return 0, err
 	}
 	if current := v.exchangeNamed(x.name); current != nil {
-		return differs(current.difference(x), v.newExchanges[x.name] != nil)
+		return differs(current.difference(x), current.weakness(x), v.newExchanges[x.name] != nil)
 	}
 	if strings.HasPrefix(x.name, reservedPrefix) {
 		return 0, skippedReserved
@@ -290,16 +281,17 @@ func (im *Import) Queue(vhost string, declare *amqp.QueueDeclare) (Effect, error
 		return 0, err
 	}
 	d := declared{vhostName: vhost, name: declare.Queue, durable: declare.Durable, autoDelete: declare.AutoDelete, arguments: declare.Arguments}
+	wanted := &definition{declared: d, settings: settings}
 	if current := v.queueNamed(d.name); current != nil {
 		if current.owner != nil {
-			return 0, Skipped("a connection has an exclusive queue of that name")
+			return 0, Unsafe("a connection has an exclusive queue of that name")
 		}
-		return differs(cmp.Or(current.difference(&settings), current.flagDifference(&d)), v.newQueues[d.name] != nil)
+		return differs(cmp.Or(current.difference(&settings), current.flagDifference(&d)), current.weakness(wanted), v.newQueues[d.name] != nil)
 	}
 	if limit := b.config.Limits.MaxQueues; b.queueCount+len(im.queues) >= limit {
 		return 0, refusal("the broker would have more than %d queues (limits.max_queues)", limit)
 	}
-	q := b.newQueue(&definition{declared: d, settings: settings})
+	q := b.newQueue(wanted)
 	q.vhost = v.VHost
 	v.newQueues[d.name], im.queues = q, append(im.queues, q)
 	return Created, nil
@@ -329,7 +321,7 @@ func (im *Import) Bind(vhost string, named *Binding) (Effect, error) {
 	case named.Source == "" || named.Destination == "":
 		return 0, errDefaultExchange
 	case !named.ToExchange && b.destination.queue.owner != nil:
-		return 0, Skipped("its queue is exclusive to a connection")
+		return 0, Unsafe("its queue is exclusive to a connection")
 	}
 	if _, bound := b.source.outgoing[b]; bound || exists {
 		return Unchanged, nil

@@ -28,11 +28,15 @@ func (b *batch) assignID(d *declared) {
 	}
 }
 
-// Commit makes all that was accepted, or after an error none of it, and ends the import.
+// Commit makes all that was accepted, or after an error none of it (but see AtStart),
+// and ends the import.
 func (im *Import) Commit() error {
 	err := im.store()
 	if err == nil {
 		im.publish()
+	} else if im.atStart {
+		// The file may take rights away, and a full disk must not keep them.
+		_ = im.changeAccess(im.broker.access, alreadyStored{}) // only a store can fail
 	}
 	im.End()
 	if err != nil {
@@ -107,6 +111,11 @@ func (im *Import) changeAccess(directory *access.Directory, store access.Store) 
 			if err := directory.DeletePermissionsIn(store, name); err != nil {
 				return err
 			}
+		}
+	}
+	if im.DropsGuest() {
+		if err := directory.DeleteUser(store, access.Guest); err != nil {
+			return err
 		}
 	}
 	for _, user := range im.users {

@@ -32,6 +32,12 @@ func (v *VHost) NewSession() *Session {
 	return &Session{vhost: v}
 }
 
+// NewAdministratorSession starts a brief session that only the user's topic
+// permissions limit. The caller must close it.
+func (v *VHost) NewAdministratorSession(user string) *Session {
+	return &Session{vhost: v, guard: v.broker.access.AdministratorGuard(user, v.name), user: user}
+}
+
 // Connect starts a session within a user's permissions. The caller must close it.
 // client may be nil for a session that consumes nothing for long.
 func (b *Broker) Connect(user, vhost string, client Client) (*Session, error) {
@@ -123,10 +129,10 @@ func (s *Session) permitExchange(right access.Right, name string) error {
 	return s.refuse(right, "exchange", access.ExchangeName(name))
 }
 
-// impersonates reports whether the session may publish with any user_id.
+// impersonates reports whether Publish takes any user_id.
 func (s *Session) impersonates() bool {
 	user, _ := s.vhost.broker.access.User(s.user)
-	return s.guard == nil || slices.Contains(user.Tags, access.TagImpersonator)
+	return s.user == "" || user.Role() == access.RoleAdministrator || slices.Contains(user.Tags, access.TagImpersonator)
 }
 
 func (s *Session) refuse(right access.Right, kind, name string) error {

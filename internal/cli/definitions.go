@@ -15,8 +15,9 @@ import (
 )
 
 var (
-	dryRunOption = option{name: "dry-run", summary: "report what would happen, and change nothing"}
-	strictOption = option{name: "strict", summary: "refuse the whole file if any of it is unsupported"}
+	dryRunOption      = option{name: "dry-run", summary: "report what would happen, and change nothing"}
+	strictOption      = option{name: "strict", summary: "refuse the whole file if any of it is unsupported"}
+	forceImportOption = option{name: "force", summary: "import the rest although messages could be lost, or access be wider"}
 )
 
 var definitionsCommand = command{
@@ -27,8 +28,9 @@ var definitionsCommand = command{
 		{name: "import", aliases: []string{"load"}, arguments: "FILE", summary: `Add what a file defines; "-" is standard input`,
 			details: `Adds the users, virtual hosts, permissions, queues, exchanges and bindings of a
 file in RabbitMQ's JSON, and reports what is unsupported. It deletes nothing.
+It refuses a file that would end up less durable or more open than it says.
 "-" is standard input. --vhost takes the file of one virtual host.`,
-			options: adminOptions(dryRunOption, strictOption, onlyVHostOption), run: withBroker(importDefinitions)},
+			options: adminOptions(dryRunOption, strictOption, forceImportOption, onlyVHostOption), run: withBroker(importDefinitions)},
 		{name: "export", aliases: []string{"dump", "save"}, arguments: "[FILE]", summary: "Write all that is defined, without the messages",
 			details: `Writes the users, virtual hosts, permissions, queues, exchanges and bindings to
 a file that only its owner can read, or to standard output. They include the
@@ -98,7 +100,7 @@ func importDefinitions(s session) error {
 	}
 	var report api.ImportReport
 	err := within(changeTimeout, func(ctx context.Context) error {
-		path := s.scoped(api.RouteDefinitions, api.RouteDefinitionsIn) + s.switches(dryRunOption, strictOption)
+		path := s.scoped(api.RouteDefinitions, api.RouteDefinitionsIn) + s.switches(dryRunOption, strictOption, forceImportOption)
 		response, err := s.client.Send(ctx, http.MethodPost, path, input)
 		if err != nil {
 			return err

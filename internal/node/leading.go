@@ -86,7 +86,7 @@ func (n *node) startLeading(right office) (err error) {
 		return err
 	}
 	if err = n.takeOffice(l); err == nil {
-		err = loadDefinitions(cfg.DefinitionsFile, l.broker, n.logger)
+		err = loadDefinitions(cfg.DefinitionsFile, l.broker, l.requests, n.logger)
 	}
 	if err != nil {
 		if l.term != nil && l.term.Err() != nil {
