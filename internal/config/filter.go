@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"runnel/amqp"
 )
@@ -19,6 +20,10 @@ func filterField(target *amqp.Table) field {
 	setNested := func(value any) (string, bool) {
 		if *target != nil { // a second dotted key would replace the first
 			return filterInBraces, false
+		}
+		// The commands take JSON. Here it would be a label that no message has.
+		if text, _ := value.(string); strings.HasPrefix(text, "{") || strings.HasPrefix(text, "[") {
+			return `write a table or a list without quotes around it: filter = { level = "alarm" }`, false
 		}
 		encoded, err := encodeValue(value, 1)
 		if err != nil {

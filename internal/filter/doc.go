@@ -11,7 +11,8 @@
 //     are missing, out of range or not numbers is in no place.
 //
 // Every condition must be met. An x-filter-match-type of "any" asks for just
-// one, and "all" asks also for every value of every list.
+// one, and "all" asks also for every value of every list. Conditions that
+// plainly contradict each other are refused.
 //
 // With x-stream-match-unfiltered, a message whose x-stream-filter-value is
 // absent or null matches whatever the conditions are.

@@ -90,10 +90,9 @@ var matchCases = []struct {
 	{"timestamps", arguments(table("t", amqp.Timestamp(5))),
 		messages{table("t", amqp.Timestamp(5))},
 		messages{table("t", amqp.Timestamp(6))}},
-	{"nested values", arguments(table("k", array(1, table("a", 1, "b", 2)))),
-		messages{table("k", array(amqp.Int32(1), table("b", 2, "a", 1)))},
-		messages{table("k", 1), table("k", array(1)), table("k", array(1, table("a", 1))),
-			table("k", array(1, table("a", 1, "b", 2, "c", 3))), table("k", array(1, table("a", 1, "b", 2), 3))}},
+	{"one value twice", arguments(array(table("n", 200), table("n", 200.0))),
+		messages{table("n", 200)},
+		messages{table("n", 201)}},
 
 	// One degree of a great circle is 111.195 km.
 	{"circle", arguments(inCircle(0, "0", 111.2)),

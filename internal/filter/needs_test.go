@@ -50,10 +50,13 @@ func TestNeedsNeverHidesAMatch(t *testing.T) {
 		return pick(list(), table(filterArgument, list()), table("k", pick(1, 2)), table(valuesHeader, list()), inBox(0, 1, 0, 1))
 	}
 	matches, skips := 0, 0
-	for range 2000 {
+	for range 2500 {
 		args := arguments(pick(entry(), array(entry(), entry()), array(entry(), entry(), entry())),
 			matchTypeArgument, pick(nil, "any", "all"), unfilteredArgument, pick(nil, true, false))
-		f := mustParse(t, args)
+		f, err := Parse(args, testMaxTerms)
+		if err != nil {
+			continue // it could match nothing
+		}
 		for range 20 {
 			headers := at(pick(0, 5), 0, "k", pick(1, 2), pick(valuesHeader, valuesHeader, "other").(string),
 				pick(list(), list(), 1, true, array(list(), 1), table()))

@@ -1,6 +1,7 @@
 package filter
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -44,6 +45,11 @@ func Parse(args amqp.Table, maxTerms int) (*Filter, error) {
 		return nil, refusal(filterArgument, spec, fmt.Sprintf("at most %d levels of nesting", amqp.MaxTableDepth))
 	case err != nil:
 		return nil, err
+	}
+	if matchType != matchAny {
+		if err := cmp.Or(checkHeadersAgree(p.headers), checkPlacesMeet(p.places)); err != nil {
+			return nil, err
+		}
 	}
 	p.addList(p.bare)
 	return p.build(matchType, unfiltered), nil
@@ -205,37 +211,25 @@ func (p *parser) readEntry(name string, v amqp.Value, depth int) error {
 		p.places = append(p.places, area)
 		return err
 	}
-	want, err := p.readWanted(v, depth)
-	p.headers = append(p.headers, headerCondition{name, want})
-	return err
+	return p.readHeader(name, v)
 }
 
-func (p *parser) readWanted(v amqp.Value, depth int) (wantedValue, error) {
-	w := wantedValue{kind: v.Kind()}
-	if depth > amqp.MaxTableDepth {
-		return w, errTooDeep
+// readHeader refuses what people write in the hope of an operator or a choice of
+// values. Compared with a header as it stands, that would silently match nothing.
+func (p *parser) readHeader(name string, v amqp.Value) error {
+	if name == unfilteredArgument || name == matchTypeArgument {
+		return fmt.Errorf("%s is inside %s; it is an argument of its own", name, filterArgument)
 	}
-	if err := p.countTerm(); err != nil {
-		return w, err
+	text, isScalar := textOf(v, nil)
+	if !isScalar {
+		return refusal(conditionOn(name), v, "one string, number or boolean; there are no operators")
 	}
-	text, _ := textOf(v, nil)
-	w.text = string(text)
-	w.whole, w.isWhole = wholeNumber(v)
-	array, _ := v.Array()
-	for item := range array.All() {
-		want, err := p.readWanted(item, depth+1)
-		if err != nil {
-			return w, err
-		}
-		w.items = append(w.items, want)
-	}
-	table, _ := v.Table()
-	for name, entry := range table.All() {
-		want, err := p.readWanted(entry, depth+1)
-		if err != nil {
-			return w, err
-		}
-		w.entries = append(w.entries, headerCondition{string(name), want})
-	}
-	return w, nil
+	condition := headerCondition{name: name, text: string(text)}
+	condition.whole, condition.isWhole = wholeNumber(v)
+	p.headers = append(p.headers, condition)
+	return p.countTerm()
+}
+
+func conditionOn(header string) string {
+	return fmt.Sprintf("%s %.32s", filterArgument, amqp.String(header))
 }

@@ -123,6 +123,8 @@ func (p *parser) readPolygon(v amqp.Value) (place, error) {
 	}
 	if len(corners) < 3 {
 		r.refuse("points", "an array of at least 3 [lat, lon] pairs")
+	} else if onOneLine(corners) {
+		r.refuse("points", "points that are not all on one line")
 	}
 	return newPolygon(corners), r.err
 }

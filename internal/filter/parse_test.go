@@ -2,6 +2,7 @@ package filter
 
 import (
 	"math"
+	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -36,6 +37,13 @@ var refusalCases = []struct {
 	{arguments(42), `x-stream-filter is 42; want a string, a table or an array of those`},
 	{arguments(array("a", true)), `an item of x-stream-filter is true; want a string, a table or an array of those`},
 	{arguments(table(filterArgument, array(table()))), `a value of x-stream-filter is {}; want a string or an array of strings`},
+	{arguments(table("level", table("not", "alarm"))), `x-stream-filter "level" is {"not": "alarm"}; want one string, number or boolean; there are no operators`},
+	{arguments(table("level", array("a", "b"))), `x-stream-filter "level" is ["a", "b"]; want one string, number or boolean; there are no operators`},
+	{arguments(table("k", 1, matchTypeArgument, "any")), `x-filter-match-type is inside x-stream-filter; it is an argument of its own`},
+	{arguments(array(table("k", "v"), table("k", "w"))), `x-stream-filter "k" has two values; ` + everyCondition},
+	{arguments(array(inCircle(0, 179, 100), inBox(-1, 1, -179, 0))), `x-stream-filter has two places that do not overlap; ` + everyCondition},
+	{arguments(array(inBox(2, 3, 0, 1), inPolygon(0, 0, 0, 1, 1, 0))), `x-stream-filter has two places that do not overlap; ` + everyCondition},
+	{arguments(inPolygon(0, 0, 1, 1, 2, 2)), `x-stream-filter geo-polygon points is [[0, 0], [1, 1], [2, 2]]; want points that are not all on one line`},
 	{table(unfilteredArgument, 1), `x-stream-match-unfiltered is 1; want a boolean, "true" or "false"`},
 	{table(matchTypeArgument, "some"), `x-filter-match-type is "some"; want "any" or "all"`},
 	{table(matchTypeArgument, true), `x-filter-match-type is true; want "any" or "all"`},
@@ -72,6 +80,8 @@ func TestRefusalsOfLongValuesStayShort(t *testing.T) {
 		table(matchTypeArgument, long),
 		arguments(strings.Repeat("a,", 1_000_001)),
 		arguments(table(filterArgument, table(long, long))),
+		arguments(table(long, table(long, long))),
+		arguments(array(table(long, 1), table(long, 2))),
 		arguments(table("geo-"+long, table())),
 		arguments(table(circleEntry, long)),
 		arguments(table(boxEntry, long)),
@@ -86,12 +96,28 @@ func TestRefusalsOfLongValuesStayShort(t *testing.T) {
 	}
 }
 
+func TestPlacesThatShareAPointAreNeverRefused(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	within := func(most float64) float64 { return (2*random.Float64() - 1) * most }
+	for range 20_000 {
+		shared := point{within(maxLat), within(maxLon)}
+		places := []place{box{south: shared.lat, north: shared.lat, west: shared.lon, east: shared.lon}}
+		for range 2 {
+			center := point{within(maxLat), within(maxLon)}
+			places = append(places, circle{center, distanceKm(center, shared)})
+		}
+		if err := checkPlacesMeet(places); err != nil {
+			t.Fatalf("%+v: %v", places, err)
+		}
+	}
+}
+
 func TestTermLimit(t *testing.T) {
 	for terms, filter := range map[int]any{
 		1: inCircle(0, 0, 1),
 		2: "a,,b",
 		3: inPolygon(0, 0, 0, 1, 1, 0),
-		4: table("k", array(1, table("a", 2))),
+		4: table("a", 1, "b", 2, "c", 3, "d", 4),
 		5: array("a", table(filterArgument, "b,c", "k", "v"), inBox(0, 1, 0, 1)),
 	} {
 		if _, err := Parse(arguments(filter), terms); err != nil {
@@ -108,7 +134,7 @@ func TestNestingLimit(t *testing.T) {
 	for range amqp.MaxTableDepth {
 		deep = array(deep)
 	}
-	for _, filter := range []any{deep, table(filterArgument, deep), table("k", deep)} {
+	for _, filter := range []any{deep, table(filterArgument, deep)} {
 		if _, err := Parse(arguments(filter), testMaxTerms); err == nil || !strings.Contains(err.Error(), "levels of nesting") {
 			t.Errorf("%s: %v", value(filter), err)
 		}

@@ -40,6 +40,8 @@ func degrees(v amqp.Value, most float64) (float64, bool) {
 
 type place interface {
 	contains(p point) bool
+	// bounds holds all of the place, and may hold more.
+	bounds() box
 }
 
 // A circle is measured along the globe, so it may cross the antimeridian or hold a pole.
@@ -85,7 +87,7 @@ func (b box) spans(lon float64) bool {
 // share no point.
 type polygon struct {
 	corners []point
-	bounds  box // spares most points the walk around the corners
+	extent  box // spares most points the walk around the corners
 }
 
 func newPolygon(corners []point) polygon {
@@ -99,7 +101,7 @@ func newPolygon(corners []point) polygon {
 
 // contains counts the edges that lie due north of p: from inside, their number is odd.
 func (g polygon) contains(p point) bool {
-	if !g.bounds.contains(p) {
+	if !g.extent.contains(p) {
 		return false
 	}
 	edgesNorth := 0

@@ -1,0 +1,16 @@
+package test
+
+import "testing"
+
+func TestAFilterThatWouldSilentlyMatchNothingIsRefused(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t)
+	for mention, filter := range map[string]any{
+		"no operators":   table{"level": table{"not": "alarm"}},
+		"one string":     table{"level": []any{"alarm", "fault"}},
+		"two values":     []any{table{"level": "alarm"}, table{"level": "fault"}},
+		"do not overlap": []any{box(1, 2, 1, 2), radius(50, 50, 10)},
+	} {
+		b.newStream(t, nil).expectConsumeRefused("", filtered(filter), mention)
+	}
+}
