@@ -2,8 +2,10 @@ package test
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"testing"
+	"time"
 )
 
 // expectCommandsOnRabbitMQ shares a node with other tests, since one takes long to start.
@@ -47,6 +49,24 @@ func expectCommandsOnRabbitMQ(t *testing.T, rabbit *broker) {
 			return !j.running()
 		})
 		j.end(0)
+	})
+
+	t.Run("the last message of a busy stream is at its end", func(t *testing.T) {
+		const before = 500
+		name, sh := declare(t)
+		sh.feeding(numberedLines(1, before)).ok("publish", name)
+		c := rabbit.connect(t)
+		for range 8 {
+			j := sh.start("tail", name, "--from", "-1", "--no-follow", "--offsets")
+			for j.running() {
+				must(t, c.Publish("", name, false, false, message{Body: []byte("more")}))
+				time.Sleep(100 * time.Microsecond) // the pace of the traffic
+			}
+			lines := strings.Split(strings.TrimSpace(j.end(0)), "\n")
+			if offset, _ := strconv.Atoi(strings.Split(lines[0], "\t")[0]); len(lines) != 1 || offset < before-1 {
+				t.Fatalf("got %d lines, from %q on", len(lines), lines[0])
+			}
+		}
 	})
 
 	t.Run("refusals", func(t *testing.T) {

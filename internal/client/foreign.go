@@ -22,26 +22,49 @@ func (t *tail) makeUpForBroker(ctx context.Context, arguments amqp091.Table) (er
 	if t.filter, err = parseFilter(t.Filter); err != nil {
 		return err
 	}
-	if back, ok := arguments[OffsetHeader].(int64); ok && back < 0 {
-		var newest newestOffset
-		if err := t.conn.Tail(ctx, TailOptions{Stream: t.Stream, From: Position{Text: "last"}, StopAtEnd: true}, &newest); err != nil {
-			return err
+	back, isNumber := arguments[OffsetHeader].(int64)
+	if !isNumber || back >= 0 {
+		if t.StopAtEnd {
+			return t.watchForEnd()
 		}
-		arguments[OffsetHeader] = max(int64(newest)+1+back, 0)
+		return nil
 	}
-	if t.guessesEnd = t.StopAtEnd; t.StopAtEnd {
-		// A busy stream never falls quiet. The channel lasts as long as the connection.
-		_, t.newer, err = t.subscribe("", 1, amqp091.Table{OffsetHeader: "next"})
+	end, err := t.findEnd(ctx)
+	arguments[OffsetHeader] = max(end+back, 0)
+	if t.StopAtEnd {
+		t.guessesEnd, t.end = true, end
 	}
 	return err
 }
 
-type newestOffset int64
+// watchForEnd asks for the next message too, since a busy stream never falls quiet.
+// The channel lasts as long as the connection.
+func (t *tail) watchForEnd() (err error) {
+	t.guessesEnd = true
+	_, t.newer, err = t.subscribe("", 1, amqp091.Table{OffsetHeader: "next"})
+	return err
+}
 
-func (n *newestOffset) Flush() error { return nil }
+// findEnd returns the offset after the stream's last message.
+func (t *tail) findEnd(ctx context.Context) (int64, error) {
+	var read endOfRead
+	probe := tail{TailOptions: TailOptions{Stream: t.Stream, StopAtEnd: true}, conn: t.conn, sink: &read, end: math.MaxInt64}
+	if err := probe.watchForEnd(); err != nil {
+		return 0, err
+	}
+	err := probe.run(ctx, amqp091.Table{OffsetHeader: "last"})
+	if probe.end != math.MaxInt64 {
+		return probe.end, err // all of the last chunk may have come since, and so was not read
+	}
+	return int64(read), err
+}
 
-func (n *newestOffset) Write(offset int64, _ *amqp091.Delivery) error {
-	*n = newestOffset(offset)
+type endOfRead int64
+
+func (e *endOfRead) Flush() error { return nil }
+
+func (e *endOfRead) Write(offset int64, _ *amqp091.Delivery) error {
+	*e = endOfRead(offset + 1)
 	return nil
 }
 

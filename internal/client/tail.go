@@ -202,7 +202,7 @@ func (t *tail) take(message *amqp091.Delivery) (done bool, err error) {
 	if t.unflushed++; t.unflushed >= tailPrefetch/2 {
 		err = t.flush()
 	}
-	return t.Count > 0 && t.written >= t.Count, err
+	return t.Count > 0 && t.written >= t.Count || offset+1 == t.end, err
 }
 
 func (t *tail) flush() error {
