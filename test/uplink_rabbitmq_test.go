@@ -2,6 +2,7 @@ package test
 
 import (
 	"fmt"
+	"math"
 	"net"
 	"os"
 	"os/exec"
@@ -11,6 +12,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/rabbitmq/amqp091-go"
 
 	"runnel/internal/testenv"
 )
@@ -121,6 +124,31 @@ func TestUplinkToRabbitMQ(t *testing.T) {
 		source.publish(2)
 		edge.awaitLine(t, "uplink is held", "offset 2,", "nacked")
 		expectUplinkExactlyOnce(t, &rabbit.broker, 2)
+	})
+
+	t.Run("headers that RabbitMQ cannot take arrive as text", func(t *testing.T) {
+		c := declare(t, streamArgs(nil))
+		edge := startUplinkEdge(t, uplinkConfig("centre", rabbit.amqpAddr))
+		edge.declareStream(t, uplinkQueue, nil).send(message{Headers: table{
+			"reading": math.NaN(), "price": amqp091.Decimal{Scale: 2, Value: -310}, "x-stream-filter-value": 7, "plain": 0.5,
+		}})
+		must(t, c.Qos(1, 0, false))
+		deliveries, err := c.Consume(uplinkQueue, "", false, false, false, false, table{"x-stream-offset": "first"})
+		must(t, err)
+		got := receive(t, "the message", deliveries).Headers
+		for name, want := range (table{"reading": "NaN", "price": "-3.10", "x-stream-filter-value": "7", "plain": 0.5}) {
+			if got[name] != want {
+				t.Errorf("%s is %#v, want %#v", name, got[name], want)
+			}
+		}
+	})
+
+	t.Run("a message that closes the link is held", func(t *testing.T) {
+		declare(t, streamArgs(nil))
+		edge := startUplinkEdge(t, uplinkConfig("centre", rabbit.amqpAddr))
+		// A RabbitMQ stream takes the body of this type for AMQP 1.0.
+		edge.declareStream(t, uplinkQueue, nil).send(message{}, message{}, message{Type: "amqp-1.0", Body: []byte("text")}, message{})
+		edge.awaitLine(t, "uplink is held", "offset 3,", "close the connection")
 	})
 
 	t.Run("nothing is lost through every fault", func(t *testing.T) {

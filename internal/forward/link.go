@@ -22,6 +22,8 @@ type link struct {
 	timing timing
 	user   string
 	lost   chan *amqp091.Error
+	// toRabbitMQ says that some headers must go as text.
+	toRabbitMQ bool
 	// blockedBy is the far side's reason while it blocks publishers.
 	blockedBy atomic.Pointer[string]
 }
@@ -46,6 +48,7 @@ func dial(ctx context.Context, entry config.Forward, t timing, wake signal) (*li
 	if l.conn, err = endpoint.Dial(ctx); err != nil {
 		return nil, err
 	}
+	l.toRabbitMQ = l.conn.Properties["product"] == "RabbitMQ"
 	// Under a low cap, a handshake would not finish in time.
 	l.wire.bytesPerSecond.Store(entry.MaxBytesPerSecond)
 	l.lost = l.conn.NotifyClose(make(chan *amqp091.Error, 1))

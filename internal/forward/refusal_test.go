@@ -120,13 +120,13 @@ func TestAnUplinkIntoItsOwnQueueIsHeld(t *testing.T) {
 	edge.expect(span(1, 3), span(1, 3))
 }
 
-func TestAMessageThatBreaksTheConnectionIsNamed(t *testing.T) {
+func TestAMessageThatBreaksTheConnectionIsHeld(t *testing.T) {
 	t.Parallel()
 	edge := newBoxWith(t, asStream)
 	centre := newBoxWith(t, asStream, func(options *broker.Options) { options.Config.AMQP.FrameMax = 4096 })
 	edge.publish(2)
 	edge.send("", "q", amqp091.Publishing{Headers: amqp091.Table{"long": make([]byte, 5000)}})
 	edge.forward(uplinkTo(centre.addr))
-	edge.awaitState(Down, "is at offset 3)")
+	edge.awaitState(Held, `offset 3, for exchange "" with routing key "q", makes the far side close the connection: FRAME_ERROR`)
 	centre.expect(span(1, 2))
 }

@@ -44,6 +44,8 @@ type transfer struct {
 	closed  chan *amqp091.Error
 	window  window
 	began   time.Time
+	// filledAt is when the last batch was handed to the sender.
+	filledAt time.Time
 
 	// sending says that a goroutine is publishing a batch. Its result comes on sent.
 	sending bool
@@ -155,7 +157,7 @@ func (t *transfer) fill() error {
 		w.add(f)
 	}
 	if len(messages) > 0 {
-		t.sending, t.idleSince = true, time.Time{}
+		t.sending, t.filledAt, t.idleSince = true, time.Now(), time.Time{}
 		t.report.progress(0, 0, len(w.flights))
 		go func() { t.sent <- t.publish(messages) }()
 	} else if t.refused == nil && len(w.flights) == 0 && t.source.Lag().Messages == 0 {
@@ -169,7 +171,11 @@ func (t *transfer) publish(messages []broker.Outgoing) error {
 	const mandatory, immediate = true, false
 	for i := range messages {
 		exchange, routingKey := destination(&messages[i], &t.config)
-		answer, err := t.channel.PublishWithDeferredConfirm(exchange, routingKey, mandatory, immediate, publishing(&messages[i], &t.config, t.link.user))
+		message := publishing(&messages[i], &t.config, t.link.user)
+		if t.link.toRabbitMQ {
+			adaptToRabbitMQ(message.Headers, messages[i].Properties.Headers())
+		}
+		answer, err := t.channel.PublishWithDeferredConfirm(exchange, routingKey, mandatory, immediate, message)
 		if err != nil {
 			return err
 		}
@@ -260,9 +266,6 @@ func (t *transfer) explainClose(ctx context.Context) error {
 	switch flights := t.window.flights; {
 	case fault == nil:
 		return t.link.explain(amqp091.ErrClosed)
-	case t.link.conn.IsClosed() && fault.Server && fault.Code != amqp091.ConnectionForced && len(flights) > 0:
-		t.wary = true // a message may be to blame, such as one whose headers exceed a frame
-		return fmt.Errorf("%w (the oldest unconfirmed message is at offset %d)", t.link.explain(fault), flights[0].offset)
 	case t.link.conn.IsClosed():
 		return t.link.explain(fault)
 	case len(flights) == 1:

@@ -40,6 +40,8 @@ type uplink struct {
 	failures, timeouts int
 	// wary says that a message was refused, so the window opens by steps.
 	wary bool
+	// suspect is the message that may have ended the last connection.
+	suspect suspect
 }
 
 // startUplink starts a goroutine, which cancel ends.
@@ -93,8 +95,14 @@ func (u *uplink) useSource(ctx context.Context) (err error) {
 	u.report.setSource(u.source)
 	defer u.report.setSource(nil)
 	u.report.connecting(true)
-	for u.failures = 0; ctx.Err() == nil; {
-		if err := u.useLink(ctx); ctx.Err() == nil {
+	for u.failures, u.suspect = 0, (suspect{}); ctx.Err() == nil; {
+		err := u.useLink(ctx)
+		switch refused, isRefusal := errors.AsType[*refusal](err); {
+		case ctx.Err() != nil:
+		case isRefusal:
+			u.report.trouble(Held, refused)
+			u.backOff(ctx, refused.bytes)
+		default:
 			u.report.trouble(Down, err)
 			u.backOff(ctx, 0)
 		}
@@ -102,14 +110,18 @@ func (u *uplink) useSource(ctx context.Context) (err error) {
 	return nil
 }
 
-// useLink connects and sends. It returns nil only when ctx has ended.
+// useLink connects and sends. It returns nil only when ctx has ended, and a
+// *refusal if a message has ended the connection.
 func (u *uplink) useLink(ctx context.Context) error {
+	earlier := u.suspect
+	u.suspect = suspect{}
 	l, err := dial(ctx, u.config, u.timing, u.wake)
 	if err != nil {
 		return err
 	}
 	defer l.close()
 	u.report.connecting(false)
+	u.testLink(ctx, earlier)
 	for ctx.Err() == nil {
 		t, err := u.newTransfer(ctx, l)
 		if err != nil {
@@ -119,8 +131,11 @@ func (u *uplink) useLink(ctx context.Context) error {
 		u.source.Rewind()
 		u.report.progress(0, 0, 0)
 		refused, isRefusal := errors.AsType[*refusal](err)
-		if !isRefusal {
-			return err
+		switch {
+		case err == nil:
+			return nil
+		case !isRefusal:
+			return t.blame(err, earlier)
 		}
 		// A new channel forgets the refusal, which a runnel holds against later messages.
 		if err := l.call(ctx, t.channel.Close); err != nil {

@@ -17,6 +17,8 @@ const (
 	paceStep = 100 * time.Millisecond
 )
 
+var errSilent = errors.New("the link is silent")
+
 // wire is the socket under a connection, and under its TLS. It caps the bytes
 // written, and fails when the far side falls silent.
 type wire struct {
@@ -47,7 +49,7 @@ func (w *wire) Read(p []byte) (int, error) {
 	_ = w.Conn.SetReadDeadline(time.Now().Add(w.silence)) // the read reports a closed socket
 	n, err := w.Conn.Read(p)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		w.abandon(fmt.Errorf("the link is silent: nothing, not even a heartbeat, came for %v", w.silence))
+		w.abandon(fmt.Errorf("%w: nothing, not even a heartbeat, came for %v", errSilent, w.silence))
 	} else if err != nil {
 		w.abandon(nil)
 	}
