@@ -67,6 +67,9 @@ func TestAPIClientSetsUpAVHostThatAMQPClientsThenUse(t *testing.T) {
 	}))
 	created(api.PutUser("ops", rabbithole.UserSettings{Password: "other", Tags: []string{"monitoring"}}))
 	created(api.UpdatePermissionsIn(vhost, "sensor", rabbithole.Permissions{Write: "^readings$"}))
+	created(api.UpdateTopicPermissionsIn(vhost, "sensor", rabbithole.TopicPermissions{Exchange: "amq.topic", Write: "^a"}))
+	apiExpectFields(t, "[{sensor plant/north amq.topic ^a }]", apiValue(api.GetTopicPermissionsIn(vhost, "sensor")))
+	done(api.DeleteTopicPermissionsIn(vhost, "sensor", "amq.topic"))
 	created(api.DeclareExchange(vhost, "readings", rabbithole.ExchangeSettings{Type: "topic", Durable: true}))
 	settings := rabbithole.QueueSettings{Type: "stream", Durable: true, Arguments: map[string]any{"x-max-length-bytes": 2e10}}
 	created(api.DeclareQueue(vhost, queue, settings))

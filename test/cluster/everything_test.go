@@ -45,6 +45,7 @@ func changeEverything(n *node) {
 	}
 	must(t, n.request(http.MethodDelete, api.RouteUser.Path("gone"), nil, nil))
 	n.put(api.RoutePermission.Path("site", "ada"), api.Permission{Configure: ".*", Write: ".*", Read: ".*"})
+	n.put(api.RouteTopicPermissionsOf.Path("site", "ada"), api.TopicPermission{Exchange: "amq.topic", Write: "^{username}"})
 	dialURL(t, "amqp://ada:her%20password@"+n.amqpAddr+"/site").declare("hers", nil).publish("hers", 10, "hers")
 
 	c := n.dial().declareStream("events").declareStream("purged").declareStream("again").declareStream("once")

@@ -208,7 +208,7 @@ func (n *node) contents() []string {
 	n.t.Helper()
 	definitions := get[api.Definitions](n, api.RouteDefinitions.Path())
 	lines := slices.Concat(
-		describe(n.t, definitions.Users), describe(n.t, definitions.VHosts), describe(n.t, definitions.Permissions),
+		describe(n.t, definitions.Users), describe(n.t, definitions.VHosts), describe(n.t, definitions.Permissions), describe(n.t, definitions.TopicPermissions),
 		describe(n.t, definitions.Queues), describe(n.t, definitions.Exchanges), describe(n.t, definitions.Bindings))
 	for _, b := range get[[]api.Bookmark](n, api.RouteBookmarks.Path()) {
 		lines = append(lines, fmt.Sprintf("bookmark %s of %s at %d", b.Name, b.Stream, b.Offset))
