@@ -81,10 +81,10 @@ func TestDeadLetterTooLargeForItsHistoryDoesNotCircle(t *testing.T) {
 	first := e.bind(c.newQueue(circling), "", nil)
 	e.bind(c.newQueue(circling), "", nil)
 	first.putMessages(withHeaders("a", table{"filler": strings.Repeat("x", 127*kib-64)}))
-	witness.awaitReady(1)
+	witness.awaitReady(2)
 	// A message that circled would reach the witness again before this one's second death.
 	first.put("b")
-	witness.awaitAndDrain("a b b")
+	witness.awaitAndDrain("a a b b")
 }
 
 func TestTheLargestMessageFitsInATransaction(t *testing.T) {

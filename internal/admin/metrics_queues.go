@@ -17,6 +17,11 @@ func writeQueueMetrics(e *exposition, r *request, all []broker.QueueInfo) {
 	t.counters("redelivered_total", "Messages that were delivered again.", func(q *info) int64 { return q.Redelivered })
 	t.counters("rejected_total", "Deliveries that were rejected and not requeued.", func(q *info) int64 { return q.Rejected })
 
+	t = newQueueTable(e, "queue", only(others, func(q *info) bool { return q.HasDeadLetterExchange }))
+	t.gauges("dead_letters", "Dead letters that are not yet in their next queue.", func(q *info) int64 { return q.DeadLetters.Count })
+	t.counters("looped_dead_letters_total", "Dead letters kept from a queue in which they had died before.", func(q *info) int64 { return q.LoopedDeadLetters })
+	t.counters("unroutable_dead_letters_total", "Dead letters that matched no queue.", func(q *info) int64 { return q.UnroutableDeadLetters })
+
 	t = writeCommonMetrics(e, "stream", streams)
 	t.counters("repeats_total", "Messages not stored, since their producer had sent them before.", func(q *info) int64 { return q.Repeats })
 	t.gauges("first_offset", "Offset of the oldest message.", func(q *info) int64 { return q.FirstOffset })
@@ -38,10 +43,14 @@ func splitStreams(all []broker.QueueInfo) (streams, others []broker.QueueInfo) {
 	return streams, others
 }
 
+func newQueueTable(e *exposition, noun string, queues []broker.QueueInfo) seriesTable[broker.QueueInfo] {
+	return newSeriesTable(e, "runnel_"+noun+"_", queues, func(q *broker.QueueInfo) labels { return labelled("vhost", q.VHost).with(noun, q.Name) })
+}
+
 // writeCommonMetrics writes what queues and streams both have, under the one name or the other.
 func writeCommonMetrics(e *exposition, noun string, queues []broker.QueueInfo) seriesTable[broker.QueueInfo] {
 	type info = broker.QueueInfo
-	t := newSeriesTable(e, "runnel_"+noun+"_", queues, func(q *info) labels { return labelled("vhost", q.VHost).with(noun, q.Name) })
+	t := newQueueTable(e, noun, queues)
 	t.gauges("up", "0 if its files could not be opened.", func(q *info) int64 { return oneIf(q.Fault == "") })
 	t.gauges("messages", "Messages that a new consumer could get.", func(q *info) int64 { return q.Messages })
 	t.gauges("unacknowledged", "Deliveries that are not settled.", func(q *info) int64 { return q.Unacked })

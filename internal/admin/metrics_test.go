@@ -133,6 +133,7 @@ func TestMetricsNeedTheRightToSeeEverything(t *testing.T) {
 
 func TestTheManualListsExactlyTheMetrics(t *testing.T) {
 	r := newBusyRig(t)
+	r.send("PUT /api/queues/%2F/delay", `{"durable": true, "arguments": {"x-dead-letter-exchange": ""}}`).expect(201)
 	r.fs.SetCapacity(1 << 30)
 	r.broker.Tick()
 	text := r.send("GET /metrics", "").Body.String()

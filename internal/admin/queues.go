@@ -46,7 +46,9 @@ func (r *request) queueFor(right access.Right) (*broker.Queue, error) {
 func countMessages(counts *api.MessageCounts, q *broker.QueueInfo) {
 	counts.MessagesReady += q.Messages
 	counts.MessagesUnacknowledged += q.Unacked
-	if counts.Messages += q.Messages; q.Type != typeStream {
+	counts.DeadLetters += q.DeadLetters.Count
+	counts.Messages += q.Messages + q.DeadLetters.Count
+	if q.Type != typeStream {
 		counts.Messages += q.Unacked
 	}
 }
@@ -66,7 +68,7 @@ func (h *Handler) messageStats(vhost, name string, traffic *broker.Traffic, now 
 func (h *Handler) describeQueue(q *broker.QueueInfo, now time.Time) api.Queue {
 	described := api.Queue{
 		Name: q.Name, VHost: q.VHost, Type: q.Type, Durable: q.Durable, AutoDelete: q.AutoDelete, Exclusive: q.Exclusive,
-		Arguments: toJSON(q.Arguments), Node: h.node, State: "running", Problem: q.Fault,
+		Arguments: toJSON(q.Arguments), Node: h.node, State: "running", Problem: q.Fault, DeadLettersHeld: q.DeadLetters.Obstacle,
 		DiskBytes: q.DiskBytes, Consumers: q.Consumers, MessageStats: h.messageStats(q.VHost, q.Name, &q.Traffic, now),
 	}
 	countMessages(&described.MessageCounts, q)

@@ -72,6 +72,8 @@ func (r *request) summarize() summary {
 		// Unlike the sum, these count a message once and outlast their queues.
 		all, connections := r.Broker.Totals(), r.Server.Totals()
 		*traffic, totals.Connections, totals.Channels = all.Traffic, connections.Connections, connections.Channels
+		totals.Messages += all.DeadLetters - totals.DeadLetters
+		totals.DeadLetters = all.DeadLetters
 		if elsewhere := all.Damage - damageInQueues; elsewhere > 0 {
 			sum.damage = append(sum.damage, api.Damage{Count: elsewhere, Detail: "in the folder's own files, or in a queue that has since been deleted; see the log"})
 		}
@@ -82,6 +84,7 @@ func (r *request) summarize() summary {
 	totals.Published, totals.PublishedBytes = traffic.Published, traffic.PublishedBytes
 	totals.Delivered, totals.DeliveredBytes = traffic.Delivered, traffic.DeliveredBytes
 	totals.Acknowledged, totals.DroppedUnread = traffic.Acked, traffic.DroppedUnread
+	totals.LoopedDeadLetters, totals.UnroutableDeadLetters = traffic.LoopedDeadLetters, traffic.UnroutableDeadLetters
 	return sum
 }
 
@@ -93,6 +96,8 @@ func addTraffic(sum, more *broker.Traffic) {
 	sum.Redelivered += more.Redelivered
 	sum.Acked += more.Acked
 	sum.DroppedUnread += more.DroppedUnread
+	sum.LoopedDeadLetters += more.LoopedDeadLetters
+	sum.UnroutableDeadLetters += more.UnroutableDeadLetters
 }
 
 func describeDamage(q *broker.QueueInfo) api.Damage {

@@ -70,6 +70,9 @@ type Totals struct {
 	Acknowledged   int64 `json:"acknowledged"`
 	// DroppedUnread counts messages that retention took before a bookmark had passed them.
 	DroppedUnread int64 `json:"dropped_unread"`
+	// These count the dead letters that were dropped as loops, or for want of a route.
+	LoopedDeadLetters     int64 `json:"looped_dead_letters"`
+	UnroutableDeadLetters int64 `json:"unroutable_dead_letters"`
 }
 
 // Uplink is the state of one [[forward]].

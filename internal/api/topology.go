@@ -27,6 +27,8 @@ type Queue struct {
 	Consumers    int          `json:"consumers"`
 	MessageStats MessageStats `json:"message_stats"`
 	Stream       *Stream      `json:"stream,omitempty"`
+	// DeadLettersHeld is why its dead letters are not moving.
+	DeadLettersHeld string `json:"dead_letters_held,omitempty"`
 	// ConsumerDetails is given only when one queue is asked for.
 	ConsumerDetails []Consumer `json:"consumer_details,omitzero"`
 }

@@ -93,6 +93,8 @@ type MessageCounts struct {
 	Messages               int64 `json:"messages"`
 	MessagesReady          int64 `json:"messages_ready"`
 	MessagesUnacknowledged int64 `json:"messages_unacknowledged"`
+	// DeadLetters have died, and are not yet in their next queue. The name is RabbitMQ's.
+	DeadLetters int64 `json:"messages_dlx"`
 }
 
 // Page is the answer of any list that is asked for with ?page=N.

@@ -81,6 +81,8 @@ type Broker struct {
 	sessions map[*Session]struct{}
 
 	sources sources
+	// deadLetterMu is held while a round of dead letters is read and written.
+	deadLetterMu sync.Mutex
 
 	// definitionsMu is held through a declare or a delete.
 	definitionsMu                           sync.Mutex
@@ -170,6 +172,17 @@ func (b *Broker) allQueues() []*Queue {
 	return queues
 }
 
+// deletedQueues returns those that live on to send their dead letters.
+func (b *Broker) deletedQueues() []*Queue {
+	var queues []*Queue
+	for _, vhost := range b.VHosts() {
+		vhost.mu.RLock()
+		queues = slices.AppendSeq(queues, maps.Values(vhost.deletedQueues))
+		vhost.mu.RUnlock()
+	}
+	return queues
+}
+
 // BeginShutdown says that the clients are about to be disconnected.
 func (b *Broker) BeginShutdown() { b.stopping.Store(true) }
 
@@ -177,7 +190,7 @@ func (b *Broker) BeginShutdown() { b.stopping.Store(true) }
 func (b *Broker) Close() error {
 	close(b.quit)
 	b.tickers.Wait()
-	queues := b.allQueues()
+	queues := append(b.allQueues(), b.deletedQueues()...)
 	// A dead letter must not meet a closed queue, which it would take for a deleted one.
 	_ = inParallel(queues, (*Queue).stop)
 	err := inParallel(queues, (*Queue).close)

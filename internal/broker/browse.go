@@ -171,9 +171,9 @@ func (c *classic) browse(page *Page, start position, wanted *filter.Filter) erro
 		}
 		for page.Next = ids.From; page.Next < ids.To && !page.full(); {
 			entry, next, err := reader.fetch(page.Next)
-			if entry != nil && c.hidesBCC(entry) {
+			if entry != nil && c.hidesHeaders(entry) {
 				shown := *entry
-				shown.Header = withoutBCC(entry.Header)
+				shown.Header = publicHeader(entry.Header)
 				entry = &shown
 			}
 			if err == nil {

@@ -45,6 +45,9 @@ type classic struct {
 
 func openClassic(q *Queue, onDamage func(segstore.Damage)) (contents, error) {
 	c := &classic{Queue: q}
+	if q.settings.deadExchange.given {
+		c.abandoned = make(chan struct{})
+	}
 	if err := c.recover(onDamage); err != nil {
 		return nil, errors.Join(err, c.closeLogs())
 	}
@@ -78,6 +81,7 @@ func (c *classic) recover(onDamage func(segstore.Damage)) error {
 	waiting := c.live.Clone()
 	for reason := range c.dying {
 		c.dying[reason] = c.dying[reason].Common(&waiting) // some may be gone through damage
+		c.untried[reason] = c.dying[reason].Clone()
 		waiting.Subtract(&c.dying[reason])
 	}
 	for _, ids := range waiting.Runs() {
@@ -99,7 +103,7 @@ func (c *classic) start() {
 	// Any stored message may have a time to live of its own.
 	c.expiring = c.settings.messageTTLMillis != unset || c.live.Len() > 0
 	c.settleDown(false)
-	if _, waiting := c.firstDying(); waiting {
+	if c.dying.count() > 0 {
 		c.wakeReaper()
 	}
 	if c.lanes[len(c.lanes)-1].Stats().Segments > 0 || len(c.lanes) > 1 {
@@ -144,7 +148,7 @@ func (c *classic) enqueue(ids ranges.Range, records []segstore.Record, expires, 
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.live.Add(ids)
-	if !accepted {
+	if !accepted || c.retired.Load() {
 		c.kill(ids, reasonMaxLength)
 		return
 	}
@@ -249,19 +253,24 @@ func (c *classic) count() int64 {
 
 // purge leaves the messages that consumers hold.
 func (c *classic) purge() (int64, error) {
-	c.mu.Lock()
-	purged := c.ready
-	c.ready, c.readyBytes = ranges.Set{}, 0
-	for _, ids := range purged.Runs() {
-		c.finish(ids)
-	}
-	c.mu.Unlock()
+	purged := c.finishReady()
 	// Freeing first makes room for the record on a full disk.
 	err := c.free(true)
 	if c.acks != nil {
 		err = errors.Join(err, c.syncAcks())
 	}
-	return purged.Len(), err
+	return purged, err
+}
+
+func (c *classic) finishReady() int64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	ready := c.ready
+	c.ready, c.readyBytes = ranges.Set{}, 0
+	for _, ids := range ready.Runs() {
+		c.finish(ids)
+	}
+	return ready.Len()
 }
 
 func (c *classic) tick() {
@@ -270,6 +279,9 @@ func (c *classic) tick() {
 	c.logFinished()
 	if c.acks != nil {
 		c.reportFailure("compact the acknowledgements", c.compactAcks())
+	}
+	if c.retired.Load() && c.unsent().Count == 0 && c.removeDeleted() != nil {
+		c.tickSoon()
 	}
 }
 

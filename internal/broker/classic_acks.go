@@ -40,16 +40,10 @@ var errSnapshotInDoubt = errors.New("a sync of the acknowledgements failed")
 // fates is what has become of some messages.
 type fates struct {
 	finished ranges.Set
-	dying    [reasonCount]ranges.Set
+	dying    deaths
 }
 
-func (f *fates) empty() bool {
-	count := f.finished.Len()
-	for reason := range f.dying {
-		count += f.dying[reason].Len()
-	}
-	return count == 0
-}
+func (f *fates) empty() bool { return f.finished.Len()+f.dying.count() == 0 }
 
 func (f *fates) appendRecords(records []segstore.Record) []segstore.Record {
 	for reason := range f.dying {

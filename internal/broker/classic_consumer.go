@@ -144,14 +144,14 @@ func (c *classicConsumer) refill() bool {
 
 // dress returns the entry with the headers that the client is to see.
 func (c *classicConsumer) dress(entry *segstore.Entry, returns int64) *segstore.Entry {
-	hide := c.queue.hidesBCC(entry)
+	hide := c.queue.hidesHeaders(entry)
 	if returns == 0 && !hide {
 		entry.Repeat = entry.Repeat && c.delivery.Entry != &c.dressed
 		return entry
 	}
 	c.dressed = *entry
 	if c.dressed.Repeat = false; hide {
-		c.dressed.Header = withoutBCC(entry.Header)
+		c.dressed.Header = publicHeader(entry.Header)
 	}
 	if returns > 0 {
 		c.dressed.Header, _ = amqp.Properties(c.dressed.Header).AppendWithHeader(nil, deliveryCountHeader, amqp.Int64(returns))
@@ -159,8 +159,8 @@ func (c *classicConsumer) dress(entry *segstore.Entry, returns int64) *segstore.
 	return &c.dressed
 }
 
-func (c *classic) hidesBCC(entry *segstore.Entry) bool {
-	return c.settings.keepsBCC() && lookup(amqp.Properties(entry.Header).Headers(), headerBCC).given()
+func (c *classic) hidesHeaders(entry *segstore.Entry) bool {
+	return c.settings.deadExchange.given && hasPrivateHeader(entry.Header)
 }
 
 func (c *classicConsumer) Pause() {

@@ -3,6 +3,7 @@ package broker
 import (
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"runnel/amqp"
@@ -19,8 +20,13 @@ const (
 // reaper expires a classic queue's messages and dead-letters them. It has a
 // goroutine only while there is such work. classic.mu guards it.
 type reaper struct {
-	// dying holds the live messages that wait to be dead-lettered, by reason.
-	dying [reasonCount]ranges.Set
+	deadLetters
+	holdLog, loopLog, unroutableLog throttle
+	// retired says that the queue is deleted, and lasts only for its dead letters.
+	retired atomic.Bool
+	// abandoned is closed when even those are to go.
+	abandoned chan struct{}
+
 	// expiring says that some message may have a time to live.
 	expiring bool
 	// checkedHead is the first ready message, as of the timer's last setting.
@@ -35,11 +41,11 @@ type reaper struct {
 // kill ends messages that are not ready: by way of the dead-letter exchange if
 // there is one. The caller holds mu.
 func (c *classic) kill(ids ranges.Range, reason deathReason) {
-	if !c.settings.deadExchange.given {
+	if !c.settings.deadExchange.given || c.retired.Load() {
 		c.finish(ids)
 		return
 	}
-	c.dying[reason].Add(ids)
+	c.add(ids, reason)
 	if c.acks != nil {
 		c.unlogged.dying[reason].Add(ids)
 	}
@@ -137,7 +143,8 @@ func (c *classic) takeWork() bool {
 // resumeReaping is the tick's part: it retries dead letters that were held up.
 func (c *classic) resumeReaping() {
 	c.mu.Lock()
-	if _, waiting := c.firstDying(); waiting {
+	if c.dying.count() > 0 {
+		c.retryAll()
 		c.wakeReaper()
 	}
 	due := c.broker.manualTicks && c.wanted && !c.stopped
@@ -210,6 +217,9 @@ func (c *classic) stop() {
 	}
 	c.mu.Unlock()
 	c.worker.Wait()
+	if !c.stored() {
+		c.flushDeadLetters()
+	}
 }
 
 func (c *classic) isStopped() bool {
@@ -218,19 +228,18 @@ func (c *classic) isStopped() bool {
 	return c.stopped
 }
 
-// drain sends on the dead letters of a deleted queue.
-func (c *classic) drain() {
+// flushDeadLetters gives one last try to those that no later start would find.
+func (c *classic) flushDeadLetters() {
+	select {
+	case <-c.abandoned:
+		return
+	default:
+	}
+	c.mu.Lock()
+	c.retryAll()
+	c.mu.Unlock()
 	reader := cursor{lanes: c.lanes}
 	defer reader.close()
 	for c.deadLetterSome(&reader) {
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	var left int64
-	for reason := range c.dying {
-		left += c.dying[reason].Len()
-	}
-	if left > 0 {
-		c.logger().Warn("a deleted queue had dead letters that their targets would not take", "dropped", left)
 	}
 }

@@ -1,12 +1,9 @@
 package broker
 
 import (
-	"errors"
 	"slices"
 
-	"runnel/amqp"
 	"runnel/internal/ranges"
-	"runnel/internal/segstore"
 )
 
 type deathReason int
@@ -23,154 +20,229 @@ func (r deathReason) String() string {
 	return [...]string{"rejected", "expired", "maxlen", "delivery_limit"}[r]
 }
 
-const (
-	// One round of dead-lettering shares a sync, and holds its messages in memory.
-	maxRoundMessages = 1024
-	maxRoundBytes    = 1 << 20
-)
+// maxHeldRuns bounds the memory of a held group. Past it, later dead letters wait whatever their target.
+const maxHeldRuns = 4096
 
-// firstDying returns the reason of the next messages to dead-letter. The caller holds mu.
-func (c *classic) firstDying() (reason deathReason, found bool) {
+// deaths holds message IDs by the reason why they died.
+type deaths [reasonCount]ranges.Set
+
+func (d *deaths) count() (total int64) {
+	for reason := range d {
+		total += d[reason].Len()
+	}
+	return total
+}
+
+// front returns a copy of the first runs of the first reason that has any.
+func (d *deaths) front() (deathReason, []ranges.Range) {
 	for reason := range reasonCount {
-		if c.dying[reason].Len() > 0 {
-			return reason, true
+		if runs := d[reason].Runs(); len(runs) > 0 {
+			return reason, slices.Clone(runs[:min(len(runs), maxRoundMessages)])
 		}
 	}
-	return 0, false
+	return 0, nil
 }
 
-// deadRound is one outbox of dead letters.
-type deadRound struct {
-	queue    *classic
-	reason   deathReason
-	reader   *cursor
-	router   router
-	outbox   *Outbox
-	confirms *Confirms
-	// sent holds, for each tag in order, the messages that it stands for.
-	sent  []ranges.Range
-	bytes int
-	// The next message must wait for the next round if full, and for a later tick if heldUp.
-	full, heldUp bool
+// obstacle is what keeps a dead letter from being sent.
+type obstacle struct {
+	// target is nil if there is no route.
+	target *Queue
+	// oversized says that smaller messages may get through, and so need not wait behind this one.
+	oversized bool
 }
 
-// deadLetterSome republishes some dying messages, and reports whether to go on.
-// A message is finished here only once it is safe in all its new queues, so a
-// crash may double it but never loses it.
+// heldGroup is the dead letters that wait for one obstacle, and so hold up no others.
+type heldGroup struct {
+	obstacle
+	ids deaths
+	// why is for an operator.
+	why string
+	// due says that it is to be tried again.
+	due bool
+}
+
+// deadLetters is the messages on their way to a queue's dead-letter exchange. A
+// message is finished only once it is safe in all its new queues, so a crash
+// may double it but never loses it. classic.mu guards it.
+type deadLetters struct {
+	// dying holds them all. Each is also in untried, or in one of held.
+	dying, untried deaths
+	held           []*heldGroup
+	// storedIn has, for messages that only some targets stored, those that did.
+	storedIn map[*Queue]*ranges.Set
+	// pause is why nothing is sent until the next tick, or "".
+	pause string
+}
+
+func (d *deadLetters) add(ids ranges.Range, reason deathReason) {
+	d.dying[reason].Add(ids)
+	d.untried[reason].Add(ids)
+}
+
+// retryAll ends the pause, and makes every held group due.
+func (d *deadLetters) retryAll() {
+	d.pause = ""
+	for _, group := range d.held {
+		group.due = true
+	}
+}
+
+// next returns what to send: a group that is due or else, with a nil group, what is untried.
+func (d *deadLetters) next() (group *heldGroup, reason deathReason, runs []ranges.Range) {
+	if d.pause != "" {
+		return nil, 0, nil
+	}
+	from := &d.untried
+	if i := slices.IndexFunc(d.held, func(g *heldGroup) bool { return g.due }); i >= 0 {
+		group = d.held[i]
+		from = &group.ids
+	} else if slices.ContainsFunc(d.held, (*heldGroup).isFull) {
+		return nil, 0, nil
+	}
+	reason, runs = from.front()
+	return group, reason, runs
+}
+
+func (g *heldGroup) isFull() bool {
+	return slices.ContainsFunc(g.ids[:], func(ids ranges.Set) bool { return len(ids.Runs()) >= maxHeldRuns })
+}
+
+// hold adds messages to the group of an obstacle.
+func (d *deadLetters) hold(o obstacle, why string, reason deathReason, ids *ranges.Set) {
+	i := slices.IndexFunc(d.held, func(g *heldGroup) bool { return g.obstacle == o })
+	if i < 0 {
+		i, d.held = len(d.held), append(d.held, &heldGroup{obstacle: o})
+	}
+	group := d.held[i]
+	group.ids[reason].Merge(ids)
+	group.why, group.due = why, false
+}
+
+// obstacle says why some are not moving, or returns "".
+func (d *deadLetters) obstacle() string {
+	if len(d.held) > 0 {
+		return d.held[0].why
+	}
+	if d.dying.count() == 0 {
+		return ""
+	}
+	return d.pause
+}
+
+// deadLetterSome sends one round of dead letters, and reports whether to go on.
 func (c *classic) deadLetterSome(reader *cursor) bool {
-	c.mu.Lock()
-	reason, found := c.firstDying()
-	runs := c.dying[reason].Runs()
-	runs = slices.Clone(runs[:min(len(runs), maxRoundMessages)])
-	c.mu.Unlock()
-	if !found {
+	round := c.beginRound(reader)
+	if round == nil {
 		return false
 	}
-	round := deadRound{queue: c, reason: reason, reader: reader, outbox: c.broker.NewOutbox(), confirms: NewConfirms(nil)}
-	round.outbox.republishing, round.confirms.alwaysSynced = true, true
-	round.heldUp = c.broker.Alarm() != nil
-	round.gather(runs)
-	reader.release()
-	_ = round.outbox.Flush() // every message has confirms, which tell of failures
-	round.confirms.Wait()
+	round.write()
+	if !round.await(c.abandoned) {
+		return false
+	}
+	c.endRound(round)
+	if c.broker.LowOnDisk() {
+		// The room that the round took comes back only as its source is freed.
+		c.reportFailure("free finished segments", c.free(true))
+	}
+	return true
+}
 
+// beginRound returns nil if nothing can be sent now.
+func (c *classic) beginRound(reader *cursor) *deadRound {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	answered := uint64(0)
-	round.confirms.Answer(func(tag uint64, _, stored bool) {
-		for ; answered < tag && stored; answered++ {
-			c.dying[reason].Remove(round.sent[answered])
-			c.finish(round.sent[answered])
-		}
-		answered, round.heldUp = tag, round.heldUp || !stored
-	})
-	if round.heldUp {
-		c.tickSoon()
-	}
-	return !round.heldUp
-}
-
-func (r *deadRound) gather(runs []ranges.Range) {
-	for _, ids := range runs {
-		for id := ids.From; id < ids.To; {
-			if r.heldUp || r.full {
-				return
-			}
-			id = r.add(id, ids.To)
-		}
-	}
-}
-
-// add puts a message in the outbox, or passes over what is gone, and returns the next ID.
-func (r *deadRound) add(id, limit int64) int64 {
-	c := r.queue
-	entry, next, err := r.reader.fetch(id)
-	var message Message
-	var targets []*Queue
-	if entry != nil {
-		if message.Body, err = readBody(r.reader.reader, entry, entry.BodyBytes); err == nil {
-			targets = r.address(&message, entry)
-		} else if errors.Is(err, segstore.ErrRecordGone) {
-			return id
-		}
-	}
-	c.reportFailure("read messages", err)
-	// Asking first keeps a retry from doubling the message in the other targets.
-	// All of the round may be for the same queue, so it may fit once that is known.
-	if err != nil || slices.ContainsFunc(targets, func(q *Queue) bool {
-		return q.fault != nil || q.contents.refuses(len(r.sent)+1, r.bytes+len(message.Body))
-	}) {
-		r.heldUp, r.full = len(r.sent) == 0, true
-		return id
-	}
-	r.outbox.Add(&message, targets, r.confirms)
-	r.sent = append(r.sent, ranges.Range{From: id, To: min(next, limit)})
-	r.bytes += len(message.Body) + len(message.Header)
-	r.full = len(r.sent) >= maxRoundMessages || r.bytes >= maxRoundBytes
-	return min(next, limit)
-}
-
-// address makes the dead letter of an entry, and returns its queues.
-func (r *deadRound) address(message *Message, entry *segstore.Entry) []*Queue {
-	c, v := r.queue, r.queue.vhost
-	properties, err := amqp.Properties(entry.Header).Decode()
-	if err != nil {
-		properties = amqp.BasicProperties{}
-	}
-	wallMillis, _ := c.broker.clock.Now()
-	died := death{queue: c.name, reason: r.reason, seconds: wallMillis / 1000, exchange: string(entry.Topic), routingKey: string(entry.Key)}
-	died.record(&properties)
-	message.Topic, message.Key = []byte(c.settings.deadExchange.name), slices.Clone(entry.Key)
-	if c.settings.deadKey.given {
-		message.Key = []byte(c.settings.deadKey.name)
-	}
-	message.Header = properties.Append(nil)
-	untraced := len(message.Header) > MaxPropertiesBytes
-	if untraced {
-		// No consumer could be sent it with its history, so it goes without.
-		message.Header = slices.Clone(entry.Header)
-	}
-	envelope := amqp.Properties(message.Header).Envelope()
-	message.Traits, _ = TraitsOf(&envelope) // it passed when it was published
-	// Messages die in any order, so most would be taken for repeats.
-	message.HasProducer = false
-	message.HasCopies = message.HasCopies && !c.settings.deadKey.given
-
-	v.mu.RLock()
-	defer v.mu.RUnlock()
-	x := v.exchanges[c.settings.deadExchange.name]
-	if x == nil {
-		if c.failures.allow() {
-			c.logger().Warn("dropping dead letters, since their exchange does not exist", "exchange", c.settings.deadExchange.name)
-		}
+	if c.dying.count() == 0 {
 		return nil
 	}
-	targets := r.router.route(nil, v, x, message)
-	if message.HasBCC {
-		message.HideBCC()
+	c.tickSoon()
+	if why := c.broker.lackOfCopies(); why != "" {
+		c.pause = why
 	}
-	return slices.DeleteFunc(targets, func(q *Queue) bool {
-		// Without its history, any queue that could pass it on might close a cycle.
-		return closesCycle(properties.Headers, q.name) || untraced && r.reason != reasonRejected && q.settings.deadExchange.given
-	})
+	group, reason, runs := c.next()
+	if len(runs) == 0 {
+		return nil
+	}
+	round := &deadRound{queue: c, reader: reader, group: group, reason: reason, runs: runs, targets: make(map[*Queue]*deadTarget)}
+	if group == nil {
+		// A target gets its dead letters in order.
+		for _, earlier := range c.held {
+			if earlier.target != nil && !earlier.oversized {
+				round.target(earlier.target).refusal = earlier.why
+			}
+		}
+	}
+	for q, ids := range c.storedIn {
+		round.target(q).had = ids.Clone()
+	}
+	return round
+}
+
+// lackOfCopies returns why no confirm can come for want of followers, or "".
+func (b *Broker) lackOfCopies() string {
+	if alarm := b.Alarm(); alarm != nil && !alarm.Disk {
+		return alarm.Reason
+	}
+	return ""
+}
+
+// endRound finishes the messages that are safe, and holds those that are not.
+func (c *classic) endRound(r *deadRound) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	from := &c.untried
+	if r.group != nil {
+		from = &r.group.ids
+	}
+	from[r.reason].Subtract(&r.taken)
+	done := r.taken.Clone()
+	for _, held := range r.held {
+		fresh := held.ids.Common(&done)
+		if fresh.Len() > 0 {
+			done.Subtract(&fresh)
+			c.hold(held.obstacle, held.why, r.reason, &fresh)
+		}
+	}
+	if r.stoppedBy != "" {
+		r.group.why, r.group.due = r.stoppedBy, false
+	}
+	c.held = slices.DeleteFunc(c.held, func(g *heldGroup) bool { return g.ids.count() == 0 })
+	c.pause = r.pause
+	c.noteStored(r, &done)
+	c.dying[r.reason].Subtract(&done)
+	for _, ids := range done.Runs() {
+		c.finish(ids)
+	}
+	c.reportDrops(r, &done)
+	if why := c.obstacle(); len(c.held) > 0 && c.holdLog.allow() {
+		c.logger().Warn("holding dead letters", "held", c.dying.count(), "reason", why)
+	}
+}
+
+// noteStored remembers who has the messages that will be tried again, so that none gets them twice.
+func (d *deadLetters) noteStored(r *deadRound, done *ranges.Set) {
+	d.storedIn = nil
+	for q, target := range r.targets {
+		target.had.Subtract(done)
+		if target.had.Len() == 0 {
+			continue
+		}
+		if d.storedIn == nil {
+			d.storedIn = make(map[*Queue]*ranges.Set)
+		}
+		d.storedIn[q] = &target.had
+	}
+}
+
+// reportDrops counts and logs the finished messages that some queue, or every queue, did not get.
+func (c *classic) reportDrops(r *deadRound, done *ranges.Set) {
+	looped, unroutable := r.looped.Common(done), r.unroutable.Common(done)
+	c.addTraffic(&Traffic{LoopedDeadLetters: looped.Len(), UnroutableDeadLetters: unroutable.Len()})
+	if looped.Len() > 0 && c.loopLog.allow() {
+		c.logger().Warn("dropping dead letters that would loop: they have died in their target, and no client has rejected them since",
+			"target", r.loopTarget, "dropped_so_far", c.traffic.loopedDeadLetters.Load())
+	}
+	if unroutable.Len() > 0 && c.unroutableLog.allow() {
+		c.logger().Warn("dropping dead letters, since their exchange does not exist or routes them nowhere",
+			"exchange", c.settings.deadExchange.name, "dropped_so_far", c.traffic.unroutableDeadLetters.Load())
+	}
 }

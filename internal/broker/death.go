@@ -10,14 +10,15 @@ type death struct {
 	reason               deathReason
 	seconds              int64
 	exchange, routingKey string
+	// rekeyed is as in trail.
+	rekeyed bool
 }
 
-// record adds the death to a message's headers, as RabbitMQ does: x-death has an
-// entry for each queue and reason, latest first. The time to live is taken off,
-// or the message would expire again wherever it goes.
-func (d *death) record(properties *amqp.BasicProperties) {
+// recordedIn adds the death to a message's headers, as RabbitMQ does: x-death has
+// an entry for each queue and reason, latest first.
+func (d *death) recordedIn(properties amqp.BasicProperties) amqp.BasicProperties {
 	headers := properties.Headers
-	latest := d.firstEntry(properties)
+	latest := d.firstEntry(&properties)
 	var earlier []amqp.Value
 	history, _ := lookup(headers, headerDeath).value.Array()
 	for value := range history.All() {
@@ -37,13 +38,16 @@ func (d *death) record(properties *amqp.BasicProperties) {
 	if !lookup(headers, "x-first-death-queue").given() {
 		headers = d.summarize(headers, "x-first-death-")
 	}
-	properties.Headers, properties.Expiration = d.summarize(headers, "x-last-death-"), ""
+	properties.Headers = d.summarize(headers, "x-last-death-")
+	return properties
 }
 
 func (d *death) firstEntry(properties *amqp.BasicProperties) amqp.Table {
 	keys := amqp.Array(nil).With(amqp.String(d.routingKey))
-	for key := range copyKeys(without(properties.Headers, headerBCC)) {
-		keys = keys.With(amqp.String(string(key)))
+	if !d.rekeyed {
+		for key := range copyKeys(without(properties.Headers, headerBCC)) {
+			keys = keys.With(amqp.String(string(key)))
+		}
 	}
 	entry := amqp.Table(nil).
 		With("count", amqp.Int64(1)).
@@ -69,21 +73,4 @@ func deathOf(entry amqp.Table) (queue, reason string) {
 	queue, _ = lookup(entry, "queue").text()
 	reason, _ = lookup(entry, "reason").text()
 	return queue, reason
-}
-
-// closesCycle reports whether a dead letter has already died in a queue, with no
-// client rejecting it since. Sending it there would loop for ever.
-func closesCycle(headers amqp.Table, target string) bool {
-	history, _ := lookup(headers, headerDeath).value.Array()
-	for value := range history.All() {
-		entry, _ := value.Table()
-		queue, reason := deathOf(entry)
-		if reason == reasonRejected.String() {
-			return false
-		}
-		if queue == target {
-			return true
-		}
-	}
-	return false
 }

@@ -26,18 +26,21 @@ func (s *Session) Declare(declare *amqp.QueueDeclare) (*Queue, error) {
 		}
 		return nil, s.vhost.notFound("queue", declare.Queue)
 	}
-	q := s.vhost.findQueue(declare.Queue)
-	if !declare.Passive {
-		var err error
-		if q, err = s.declareActive(declare); err != nil {
+	for {
+		q := s.vhost.findQueue(declare.Queue)
+		if !declare.Passive {
+			var err error
+			if q, err = s.declareActive(declare); err != nil {
+				return nil, err
+			}
+		}
+		if err := s.checkUsable(q, declare.Queue); err != nil {
 			return nil, err
 		}
+		if q.renew() {
+			return q, nil
+		}
 	}
-	if err := s.checkUsable(q, declare.Queue); err != nil {
-		return nil, err
-	}
-	q.noteUse()
-	return q, nil
 }
 
 func (s *Session) declareActive(declare *amqp.QueueDeclare) (*Queue, error) {

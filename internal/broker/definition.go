@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"slices"
+	"strconv"
 
 	"runnel/amqp"
 	"runnel/internal/access"
@@ -17,6 +18,8 @@ const (
 	exchangePrefix = "exchange "
 	bindingPrefix  = "binding "
 	vhostPrefix    = "vhost "
+	// deletedQueuePrefix marks a deleted queue that has dead letters to send.
+	deletedQueuePrefix = "deleted_queue "
 	// settingPrefix marks an entry that is no definition.
 	settingPrefix = "setting "
 
@@ -78,7 +81,11 @@ type definition struct {
 	hasBookmarks bool
 	// retentionChanges are the arguments that an operator has changed, likewise.
 	retentionChanges amqp.Table
+	// deleted says that the queue lives on only to send its dead letters, likewise.
+	deleted bool
 }
+
+func (d *definition) deletedKey() string { return deletedQueuePrefix + strconv.FormatUint(d.id, 10) }
 
 func (d *definition) encode() amqp.Table {
 	encoded := d.declared.encode().With("has_bookmarks", amqp.Bool(d.hasBookmarks))
@@ -96,7 +103,7 @@ func decodeQueue(encoded amqp.Table) (*definition, error) {
 	settings, err := parseSettings(d.arguments)
 	hasBookmarks, _ := lookup(encoded, "has_bookmarks").value.Bool()
 	changes, _ := lookup(encoded, "retention_changes").value.Table()
-	return &definition{d, settings, hasBookmarks, slices.Clone(changes)}, err
+	return &definition{declared: d, settings: settings, hasBookmarks: hasBookmarks, retentionChanges: slices.Clone(changes)}, err
 }
 
 func (x *exchange) encode() amqp.Table {

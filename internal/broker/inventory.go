@@ -127,6 +127,7 @@ func (c *inventory) add(key string, value []byte) error {
 		if err != nil {
 			return err
 		}
+		d.deleted = strings.HasPrefix(key, deletedQueuePrefix)
 		c.queues = append(c.queues, d)
 	}
 	return nil

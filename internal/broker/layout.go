@@ -54,7 +54,7 @@ func (l Layout) Prepare() error {
 
 // DefinedQueue returns the ID of the queue that a definition is about, if it is about one.
 func DefinedQueue(key string, value []byte) (uint64, bool) {
-	if !strings.HasPrefix(key, queuePrefix) {
+	if !strings.HasPrefix(key, queuePrefix) && !strings.HasPrefix(key, deletedQueuePrefix) {
 		return 0, false
 	}
 	d, err := decodeDeclared(value)

@@ -42,7 +42,7 @@ func (b *Broker) open(options Options) (err error) {
 	b.removeTransient()
 	b.disk.readSpace() // the size of segments depends on it
 	queues := b.openQueues(found.queues)
-	b.beginEras(queues)
+	b.beginEras(b.allQueues())
 	// From here on a change waits for the followers, which cannot connect until the broker is open.
 	if b.replicator != nil {
 		b.definitions.Watch(b.replicator)
@@ -180,7 +180,11 @@ func (b *Broker) openQueues(defined []*definition) []*Queue {
 func (b *Broker) register(q *Queue) {
 	vhost := q.vhost
 	vhost.mu.Lock()
-	vhost.queues[q.name] = q
+	if q.deleted {
+		vhost.deletedQueues[q.id] = q
+	} else {
+		vhost.queues[q.name] = q
+	}
 	vhost.mu.Unlock()
 	b.queueCount++
 }

@@ -25,8 +25,8 @@ const (
 type Message struct {
 	segstore.Record
 	Traits
-	// withBCC is Header as it was before HideBCC.
-	withBCC []byte
+	// privateHeader, if set, is the Header for queues that dead-letter. It has BCC or a trail.
+	privateHeader []byte
 }
 
 // Traits is what a message's properties mean to the broker.
@@ -70,6 +70,9 @@ func TraitsOf(envelope *amqp.Envelope) (Traits, error) {
 		if string(name) == headerProducerID || string(name) == headerProducerSeq {
 			traits.HasProducer = traits.HasProducer || value.Kind() != amqp.KindVoid
 		}
+		if string(name) == headerTrail {
+			return traits, refusal("the header %s is reserved for the broker", headerTrail)
+		}
 		if string(name) != headerCC && string(name) != headerBCC {
 			continue
 		}
@@ -109,18 +112,25 @@ func copyKeys(headers amqp.Table) iter.Seq[[]byte] {
 
 // HideBCC takes the BCC header out of a message that has been routed.
 func (m *Message) HideBCC() {
-	m.withBCC, m.Header = slices.Clone(m.Header), withoutBCC(m.Header)
+	m.privateHeader, m.Header = slices.Clone(m.Header), publicHeader(m.Header)
 }
 
-func withoutBCC(encoded amqp.Properties) []byte {
+// publicHeader returns properties without the headers that clients must not see.
+func publicHeader(encoded amqp.Properties) []byte {
 	properties, _ := encoded.Decode() // they were validated
-	properties.Headers = without(properties.Headers, headerBCC)
+	properties.Headers = without(properties.Headers, headerBCC, headerTrail)
 	return properties.Append(nil)
 }
 
-// keepsBCC reports whether the queue stores BCC, to route dead letters by it,
-// and hides it only as it delivers.
-func (s *settings) keepsBCC() bool { return s.deadExchange.given && !s.deadKey.given }
+// hasPrivateHeader reports whether stored properties need publicHeader.
+func hasPrivateHeader(encoded amqp.Properties) bool {
+	for name := range encoded.Headers().All() {
+		if string(name) == headerBCC || string(name) == headerTrail {
+			return true
+		}
+	}
+	return false
+}
 
 // without returns a copy of a table that lacks the named entries.
 func without(table amqp.Table, names ...string) amqp.Table {

@@ -45,8 +45,8 @@ func (p *parcel) add(message *Message, from *sender, sequence int64) {
 		p.sequences = append(p.sequences, sequence)
 	}
 	p.records = append(p.records, message.Record)
-	if message.withBCC != nil && p.queue.settings.keepsBCC() {
-		p.records[len(p.records)-1].Header = message.withBCC
+	if message.privateHeader != nil && p.queue.settings.deadExchange.given {
+		p.records[len(p.records)-1].Header = message.privateHeader
 	}
 	p.bytes += int64(len(message.Body) + len(message.Header) + len(message.Key))
 	p.expires = p.expires || message.Expires

@@ -69,8 +69,16 @@ type contents interface {
 	tick()
 	// stop ends any work in the background. Other queues are still open.
 	stop()
-	// drain finishes, after stop, the work that a delete must not take with it.
-	drain()
+	// drained reports whether consumers have finished all that it was given.
+	drained() bool
+	// expireOverdue has the messages die whose time is up, and unsent describes those that have died.
+	expireOverdue()
+	unsent() UnsentDeadLetters
+	// saveUnsent makes it durable which messages have died.
+	saveUnsent() error
+	// keepOnlyUnsent drops all but the dead letters of a deleted queue, and abandon gives up on those too.
+	keepOnlyUnsent()
+	abandon()
 	close() error
 	verify(report *QueueReport, progress func(bytes int64)) error
 }
@@ -119,8 +127,11 @@ func (q *Queue) start() {
 		return
 	}
 	q.noteUse()
+	if q.deleted {
+		q.contents.keepOnlyUnsent()
+	}
 	q.contents.start()
-	if q.settings.expiresMillis != unset {
+	if q.settings.expiresMillis != unset && !q.deleted {
 		q.broker.watch(q, q.expireIfUnused)
 	}
 }
@@ -134,12 +145,29 @@ func (q *Queue) noteUse() {
 	}
 }
 
+// renew is noteUse for a declare. It reports false if the queue is deleted, and so must be made anew.
+func (q *Queue) renew() bool {
+	q.noteUse()
+	q.membersMu.Lock()
+	deleting := q.deleting
+	q.membersMu.Unlock()
+	if !deleting {
+		return true
+	}
+	// The delete may still fail, and holds this lock until that is known.
+	q.broker.definitionsMu.Lock()
+	defer q.broker.definitionsMu.Unlock()
+	return q.vhost.queues[q.name] == q
+}
+
 func (q *Queue) expireIfUnused() {
 	q.membersMu.Lock()
-	_, now := q.broker.clock.Now()
-	expired := len(q.members) == 0 && now-q.usedAt >= q.settings.expiresMillis
+	expired := q.meets(conditions{unused: true, expired: true})
 	q.membersMu.Unlock()
-	if expired && q.deleteIfUnused() {
+	if !expired {
+		return
+	}
+	if _, err := q.delete(conditions{unused: true, expired: true}); err == nil {
 		q.logger().Debug("deleted an unused queue", argExpires, time.Duration(q.settings.expiresMillis)*time.Millisecond)
 	}
 }

@@ -17,12 +17,15 @@ type QueueInfo struct {
 	Durable, AutoDelete, Exclusive bool
 	// Arguments include any change of retention. They must not be modified.
 	Arguments amqp.Table
+	// HasDeadLetterExchange says that DeadLetters and their counts in Traffic apply.
+	HasDeadLetterExchange bool
 	// Fault is why it could not be opened, or "".
 	Fault string
 
 	// Messages is what waits in a queue, or all that a stream holds. Unacked is
 	// what consumers have and have not settled.
 	Messages, Unacked int64
+	DeadLetters       UnsentDeadLetters
 	Consumers         int
 	DiskBytes         int64
 	Segments          int
@@ -45,7 +48,7 @@ func (q *Queue) Info() QueueInfo {
 	info := QueueInfo{
 		VHost: q.vhostName, Name: q.name, Type: q.settings.queueType,
 		Durable: q.durable, AutoDelete: q.autoDelete, Exclusive: q.owner != nil, Arguments: q.Arguments(),
-		Traffic: q.traffic.load(), Damage: q.damage.Load(),
+		Traffic: q.traffic.load(), Damage: q.damage.Load(), HasDeadLetterExchange: q.settings.deadExchange.given,
 	}
 	if q.fault != nil {
 		info.Fault = q.fault.Error()
@@ -58,6 +61,7 @@ func (q *Queue) Info() QueueInfo {
 	}
 	q.membersMu.Unlock()
 	q.contents.describe(&info)
+	info.DeadLetters = q.contents.unsent()
 	return info
 }
 
@@ -125,8 +129,5 @@ func (c *classic) describe(info *QueueInfo) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	// Unlike the consumers' own counts, this covers basic.get and cancelled consumers.
-	info.Messages, info.Unacked = c.ready.Len(), c.live.Len()-c.ready.Len()
-	for reason := range c.dying {
-		info.Unacked -= c.dying[reason].Len()
-	}
+	info.Messages, info.Unacked = c.ready.Len(), c.live.Len()-c.ready.Len()-c.dying.count()
 }

@@ -77,7 +77,7 @@ func (q *Queue) awaitCopies() error {
 
 // StoredQueues returns the open queues that outlive the broker.
 func (b *Broker) StoredQueues() []*Queue {
-	return slices.DeleteFunc(b.allQueues(), func(q *Queue) bool { return !q.stored() || q.Closed() })
+	return slices.DeleteFunc(append(b.allQueues(), b.deletedQueues()...), func(q *Queue) bool { return !q.stored() || q.Closed() })
 }
 
 // Closed reports whether the queue was deleted or could not be opened.

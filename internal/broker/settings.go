@@ -61,9 +61,11 @@ type settings struct {
 
 	messageTTLMillis, expiresMillis int64
 	deadExchange, deadKey           optionalName
-	overflow                        string
-	deliveryLimit, maxPriority      int64
-	singleActive                    bool
+	// deadLettersWait says that those with no route are held, not dropped.
+	deadLettersWait            bool
+	overflow                   string
+	deliveryLimit, maxPriority int64
+	singleActive               bool
 }
 
 // optionalName tells an empty name from none.
@@ -107,8 +109,8 @@ func parseSettings(arguments amqp.Table) (settings, error) {
 	s.deliveryLimit = p.number(argDeliveryLimit, unset, math.MaxInt64)
 	s.maxPriority = max(p.number(argMaxPriority, 0, math.MaxUint8), 0)
 	s.singleActive = p.flag(argSingleActive)
-	// These change nothing here, but a mistake in them is still a mistake.
-	p.choice(argDeadStrategy, "at-least-once", "at-most-once")
+	s.deadLettersWait = p.choice(argDeadStrategy, "at-most-once", "at-least-once") == "at-least-once"
+	// This changes nothing here, but a mistake in it is still a mistake.
 	p.choice("x-queue-mode", "default", "lazy")
 	return s, p.err
 }

@@ -138,7 +138,12 @@ func (s *stream) tick() {
 func (s *stream) messageLogs() []*segstore.Log { return []*segstore.Log{s.log} }
 func (s *stream) refuses(_, _ int) bool        { return false }
 func (s *stream) count() int64                 { return s.log.Stats().Records }
-func (s *stream) drain()                       {}
+func (s *stream) drained() bool                { return false }
+func (s *stream) expireOverdue()               {}
+func (s *stream) unsent() UnsentDeadLetters    { return UnsentDeadLetters{} }
+func (s *stream) saveUnsent() error            { return nil }
+func (s *stream) keepOnlyUnsent()              {}
+func (s *stream) abandon()                     {}
 func (s *stream) stop()                        {}
 
 func (s *stream) get(*ConsumeOptions) (Consumer, error) {

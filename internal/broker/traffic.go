@@ -19,14 +19,18 @@ type Traffic struct {
 	Repeats int64
 	// DroppedUnread were dropped by retention, or for room, before a reader had them.
 	DroppedUnread int64
+	// LoopedDeadLetters were kept from a queue in which they had died before, and
+	// UnroutableDeadLetters matched no queue.
+	LoopedDeadLetters, UnroutableDeadLetters int64
 }
 
 // trafficCounters are added to once for each batch, never for each message.
 type trafficCounters struct {
-	published, publishedBytes              atomic.Int64
-	delivered, deliveredBytes, redelivered atomic.Int64
-	acked, rejected                        atomic.Int64
-	repeats, droppedUnread                 atomic.Int64
+	published, publishedBytes                atomic.Int64
+	delivered, deliveredBytes, redelivered   atomic.Int64
+	acked, rejected                          atomic.Int64
+	repeats, droppedUnread                   atomic.Int64
+	loopedDeadLetters, unroutableDeadLetters atomic.Int64
 }
 
 func (c *trafficCounters) add(t *Traffic) {
@@ -39,6 +43,8 @@ func (c *trafficCounters) add(t *Traffic) {
 	addIfAny(&c.rejected, t.Rejected)
 	addIfAny(&c.repeats, t.Repeats)
 	addIfAny(&c.droppedUnread, t.DroppedUnread)
+	addIfAny(&c.loopedDeadLetters, t.LoopedDeadLetters)
+	addIfAny(&c.unroutableDeadLetters, t.UnroutableDeadLetters)
 }
 
 func addIfAny(counter *atomic.Int64, n int64) {
@@ -53,6 +59,7 @@ func (c *trafficCounters) load() Traffic {
 		Delivered: c.delivered.Load(), DeliveredBytes: c.deliveredBytes.Load(), Redelivered: c.redelivered.Load(),
 		Acked: c.acked.Load(), Rejected: c.rejected.Load(),
 		Repeats: c.repeats.Load(), DroppedUnread: c.droppedUnread.Load(),
+		LoopedDeadLetters: c.loopedDeadLetters.Load(), UnroutableDeadLetters: c.unroutableDeadLetters.Load(),
 	}
 }
 
@@ -85,6 +92,8 @@ type Totals struct {
 	// These are what there is now. Queues leaves out Streams.
 	Queues, Streams, Consumers int
 	Messages, Unacked          int64
+	// DeadLetters are those not yet sent, of deleted queues too.
+	DeadLetters int64
 }
 
 // Totals visits every queue, and reads no file.
@@ -105,6 +114,10 @@ func (b *Broker) Totals() Totals {
 		totals.Consumers += info.Consumers
 		totals.Messages += info.Messages
 		totals.Unacked += info.Unacked
+		totals.DeadLetters += info.DeadLetters.Count
+	}
+	for _, q := range b.deletedQueues() {
+		totals.DeadLetters += q.Info().DeadLetters.Count
 	}
 	return totals
 }

@@ -20,10 +20,13 @@ type VHost struct {
 	mu        sync.RWMutex
 	queues    map[string]*Queue
 	exchanges map[string]*exchange
+	// deletedQueues holds, by ID, those that live on to send their dead letters.
+	deletedQueues map[uint64]*Queue
 }
 
 func newVHost(b *Broker, name string) *VHost {
 	v := &VHost{broker: b, name: name, queues: make(map[string]*Queue), exchanges: make(map[string]*exchange)}
+	v.deletedQueues = make(map[uint64]*Queue)
 	for exchangeName, kind := range builtInExchanges {
 		x, _ := newExchange(declared{vhostName: name, name: exchangeName, durable: true}, kind, false) // the kinds are valid
 		v.exchanges[exchangeName] = x

@@ -96,7 +96,7 @@ func (b *Broker) DeleteVHost(name string) error {
 	// With the lock, no declare that has missed the mark is still under way.
 	b.definitionsMu.Lock()
 	v.deleted.Store(true)
-	queues := slices.Collect(maps.Values(v.queues))
+	queues, deleted := slices.Collect(maps.Values(v.queues)), slices.Collect(maps.Values(v.deletedQueues))
 	b.definitionsMu.Unlock()
 	for _, s := range b.sessionsWhere(func(s *Session) bool { return s.vhost == v }) {
 		s.client.AccessChanged(s)
@@ -105,6 +105,9 @@ func (b *Broker) DeleteVHost(name string) error {
 		_, err := q.delete(conditions{})
 		return err
 	})
+	if err == nil {
+		err = inParallel(deleted, (*Queue).removeDeleted)
+	}
 	if err == nil {
 		err = v.undefine()
 	}

@@ -125,6 +125,9 @@ func (q queueDetails) write(w io.Writer) {
 	facts.add("State", strings.TrimSuffix(q.State+": "+q.Problem, ": "))
 	if q.Stream == nil {
 		facts.add("Messages", fmt.Sprintf("%d (%d ready, %d unacknowledged)", q.Messages, q.MessagesReady, q.MessagesUnacknowledged))
+		if q.DeadLettersHeld != "" {
+			facts.add("Dead letters", fmt.Sprintf("%d held, since %s", q.DeadLetters, q.DeadLettersHeld))
+		}
 	} else {
 		facts.add("Messages", q.Messages)
 		addStreamFacts(facts, q.Queue)

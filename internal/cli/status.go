@@ -156,10 +156,19 @@ func (r statusReport) facts() *table {
 	}
 	t := r.Totals
 	facts.add("Holding", fmt.Sprintf("%s in %s and %s", count(t.Messages, "message"), count(t.Streams, "stream"), count(t.Queues-t.Streams, "queue")))
+	if t.DeadLetters > 0 {
+		facts.add("Dead letters", fmt.Sprintf("%d not yet sent; \"runnel queues show\" says why", t.DeadLetters))
+	}
 	facts.add("Clients", count(t.Connections, "connection")+", "+count(t.Consumers, "consumer"))
 	traffic := fmt.Sprintf("%d published, %d delivered", t.Published, t.Delivered)
 	if t.DroppedUnread > 0 {
 		traffic += fmt.Sprintf(", %d dropped unread", t.DroppedUnread)
+	}
+	if t.LoopedDeadLetters > 0 {
+		traffic += ", " + count(t.LoopedDeadLetters, "dead letter") + " dropped as a loop"
+	}
+	if t.UnroutableDeadLetters > 0 {
+		traffic += ", " + count(t.UnroutableDeadLetters, "dead letter") + " dropped with no route"
 	}
 	facts.add("Since start", traffic)
 	return facts

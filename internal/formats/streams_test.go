@@ -272,7 +272,7 @@ func (f *wakeFlag) Wake() { f.Store(true) }
 func (b *box) consume(stream, tag string, acknowledged int, arguments ...any) {
 	b.t.Helper()
 	var woken wakeFlag
-	consumer, err := b.queue(stream).Consume(&broker.ConsumeOptions{HandlesAsItReads: true, 
+	consumer, err := b.queue(stream).Consume(&broker.ConsumeOptions{HandlesAsItReads: true,
 		Tag: tag, TagChosen: true, Arguments: table(arguments...), FileBodyBytes: largeBytes, Waker: &woken,
 	})
 	b.must(err)

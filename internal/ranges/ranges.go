@@ -47,6 +47,12 @@ func (s *Set) Min() (int64, bool) {
 	return s.runs[0].From, true
 }
 
+// Has reports whether the set holds n.
+func (s *Set) Has(n int64) bool {
+	runs := s.From(n)
+	return len(runs) > 0 && runs[0].From <= n
+}
+
 // From returns the runs that hold n or anything higher, borrowed as by Runs.
 func (s *Set) From(n int64) []Range {
 	return s.runs[s.search(n):]

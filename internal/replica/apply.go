@@ -67,7 +67,7 @@ func (f *Folder) redefine(sequence uint64, whole bool) error {
 	f.usersChanged = slices.ContainsFunc(changes, func(change definitions.Change) bool { return access.Owns(change.Key) })
 	var ended []uint64
 	for _, change := range changes {
-		if id, ok := broker.DefinedQueue(change.Key, f.definitions.Get(change.Key)); ok {
+		if id, ok := broker.DefinedQueue(change.Key, f.definitions.Get(change.Key)); ok && f.defined[id] == change.Key {
 			delete(f.defined, id)
 			ended = append(ended, id)
 		}

@@ -39,10 +39,12 @@ function queueFacts(queue) {
     facts(
       ["Messages", count(queue.messages)],
       ["Unacknowledged", count(queue.messages_unacknowledged)],
+      queue.messages_dlx > 0 && ["Dead letters", count(queue.messages_dlx)],
       ["On disk", bytes(queue.disk_bytes)],
       stream && ["Segments", count(stream.segments)],
       stream && ["Dropped unread", count(stream.dropped_unread)],
       stream && ["Keeps", retention(stream.retention)]),
+    queue.dead_letters_held && el("p", `Dead letters are held: ${queue.dead_letters_held}.`),
     declared.length > 0 && el("p.quiet", dotted(...declared.map(([key, value]) => name(`${key}: ${JSON.stringify(value)}`)))),
   ];
 }

@@ -25,6 +25,7 @@ export function queueTable(queues) {
 
 function state(queue) {
   if (queue.problem) return chip("bad", "down");
+  if (queue.dead_letters_held) return chip("warn", `${count(queue.messages_dlx)} dead letters held`);
   if (queue.readers.length === 0) return queue.messages_ready > 0 ? chip("warn", "no consumer") : chip("idle", "idle");
   const active = queue.readers.filter((reader) => reader.state !== "standby");
   return stateChip(active.find((reader) => reader.state !== "caught-up") ?? active[0] ?? queue.readers[0], queue.messages_ready);

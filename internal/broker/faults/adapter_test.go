@@ -31,8 +31,13 @@ type node struct {
 }
 
 func startNode(fsys vfs.FS, source clock.Source, settings config.Config) (*node, error) {
+	return openNode(broker.Options{Config: settings, FS: fsys, Clock: source, ManualTicks: true})
+}
+
+func openNode(options broker.Options) (*node, error) {
 	log := newLogbook()
-	b, err := broker.Open(broker.Options{Config: settings, Logger: slog.New(log), FS: fsys, Clock: source, ManualTicks: true})
+	options.Logger = slog.New(log)
+	b, err := broker.Open(options)
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +75,7 @@ type queueSpec struct {
 	// kind is the x-queue-type, if it is not "stream".
 	kind                            string
 	transient, autoDelete           bool
-	ttl                             time.Duration
+	ttl, expires                    time.Duration
 	deliveryLimit, maxPriority      int64
 	overflow, deadExchange, deadKey string
 }
@@ -86,6 +91,7 @@ func (n *node) declare(spec queueSpec) error {
 	limit("x-max-length", spec.maxLength)
 	limit("x-max-length-bytes", spec.maxBytes)
 	limit("x-message-ttl", spec.ttl.Milliseconds())
+	limit("x-expires", spec.expires.Milliseconds())
 	limit("x-delivery-limit", spec.deliveryLimit)
 	limit("x-max-priority", spec.maxPriority)
 	if spec.maxAge > 0 {

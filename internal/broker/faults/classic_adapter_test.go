@@ -30,6 +30,8 @@ type receipt struct {
 	redelivered bool
 	// died is why it was first dead-lettered, if it was.
 	died string
+	// header is its properties as they were delivered.
+	header string
 }
 
 func idsIn(receipts []receipt) []int {
@@ -109,7 +111,7 @@ func receiptOf(d *broker.Delivery) (receipt, error) {
 	}
 	m, intact := recognize(body)
 	m.queue, m.traits = string(d.Key), traits{properties.DeliveryMode == 1, properties.Priority, properties.Expiration}
-	r := receipt{message: m, handle: d.ID, redelivered: d.Redelivered}
+	r := receipt{message: m, handle: d.ID, redelivered: d.Redelivered, header: string(d.Header)}
 	for name, value := range properties.Headers.All() {
 		switch text, _ := value.Bytes(); string(name) {
 		case "x-first-death-queue":

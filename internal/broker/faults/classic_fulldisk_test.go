@@ -2,6 +2,7 @@ package faults
 
 import (
 	"path"
+	"strings"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -123,4 +124,28 @@ func TestADeliveryOnAFullDiskIsFlaggedOnceThereIsRoom(t *testing.T) {
 	if !r.wantDrained(durableQueue.name, ids)[0].redelivered {
 		t.Error("the message is not flagged as redelivered")
 	}
+}
+
+func TestADeadLetterThatOneTargetCannotStoreReachesTheOtherOnce(t *testing.T) {
+	source := queueSpec{name: "source", kind: classicKind, deadExchange: "amq.fanout", deadKey: "any"}
+	sound, failing := queueSpec{name: "sound", kind: classicKind}, queueSpec{name: "failing", kind: classicKind}
+	r := runningRig(t, newMachine(config.SyncAlways), failing, sound, source)
+	r.must(r.node.bind(link{source: "amq.fanout", destination: sound.name}))
+	r.must(r.node.bind(link{source: "amq.fanout", destination: failing.name}))
+	ids := r.publish(source.name, 3, 100)
+	r.disk.SetHook(func(op memfs.Op) error {
+		if strings.HasPrefix(op.Path, dataDir+"/queues/1") && op.Kind.Changes() {
+			return syscall.EIO
+		}
+		return nil
+	})
+	r.settle(source.name, len(ids), rejected)
+	for range 3 {
+		r.node.tick()
+	}
+	r.wantDrained(failing.name, nil)
+	r.disk.SetHook(nil)
+	r.node.tick()
+	r.wantDrained(sound.name, ids)
+	r.wantDrained(failing.name, ids)
 }

@@ -19,10 +19,15 @@
 // The classic_ files are named as above, and the layout files follow the
 // queues, exchanges and bindings that exist.
 //
+// The storm_ files bring faults together: disk alarms, absent followers and
+// crashes meet times to live, dead letters, expiry, purges and deletes. They also
+// check progress: once the faults are gone, all drains and publishing resumes.
+//
 // For a longer run, or to start at the seed that a failure names:
 //
 //	go test ./internal/broker/faults -run PowerCutsKeep -v -timeout 0 -cuts 1000000 -seed 1
 //	go test ./internal/broker/faults -run FailuresInRandom -timeout 0 -failures 10000 -seed 1
+//	go test ./internal/broker/faults -run Storms -timeout 0 -storms 10000 -seed 1
 //
 // A seed fixes the clients' operations, but not the order of file operations
 // that the broker runs at the same time.
