@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
+	"io/fs"
 	"math"
 	"strconv"
 	"syscall"
@@ -21,14 +22,27 @@ type messageWriter struct {
 	json, offsets, escaped bool
 	lastWritten            int64
 	nextOffset             int64 // after the last message flushed; 0 before any
+	// file, if set, is synced by Flush: a bookmark must not pass what a power cut would take from it.
+	file outputFile
+}
+
+type outputFile interface {
+	Stat() (fs.FileInfo, error)
+	Sync() error
 }
 
 func newMessageWriter(c call) *messageWriter {
-	return &messageWriter{
+	w := &messageWriter{
 		out:  bufio.NewWriterSize(c.stdout, 64<<10),
 		json: c.has(jsonOption), offsets: c.has(offsetsOption), escaped: isTerminal(c.stdout),
 		lastWritten: -1,
 	}
+	if file, isFile := c.stdout.(outputFile); isFile && c.has(bookmarkOption) {
+		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+			w.file = file
+		}
+	}
+	return w
 }
 
 func (w *messageWriter) Write(offset int64, message *amqp091.Delivery) error {
@@ -51,7 +65,11 @@ func (w *messageWriter) Write(offset int64, message *amqp091.Delivery) error {
 }
 
 func (w *messageWriter) Flush() error {
-	switch err := w.out.Flush(); {
+	err := w.out.Flush()
+	if err == nil && w.file != nil {
+		err = w.file.Sync()
+	}
+	switch {
 	case errors.Is(err, syscall.EPIPE):
 		return errReaderLeft
 	case err != nil:
