@@ -24,6 +24,7 @@ func writeQueueMetrics(e *exposition, r *request, all []broker.QueueInfo) {
 
 	t = writeCommonMetrics(e, "stream", streams)
 	t.counters("repeats_total", "Messages not stored, since their producer had sent them before.", func(q *info) int64 { return q.Repeats })
+	t.counters("looped_by_uplinks_total", "Messages not stored, since a loop of uplinks had brought them again.", func(q *info) int64 { return q.UplinkLoops })
 	t.gauges("first_offset", "Offset of the oldest message.", func(q *info) int64 { return q.FirstOffset })
 	t.gauges("next_offset", "Offset that the next message will get.", func(q *info) int64 { return q.NextOffset })
 	t.times("oldest_timestamp_seconds", "When the oldest message arrived, or 0.", func(q *info) time.Time { return q.OldestTime })

@@ -85,6 +85,7 @@ func (r *request) summarize() summary {
 	totals.Delivered, totals.DeliveredBytes = traffic.Delivered, traffic.DeliveredBytes
 	totals.Acknowledged, totals.DroppedUnread = traffic.Acked, traffic.DroppedUnread
 	totals.LoopedDeadLetters, totals.UnroutableDeadLetters = traffic.LoopedDeadLetters, traffic.UnroutableDeadLetters
+	totals.UplinkLoops = traffic.UplinkLoops
 	return sum
 }
 
@@ -94,6 +95,7 @@ func addTraffic(sum, more *broker.Traffic) {
 	sum.Delivered += more.Delivered
 	sum.DeliveredBytes += more.DeliveredBytes
 	sum.Redelivered += more.Redelivered
+	sum.UplinkLoops += more.UplinkLoops
 	sum.Acked += more.Acked
 	sum.DroppedUnread += more.DroppedUnread
 	sum.LoopedDeadLetters += more.LoopedDeadLetters

@@ -70,6 +70,8 @@ type Totals struct {
 	Acknowledged   int64 `json:"acknowledged"`
 	// DroppedUnread counts messages that retention took before a bookmark had passed them.
 	DroppedUnread int64 `json:"dropped_unread"`
+	// UplinkLoops counts messages that were not stored, since a loop of uplinks had brought them again.
+	UplinkLoops int64 `json:"uplink_loops"`
 	// These count the dead letters that were dropped as loops, or for want of a route.
 	LoopedDeadLetters     int64 `json:"looped_dead_letters"`
 	UnroutableDeadLetters int64 `json:"unroutable_dead_letters"`

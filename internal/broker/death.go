@@ -18,6 +18,9 @@ type death struct {
 // an entry for each queue and reason, latest first.
 func (d *death) recordedIn(properties amqp.BasicProperties) amqp.BasicProperties {
 	headers := properties.Headers
+	if d.reason == reasonRejected {
+		headers = without(headers, PathHeader) // a consumer has acted, so no loop runs by itself
+	}
 	latest := d.firstEntry(&properties)
 	var earlier []amqp.Value
 	history, _ := lookup(headers, headerDeath).value.Array()

@@ -39,6 +39,9 @@ type Traits struct {
 	HasCopies, HasBCC bool
 	// HasProducer says that it has a header for de-duplication.
 	HasProducer bool
+	// HasPath says that it has a [PathHeader]. Routing then sets Republished if it
+	// needs DropPath, or Looped if a queue that it matched has had it before.
+	HasPath, Republished, Looped bool
 }
 
 // CheckSizes refuses a message that is too large.
@@ -73,6 +76,7 @@ func TraitsOf(envelope *amqp.Envelope) (Traits, error) {
 		if string(name) == headerTrail {
 			return traits, refusal("the header %s is reserved for the broker", headerTrail)
 		}
+		traits.HasPath = traits.HasPath || string(name) == PathHeader
 		if string(name) != headerCC && string(name) != headerBCC {
 			continue
 		}

@@ -32,6 +32,7 @@ type Queue struct {
 	traffic trafficCounters
 	damage  atomic.Int64
 	storing activity
+	loops   loopGuard
 
 	// storeMu is held for reading while messages are stored, and for writing by a
 	// delete that needs the queue to stay empty, which then sets deletedEmpty.

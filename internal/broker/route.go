@@ -31,6 +31,14 @@ type router struct {
 
 // Route appends to queues, once each, those that a message goes to.
 func (s *Session) Route(queues []*Queue, message *Message) ([]*Queue, error) {
+	queues, err := s.match(queues, message)
+	if err != nil || !message.HasPath {
+		return queues, err
+	}
+	return s.followPath(queues, message)
+}
+
+func (s *Session) match(queues []*Queue, message *Message) ([]*Queue, error) {
 	if !s.guard.AllowsPublish(message.Topic) {
 		return queues, s.refuse(access.Write, "exchange", access.ExchangeName(string(message.Topic)))
 	}

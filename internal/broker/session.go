@@ -16,6 +16,8 @@ type Session struct {
 	guard  *access.Guard
 	user   string
 	client Client
+	// uplink is set if the client is one.
+	uplink *uplinkPeer
 	// owned holds its exclusive queues. Broker.definitionsMu guards it.
 	owned map[*Queue]struct{}
 }

@@ -41,7 +41,9 @@ type Source struct {
 	withheld *Outgoing
 	// unconfirmed holds the IDs that were read, and neither confirmed nor put back.
 	unconfirmed ranges.Set
-	closed      chan struct{}
+	// passing is the latest run of messages that began their paths elsewhere.
+	passing ranges.Range
+	closed  chan struct{}
 }
 
 // sourceKind is what differs between forwarding a stream and a classic queue.
@@ -77,6 +79,8 @@ type Outgoing struct {
 	InSequence bool
 	// FromStream says that it was stored durably, whatever its delivery mode.
 	FromStream bool
+	// Path is its [PathHeader], with this queue at the end.
+	Path string
 }
 
 // OpenSource starts to read the queue of an uplink. The waker is told when Read
@@ -98,6 +102,7 @@ func (b *Broker) OpenSource(uplink config.Forward, waker Waker) (*Source, error)
 	if s.producers, err = q.producerIDs(uplink.Name); err != nil {
 		return nil, err
 	}
+	q.ensureOrigin()
 	s.lastProducers = make([]string, len(s.producers))
 	if s.consumer, err = q.Consume(options); err != nil {
 		return nil, err
@@ -160,7 +165,7 @@ func (s *Source) Read(count int, bytes int64) (messages []Outgoing, err error) {
 		m := Outgoing{
 			ID: d.ID, Exchange: string(d.Topic), RoutingKey: string(d.Key), Properties: slices.Clone(d.Header), Body: body,
 			Producer: s.producers.of(d.ID), Offset: d.Offset, InSequence: inSequence,
-			FromStream: s.queue.settings.queueType == typeStream,
+			FromStream: s.queue.settings.queueType == typeStream, Path: s.extendPath(d),
 		}
 		if s.changesProducer(&m) && s.unconfirmed.Len() > 1 {
 			s.withheld = new(m)
@@ -178,6 +183,23 @@ func (s *Source) Read(count int, bytes int64) (messages []Outgoing, err error) {
 	}
 	s.consumer.Save() // the bookmark passes what the filter left out
 	return messages, err
+}
+
+// Name is the value of the uplink's [UplinkProperty].
+func (s *Source) Name() string { return s.queue.loops.origin.Load().Current }
+
+func (s *Source) extendPath(d *Delivery) string {
+	here := hop{name: []byte(s.queue.loops.origin.Load().nameOf(d.ID)), id: d.ID, inStream: s.queue.IsStream()}
+	path := pathOf(amqp.Properties(d.Header).Headers())
+	if s.passing.To != d.ID {
+		s.passing = ranges.Range{From: d.ID, To: d.ID}
+	}
+	if len(path) > 0 {
+		s.passing.To++
+	} else {
+		here.skipped = s.passing.Len()
+	}
+	return string(here.appendTo(slices.Clip(path)))
 }
 
 // changesProducer notes a message that was read, and reports whether the last from its log had another producer.
@@ -205,7 +227,10 @@ func (s *Source) Confirm(id int64) {
 }
 
 // Save moves the bookmark, or writes the acknowledgements.
-func (s *Source) Save() { s.consumer.Save() }
+func (s *Source) Save() {
+	s.consumer.Save()
+	s.queue.ensureOrigin()
+}
 
 // Rewind puts back all that was read and not confirmed, to be read again in order.
 func (s *Source) Rewind() {

@@ -61,6 +61,7 @@ func (q *Queue) storeEras(uplink string, record eraRecord) error {
 // beginEras starts an era for every uplink that has ever read a queue, even one
 // that is not in the config today. It must come before any message arrives.
 func (b *Broker) beginEras(queues []*Queue) {
+	b.beginRuns(queues)
 	for key := range b.definitions.All() {
 		rest, isRecord := strings.CutPrefix(key, erasPrefix)
 		if !isRecord {

@@ -17,6 +17,8 @@ type Traffic struct {
 	Acked, Rejected int64
 	// Repeats were confirmed and not stored, as their producer had sent them before.
 	Repeats int64
+	// UplinkLoops were confirmed and not stored, as a loop of uplinks had brought them again.
+	UplinkLoops int64
 	// DroppedUnread were dropped by retention, or for room, before a reader had them.
 	DroppedUnread int64
 	// LoopedDeadLetters were kept from a queue in which they had died before, and
@@ -26,6 +28,7 @@ type Traffic struct {
 
 // trafficCounters are added to once for each batch, never for each message.
 type trafficCounters struct {
+	uplinkLoops                              atomic.Int64
 	published, publishedBytes                atomic.Int64
 	delivered, deliveredBytes, redelivered   atomic.Int64
 	acked, rejected                          atomic.Int64
@@ -58,7 +61,7 @@ func (c *trafficCounters) load() Traffic {
 		Published: c.published.Load(), PublishedBytes: c.publishedBytes.Load(),
 		Delivered: c.delivered.Load(), DeliveredBytes: c.deliveredBytes.Load(), Redelivered: c.redelivered.Load(),
 		Acked: c.acked.Load(), Rejected: c.rejected.Load(),
-		Repeats: c.repeats.Load(), DroppedUnread: c.droppedUnread.Load(),
+		Repeats: c.repeats.Load(), DroppedUnread: c.droppedUnread.Load(), UplinkLoops: c.uplinkLoops.Load(),
 		LoopedDeadLetters: c.loopedDeadLetters.Load(), UnroutableDeadLetters: c.unroutableDeadLetters.Load(),
 	}
 }

@@ -170,6 +170,9 @@ func (r statusReport) facts() *table {
 	if t.UnroutableDeadLetters > 0 {
 		traffic += ", " + count(t.UnroutableDeadLetters, "dead letter") + " dropped with no route"
 	}
+	if t.UplinkLoops > 0 {
+		traffic += fmt.Sprintf(", %d dropped in a loop of uplinks", t.UplinkLoops)
+	}
 	facts.add("Since start", traffic)
 	return facts
 }

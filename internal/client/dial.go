@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"time"
 
@@ -39,6 +40,7 @@ func (e Endpoint) Dial(ctx context.Context) (*Conn, error) {
 		Heartbeat:  cmp.Or(e.Heartbeat, defaultHeartbeat),
 		Properties: amqp091.Table{"product": "runnel", "connection_name": e.Name},
 	}
+	maps.Copy(config.Properties, e.Properties)
 	if config.SASL, err = logins(uri); err != nil {
 		return nil, err
 	}

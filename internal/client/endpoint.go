@@ -28,6 +28,8 @@ type Endpoint struct {
 
 	Name      string        // shown in the broker's list of connections
 	Heartbeat time.Duration // 0 is ten seconds
+	// Properties are more client properties.
+	Properties amqp091.Table
 
 	// WrapConn, if set, is given the TCP connection before anything is sent.
 	WrapConn func(net.Conn) net.Conn

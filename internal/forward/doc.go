@@ -11,5 +11,8 @@
 // returned it. All others are put back when the transfer ends and are read from
 // the disk again, so an uplink holds no bodies but those that it is writing.
 //
+// Each message carries the queues that it has passed ([broker.PathHeader]). It is the
+// far side that drops one which comes round again, since only it knows the routing.
+//
 // Every wait is measured on the monotonic clock. The wall clock only labels a [Status].
 package forward

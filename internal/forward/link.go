@@ -11,6 +11,7 @@ import (
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
+	"runnel/internal/broker"
 	"runnel/internal/client"
 	"runnel/internal/config"
 )
@@ -29,7 +30,7 @@ type link struct {
 }
 
 // dial reads the password and the certificates anew each time, so renewing them needs no reload.
-func dial(ctx context.Context, entry config.Forward, t timing, wake signal) (*link, error) {
+func dial(ctx context.Context, entry config.Forward, sourceName string, t timing, wake signal) (*link, error) {
 	password, err := entry.ReadPassword()
 	if err != nil {
 		return nil, err
@@ -37,7 +38,7 @@ func dial(ctx context.Context, entry config.Forward, t timing, wake signal) (*li
 	l := &link{timing: t, user: entry.Target().User}
 	endpoint := client.Endpoint{
 		URL: entry.Target().String(), Password: password, CAFile: entry.CAFile, CertFile: entry.CertFile, KeyFile: entry.KeyFile,
-		Name: "runnel uplink " + entry.Name, Heartbeat: t.heartbeat,
+		Name: "runnel uplink " + entry.Name, Heartbeat: t.heartbeat, Properties: amqp091.Table{broker.UplinkProperty: sourceName},
 		WrapConn: func(socket net.Conn) net.Conn {
 			l.wire = newWire(socket, t.silence)
 			return l.wire

@@ -41,7 +41,8 @@ func flightOf(m *broker.Outgoing, entry *config.Forward) flight {
 	return f
 }
 
-// hasComeBack spots an uplink that leads into its own queue, which would fill the disk.
+// hasComeBack spots a loop through something that is no uplink, such as another
+// broker's shovel. The message has then lost its path, and would fill the disk.
 func hasComeBack(m *broker.Outgoing) bool {
 	value, _ := m.Properties.Headers().Lookup(producerIDHeader)
 	producer, _ := value.Bytes()
@@ -72,6 +73,9 @@ func publishing(m *broker.Outgoing, entry *config.Forward, user string) amqp091.
 	if keys, has := p.Headers[ccHeader]; has && entry.RoutingKey != nil {
 		p.Headers[originalCCHeader] = keys
 		delete(p.Headers, ccHeader)
+	}
+	if m.Path != "" {
+		p.Headers[broker.PathHeader] = m.Path
 	}
 	// An earlier hop's numbers need not rise in this queue, so they never go on.
 	delete(p.Headers, producerIDHeader)

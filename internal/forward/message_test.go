@@ -36,6 +36,10 @@ func TestAMessageCrossesAChainIntact(t *testing.T) {
 	if id, _ := got.Headers[producerIDHeader].(string); !strings.HasPrefix(id, "onward/") || got.Headers[producerSeqHeader] != int64(1) {
 		t.Errorf("the producer is %q at %v", id, got.Headers[producerSeqHeader])
 	}
+	if path, _ := got.Headers[broker.PathHeader].(string); len(strings.Fields(path)) != 2 {
+		t.Errorf("the path is %q", path)
+	}
+	delete(got.Headers, broker.PathHeader)
 	delete(got.Headers, producerIDHeader)
 	delete(got.Headers, producerSeqHeader)
 	got.Acknowledger, got.ConsumerTag = want.Acknowledger, want.ConsumerTag

@@ -115,7 +115,7 @@ func (u *uplink) useSource(ctx context.Context) (err error) {
 func (u *uplink) useLink(ctx context.Context) error {
 	earlier := u.suspect
 	u.suspect = suspect{}
-	l, err := dial(ctx, u.config, u.timing, u.wake)
+	l, err := dial(ctx, u.config, u.source.Name(), u.timing, u.wake)
 	if err != nil {
 		return err
 	}
