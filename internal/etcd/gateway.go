@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -25,6 +27,7 @@ const (
 	codeNotFound           = 5
 	codePermissionDenied   = 7
 	codeFailedPrecondition = 9
+	codeUnavailable        = 14
 	codeUnauthenticated    = 16
 )
 
@@ -38,6 +41,8 @@ type request struct {
 type refusal struct {
 	code    int
 	message string
+	// byServer says that it is from etcd proper, and not from the gateway in front of it.
+	byServer bool
 }
 
 func (r *refusal) Error() string { return r.message }
@@ -102,7 +107,21 @@ func (c *Client) post(ctx context.Context, endpoint string, r request) ([]byte, 
 	if err != nil {
 		return nil, err
 	}
-	return unwrap(response.StatusCode, body)
+	answer, err := unwrap(response.StatusCode, body)
+	if r, refused := errors.AsType[*refusal](err); refused && r.code == codeUnavailable && !r.byServer && servesOnly(response.TLS) {
+		err = fmt.Errorf("its JSON gateway cannot reach it, since the gateway logs in with etcd's own certificate (--cert-file), "+
+			"which lacks the client usage; issue that with both serverAuth and clientAuth: %w", err)
+	}
+	return answer, err
+}
+
+// servesOnly reports whether the other end's certificate cannot be used by a client.
+func servesOnly(state *tls.ConnectionState) bool {
+	if state == nil || len(state.PeerCertificates) == 0 {
+		return false
+	}
+	usages := state.PeerCertificates[0].ExtKeyUsage
+	return len(usages) > 0 && !slices.Contains(usages, x509.ExtKeyUsageClientAuth) && !slices.Contains(usages, x509.ExtKeyUsageAny)
 }
 
 // unwrap returns the message in a reply, or the error in it. A streaming call
@@ -136,11 +155,15 @@ func unwrap(status int, body []byte) ([]byte, error) {
 			return first, nil
 		}
 	}
+	if status == http.StatusNotFound {
+		return nil, errors.New("there is no JSON gateway (HTTP status 404): start etcd with --enable-grpc-gateway, " +
+			"or put \"enable-grpc-gateway: true\" in its config file; if that is on, this is not the client URL of etcd 3.4 or later")
+	}
 	return nil, fmt.Errorf("not a reply of the JSON gateway of etcd 3.4 or later: HTTP status %d, %q",
 		status, bytes.TrimSpace(body[:min(len(body), maxQuotedBytes)]))
 }
 
 func newRefusal(code int, message string) *refusal {
-	message = strings.TrimPrefix(message, "etcdserver: ")
-	return &refusal{code, strings.ToValidUTF8(message[:min(len(message), maxQuotedBytes)], "?")}
+	message, byServer := strings.CutPrefix(message, "etcdserver: ")
+	return &refusal{code, strings.ToValidUTF8(message[:min(len(message), maxQuotedBytes)], "?"), byServer}
 }

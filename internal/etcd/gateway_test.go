@@ -25,7 +25,7 @@ var replies = []struct {
 	{"error of 3.6", 503, `{"code":14,"message":"etcdserver: no leader"}`, ": no leader"},
 	{"streamed error of 3.4", 200, `{"error":{"grpc_code":14,"http_code":503,"message":"etcdserver: no leader"}}`, ": no leader"},
 	{"streamed error of 3.6", 503, `{"error":{"code":14,"message":"etcdserver: no leader"}}`, ": no leader"},
-	{"no gateway", 404, "404 page not found\n", `HTTP status 404, "404 page not found"`},
+	{"no gateway", 404, "404 page not found\n", "--enable-grpc-gateway"},
 	{"other JSON", 200, `{"status":"ok"}`, "not a reply of the JSON gateway"},
 	{"nothing", 200, ``, "not a reply of the JSON gateway"},
 	{"redirect", 307, ``, "HTTP status 307"},

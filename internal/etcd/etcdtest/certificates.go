@@ -21,6 +21,11 @@ type Certificates struct{ CA, Cert, Key string }
 // NewCertificates makes a new authority and one certificate from it.
 func NewCertificates(t testing.TB, commonName string) Certificates {
 	t.Helper()
+	return newCertificates(t, commonName, x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth)
+}
+
+func newCertificates(t testing.TB, commonName string, usages ...x509.ExtKeyUsage) Certificates {
+	t.Helper()
 	dir := t.TempDir()
 	save := func(name, kind string, der []byte, err error) string {
 		must(t, err)
@@ -41,7 +46,7 @@ func NewCertificates(t testing.TB, commonName string) Certificates {
 	leaf := &x509.Certificate{
 		Subject: pkix.Name{Organization: []string{"test"}, CommonName: commonName}, NotBefore: from, NotAfter: until,
 		KeyUsage:    x509.KeyUsageDigitalSignature,
-		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
+		ExtKeyUsage: usages,
 		IPAddresses: []net.IP{net.ParseIP(host()), net.IPv4(127, 0, 0, 1)},
 	}
 	var files Certificates

@@ -4,6 +4,7 @@ package etcdtest
 
 import (
 	"context"
+	"crypto/x509"
 	"fmt"
 	"os"
 	"os/exec"
@@ -26,6 +27,10 @@ type Options struct {
 	// TLS serves https, and demands a client certificate.
 	TLS   bool
 	Flags []string
+	// ServerUsageOnly, with TLS, gives etcd a certificate that no client can use.
+	ServerUsageOnly bool
+	// Unusable says that it will never answer a read, so that Start does not wait for that.
+	Unusable bool
 	// Network, if set, carries all that goes to a member, but for Cluster's own requests.
 	Network *Network
 }
@@ -64,8 +69,12 @@ func Start(t testing.TB, options Options) *Cluster {
 		// With login on, etcd's gateway refuses a client certificate that has a common name.
 		files := NewCertificates(t, "")
 		scheme = "https://"
-		flags = append(slices.Clone(flags), "--client-cert-auth", "--trusted-ca-file", files.CA, "--cert-file", files.Cert, "--key-file", files.Key)
-		c.Settings = etcd.Settings{CAFile: files.CA, CertFile: files.Cert, KeyFile: files.Key}
+		own := files
+		if options.ServerUsageOnly {
+			own = newCertificates(t, "", x509.ExtKeyUsageServerAuth)
+		}
+		flags = append(slices.Clone(flags), "--client-cert-auth", "--trusted-ca-file", files.CA, "--cert-file", own.Cert, "--key-file", own.Key)
+		c.Settings = etcd.Settings{CAFile: own.CA, CertFile: files.Cert, KeyFile: files.Key}
 	}
 	var peers []string
 	for i := range max(options.Members, 1) {
@@ -96,7 +105,9 @@ func Start(t testing.TB, options Options) *Cluster {
 		})
 		m.Start()
 	}
-	c.AwaitReady()
+	if !options.Unusable {
+		c.AwaitReady()
+	}
 	return c
 }
 
