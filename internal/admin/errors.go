@@ -8,6 +8,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/api"
+	"runnel/internal/broker"
 )
 
 // failure returns an error that the client gets with that status.
@@ -33,6 +34,9 @@ func explain(err error) *api.Error {
 	if explained, ok := errors.AsType[*api.Error](err); ok {
 		return explained
 	}
+	if errors.Is(err, broker.ErrNotLeading) {
+		return failure(http.StatusServiceUnavailable, "%v", err)
+	}
 	refusal, ok := errors.AsType[*amqp.Error](err)
 	if !ok {
 		return failure(http.StatusInternalServerError, "%v", err)
@@ -45,7 +49,7 @@ func explain(err error) *api.Error {
 		status = http.StatusForbidden
 	case amqp.ResourceLocked:
 		status = http.StatusConflict
-	case amqp.ResourceError:
+	case amqp.ResourceError, amqp.ConnectionForced:
 		status = http.StatusServiceUnavailable
 	case amqp.InternalError:
 		status = http.StatusInternalServerError

@@ -38,7 +38,10 @@ func (s *Session) Publish(p *Publication) (routed bool, err error) {
 	outbox, confirms := b.NewOutbox(), NewConfirms(nil)
 	outbox.Add(message, queues, confirms)
 	_ = outbox.Flush() // the confirms tell of a failure
-	if !confirms.AllStored() {
+	switch stored := confirms.AllStored(); {
+	case confirms.LeadLost():
+		return true, amqp.Errorf(amqp.ConnectionForced, "%v; the message may or may not be stored", ErrNotLeading)
+	case !stored:
 		return true, amqp.Errorf(amqp.ResourceError, "a queue was full, or could not store the message")
 	}
 	return len(queues) > 0, nil
