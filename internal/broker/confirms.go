@@ -144,20 +144,31 @@ func (c *Confirms) Answer(answer func(tag uint64, multiple, stored bool)) {
 
 // Wait returns once every outcome is known to Answer.
 func (c *Confirms) Wait() {
-	for {
-		c.mu.Lock()
-		c.decide()
-		var commit *segstore.Commit
-		if len(c.waits) > 0 {
-			commit = c.waits[0].commit
-		}
-		c.mu.Unlock()
-		if commit == nil {
-			return
-		}
-		_ = commit.Wait() // decide reads the result
+	for progress := c.Progress(); progress != nil; progress = c.Progress() {
+		<-progress
 	}
 }
+
+// Progress returns a channel that is closed when more outcomes are known, or nil if all are.
+func (c *Confirms) Progress() <-chan struct{} {
+	c.mu.Lock()
+	c.decide()
+	var commit *segstore.Commit
+	if len(c.waits) > 0 {
+		commit = c.waits[0].commit
+	}
+	c.mu.Unlock()
+	if commit == nil {
+		return nil
+	}
+	done := make(closingWaker)
+	commit.Notify(done)
+	return done
+}
+
+type closingWaker chan struct{}
+
+func (w closingWaker) Wake() { close(w) }
 
 // AllStored waits for the outcomes that have not been answered, and reports whether all were good.
 func (c *Confirms) AllStored() bool {

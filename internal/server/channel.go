@@ -183,7 +183,7 @@ func (c *connection) shutChannel(ch *channel, clean bool) {
 	}
 	c.stopDeliveries(ch)
 	if ch.confirms != nil {
-		ch.confirms.Wait()
+		_ = c.awaitConfirms(ch.confirms) // the reader meets the same end
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -61,6 +61,9 @@ type connection struct {
 	aborted       atomic.Pointer[amqp.Error]
 	abortedSignal chan struct{}
 
+	// deserted says that nobody waits for confirms any more. It belongs to the reader.
+	deserted bool
+
 	facts connectionFacts
 	ready readyList
 	// writeFailed is closed when the socket takes no more, and writerDone when the writer has ended.
@@ -162,6 +165,7 @@ func (c *connection) end(why error) {
 		c.logger().Info("connection lost", "reason", why)
 		c.wire.Close()
 	}
+	c.deserted = c.deserted || goodbye == nil
 	for _, ch := range c.channels {
 		c.stopDeliveries(ch)
 	}

@@ -86,6 +86,9 @@ func (c *connection) commit(ch *channel) error {
 	if err := c.storeMessages(); err != nil {
 		return err
 	}
+	if err := c.awaitConfirms(tx.confirms); err != nil {
+		return err
+	}
 	switch stored := tx.confirms.AllStored(); {
 	case tx.confirms.LeadLost():
 		return amqp.Errorf(amqp.ConnectionForced, "%v; the transaction may or may not be committed", broker.ErrNotLeading)
