@@ -71,6 +71,9 @@ func (c *Clock) BootID() string { return c.bootID }
 func (c *Clock) Start(latestStamp int64) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.damaged {
+		c.keepAside()
+	}
 	next := *c.current.Load()
 	sinceBoot := c.source.SinceBoot().Milliseconds()
 	if next.bootID != c.bootID || next.runAtBoot+sinceBoot < max(next.run, latestStamp) {
@@ -83,6 +86,13 @@ func (c *Clock) Start(latestStamp int64) error {
 	c.started.Store(true)
 	c.unsaved = true
 	return c.refresh()
+}
+
+// keepAside copies the file before it is replaced. The copy is only of interest to a person.
+func (c *Clock) keepAside() {
+	if size, err := vfs.FileSize(c.fsys, c.path); err == nil && size > 0 {
+		_, _ = vfs.KeepAside(c.fsys, c.path, 0, size)
+	}
 }
 
 // Now returns the wall clock, in milliseconds since 1970, and the run clock.
