@@ -170,7 +170,6 @@ func TestDamageToAnyOtherFileCostsNoMessage(t *testing.T) {
 		resumesAt int
 	}{
 		{firstIndex, "zeroed", zeroFile, victimBookmark + 1},
-		{firstIndex, "missing", remove, victimBookmark + 1},
 		{"manifest", "zeroed", zeroFile, victimBookmark + 1},
 		{"manifest", "missing", remove, victimBookmark + 1},
 		{"bookmarks", "flipped", flip, victimBookmark + 1},

@@ -1,49 +1,89 @@
 package test
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"runnel/internal/vfs"
 )
 
-// loopDisk is an ext4 file system, with a journal, on an image in memory. The
+// fileSystem is how to make one.
+type fileSystem struct {
+	name string
+	// leastBytes is the smallest image that mkfs takes.
+	leastBytes int64
+	options    []string
+}
+
+var (
+	// -m 0 keeps no blocks back for root, who could otherwise write to a full disk.
+	ext4  = fileSystem{name: "ext4", options: []string{"-F", "-b", "4096", "-m", "0", "-O", "has_journal"}}
+	xfs   = fileSystem{name: "xfs", leastBytes: 300 * mib}
+	btrfs = fileSystem{name: "btrfs", leastBytes: 128 * mib}
+)
+
+func (f fileSystem) with(options ...string) fileSystem {
+	f.options = slices.Concat(f.options, options)
+	return f
+}
+
+func onEachFileSystem(t *testing.T, test func(*testing.T, fileSystem)) {
+	for _, kind := range []fileSystem{ext4, xfs, btrfs} {
+		parallel(t, kind.name, func(t *testing.T) { test(t, kind) })
+	}
+}
+
+// loopDisk is a file system on an image in memory. The
 // image has no name, the loop device clears itself and the mount is attached
 // nowhere, so the kernel frees all three however the test process ends.
 type loopDisk struct {
-	t      *testing.T
-	device *os.File
+	t             *testing.T
+	kind          fileSystem
+	image, device *os.File
 	// root is the top folder, and keeps the file system mounted.
 	root *os.File
 }
 
-// newLoopDisk skips the test where it may not mount one.
 func newLoopDisk(t *testing.T, bytes int64) *loopDisk {
+	t.Helper()
+	return ext4.newDisk(t, bytes)
+}
+
+// newDisk skips the test where it may not mount one. If the file system has to
+// be larger, a file takes up all that is free above the reserve but for so many bytes.
+func (f fileSystem) newDisk(t *testing.T, bytes int64) *loopDisk {
 	t.Helper()
 	control, err := os.OpenFile("/dev/loop-control", os.O_RDWR, 0)
 	if err != nil {
 		t.Skipf("loop devices are not permitted: %v", err)
 	}
 	defer control.Close()
-	image := newExt4Image(t, bytes)
-	defer image.Close()
-
-	d := &loopDisk{t: t}
-	if d.device, err = attachLoop(control, image); err != nil {
+	d := &loopDisk{t: t, kind: f, image: f.newImage(t, max(bytes, f.leastBytes))}
+	t.Cleanup(func() { d.image.Close() })
+	if d.device, err = attachLoop(control, d.image); err != nil {
 		t.Skipf("cannot set up a loop device: %v", err)
 	}
 	t.Cleanup(func() { d.device.Close() })
 	if err := d.mount(); err != nil {
-		t.Skipf("cannot mount ext4: %v", err)
+		t.Skipf("cannot mount %s: %v", f.name, err)
 	}
 	t.Cleanup(func() { d.root.Close() })
+	if space := d.space(); bytes < f.leastBytes {
+		spacer, err := os.Create(d.path("spacer"))
+		must(t, err)
+		defer spacer.Close()
+		must(t, unix.Fallocate(int(spacer.Fd()), 0, 0, space.FreeBytes-space.TotalBytes/10-bytes))
+		vfs.OS{}.SettleSpace(d.path(""))
+	}
 	return d
 }
 
@@ -52,19 +92,18 @@ func pathOf(file *os.File) string {
 	return fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), file.Fd())
 }
 
-func newExt4Image(t *testing.T, bytes int64) *os.File {
+func (f fileSystem) newImage(t *testing.T, bytes int64) *os.File {
 	t.Helper()
-	mkfs, err := exec.LookPath("mkfs.ext4")
+	mkfs, err := exec.LookPath("mkfs." + f.name)
 	if err != nil {
 		t.Skipf("cannot make a file system: %v", err)
 	}
-	fd, err := unix.MemfdCreate("runnel-test-disk", unix.MFD_CLOEXEC)
+	fd, err := unix.MemfdCreate("runnel-test-disk", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
 	must(t, err)
 	image := os.NewFile(uintptr(fd), "disk image")
 	must(t, image.Truncate(bytes))
-	// -m 0 keeps no blocks back for root, who could otherwise write to a full disk.
-	if output, err := exec.Command(mkfs, "-q", "-F", "-b", "4096", "-m", "0", "-O", "has_journal", pathOf(image)).CombinedOutput(); err != nil {
-		t.Fatalf("mkfs.ext4: %v\n%s", err, output)
+	if output, err := exec.Command(mkfs, slices.Concat([]string{"-q"}, f.options, []string{pathOf(image)})...).CombinedOutput(); err != nil {
+		t.Fatalf("%s: %v\n%s", mkfs, err, output)
 	}
 	return image
 }
@@ -91,14 +130,19 @@ func attachLoop(control, image *os.File) (*os.File, error) {
 }
 
 func (d *loopDisk) mount() error {
-	setup, err := unix.Fsopen("ext4", unix.FSOPEN_CLOEXEC)
+	setup, err := unix.Fsopen(d.kind.name, unix.FSOPEN_CLOEXEC)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(setup)
-	// With so long a commit interval, only the broker's own syncs save anything.
-	if err := cmp.Or(unix.FsconfigSetString(setup, "source", d.device.Name()), unix.FsconfigSetString(setup, "commit", "600")); err != nil {
+	if err := unix.FsconfigSetString(setup, "source", d.device.Name()); err != nil {
 		return err
+	}
+	// With so long a commit interval, only the broker's own syncs save anything.
+	if d.kind.name != xfs.name {
+		if err := unix.FsconfigSetString(setup, "commit", "600"); err != nil {
+			return err
+		}
 	}
 	if err := unix.FsconfigCreate(setup); err != nil {
 		return err
@@ -123,7 +167,7 @@ func (d *loopDisk) newBroker(settings ...string) *broker {
 	return b
 }
 
-// shutDown makes ext4 stop at once, and forget all that is not on the device.
+// shutDown makes ext4 or XFS stop at once, and forget all that is not on the device.
 func (d *loopDisk) shutDown() {
 	d.t.Helper()
 	const noLogFlush = 2
@@ -147,6 +191,23 @@ func (d *loopDisk) shutDown() {
 // remount replays the journal. No process may be using the disk.
 func (d *loopDisk) remount() {
 	d.t.Helper()
+	d.unmount()
+	d.mountAgain()
+}
+
+// remountWithoutWriting takes back all that unmounting writes.
+func (d *loopDisk) remountWithoutWriting() {
+	d.t.Helper()
+	before, err := os.ReadFile(pathOf(d.image))
+	must(d.t, err)
+	d.unmount()
+	_, err = d.image.WriteAt(before, 0)
+	must(d.t, err)
+	d.mountAgain()
+}
+
+func (d *loopDisk) unmount() {
+	d.t.Helper()
 	must(d.t, d.root.Close())
 	// Another test's child may hold the mount for a moment, between fork and exec.
 	eventually(d.t, "the disk to be unmounted", func() bool {
@@ -156,6 +217,10 @@ func (d *loopDisk) remount() {
 		}
 		return err == nil
 	})
+}
+
+func (d *loopDisk) mountAgain() {
+	d.t.Helper()
 	must(d.t, unix.IoctlSetInt(int(d.device.Fd()), unix.BLKFLSBUF, 0))
 	var err error
 	eventually(d.t, "the device to be free", func() bool {
@@ -165,12 +230,14 @@ func (d *loopDisk) remount() {
 	must(d.t, err)
 }
 
-func (d *loopDisk) freeBytes() int64 {
+func (d *loopDisk) space() vfs.Space {
 	d.t.Helper()
-	var space unix.Statfs_t
-	must(d.t, unix.Fstatfs(int(d.root.Fd()), &space))
-	return int64(space.Bavail) * 4096
+	space, err := vfs.OS{}.Space(d.path(""))
+	must(d.t, err)
+	return space
 }
+
+func (d *loopDisk) freeBytes() int64 { return d.space().FreeBytes }
 
 const ballastName = "ballast"
 
@@ -180,10 +247,12 @@ func (d *loopDisk) fill() {
 	ballast, err := os.OpenFile(d.path(ballastName), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	must(d.t, err)
 	defer ballast.Close()
-	// A sync frees the blocks that ext4 set aside in case it needed them.
+	// A sync frees the blocks that were set aside in case they were needed.
 	eventually(d.t, "the disk to be full", func() bool {
+		must(d.t, unix.Syncfs(int(ballast.Fd())))
+		full := true
 		for _, size := range []int{mib, 4 * kib} {
-			for block := make([]byte, size); ; {
+			for block := make([]byte, size); ; full = false {
 				if _, err := ballast.Write(block); errors.Is(err, unix.ENOSPC) {
 					break
 				} else if err != nil {
@@ -191,8 +260,7 @@ func (d *loopDisk) fill() {
 				}
 			}
 		}
-		must(d.t, unix.Syncfs(int(ballast.Fd())))
-		return d.freeBytes() == 0
+		return full
 	})
 }
 
@@ -200,4 +268,5 @@ func (d *loopDisk) fill() {
 func (d *loopDisk) free() {
 	d.t.Helper()
 	must(d.t, os.Remove(d.path(ballastName)))
+	vfs.OS{}.SettleSpace(d.path(""))
 }

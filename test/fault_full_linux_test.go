@@ -13,10 +13,12 @@ const smallDiskBytes = 20 * mib
 
 func TestReserveIsReached(t *testing.T) {
 	t.Parallel()
-	runOutOfRoomCases(t, `storage\.reserve`, func(t *testing.T) *broker {
-		b := newLoopDisk(t, smallDiskBytes).newBroker()
-		b.start()
-		return b
+	onEachFileSystem(t, func(t *testing.T, kind fileSystem) {
+		runOutOfRoomCases(t, `storage\.reserve`, func(t *testing.T) *broker {
+			b := kind.newDisk(t, smallDiskBytes).newBroker()
+			b.start()
+			return b
+		})
 	})
 }
 
@@ -61,10 +63,14 @@ func TestAnotherProgramFillsTheDisk(t *testing.T) {
 
 func TestStartOnAFullDisk(t *testing.T) {
 	t.Parallel()
+	onEachFileSystem(t, testStartOnAFullDisk)
+}
+
+func testStartOnAFullDisk(t *testing.T, kind fileSystem) {
 	for name, stop := range map[string]func(*broker){"after SIGTERM": (*broker).stop, "after SIGKILL": (*broker).kill} {
 		parallel(t, name, func(t *testing.T) {
-			disk := newLoopDisk(t, smallDiskBytes)
-			b := disk.newBroker()
+			disk := kind.newDisk(t, smallDiskBytes)
+			b := disk.newBroker("RUNNEL_STORAGE_RESERVE=1MiB")
 			b.start()
 			a := b.newAudited(t, 1, kib, withSmallSegments(nil))[0]
 			a.publishOwed(50)

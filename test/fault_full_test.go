@@ -1,6 +1,7 @@
 package test
 
 import (
+	"fmt"
 	"io/fs"
 	"net/http"
 	"path/filepath"
@@ -17,15 +18,57 @@ const (
 	floodWindow = 256
 )
 
-func (b *broker) expectHealth(want int) {
+func (b *broker) healthStatus() int {
 	b.t.Helper()
 	direct := http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}
 	response, err := direct.Get("http://" + b.httpAddr + "/healthz")
 	must(b.t, err)
 	response.Body.Close()
-	if response.StatusCode != want {
-		b.t.Fatalf("/healthz gave status %d, want %d", response.StatusCode, want)
+	return response.StatusCode
+}
+
+func (b *broker) expectHealth(want int) {
+	b.t.Helper()
+	if got := b.healthStatus(); got != want {
+		b.t.Fatalf("/healthz gave status %d, want %d", got, want)
 	}
+}
+
+// newFilledQueue returns a classic queue with so many persistent messages.
+func (b *broker) newFilledQueue(t *testing.T, name string, count, bodyBytes int) *stream {
+	t.Helper()
+	q := &stream{t: t, broker: b, name: name}
+	_, err := q.client().QueueDeclare(name, true, false, false, false, nil)
+	must(t, err)
+	q.publishPersistent(count, bodyBytes)
+	return q
+}
+
+func (s *stream) publishPersistent(count, bodyBytes int) {
+	s.t.Helper()
+	messages := make([]message, count)
+	for i := range messages {
+		messages[i] = message{DeliveryMode: 2, Body: noise(bodyBytes)}
+	}
+	s.send(messages...)
+}
+
+// getAndAck takes messages from a classic queue.
+func (s *stream) getAndAck(count int) {
+	s.t.Helper()
+	for range count {
+		d, found, err := s.client().Get(s.name, false)
+		if !found {
+			s.t.Fatalf("%s has no message (error: %v)", s.name, err)
+		}
+		must(s.t, d.Ack(false))
+	}
+	s.client().roundTrip()
+}
+
+func (b *broker) awaitHealthStatus(want int) {
+	b.t.Helper()
+	eventually(b.t, fmt.Sprint("/healthz to give status ", want), func() bool { return b.healthStatus() == want })
 }
 
 // runOutOfRoomCases fills brokers at full speed. start returns a running one

@@ -20,7 +20,12 @@ type poweredBox struct {
 
 func startPoweredBox(t *testing.T, settings ...string) *poweredBox {
 	t.Helper()
-	disk := newLoopDisk(t, 128*mib)
+	return ext4.startPoweredBox(t, settings...)
+}
+
+func (f fileSystem) startPoweredBox(t *testing.T, settings ...string) *poweredBox {
+	t.Helper()
+	disk := f.newDisk(t, max(128*mib, f.leastBytes))
 	box := &poweredBox{disk.newBroker(settings...), disk}
 	box.boot()
 	return box
@@ -54,6 +59,11 @@ func (box *poweredBox) cutPower() {
 	p := box.process
 	box.process, box.crashed = nil, true
 	p.signal(box.t, syscall.SIGKILL)
+	if box.disk.kind.name == btrfs.name { // which only the newest kernels can shut down
+		p.awaitExit(box.t)
+		box.disk.remountWithoutWriting()
+		return
+	}
 	box.disk.shutDown()
 	p.awaitExit(box.t)
 	box.disk.remount()
@@ -98,16 +108,19 @@ func (f *follower) resume(c *client, kept []int) {
 func TestPowerCutsUnderLoad(t *testing.T) {
 	t.Parallel()
 	for _, test := range []struct {
+		kind            fileSystem
 		sync            string
 		streams, rounds int
 	}{
-		{"always", 1, 5},
-		{"always", 24, 3}, // enough to be synced together
-		{"interval", 1, 5},
-		{"interval", 24, 2},
+		{ext4, "always", 1, 5},
+		{ext4, "always", 24, 3}, // enough to be synced together
+		{ext4, "interval", 1, 5},
+		{ext4, "interval", 24, 2},
+		{xfs, "always", 24, 2},
+		{btrfs, "always", 24, 2},
 	} {
-		parallel(t, fmt.Sprintf("%s with %d streams", test.sync, test.streams), func(t *testing.T) {
-			box := startPoweredBox(t, "RUNNEL_STORAGE_SYNC="+test.sync, "RUNNEL_STORAGE_SYNC_INTERVAL=20ms", "RUNNEL_STORAGE_SEGMENT_SIZE=128KiB")
+		parallel(t, fmt.Sprintf("%s on %s with %d streams", test.sync, test.kind.name, test.streams), func(t *testing.T) {
+			box := test.kind.startPoweredBox(t, "RUNNEL_STORAGE_SYNC="+test.sync, "RUNNEL_STORAGE_SYNC_INTERVAL=20ms", "RUNNEL_STORAGE_SEGMENT_SIZE=128KiB")
 			set := box.newAudited(t, test.streams, 1500, nil)
 			followers := make([]*follower, len(set))
 			c := box.connect(t)

@@ -126,12 +126,14 @@ func Open(options Options) (*Broker, error) {
 
 func newBroker(options Options) *Broker {
 	b := &Broker{
-		config: options.Config, logger: options.Logger, fs: options.FS, replicator: options.Replicator,
+		config: options.Config, logger: options.Logger, replicator: options.Replicator,
 		manualTicks: options.ManualTicks, maxOpenBookmarks: int64(options.MaxOpenBookmarks),
 		aging:   make(map[*Queue]func()),
 		uplinks: options.Config.Forward,
 		quit:    make(chan struct{}),
 	}
+	b.disk = &diskGuard{broker: b}
+	b.fs = meteredFS{options.FS, b.disk}
 	b.folder = folder{fs: b.fs, dir: filepath.Clean(b.config.DataDir)}
 	b.vhostsByName, b.sessions = make(map[string]*VHost), make(map[*Session]struct{})
 	storeOptions := StoreOptions(watchedFS{b.fs, &b.liveness.syncing}, &b.config, options.Clock.BootID())
@@ -140,7 +142,6 @@ func newBroker(options Options) *Broker {
 	storeOptions.FS, storeOptions.OnSync = vfs.NeverSync(b.fs), nil
 	storeOptions.CacheBytes, storeOptions.MaxOpenFiles = storeOptions.CacheBytes/2, max(storeOptions.MaxOpenFiles/2, 1)
 	b.transientStore = segstore.NewStore(storeOptions)
-	b.disk = &diskGuard{broker: b}
 	return b
 }
 

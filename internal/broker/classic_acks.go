@@ -12,6 +12,7 @@ import (
 
 	"runnel/internal/ranges"
 	"runnel/internal/segstore"
+	"runnel/internal/vfs"
 )
 
 // The Key of a record in the log of acknowledgements says what it is. Its Body
@@ -76,7 +77,7 @@ func (c *classic) ackSegmentBytes() int64 {
 func (c *classic) replayAcks(onDamage func(segstore.Damage)) error {
 	var replayed, incomplete bool
 	log, err := c.broker.store.Open(filepath.Join(c.dir(), AcksFolder), segstore.LogOptions{
-		SegmentBytes: c.ackSegmentBytes(), ReadUnsynced: true, Copier: c.copier(false),
+		SegmentBytes: c.ackSegmentBytes(), ReadUnsynced: true, InPlace: true, Copier: c.copier(false),
 		OnDamage: func(damage segstore.Damage) {
 			lost := damage.FirstOffset > 0
 			if lost && !damage.Torn {
@@ -322,6 +323,9 @@ func (c *classic) writeSnapshot() error {
 	}
 	if err != nil {
 		c.fallBehind()
+		if vfs.IsFull(err) && c.holdsNothing() {
+			return nil // no message is left that could come again
+		}
 		return err
 	}
 	err = a.log.DropIf(func(_, next int64) bool { return next <= first })

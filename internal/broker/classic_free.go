@@ -2,13 +2,18 @@ package broker
 
 import (
 	"errors"
+	"slices"
 
 	"runnel/internal/ranges"
+	"runnel/internal/segstore"
 )
 
 // idleKeptBytes is the most that a drained, quiet queue keeps of its newest
 // segment. Dropping less would cost more writes than it is worth.
 const idleKeptBytes = 256 << 10
+
+// snapshotRoomBytes is enough for a new segment of acknowledgements, and an index of the old one.
+const snapshotRoomBytes = 64 << 10
 
 // extent returns a copy of live, and the offset up to which it covers each lane.
 func (c *classic) extent() (live ranges.Set, next []int64) {
@@ -42,4 +47,40 @@ func (c *classic) free(wantRoom bool) (err error) {
 		}))
 	}
 	return err
+}
+
+// freeAll is free for a disk that is full. It frees the acknowledgements too.
+func (c *classic) freeAll() {
+	err := c.free(true)
+	c.reportFailure("free finished segments", err)
+	if c.acks != nil && err == nil {
+		c.reportFailure("compact the acknowledgements", c.shrinkAcks())
+	}
+}
+
+// shrinkAcks compacts the acknowledgements however few they are, if that frees a block.
+func (c *classic) shrinkAcks() error {
+	a := c.acks
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.log.Stats().Bytes <= a.compactedBytes+newFileBytes {
+		return nil
+	}
+	switch disk := c.broker.Disk(); {
+	case disk.TotalBytes == 0 || disk.FreeBytes >= snapshotRoomBytes:
+		a.log.Roll()
+	case c.holdsNothing():
+		// They speak only of messages that are gone, and make room for the snapshot.
+		if _, err := a.log.Purge(); err != nil {
+			return err
+		}
+	default:
+		return nil // what is left of their last block is all the room there is
+	}
+	return c.writeSnapshot()
+}
+
+// holdsNothing reports whether all messages are gone from the disk, and not only finished.
+func (c *classic) holdsNothing() bool {
+	return !slices.ContainsFunc(c.lanes, func(log *segstore.Log) bool { return log.Stats().Records > 0 })
 }

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
-	"runnel/internal/config"
 	"runnel/internal/units"
 	"runnel/internal/vfs"
 )
@@ -15,11 +15,6 @@ const (
 	// maxUncheckedBytes is the most that is written between two looks at the
 	// disk, which others may be filling too.
 	maxUncheckedBytes = 16 << 20
-	// maxBudgetMargin is how far below the budget publishers are blocked, to
-	// leave room for what they have already sent.
-	maxBudgetMargin = 4 << 20
-	// maxLowBytes is the most free space that counts as running low.
-	maxLowBytes = 1 << 30
 	// The reserve is at most one part in reserveShare of the file system.
 	reserveShare = 10
 	// A budget holds at least budgetSegments, and that share of the file system
@@ -27,8 +22,8 @@ const (
 	budgetSegments  = 16
 	reserveSegments = 4
 	minSegmentBytes = 4 << 10
-	// measureInterval is the least time between two walks of the data folder.
-	measureInterval = 10 * time.Second
+	// maxBatchBytes is more than one read from a connection holds.
+	maxBatchBytes = 512 << 10
 )
 
 // Alarm says that publishers must wait.
@@ -37,6 +32,9 @@ type Alarm struct {
 	Since  time.Time
 	// Disk says that room is lacking, and not only copies.
 	Disk bool
+	// ReserveOpen says that only room is lacking, and the reserve is not nearly used up.
+	// Clients whose acknowledgements may free room can then go on publishing.
+	ReserveOpen bool
 	// Cleared is closed when they may go on.
 	Cleared chan struct{}
 }
@@ -96,116 +94,107 @@ type diskGuard struct {
 	// low says that the alarm is on, or not far off.
 	low     atomic.Bool
 	dropLog throttle
+	// removed says that files have gone which the file system may still count.
+	removed atomic.Bool
+	// refused says that a write found no room, whatever the file system says is free.
+	refused atomic.Bool
 	// These change under mu. otherBytes is what the folder holds besides segments.
 	freeBytes, totalBytes, otherBytes atomic.Int64
 
 	mu sync.Mutex
+	// granted is what the last check set credit to.
+	granted int64
+	// unsettledBytes were written since the free space was last brought up to date.
+	unsettledBytes int64
 	// segmentBytes is what the segments took when otherBytes was measured.
 	segmentBytes int64
 	measuredAt   time.Time
 	holdReason   string // see HoldPublishers
+	damaged      damagedFolders
+}
+
+// admit comes before publishers' bytes are written. It frees room for a write
+// that is too large for the reserve to absorb, or else refuses it.
+func (g *diskGuard) admit(bytes int64) error {
+	if bytes <= maxBatchBytes || bytes < g.credit.Load() {
+		return nil
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.settledRoom(bytes).lacking() {
+		g.freeUp(bytes)
+	}
+	free, reserve := g.freeBytes.Load(), g.reserve()
+	if g.totalBytes.Load() > 0 && bytes > reserve/4 && free-bytes < reserve/2 {
+		return fmt.Errorf("%w: %s would not fit in the %s that are free, of which %s is kept in reserve (storage.reserve)",
+			syscall.ENOSPC, units.FormatBytes(bytes), units.FormatBytes(free), units.FormatBytes(reserve))
+	}
+	return nil
 }
 
 // spend accounts for bytes written, so that a disk filling at full speed is
-// noticed in time.
+// noticed in time. During an alarm it leaves the freeing to the ticks.
 func (g *diskGuard) spend(bytes int64) {
 	if g.credit.Add(-bytes) <= 0 {
-		g.check()
+		g.update(!g.broker.LowOnDisk())
 	}
 }
 
-// check raises or clears the alarm.
-func (g *diskGuard) check() {
+// checkAfter is check after a write has failed.
+func (g *diskGuard) checkAfter(err error) {
+	if vfs.IsFull(err) {
+		g.refused.Store(true)
+	}
+	g.check()
+}
+
+// check frees room if it is lacking, and then raises or clears the alarm.
+func (g *diskGuard) check() { g.update(true) }
+
+func (g *diskGuard) update(mayFree bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	b, alarm := g.broker, g.alarm.Load()
-	room, reason := g.room(alarm != nil && alarm.Disk)
-	if room <= 0 && b.config.Storage.WhenFull == config.WhenFullDropOldest && b.makeRoom(-room) {
-		room, reason = g.room(alarm != nil && alarm.Disk)
+	unspent := g.credit.Load()
+	g.unsettledBytes += g.granted - unspent
+	left := g.settledRoom(0)
+	if left.lacking() && mayFree {
+		left = g.freeUp(0)
 	}
-	g.low.Store(room <= 0 || g.runsLow())
-	g.credit.Store(min(room/2, maxUncheckedBytes))
-	full := room <= 0
-	if !full {
-		reason = g.holdReason
+	g.low.Store(left.lacking() || g.runsLow())
+	if g.low.Load() && mayFree {
+		for _, s := range g.broker.allStreams() {
+			s.rollIfFarPastLimit()
+		}
 	}
-	blocked := full || reason != ""
+	g.granted = min(left.bytes/2, left.inodes*newFileBytes/2, maxUncheckedBytes)
+	g.credit.Add(g.granted - unspent)
 	switch {
-	case blocked && alarm == nil:
-		g.alarm.Store(&Alarm{Reason: reason, Since: time.Now(), Disk: full, Cleared: make(chan struct{})})
-		b.logger.Warn("publishers are blocked", "reason", reason)
-	case blocked && (full != alarm.Disk || !full && reason != alarm.Reason):
-		g.alarm.Store(&Alarm{Reason: reason, Since: alarm.Since, Disk: full, Cleared: alarm.Cleared})
-	case !blocked && alarm != nil:
-		g.alarm.Store(nil)
-		close(alarm.Cleared)
-		b.logger.Info("publishers are unblocked")
+	case left.lacking():
+		g.raise(Alarm{Reason: left.reason + g.damaged.note(), Disk: true, ReserveOpen: left.reserveOpen && g.holdReason == ""})
+	case g.holdReason != "":
+		g.raise(Alarm{Reason: g.holdReason})
+	default:
+		g.clear()
 	}
 }
 
-// room returns how much more may be written and, if nothing, why. While blocked
-// it asks for a little more, so that the alarm does not flicker.
-func (g *diskGuard) room(blocked bool) (room int64, reason string) {
-	storage := &g.broker.config.Storage
-	margin := func(bytes int64) int64 {
-		if blocked {
-			return bytes + min(bytes/4, 1<<20)
-		}
-		return bytes
+// raise keeps a disk alarm's first reason, whose figures would change at every look.
+func (g *diskGuard) raise(next Alarm) {
+	switch current := g.alarm.Load(); {
+	case current == nil:
+		next.Since, next.Cleared = time.Now(), make(chan struct{})
+		g.broker.logger.Warn("publishers are blocked", "reason", next.Reason)
+	case next.Disk == current.Disk && next.ReserveOpen == current.ReserveOpen && (next.Disk || next.Reason == current.Reason):
+		return
+	default:
+		next.Since, next.Cleared = current.Since, current.Cleared
 	}
-	room = 2 * maxUncheckedBytes
-	if space, known := g.readSpace(); known {
-		reserve := g.reserve()
-		if room = space.FreeBytes - margin(reserve); room <= 0 {
-			reason = fmt.Sprintf("low on disk: %s free, and %s is kept in reserve (storage.reserve)",
-				units.FormatBytes(space.FreeBytes), units.FormatBytes(reserve))
-		}
-	}
-	if storage.Budget > 0 {
-		used := g.usedBytes()
-		if room = min(room, storage.Budget-margin(min(storage.Budget/8, maxBudgetMargin))-used); room <= 0 && reason == "" {
-			reason = fmt.Sprintf("low on disk: the data folder holds %s of its %s (storage.budget)",
-				units.FormatBytes(used), units.FormatBytes(storage.Budget))
-		}
-	}
-	return room, reason
+	g.alarm.Store(&next)
 }
 
-// readSpace asks the file system. One that cannot tell its size still reports a failed write.
-func (g *diskGuard) readSpace() (space vfs.Space, known bool) {
-	space, err := g.broker.fs.Space(g.broker.folder.dir)
-	if err != nil || space.TotalBytes == 0 {
-		return space, false
+func (g *diskGuard) clear() {
+	if ended := g.alarm.Swap(nil); ended != nil {
+		close(ended.Cleared)
+		g.broker.logger.Info("publishers are unblocked")
 	}
-	g.freeBytes.Store(space.FreeBytes)
-	g.totalBytes.Store(space.TotalBytes)
-	return space, true
-}
-
-// runsLow reports whether three quarters of the budget are used, or little is left above the reserve.
-func (g *diskGuard) runsLow() bool {
-	disk := g.broker.Disk()
-	return disk.BudgetBytes > 0 && disk.UsedBytes > disk.BudgetBytes/4*3 ||
-		disk.TotalBytes > 0 && disk.FreeBytes-disk.ReserveBytes < min(disk.TotalBytes/4, maxLowBytes)
-}
-
-func (g *diskGuard) reserve() int64 {
-	return min(g.broker.config.Storage.Reserve, g.totalBytes.Load()/reserveShare)
-}
-
-// usedBytes returns the size of the data folder. The segments are counted as
-// they change; the rest is small, and measured now and then.
-func (g *diskGuard) usedBytes() int64 {
-	b := g.broker
-	segments := b.segmentBytes()
-	changing := segments != g.segmentBytes || g.alarm.Load() != nil
-	if g.measuredAt.IsZero() || changing && time.Since(g.measuredAt) >= measureInterval {
-		if total, err := vfs.TreeSize(b.fs, b.folder.dir); err == nil {
-			// What was written during the walk must not be counted twice.
-			g.segmentBytes = max(segments, b.segmentBytes())
-			g.otherBytes.Store(max(total-g.segmentBytes, 0))
-		}
-		g.measuredAt = time.Now()
-	}
-	return segments + g.otherBytes.Load()
 }

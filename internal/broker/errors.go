@@ -29,7 +29,7 @@ func (b *Broker) storageError(action string, err error) error {
 	}
 	b.counters.diskFailures.Add(1)
 	b.logger.Error("could not "+action, "error", err)
-	b.disk.check()
+	b.disk.checkAfter(err)
 	return amqp.Errorf(amqp.InternalError, "could not %s: %s", action, cause(err))
 }
 

@@ -47,50 +47,59 @@ func (v victim) compare(other victim) int {
 	return cmp.Or(cmp.Compare(v.rank, other.rank), cmp.Compare(v.stats.OldestStamp, other.stats.OldestStamp))
 }
 
-// makeRoom drops streams' oldest segments until more than the given amount is
-// free, and reports whether it dropped any. The caller holds diskGuard.mu.
-func (b *Broker) makeRoom(wanted int64) bool {
+// filesPerSegment counts its index.
+const filesPerSegment = 2
+
+// size leaves out one segment's files, since an empty one takes the place of the last.
+func (v victim) size() amount {
+	return amount{v.stats.DiskBytes, filesPerSegment * int64(max(v.stats.Segments-1, 0))}
+}
+
+// oldestMessages is the streams' segments, read or not.
+func (b *Broker) oldestMessages() freeingStep {
 	var victims []victim
-	var droppable int64
+	step := freeingStep{onlySegments: true, free: func(left amount) { b.makeRoom(victims, left) }}
 	for _, s := range b.allStreams() {
 		if v := s.victim(); v.stats.Records > 0 {
-			victims, droppable = append(victims, v), droppable+v.stats.DiskBytes
+			victims, step.most = append(victims, v), step.most.plus(v.size())
 		}
 	}
-	// Something else has filled the disk, and the streams would be lost for nothing.
-	if droppable <= wanted {
-		return false
-	}
-	var freed int64
-	for freed <= wanted && len(victims) > 0 {
+	return step
+}
+
+// makeRoom drops streams' oldest segments until nothing is lacking. The caller holds diskGuard.mu.
+func (b *Broker) makeRoom(victims []victim, left amount) {
+	before := left
+	for left.lacking() && len(victims) > 0 {
 		s := slices.MinFunc(victims, victim.compare).stream
 		at := slices.IndexFunc(victims, func(v victim) bool { return v.stream == s })
-		bytes := s.dropOldest()
-		if victims[at], freed = s.victim(), freed+bytes; bytes == 0 || victims[at].stats.Records == 0 {
+		freed := s.dropOldest()
+		victims[at], left = s.victim(), left.plus(freed)
+		if freed.bytes == 0 || victims[at].stats.Records == 0 {
 			victims = slices.Delete(victims, at, at+1)
 		}
 		b.liveness.expiring.progress()
 	}
-	if freed > 0 && b.disk.dropLog.allow() {
-		b.logger.Warn("low on disk: dropping the oldest messages of streams (storage.when_full)", "freed", units.FormatBytes(freed))
+	if left != before && b.disk.dropLog.allow() {
+		b.logger.Warn("low on disk: dropping the oldest messages of streams (storage.when_full)", "freed", units.FormatBytes(left.bytes-before.bytes))
 	}
-	return freed > 0
 }
 
-// dropOldest drops one segment, and returns how many bytes that freed.
-func (s *stream) dropOldest() int64 {
+// dropOldest drops one segment, and returns what that freed.
+func (s *stream) dropOldest() amount {
 	// Appends would hide the difference.
 	s.appendMu.Lock()
 	defer s.appendMu.Unlock()
 	s.drops.mu.Lock()
 	defer s.drops.mu.Unlock()
-	before, seen := s.log.Stats().DiskBytes, 0
+	before, seen := s.victim().size(), 0
 	s.reportFailure("drop the oldest messages", s.log.DropIf(func(_, _ int64) bool {
 		seen++
 		return seen == 1
 	}))
 	s.countDrops(true)
-	return before - s.log.Stats().DiskBytes
+	after := s.victim().size()
+	return amount{before.bytes - after.bytes, before.inodes - after.inodes}
 }
 
 func (b *Broker) allStreams() []*stream {

@@ -164,6 +164,13 @@ func (o *Outbox) store(p *parcel) error {
 		p.rejected()
 	}
 	err := q.fault
+	// Dead letters have a rule of their own for the reserve.
+	if err == nil && !o.republishing {
+		if err := o.broker.disk.admit(p.bytes); err != nil {
+			q.reportFailure("store messages", err)
+			return p.failed(err)
+		}
+	}
 	if err == nil {
 		q.storing.begin()
 		err = q.contents.store(p)
@@ -176,6 +183,6 @@ func (o *Outbox) store(p *parcel) error {
 		return nil
 	}
 	q.reportFailure("store messages", err)
-	o.broker.disk.check()
+	o.broker.disk.checkAfter(err)
 	return p.failed(err)
 }

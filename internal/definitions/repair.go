@@ -19,6 +19,8 @@ func (s *Store) Repair() error {
 		} else if syncErr := m.journal.Sync(); syncErr != nil {
 			m.torn = true // a second sync would prove nothing
 			err = cmp.Or(err, syncErr)
+		} else if vfs.CopiesOnWrite(s.fsys, m.path) {
+			_ = s.rewrite(m) // so that a delete works on a full disk; the next start tries again
 		}
 	}
 	return wrap(err)

@@ -147,7 +147,7 @@ func (l *Log) writeEncoded(file vfs.File, position int64, buffer *buffers.Buffer
 	}
 	buffer.B = seg.appendEndMark(buffer.B, position+int64(len(buffer.B)))
 	end := position + int64(len(buffer.B))
-	if end > l.allocated && end-seg.size <= pageBytes {
+	if end > l.allocated && end-seg.size <= pageBytes && !l.unpadded {
 		// Growing with the file keeps a stream of few records small.
 		padded := min(end+min(end, maxPaddingBytes)+pageBytes-1, l.segmentBytes) / pageBytes * pageBytes
 		if padding := int(padded - end); padding > 0 {

@@ -203,6 +203,8 @@ func TestDamageToAStoppedLog(t *testing.T) {
 				// Losing only the zeros after the end mark is no damage.
 				harmless := !clean && len(i.lost) == 0 && file == s.batches[16].path && !strings.HasPrefix(h.name, "flipped")
 				harmless = harmless || bytes.Equal(before, i.spoiled)
+				// A full disk leaves the same.
+				harmless = harmless || strings.HasSuffix(file, indexSuffix) && len(i.spoiled) == 0
 
 				check := r.readOnly()
 				r.wantNoChange(func() {

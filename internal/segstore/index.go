@@ -19,7 +19,11 @@ const (
 	blockLabelled   = 2
 )
 
-var errBadIndex = errors.New("the index is damaged")
+var (
+	errBadIndex = errors.New("the index is damaged")
+	// errEmptyIndex is what a full disk leaves of one.
+	errEmptyIndex = errors.New("the index is empty")
+)
 
 // block is a run of batches with no gap in bytes or offsets: the unit that is
 // indexed and read. It holds up to batchTargetBytes, or one larger batch.
@@ -160,6 +164,8 @@ func decodeIndex(data []byte) (summary, *index, error) {
 func readIndex(fsys vfs.FS, path string) (summary, *index, error) {
 	data, err := vfs.ReadFile(fsys, path, maxIndexBytes)
 	switch {
+	case err == nil && len(data) == 0:
+		return summary{}, nil, errEmptyIndex
 	case err == nil:
 		return decodeIndex(data)
 	case isShortage(err):

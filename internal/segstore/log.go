@@ -20,6 +20,9 @@ type LogOptions struct {
 	Retention Retention
 	// ReadUnsynced does for this log what [Options].ReadUnsynced does for all.
 	ReadUnsynced bool
+	// InPlace keeps the zeros that are written ahead usable on a full disk that
+	// copies on write. The file system then keeps no checksums of its own.
+	InPlace bool
 	// OnDamage is told of everything that was found broken, and of what was done
 	// about it. It must not call into the log.
 	OnDamage func(Damage)
@@ -35,6 +38,7 @@ type Log struct {
 	dir          string
 	segmentBytes int64
 	readUnsynced bool
+	inPlace      bool
 	onDamage     func(Damage)
 	copier       Copier
 	mirrored     bool         // the log is a Mirror's
@@ -60,6 +64,8 @@ type Log struct {
 	manifestStale bool
 	// allocated is the size of the active segment's file, with its padding.
 	allocated int64
+	// unpadded says that the active segment gets no more padding; see DropPadding.
+	unpadded bool
 
 	mu sync.Mutex
 	// These change under both locks, and can be read under either.
@@ -94,6 +100,7 @@ func (s *Store) Open(dir string, options LogOptions) (*Log, error) {
 		store: s, dir: dir,
 		segmentBytes: cmp.Or(options.SegmentBytes, defaultSegmentBytes),
 		readUnsynced: options.ReadUnsynced || s.options.ReadUnsynced,
+		inPlace:      options.InPlace,
 		retention:    options.Retention,
 		onDamage:     options.OnDamage,
 		copier:       options.Copier,

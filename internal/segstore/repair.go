@@ -108,12 +108,9 @@ func (l *Log) repair(seg *segment) (*index, error) {
 	if err != nil {
 		return nil, fmt.Errorf("segstore: %w", err)
 	}
-	if indexErr != nil {
-		cause := errBadIndex.Error()
-		if errors.Is(indexErr, fs.ErrNotExist) {
-			cause = "the index is missing"
-		}
-		l.keepWholeAndReport(Damage{Path: seg.indexPath(), Cause: cause})
+	// An index for which the disk had no room is no damage.
+	if indexErr != nil && !errors.Is(indexErr, fs.ErrNotExist) && !errors.Is(indexErr, errEmptyIndex) {
+		l.keepWholeAndReport(Damage{Path: seg.indexPath(), Cause: errBadIndex.Error()})
 	}
 	changed := known == nil || !known.sameBlocks(found.index)
 	// A header in a page that stays unreadable was reported with that page's batches.

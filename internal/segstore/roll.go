@@ -77,7 +77,7 @@ func (l *Log) addSegment(id identity) error {
 	if err := l.writeFile(seg.path(), contents); err != nil {
 		return err
 	}
-	l.allocated = int64(len(contents))
+	l.allocated, l.unpadded = int64(len(contents)), false
 	l.markUnsaved(seg)
 
 	l.mu.Lock()
@@ -95,8 +95,15 @@ func (l *Log) writeFile(path string, contents []byte) error {
 		return err
 	}
 	l.folderChanged = true
+	if l.inPlace {
+		vfs.OverwriteInPlace(file)
+	}
 	if _, err = file.WriteAt(contents, 0); err == nil {
 		err = file.Sync()
+	}
+	// A part of the contents would look like damage, and an empty file does not.
+	if vfs.IsFull(err) && file.Truncate(0) == nil {
+		_ = file.Sync()
 	}
 	return errors.Join(err, file.Close())
 }

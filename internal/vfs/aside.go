@@ -8,10 +8,18 @@ import (
 	"path/filepath"
 )
 
+// These bound one DamagedDir, since every power cut can add to it. The bytes are
+// two segments of the default size.
+const (
+	maxCopies      = 64
+	maxCopiedBytes = 16 << 20
+)
+
 // KeepAside durably copies the bytes from position from up to position to into
 // <folder>/damaged/<name>.<from>-<to>. Unreadable sectors become zeros, and the
 // copy stops where the file ends. If that copy exists it writes nothing; if the
-// name holds other bytes, it adds ".2", ".3" and so on.
+// name holds other bytes, it adds ".2", ".3" and so on. It then removes other copies,
+// by the order of their names, until the folder is within its limits.
 func KeepAside(fsys FS, path string, from, to int64) (copyPath string, err error) {
 	if from < 0 || to < from {
 		return "", pathError("keep aside", path, fs.ErrInvalid)
@@ -42,10 +50,47 @@ func KeepAside(fsys FS, path string, from, to int64) (copyPath string, err error
 		}
 		copyPath = fmt.Sprintf("%s.%d", firstChoice, number)
 	}
+	pruneCopies(fsys, dir, copyPath)
 	if err := fsys.SyncDir(dir); err != nil {
 		return "", err
 	}
 	return copyPath, nil
+}
+
+// Copy is a file that KeepAside made.
+type Copy struct {
+	Path  string
+	Bytes int64
+}
+
+// CopiesIn lists the files in a DamagedDir, as far as it can be read. The folders in it are no copies.
+func CopiesIn(fsys FS, dir string) []Copy {
+	entries, _ := fsys.List(dir)
+	var copies []Copy
+	for _, entry := range entries {
+		if !entry.IsDir {
+			path := filepath.Join(dir, entry.Name)
+			size, _ := FileSize(fsys, path)
+			copies = append(copies, Copy{path, size})
+		}
+	}
+	return copies
+}
+
+func pruneCopies(fsys FS, dir, newest string) {
+	copies := CopiesIn(fsys, dir)
+	count, total := len(copies), int64(0)
+	for _, c := range copies {
+		total += c.Bytes
+	}
+	for _, c := range copies {
+		if count <= maxCopies && total <= maxCopiedBytes {
+			return
+		}
+		if c.Path != newest && fsys.Remove(c.Path) == nil {
+			count, total = count-1, total-c.Bytes
+		}
+	}
 }
 
 type byteRange struct {

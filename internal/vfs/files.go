@@ -53,9 +53,11 @@ func WriteAtomic(fsys FS, path string, data []byte) error {
 }
 
 // Replace is WriteAtomic without the sync of the folder, for callers that must
-// know which content is in place: after an error it is always the old.
+// know which content is in place: after an error it is always the old. The new
+// file can be written over on a full disk.
 func Replace(fsys FS, path string, data []byte) error {
 	return replaceWith(fsys, path, func(file File) error {
+		OverwriteInPlace(file)
 		_, err := file.WriteAt(data, 0)
 		return err
 	})

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"syscall"
 
@@ -96,7 +97,18 @@ func (OS) Space(dir string) (Space, error) {
 		return Space{}, pathError("statfs", dir, err)
 	}
 	unit := spaceUnitBytes(&stat)
-	return Space{TotalBytes: int64(stat.Blocks) * unit, FreeBytes: int64(stat.Bavail) * unit}, nil
+	return Space{
+		TotalBytes: int64(stat.Blocks) * unit, FreeBytes: int64(stat.Bavail) * unit, Lags: spaceLags(&stat),
+		TotalInodes: int64(min(stat.Files, math.MaxInt64)), FreeInodes: int64(min(stat.Ffree, math.MaxInt64)),
+	}, nil
+}
+
+// SettleSpace implements FS.
+func (OS) SettleSpace(dir string) {
+	if folder, err := openUnpolled(dir, unix.O_RDONLY|unix.O_DIRECTORY); err == nil {
+		osFile{folder}.settleSpace()
+		_ = folder.Close() // nothing was written through it
+	}
 }
 
 // Lock implements FS.

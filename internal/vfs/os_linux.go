@@ -1,9 +1,7 @@
 package vfs
 
 import (
-	"errors"
-	"fmt"
-	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -17,61 +15,54 @@ func spaceUnitBytes(stat *unix.Statfs_t) int64 {
 	return int64(stat.Frsize) //nolint:unconvert // 32 bits wide on ARM
 }
 
-var syncfsReportsErrors = sync.OnceValue(func() bool {
-	var name unix.Utsname
-	return unix.Uname(&name) == nil && releaseReportsSyncfsErrors(unix.ByteSliceToString(name.Release[:]))
-})
+func spaceLags(stat *unix.Statfs_t) bool { return uint32(stat.Type) == unix.BTRFS_SUPER_MAGIC }
 
-func releaseReportsSyncfsErrors(release string) bool {
-	var major, minor int
-	if _, err := fmt.Sscanf(release, "%d.%d", &major, &minor); err != nil {
-		return false
-	}
-	return major > 5 || major == 5 && minor >= 8
+// fileSystemType returns one of the unix.*_MAGIC numbers, or 0.
+func (f osFile) fileSystemType() uint32 {
+	var stat unix.Statfs_t
+	_ = f.control("statfs", func(fd int) error { return unix.Fstatfs(fd, &stat) })
+	return uint32(stat.Type)
 }
 
-// syncFileSystem syncs all files with one syncfs and fills in errs. It returns
-// false, having done nothing, where that would not be safe.
-func syncFileSystem(files []File, errs []error) bool {
-	if !syncfsReportsErrors() || !shareFileSystem(files) {
-		return false
+// noCopyOnWrite is FS_NOCOW_FL, the C of chattr.
+const noCopyOnWrite = 0x00800000
+
+// copyOnWriteFlags returns the attributes of a file that lacks noCopyOnWrite and could have it.
+func (f osFile) copyOnWriteFlags() (flags uint32, found bool) {
+	if f.fileSystemType() != unix.BTRFS_SUPER_MAGIC {
+		return 0, false
 	}
-	err := files[0].(osFile).control("syncfs", unix.Syncfs)
-	if errors.Is(err, unix.ENOSYS) || errors.Is(err, unix.EPERM) {
-		return false // a sandbox forbids the call
-	}
-	for i, file := range files {
-		if errs[i] = err; err == nil {
-			errs[i] = file.(osFile).control("sync", writebackError)
-		}
-	}
-	return true
+	err := f.control("getflags", func(fd int) (err error) {
+		flags, err = unix.IoctlGetUint32(fd, unix.FS_IOC_GETFLAGS)
+		return err
+	})
+	return flags, err == nil && flags&noCopyOnWrite == 0
 }
 
-func shareFileSystem(files []File) bool {
-	var first, stat unix.Stat_t
-	fstat := func(fd int) error { return unix.Fstat(fd, &stat) }
-	for i, file := range files {
-		opened, ok := file.(osFile)
-		if !ok || opened.control("stat", fstat) != nil {
-			return false
-		}
-		if i == 0 {
-			first = stat
-		}
-		if stat.Dev != first.Dev {
-			return false
-		}
+func (f osFile) disableCopyOnWrite() {
+	if flags, found := f.copyOnWriteFlags(); found {
+		// Without it the file still works, until the disk is full.
+		_ = f.control("setflags", func(fd int) error {
+			return unix.IoctlSetPointerInt(fd, unix.FS_IOC_SETFLAGS, int(flags|noCopyOnWrite))
+		})
 	}
-	return true
 }
 
-// writebackError asks, without any I/O, whether the kernel dropped pages of this
-// file. Syncfs does not say so if an earlier syncfs has reported the failure.
-func writebackError(fd int) error {
-	err := unix.SyncFileRange(fd, 0, 0, unix.SYNC_FILE_RANGE_WAIT_BEFORE)
-	if errors.Is(err, unix.ENOSYS) || errors.Is(err, unix.EPERM) {
-		return nil
+// settleSpace brings the free space up to date. btrfs counts writes and removals
+// at its next commit, and XFS removals when a worker that statfs starts is done.
+func (f osFile) settleSpace() {
+	switch f.fileSystemType() {
+	case unix.BTRFS_SUPER_MAGIC:
+		_ = f.control("syncfs", unix.Syncfs) // the next commit does as well
+	case unix.XFS_SUPER_MAGIC:
+		const pause, maxPauses = 25 * time.Millisecond, 20
+		var stat unix.Statfs_t
+		for range maxPauses {
+			before := stat.Bfree
+			if f.control("statfs", func(fd int) error { return unix.Fstatfs(fd, &stat) }) != nil || before > 0 && stat.Bfree <= before {
+				return
+			}
+			time.Sleep(pause)
+		}
 	}
-	return err
 }

@@ -29,6 +29,7 @@ func (r readOnlyFS) List(dir string) ([]Entry, error)   { return r.inner.List(di
 func (r readOnlyFS) Space(dir string) (Space, error)    { return r.inner.Space(dir) }
 func (r readOnlyFS) Lock(dir string) (io.Closer, error) { return r.inner.Lock(dir) }
 
+func (readOnlyFS) SettleSpace(string)             {}
 func (readOnlyFS) Mkdir(path string) error        { return refuse("mkdir", path) }
 func (readOnlyFS) Remove(path string) error       { return refuse("remove", path) }
 func (readOnlyFS) Rename(oldPath, _ string) error { return refuse("rename", oldPath) }

@@ -52,6 +52,9 @@ type FS interface {
 	SyncFiles(files []File) []error
 	// Space describes the file system that holds dir.
 	Space(dir string) (Space, error)
+	// SettleSpace returns once Space counts what was written and removed, which
+	// some file systems put off. It may take as long as a sync.
+	SettleSpace(dir string)
 	// Lock takes an exclusive lock on a folder, or fails with ErrLocked. It
 	// writes nothing. The lock ends with Close or with the process.
 	Lock(dir string) (io.Closer, error)
@@ -79,4 +82,8 @@ type Space struct {
 	TotalBytes int64
 	// FreeBytes is what a process without privileges may still write.
 	FreeBytes int64
+	// Lags says that FreeBytes may leave out what was written since SettleSpace.
+	Lags bool
+	// These are zero if there is no limit on the number of files.
+	TotalInodes, FreeInodes int64
 }

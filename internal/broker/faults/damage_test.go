@@ -146,6 +146,8 @@ func (c *damageCase) mayGoUnnoticed() bool {
 	const headerAndSnapshotBytes = 40
 	original := c.sample.files[c.path]
 	switch base := path.Base(c.path); {
+	case path.Ext(base) == ".idx": // a full disk leaves it missing or empty
+		return len(c.hurt.readable) == 0
 	case c.hurt.readable == nil:
 		return base == "clock" || base == "bookmarks"
 	case c.sample.owner(c.path) == "" && c.mayPassAsTorn():

@@ -281,6 +281,9 @@ func (m *FS) Space(dir string) (vfs.Space, error) {
 	return space, err
 }
 
+// SettleSpace implements vfs.FS.
+func (m *FS) SettleSpace(string) {}
+
 // Lock implements vfs.FS.
 func (m *FS) Lock(dir string) (io.Closer, error) {
 	var held io.Closer
