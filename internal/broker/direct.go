@@ -32,6 +32,9 @@ func (s *Session) Publish(p *Publication) (routed bool, err error) {
 	if alarm := b.Alarm(); alarm != nil {
 		return false, amqp.Errorf(amqp.ResourceError, "publishers are blocked: %s", alarm.Reason)
 	}
+	if message.Republished {
+		message.DropPath()
+	}
 	if message.HasBCC {
 		message.HideBCC()
 	}

@@ -63,7 +63,7 @@ func (o *Outbox) add(message *Message, queues []*Queue, confirms *Confirms, retu
 	}
 	o.taken.Published++
 	o.taken.PublishedBytes += int64(len(message.Body))
-	if len(queues) == 0 {
+	if len(queues) == 0 && !message.Looped {
 		o.unroutable++
 	}
 	from := sender{confirms: confirms, count: 1}

@@ -117,7 +117,17 @@ func TestAnUplinkIntoItsOwnQueueIsHeld(t *testing.T) {
 	edge.forward(uplinkTo(edge.addr))
 	edge.awaitState(Held, "would go round for ever")
 	edge.await("a retry", func(s Status) bool { return s.Errors > 1 })
-	edge.expect(span(1, 3), span(1, 3))
+	edge.expect(span(1, 3))
+}
+
+func TestALoopThroughAShovelIsHeld(t *testing.T) {
+	t.Parallel()
+	edge, centre := newBoxWith(t, asStream), newBoxWith(t, nil)
+	edge.forward(uplinkTo(centre.addr))
+	edge.publish(1)
+	edge.awaitSent(1)
+	edge.send("", "q", amqp091.Publishing{Headers: centre.read("q")[0].Headers})
+	edge.awaitState(Held, "may go round for ever")
 }
 
 func TestAMessageThatBreaksTheConnectionIsHeld(t *testing.T) {

@@ -150,7 +150,7 @@ func (t *transfer) fill() error {
 	for i := range messages {
 		f := flightOf(&messages[i], &t.config)
 		if hasComeBack(&messages[i]) {
-			t.refuse(refusalOf(f, "was sent by this very uplink, so it would go round for ever; check url, exchange and routing_key"))
+			t.refuse(refusalOf(f, "has this very uplink's x-producer-id, so it may go round for ever; something on the far side sends messages back"))
 			messages = messages[:i]
 			break
 		}

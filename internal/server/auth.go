@@ -60,6 +60,9 @@ func (c *connection) enter(user access.User, vhost string) error {
 	}
 	var err error
 	c.session, err = b.Connect(user.Name, vhost, c)
+	if err == nil {
+		c.session.NoteClient(c.facts.clientProperties)
+	}
 	return err
 }
 

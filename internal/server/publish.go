@@ -116,7 +116,11 @@ func (c *connection) accept(ch *channel, message *broker.Message, mandatory bool
 			return err
 		}
 	}
-	if message.Traits = r.traits; message.HasBCC {
+	message.Traits = r.traits
+	if message.Republished {
+		message.DropPath()
+	}
+	if message.HasBCC {
 		message.HideBCC()
 	}
 	if r.wantsReply {
@@ -149,7 +153,7 @@ func (c *connection) findRoute(message *broker.Message) (err error) {
 	if r.queues, err = c.session.Route(r.queues[:0], message); err == nil {
 		err = broker.CheckProducer(message, r.queues)
 	}
-	r.known = err == nil
+	r.traits, r.known = message.Traits, err == nil
 	return err
 }
 
@@ -166,7 +170,7 @@ func (c *connection) addressReply(ch *channel, message *broker.Message) error {
 
 // post adds a routed message to the batch's outbox.
 func (c *connection) post(ch *channel, message *broker.Message, queues []*broker.Queue, confirms *broker.Confirms, mandatory bool) error {
-	returned := mandatory && len(queues) == 0
+	returned := mandatory && len(queues) == 0 && !message.Looped
 	if returned {
 		if err := c.sendReturn(ch, message); err != nil {
 			return err
