@@ -2,9 +2,7 @@
 // runnel binary. The tests carry the build tag "clients", since they need more
 // than Go:
 //
-//	apt-get install python3-pika python3-celery ruby-bunny \
-//		librabbitmq-client-java default-jdk-headless amqp-tools
-//	npm ci --prefix test/clients/node
+//	bash .ci/install ~/.cache/runnel
 //	make test-clients
 //
 // A client that is missing fails its test. Each test starts a broker of its
@@ -13,13 +11,15 @@
 //
 // A job is a script that checks its own results and exits with status 0. It
 // finds the broker in AMQP_URL, and names what it declares after JOB_NAME.
-// Every library runs the same two:
+// Every library runs the same three:
 //
 //	queue   confirms, topic routing, a mandatory return, properties, a 1 MB
 //	        body, prefetch, requeue, dead-lettering, direct reply-to, and a
 //	        transaction if the library has them
 //	stream  offsets of each kind, filters, tracking under a chosen consumer
 //	        tag, and none under the tag that the library or the broker makes up
+//	numbers the header "numbers" of a waiting message has an integer of every
+//	        type, and its body says in text what they must be read as
 //
 // The stream holds ten messages. The filter value is "red" on 1, 4, 7 and 10,
 // "blue" on 2, 5 and 8, and absent on the rest.

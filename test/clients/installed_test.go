@@ -4,6 +4,8 @@ package clients
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -29,8 +31,20 @@ func require(t *testing.T, client, install string, probe ...string) {
 
 func requirePython(t *testing.T, module string) {
 	t.Helper()
-	require(t, module, "apt-get install python3-"+module,
+	require(t, module, "apt-get install python3-"+strings.ReplaceAll(module, "_", "-"),
 		debianPython, "-c", fmt.Sprintf("from %s import __version__; print(__version__)", module))
+}
+
+// requireCelery55 returns a Python with Celery 5.5. Debian 12's has no delays in
+// the broker, and 5.6 takes x-death off a retry.
+func requireCelery55(t *testing.T) string {
+	t.Helper()
+	cache, err := os.UserCacheDir()
+	must(t, err)
+	tools := filepath.Join(cache, "runnel")
+	python := filepath.Join(tools, "celery", "bin", "python")
+	require(t, "Celery 5.5", "bash .ci/install "+tools, python, "-c", "from celery import __version__; print(__version__)")
+	return python
 }
 
 func requireNode(t *testing.T, module string) {

@@ -1,61 +1,12 @@
 """Runs two stock Celery workers: results, prefetch, countdown, mingle and gossip."""
 
-import os
-import signal
-import subprocess
-import sys
-import tempfile
 import time
-from contextlib import contextmanager, suppress
-from pathlib import Path
 
 from job import PATIENCE_SECONDS, await_value, expect
 from tasks import app, await_file, divide, now
+from workers import PREFETCH, running_worker, scratch_folder
 
-PREFETCH = 2
 QUEUE = app.conf.task_default_queue
-
-
-class Worker:
-    def __init__(self, name, folder):
-        self.name = f"{name}@{QUEUE}"
-        self.log = folder / f"{name}.log"
-        with self.log.open("w") as log:
-            self.process = subprocess.Popen(
-                [sys.executable, "-m", "celery", "--app=tasks", "worker", f"--hostname={self.name}",
-                 "--concurrency=1", f"--prefetch-multiplier={PREFETCH}", "--loglevel=debug"],
-                cwd=Path(__file__).parent, stdout=log, stderr=log, start_new_session=True)
-
-    def await_log(self, text):
-        def logged():
-            expect(f"exit status of {self.name}", self.process.poll(), None)
-            return text in self.log.read_text()
-
-        await_value(f"{text!r} in the log of {self.name}", logged, True)
-
-    def inspect(self, what):
-        replies = getattr(app.control.inspect([self.name], timeout=PATIENCE_SECONDS), what)()
-        return replies[self.name]
-
-    def shut_down(self):
-        app.control.shutdown(destination=[self.name])
-        expect(f"exit status of {self.name}", self.process.wait(PATIENCE_SECONDS), 0)
-        # A worker reconnects by itself, which would hide a connection that the broker dropped.
-        expect(f"{self.name} lost its connection", "Connection to broker lost" in self.log.read_text(), False)
-
-
-@contextmanager
-def running_worker(name, folder):
-    worker = Worker(name, folder)
-    try:
-        worker.await_log(f"{worker.name} ready.")
-        yield worker
-        worker.shut_down()
-    except BaseException:
-        print(worker.log.read_text(), file=sys.stderr)
-        with suppress(ProcessLookupError):
-            os.killpg(worker.process.pid, signal.SIGKILL)  # with its pool
-        raise
 
 
 def ready_messages():
@@ -93,7 +44,7 @@ def check_mingle_and_gossip(first, folder):
     await_value("revoked on the first worker", lambda: first.inspect("revoked"), ["revoked-early"])
     # Mingle waits a fixed second for answers, which a worker on a busy machine can miss.
     for attempt in range(3):
-        with running_worker(f"second{attempt}", folder) as second:
+        with running_worker(app, f"second{attempt}", folder) as second:
             if "mingle: all alone" in second.log.read_text():
                 continue
             expect("revoked on the second worker", second.inspect("revoked"), ["revoked-early"])
@@ -105,7 +56,7 @@ def check_mingle_and_gossip(first, folder):
 
 
 def main(folder):
-    with running_worker("first", folder) as first:
+    with running_worker(app, "first", folder) as first:
         check_results()
         check_prefetch(first, folder / "gate")
         held = check_countdown(first)
@@ -115,7 +66,5 @@ def main(folder):
         connection.default_channel.queue_delete(QUEUE)
 
 
-# An exit by exception stops the workers too.
-signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))
-with tempfile.TemporaryDirectory() as temporary:
-    main(Path(temporary))
+with scratch_folder() as scratch:
+    main(scratch)
