@@ -232,8 +232,13 @@ func (d *decoder) definition(key string, value []byte) {
 	_, deleted := text["deleted"]
 	d.noteIf(kind == "user" && !deleted && text["hash"] == "", "a user without a password")
 	sum, inVHost := sha256.Sum256(value), string([]byte{byte(len(text["vhost"]))})+text["vhost"]
+	if kind == "topic" {
+		return // its names are in the key alone
+	}
+	id, _ := amqp.Table(value).Lookup("id")
 	d.require(deleted || rest == map[string]string{
-		"queue": inVHost + text["name"], "exchange": inVHost + text["name"], "binding": hex.EncodeToString(sum[:16]),
+		"deleted_queue": id.String(),
+		"queue":         inVHost + text["name"], "exchange": inVHost + text["name"], "binding": hex.EncodeToString(sum[:16]),
 		"vhost": text["name"], "user": text["name"], "permission": inVHost + text["user"],
 	}[kind], "the key "+key)
 }

@@ -1,11 +1,11 @@
 // Package formats holds only tests, of the promise that every release opens what
 // an earlier one has stored.
 //
-// testdata/format-1 has one data folder in three states: after a clean stop,
-// after a crash, and as a follower's copy. It must never change. A release that
-// stores something new adds a fixture beside it:
+// testdata has a data folder of each format, in three states: after a clean stop,
+// after a crash, and as a follower's copy. That of a released format must never
+// change. To write the next format's, remove any draft of it and run:
 //
-//	go test ./internal/formats -write NAME
+//	go test ./internal/formats -run NewFolders -write format-2
 //
 // The files are:
 //
@@ -13,6 +13,7 @@
 //	streams_test.go      what they hold, and how each thing must behave;
 //	queues_test.go       a new thing is a row of holdings
 //	definitions_test.go
+//	format2_test.go
 //	decode_test.go       docs/formats.md as code, apart from the broker's own
 //	decode_log_test.go
 //	kinds_test.go        what the source code can store, which the fixtures must hold

@@ -4,6 +4,7 @@ import (
 	"archive/zip"
 	"bytes"
 	"flag"
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -19,6 +20,8 @@ import (
 	"runnel/internal/vfs/vfstest"
 )
 
+const latestFormat = 2
+
 var (
 	write = flag.String("write", "", "add a fixture of this name to testdata")
 	must  = vfstest.Must
@@ -29,7 +32,7 @@ func TestNewFolders(t *testing.T) {
 	folders := writeFolders(t)
 	if *write != "" {
 		for left, disk := range folders {
-			checkHoldings(t, disk, left)
+			checkHoldings(t, disk, left, latestFormat)
 		}
 		saveFixture(t, filepath.Join("testdata", *write), folders)
 	}
@@ -45,21 +48,35 @@ func TestNewFolders(t *testing.T) {
 	}
 }
 
-func TestFormat1FoldersStillOpen(t *testing.T) {
-	for _, left := range []state{stopped, crashed, copied} {
-		t.Run(string(left), func(t *testing.T) {
-			disk := memfs.New()
-			for name, contents := range readArchive(t, filepath.Join("testdata", "format-1", string(left)+".zip")) {
-				name = path.Join(dataDir, name)
-				must(t, vfs.EnsureDir(disk, path.Dir(name)))
-				vfstest.Write(t, disk, name, contents)
-			}
-			checkHoldings(t, disk, left)
-		})
+func TestFoldersOfEveryFormatStillOpen(t *testing.T) {
+	for format := 1; format <= latestFormat; format++ {
+		for _, left := range []state{stopped, crashed, copied} {
+			t.Run(fmt.Sprint("format ", format, "/", left), func(t *testing.T) {
+				checkHoldings(t, unpackFixture(t, format, left), left, format)
+			})
+		}
 	}
 }
 
-func checkHoldings(t *testing.T, disk *memfs.FS, left state) {
+// An older release must refuse the folder before anything of the new format is in it.
+func TestAStartMarksAFormat1FolderAsFormat2(t *testing.T) {
+	b := laterBox(t, unpackFixture(t, 1, stopped), stopped)
+	b.start()
+	defer func() { b.must(b.Close()) }()
+	want(b, "the marker", string(vfstest.Read(t, b.disk, dataDir+"/FORMAT")), strings.Repeat("runnel data format 2\n", 2))
+}
+
+func unpackFixture(t *testing.T, format int, left state) *memfs.FS {
+	disk := memfs.New()
+	for name, contents := range readArchive(t, filepath.Join("testdata", fmt.Sprint("format-", format), string(left)+".zip")) {
+		name = path.Join(dataDir, name)
+		must(t, vfs.EnsureDir(disk, path.Dir(name)))
+		vfstest.Write(t, disk, name, contents)
+	}
+	return disk
+}
+
+func checkHoldings(t *testing.T, disk *memfs.FS, left state, format int) {
 	b := laterBox(t, disk, left)
 	report, err := broker.Check(broker.CheckOptions{Dir: dataDir, FS: b.disk, Clock: b.clock})
 	must(t, err)
@@ -70,6 +87,9 @@ func checkHoldings(t *testing.T, disk *memfs.FS, left state) {
 		t.Errorf("the check finds %q", report.Problems)
 	}
 	for _, h := range holdings {
+		if h.since > format {
+			continue
+		}
 		t.Run(h.name, func(t *testing.T) {
 			b := laterBox(t, disk, left)
 			b.start()

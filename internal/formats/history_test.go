@@ -25,13 +25,15 @@ const (
 // and is killed, the second at 12:10 and is stopped, and the third at 12:25.
 type holding struct {
 	name string
+	// since is the first format that has it, if that is not 1.
+	since int
 	// These store it. Any may be nil.
 	firstRun, afterKill, secondRun, thirdRun, beforeStop, inCopy func(*box)
 	// check gets a broker of its own, started at 13:00.
 	check func(*box)
 }
 
-var holdings = slices.Concat(definitionHoldings, streamHoldings, queueHoldings)
+var holdings = slices.Concat(definitionHoldings, streamHoldings, queueHoldings, format2Holdings)
 
 func (b *box) store(step func(holding) func(*box)) {
 	for _, h := range holdings {

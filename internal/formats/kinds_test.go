@@ -61,7 +61,7 @@ var otherKinds = []string{
 	"an empty segment", "an end mark", "a batch over 64 KiB", "a part of a large batch",
 	"a record with its topic", "a record with its key", "a record with its header", "a record that repeats all three",
 	"a gap between blocks", "a gap in a manifest", "a producer in a manifest", "an appended journal entry",
-	"an escaped byte", "a tag of several cells", "an earlier boot", "a user without a password",
+	"an escaped byte", "a tag of several cells", "an earlier boot", "a user without a password", "a provisional bookmark",
 }
 
 func TestFixturesHoldEveryKindThatTheCodeCanStore(t *testing.T) {
