@@ -68,7 +68,6 @@ func TestDefinitionsFromAnEarlierReleaseAllowADeleteOnFullBtrfs(t *testing.T) {
 	(&stream{t: t, broker: b, name: name}).delete()
 }
 
-// What is removed shows as free space only later on XFS and btrfs.
 func TestFinishedMessagesGoBeforeAnythingUnreadIsDropped(t *testing.T) {
 	t.Parallel()
 	onEachFileSystem(t, func(t *testing.T, kind fileSystem) {
@@ -77,7 +76,7 @@ func TestFinishedMessagesGoBeforeAnythingUnreadIsDropped(t *testing.T) {
 		unread := b.newStream(t, withSmallSegments(nil))
 		unread.publishSized(16, 128*kib)
 		q := &stream{t: t, broker: b}
-		for i := range 60 {
+		for i := range 100 {
 			q.name = fmt.Sprint("queue-", i)
 			_, err := q.client().QueueDeclare(q.name, true, false, false, false, nil)
 			must(t, err)
@@ -85,6 +84,23 @@ func TestFinishedMessagesGoBeforeAnythingUnreadIsDropped(t *testing.T) {
 			q.getAndAck(1)
 		}
 		unread.expectCount(16)
+		if matchesAll(b.text(), []string{"publishers are blocked"}) {
+			t.Error("publishers were blocked")
+		}
+	})
+}
+
+// What is removed shows as free space only later on XFS and btrfs.
+func TestDropOldestDropsNoMoreThanItMust(t *testing.T) {
+	t.Parallel()
+	onEachFileSystem(t, func(t *testing.T, kind fileSystem) {
+		b := kind.newDisk(t, 12*mib).newBroker("RUNNEL_STORAGE_WHEN_FULL=drop-oldest")
+		b.start()
+		s := b.newStream(t, table{"x-stream-max-segment-size-bytes": mib})
+		for range 64 {
+			s.publishSized(1, 250*kib)
+		}
+		s.awaitCount(16, 52)
 		if matchesAll(b.text(), []string{"publishers are blocked"}) {
 			t.Error("publishers were blocked")
 		}

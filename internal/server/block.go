@@ -13,6 +13,30 @@ const hangUpInterval = time.Second
 
 var errLeftBlocked = errors.New("the client left while it was blocked")
 
+// mustWait reports whether an alarm, if there is one, blocks this connection.
+// Acknowledgements would wait behind a blocked publish, and they may be what frees
+// the disk. So a client that holds deliveries may use most of the reserve.
+func (c *connection) mustWait(alarm *broker.Alarm) bool {
+	if alarm == nil {
+		return false
+	}
+	if alarm.ReserveOpen && c.exemptUntil != alarm.Cleared && c.holdsDeliveries() {
+		c.exemptUntil = alarm.Cleared
+	}
+	return !alarm.ReserveOpen || c.exemptUntil != alarm.Cleared
+}
+
+func (c *connection) holdsDeliveries() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, ch := range c.channels {
+		if ch.unacked.count > 0 {
+			return true
+		}
+	}
+	return false
+}
+
 // block stops reading from a publisher until the alarm clears. Its deliveries go on.
 func (c *connection) block(alarm *broker.Alarm) error {
 	if err := c.finishBatch(); err != nil {
@@ -27,10 +51,9 @@ func (c *connection) block(alarm *broker.Alarm) error {
 	}
 	ticker := time.NewTicker(hangUpInterval)
 	defer ticker.Stop()
-	for alarm != nil {
+	for ; c.mustWait(alarm); alarm = c.server.broker.Alarm() {
 		select {
 		case <-alarm.Cleared:
-			alarm = c.server.broker.Alarm()
 		case <-c.abortedSignal:
 			return c.aborted.Load()
 		case <-c.writeFailed:

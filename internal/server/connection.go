@@ -56,6 +56,8 @@ type connection struct {
 	// consumes says that the client has started a consumer at some time.
 	consumes bool
 	writer   *writer
+	// exemptUntil is the end of the last disk alarm in which the client held deliveries.
+	exemptUntil chan struct{}
 
 	// aborted is why another goroutine has ended the connection; abortedSignal is then closed.
 	aborted       atomic.Pointer[amqp.Error]

@@ -38,7 +38,7 @@ func (c *connection) publish(ch *channel, data []byte, methodSize int) (contentS
 	if method.Immediate {
 		return 0, amqp.Errorf(amqp.NotImplemented, "basic.publish with immediate=true is not supported")
 	}
-	if alarm := c.server.broker.Alarm(); alarm != nil {
+	if alarm := c.server.broker.Alarm(); c.mustWait(alarm) {
 		if err := c.block(alarm); err != nil || ch.closing {
 			return 0, err
 		}
