@@ -119,9 +119,9 @@ func (g *diskGuard) roomAfterFreeing(incoming int64) room {
 
 func (g *diskGuard) probe() error {
 	b := g.broker
-	path := filepath.Join(b.folder.dir, "runnel-probe")
+	path := filepath.Join(b.folder.dir, "runnel-probe.tmp")
 	err := vfs.Replace(b.fs, path, make([]byte, probeBytes))
-	_ = b.fs.Remove(path) // the next probe replaces it
+	_ = b.fs.Remove(path) // the next start does too
 	g.removed.Store(false)
 	return err
 }

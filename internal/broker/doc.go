@@ -11,7 +11,7 @@
 // # Lock order
 //
 // Broker.vhostChangeMu, a connection's lock (the caller's), Broker.definitionsMu or
-// Broker.deadLetterMu, Queue.storeMu, VHost.mu, diskGuard.mu; then ackLog.mu, classic.appendMu, classic.mu,
+// Broker.deadLetterMu, Queue.storeMu, diskGuard.mu, VHost.mu; then ackLog.mu, classic.appendMu, classic.mu,
 // or else stream.limitsMu, stream.appendMu, dropLedger.mu, tracker.mu; then the locks of
 // segstore and offsets. Broker.sessionsMu comes before the locks of package access;
 // Queue.membersMu, Broker.mu and Broker.vhostsMu are leaves, but for what a [Waker] takes.
