@@ -52,12 +52,14 @@ func (s *Session) followPath(queues []*Queue, message *Message) ([]*Queue, error
 	}
 	return slices.DeleteFunc(queues, func(q *Queue) bool {
 		looped, _ := q.findLoop(path)
-		if !looped && !(s.uplink.mayLoopThrough(q) && q.loops.arrivals.cameAnotherWay(q, headers)) {
-			return false
+		if !looped && s.uplink.mayLoopThrough(q) {
+			looped = q.loops.arrivals.cameAnotherWay(q, headers)
 		}
-		message.Looped = true
-		q.noteLoop(s.user, path)
-		return true
+		if looped {
+			message.Looped = true
+			q.noteLoop(s.user, path)
+		}
+		return looped
 	}), nil
 }
 

@@ -9,16 +9,23 @@ import (
 	amqp091 "github.com/rabbitmq/amqp091-go"
 )
 
-// maxStrikes is how many connections in a row must end over one message for it to be held.
-const maxStrikes = 3
+const (
+	// maxStrikes is how many connections in a row must end over one message for it to be held.
+	maxStrikes = 4
+	// A message that was in flight longer than this when its link ended gets no
+	// strike, since testing the next link would take too long.
+	longestSuspicion = time.Minute
+)
+
+var errUnconfirmed = errors.New("the far side did not confirm")
 
 // suspect is the last message that was in flight when a connection ended. It gets
 // a strike if it was the only one.
 //
 // A far side may hang up on a message without a word, which looks just like a cut.
-// So before the message goes again, the new connection must last twice as long
-// without it as the old one did with it. A bad network fails that test sooner or
-// later, and any failure without the message clears it.
+// So from the third try on, a new connection must first last twice as long without
+// the message as the old one did with it. A bad network fails that test, and any
+// failure without the message clears it.
 type suspect struct {
 	id      int64
 	strikes int
@@ -27,8 +34,8 @@ type suspect struct {
 
 // testLink waits out that time. The next request shows whether the link has lasted.
 func (u *uplink) testLink(ctx context.Context, s suspect) {
-	if s.strikes > 0 {
-		u.pause(ctx, min(2*s.lasted, u.timing.lastRetry))
+	if s.strikes > 1 {
+		u.pause(ctx, 2*s.lasted)
 	}
 }
 
@@ -52,8 +59,10 @@ func (t *transfer) blame(failure error, earlier suspect) error {
 		t.wary = true
 		return refusalOf(f, "makes the far side close the connection: "+fault.Reason)
 	}
-	if t.sending && 2*lasted > t.timing.lastRetry {
-		return failure // a long message on a link that never lasts long enough
+	if errors.Is(failure, errUnconfirmed) {
+		lasted = 0 // its heartbeats have tested the link
+	} else if lasted > longestSuspicion {
+		return failure
 	}
 	t.suspect = suspect{id: f.id, strikes: 1, lasted: lasted}
 	if earlier.id == f.id {

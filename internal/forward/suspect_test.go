@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"slices"
 	"testing"
+	"time"
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
@@ -29,6 +30,15 @@ func TestAMessageThatTheFarSideHangsUpOnIsHeld(t *testing.T) {
 		far.next(2).ack()
 		edge.awaitSent(2)
 	})
+}
+
+func TestAMessageThatIsNeverConfirmedIsHeld(t *testing.T) {
+	t.Parallel()
+	edge, far := newBoxWith(t, asStream), newPuppet(t)
+	edge.uplinks.timing.answer = 100 * time.Millisecond
+	edge.publish(1)
+	edge.forward(uplinkTo(far.addr))
+	edge.awaitState(Held, "did not confirm the message at offset 1")
 }
 
 func TestAMessageThatEndsConnectionsIsFoundInABacklog(t *testing.T) {

@@ -302,7 +302,7 @@ func (t *transfer) checkProgress() error {
 		}
 		if limit := t.timing.confirmTimeout(w.flights[0].bytes, t.timeouts); time.Since(w.oldestSince) > limit {
 			t.timeouts++
-			err := fmt.Errorf("the far side did not confirm the message at offset %d within %v", w.flights[0].offset, limit.Round(time.Second))
+			err := fmt.Errorf("%w the message at offset %d within %v", errUnconfirmed, w.flights[0].offset, limit.Round(time.Second))
 			t.link.wire.abandon(err)
 			return err
 		}
