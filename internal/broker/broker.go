@@ -35,6 +35,8 @@ type Options struct {
 	Replicator Replicator
 	// ManualTicks leaves it to the caller to run Tick.
 	ManualTicks bool
+	// Paused holds back retention, expiry and dead letters until [Broker.Resume].
+	Paused bool
 }
 
 func (o *Options) fillDefaults() {
@@ -118,8 +120,8 @@ func Open(options Options) (*Broker, error) {
 		_ = b.unlock() // the first error says more
 		return nil, err
 	}
-	if !options.ManualTicks {
-		b.startTickers()
+	if !options.Paused {
+		b.Resume()
 	}
 	return b, nil
 }

@@ -39,6 +39,7 @@ type classic struct {
 	returned ranges.Set
 	// unlogged holds what acks has not been told of.
 	unlogged fates
+	losses   losses
 	dispatcher
 	reaper
 }
@@ -60,13 +61,13 @@ func (c *classic) recover(onDamage func(segstore.Damage)) error {
 		store = b.transientStore
 	}
 	for priority := c.settings.maxPriority; priority >= 0; priority-- {
+		lane := len(c.lanes)
 		log, err := store.Open(filepath.Join(c.dir(), laneFolder(priority)), segstore.LogOptions{
-			SegmentBytes: b.segmentSize(), ReadUnsynced: true, OnDamage: onDamage, Copier: c.copier(true),
+			SegmentBytes: b.segmentSize(), ReadUnsynced: true, OnDamage: c.losses.noting(lane, onDamage), Copier: c.copier(true),
 		})
 		if err != nil {
 			return err
 		}
-		lane := len(c.lanes)
 		c.lanes = append(c.lanes, log)
 		if err := log.Extents(func(first, next int64) { c.live.Add(ranges.Range{From: idOf(lane, first), To: idOf(lane, next)}) }); err != nil {
 			return err
@@ -74,9 +75,11 @@ func (c *classic) recover(onDamage func(segstore.Damage)) error {
 	}
 	c.meter.lanes = c.lanes
 	if c.stored() {
+		c.presumeAbsent()
 		if err := c.replayAcks(onDamage); err != nil {
 			return err
 		}
+		c.boundAbsent()
 	}
 	waiting := c.live.Clone()
 	for reason := range c.dying {
@@ -200,7 +203,7 @@ func (c *classic) finish(ids ranges.Range) {
 		delete(c.returns, id)
 	}
 	if c.acks != nil {
-		c.unlogged.finished.Add(ids)
+		c.noteFinished(ids)
 	}
 	c.tickSoon()
 }
@@ -270,6 +273,7 @@ func (c *classic) finishReady() int64 {
 	for _, ids := range ready.Runs() {
 		c.finish(ids)
 	}
+	c.finishAbsent()
 	return ready.Len()
 }
 

@@ -143,6 +143,7 @@ func (c *classic) replayAck(record *segstore.Record, reached []int64) {
 			c.redelivered.Add(ids)
 		case kind == recordFinished:
 			c.live.Remove(ids)
+			c.losses.absent.Remove(ids)
 			c.redelivered.Remove(ids)
 			for reason := range c.dying {
 				c.dying[reason].Remove(ids)
@@ -297,7 +298,7 @@ func (c *classic) compactAcks() error {
 	return c.writeSnapshot()
 }
 
-// writeSnapshot replaces the log by all that is not live. The caller holds
+// writeSnapshot replaces the log by all that is neither live nor absent. The caller holds
 // acks.mu, which keeps later records after the snapshot, where they are kept.
 func (c *classic) writeSnapshot() error {
 	a := c.acks
@@ -308,6 +309,7 @@ func (c *classic) writeSnapshot() error {
 	}
 	all.finished.Subtract(&live)
 	c.mu.Lock()
+	all.finished.Subtract(&c.losses.absent)
 	for reason := range c.dying {
 		all.dying[reason] = c.dying[reason].Clone()
 	}

@@ -41,7 +41,7 @@ func (b *Broker) open(options Options) (err error) {
 	b.finishDeletes(found)
 	b.removeTransient()
 	b.disk.readSpace() // the size of segments depends on it
-	queues := b.openQueues(found.queues)
+	b.openQueues(found.queues)
 	b.beginEras(b.allQueues())
 	// From here on a change waits for the followers, which cannot connect until the broker is open.
 	if b.replicator != nil {
@@ -49,10 +49,6 @@ func (b *Broker) open(options Options) (err error) {
 	}
 	b.restoreRoutes(found)
 	b.disk.check()
-	// Only now can a dead letter find its way.
-	for _, q := range queues {
-		q.start()
-	}
 	return nil
 }
 
@@ -152,7 +148,7 @@ func (b *Broker) moveAside(dir string) (string, error) {
 }
 
 // openQueues recovers the queues, and then starts the clock from their stamps.
-func (b *Broker) openQueues(defined []*definition) []*Queue {
+func (b *Broker) openQueues(defined []*definition) {
 	queues := make([]*Queue, len(defined))
 	for i, d := range defined {
 		queues[i] = b.newQueue(d)
@@ -173,7 +169,6 @@ func (b *Broker) openQueues(defined []*definition) []*Queue {
 	if err := b.clock.Start(latest); err != nil {
 		b.logger.Warn("could not record the time of the start", "error", err)
 	}
-	return queues
 }
 
 // register makes a queue known. The caller holds definitionsMu, or is alone.

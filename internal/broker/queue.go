@@ -32,7 +32,9 @@ type Queue struct {
 	traffic trafficCounters
 	damage  atomic.Int64
 	storing activity
-	loops   loopGuard
+	// bookmarksDamaged says that the start found fault with their file.
+	bookmarksDamaged atomic.Bool
+	loops            loopGuard
 
 	// storeMu is held for reading while messages are stored, and for writing by a
 	// delete that needs the queue to stay empty, which then sets deletedEmpty.
@@ -174,6 +176,7 @@ func (q *Queue) expireIfUnused() {
 }
 
 func (q *Queue) logDamage(damage segstore.Damage) {
+	q.noteLoss(damage)
 	if damage.Torn {
 		q.broker.counters.tornTails.Add(1)
 	} else {

@@ -26,6 +26,8 @@ type Replicator interface {
 	definitions.Watcher
 	// Changed says that a queue's files have. It must return at once, and must not call the broker.
 	Changed(q *Queue, bytes int64)
+	// Damaged says that messages were found to be lost. The same rules apply.
+	Damaged()
 	// AwaitMessages calls copied once enough followers hold every message written so far.
 	AwaitMessages(copied func(error))
 }

@@ -95,7 +95,11 @@ func (s *stream) logDrops() {
 func (s *stream) purge() (int64, error) {
 	s.drops.mu.Lock()
 	defer s.drops.mu.Unlock()
+	end := s.log.Stats().Next
 	purged, err := s.log.Purge()
+	if err == nil && s.broker.replicator != nil {
+		err = s.log.DropBelow(end) // a follower may have what is lost here
+	}
 	s.drops.accountedTo.Store(s.log.Stats().Start)
 	return purged, err
 }

@@ -89,8 +89,11 @@ func findProblems(status api.Status, queues []api.Queue) []string {
 			add("the uplink %q is %s", u.Name, strings.TrimSuffix(u.State+": "+u.LastError, ": "))
 		}
 	}
-	if status.Replication != nil {
-		for _, f := range status.Replication.Followers {
+	if r := status.Replication; r != nil {
+		if r.Role == api.RoleLeader && r.LastError != "" {
+			add("%s", r.LastError)
+		}
+		for _, f := range r.Followers {
 			if !f.InSync {
 				add("the follower %q is not in sync: %s", f.Name, f.State)
 			}

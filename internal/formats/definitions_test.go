@@ -122,6 +122,7 @@ var definitionHoldings = []holding{
 			if b.state == copied {
 				stored, nextEpoch = follower, 8
 			}
+			identity.Since, identity.Copied, identity.Sequence = 0, 0, 0 // these came with format 2
 			want(b, "the identity", identity, stored)
 			want(b, "the epoch in which it would lead", identity.AsLeader().Epoch, nextEpoch)
 		},

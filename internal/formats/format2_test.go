@@ -1,11 +1,16 @@
 package formats
 
 import (
+	"encoding/json"
+	"log/slog"
 	"slices"
+	"strings"
 
 	"runnel/amqp"
 	"runnel/internal/access"
 	"runnel/internal/broker"
+	"runnel/internal/definitions"
+	"runnel/internal/replica"
 )
 
 var (
@@ -61,6 +66,39 @@ var format2Holdings = []holding{
 			b.Tick()
 			want(b, "the loops", b.queue("lap 2").Info().LoopedDeadLetters, 1)
 			b.wantHeld("lap 2", "b")
+		},
+	},
+	{
+		name: "what mending needs", since: 2,
+		thirdRun: func(b *box) {
+			identity := leader
+			identity.Since = 5
+			b.must(identity.Store(b.Broker))
+			b.writeFile("followers", `{"nodes":{"FOLLOWER":{"name":"south","awaited":true,"away":true,`+
+				`"start":{"sequence":3,"damaged":true,"digests":{"1":3}}}},"blank":true,"floor":1099511627776,"floor_id":3}`)
+		},
+		inCopy: func(b *box) {
+			store, _, err := definitions.Open(b.disk, dataDir)
+			b.must(err)
+			identity := follower
+			identity.Copied, identity.Sequence = 6, 3
+			encoded, err := json.Marshal(identity)
+			b.must(err)
+			b.must(store.Put("setting replica", encoded))
+		},
+		check: func(b *box) {
+			standing, err := replica.Inspect(b.disk, dataDir)
+			b.must(err)
+			if b.state == copied {
+				want(b, "the epoch of the data", standing.Copied, 6)
+				want(b, "the leader's sequence", standing.Sequence, 3)
+				return
+			}
+			want(b, "the first epoch of its own", standing.Since, 5)
+			var log strings.Builder
+			options := replica.MenderOptions{FS: b.disk, Dir: dataDir, Logger: slog.New(slog.NewTextHandler(&log, nil))}
+			replica.NewMender(options, standing, replica.Start{})
+			want(b, "the complaints about the list of followers", log.String(), "")
 		},
 	},
 	{

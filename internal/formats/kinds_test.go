@@ -44,6 +44,7 @@ var declarations = []struct{ family, files, pattern string }{
 	{"field", "access/entry.go", `With\("(\w+)"`},
 	{"JSON field", "broker/*.go", `json:"(\w+)`},
 	{"JSON field", "replica/identity.go", `json:"(\w+)`},
+	{"JSON field", "replica/followers.go", `json:"(\w+)`},
 	{"JSON field", "election/history.go", `json:"(\w+)`},
 	{"argument", "broker/settings.go", constant("arg")},
 	{"argument", "broker/exchange.go", constant("arg")},

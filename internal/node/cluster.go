@@ -29,6 +29,10 @@ type cluster struct {
 	// elector is nil without etcd.
 	elector    atomic.Pointer[election.Elector]
 	promotions chan promotion
+	// starting is the leader while it waits for its followers, and takes no clients yet.
+	starting atomic.Pointer[replica.Leader]
+	// warm says that this process has led or been in sync, and found no damage since.
+	warm atomic.Bool
 	// passing holds a token for each client that is passed on, which takes two descriptors.
 	passing chan struct{}
 }
@@ -63,6 +67,7 @@ func joinCluster(cfg *config.Config, logger *slog.Logger) (*cluster, error) {
 	}
 	c.follower = replica.NewFollower(replica.FollowerOptions{
 		Config: *cfg, Name: c.name, Credentials: c.credentials, Logger: logger, FS: vfs.OS{}, BootID: clock.System().BootID(),
+		OnInSync: func() { c.warm.Store(true) },
 	})
 	if addr := c.settings.Listen; addr != "" {
 		if c.port, err = net.Listen("tcp", addr); err != nil {
@@ -83,7 +88,7 @@ func (n *node) currentLeader() (*replica.Leader, func(net.Conn)) {
 	if l := n.leading.Load(); l != nil {
 		return l.replicator, l.server.Take
 	}
-	return nil, nil
+	return n.cluster.starting.Load(), nil
 }
 
 // passOn takes a client to the leader, in a goroutine that ends with the client.
@@ -161,16 +166,19 @@ func (c *cluster) untilPromotion(ctx context.Context, work func(context.Context)
 	return <-asked
 }
 
-// leadUntil returns when the context ends or over is closed. A node that leads needs no promotion.
-func (c *cluster) leadUntil(ctx context.Context, over <-chan struct{}) {
+// leadUntil returns when the context ends or a channel is closed, and reports whether that
+// was mendDue. A node that leads needs no promotion.
+func (c *cluster) leadUntil(ctx context.Context, over, mendDue <-chan struct{}) (mend bool) {
 	for {
 		select {
 		case p := <-c.promotions:
 			p.result <- nil
+		case <-mendDue:
+			return true
 		case <-over:
-			return
+			return false
 		case <-ctx.Done():
-			return
+			return false
 		}
 	}
 }

@@ -36,7 +36,7 @@ func (n *node) playElections(ctx context.Context, settled func()) error {
 		if err != nil {
 			return err
 		}
-		won := office{promoted: standing.Promoted, mayYield: mayYield}
+		won := office{promoted: standing.Promoted, mayYield: mayYield, slow: settled}
 		request := c.untilPromotion(ctx, func(ctx context.Context) { won.term = n.awaitOrFollow(ctx, elector, standing) })
 		if request != nil && won.term == nil {
 			if standing, err = n.inspect(); err == nil {
@@ -45,10 +45,13 @@ func (n *node) playElections(ctx context.Context, settled func()) error {
 			}
 		}
 		if won.term != nil {
-			err = n.startLeading(won)
+			err = n.startLeading(ctx, won)
 		}
 		if request != nil {
 			request.result <- err
+		}
+		if won.term != nil && err == nil {
+			err = n.keepLeading(ctx, won.term.Done())
 		}
 		switch {
 		case won.term == nil:
@@ -58,14 +61,7 @@ func (n *node) playElections(ctx context.Context, settled func()) error {
 			won.term.Resign()
 		case err != nil:
 			won.term.Resign()
-			return err
-		default:
-			if c.leadUntil(ctx, won.term.Done()); ctx.Err() == nil {
-				n.logger.Warn("no longer the leader", "reason", won.term.Err())
-			}
-			if err := n.stopLeading(); err != nil {
-				return err
-			}
+			return unlessStopped(err)
 		}
 	}
 	return nil
@@ -104,7 +100,7 @@ func (n *node) ensureNodeID() (string, error) {
 		return standing.Node, nil
 	}
 	// Only a broker may write to definitions that are perhaps damaged.
-	b, err := n.openBroker(nil)
+	b, err := n.openBroker(nil, false)
 	if err != nil {
 		return "", err
 	}

@@ -29,6 +29,14 @@ type office struct {
 	promoted bool
 	// mayYield lets a node with a damaged folder leave the term to another.
 	mayYield bool
+	// slow is called if the start takes long, so that the node answers meanwhile.
+	slow func()
+
+	// These are set by startLeading. mender is nil if the node does not replicate.
+	mender *replica.Mender
+	cold   bool
+	// mended says that the folder has been opened in this office before.
+	mended bool
 }
 
 // leading is the part of a node that runs only while it is the leader.
@@ -51,9 +59,9 @@ func (n *node) current() *broker.Broker {
 	return nil
 }
 
-func (n *node) openBroker(replicator broker.Replicator) (*broker.Broker, error) {
+func (n *node) openBroker(replicator broker.Replicator, paused bool) (*broker.Broker, error) {
 	b, err := broker.Open(broker.Options{
-		Config: n.config, Logger: n.logger, MaxOpenBookmarks: n.shares.bookmarks, Locked: true, Replicator: replicator,
+		Config: n.config, Logger: n.logger, MaxOpenBookmarks: n.shares.bookmarks, Locked: true, Replicator: replicator, Paused: paused,
 	})
 	if err != nil {
 		return nil, explainOpen(n.config.DataDir, err)
@@ -62,38 +70,88 @@ func (n *node) openBroker(replicator broker.Replicator) (*broker.Broker, error) 
 }
 
 // startLeading opens the data folder and begins to serve it.
-func (n *node) startLeading(right office) (err error) {
+func (n *node) startLeading(ctx context.Context, right office) error {
+	if n.cluster != nil {
+		if err := n.prepareMender(&right); err != nil {
+			return err
+		}
+		defer time.AfterFunc(slowStart, right.slow).Stop()
+	}
+	return n.openAndServe(ctx, right)
+}
+
+// openAndServe opens the folder as often as it takes to mend it.
+func (n *node) openAndServe(ctx context.Context, right office) error {
+	for {
+		l, err := n.openLeading(right)
+		if err != nil {
+			return err
+		}
+		mend, err := n.awaitFollowers(ctx, l)
+		if err == nil && !mend {
+			if err = n.beginServing(l); err == nil {
+				return nil
+			}
+		}
+		if err = l.abandon(err); err != nil {
+			return err
+		}
+		n.mend(&right)
+	}
+}
+
+func (n *node) openLeading(right office) (l *leading, err error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	cfg, l := n.config, &leading{office: right, requests: newRequests()}
+	l = &leading{office: right, requests: newRequests()}
 	var replicator broker.Replicator
 	if n.cluster != nil {
-		options := replica.LeaderOptions{Name: n.cluster.name, MinCopies: cfg.Replication.MinCopies, Logger: n.logger}
+		options := replica.LeaderOptions{Name: n.cluster.name, MinCopies: n.config.Replication.MinCopies, Logger: n.logger, Mender: l.mender}
 		if l.term != nil {
 			options.Term = l.term
 		}
 		l.replicator = replica.NewLeader(options)
 		replicator = l.replicator
 	}
-	if l.term != nil {
+	if term, replicator := l.term, l.replicator; term != nil {
 		// Nothing may wait for a lease that is gone.
 		go func() {
-			<-l.term.Done()
-			l.replicator.Close()
+			select {
+			case <-term.Done():
+				replicator.Close()
+			case <-replicator.Closed():
+			}
 		}()
 	}
-	if l.broker, err = n.openBroker(replicator); err != nil {
+	if l.broker, err = n.openBroker(replicator, l.mender != nil); err != nil {
+		return nil, err
+	}
+	if err := n.takeOffice(l); err != nil {
+		return nil, l.abandon(err)
+	}
+	return l, nil
+}
+
+// abandon closes what has not begun to serve, and returns why, which may be nil.
+func (l *leading) abandon(reason error) error {
+	if reason != nil && l.term != nil && l.term.Err() != nil {
+		reason = fmt.Errorf("%w: %w", errTermOver, l.term.Err())
+	}
+	l.stopReplicating()
+	return errors.Join(reason, l.broker.Close())
+}
+
+func (n *node) beginServing(l *leading) error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	cfg := n.config
+	if l.mender != nil {
+		l.mender.Resume(l.broker)
+		n.cluster.warm.Store(true)
+		defer n.cluster.starting.Store(nil)
+	}
+	if err := loadDefinitions(cfg.DefinitionsFile, l.broker, l.requests, n.logger); err != nil {
 		return err
-	}
-	if err = n.takeOffice(l); err == nil {
-		err = loadDefinitions(cfg.DefinitionsFile, l.broker, l.requests, n.logger)
-	}
-	if err != nil {
-		if l.term != nil && l.term.Err() != nil {
-			err = fmt.Errorf("%w: %w", errTermOver, l.term.Err())
-		}
-		l.stopReplicating()
-		return errors.Join(err, l.broker.Close())
 	}
 	l.server = server.New(l.broker, server.Options{Config: cfg, Logger: n.logger, Version: n.options.Version})
 	l.uplinks = forward.NewSet(l.broker, n.logger)
@@ -109,9 +167,17 @@ func (n *node) takeOffice(l *leading) error {
 		return err
 	}
 	l.identity = was.AsLeader()
+	forced := l.term != nil && l.promoted && !l.mended
 	if l.term != nil {
 		if l.mayYield && len(l.term.InSync) > 0 && l.broker.Totals().Damage > 0 {
+			n.cluster.warm.Store(false)
 			return errYielded
+		}
+		switch {
+		case forced, was.Cluster != l.term.ClusterID, was.Following && !l.cold:
+			l.identity.Since = l.term.Epoch
+		case was.Following:
+			l.identity.Since = was.Epoch // what the others have beyond this folder may have been confirmed
 		}
 		l.identity.Cluster, l.identity.Epoch, l.identity.Elected = l.term.ClusterID, l.term.Epoch, true
 	} else if l.promoted {
@@ -120,7 +186,7 @@ func (n *node) takeOffice(l *leading) error {
 	if was.Following && !was.Whole {
 		n.logger.Warn("leading with a data folder that had not caught up with its leader, and may lack confirmed messages")
 	}
-	if forced := l.term != nil && l.promoted; was.Following || forced {
+	if was.Following || forced {
 		err = l.broker.SkipAhead(l.term != nil && !forced)
 	}
 	if err = errors.Join(err, l.identity.Store(l.broker)); err != nil {
@@ -147,7 +213,7 @@ func (l *leading) stopReplicating() {
 
 // stopLeading disconnects the clients and closes the broker. The listeners stay
 // open and the folder locked.
-func (n *node) stopLeading() error {
+func (n *node) stopLeading(resign bool) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	l := n.leading.Swap(nil)
@@ -159,7 +225,7 @@ func (n *node) stopLeading() error {
 		l.replicator.Drain()
 		l.replicator.Close()
 	}
-	if l.term != nil {
+	if l.term != nil && resign {
 		l.term.Resign()
 	}
 	if err := l.broker.Close(); err != nil {

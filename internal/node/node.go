@@ -87,6 +87,11 @@ func Run(options Options) (err error) {
 		return explainOpen(n.config.DataDir, err)
 	}
 	defer lock.Close()
+	// A leader hears its followers before it serves anyone.
+	if c := n.cluster; c != nil && c.port != nil {
+		port := replica.NewPort(c.credentials, n.logger, n.currentLeader)
+		go func() { _ = server.Accept(c.port, n.logger, port.Take) }() // it retries, and ends only when closed
+	}
 
 	ctx, stopRoles := context.WithCancel(context.Background())
 	defer stopRoles()
@@ -130,8 +135,6 @@ func (n *node) serve(rolesEnded <-chan struct{}) error {
 	addresses := n.ports.describe()
 	if c := n.cluster; c != nil && c.port != nil {
 		addresses = append(addresses, "replication", c.port.Addr().String())
-		port := replica.NewPort(c.credentials, n.logger, n.currentLeader)
-		go func() { _ = server.Accept(c.port, n.logger, port.Take) }() // it retries, and ends only when closed
 	}
 	n.logger.Info("ready", append(addresses, "data_dir", n.options.Config.DataDir, "version", n.options.Version)...)
 	n.supervisor.ready(n.current)

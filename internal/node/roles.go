@@ -19,15 +19,11 @@ func (n *node) playRoles(ctx context.Context, settled func()) error {
 	case c != nil && c.settings.Follow != "":
 		return n.playFollower(ctx, settled)
 	}
-	if err := n.startLeading(office{}); err != nil {
-		return err
+	if err := n.startLeading(ctx, office{slow: settled}); err != nil {
+		return unlessStopped(err)
 	}
 	settled()
-	if n.cluster != nil {
-		n.cluster.leadUntil(ctx, nil)
-	}
-	<-ctx.Done()
-	return n.stopLeading()
+	return n.keepLeading(ctx, nil)
 }
 
 // playFollower follows until it is promoted. It then leads, across restarts, until
@@ -41,7 +37,7 @@ func (n *node) playFollower(ctx context.Context, settled func()) error {
 	promoted := standing.Promoted && (standing.PromotedOver == "" || standing.PromotedOver == address)
 	if promoted && !c.credentials.LeadsLater(ctx, address, standing.AsLeader()) {
 		n.logger.Warn("this node was promoted, so it leads although replication.follow is set", "follow", address)
-		if err := n.leadPromoted(ctx, func(err error) {
+		if err := n.leadPromoted(ctx, settled, func(err error) {
 			if err == nil {
 				settled()
 			}
@@ -63,7 +59,7 @@ func (n *node) playFollower(ctx context.Context, settled func()) error {
 			request.result <- err
 			continue
 		}
-		if err := n.leadPromoted(ctx, func(err error) { request.result <- err }); err != nil {
+		if err := n.leadPromoted(ctx, settled, func(err error) { request.result <- err }); err != nil {
 			return err
 		}
 	}
@@ -79,11 +75,11 @@ func (n *node) inspect() (*replica.Standing, error) {
 }
 
 // leadPromoted tells started how the start went, and returns when the node leads no more.
-func (n *node) leadPromoted(ctx context.Context, started func(error)) error {
+func (n *node) leadPromoted(ctx context.Context, slow func(), started func(error)) error {
 	c := n.cluster
-	err := n.startLeading(office{promoted: true})
+	err := n.startLeading(ctx, office{promoted: true, slow: slow})
 	if started(err); err != nil {
-		return err
+		return unlessStopped(err)
 	}
 	identity, overtaken := n.leading.Load().identity, make(chan struct{})
 	go func() {
@@ -99,6 +95,5 @@ func (n *node) leadPromoted(ctx context.Context, started func(error)) error {
 			}
 		}
 	}()
-	c.leadUntil(ctx, overtaken)
-	return n.stopLeading()
+	return n.keepLeading(ctx, overtaken)
 }

@@ -143,7 +143,7 @@ func TestBackupHoldsWhatTheBrokerDoes(t *testing.T) {
 	t.Parallel()
 	for seed := range *seeds {
 		rng := vfstest.Rand(seed)
-		b := openBox(t, memfs.New(), nil)
+		b := openBox(t, memfs.New())
 		for range 60 {
 			b.change(rng)
 		}
@@ -170,7 +170,7 @@ func TestBackupHoldsWhatTheBrokerDoes(t *testing.T) {
 }
 
 func FuzzBackup(f *testing.F) {
-	b := openBox(f, memfs.New(), nil)
+	b := openBox(f, memfs.New())
 	b.declare("queue", nil)
 	b.publish("queue", 10, 0)
 	_, err := b.declare("stream", streamArguments()).SetBookmark("reader", firstPosition)

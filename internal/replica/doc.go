@@ -16,8 +16,20 @@
 // that lacks a confirmed message. A follower leaves only by losing its link,
 // and nothing is sent to one that comes back until it has left.
 //
+// # Mending
+//
+// A follower drops whatever its leader lacks, so each link begins with a comparison,
+// in which the follower changes nothing. The leader names the offsets that it has
+// neither a message for nor dropped on purpose, and the follower lends the files
+// that hold any. If they bring something, the node closes its broker, the [Mender]
+// puts that back, and the follower calls again. Definitions are mended the same way,
+// and first. Every step can be cut short and run again.
+//
+// A node from before the leader's [Identity].Since may hold what a failover gave
+// up, so it only fills the holes that damage has left within segments.
+//
 // # Lock order
 //
 // Leader.mu comes after the locks of the broker and its logs, and nothing is
-// called with it held.
+// called with it held. Mender.mu is never held with it.
 package replica

@@ -39,6 +39,8 @@ type FollowerOptions struct {
 	Logger      *slog.Logger
 	FS          vfs.FS
 	BootID      string
+	// OnInSync, if not nil, is called whenever the follower comes into sync.
+	OnInSync func()
 }
 
 // Follower keeps a data folder equal to a leader's. Only one call of Follow may run at a time.
@@ -103,7 +105,7 @@ func (f *Follower) Follow(ctx context.Context, address, cluster string) {
 		wasInSync := !f.trustedUntil.IsZero()
 		f.leader, f.trustedUntil, f.fault = "", time.Time{}, err
 		f.mu.Unlock()
-		if wasInSync {
+		if wasInSync || errors.Is(err, errMending) {
 			delay, logged = minRedial, ""
 		}
 		// An address's port number changes with each try.
@@ -115,7 +117,7 @@ func (f *Follower) Follow(ctx context.Context, address, cluster string) {
 		case <-time.After(delay):
 		case <-ctx.Done():
 		}
-		if vfs.IsFull(err) {
+		if _, refused := errors.AsType[refusal](err); refused || vfs.IsFull(err) {
 			delay = min(2*delay, maxRedialWhenFull)
 		} else {
 			delay = min(2*delay, maxRedial)
@@ -151,7 +153,10 @@ func (f *Follower) open() (*Folder, error) {
 // session runs one link. It reports whether it may have changed the folder.
 func (f *Follower) session(ctx context.Context, folder *Folder, clients *passage, cluster string) (used bool, err error) {
 	folder.Node = cmp.Or(folder.Node, NewID())
-	k, leader, err := f.Credentials.dial(ctx, clients.address, greeting{Purpose: purposeFollow, Name: f.Name, Node: folder.Node})
+	k, leader, err := f.Credentials.dial(ctx, clients.address, greeting{
+		Purpose: purposeFollow, Name: f.Name, Node: folder.Node, Cluster: folder.Cluster, Epoch: folder.Epoch,
+		Following: folder.Following, Copied: folder.dataEpoch(), Sequence: folder.leaderSequence(),
+	})
 	if err != nil {
 		return false, explainLink(err)
 	}
@@ -162,11 +167,17 @@ func (f *Follower) session(ctx context.Context, folder *Folder, clients *passage
 	if err := folder.mayFollow(leader); err != nil {
 		return false, err
 	}
-	if err := folder.layout.Prepare(); err != nil {
-		return true, err
+	session, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	context.AfterFunc(session, func() { k.Close() })
+	in, out := newFrameReader(k), newFrameWriter(patientWriter{k})
+	if err = folder.describe(out); err == nil {
+		err = folder.lend(k, in, out)
 	}
-	joined := Identity{Node: folder.Node, Cluster: leader.Cluster, Epoch: leader.Epoch, Following: true, Elected: cluster != ""}
-	if err := folder.setIdentity(joined); err != nil {
+	if err != nil {
+		return false, explainLink(err)
+	}
+	if err := folder.join(leader, cluster != ""); err != nil {
 		return true, err
 	}
 	f.mu.Lock()
@@ -174,16 +185,11 @@ func (f *Follower) session(ctx context.Context, folder *Folder, clients *passage
 	f.mu.Unlock()
 	clients.noteLeader(leader)
 
-	session, end := context.WithCancelCause(ctx)
-	context.AfterFunc(session, func() { k.Close() })
-	out, barriers := newFrameWriter(patientWriter{k}), make(chan due, maxUnanswered)
+	barriers := make(chan due, maxUnanswered)
 	var helpers sync.WaitGroup
-	if err = folder.describe(out); err == nil {
-		helpers.Go(func() { end(answer(session, barriers, out)) })
-		helpers.Go(func() { f.compress(session, folder) })
-		err = f.receive(session, k, folder, barriers)
-	}
-	end(err)
+	helpers.Go(func() { end(answer(session, barriers, out)) })
+	helpers.Go(func() { f.compress(session, folder) })
+	end(f.receive(session, k, in, folder, barriers))
 	helpers.Wait()
 	if err = explainLink(context.Cause(session)); errors.Is(err, errStalled) {
 		err = errors.New("the leader has gone silent, or this node has stalled")
@@ -192,8 +198,7 @@ func (f *Follower) session(ctx context.Context, folder *Folder, clients *passage
 }
 
 // receive applies rounds, and hands each barrier on to be answered.
-func (f *Follower) receive(session context.Context, k link, folder *Folder, barriers chan<- due) error {
-	in := newFrameReader(k)
+func (f *Follower) receive(session context.Context, k link, in *frameReader, folder *Folder, barriers chan<- due) error {
 	var inSync bool
 	var bookmarksSyncedAt time.Time
 	for {
@@ -224,6 +229,9 @@ func (f *Follower) receive(session context.Context, k link, folder *Folder, barr
 			if err = folder.apply(kind, p); folder.usersChanged {
 				f.show(folder.Standing)
 			}
+			if err == nil {
+				err = folder.noteSequence(p.number())
+			}
 		default:
 			if err = folder.apply(kind, p); !inSync {
 				f.mu.Lock()
@@ -251,6 +259,9 @@ func (f *Follower) noteBarrier(k link, folder *Folder, inSync bool) error {
 	now := time.Now()
 	if f.trustedUntil.IsZero() {
 		f.Logger.Info("in sync with the leader", "leader", f.leader, "epoch", f.epoch)
+		if f.OnInSync != nil {
+			f.OnInSync()
+		}
 	} else if now.After(f.trustedUntil) {
 		return errStalled
 	}

@@ -28,6 +28,13 @@ type Identity struct {
 	Following bool `json:"following,omitempty"`
 	// Whole says that it led or was in sync when it was last used, and was not catching up.
 	Whole bool `json:"whole,omitempty"`
+	// Since is the epoch from which a leader's folder has had all that was written, so
+	// that a node of that epoch or a later one holds nothing that a failover gave up.
+	Since uint64 `json:"since,omitempty"`
+	// Copied is the epoch that a follower's data is of, while it is not Whole.
+	Copied uint64 `json:"copied,omitempty"`
+	// Sequence is the number of the leader's last change to a follower's definitions.
+	Sequence uint64 `json:"sequence,omitempty"`
 	// Elected says that etcd decides who leads.
 	Elected bool `json:"elected,omitempty"`
 	// Promoted makes it lead although the config says to follow PromotedOver.
@@ -42,9 +49,19 @@ func NewID() string { return rand.Text() }
 // AsLeader returns the identity of the folder once it leads without an election.
 func (id Identity) AsLeader() Identity {
 	if id.Following || id.Epoch == 0 {
-		id.Epoch++
+		id.Epoch, id.Since = id.Epoch+1, 0
 	}
-	return Identity{Node: cmp.Or(id.Node, NewID()), Cluster: cmp.Or(id.Cluster, NewID()), Epoch: id.Epoch, Whole: true}
+	return Identity{
+		Node: cmp.Or(id.Node, NewID()), Cluster: cmp.Or(id.Cluster, NewID()), Epoch: id.Epoch, Since: cmp.Or(id.Since, id.Epoch), Whole: true,
+	}
+}
+
+// dataEpoch returns the latest epoch in which the folder led or was in sync.
+func (id Identity) dataEpoch() uint64 {
+	if id.Following && !id.Whole {
+		return id.Copied
+	}
+	return id.Epoch
 }
 
 func decodeIdentity(value []byte) (id Identity, err error) {
@@ -76,9 +93,12 @@ type Standing struct {
 	// Empty says that it holds nothing that following would wipe.
 	Empty bool
 
+	dir         string
 	layout      broker.Layout
 	definitions *definitions.Store
 	trusted     bool
+	// undefined says that it has no definitions but settings.
+	undefined bool
 }
 
 // Inspect reads a folder whose lock the caller holds. It writes nothing.
@@ -95,12 +115,21 @@ func Inspect(fsys vfs.FS, dir string) (*Standing, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Standing{Empty: len(queues) == 0 && !layout.HasForeignClock(), layout: layout, definitions: store, trusted: report.Trusted}
+	s := &Standing{undefined: true, dir: dir, layout: layout, definitions: store, trusted: report.Trusted}
 	for key := range store.All() {
-		s.Empty = s.Empty && strings.HasPrefix(key, broker.SettingPrefix)
+		s.undefined = s.undefined && strings.HasPrefix(key, broker.SettingPrefix)
 	}
+	s.Empty = s.undefined && len(queues) == 0 && !layout.HasForeignClock()
 	s.Identity, err = decodeIdentity(store.Get(identityKey))
 	return s, err
+}
+
+// leaderSequence returns how far the definitions have got, in a leader's numbers.
+func (s *Standing) leaderSequence() uint64 {
+	if s.Following {
+		return s.Sequence
+	}
+	return s.definitions.Sequence()
 }
 
 // MayLead returns why making the folder the leader needs force, or nil.

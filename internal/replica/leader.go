@@ -38,6 +38,8 @@ type LeaderOptions struct {
 	Logger    *slog.Logger
 	// Term is nil without elections. Its stored set of nodes in sync must be empty.
 	Term Term
+	// Mender compares each follower before it is sent anything.
+	Mender *Mender
 }
 
 // Leader is a broker's [broker.Replicator]. It is safe for concurrent use.
@@ -46,6 +48,8 @@ type Leader struct {
 	// These are set by Start.
 	broker   *broker.Broker
 	identity Identity
+	// unopened are the queues that the broker could not open, and so cannot copy.
+	unopened []*broker.Queue
 	// lifetime ends with Close, which waits for running.
 	lifetime context.Context
 	end      context.CancelFunc
@@ -65,6 +69,8 @@ type Leader struct {
 	// peers holds the latest session of each follower, ended ones too.
 	peers  []*peer
 	closed bool
+	// losses counts the calls of Damaged.
+	losses uint64
 }
 
 type waiter struct {
@@ -83,7 +89,7 @@ func NewLeader(options LeaderOptions) *Leader {
 
 // Start makes the leader ready for followers, and blocks publishers if it needs some.
 func (l *Leader) Start(b *broker.Broker, identity Identity) {
-	l.broker, l.identity = b, identity
+	l.broker, l.identity, l.unopened = b, identity, b.Unopened()
 	l.holdPublishers(0)
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -116,6 +122,9 @@ func (l *Leader) Close() {
 	l.running.Wait()
 }
 
+// Closed is closed by Close.
+func (l *Leader) Closed() <-chan struct{} { return l.lifetime.Done() }
+
 // Changed implements [broker.Replicator].
 func (l *Leader) Changed(q *broker.Queue, bytes int64) {
 	l.mu.Lock()
@@ -127,6 +136,24 @@ func (l *Leader) Changed(q *broker.Queue, bytes int64) {
 			p.allQueues = len(p.queues) > maxTracked
 		}
 	}
+}
+
+// Damaged implements [broker.Replicator]. It ends the links, so that each follower is
+// compared anew before it hears what became of the lost messages.
+func (l *Leader) Damaged() {
+	l.mu.Lock()
+	l.losses++
+	peers := slices.Clone(l.peers)
+	l.mu.Unlock()
+	for _, p := range peers {
+		p.link.Close()
+	}
+}
+
+func (l *Leader) definitionsNow() map[string][]byte {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return maps.Clone(l.definitions)
 }
 
 // Redefined implements [broker.Replicator].

@@ -77,6 +77,10 @@ type greeting struct {
 	Node    string `json:"node,omitempty"`
 	Cluster string `json:"cluster,omitempty"`
 	Epoch   uint64 `json:"epoch,omitempty"`
+	// Following, Copied and Sequence are a follower's, as in its [Identity].
+	Following bool   `json:"following,omitempty"`
+	Copied    uint64 `json:"copied,omitempty"`
+	Sequence  uint64 `json:"sequence,omitempty"`
 	// Client is set on a link that passes one on.
 	Client *clientFacts `json:"client,omitempty"`
 	// Refusal is why the answering node will not go on.

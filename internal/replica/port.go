@@ -20,6 +20,7 @@ type Port struct {
 	credentials *Credentials
 	logger      *slog.Logger
 	// current returns the leader and its way to take a client, or nil while the node does not lead.
+	// There is no way yet while the leader waits for its followers.
 	current    func() (*Leader, func(net.Conn))
 	handshakes chan struct{}
 	loggedAt   atomic.Pointer[time.Time]
@@ -57,7 +58,7 @@ func (p *Port) serve(k link, caller greeting, greetErr error) bool {
 	case caller.Purpose == purposeFollow:
 		leader.serveFollower(k, caller)
 		return false
-	case caller.Purpose == purposeClient && caller.Client != nil && caller.Cluster == leader.identity.Cluster:
+	case caller.Purpose == purposeClient && takeClient != nil && caller.Client != nil && caller.Cluster == leader.identity.Cluster:
 		client, err := newPassedClient(k, caller.Client)
 		if err != nil || k.greet(greeting{}) != nil || k.SetDeadline(time.Time{}) != nil {
 			return false

@@ -17,6 +17,7 @@ import (
 	"runnel/amqp"
 	"runnel/internal/access"
 	"runnel/internal/broker"
+	"runnel/internal/clock"
 	"runnel/internal/config"
 	"runnel/internal/vfs"
 	"runnel/internal/vfs/memfs"
@@ -41,6 +42,13 @@ func testConfig() config.Config {
 	return cfg
 }
 
+// rebooted holds the disks whose machines know that they have lost power.
+var rebooted sync.Map
+
+type laterBoot struct{ clock.Source }
+
+func (laterBoot) BootID() string { return "a later boot" }
+
 // box is a broker on a disk in memory.
 type box struct {
 	*broker.Broker
@@ -53,10 +61,21 @@ type box struct {
 	made   int
 }
 
-func openBox(t testing.TB, disk *memfs.FS, replicator broker.Replicator) *box {
+func openBox(t testing.TB, disk *memfs.FS) *box {
+	t.Helper()
+	b := openPaused(t, disk, nil)
+	b.Resume()
+	return b
+}
+
+func openPaused(t testing.TB, disk *memfs.FS, replicator broker.Replicator) *box {
 	t.Helper()
 	errorLog := slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelError}))
-	b, err := broker.Open(broker.Options{Config: testConfig(), Logger: errorLog, FS: disk, ManualTicks: true, Replicator: replicator})
+	source := clock.System()
+	if _, is := rebooted.Load(disk); is {
+		source = laterBoot{source}
+	}
+	b, err := broker.Open(broker.Options{Config: testConfig(), Logger: errorLog, FS: disk, ManualTicks: true, Replicator: replicator, Paused: true, Clock: source})
 	must(t, err)
 	vhost, _ := b.VHost("/")
 	return &box{Broker: b, t: t, disk: disk, session: vhost.NewSession()}
@@ -64,8 +83,24 @@ func openBox(t testing.TB, disk *memfs.FS, replicator broker.Replicator) *box {
 
 func lead(t testing.TB, disk *memfs.FS) *box {
 	t.Helper()
-	leader := NewLeader(LeaderOptions{Name: "leader", MinCopies: 1, Logger: quiet})
-	b := openBox(t, disk, leader)
+	mender := newMender(t, disk, Start{})
+	b := leadPaused(t, disk, mender)
+	mender.Resume(b.Broker)
+	return b
+}
+
+func newMender(t testing.TB, disk *memfs.FS, start Start) *Mender {
+	t.Helper()
+	must(t, vfs.EnsureDir(disk, dataDir))
+	standing, err := Inspect(disk, dataDir)
+	must(t, err)
+	return NewMender(MenderOptions{FS: disk, Dir: dataDir, Logger: quiet, Patience: time.Minute}, standing, start)
+}
+
+func leadPaused(t testing.TB, disk *memfs.FS, mender *Mender) *box {
+	t.Helper()
+	leader := NewLeader(LeaderOptions{Name: "leader", MinCopies: 1, Logger: quiet, Mender: mender})
+	b := openPaused(t, disk, leader)
 	was, err := IdentityOf(b.Broker)
 	must(t, err)
 	if was.Following {
@@ -239,7 +274,7 @@ func (b *box) view() string {
 // wantCopy checks that a disk, which it may change, opens sound and holds what the box does.
 func (b *box) wantCopy(disk *memfs.FS) {
 	b.t.Helper()
-	other := openBox(b.t, disk, nil)
+	other := openBox(b.t, disk)
 	defer other.close()
 	if got, want := other.view(), b.view(); got != want {
 		b.t.Fatalf("the copy holds\n%sand the original\n%s", got, want)

@@ -75,7 +75,8 @@ func (p *peer) isReleased() bool {
 }
 
 // admit adds a session, once any earlier one of that node has left the stored set.
-func (l *Leader) admit(k link, follower greeting) (*peer, error) {
+// losses is Leader.losses as it was when the follower was last compared.
+func (l *Leader) admit(k link, follower greeting, losses uint64) (*peer, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for {
@@ -98,6 +99,9 @@ func (l *Leader) admit(k link, follower greeting) (*peer, error) {
 		if l.mu.Lock(); l.closed {
 			return nil, broker.ErrNotLeading
 		}
+	}
+	if l.losses != losses {
+		return nil, errMending
 	}
 	l.peers = slices.DeleteFunc(l.peers, func(p *peer) bool {
 		return p.isReleased() && (p.node == follower.Node || p.name == follower.Name || len(l.peers) >= maxFollowers)
@@ -163,11 +167,12 @@ func (l *Leader) keepRoster() {
 		}
 		var members, leaving []*peer
 		var nodes []string
+		complete := l.uncopied() == nil
 		l.mu.Lock()
 		for _, p := range l.peers {
 			if p.ended != nil && !p.isReleased() {
 				leaving = append(leaving, p)
-			} else if p.ended == nil && p.awaited && p.answered >= p.joinTicket {
+			} else if p.ended == nil && p.awaited && p.answered >= p.joinTicket && complete {
 				members, nodes = append(members, p), append(nodes, p.node)
 			}
 		}
@@ -179,6 +184,14 @@ func (l *Leader) keepRoster() {
 		stored = nodes
 		l.applyRoster(members, leaving)
 	}
+}
+
+// uncopied returns a queue that no follower can be in sync with, or nil.
+func (l *Leader) uncopied() *broker.Queue {
+	if i := slices.IndexFunc(l.unopened, (*broker.Queue).Exists); i >= 0 {
+		return l.unopened[i]
+	}
+	return nil
 }
 
 func (l *Leader) applyRoster(members, leaving []*peer) {
@@ -215,6 +228,9 @@ func (l *Leader) holdPublishers(followers int) {
 // Status describes the leader and its followers.
 func (l *Leader) Status() *api.Replication {
 	status := &api.Replication{Name: l.Name, Role: api.RoleLeader, Epoch: l.identity.Epoch, Leader: l.Name, InSync: true, MinCopies: l.MinCopies}
+	if q := l.uncopied(); q != nil {
+		status.LastError = fmt.Sprintf("no follower is in sync, since %s cannot be opened; mend it and restart, or delete it", q)
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, p := range l.peers {

@@ -39,31 +39,63 @@ func (l *Leader) serveFollower(k link, follower greeting) {
 	}
 	defer context.AfterFunc(l.lifetime, func() { k.Close() })()
 
+	c := &comparison{
+		Mender: l.Mender, leader: l, link: k, in: newFrameReader(k), out: newFrameWriter(patientWriter{k}),
+		plan: plan{follower: follower, adopt: l.Mender.adopts(l.identity, follower)},
+	}
+	own := greeting{Name: l.Name, Node: l.identity.Node, Cluster: l.identity.Cluster, Epoch: l.identity.Epoch}
+	if c.plan.adopt {
+		own.Cluster, own.Epoch = follower.Cluster, follower.Epoch
+	}
 	// A node that will not follow, or only wants to know who leads, hangs up on this.
-	if k.greet(greeting{Name: l.Name, Node: l.identity.Node, Cluster: l.identity.Cluster, Epoch: l.identity.Epoch}) != nil {
-		return
+	err := k.greet(own)
+	if err == nil {
+		c.have, err = readHave(k, c.in)
 	}
-	in := newFrameReader(k)
-	have, err := readHave(k, in)
 	if err != nil {
 		return
 	}
-	p, err := l.admit(k, follower)
+	p, err := l.compareAndAdmit(c)
 	if err != nil {
-		l.Logger.Warn("refusing a follower", "follower", follower.Name, "reason", err)
+		l.turnAway(c, err)
 		return
 	}
+	_ = c.out.frame(kindAdmitted, nil, nil) // the first round meets the same error
 	l.Logger.Info("a follower has connected", "follower", p.name, "address", p.address)
 	session, end := context.WithCancelCause(l.lifetime)
 	context.AfterFunc(session, func() { k.Close() })
 	sent := make(chan struct{})
 	go func() {
 		defer close(sent)
-		end(l.sendRounds(session, p, newSender(l.broker, newFrameWriter(patientWriter{k}), have)))
+		end(l.sendRounds(session, p, newSender(l.broker, c.out, c.have)))
 	}()
-	end(l.readAnswers(p, in))
+	end(l.readAnswers(p, c.in))
 	<-sent
 	l.dismiss(p, explainLink(context.Cause(session)))
+}
+
+func (l *Leader) compareAndAdmit(c *comparison) (*peer, error) {
+	l.mu.Lock()
+	losses := l.losses
+	l.mu.Unlock()
+	if err := l.Mender.compare(l.lifetime, c); err != nil {
+		return nil, err
+	}
+	_ = c.link.SetReadDeadline(time.Time{}) // a closed link fails the next read
+	return l.admit(c.link, c.plan.follower, losses)
+}
+
+func (l *Leader) turnAway(c *comparison, reason error) {
+	kind := byte(kindMending)
+	if errors.Is(reason, errCannotMend) {
+		kind = kindRefusal
+	}
+	if !errors.Is(reason, errMending) && l.lifetime.Err() == nil {
+		l.Logger.Warn("refusing a follower", "follower", c.plan.follower.Name, "reason", explainLink(reason))
+	}
+	if errors.Is(reason, errMending) || kind == kindRefusal {
+		_ = errors.Join(c.out.frame(kind, []byte(reason.Error()), nil), c.out.Flush()) // it may be gone
+	}
 }
 
 func explainLink(err error) error {

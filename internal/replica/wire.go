@@ -43,6 +43,20 @@ const (
 	kindEnd          = 'E' // of a backup
 )
 
+// In the comparison that comes before the first round. A follower lends definitions
+// as puts and files after a selection, and ends each answer with kindEnd.
+const (
+	kindWantDefinitions = 'd' // from the leader; the end of the answer says whether they are sound
+	kindWant            = 'w' // of the selected log: whether to lend in any case, and ranges of offsets
+	kindWantAll         = 'W' // no more of those
+	kindFile            = 'f' // from the follower: a name in the selected folder
+	kindPiece           = 'F' // the next bytes of that file
+	kindProgress        = '.' // from either, while it reads its disk
+	kindAdmitted        = 'Y' // from the leader: rounds follow
+	kindMending         = 'M' // from the leader: call again in a moment
+	kindRefusal         = 'N' // from the leader: why the follower must keep what it has
+)
+
 // The flags of a barrier.
 const (
 	syncMessages = 1 << iota

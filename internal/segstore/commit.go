@@ -172,7 +172,7 @@ func (l *Log) abandonIfFailed() error {
 		l.mu.Unlock()
 		return nil
 	}
-	lost := Damage{Path: seg.path(), From: l.synced.size, To: seg.size, Cause: failure.Error()}
+	lost := Damage{Path: seg.path(), From: l.synced.size, To: seg.size, Cause: failure.Error(), Unsynced: true}
 	if !l.readUnsynced {
 		lost.FirstOffset, lost.NextOffset = l.synced.next, seg.next
 		seg.live = seg.live.upTo(&l.synced)

@@ -19,6 +19,8 @@ type Damage struct {
 	FirstOffset, NextOffset int64
 	// Torn says that this is the unfinished write that a crash leaves behind.
 	Torn bool
+	// Unsynced says that a sync failed, so the records were never confirmed.
+	Unsynced bool
 	// Copy is where the bad bytes were kept, if they were.
 	Copy string
 }

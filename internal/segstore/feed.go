@@ -43,6 +43,8 @@ type Feed struct {
 	start, next int64
 	packedStamp int64
 	resumed     bool
+	// newestFile is the highest base of a segment file that the mirror has, counted or not.
+	newestFile int64
 
 	plan    plan
 	scratch []byte
@@ -88,7 +90,7 @@ func (l *Log) NewFeed(have []byte) (*Feed, error) {
 		return f, nil
 	}
 	d := decoder{rest: have}
-	f.start, f.next = d.natural(), d.natural()
+	f.start, f.next, f.newestFile = d.natural(), d.natural(), d.natural()
 	for len(d.rest) > 0 {
 		s := d.summary()
 		if n := len(f.held); s.size < segmentHeaderBytes || n > 0 && s.base <= f.held[n-1].base {

@@ -23,7 +23,9 @@ var (
 type Mirror struct {
 	log *Log
 	// tidy says that the folder holds just what the log counts.
-	tidy        bool
+	tidy bool
+	// newestFile is the highest base of a segment file at the opening.
+	newestFile  int64
 	packedStamp atomic.Int64
 	// packedAtBegin is packedStamp as it was when the last segment was begun.
 	packedAtBegin int64
@@ -53,7 +55,7 @@ func (m *Mirror) Have() []byte {
 	l := m.log
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	dst := appendNatural(appendNatural(nil, l.start), l.next)
+	dst := appendNatural(appendNatural(appendNatural(nil, l.start), l.next), m.newestFile)
 	for _, seg := range l.segments {
 		dst = seg.append(dst)
 	}

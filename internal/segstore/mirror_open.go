@@ -48,6 +48,9 @@ func (m *Mirror) load() error {
 	if err != nil {
 		return err
 	}
+	for base := range present {
+		m.newestFile = max(m.newestFile, base)
+	}
 	m.tidy = state.mirrored && sound && !contents.Torn && !contents.Damaged
 	for _, s := range listed {
 		if !present[s.base] || l.active != nil || !s.sealed && r.packed[s.base] != 0 || s.sealed && !slices.Contains(indexed, s.base) {

@@ -30,6 +30,7 @@ type follower struct {
 
 func (f *follower) Redefined([]definitions.Change, uint64) {}
 func (f *follower) Changed(*broker.Queue, int64)           {}
+func (f *follower) Damaged()                               {}
 func (f *follower) AwaitAll() error                        { return nil }
 
 func (f *follower) AwaitMessages(copied func(error)) {
