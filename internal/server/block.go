@@ -60,7 +60,7 @@ func (c *connection) block(alarm *broker.Alarm) error {
 			return errLeftBlocked
 		case <-ticker.C:
 			// Publishers that give up must not fill the connection limit.
-			if c.descriptor != nil && hasHungUp(c.descriptor) {
+			if c.hasLeft() {
 				return errLeftBlocked
 			}
 		}

@@ -49,6 +49,25 @@ func TestDeadClientIsReleasedWhileCopiesAreMissing(t *testing.T) {
 	}
 }
 
+func TestDeadClientIsReleasedDuringADiskAlarm(t *testing.T) {
+	t.Parallel()
+	n := newBroker(t, "single").set("storage.budget", "1MiB").start()
+	c := n.dial().declareStream("events").declare("jobs", nil)
+	c.publish("jobs", 10, "job")
+	receive(t, "the job", c.consume("jobs", ""))
+	notices := c.conn.NotifyBlocked(make(chan amqp.Blocking, 8))
+	// It goes on until the sockets are full, so that its hang-up cannot get through.
+	go func() {
+		for err := error(nil); err == nil; {
+			_, err = c.send("events", "m", 64<<10, nil)
+		}
+	}()
+	receive(t, "connection.blocked", notices)
+	other := n.dial()
+	c.socket.Close()
+	receive(t, "the job, again", other.consume("jobs", ""))
+}
+
 func TestRequestAsTheLeadIsLostIsUnavailable(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, etcdtest.Options{}, "only")
