@@ -30,6 +30,7 @@ func newPair(t testing.TB) pair {
 
 func (p pair) start() pair {
 	p.leader.t.Helper()
+	p.follower.launch() // a leader that starts waits for it
 	p.leader.start()
 	p.follower.start()
 	p.leader.awaitInSync(p.follower)
