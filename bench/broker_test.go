@@ -8,9 +8,9 @@ import (
 	"testing"
 
 	"runnel/amqp"
+	"runnel/internal/bench/load"
 	"runnel/internal/broker"
 	"runnel/internal/config"
-	"runnel/internal/load"
 	"runnel/internal/server"
 )
 

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	machine "runnel/internal/box"
+	machine "runnel/internal/bench/box"
 )
 
 // benchReport spells out the JSON that scripts rely on.

@@ -8,21 +8,14 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"path/filepath"
-	"runtime"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"time"
 
-	"runnel/internal/box"
-	"runnel/internal/load"
-	"runnel/internal/private"
+	"runnel/internal/bench"
+	"runnel/internal/bench/load"
 )
-
-// benchTimeEach is how long a run takes for each broker, unless a flag sizes it.
-const benchTimeEach = time.Minute
 
 var (
 	benchDirOption     = option{name: "dir", placeholder: "DIR", summary: "a folder on the disk to measure (default: TMPDIR, else /var/tmp)"}
@@ -56,27 +49,30 @@ refused in --url, where other users could see it.`,
 		listOption, jsonOption, benchstatOption, benchURLOption, privateOption,
 		pidOption, benchDataDirOption, tlsPortOption, benchPasswordOption, benchCAOption, benchCertOption, benchKeyOption,
 	},
-	run: bench,
+	run: runBench,
 }
 
-func bench(c call) (err error) {
+func runBench(c call) error {
 	plan, err := c.benchPlan()
 	if err != nil {
 		return err
 	}
 	if c.has(listOption) {
-		return c.print(plan.Workloads, func(w io.Writer) { writeWorkloads(w, plan.Workloads) })
+		return c.print(plan.Workloads, func(w io.Writer) { bench.WriteWorkloads(w, plan.Workloads) })
 	}
-	if plan.Targets, err = c.benchTargets(); err != nil {
+	plan.Targets, err = c.benchTargets()
+	if err != nil {
 		return err
 	}
 	if plan.Scale == 0 && plan.Duration == 0 {
-		plan.Duration = benchTimeEach * time.Duration(len(plan.Targets))
+		plan.Duration = time.Minute * time.Duration(len(plan.Targets))
 	}
 	if err := plan.Check(); err != nil {
 		return withStatus(exitUsage, err)
 	}
-	report, err := c.compare(plan)
+	ctx, stop := c.untilBenchInterrupted()
+	report, err := bench.Run(ctx, plan, c.benchDir(), c.stderr, isTerminal(c.stderr))
+	stop()
 	if errors.Is(err, load.ErrUnreachable) {
 		return withStatus(exitUnreachable, err)
 	}
@@ -86,7 +82,11 @@ func bench(c call) (err error) {
 	if len(report.Comparisons) == 0 {
 		return err
 	}
-	return errors.Join(err, c.printBench(report))
+	report.Version = currentVersion()
+	if c.has(benchstatOption) {
+		return errors.Join(err, c.print(report, report.WriteBenchstat))
+	}
+	return errors.Join(err, c.print(report, func(w io.Writer) { bench.WriteTable(w, report, c.benchDir()) }))
 }
 
 // benchPlan reads all but the brokers.
@@ -97,23 +97,20 @@ func (c call) benchPlan() (plan load.Plan, err error) {
 	if c.has(benchDirOption) && c.value(benchDirOption) == "" {
 		return plan, usageErrorf("--dir is empty")
 	}
-	if c.has(roundsOption) {
-		if plan.Rounds, err = strconv.Atoi(c.value(roundsOption)); err != nil || plan.Rounds < 1 {
-			return plan, c.badValue(roundsOption, fmt.Errorf("want a whole number from 1 to %d", load.MaxRounds))
-		}
+	plan.Rounds, err = strconv.Atoi(c.valueOr(roundsOption, "0"))
+	if c.has(roundsOption) && (err != nil || plan.Rounds < 1) {
+		return plan, c.badValue(roundsOption, fmt.Errorf("want a whole number from 1 to %d", load.MaxRounds))
 	}
-	if c.has(scaleOption) {
-		if plan.Scale, err = strconv.ParseFloat(c.value(scaleOption), 64); err != nil || plan.Scale <= 0 {
-			return plan, c.badValue(scaleOption, fmt.Errorf("want a number above 0 and at most %d", load.MaxScale))
-		}
+	plan.Scale, err = strconv.ParseFloat(c.valueOr(scaleOption, "0"), 64)
+	if c.has(scaleOption) && (err != nil || plan.Scale <= 0) {
+		return plan, c.badValue(scaleOption, fmt.Errorf("want a number above 0 and at most %d", load.MaxScale))
 	}
-	if plan.Duration, err = c.benchDuration(durationOption); err != nil {
-		return plan, err
-	}
-	if plan.Workloads, err = load.Select(c.listed(workloadsOption)); err != nil {
+	plan.Workloads, err = load.Select(c.listed(workloadsOption))
+	if err != nil {
 		return plan, usageErrorf("%w; --list names them", err)
 	}
-	return plan, nil
+	plan.Duration, err = c.benchDuration(durationOption)
+	return plan, err
 }
 
 // benchDuration returns 0 for a flag that was not given.
@@ -161,44 +158,4 @@ func (c call) untilBenchInterrupted() (context.Context, func()) {
 		signal.Stop(signals)
 	}()
 	return ctx, func() { cancel(nil) }
-}
-
-// compare returns once the private brokers have ended and their folder is gone.
-func (c call) compare(plan load.Plan) (report load.Report, err error) {
-	ctx, stop := c.untilBenchInterrupted()
-	defer stop()
-	if slices.ContainsFunc(plan.Targets, load.Target.IsLocal) {
-		folder, failure := private.NewFolder(c.benchDir())
-		if failure != nil {
-			return report, fmt.Errorf("cannot make a folder in %s: %w; --dir names another place", c.benchDir(), failure)
-		}
-		defer func() { err = errors.Join(err, folder.Remove()) }()
-		if plan.Dir = folder.Path; box.InMemory(plan.Dir) {
-			c.note("%s is in memory (tmpfs), where syncs mean nothing; --dir names a folder on a disk", c.benchDir())
-		}
-	}
-	// As in serve: with one thread, a sync would stall the sockets.
-	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), 2))
-	for _, target := range plan.Targets {
-		if own := target.Private; own != nil {
-			own.Dir = filepath.Join(plan.Dir, target.Name)
-			defer own.Kill()
-		}
-	}
-	progress := benchProgress{process: c.process, plan: plan, redraw: isTerminal(c.stderr)}
-	plan.Announce, plan.Progress = progress.announce, progress.show
-	progress.draw("getting ready, and measuring the box")
-	defer progress.draw("")
-	return load.Compare(ctx, plan)
-}
-
-func (c call) printBench(report load.Report) error {
-	result := struct {
-		Version string `json:"version"`
-		load.Report
-	}{currentVersion(), report}
-	if c.has(benchstatOption) {
-		return c.print(result, report.WriteBenchstat)
-	}
-	return c.print(result, func(w io.Writer) { writeBench(w, report, c.benchDir()) })
 }

@@ -5,16 +5,12 @@ import (
 	"net"
 	"slices"
 	"strconv"
-	"strings"
 
+	"runnel/internal/bench"
+	"runnel/internal/bench/load"
 	"runnel/internal/client"
 	"runnel/internal/config"
-	"runnel/internal/load"
-	"runnel/internal/private"
 )
-
-// maxBrokerNameBytes keeps a table of two brokers within 100 columns.
-const maxBrokerNameBytes = 24
 
 var (
 	benchURLOption = option{name: "url", placeholder: "[NAME=]URL", summary: "a broker, as amqp[s]://USER@HOST:PORT/VHOST; may be repeated"}
@@ -40,9 +36,13 @@ func (c call) benchTargets() (targets []load.Target, err error) {
 	if err != nil {
 		return nil, err
 	}
-	own, err := c.privateTargets()
+	modes := c.listed(syncOption)
+	if modes == nil && (c.has(privateOption) || brokers == nil) {
+		modes = []string{config.SyncAlways}
+	}
+	own, err := bench.PrivateTargets(modes)
 	if err != nil {
-		return nil, err
+		return nil, c.badValue(syncOption, err)
 	}
 	for _, broker := range brokers {
 		target, err := broker.urlTarget()
@@ -54,21 +54,6 @@ func (c call) benchTargets() (targets []load.Target, err error) {
 	targets = append(targets, own...)
 	for i := range targets {
 		targets[i].Timeout = timeout
-	}
-	return targets, nil
-}
-
-func (c call) privateTargets() (targets []load.Target, err error) {
-	modes := c.listed(syncOption)
-	if modes == nil && (c.has(privateOption) || !c.has(benchURLOption)) {
-		modes = []string{config.SyncAlways}
-	}
-	for i, mode := range modes {
-		if mode != config.SyncAlways && mode != config.SyncInterval || slices.Contains(modes[:i], mode) {
-			return nil, c.badValue(syncOption, errors.New("want always, interval, or always,interval"))
-		}
-		name := strings.TrimSuffix("private-"+mode, "-"+config.SyncAlways)
-		targets = append(targets, load.Target{Name: name, Private: &private.Broker{Sync: mode}})
 	}
 	return targets, nil
 }
@@ -99,8 +84,9 @@ func (c call) splitByURL() (brokers []call, err error) {
 
 // urlTarget takes a call from splitByURL.
 func (c call) urlTarget() (t load.Target, err error) {
-	if t.Name, t.URL, err = cutBrokerName(c.value(benchURLOption)); err != nil {
-		return t, err
+	t.Name, t.URL, err = bench.CutName(c.value(benchURLOption))
+	if err != nil {
+		return t, usageErrorf("--url: %w", err)
 	}
 	parsed, err := client.ParseURL(t.URL)
 	if err != nil {
@@ -114,7 +100,8 @@ func (c call) urlTarget() (t load.Target, err error) {
 	if hasPassword || parsed.User == nil {
 		c.environ = nil // The variable's password is meant for another broker.
 	}
-	if t.PID, err = strconv.Atoi(c.value(pidOption)); c.has(pidOption) && (err != nil || t.PID <= 0) {
+	t.PID, err = strconv.Atoi(c.value(pidOption))
+	if c.has(pidOption) && (err != nil || t.PID <= 0) {
 		return t, c.badValue(pidOption, errors.New("want a process ID"))
 	}
 	c.given[benchURLOption.name] = []string{t.URL}
@@ -132,17 +119,4 @@ func (c call) urlTarget() (t load.Target, err error) {
 	e, err := c.endpoint("")
 	t.Password, t.CAFile, t.CertFile, t.KeyFile, t.DataDir = e.Password, e.CAFile, e.CertFile, e.KeyFile, c.value(benchDataDirOption)
 	return t, err
-}
-
-// cutBrokerName does not quote a bad name, which may be part of a password.
-func cutBrokerName(value string) (name, url string, err error) {
-	name, url, found := strings.Cut(value, "=")
-	if !found || strings.Contains(name, "://") { // An equals sign after the scheme belongs to the URL.
-		return "", value, nil
-	}
-	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_"
-	if name == "" || len(name) > maxBrokerNameBytes || strings.Trim(name, allowed) != "" {
-		return "", "", usageErrorf("--url: want a NAME of 1 to %d letters, digits, dots, dashes and underscores", maxBrokerNameBytes)
-	}
-	return name, url, nil
 }

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"runnel/internal/bench/load"
 	"runnel/internal/etcd/etcdtest"
-	"runnel/internal/load"
 )
 
 func reportPauses(b *testing.B, pauses []time.Duration) {

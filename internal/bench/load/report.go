@@ -3,12 +3,13 @@ package load
 import (
 	"errors"
 
-	"runnel/internal/box"
+	"runnel/internal/bench/box"
 )
 
 // Report is what [Compare] found. It marshals to JSON.
 type Report struct {
-	Complete bool `json:"complete"` // false if the run was cut short
+	Version  string `json:"version"`  // of runnel; the caller sets it
+	Complete bool   `json:"complete"` // false if the run was cut short
 
 	// One of these is set, as in the Plan.
 	Scale           float64 `json:"scale,omitempty"`

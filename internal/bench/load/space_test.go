@@ -3,7 +3,7 @@ package load
 import (
 	"testing"
 
-	"runnel/internal/box"
+	"runnel/internal/bench/box"
 )
 
 func TestCountsFitTheDisk(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"runnel/amqp"
-	"runnel/internal/box"
+	"runnel/internal/bench/box"
 	"runnel/internal/vfs"
 )
 

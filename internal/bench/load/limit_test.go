@@ -4,9 +4,9 @@ import (
 	"math"
 	"testing"
 
-	"runnel/internal/box"
+	"runnel/internal/bench/box"
+	"runnel/internal/bench/private"
 	"runnel/internal/config"
-	"runnel/internal/private"
 )
 
 func TestSharesOfTheLimit(t *testing.T) {

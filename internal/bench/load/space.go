@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"math"
 
-	"runnel/internal/box"
+	"runnel/internal/bench/box"
 	"runnel/internal/units"
 )
 

@@ -1,4 +1,4 @@
-package cli
+package bench
 
 import (
 	"cmp"
@@ -7,29 +7,48 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"text/tabwriter"
 
-	"runnel/internal/load"
+	"runnel/internal/bench/load"
+	"runnel/internal/term"
 	"runnel/internal/units"
 )
 
-func writeWorkloads(w io.Writer, workloads []load.Workload) {
-	t := newTable("WORKLOAD", "COUNT", "NEEDS", "DESCRIPTION")
-	for _, workload := range workloads {
-		t.add(workload.Name, formatCount(workload.Count), workload.Needs, workload.Description)
+// A table is rows of cells, the headings first.
+type table [][]string
+
+func (t *table) add(cells ...string) { *t = append(*t, cells) }
+
+func (t table) write(w io.Writer) {
+	columns := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	for _, row := range t {
+		for i, cell := range row {
+			row[i] = cmp.Or(term.Printable(cell), "-")
+		}
+		fmt.Fprintln(columns, strings.Join(row, "\t"))
 	}
-	t.write(w, "")
+	_ = columns.Flush() // w is a buffer
 }
 
-// writeBench writes the box, the medians, and why any are missing.
-func writeBench(w io.Writer, report load.Report, dir string) {
+// WriteWorkloads lists workloads.
+func WriteWorkloads(w io.Writer, workloads []load.Workload) {
+	t := table{{"WORKLOAD", "COUNT", "NEEDS", "DESCRIPTION"}}
+	for _, workload := range workloads {
+		t.add(workload.Name, formatCount(workload.Count), string(workload.Needs), workload.Description)
+	}
+	t.write(w)
+}
+
+// WriteTable writes the box, the medians, and why any are missing.
+func WriteTable(w io.Writer, report load.Report, dir string) {
 	line := func(label, format string, args ...any) {
-		fmt.Fprintf(w, "%-9s %s\n", label, printable(fmt.Sprintf(format, args...)))
+		fmt.Fprintf(w, "%-9s %s\n", label, term.Printable(fmt.Sprintf(format, args...)))
 	}
 	if b := report.Box; b != nil {
 		if b.InMemory {
 			dir += " (in memory, so syncs mean nothing)"
 		}
-		line("Box", "%s, %s/%s, %s", cmp.Or(b.Processor, "unknown processor"), b.OS, b.Arch, count(b.Cores, "core"))
+		line("Box", "%s, %s/%s, %s", cmp.Or(b.Processor, "unknown processor"), b.OS, b.Arch, term.Count(b.Cores, "core"))
 		line("Disk", "%s: %s/s, and %s for a sync", dir, units.FormatBytes(int64(b.DiskBytesPerSecond)), formatQuantity(b.SyncMicroseconds, "us"))
 		line("Loopback", "%s/s, and %s for a round trip", units.FormatBytes(int64(b.LoopbackBytesPerSecond)), formatQuantity(b.RoundTripMicroseconds, "us"))
 	}
@@ -38,28 +57,29 @@ func writeBench(w io.Writer, report load.Report, dir string) {
 	}
 	fmt.Fprintln(w)
 	if len(report.Brokers) == 1 {
-		soloTable(report).write(w, "")
+		soloTable(report).write(w)
 	} else {
-		sideBySideTable(report).write(w, "")
+		sideBySideTable(report).write(w)
 	}
 	writeMissing(w, report)
 }
 
 // soloTable has a row for each workload.
-func soloTable(report load.Report) *table {
-	t := newTable("WORKLOAD", "COUNT", "RESULT", "SHARE", "OF THE LIMIT", "ALSO")
+func soloTable(report load.Report) table {
+	t := table{{"WORKLOAD", "COUNT", "RESULT", "SHARE", "OF THE LIMIT", "ALSO"}}
 	for _, comparison := range report.Comparisons {
 		o := comparison.Outcomes[0]
 		if o.Status == load.Skipped {
 			continue
 		} else if o.Status != load.Measured {
-			t.add(comparison.Workload, "", o.Status, "", "", "")
+			t.add(comparison.Workload, "", string(o.Status), "", "", "")
 			continue
 		}
 		main := o.Figures[0]
 		var share, limit, also string
 		if main.Limit != nil {
-			if limit = formatQuantity(main.Limit.Value, main.Unit); main.IsRate() {
+			limit = formatQuantity(main.Limit.Value, main.Unit)
+			if main.IsRate() {
 				limit = formatFigure(main.Limit.Value)
 			}
 			share, limit = formatShare(main.Limit), limit+", "+main.Limit.Name
@@ -74,10 +94,10 @@ func soloTable(report load.Report) *table {
 }
 
 // sideBySideTable has a row for each figure, and a column for each broker.
-func sideBySideTable(report load.Report) *table {
-	t := newTable("WORKLOAD", "FIGURE")
+func sideBySideTable(report load.Report) table {
+	t := table{{"WORKLOAD", "FIGURE"}}
 	for _, b := range report.Brokers {
-		t.headings = append(t.headings, b.Name)
+		t[0] = append(t[0], b.Name)
 	}
 	for _, comparison := range report.Comparisons {
 		var figures []load.Figure
@@ -89,16 +109,16 @@ func sideBySideTable(report load.Report) *table {
 			}
 		}
 		for i, f := range figures {
-			addFigure(t, comparison, f, i == 0)
+			t = append(t, figureRows(comparison, f, i == 0)...)
 		}
 	}
 	return t
 }
 
-// addFigure adds a figure's row, and below it one for each limit that it has.
-func addFigure(t *table, comparison load.Comparison, figure load.Figure, isMain bool) {
+// figureRows returns a figure's row, and below it one for each limit that it has.
+func figureRows(comparison load.Comparison, figure load.Figure, isMain bool) table {
 	const blank = " " // The table would put a dash in an empty cell.
-	rows := [][]any{{blank, figureLabel(figure) + ", " + formatUnit(figure.Unit)}}
+	rows := table{{blank, figureLabel(figure) + ", " + formatUnit(figure.Unit)}}
 	if isMain {
 		rows[0][0] = comparison.Workload
 	}
@@ -117,15 +137,14 @@ func addFigure(t *table, comparison load.Comparison, figure load.Figure, isMain 
 			continue
 		}
 		label := "share of " + f.Limit.Name
-		at := slices.IndexFunc(rows, func(row []any) bool { return row[1] == label })
+		at := slices.IndexFunc(rows, func(row []string) bool { return row[1] == label })
 		if at < 0 {
-			at, rows = len(rows), append(rows, append([]any{blank, label}, slices.Repeat([]any{""}, len(comparison.Outcomes))...))
+			at = len(rows)
+			rows.add(append([]string{blank, label}, make([]string, len(comparison.Outcomes))...)...)
 		}
 		rows[at][2+i] = formatShare(f.Limit)
 	}
-	for _, row := range rows {
-		t.add(row...)
-	}
+	return rows
 }
 
 // writeMissing names together the workloads that a broker lacks for one reason.
@@ -148,7 +167,7 @@ func writeMissing(w io.Writer, report load.Report) {
 		fmt.Fprintln(w)
 	}
 	for _, reason := range reasons {
-		fmt.Fprintln(w, printable(strings.Join(workloads[reason], ", ")+" "+reason))
+		fmt.Fprintln(w, term.Printable(strings.Join(workloads[reason], ", ")+" "+reason))
 	}
 }
 

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"runnel/internal/box"
-	"runnel/internal/private"
+	"runnel/internal/bench/box"
+	"runnel/internal/bench/private"
 	"runnel/internal/units"
 )
 

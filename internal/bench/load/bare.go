@@ -7,7 +7,7 @@ import (
 	"hash/crc32"
 	"net"
 
-	"runnel/internal/box"
+	"runnel/internal/bench/box"
 )
 
 const (

@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
+	"runnel/internal/bench/private"
 	"runnel/internal/client"
 	"runnel/internal/config"
-	"runnel/internal/private"
 )
 
 // DefaultTimeout outlasts the pauses of a healthy broker on a slow disk.
