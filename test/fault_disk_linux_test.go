@@ -237,8 +237,6 @@ func (d *loopDisk) space() vfs.Space {
 	return space
 }
 
-func (d *loopDisk) freeBytes() int64 { return d.space().FreeBytes }
-
 const ballastName = "ballast"
 
 // fill takes every free block, as another program might.

@@ -107,6 +107,19 @@ func TestDropOldestDropsNoMoreThanItMust(t *testing.T) {
 	})
 }
 
+func TestWhatXFSPreallocatesIsFreedBeforePublishersAreBlocked(t *testing.T) {
+	t.Parallel()
+	b := xfs.newDisk(t, 14*mib).newBroker()
+	b.start()
+	// Each file has just outgrown what it was given, and is given as much again.
+	for range 5 {
+		b.newStream(t, nil).publishSized(9, 250*kib)
+	}
+	if matchesAll(b.text(), []string{"publishers are blocked"}) {
+		t.Error("publishers were blocked")
+	}
+}
+
 func TestRunningOutOfInodesIsAFullDisk(t *testing.T) {
 	t.Parallel()
 	start := func(t *testing.T, settings ...string) *broker {

@@ -7,6 +7,8 @@ import (
 	"runnel/internal/segstore"
 )
 
+const maxFreeingRounds = 4
+
 // freeUp frees room, starting with what costs least, until there is some beyond
 // the incoming bytes. It returns what is left. The caller holds mu.
 func (g *diskGuard) freeUp(incoming int64) room {
@@ -17,10 +19,27 @@ func (g *diskGuard) freeUp(incoming int64) room {
 		g.measuredAt = time.Time{}
 	}
 	left := g.roomAfterFreeing(incoming)
+	if left.lags && g.unsettledBytes > 0 {
+		g.settle()
+		left = g.room(incoming)
+	}
 	if !left.lacking() {
 		return left
 	}
+	// Writes that were under way, or not yet counted, may take what a round frees.
+	for range maxFreeingRounds {
+		before := left
+		left = g.sacrifice(queues, left, incoming)
+		if !left.lacking() || left.bytes <= before.bytes && left.inodes <= before.inodes {
+			break
+		}
+	}
+	return left
+}
 
+// sacrifice frees what is still of some use, and returns what is then left.
+func (g *diskGuard) sacrifice(queues []*Queue, left room, incoming int64) room {
+	b := g.broker
 	g.damaged.survey(b)
 	steps := []freeingStep{paddingOf(queues), g.damaged.copiesStep(b)}
 	// Under a quota, nothing tells how much would have to go.

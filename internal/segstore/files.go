@@ -66,6 +66,13 @@ func (c *fileCache) acquire(seg *segment, mode vfs.Mode) (*openFile, error) {
 	return f, nil
 }
 
+// acquireIfOpen returns nil unless the file is open for writing.
+func (c *fileCache) acquireIfOpen(seg *segment) *openFile {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.reuse(seg, vfs.Write)
+}
+
 func (c *fileCache) reuse(seg *segment, mode vfs.Mode) *openFile {
 	f := seg.file
 	if f == nil || f.mode == vfs.Read && mode != vfs.Read {

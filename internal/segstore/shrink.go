@@ -13,7 +13,18 @@ func (l *Log) padding() int64 {
 	if l.closed || l.active == nil {
 		return 0
 	}
-	return max(l.allocated-(l.active.size+frameBytes), 0) / pageBytes * pageBytes
+	return max(l.allocated-(l.active.size+frameBytes), 0)/pageBytes*pageBytes + l.preallocated()
+}
+
+// preallocated is what the file system has added to a file that is being written.
+// Less than maxPaddingBytes is its own bookkeeping.
+func (l *Log) preallocated() int64 {
+	file := l.store.files.acquireIfOpen(l.active)
+	if file == nil {
+		return 0
+	}
+	defer l.store.files.release(file)
+	return vfs.Preallocated(file.File) / maxPaddingBytes * maxPaddingBytes
 }
 
 // DropPadding cuts off the zeros that were written ahead. None are written again

@@ -141,6 +141,21 @@ func (f osFile) Size() (int64, error) {
 	return stat.Size, err
 }
 
+// Preallocated returns the room that a file holds beyond its end, as XFS gives
+// to one that grows. Truncating it frees that.
+func Preallocated(file File) int64 {
+	const statBlockBytes = 512
+	var stat unix.Stat_t
+	if unsynced, wrapped := file.(neverSyncFile); wrapped {
+		file = unsynced.File
+	}
+	opened, isReal := file.(osFile)
+	if !isReal || opened.control("stat", func(fd int) error { return unix.Fstat(fd, &stat) }) != nil {
+		return 0
+	}
+	return max(stat.Blocks*statBlockBytes-stat.Size, 0)
+}
+
 // control runs call while the descriptor cannot be closed and reused.
 func (f osFile) control(op string, call func(fd int) error) error {
 	raw, err := f.SyscallConn()
