@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"runnel/internal/bench/load"
+	"runnel/internal/cli/command"
 )
 
 func TestBenchMistakes(t *testing.T) {
@@ -42,7 +43,7 @@ func TestBenchMistakes(t *testing.T) {
 		strings.Repeat(url, 9):           "at most 8",
 	} {
 		got := runCommand(nil, strings.Fields("bench "+line)...)
-		if got.wantOneLine(t, exitUsage, want); strings.Contains(got.stderr, "secret") {
+		if got.wantOneLine(t, command.ExitUsage, want); strings.Contains(got.stderr, "secret") {
 			t.Errorf("%q shows the password", got.stderr)
 		}
 	}
@@ -53,7 +54,7 @@ func TestBenchFlagsBelongToTheURLBeforeThem(t *testing.T) {
 	if err := os.WriteFile(file, []byte("from the file\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	c, err := benchCommand.parse(process{environ: []string{"RUNNEL_PASSWORD=from the variable"}}, strings.Fields(
+	c, err := benchCommand.Parse(command.Process{Environ: []string{"RUNNEL_PASSWORD=from the variable"}}, strings.Fields(
 		"--url old=amqp://localhost:1 --timeout 5s --pid 7 --tls-port 9 --url amqp://ann@localhost:2?heartbeat=5 --data-dir d "+
 			"--url amqp://bo@localhost:3 --password-file "+file+" --pid 8"))
 	if err != nil {
@@ -65,7 +66,7 @@ func TestBenchFlagsBelongToTheURLBeforeThem(t *testing.T) {
 		{URL: "amqp://ann@localhost:2?heartbeat=5", Password: "from the variable", DataDir: "d", Timeout: timeout},
 		{URL: "amqp://bo@localhost:3", Password: "from the file", PID: 8, Timeout: timeout},
 	}
-	if got, err := c.benchTargets(); err != nil || !slices.Equal(got, want) {
+	if got, err := benchTargets(c); err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }

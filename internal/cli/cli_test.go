@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"runnel/internal/cli/command"
+	"runnel/internal/cli/service"
 	"runnel/internal/config"
 )
 
@@ -16,8 +18,8 @@ type outcome struct {
 // runCommand runs a command that ends by itself.
 func runCommand(environ []string, args ...string) outcome {
 	var stdout, stderr strings.Builder
-	p := process{stdin: strings.NewReader(""), stdout: &stdout, stderr: &stderr, environ: environ, notify: func(chan<- os.Signal, ...os.Signal) {}}
-	status := p.run(args)
+	p := command.Process{Stdin: strings.NewReader(""), Stdout: &stdout, Stderr: &stderr, Environ: environ, Version: currentVersion(), Notify: func(chan<- os.Signal, ...os.Signal) {}}
+	status := p.Run(commands, args)
 	return outcome{status, stdout.String(), stderr.String()}
 }
 
@@ -51,7 +53,7 @@ func TestUsageErrors(t *testing.T) {
 		"serve --data-dir=~/runnel-store": "not expanded",
 	} {
 		t.Run(line, func(t *testing.T) {
-			runCommand(nil, strings.Fields(line)...).wantOneLine(t, exitUsage, want)
+			runCommand(nil, strings.Fields(line)...).wantOneLine(t, command.ExitUsage, want)
 		})
 	}
 }
@@ -67,24 +69,24 @@ func TestHelpAndVersion(t *testing.T) {
 		"version":              "runnel " + currentVersion() + " (go",
 		"--version":            "runnel " + currentVersion() + " (go",
 	} {
-		if got := runCommand(nil, strings.Fields(line)...); got.status != exitOK || got.stderr != "" || !strings.Contains(got.stdout, want) {
+		if got := runCommand(nil, strings.Fields(line)...); got.status != command.ExitOK || got.stderr != "" || !strings.Contains(got.stdout, want) {
 			t.Errorf("%s: got %+v, want %q", line, got, want)
 		}
 	}
 }
 
 func TestNoCommandShowsTheOverview(t *testing.T) {
-	if got := runCommand(nil); got.status != exitUsage || !strings.Contains(got.stderr, "Commands:") {
+	if got := runCommand(nil); got.status != command.ExitUsage || !strings.Contains(got.stderr, "Commands:") {
 		t.Errorf("got %+v", got)
 	}
 }
 
 func TestFlagsReachTheirSettings(t *testing.T) {
-	parsed, err := serveCommand.parse(process{}, []string{"-data-dir", "a", "--data-dir=b=c", "--amqp-addr", ":1", "--http-addr", ""})
+	parsed, err := service.ServeCommand.Parse(command.Process{}, []string{"-data-dir", "a", "--data-dir=b=c", "--amqp-addr", ":1", "--http-addr", ""})
 	if err != nil {
 		t.Fatal(err)
 	}
-	cfg, _, err := config.Load(parsed.sources)
+	cfg, _, err := config.Load(parsed.Sources)
 	if err != nil || cfg.DataDir != "b=c" || cfg.AMQP.Addr != ":1" || cfg.HTTP.Addr != "" {
 		t.Errorf("got %+v, %v", cfg, err)
 	}

@@ -4,24 +4,19 @@ import (
 	"bufio"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
-	"log/slog"
 	"net"
 	"net/http"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 	"syscall"
 	"testing"
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
-	"runnel/internal/broker"
-	"runnel/internal/config"
-	"runnel/internal/vfs"
+	"runnel/internal/cli/command"
 )
 
 // A servedBroker is "runnel serve" running within the test.
@@ -41,10 +36,10 @@ func startBroker(t *testing.T, dir string, more ...string) servedBroker {
 	t.Helper()
 	logs, stderr := io.Pipe()
 	subscribed, status := make(chan chan<- os.Signal, 1), make(chan int, 1)
-	p := process{stdout: io.Discard, stderr: stderr, environ: []string{"RUNNEL_LOG_FORMAT=json"},
-		notify: func(c chan<- os.Signal, _ ...os.Signal) { subscribed <- c }}
+	p := command.Process{Stdout: io.Discard, Stderr: stderr, Environ: []string{"RUNNEL_LOG_FORMAT=json"},
+		Notify: func(c chan<- os.Signal, _ ...os.Signal) { subscribed <- c }}
 	go func() {
-		status <- p.run(serveArgs(dir, more...))
+		status <- p.Run(commands, serveArgs(dir, more...))
 		stderr.Close()
 	}()
 	var b servedBroker
@@ -88,7 +83,7 @@ func TestServeRunsUntilSignalled(t *testing.T) {
 		t.Errorf("/healthz answered %s", response.Status)
 	}
 	closed := b.dial(t).NotifyClose(make(chan *amqp091.Error, 1))
-	if status := b.stop(); status != exitOK {
+	if status := b.stop(); status != command.ExitOK {
 		t.Errorf("exit status %d", status)
 	}
 	if reason := <-closed; reason == nil || reason.Code != amqp091.ConnectionForced {
@@ -107,7 +102,7 @@ func TestTakenPortLeavesTheDiskUntouched(t *testing.T) {
 	defer taken.Close()
 	dir, addr := filepath.Join(t.TempDir(), "data"), taken.Addr().String()
 	for _, flag := range []string{"--amqp-addr", "--http-addr"} {
-		runCommand(nil, serveArgs(dir, flag, addr)...).wantOneLine(t, exitFailure, addr, "in use", flag)
+		runCommand(nil, serveArgs(dir, flag, addr)...).wantOneLine(t, command.ExitFailure, addr, "in use", flag)
 	}
 	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("the data folder was made: %v", err)
@@ -117,14 +112,14 @@ func TestTakenPortLeavesTheDiskUntouched(t *testing.T) {
 func TestUnusableDataFolder(t *testing.T) {
 	locked := t.TempDir()
 	startBroker(t, locked)
-	runCommand(nil, serveArgs(locked)...).wantOneLine(t, exitFailure, locked, "locked", "--data-dir")
+	runCommand(nil, serveArgs(locked)...).wantOneLine(t, command.ExitFailure, locked, "locked", "--data-dir")
 
 	file := filepath.Join(t.TempDir(), "file")
 	if err := os.WriteFile(file, nil, 0o600); err != nil {
 		t.Fatal(err)
 	}
 	for _, dir := range []string{file, filepath.Join(file, "data")} {
-		runCommand(nil, serveArgs(dir)...).wantOneLine(t, exitFailure, dir, "not a folder")
+		runCommand(nil, serveArgs(dir)...).wantOneLine(t, command.ExitFailure, dir, "not a folder")
 	}
 }
 
@@ -134,51 +129,6 @@ func TestBadSettingsStopServeAndCheck(t *testing.T) {
 	if err := os.WriteFile(path, []byte("\n[log]\nlevels = 'info'"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	runCommand(nil, serveArgs(dir, "--config", path)...).wantOneLine(t, exitFailure, path+":3: ", "did you mean level?")
-	runCommand([]string{"RUNNEL_CONFIG=" + path}, "check", "--data-dir", dir).wantOneLine(t, exitUnchecked, path+":3: ")
-}
-
-// Most of these cannot be provoked by a test that may run as root.
-func TestExplanationsNameCauseAndFix(t *testing.T) {
-	wrap := func(err error) error {
-		return fmt.Errorf("broker: %w", &fs.PathError{Op: "open", Path: "/d/f", Err: err})
-	}
-	for want, err := range map[string]error{
-		"stop it, then check again": explainCheck("/d", wrap(vfs.ErrLocked)),
-		"as the broker's user":      explainCheck("/d", wrap(syscall.EACCES)),
-		"with a newer runnel":       explainCheck("/d", wrap(broker.ErrNewerFormat)),
-	} {
-		if !strings.Contains(err.Error(), want) {
-			t.Errorf("%q lacks %q", err, want)
-		}
-	}
-}
-
-func TestSecondSignalAbandonsTheStop(t *testing.T) {
-	signals, release := make(chan os.Signal, 2), make(chan struct{})
-	defer close(release)
-	signals <- syscall.SIGINT
-	err := runUntilSignalled(signals, slog.New(slog.DiscardHandler), func(stop <-chan struct{}) error {
-		<-stop
-		signals <- syscall.SIGINT
-		<-release
-		return nil
-	})
-	if !errors.Is(err, errStopCutShort) {
-		t.Errorf("got %v", err)
-	}
-}
-
-func TestLoggerFollowsTheSettings(t *testing.T) {
-	for levelIndex, level := range []string{"debug", "info", "warn", "error"} {
-		var out strings.Builder
-		logger := newLogger(&out, config.Log{Level: level, Format: config.LogText}, new(slog.LevelVar))
-		logger.Debug("m")
-		logger.Info("m")
-		logger.Warn("m")
-		logger.Error("m")
-		if got, want := strings.Count(out.String(), " msg=m\n"), 4-levelIndex; got != want {
-			t.Errorf("level %s wrote %d text lines, want %d", level, got, want)
-		}
-	}
+	runCommand(nil, serveArgs(dir, "--config", path)...).wantOneLine(t, command.ExitFailure, path+":3: ", "did you mean level?")
+	runCommand([]string{"RUNNEL_CONFIG=" + path}, "check", "--data-dir", dir).wantOneLine(t, 2, path+":3: ")
 }

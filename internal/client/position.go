@@ -48,3 +48,8 @@ func (p Position) argument() any {
 	}
 	return p.Text
 }
+
+// PositionHelp tells a user what ParsePosition takes.
+const PositionHelp = `A POSITION is first, last (the newest segment), next, an offset, -N for N
+messages before the end, an age (90s, 15m, 2h, 7D), or a time (08:30,
+2026-03-01, 2026-03-01T08:30:00Z).`

@@ -18,6 +18,9 @@ import (
 var layers = [][]string{
 	{"."},
 	{"internal/cli"},
+	{"internal/cli/service", "internal/cli/manage", "internal/cli/pubsub"},
+	{"internal/cli/local"},
+	{"internal/cli/command"},
 	{"internal/node"},
 	{"internal/admin"},
 	{"internal/server", "internal/forward", "internal/replica"},
