@@ -42,3 +42,25 @@ func TestDelayQueueThatFillsTheDiskDrainsByItself(t *testing.T) {
 		t.Error("the message that was blocked is nacked")
 	}
 }
+
+func TestDelayedMessagesLargerThanTheReserveDrainToo(t *testing.T) {
+	t.Parallel()
+	b := newLoopDisk(t, 64<<20).newBroker()
+	b.start()
+	c := b.confirming(t)
+	work := c.newQueue(nil)
+	delay := c.newQueue(deadLetteringTo(work.name, nil)).put("first")
+	m := message{Body: noise(9 << 20), DeliveryMode: amqp091.Persistent, Expiration: "1"}
+	stored := 0
+	for c.offer("", delay.name, m) == 0 {
+		stored++
+	}
+	if stored < 3 {
+		t.Fatalf("the disk took only %d messages", stored)
+	}
+	deliveries := c.subscribe(work)
+	must(t, delay.take("first")[0].Ack(false))
+	for range stored {
+		must(t, deliveries.next().Ack(false))
+	}
+}

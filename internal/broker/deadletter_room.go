@@ -32,6 +32,15 @@ func (g *diskGuard) roomForDeadLetters() deadLetterRoom {
 	return room
 }
 
+// roomNeededFor includes the room that large messages need again as dead letters.
+// Without it they could fill the disk, and never leave.
+func (q *Queue) roomNeededFor(bytes int64) int64 {
+	if !q.settings.deadExchange.given || bytes <= maxBatchBytes {
+		return bytes
+	}
+	return bytes + bytes/3*4
+}
+
 // lends reports whether a round that has written some bytes may write more to drained targets.
 func (r deadLetterRoom) lends(written, more int64) bool {
 	return written == 0 && more <= r.largest || written+more <= r.lent

@@ -166,7 +166,7 @@ func (o *Outbox) store(p *parcel) error {
 	err := q.fault
 	// Dead letters have a rule of their own for the reserve.
 	if err == nil && !o.republishing {
-		if err := o.broker.disk.admit(p.bytes); err != nil {
+		if err := o.broker.disk.admit(q.roomNeededFor(p.bytes)); err != nil {
 			q.reportFailure("store messages", err)
 			return p.failed(err)
 		}
