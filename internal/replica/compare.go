@@ -63,14 +63,16 @@ func (m *Mender) compare(ctx context.Context, c *comparison) error {
 	defer func() { <-m.turn }()
 	m.mu.Lock()
 	known, mending := *m.known.find(c.plan.follower.Node), m.plan != nil
+	last, failed := m.failures[c.plan.follower.Node]
 	m.mu.Unlock()
-	if mending {
+	switch {
+	case mending:
 		return errMending
+	case failed && time.Since(last.at) < last.pause:
+		return last.err
 	}
 	due, err := c.run(known)
-	if err == nil {
-		err = m.conclude(&c.plan, due)
-	}
+	err = m.conclude(&c.plan, due, err)
 	if !errors.Is(err, errMending) {
 		m.removeLoans()
 	}
@@ -84,16 +86,20 @@ func (m *Mender) noteComparing(change int) {
 	wake(m.changed)
 }
 
-func (m *Mender) conclude(p *plan, due bool) error {
+func (m *Mender) conclude(p *plan, due bool, err error) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	switch {
+	case errors.Is(err, errCannotMend):
+		m.noteFailure(p.follower.Node, err)
+		return err
+	case err != nil:
+		return err
 	case !due:
+		delete(m.failures, p.follower.Node)
 		m.known.linked(p.follower.Node, p.follower.Name)
 		m.save()
 		return nil
-	case m.failure != nil && time.Since(m.failedAt) < mendPause:
-		return fmt.Errorf("%w: %w", errCannotMend, m.failure)
 	}
 	m.plan = p
 	close(m.due)

@@ -103,6 +103,11 @@ func (k *knownFollowers) write(fsys vfs.FS, dir string) error {
 	return vfs.WriteAtomic(fsys, path, data)
 }
 
+// hadFollowers may be called on nil.
+func (k *knownFollowers) hadFollowers() bool {
+	return k != nil && len(k.Nodes) > 0 && k.Nodes[anyFollower] == nil
+}
+
 // find takes a node that is new for one that has been away.
 func (k *knownFollowers) find(node string) *knownFollower {
 	return cmp.Or(k.Nodes[node], k.Nodes[anyFollower], &knownFollower{Away: true})

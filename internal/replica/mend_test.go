@@ -13,6 +13,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/broker"
+	"runnel/internal/definitions"
 	"runnel/internal/vfs"
 	"runnel/internal/vfs/memfs"
 	"runnel/internal/vfs/vfstest"
@@ -47,7 +48,9 @@ func (b *box) settle(follower *memfs.FS, stopFollower func()) (*box, func()) {
 		stopFollower()
 		b.close()
 		mender.Apply(func() (*broker.Broker, error) { return openPaused(b.t, b.disk, nil).Broker, nil })
-		must(b.t, mender.failure)
+		for _, failed := range mender.failures {
+			b.t.Fatal(failed.err)
+		}
 		made := b.made
 		b = leadPaused(b.t, b.disk, mender)
 		b.made, stopFollower = made, b.follow(follower)
@@ -177,6 +180,11 @@ var losses = map[string]func(r *ruin){
 	"the folder is empty":              func(r *ruin) { r.leader = memfs.New() },
 	"the bookmarks are missing":        func(r *ruin) { r.remove(r.leader, r.dirs["events"]+"/bookmarks") },
 	"the acknowledgements are missing": func(r *ruin) { r.remove(r.leader, r.dirs["jobs"]+"/acks") },
+	"the leader's identity is lost": func(r *ruin) {
+		store, _, err := definitions.Open(r.leader, dataDir)
+		must(r.t, err)
+		must(r.t, store.Delete(identityKey))
+	},
 	"a queue cannot be opened": func(r *ruin) {
 		r.remove(r.leader, r.dirs["jobs"]+"/acks")
 		vfstest.Write(r.t, r.leader, r.dirs["jobs"]+"/acks", []byte("no folder"))

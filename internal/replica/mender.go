@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"math/rand/v2"
@@ -22,8 +23,9 @@ const (
 	// knows, and strangerPatience for any if it knows of none. Followers call every second.
 	followerPatience = 5 * time.Second
 	strangerPatience = maxRedial + maxRedial/2
-	// mendPause keeps a mend that fails from closing the clients over and over.
-	mendPause = 10 * time.Minute
+	// The pause after a mend that fails doubles between these. Each try copies files, and may close the clients.
+	minMendPause = time.Minute
+	maxMendPause = 6 * time.Hour
 
 	// floorStep is more offsets than a queue can have used.
 	floorStep = 1 << 40
@@ -64,9 +66,24 @@ type Mender struct {
 	comparing int
 	// replaced holds the queues that were set aside, or could not be.
 	replaced map[uint64]bool
-	// failure is why the last mend failed, at failedAt.
-	failure  error
-	failedAt time.Time
+	// failures are by node, until it is admitted.
+	failures map[string]failure
+}
+
+// failure is why the leader could not take back what a follower has.
+type failure struct {
+	err   error
+	at    time.Time
+	pause time.Duration
+}
+
+// noteFailure needs mu.
+func (m *Mender) noteFailure(node string, err error) {
+	pause := min(max(2*m.failures[node].pause, minMendPause), maxMendPause)
+	if len(m.failures) > maxFollowers {
+		clear(m.failures)
+	}
+	m.failures[node] = failure{err, time.Now(), pause}
 }
 
 // plan is what a comparison has found to mend.
@@ -97,13 +114,13 @@ type Start struct {
 func NewMender(options MenderOptions, s *Standing, start Start) *Mender {
 	m := &Mender{
 		MenderOptions: options, turn: make(chan struct{}, 1), changed: make(chan struct{}, 1),
-		due: make(chan struct{}), replaced: make(map[uint64]bool),
+		due: make(chan struct{}), replaced: make(map[uint64]bool), failures: make(map[string]failure),
 	}
 	var err error
 	if m.known, err = readFollowers(m.FS, m.Dir); err != nil {
 		m.Logger.Warn("ignoring the list of followers", "file", filepath.Join(m.Dir, followersFile), "error", err)
 	}
-	blank := !start.Elected && s.Cluster == "" && s.undefined
+	blank := !start.Elected && s.Cluster == "" && (s.undefined || m.known.hadFollowers())
 	switch {
 	case s.Following, start.Forced, m.known == nil && start.Elected:
 		m.known = &knownFollowers{Nodes: make(map[string]*knownFollower)}
@@ -257,7 +274,7 @@ func (m *Mender) Apply(open func() (*broker.Broker, error)) {
 		f.Start, m.known.Blank = nil, false
 	} else {
 		m.Logger.Error("could not mend the data folder from a follower, which keeps its copy", "follower", p.follower.Name, "error", err)
-		m.failure, m.failedAt = err, time.Now()
+		m.noteFailure(p.follower.Node, fmt.Errorf("%w: %w", errCannotMend, err))
 	}
 	m.plan, m.due = nil, make(chan struct{})
 	m.save()
