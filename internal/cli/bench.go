@@ -68,7 +68,7 @@ func runBench(c command.Call) error {
 	if plan.Scale == 0 && plan.Duration == 0 {
 		plan.Duration = time.Minute * time.Duration(len(plan.Targets))
 	}
-	if err := plan.Check(); err != nil {
+	if err := plan.Validate(); err != nil {
 		return command.WithStatus(command.ExitUsage, err)
 	}
 	ctx, stop := untilBenchInterrupted(c)

@@ -1,13 +1,14 @@
 // Package box measures what this machine's disk and loopback can do with no
-// broker in the way.
+// broker in the way, and what a process or a folder takes of it.
 package box
 
 import (
 	"context"
-	"fmt"
 	"runtime"
 	"slices"
 	"time"
+
+	"runnel/internal/bench/task"
 )
 
 // Box describes the machine. It marshals to JSON.
@@ -28,43 +29,40 @@ type Box struct {
 // at most maxBytes at once, and are removed.
 func Measure(ctx context.Context, dir string, each time.Duration, maxBytes int64) (Box, error) {
 	b := Box{OS: runtime.GOOS, Arch: runtime.GOARCH, Processor: processor(), Cores: runtime.NumCPU(), InMemory: InMemory(dir)}
-	var err error
-	if b.SyncMicroseconds, err = syncTime(ctx, dir, each); err != nil {
-		return b, fmt.Errorf("timing a sync: %w", err)
-	}
-	if b.RoundTripMicroseconds, err = roundTripTime(ctx, each); err != nil {
-		return b, fmt.Errorf("timing a round trip on loopback: %w", err)
-	}
-	if b.LoopbackBytesPerSecond, err = loopbackRate(ctx, dir, each, maxBytes); err != nil {
-		return b, fmt.Errorf("measuring loopback: %w", err)
-	}
-	if b.DiskBytesPerSecond, err = diskRate(ctx, dir, 2*each, maxBytes); err != nil {
-		return b, fmt.Errorf("measuring the disk: %w", err)
-	}
-	return b, nil
+	err := task.Run(ctx, func(g *task.Group) {
+		b.SyncMicroseconds = syncTime(g, dir, each)
+		b.RoundTripMicroseconds = roundTripTime(g, each)
+		b.LoopbackBytesPerSecond = loopbackRate(g, dir, each, maxBytes)
+		b.DiskBytesPerSecond = diskRate(g, dir, 2*each, maxBytes)
+	})
+	return b, err
+}
+
+// Time returns how long some tasks take in parallel.
+func Time(g *task.Group, tasks ...func()) time.Duration {
+	start := time.Now()
+	g.Parallel(tasks...)
+	return time.Since(start)
 }
 
 // BestRate calls trial with counts that grow from least to at most most, for
 // about the time given, and returns the highest count a second. Other programs
 // can only slow a trial, so the best one is nearest to what the machine can do.
-func BestRate(ctx context.Context, total time.Duration, least, most int, trial func(count int) (time.Duration, error)) (float64, error) {
+// Each trial has a group of its own, whose end closes its sockets.
+func BestRate(g *task.Group, total time.Duration, least, most int, trial func(g *task.Group, count int) time.Duration) float64 {
 	const trials, maxGrowth = 4, 16
 	var best float64
 	deadline := time.Now().Add(total)
 	for count, atMost := min(least, most), 0; ; {
-		elapsed, err := trial(count)
-		if ctx.Err() != nil {
-			return 0, context.Cause(ctx)
-		} else if err != nil {
-			return 0, err
-		}
+		var elapsed time.Duration
+		g.Check(task.Run(g, func(g *task.Group) { elapsed = trial(g, count) }))
 		rate := float64(count) / max(elapsed, time.Microsecond).Seconds()
 		best = max(best, rate)
 		if count == most {
 			atMost++
 		}
 		if atMost == trials || time.Now().After(deadline) {
-			return best, nil
+			return best
 		}
 		next := min(rate*total.Seconds()/trials, maxGrowth*float64(count), float64(most))
 		count = max(int(next), count)
@@ -73,18 +71,14 @@ func BestRate(ctx context.Context, total time.Duration, least, most int, trial f
 
 // medianTime repeats step for the time given, and returns microseconds. Of a long
 // series it takes the quietest quarter, since a busy moment says nothing of the box.
-func medianTime(ctx context.Context, total time.Duration, maxSteps int, step func() error) (float64, error) {
+func medianTime(g *task.Group, total time.Duration, maxSteps int, step func()) float64 {
 	const minSteps = 5
 	var times []time.Duration
 	for deadline := time.Now().Add(total); len(times) < minSteps || len(times) < maxSteps && time.Now().Before(deadline); {
 		start := time.Now()
-		if err := step(); err != nil {
-			return 0, err
-		}
+		step()
 		times = append(times, max(time.Since(start), 1))
-		if ctx.Err() != nil {
-			return 0, context.Cause(ctx)
-		}
+		g.Check(g.Err())
 	}
 	best := slices.Max(times)
 	size := max(len(times)/4, minSteps)
@@ -92,5 +86,5 @@ func medianTime(ctx context.Context, total time.Duration, maxSteps int, step fun
 		slices.Sort(part)
 		best = min(best, part[size/2])
 	}
-	return float64(best) / float64(time.Microsecond), nil
+	return float64(best) / float64(time.Microsecond)
 }

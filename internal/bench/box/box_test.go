@@ -6,6 +6,8 @@ import (
 	"os"
 	"testing"
 	"time"
+
+	"runnel/internal/bench/task"
 )
 
 func TestMeasureLeavesNoFiles(t *testing.T) {
@@ -26,9 +28,12 @@ func TestMeasureLeavesNoFiles(t *testing.T) {
 
 func TestBestRateGrowsToItsBoundAndTakesTheBest(t *testing.T) {
 	largest := 0
-	rate, err := BestRate(t.Context(), time.Hour, 1, 1000, func(count int) (time.Duration, error) {
-		largest = max(largest, count)
-		return time.Second + time.Duration(count)*time.Millisecond, nil
+	var rate float64
+	err := task.Run(t.Context(), func(g *task.Group) {
+		rate = BestRate(g, time.Hour, 1, 1000, func(_ *task.Group, count int) time.Duration {
+			largest = max(largest, count)
+			return time.Second + time.Duration(count)*time.Millisecond
+		})
 	})
 	if err != nil || largest != 1000 || rate != 500 {
 		t.Errorf("got %v a second with at most %d, %v", rate, largest, err)

@@ -5,6 +5,8 @@ import (
 	"io"
 	"runtime"
 	"strings"
+
+	"runnel/internal/units"
 )
 
 // WriteBenchstat writes Go's benchmark format, with a line for each round.
@@ -44,7 +46,7 @@ func (f Figure) benchstatUnit() (unit string, factor float64) {
 	case f.Unit == "ms":
 		return f.Name + "-sec", 1e-3
 	case f.Unit == "MiB":
-		return f.Name + "-B", mebibyte
+		return f.Name + "-B", units.MiB
 	}
 	return f.Name + "-" + f.Unit, 1
 }

@@ -6,14 +6,18 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"runnel/internal/bench/task"
 )
 
 // comparer is one run of a Plan.
 type comparer struct {
+	*task.Group
 	Plan
 	brokers  []*broker
 	machine  *machine  // nil if no limits are measured
 	deadline time.Time // with a Duration
+	leftOver error     // what the latest workload could not delete
 }
 
 // Compare runs each workload on each broker, with the same count for all. The
@@ -25,53 +29,38 @@ type comparer struct {
 func Compare(ctx context.Context, plan Plan) (Report, error) {
 	report := Report{Scale: plan.Scale, DurationSeconds: plan.Duration.Seconds()}
 	c := &comparer{Plan: plan, deadline: time.Now().Add(plan.Duration)}
-	err := c.begin(ctx, &report)
-	for i := 0; err == nil && i < len(plan.Workloads); i++ {
-		var comparison Comparison
-		if comparison, err = c.compare(ctx, i); err == nil {
-			report.Comparisons = append(report.Comparisons, comparison)
+	err := task.Run(ctx, func(g *task.Group) {
+		c.Group = g
+		c.begin(&report)
+		for i := range plan.Workloads {
+			report.Comparisons = append(report.Comparisons, c.compare(i))
 		}
+	})
+	if err != nil {
+		return report, errors.Join(err, c.leftOver)
 	}
-	if cause := context.Cause(ctx); err != nil && cause != nil && !errors.Is(err, cause) {
-		err = cause // It closed whatever failed.
-	}
-	report.Complete = err == nil
-	return report, err
+	report.Complete = true
+	return report, nil
 }
 
-func (c *comparer) begin(ctx context.Context, report *Report) error {
-	if err := c.Check(); err != nil {
-		return err
-	}
+func (c *comparer) begin(report *Report) {
+	c.Check(c.Validate())
 	for _, target := range c.Targets {
-		b, err := target.resolve(ctx)
-		if err != nil {
-			return err
-		}
+		b, err := target.resolve(c)
+		c.Check(err)
 		if slices.ContainsFunc(c.brokers, func(other *broker) bool { return other.name == b.name }) {
-			return fmt.Errorf("two brokers are named %q; put NAME= before their URLs", b.name)
+			c.Failf("two brokers are named %q; put NAME= before their URLs", b.name)
 		}
-		about, err := b.greet(ctx)
-		if err != nil {
-			return err
-		}
-		c.brokers, report.Brokers = append(c.brokers, b), append(report.Brokers, about)
+		c.brokers, report.Brokers = append(c.brokers, b), append(report.Brokers, b.describe(c.Group))
 	}
-	if err := c.checkRoom(); err != nil {
-		return err
-	}
-	if c.Dir != "" && slices.ContainsFunc(c.Targets, Target.IsLocal) {
-		var err error
-		if c.machine, err = measureMachine(ctx, c.Dir, c.probeTime()); err != nil {
-			return err
-		}
+	c.checkRoom()
+	if c.Dir != "" {
+		c.machine = measureMachine(c.Group, c.Dir, c.probeTime())
 		report.Box = &c.machine.Box
 	}
-	forecast, err := c.forecast()
-	if err == nil && c.Announce != nil {
-		c.Announce(forecast)
+	if c.Announce != nil {
+		c.Announce(c.forecast())
 	}
-	return err
 }
 
 // probeTime is how long to spend on each of the machine's limits, of which there
@@ -84,97 +73,91 @@ func (c *comparer) probeTime() time.Duration {
 	return max(time.Duration(min(c.Scale, 1)*float64(longest)), shortest)
 }
 
-// A match is one workload on every broker.
-type match struct {
-	*comparer
-	workload Workload
-	number   int
-	count    int // as measured, since some workloads round it
-	outcomes []Outcome
-	leftOver error // what could not be deleted
+// eligible returns the brokers that have what a workload needs.
+func (c *comparer) eligible(w Workload) []*broker {
+	return slices.DeleteFunc(slices.Clone(c.brokers), func(b *broker) bool { return b.lacks(w) != nil })
 }
 
-func (c *comparer) compare(ctx context.Context, index int) (Comparison, error) {
+// A benchmark is one workload on every broker.
+type benchmark struct {
+	*comparer
+	Comparison
+	workload Workload
+	number   int
+}
+
+func (c *comparer) compare(index int) Comparison {
 	w := c.Workloads[index]
-	m := &match{comparer: c, workload: w, number: index + 1}
-	most, err := c.mostThatFits(w)
-	if err != nil {
-		return Comparison{}, err
-	}
+	m := &benchmark{c, Comparison{Workload: w.Name, Description: w.Description}, w, index + 1}
+	most := c.mostThatFits(w)
 	for i, b := range c.brokers {
-		m.outcomes = append(m.outcomes, Outcome{Broker: b.name, Status: Measured})
+		m.Outcomes = append(m.Outcomes, Outcome{Broker: b.name, Status: Measured})
 		if err := b.lacks(w); err != nil {
-			m.outcomes[i].fail(err)
+			m.Outcomes[i].fail(err)
 		} else if most == 0 {
-			m.outcomes[i].fail(skipError("needs more free space"))
+			m.Outcomes[i].fail(skipError("needs more free space"))
 		}
 	}
 	if c.Duration == 0 {
-		m.play(ctx, most, c.rounds(w), nil)
+		m.run(size{most, c.rounds(w)}, time.Time{})
 	} else {
-		m.playWithin(ctx, most, c.timeFor(index))
+		m.runWithin(most, c.timeFor(index))
 	}
-	if ctx.Err() != nil {
-		return Comparison{}, errors.Join(context.Cause(ctx), m.leftOver)
-	}
+	c.leftOver = nil // The outcomes say it.
 	for i, b := range c.brokers {
-		m.outcomes[i].relateTo(&m.outcomes[0])
-		if err := c.machine.limit(ctx, w, b, &m.outcomes[i]); err != nil {
-			return Comparison{}, fmt.Errorf("measuring the limit of %s: %w", w.Name, err)
+		m.Outcomes[i].relateTo(&m.Outcomes[0])
+		if err := c.machine.setLimit(c, w, b, &m.Outcomes[i]); err != nil {
+			c.Failf("measuring the limit of %s: %w", w.Name, err)
 		}
 	}
-	return Comparison{Workload: w.Name, Description: w.Description, Count: m.count, Outcomes: m.outcomes}, nil
+	return m.Comparison
 }
 
-// play replaces the figures with those of some rounds, on the brokers that have
-// not failed. No rounds means one trial. If enough is not nil, it may end them early.
-func (m *match) play(ctx context.Context, count, rounds int, enough func() bool) (spent cost) {
+// run replaces the figures with those of some rounds, on the brokers that have
+// not failed. Unless the deadline is zero, no round but the first starts after it.
+func (m *benchmark) run(z size, deadline time.Time) (spent cost) {
 	sessions := make([]*session, len(m.brokers))
 	for i, b := range m.brokers {
-		sessions[i], m.outcomes[i].Figures = newSession(b, m.workload, count), nil
-		sessions[i].passes = m.passes(count)
+		sessions[i], m.Outcomes[i].Figures = newSession(b, m.workload, z.count), nil
 	}
-	for round := min(1, rounds); round <= rounds; round++ {
-		for i, s := range sessions {
-			if m.outcomes[i].Status == Measured && ctx.Err() == nil {
-				m.playRound(ctx, s, &m.outcomes[i], Step{Round: round, Rounds: rounds})
-			}
-		}
-		if enough != nil && enough() {
+	for round := range max(z.rounds, 1) {
+		if round > 0 && !deadline.IsZero() && time.Now().After(deadline) {
 			break
+		}
+		for i, s := range sessions {
+			m.runRound(s, &m.Outcomes[i], Step{Round: round + 1, Rounds: z.rounds})
 		}
 	}
 	for i, s := range sessions {
-		if err := s.close(ctx); err != nil {
+		if err := s.close(m); err != nil {
 			m.leftOver = errors.Join(m.leftOver, fmt.Errorf("%s: %w", s.broker.name, err))
-			if o := &m.outcomes[i]; o.Status != Failed {
-				o.fail(err)
-			} else if o.Reason != err.Error() {
-				o.Reason += "; " + err.Error()
-			}
+			m.Outcomes[i].fail(err)
 		}
 		spent.fill, spent.work = spent.fill+s.cost.fill, spent.work+s.cost.work
 	}
+	m.Check(m.Err()) // An interrupted run ends here, once it has cleaned up.
 	return spent
 }
 
-func (m *match) playRound(ctx context.Context, s *session, outcome *Outcome, step Step) {
-	step.Workload, step.Number, step.Broker = m.workload.Name, m.number, s.broker.name
-	m.tell(step)
-	result, err := s.runRound(ctx)
-	if step.Err = err; err != nil {
+func (m *benchmark) runRound(s *session, outcome *Outcome, step Step) {
+	if outcome.Status != Measured || m.Err() != nil {
+		return
+	}
+	step.Workload, step.Number, step.Broker = m.Workload, m.number, s.broker.name
+	m.progress(step)
+	result, err := s.runRound(m)
+	if err != nil {
 		outcome.fail(err)
+		step.Err = err
 	} else {
 		outcome.add(result.Metrics)
-		m.count, step.Main = max(result.Operations, 1), &result.Metrics[0]
+		m.Count, step.Main = max(result.Operations, 1), &result.Metrics[0] // Some workloads round the count.
 	}
-	if ctx.Err() == nil {
-		m.tell(step)
-	}
+	m.progress(step)
 }
 
-func (c *comparer) tell(step Step) {
-	if c.Progress != nil {
+func (c *comparer) progress(step Step) {
+	if c.Progress != nil && c.Err() == nil {
 		c.Progress(step)
 	}
 }

@@ -54,7 +54,8 @@ func TestCompareRefusesABadPlanWithoutShowingPasswords(t *testing.T) {
 		"403 wrong password":    {Targets: with(strings.Replace(good.URL, "//", "//guest:secret@", 1)), Rounds: 1, Scale: 1},
 	} {
 		_, err := Compare(t.Context(), plan)
-		if wantFailure(t, err, text); err != nil && strings.Contains(err.Error(), "secret") {
+		wantFailure(t, err, text)
+		if err != nil && strings.Contains(err.Error(), "secret") {
 			t.Errorf("%v shows the password", err)
 		}
 	}

@@ -121,7 +121,7 @@ func (c *conn) nextMethod(id amqp.MethodID) ([]byte, error) {
 		if f.Type == amqp.FrameMethod && f.MethodID() == id {
 			return f.Payload, nil
 		}
-		if err := c.unasked(f); err != nil {
+		if err := c.handleOther(f); err != nil {
 			return nil, err
 		}
 	}
@@ -154,9 +154,9 @@ func (e *closedError) Error() string {
 	return fmt.Sprintf("closed by the broker: %d %s", e.code, e.text)
 }
 
-// unasked handles a frame that the caller was not waiting for. It returns nil
+// handleOther handles a frame that the caller was not waiting for. It returns nil
 // if the run can go on.
-func (c *conn) unasked(f amqp.Frame) error {
+func (c *conn) handleOther(f amqp.Frame) error {
 	if f.Type != amqp.FrameMethod {
 		return fmt.Errorf("the broker sent an unexpected frame of type %d", f.Type)
 	}

@@ -2,8 +2,10 @@ package load
 
 import (
 	"fmt"
+	"slices"
 
 	"runnel/amqp"
+	"runnel/internal/bench/task"
 )
 
 const (
@@ -13,30 +15,25 @@ const (
 	offsetArgument = "x-stream-offset"
 )
 
-func fromFirst() amqp.Table { return amqp.Table{}.With(offsetArgument, amqp.String("first")) }
+var (
+	fromFirst = slices.Clip(amqp.Table{}.With(offsetArgument, amqp.String("first"))) // so that With copies it
 
-func rareFromFirst() amqp.Table {
-	return fromFirst().With("x-stream-filter", amqp.String(rareFilterValue))
-}
+	inBulk    = consumeOptions{bulkPrefetch, bulkAckEvery, fromFirst}
+	filtering = consumeOptions{bulkPrefetch, bulkAckEvery, fromFirst.With("x-stream-filter", amqp.String(rareFilterValue))}
+	tracking  = consumeOptions{bulkPrefetch, 1, fromFirst.With("x-stream-automatic-offset-tracking", amqp.Bool(true))}
+	firstOnly = consumeOptions{prefetch: 1, arguments: fromFirst}
+)
 
-// reading is how a consumer reads.
-type reading struct {
+type consumeOptions struct {
 	prefetch  uint16
 	ackEvery  int // 0 never acknowledges, and more than 1 uses multiple
 	arguments amqp.Table
 }
 
-func bulkReading(arguments amqp.Table) reading {
-	return reading{prefetch: bulkPrefetch, ackEvery: bulkAckEvery, arguments: arguments}
-}
-
-func trackedReading() reading {
-	return reading{prefetch: bulkPrefetch, ackEvery: 1, arguments: fromFirst().With("x-stream-automatic-offset-tracking", amqp.Bool(true))}
-}
-
 // consumer reads numbered messages from one queue.
 type consumer struct {
-	reading
+	*task.Group
+	consumeOptions
 	conn       *conn
 	queue, tag string
 	body       bodyChecker
@@ -50,64 +47,43 @@ type consumer struct {
 }
 
 // prepare does what must come before start and is not to be timed.
-func (c *consumer) prepare() error {
+func (c *consumer) prepare() {
 	c.unacked, c.unflushed = 0, 0
-	return refusal(c.conn.call(channel, &amqp.BasicQos{PrefetchCount: c.prefetch}, &amqp.BasicQosOk{}))
+	c.Check(refusal(c.conn.call(channel, &amqp.BasicQos{PrefetchCount: c.prefetch}, &amqp.BasicQosOk{})))
 }
 
-func (c *consumer) start() error {
+func (c *consumer) start() {
 	consume := amqp.BasicConsume{Queue: c.queue, ConsumerTag: c.tag, Arguments: c.arguments}
-	return refusal(c.conn.call(channel, &consume, &amqp.BasicConsumeOk{}))
+	c.Check(refusal(c.conn.call(channel, &consume, &amqp.BasicConsumeOk{})))
 }
 
 // stop leaves the consumer ready to start again.
-func (c *consumer) stop() error {
-	if err := c.conn.reopenChannel(); err != nil {
-		return err
-	}
-	return c.prepare()
+func (c *consumer) stop() {
+	c.Check(c.conn.reopenChannel())
+	c.prepare()
 }
 
 // readAll starts the consumer and expects the messages from 1 to count.
-func (c *consumer) readAll(count int) error {
-	if err := c.start(); err != nil {
-		return err
+func (c *consumer) readAll(count int) {
+	c.start()
+	for number := range uint64(count) {
+		c.expect(number + 1)
 	}
-	for number := uint64(1); number <= uint64(count); number++ {
-		if err := c.expect(number); err != nil {
-			return err
-		}
-	}
-	return c.settle()
-}
-
-// readRepeatedly is readAll some times over. A new tag for each keeps a tracked
-// consumer from resuming.
-func (c *consumer) readRepeatedly(count, passes int) error {
-	err := c.readAll(count)
-	for pass, tag := 1, c.tag; pass < passes && err == nil; pass++ {
-		c.tag = fmt.Sprint(tag, ".", pass)
-		if err = c.stop(); err == nil {
-			err = c.readAll(count)
-		}
-	}
-	return err
+	c.flushAcks()
 }
 
 // readMatches starts the consumer and expects every match up to count. It
 // returns how many other messages came, which a Bloom filter lets through.
-func (c *consumer) readMatches(count int) (others int, err error) {
-	if err := c.start(); err != nil {
-		return 0, err
-	}
+func (c *consumer) readMatches(count int) (others int) {
+	c.start()
 	var previous uint64
 	for match := uint64(matchEvery); match <= uint64(count); {
 		number, err := c.receive()
 		switch {
 		case err != nil:
-			return 0, fmt.Errorf("waiting for message %d: %w", match, err)
+			c.Failf("waiting for message %d: %w", match, err)
 		case number <= previous || number > match:
-			return 0, fmt.Errorf("expected message %d after %d, got %d", match, previous, number)
+			c.Failf("expected message %d after %d, got %d", match, previous, number)
 		case number == match:
 			match += matchEvery
 		default:
@@ -115,18 +91,18 @@ func (c *consumer) readMatches(count int) (others int, err error) {
 		}
 		previous = number
 	}
-	return others, c.settle()
+	c.flushAcks()
+	return others
 }
 
-func (c *consumer) expect(want uint64) error {
+func (c *consumer) expect(want uint64) {
 	got, err := c.receive()
 	if err != nil {
-		return fmt.Errorf("waiting for message %d: %w", want, err)
+		c.Failf("waiting for message %d: %w", want, err)
 	}
 	if got != want {
-		return fmt.Errorf("expected message %d, got %d", want, got)
+		c.Failf("expected message %d, got %d", want, got)
 	}
-	return nil
 }
 
 // receive checks and acknowledges one delivery, and returns its message's number.
@@ -142,7 +118,8 @@ func (c *consumer) receive() (uint64, error) {
 		return 0, err
 	}
 	for at := 0; at < len(c.body.filler); at += len(payload) {
-		if payload, err = c.nextContent(amqp.FrameBody); err != nil {
+		payload, err = c.nextContent(amqp.FrameBody)
+		if err != nil {
 			return 0, err
 		}
 		if err := c.body.check(payload, at); err != nil {
@@ -181,7 +158,7 @@ func (c *consumer) nextContent(want amqp.FrameType) ([]byte, error) {
 		if err != nil || f.Type == want {
 			return f.Payload, err
 		}
-		if err := c.conn.unasked(f); err != nil {
+		if err := c.conn.handleOther(f); err != nil {
 			return nil, err
 		}
 	}
@@ -202,12 +179,12 @@ func (c *consumer) acknowledge() error {
 	return c.conn.flush()
 }
 
-// settle writes the acknowledgements that are still owed.
-func (c *consumer) settle() error {
+// flushAcks writes the acknowledgements that are still owed.
+func (c *consumer) flushAcks() {
 	if c.unacked > 0 && c.ackEvery > 0 {
 		c.appendAck()
 	}
-	return c.conn.flush()
+	c.Check(c.conn.flush())
 }
 
 func (c *consumer) appendAck() {

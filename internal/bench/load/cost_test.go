@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"runnel/amqp"
+	"runnel/internal/bench/box"
 )
 
 // loopSocket reads the same bytes round and round, and discards what is written.
@@ -37,7 +38,7 @@ func newLoopConsumer(s shape) *consumer {
 		socket.frames = append(deliver.Append(socket.frames, channel), message[methodSize:]...)
 	}
 	c := &conn{socket: socket, frameMax: preferredFrameMax, in: make([]byte, maxReadBytes)}
-	return &consumer{reading: trackedReading(), conn: c, body: bodyChecker{filler: s.filler()}}
+	return &consumer{consumeOptions: tracking, conn: c, body: bodyChecker{filler: box.Noise(s.bodyBytes)}}
 }
 
 func TestMessagesCostNoAllocation(t *testing.T) {

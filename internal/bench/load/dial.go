@@ -123,7 +123,7 @@ func (c *conn) skipTo(id amqp.MethodID) error {
 		case f.MethodID() == id:
 			return nil
 		default:
-			if err := c.unasked(f); err != nil {
+			if err := c.handleOther(f); err != nil {
 				return err
 			}
 		}

@@ -15,6 +15,12 @@
 // missing, repeated, out of order or damaged fails the run. Workloads that only
 // publish read back their stream's first and last message at most.
 //
+// # Workloads
+//
+// A workload is a function that takes a round, and lists its steps: make queues,
+// publishers and consumers (round.go), then measure (measure.go). A step that
+// fails ends the round, as package task describes, so none returns an error.
+//
 // # Limits
 //
 // A workload's limit is what the machine does with no broker in the way: a sync,

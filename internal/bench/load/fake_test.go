@@ -141,7 +141,8 @@ func (c *fakeConn) handle(f amqp.Frame) {
 		c.bodySize, c.body = int(header.BodySize), nil
 		c.filter, _ = header.Properties.Headers().Lookup("x-stream-filter-value")
 	case amqp.FrameBody:
-		if c.body = append(c.body, f.Payload...); len(c.body) == c.bodySize {
+		c.body = append(c.body, f.Payload...)
+		if len(c.body) == c.bodySize {
 			c.store()
 		}
 	default:

@@ -3,97 +3,63 @@ package load
 import (
 	"math"
 	"time"
+
+	"runnel/internal/bench/box"
 )
 
-// settleTime lets a broker finish its work before its memory is read.
-const settleTime = time.Second
-
-func idle(r *round) error {
-	return r.reportMemory()
-}
-
-func idleConnections(r *round) error {
-	err := r.timed(r.count, func() error {
+func idleConnections(r *round) {
+	r.timed(r.count, func() {
 		for range r.count {
-			if _, err := r.dial(); err != nil {
-				return err
-			}
+			r.dial()
 		}
-		return nil
 	})
-	if err != nil {
-		return err
-	}
-	if err := r.sleep(settleTime); err != nil {
-		return err
-	}
-	return r.reportMemory()
+	r.sleep(time.Second) // for the broker to finish its work
+	r.reportMemory()
 }
 
-const unackedBodyBytes = 5000
-
-func replayUnacknowledged(r *round) error {
+func replayUnacknowledged(r *round) {
 	const consumers = 13
 	// Not every broker allows a stream consumer an unlimited prefetch, so the
 	// whole stream has to fit in the largest one.
 	count := min(r.count, math.MaxUint16)
-	how := reading{prefetch: math.MaxUint16, arguments: fromFirst()}
-	tasks, err := r.replayTasks(shape{bodyBytes: unackedBodyBytes}, count, consumers, how)
-	if err != nil {
-		return err
-	}
-	return r.measurePeakMemory(count, func() error { return r.together(tasks...) })
+	options := consumeOptions{prefetch: math.MaxUint16, arguments: fromFirst}
+	r.measurePeakMemory(count, r.replayTasks(medium, count, consumers, options)...)
 }
 
-func classicBacklog(r *round) error {
-	p, err := r.newPublisher(nil, tiny)
-	if err != nil {
-		return err
-	}
-	if err := r.timed(r.count, func() error { return p.publishMany(r.count) }); err != nil {
-		return err
-	}
-	return r.reportMemory()
+func classicBacklog(r *round) {
+	p := r.newPublisher(r.newQueue(nil), tiny)
+	r.timed(r.count, func() { p.publishMany(r.count) })
+	r.reportMemory()
 }
 
-func trickle(r *round) error {
+func trickle(r *round) {
 	const interval = time.Second / 20
-	p, c, err := r.newLivePair(typical, trackedReading())
-	if err != nil {
-		return err
-	}
-	return r.measureWear(r.count, typical, func() error {
+	p, c := r.newLivePair(typical, tracking)
+	r.measureWear(r.count, typical, func() {
 		due := time.Now()
 		for range r.count {
-			if _, err := passOne(p, c); err != nil {
-				return err
-			}
+			passOne(p, c)
 			due = due.Add(interval)
-			if err := r.sleep(time.Until(due)); err != nil {
-				return err
-			}
+			r.sleep(time.Until(due))
 		}
-		return nil
 	})
 }
 
-func declareStreams(r *round) error {
-	if err := r.dialControl(); err != nil {
-		return err
+func storedSize(r *round) {
+	p := r.newPublisher(r.newQueue(asStream), tiny)
+	before, err := box.AllocatedBytes(r.broker.dataDir)
+	r.Check(err)
+	r.timed(r.count, func() { p.publishMany(r.count) })
+	r.checkLastMessage(p.queue, tiny, p.sent)
+	after, err := box.AllocatedBytes(r.broker.dataDir)
+	r.Check(err)
+	// Only growth counts, since earlier queues may still be going.
+	var grown int64
+	for path, size := range after {
+		grown += max(size-before[path], 0)
 	}
-	if err := r.timed(r.count, r.declareMany); err != nil {
-		return err
+	if grown == 0 {
+		r.Failf("nothing grew in %s, so it is not this broker's data folder", r.broker.dataDir)
 	}
-	r.report("rate", "streams/s", float64(r.count)/r.result.Elapsed.Seconds())
-	r.report("time", "ms", milliseconds(r.result.Elapsed))
-	return r.reportMemory()
-}
-
-func (r *round) declareMany() error {
-	for range r.count {
-		if _, err := r.declare(streamArguments()); err != nil {
-			return err
-		}
-	}
-	return nil
+	r.report("stored", "B/msg", float64(grown)/float64(r.count))
 }

@@ -4,11 +4,11 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
-	"strings"
 	"time"
 
 	"runnel/internal/bench/box"
 	"runnel/internal/bench/private"
+	"runnel/internal/bench/task"
 	"runnel/internal/units"
 )
 
@@ -29,77 +29,59 @@ type machine struct {
 	known     map[string]float64
 }
 
-func measureMachine(ctx context.Context, dir string, probeTime time.Duration) (m *machine, err error) {
+func measureMachine(g *task.Group, dir string, probeTime time.Duration) *machine {
 	const leastRoom = 8 * units.MiB
-	m = &machine{dir: dir, probeTime: probeTime, known: map[string]float64{}}
-	if m.room, err = box.Room(dir); err != nil {
-		return nil, err
+	room, err := box.Room(dir)
+	g.Check(err)
+	if room < leastRoom {
+		g.Failf("the disk of %s is too full to measure; choose another with --dir", dir)
 	}
-	if m.room < leastRoom {
-		return nil, fmt.Errorf("the disk of %s is too full to measure; choose another with --dir", dir)
+	measured, err := box.Measure(g, dir, probeTime, room)
+	if err != nil {
+		g.Failf("measuring the box: %w", err)
 	}
-	if m.tls, err = private.NewTLS(); err != nil {
-		return nil, err
-	}
-	m.Box, err = box.Measure(ctx, dir, probeTime, m.room)
-	return m, err
+	secure, err := private.NewTLS()
+	g.Check(err)
+	return &machine{measured, dir, probeTime, room, secure, map[string]float64{}}
 }
+
+// A limitFunc gives a limit's name and value.
+type limitFunc func(conditions) Limit
 
 // conditions are what a limit depends on.
 type conditions struct {
+	*task.Group
 	*machine
-	ctx            context.Context
 	synced, secure bool
 	timeout        time.Duration
 	outcome        *Outcome
 }
 
-// limit gives an outcome's main figure its limit, if there is one. m may be nil.
-func (m *machine) limit(ctx context.Context, w Workload, b *broker, o *Outcome) error {
+// setLimit gives an outcome's main figure its limit, if there is one. m may be nil.
+func (m *machine) setLimit(ctx context.Context, w Workload, b *broker, o *Outcome) error {
 	if m == nil || w.limit == nil || o.Status != Measured || !b.local {
 		return nil
 	}
-	limit, err := w.limit(conditions{m, ctx, b.syncs(), b.portFor(w).TLS != nil, b.timeout, o})
-	main := &o.Figures[0]
-	if err != nil || main.Median <= 0 || limit.Value <= 0 {
-		return err
-	}
-	if limit.Share = limit.Value / main.Median; main.IsRate() {
-		limit.Share = 1 / limit.Share
-	}
-	main.Limit = &limit
-	return nil
+	return task.Run(ctx, func(g *task.Group) {
+		limit := w.limit(conditions{g, m, b.syncs(), b.portFor(w).TLS != nil, b.timeout, o})
+		main := &o.Figures[0]
+		if main.Median <= 0 || limit.Value <= 0 {
+			return
+		}
+		limit.Share = limit.Value / main.Median
+		if main.IsRate() {
+			limit.Share = 1 / limit.Share
+		}
+		main.Limit = &limit
+	})
 }
-
-// IsRate reports whether more is better.
-func (f Figure) IsRate() bool { return strings.HasSuffix(f.Unit, "/s") }
 
 // once gives all brokers the same limit. key tells apart those with one name.
-func (c conditions) once(name, key string, measure func() (float64, error)) (Limit, error) {
-	value, ok := c.known[name+key]
-	if !ok {
-		var err error
-		if value, err = measure(); err != nil {
-			return Limit{}, err
-		}
-		c.known[name+key] = value
+func (c conditions) once(name, key string, measure func() float64) Limit {
+	if _, ok := c.known[name+key]; !ok {
+		c.known[name+key] = measure()
 	}
-	return Limit{Name: name, Value: value}, nil
-}
-
-// lowest is the tighter of two limits on a rate.
-func lowest(a, b func(conditions) (Limit, error)) func(conditions) (Limit, error) {
-	return func(c conditions) (Limit, error) {
-		first, err := a(c)
-		if err != nil {
-			return first, err
-		}
-		second, err := b(c)
-		if first.Value < second.Value {
-			return first, err
-		}
-		return second, err
-	}
+	return Limit{Name: name, Value: c.known[name+key]}
 }
 
 func (c conditions) bareName(job string) string {
@@ -109,91 +91,86 @@ func (c conditions) bareName(job string) string {
 	return "bare " + job
 }
 
-func loopbackLimit(s shape) func(conditions) (Limit, error) {
-	return func(c conditions) (Limit, error) {
-		return Limit{Name: "loopback", Value: c.LoopbackBytesPerSecond / float64(s.bodyBytes)}, nil
+// lower is the tighter of two limits on a rate.
+func lower(a, b Limit) Limit {
+	if a.Value < b.Value {
+		return a
 	}
+	return b
 }
 
-func appendLimit(s shape) func(conditions) (Limit, error) {
-	return func(c conditions) (Limit, error) {
+// perSecond turns a limit on the microseconds of one operation into one on the rate of some at once.
+func (l Limit) perSecond(atOnce int) Limit {
+	return Limit{Name: l.Name, Value: float64(atOnce) * 1e6 / l.Value}
+}
+
+func (c conditions) loopbackLimit(s shape) Limit {
+	return Limit{Name: "loopback", Value: c.LoopbackBytesPerSecond / float64(s.bodyBytes)}
+}
+
+func appendLimit(s shape) limitFunc {
+	return func(c conditions) Limit {
 		if s.bodyBytes >= kibibyte.bodyBytes && c.synced && !c.secure && !c.InMemory {
-			return lowest(loopbackLimit(s), func(c conditions) (Limit, error) {
-				return Limit{Name: "the disk", Value: c.DiskBytesPerSecond / float64(s.bodyBytes)}, nil
-			})(c)
+			return lower(c.loopbackLimit(s), Limit{Name: "the disk", Value: c.DiskBytesPerSecond / float64(s.bodyBytes)})
 		}
-		return c.once(c.bareName("append"), fmt.Sprint(s, c.synced), func() (float64, error) { return c.bareAppendRate(s) })
+		return c.once(c.bareName("append"), fmt.Sprint(s, c.synced), func() float64 { return c.bareAppendRate(s) })
 	}
 }
 
-func replayLimit(s shape, consumers int, how reading) func(conditions) (Limit, error) {
-	return func(c conditions) (Limit, error) {
+func replayLimit(s shape, consumers int, options consumeOptions) limitFunc {
+	return func(c conditions) Limit {
 		if s == large && !c.secure {
-			return loopbackLimit(s)(c)
+			return c.loopbackLimit(s)
 		}
-		return c.once(c.bareName("replay"), fmt.Sprint(s, consumers, how.ackEvery), func() (float64, error) {
-			return c.bareReplayRate(s, consumers, how)
-		})
+		key := fmt.Sprint(s, consumers, options.ackEvery)
+		return c.once(c.bareName("replay"), key, func() float64 { return c.bareReplayRate(s, consumers, options) })
 	}
 }
 
-func roundTripLimit(c conditions) (Limit, error) {
-	return Limit{Name: "round trip", Value: c.RoundTripMicroseconds}, nil
+func classicLimit(c conditions) Limit {
+	return lower(appendLimit(tiny)(c), replayLimit(tiny, 1, inBulk)(c))
 }
 
-func confirmLimit(c conditions) (Limit, error) {
+func roundTripLimit(c conditions) Limit {
+	return Limit{Name: "round trip", Value: c.RoundTripMicroseconds}
+}
+
+func confirmLimit(c conditions) Limit {
 	if !c.synced {
 		return roundTripLimit(c)
 	}
-	return Limit{Name: "sync + round trip", Value: c.SyncMicroseconds + c.RoundTripMicroseconds}, nil
-}
-
-// inFlight turns a limit on the time of one operation into one on the rate of some at once.
-func inFlight(operations int, each func(conditions) (Limit, error)) func(conditions) (Limit, error) {
-	return func(c conditions) (Limit, error) {
-		limit, err := each(c)
-		limit.Value = float64(operations) * float64(time.Second/time.Microsecond) / limit.Value
-		return limit, err
-	}
-}
-
-func prefetchLimit(prefetch uint16) func(conditions) (Limit, error) {
-	return inFlight(int(prefetch), roundTripLimit)
+	return Limit{Name: "sync + round trip", Value: c.SyncMicroseconds + c.RoundTripMicroseconds}
 }
 
 // declareLimit has a sync in either mode, since a declare must last.
-func declareLimit(c conditions) (Limit, error) {
+func declareLimit(c conditions) Limit {
 	c.synced = true
-	return inFlight(1, confirmLimit)(c)
+	return confirmLimit(c).perSecond(1)
 }
 
-func manyConfirmsLimit(c conditions) (Limit, error) {
-	return lowest(inFlight(manyPublishers, confirmLimit), func(c conditions) (Limit, error) {
-		return c.once("bare echo", "", func() (float64, error) { return box.RoundTripRate(c.ctx, c.probeTime, manyPublishers) })
-	})(c)
+func manyConfirmsLimit(c conditions) Limit {
+	echo := c.once("bare echo", "", func() float64 { return box.RoundTripRate(c.Group, c.probeTime, manyPublishers) })
+	return lower(confirmLimit(c).perSecond(manyPublishers), echo)
 }
 
 // clientLimit is the rate at which the client library alone would use every core.
-func clientLimit(c conditions) (Limit, error) {
-	return inFlight(c.Cores, func(c conditions) (Limit, error) {
-		return Limit{Name: "the client", Value: max(c.outcome.Figure(clientCPUFigure).Median, 1e-3)}, nil
-	})(c)
+func clientLimit(c conditions) Limit {
+	return Limit{Name: "the client", Value: max(c.outcome.Figure(clientCPUFigure).Median, 1e-3)}.perSecond(c.Cores)
 }
 
-func wearLimit(c conditions) (Limit, error) {
+func wearLimit(c conditions) Limit {
 	if !c.synced {
-		return Limit{Name: "the payload", Value: 1}, nil
+		return Limit{Name: "the payload", Value: 1}
 	}
-	return Limit{Name: "a page a sync", Value: box.PageBytes / float64(typical.bodyBytes)}, nil
+	return Limit{Name: "a page a sync", Value: box.PageBytes / float64(typical.bodyBytes)}
 }
 
-func payloadLimit(s shape) func(conditions) (Limit, error) {
-	return func(conditions) (Limit, error) { return Limit{Name: "the payload", Value: float64(s.bodyBytes)}, nil }
-}
+func storedLimit(conditions) Limit { return Limit{Name: "the payload", Value: float64(tiny.bodyBytes)} }
 
-func launchLimit(c conditions) (Limit, error) {
-	return c.once("program start", "", func() (float64, error) {
-		rate, err := box.BestRate(c.ctx, c.probeTime, 1, 1, func(int) (time.Duration, error) { return private.LaunchTime(c.ctx) })
-		return float64(time.Second/time.Millisecond) / rate, err
+func startLimit(c conditions) Limit {
+	return c.once("program start", "", func() float64 {
+		return 1000 / box.BestRate(c.Group, c.probeTime, 1, 1, func(g *task.Group, _ int) time.Duration {
+			return box.Time(g, func() { g.Check(private.RunNothing(g)) })
+		})
 	})
 }

@@ -28,15 +28,16 @@ func TestSharesOfTheLimit(t *testing.T) {
 		{"stored-16", synced, Metric{"stored", "B/msg", 20}, Limit{"the payload", 16, 0.8}},
 		{"latency-confirm", &broker{}, Metric{"latency_p50", "us", 800}, Limit{}}, // on another machine
 	} {
-		w, _ := findWorkload(c.workload)
+		selected, _ := Select([]string{c.workload})
 		o := Outcome{Status: Measured}
 		o.add([]Metric{c.main})
-		err := m.limit(t.Context(), w, c.broker, &o)
+		err := m.setLimit(t.Context(), selected[0], c.broker, &o)
 		var got Limit
 		if o.Figures[0].Limit != nil {
 			got = *o.Figures[0].Limit
 		}
-		if got.Share = math.Round(got.Share*1000) / 1000; err != nil || got != c.want {
+		got.Share = math.Round(got.Share*1000) / 1000
+		if err != nil || got != c.want {
 			t.Errorf("%s: got %+v, %v; want %+v", c.workload, got, err, c.want)
 		}
 	}

@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
-	"math/rand/v2"
 
 	"runnel/amqp"
+	"runnel/internal/bench/box"
 )
 
 const (
@@ -34,13 +34,6 @@ type shape struct {
 
 func scramble(number uint64) uint64 { return number * 0x9E3779B97F4A7C15 }
 
-// filler returns a body without its stamps, the same on every call.
-func (s shape) filler() []byte {
-	body := make([]byte, s.bodyBytes)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(body) // It cannot fail.
-	return body
-}
-
 // batch is the frames of some messages, built once and renumbered for each write.
 type batch struct {
 	shape
@@ -63,7 +56,7 @@ func newBatch(s shape, queue string, frameMax, maxBytes int) *batch {
 
 	b := &batch{shape: s, filterAt: bytes.LastIndex(message, []byte(rareFilterValue))}
 	b.stampAt = len(amqp.AppendFrameStart(message, amqp.FrameBody, channel, 0))
-	message = amqp.AppendBody(message, channel, s.filler(), frameMax)
+	message = amqp.AppendBody(message, channel, box.Noise(s.bodyBytes), frameMax)
 	b.messageBytes = len(message)
 	b.frames = bytes.Repeat(message, max(maxBytes/len(message), 1))
 	return b
@@ -99,7 +92,7 @@ func putFilterValue(dst []byte, number uint64) {
 
 // bodyChecker checks bodies frame by frame, where they were read.
 type bodyChecker struct {
-	filler []byte
+	filler []byte // a body without its stamps
 	number uint64 // of the message being checked
 }
 

@@ -46,15 +46,15 @@ type Plan struct {
 type Step struct {
 	Workload, Broker string
 	Number           int // of the workload in the plan, from 1
-	Round, Rounds    int // both are 0 for a trial that chooses the count
+	Round, Rounds    int // Rounds is 0 for a trial that chooses the count
 
 	// At the end, one of these is set.
 	Main *Metric
 	Err  error
 }
 
-// Check finds a number that is out of bounds, and does nothing else.
-func (p Plan) Check() error {
+// Validate finds a number that is out of bounds, and does nothing else.
+func (p Plan) Validate() error {
 	switch {
 	case len(p.Targets) == 0:
 		return errors.New("there is no broker to measure")
@@ -78,7 +78,7 @@ func (p Plan) rounds(w Workload) int {
 	switch {
 	case p.Rounds != 0:
 		return p.Rounds
-	case p.Duration != 0 && w.steady:
+	case p.Duration != 0 && w.oneRound:
 		return 1
 	}
 	return usualRounds

@@ -2,6 +2,7 @@ package load
 
 import (
 	"errors"
+	"strings"
 
 	"runnel/internal/bench/box"
 )
@@ -77,9 +78,17 @@ func (r Report) Failed() bool {
 	return false
 }
 
+// IsRate reports whether more is better.
+func (f Figure) IsRate() bool { return strings.HasSuffix(f.Unit, "/s") }
+
+// fail keeps the reason of an earlier failure too.
 func (o *Outcome) fail(err error) {
+	if o.Status == Failed && o.Reason != err.Error() {
+		o.Reason += "; " + err.Error()
+		return
+	}
 	o.Status, o.Reason, o.Figures = Failed, err.Error(), nil
-	if errors.Is(err, ErrRefused) {
+	if errors.Is(err, errRefused) {
 		o.Status = Refused
 	} else if _, skipped := errors.AsType[skipError](err); skipped {
 		o.Status = Skipped

@@ -1,23 +1,23 @@
 package load
 
 import (
-	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"runnel/amqp"
+	"runnel/internal/bench/box"
+	"runnel/internal/bench/task"
 	"runnel/internal/client"
 )
 
-func streamArguments() amqp.Table { return amqp.Table{}.With("x-queue-type", amqp.String("stream")) }
+var asStream = amqp.Table{}.With("x-queue-type", amqp.String("stream"))
 
 // round is one run of a workload, and the tools that workloads are written with.
-// Only the functions given to together run on other goroutines.
+// A step that fails ends the round and closes its sockets. Tasks that run in
+// parallel may use publishers and consumers, but not make them.
 type round struct {
+	*task.Group
 	*session
-	ctx    context.Context // closes the round's sockets when it ends
-	cancel context.CancelCauseFunc
 
 	conns        []*conn
 	libraryConns []*client.Conn
@@ -25,74 +25,15 @@ type round struct {
 	result       Result
 }
 
-func (r *round) dial() (*conn, error) {
-	c, err := r.broker.dial(r.ctx, r.port())
-	if err == nil {
-		r.conns = append(r.conns, c)
-	}
-	return c, err
+func (r *round) dial() *conn {
+	c, err := r.broker.dial(r, r.port())
+	r.Check(err)
+	r.conns = append(r.conns, c)
+	return c
 }
 
-func (r *round) dialControl() (err error) {
-	if r.control == nil {
-		r.control, err = r.dial()
-	}
-	return err
-}
-
-// declare makes a durable queue with a new name.
-func (r *round) declare(arguments amqp.Table) (string, error) {
-	if err := r.dialControl(); err != nil {
-		return "", err
-	}
-	queue := r.newName()
-	request := amqp.QueueDeclare{Queue: queue, Durable: true, Arguments: arguments}
-	err := refusal(r.control.call(channel, &request, &amqp.QueueDeclareOk{}))
-	if !errors.Is(err, ErrRefused) {
-		// A declare whose reply was lost may still have taken effect.
-		r.queues = append(r.queues, queue)
-	}
-	return queue, err
-}
-
-// newPublisher declares a queue and connects a publisher to it.
-func (r *round) newPublisher(arguments amqp.Table, s shape) (*publisher, error) {
-	queue, err := r.declare(arguments)
-	if err != nil {
-		return nil, err
-	}
-	c, err := r.dial()
-	if err != nil {
-		return nil, err
-	}
-	return newPublisher(c, queue, s)
-}
-
-// newConsumer connects a consumer, with a tag of its own, but does not start it.
-func (r *round) newConsumer(queue string, s shape, how reading) (*consumer, error) {
-	connection, err := r.dial()
-	if err != nil {
-		return nil, err
-	}
-	c := &consumer{reading: how, conn: connection, queue: queue, tag: r.newName(), body: bodyChecker{filler: s.filler()}}
-	return c, c.prepare()
-}
-
-// newPair connects a publisher and a consumer to a new queue.
-func (r *round) newPair(arguments amqp.Table, s shape, how reading) (*publisher, *consumer, error) {
-	p, err := r.newPublisher(arguments, s)
-	if err != nil {
-		return nil, nil, err
-	}
-	c, err := r.newConsumer(p.queue, s, how)
-	return p, c, err
-}
-
-// keep saves the queues declared so far for the session's later rounds.
-func (r *round) keep() { r.filled, r.kept = r.queues[len(r.queues)-1], len(r.queues) }
-
-// hangUp closes the round's connections.
-func (r *round) hangUp() {
+// disconnect closes the round's connections.
+func (r *round) disconnect() {
 	for _, c := range r.conns {
 		c.close()
 	}
@@ -102,51 +43,92 @@ func (r *round) hangUp() {
 	r.conns, r.libraryConns, r.control = nil, nil, nil
 }
 
-// filledStream returns a stream of count messages. It is filled on first use
-// and serves all of the session's rounds.
-func (r *round) filledStream(s shape, count int) (string, error) {
-	if r.filled == "" {
-		p, err := r.newPublisher(streamArguments(), s)
-		if err != nil {
-			return "", err
-		}
-		if err := addTime(&r.cost.fill, func() error { return p.publishMany(count) }); err != nil {
-			return "", err
-		}
-		r.keep()
+func (r *round) controlConn() *conn {
+	if r.control == nil {
+		r.control = r.dial()
 	}
-	return r.filled, nil
+	return r.control
 }
 
-// newReplayer connects a consumer to the filled stream.
-func (r *round) newReplayer(s shape, count int, how reading) (*consumer, error) {
-	queue, err := r.filledStream(s, count)
-	if err != nil {
-		return nil, err
+// declare notes how to delete what it declares, even if the reply is lost.
+func (r *round) declare(request, reply amqp.Method, undo deletion) {
+	err := refusal(r.controlConn().call(channel, request, reply))
+	if !errors.Is(err, errRefused) {
+		r.declared = append(r.declared, undo)
 	}
-	return r.newConsumer(queue, s, how)
+	r.Check(err)
 }
 
-// together runs each task on a goroutine and waits for all. The first error
-// ends the round, and with it the other tasks.
-func (r *round) together(tasks ...func() error) error {
-	var running sync.WaitGroup
-	for _, task := range tasks {
-		running.Go(func() {
-			if err := task(); err != nil {
-				r.cancel(err)
-			}
-		})
-	}
-	running.Wait()
-	return context.Cause(r.ctx)
+// newQueue declares a durable queue with a new name. It is classic if there are no arguments.
+func (r *round) newQueue(arguments amqp.Table) string {
+	name := r.newName()
+	r.declare(&amqp.QueueDeclare{Queue: name, Durable: true, Arguments: arguments}, &amqp.QueueDeclareOk{},
+		deletion{&amqp.QueueDelete{Queue: name}, &amqp.QueueDeleteOk{}})
+	return name
 }
 
-func (r *round) sleep(d time.Duration) error {
+func (r *round) newStreams(count int) (names []string) {
+	for range count {
+		names = append(names, r.newQueue(asStream))
+	}
+	return names
+}
+
+func (r *round) newExchange(kind string) string {
+	name := r.newName()
+	r.declare(&amqp.ExchangeDeclare{Exchange: name, Type: kind, Durable: true}, &amqp.ExchangeDeclareOk{},
+		deletion{&amqp.ExchangeDelete{Exchange: name}, &amqp.ExchangeDeleteOk{}})
+	return name
+}
+
+func (r *round) bind(queue, exchange, key string) {
+	r.Check(refusal(r.controlConn().call(channel, &amqp.QueueBind{Queue: queue, Exchange: exchange, RoutingKey: key}, &amqp.QueueBindOk{})))
+}
+
+func (r *round) newPublisher(queue string, s shape) *publisher {
+	c := r.dial()
+	r.Check(c.call(channel, &amqp.ConfirmSelect{}, &amqp.ConfirmSelectOk{}))
+	return &publisher{Group: r.Group, conn: c, queue: queue, shape: s}
+}
+
+// newConsumer connects a consumer, with a tag of its own, but does not start it.
+func (r *round) newConsumer(queue string, s shape, options consumeOptions) *consumer {
+	c := &consumer{Group: r.Group, consumeOptions: options, conn: r.dial(), queue: queue, tag: r.newName()}
+	c.body.filler = box.Noise(s.bodyBytes)
+	c.prepare()
+	return c
+}
+
+// newPair connects a publisher and a consumer to a new queue.
+func (r *round) newPair(arguments amqp.Table, s shape, options consumeOptions) (*publisher, *consumer) {
+	queue := r.newQueue(arguments)
+	return r.newPublisher(queue, s), r.newConsumer(queue, s, options)
+}
+
+// fixture returns the queues that build makes in the session's first round.
+// They, and all that was declared before them, stay for its later rounds.
+func (r *round) fixture(build func() []string) []string {
+	if r.fixtureQueues == nil {
+		start := time.Now()
+		r.fixtureQueues = build()
+		r.kept, r.cost.fill = len(r.declared), time.Since(start)
+	}
+	return r.fixtureQueues
+}
+
+// filledStream returns a fixture of one stream with count messages.
+func (r *round) filledStream(s shape, count int) string {
+	return r.fixture(func() []string {
+		queue := r.newQueue(asStream)
+		r.newPublisher(queue, s).publishMany(count)
+		return []string{queue}
+	})[0]
+}
+
+func (r *round) sleep(d time.Duration) {
 	select {
 	case <-time.After(d):
-		return nil
-	case <-r.ctx.Done():
-		return context.Cause(r.ctx)
+	case <-r.Done():
+		r.Check(r.Err())
 	}
 }

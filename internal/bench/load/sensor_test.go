@@ -11,7 +11,8 @@ func TestReadingsAreJSONAndVary(t *testing.T) {
 	keys := map[string]bool{}
 	for number := range 100 {
 		key, message := sensorReading(number * 1_000_003)
-		if keys[key] = true; len(message.Body) != 200 || !json.Valid(message.Body) {
+		keys[key] = true
+		if len(message.Body) != 200 || !json.Valid(message.Body) {
 			t.Fatalf("a body is %q", message.Body)
 		}
 	}

@@ -11,18 +11,19 @@ import (
 	"time"
 
 	"runnel/amqp"
+	"runnel/internal/bench/task"
 )
 
-// ErrRefused is wrapped by the error of a workload that needs something the
+// errRefused is wrapped by the error of a workload that needs something the
 // broker does not offer.
-var ErrRefused = errors.New("refused")
+var errRefused = errors.New("refused")
 
 // refusal marks an error with which the broker turned down a well-formed request.
 func refusal(err error) error {
 	if closed, ok := errors.AsType[*closedError](err); ok {
 		switch closed.code {
 		case amqp.AccessRefused, amqp.PreconditionFailed, amqp.NotAllowed, amqp.NotImplemented:
-			return fmt.Errorf("%w: %w", ErrRefused, err)
+			return fmt.Errorf("%w: %w", errRefused, err)
 		}
 	}
 	return err
@@ -50,7 +51,7 @@ type Metric struct {
 
 // Run runs the named workload once with count operations, and removes its queues.
 func Run(ctx context.Context, target Target, workload string, count int) (Result, error) {
-	w, err := findWorkload(workload)
+	selected, err := Select([]string{workload})
 	if err != nil {
 		return Result{}, err
 	}
@@ -58,7 +59,7 @@ func Run(ctx context.Context, target Target, workload string, count int) (Result
 	if err != nil {
 		return Result{}, err
 	}
-	s := newSession(b, w, count)
+	s := newSession(b, selected[0], count)
 	result, err := s.runRound(ctx)
 	return result, errors.Join(err, s.close(ctx))
 }
@@ -68,21 +69,21 @@ type session struct {
 	broker   *broker
 	workload Workload
 	count    int
-	passes   int // how often a replay in bulk reads its stream in a round
 	cost     cost
 
-	namePrefix string
-	names      int      // how many have been made
-	exchange   string   // declared and not yet deleted, or ""
-	queues     []string // likewise
-	kept       int      // so many of the first are kept from round to round
-	filled     string   // the last of those
+	namePrefix    string
+	names         int        // how many have been made
+	declared      []deletion // for what is still on the broker
+	kept          int        // so many of the first stay from round to round
+	fixtureQueues []string
 }
+
+type deletion struct{ request, reply amqp.Method }
 
 func newSession(b *broker, w Workload, count int) *session {
 	// Names stay short because every message carries one as its routing key.
 	prefix := "load." + strings.ToLower(rand.Text()[:8]) + "."
-	return &session{broker: b, workload: w, count: max(count, 1), passes: 1, namePrefix: prefix}
+	return &session{broker: b, workload: w, count: max(count, 1), namePrefix: prefix}
 }
 
 func (s *session) newName() string {
@@ -93,81 +94,61 @@ func (s *session) newName() string {
 func (s *session) port() *port { return s.broker.portFor(s.workload) }
 
 func (s *session) runRound(ctx context.Context) (Result, error) {
-	if err := s.broker.prepare(ctx, s.workload); err != nil {
-		return Result{}, err
-	}
 	r := &round{session: s}
-	r.ctx, r.cancel = context.WithCancelCause(ctx)
-	defer r.cancel(nil)
-
-	if err := s.workload.run(r); err != nil {
-		// The first cause stands: later errors only say that a socket was closed.
-		r.cancel(err)
-		return Result{}, context.Cause(r.ctx)
-	}
-	s.cost.work += r.result.Elapsed
-	r.hangUp()
-	return r.result, s.deleteDeclared(ctx)
+	err := task.Run(ctx, func(g *task.Group) {
+		r.Group = g
+		r.Check(s.broker.prepare(ctx, s.workload))
+		s.workload.run(r)
+		r.disconnect()
+		r.Check(s.deleteDeclared(ctx))
+	})
+	return r.result, err
 }
 
 // close deletes what the session has left on the broker.
 func (s *session) close(ctx context.Context) error {
-	s.filled, s.kept = "", 0
+	s.kept = 0
 	own := s.broker.private
 	if own == nil {
 		return s.deleteDeclared(ctx)
 	}
-	if ctx.Err() != nil || s.broker.spoiled {
+	if ctx.Err() != nil || s.broker.failed {
 		return nil // Its whole folder is about to go.
 	}
 	err := s.deleteDeclared(ctx)
-	if err = cmp.Or(own.Err(), err); err != nil {
+	err = cmp.Or(own.Err(), err)
+	if err != nil {
 		own.Kill()
-		s.broker.spoiled = true
+		s.broker.failed = true
 	}
 	return err
 }
 
-// deleteDeclared deletes all but the kept queues. On a broker that outlives the
+// deleteDeclared deletes all but what is kept. On a broker that outlives the
 // run, it goes on even if ctx has ended.
 func (s *session) deleteDeclared(ctx context.Context) error {
 	if s.broker.private == nil {
 		ctx = context.WithoutCancel(ctx)
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	var c *conn
-	remove := func(request, reply amqp.Method) (err error) {
-		if c == nil {
-			c, err = s.broker.dial(ctx, s.port())
-		}
-		if err == nil {
-			err = c.call(channel, request, reply)
-		}
-		if closed, ok := errors.AsType[*closedError](err); ok && closed.code == amqp.NotFound {
-			c = nil // Its declare was interrupted, and saying so closed the channel.
-		} else if err != nil {
-			return fmt.Errorf("what is named %s* is left on the broker: %w", s.namePrefix, err)
-		}
-		return nil
-	}
-	if s.exchange != "" {
-		if err := remove(&amqp.ExchangeDelete{Exchange: s.exchange}, &amqp.ExchangeDeleteOk{}); err != nil {
-			return err
-		}
-		s.exchange = ""
-	}
 	start := time.Now()
-	for ; len(s.queues) > s.kept; s.queues = s.queues[:len(s.queues)-1] {
-		if err := remove(&amqp.QueueDelete{Queue: s.queues[len(s.queues)-1]}, &amqp.QueueDeleteOk{}); err != nil {
-			return err
+	err := task.Run(ctx, func(g *task.Group) {
+		r := &round{Group: g, session: s}
+		for len(s.declared) > s.kept {
+			last := len(s.declared) - 1
+			err := r.controlConn().call(channel, s.declared[last].request, s.declared[last].reply)
+			if closed, ok := errors.AsType[*closedError](err); ok && closed.code == amqp.NotFound {
+				r.control, err = nil, nil // Its declare was interrupted, and saying so closed the channel.
+			}
+			r.Check(err)
+			s.declared = s.declared[:last]
 		}
-	}
+		r.disconnect()
+	})
 	if s.workload.countsQueues {
 		s.cost.work += time.Since(start)
 	}
-	if c != nil {
-		c.close()
+	if err != nil {
+		return fmt.Errorf("what is named %s* is left on the broker: %w", s.namePrefix, err)
 	}
 	return nil
 }

@@ -1,7 +1,6 @@
 package load
 
 import (
-	"fmt"
 	"math"
 
 	"runnel/internal/bench/box"
@@ -20,10 +19,10 @@ type Forecast struct {
 func (w Workload) heldBytes(count int) int64 { return w.fixedBytes + int64(count)*w.bytesEach }
 
 // room returns how much each broker may hold for a workload. They may share one disk.
-func (c *comparer) room(w Workload) (bytes int64, where string, err error) {
+func (c *comparer) room(w Workload) (bytes int64, where string) {
 	bytes = math.MaxInt64
-	runners := c.runners(w)
-	for _, b := range runners {
+	brokers := c.eligible(w)
+	for _, b := range brokers {
 		dir := b.dataDir
 		if dir == "" && c.Duration != 0 {
 			bytes = min(bytes, unseenRoom)
@@ -36,68 +35,60 @@ func (c *comparer) room(w Workload) (bytes int64, where string, err error) {
 		}
 		free, err := box.Room(dir)
 		if err != nil {
-			return 0, "", fmt.Errorf("cannot find the free space: %w", err)
+			c.Failf("cannot find the free space: %w", err)
 		}
-		if free /= int64(len(runners)); free < bytes {
-			bytes, where = free, dir
+		each := free / int64(len(brokers))
+		if each < bytes {
+			bytes, where = each, dir
 		}
 	}
-	return bytes, where, nil
+	return bytes, where
 }
 
 // mostThatFits returns the largest count that the plan and the disks allow, or 0.
-func (c *comparer) mostThatFits(w Workload) (int, error) {
-	room, _, err := c.room(w)
-	switch {
-	case c.Duration == 0 && w.heldBytes(c.scaled(w)) <= room:
-		return c.scaled(w), err
-	case c.Duration == 0 || w.heldBytes(w.least) > room:
-		return 0, err
-	case w.heldBytes(w.Count) <= room:
-		return w.Count, err
+func (c *comparer) mostThatFits(w Workload) int {
+	least, most := w.least, w.Count
+	if c.Duration == 0 {
+		least, most = c.scaled(w), c.scaled(w)
 	}
-	return int((room - w.fixedBytes) / w.bytesEach), err
+	room, _ := c.room(w)
+	switch {
+	case w.heldBytes(least) > room:
+		return 0
+	case w.heldBytes(most) <= room:
+		return most
+	}
+	return int((room - w.fixedBytes) / w.bytesEach)
 }
 
 // checkRoom refuses fixed counts that do not fit, before any time is spent.
-func (c *comparer) checkRoom() error {
+func (c *comparer) checkRoom() {
 	for _, w := range c.Workloads {
-		room, where, err := c.room(w)
-		if err != nil {
-			return err
-		}
-		if need := w.heldBytes(c.scaled(w)); c.Duration == 0 && need > room {
-			return fmt.Errorf("%s at scale %v stores about %s, but only %s may be used on the disk of %s; lower the scale or leave it out",
+		room, where := c.room(w)
+		need := w.heldBytes(c.scaled(w))
+		if c.Duration == 0 && need > room {
+			c.Failf("%s at scale %v stores about %s, but only %s may be used on the disk of %s; lower the scale or leave it out",
 				w.Name, c.Scale, units.FormatBytes(need), units.FormatBytes(room), where)
 		}
 	}
-	return nil
 }
 
-func (c *comparer) forecast() (f Forecast, err error) {
-	allShares := 0
+func (c *comparer) forecast() (f Forecast) {
 	for _, w := range c.Workloads {
-		allShares += c.shares(w)
-	}
-	for _, w := range c.Workloads {
-		most, err := c.mostThatFits(w)
-		if err != nil {
-			return f, err
-		}
-		if most == 0 || c.shares(w) == 0 {
+		most, brokers := c.mostThatFits(w), int64(len(c.eligible(w)))
+		if most == 0 {
 			continue
 		}
-		brokers := int64(len(c.runners(w)))
 		held := brokers * w.heldBytes(most)
 		written := held
 		if !w.fillsOnce {
 			written *= int64(c.rounds(w))
 		}
 		if c.Duration != 0 && c.machine != nil {
-			seconds := c.Duration.Seconds() * float64(c.shares(w)) / float64(allShares)
+			seconds := c.Duration.Seconds() * c.timeShare(w, c.Workloads)
 			written = max(min(written, int64(seconds*c.machine.DiskBytesPerSecond)), brokers*w.heldBytes(w.least))
 		}
 		f.WrittenBytes, f.HeldBytes = f.WrittenBytes+written, max(f.HeldBytes, min(held, written))
 	}
-	return f, nil
+	return f
 }

@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	"runnel/internal/bench/box"
+	"runnel/internal/bench/task"
+	"runnel/internal/units"
 )
 
 func TestCountsFitTheDisk(t *testing.T) {
@@ -16,20 +18,24 @@ func TestCountsFitTheDisk(t *testing.T) {
 	w := Workload{Name: "huge", Count: 1000, least: 1, bytesEach: room / 100}
 	seen := []*broker{{dataDir: dir}, {dataDir: dir}}
 	timed := &comparer{Plan: Plan{Duration: MinDuration}, brokers: seen}
-	if most, err := timed.mostThatFits(w); err != nil || most < 25 || most > 75 {
-		t.Errorf("two brokers may each store %d hundredths of the room, %v", most, err)
+	if most := timed.mostThatFits(w); most < 25 || most > 75 {
+		t.Errorf("two brokers may each store %d hundredths of the room", most)
 	}
 	w.least = 900
-	if most, err := timed.mostThatFits(w); err != nil || most != 0 {
-		t.Errorf("a workload that cannot fit gets the count %d, %v", most, err)
+	if most := timed.mostThatFits(w); most != 0 {
+		t.Errorf("a workload that cannot fit gets the count %d", most)
 	}
 
 	fixed := &comparer{Plan: Plan{Scale: 1, Workloads: []Workload{w}}, brokers: seen}
-	wantFailure(t, fixed.checkRoom(), "huge at scale 1 stores about")
+	err = task.Run(t.Context(), func(g *task.Group) {
+		fixed.Group = g
+		fixed.checkRoom()
+	})
+	wantFailure(t, err, "huge at scale 1 stores about")
 
-	timed.brokers, w.least, w.bytesEach = []*broker{{}}, 1, mebibyte
-	if most, err := timed.mostThatFits(w); err != nil || most != 256 {
-		t.Errorf("a disk that cannot be seen gets %d MiB, %v", most, err)
+	timed.brokers, w.least, w.bytesEach = []*broker{{}}, 1, units.MiB
+	if most := timed.mostThatFits(w); most != 256 {
+		t.Errorf("a disk that cannot be seen gets %d MiB", most)
 	}
 }
 
@@ -39,7 +45,7 @@ func TestForecastCountsRoundsAndBrokers(t *testing.T) {
 		{Count: 10, bytesEach: 200, fillsOnce: true},
 		{Count: 10, bytesEach: 9000, Needs: NeedsPrivate},
 	}}}
-	if got, err := c.forecast(); err != nil || got != (Forecast{WrittenBytes: 2*3*2000 + 2*4000, HeldBytes: 2 * 4000}) {
-		t.Errorf("got %+v, %v", got, err)
+	if got := c.forecast(); got != (Forecast{WrittenBytes: 2*3*2000 + 2*4000, HeldBytes: 2 * 4000}) {
+		t.Errorf("got %+v", got)
 	}
 }

@@ -10,13 +10,15 @@ import (
 	"strings"
 	"time"
 
+	"runnel/internal/bench/box"
 	"runnel/internal/bench/private"
+	"runnel/internal/bench/task"
 	"runnel/internal/client"
 	"runnel/internal/config"
 )
 
-// DefaultTimeout outlasts the pauses of a healthy broker on a slow disk.
-const DefaultTimeout = time.Minute
+// defaultTimeout outlasts the pauses of a healthy broker on a slow disk.
+const defaultTimeout = time.Minute
 
 // Target is a broker to measure.
 type Target struct {
@@ -43,7 +45,7 @@ type Target struct {
 	Private *private.Broker
 
 	// Timeout is how long the broker may make no progress before a run fails.
-	// Zero means DefaultTimeout.
+	// Zero means a minute.
 	Timeout time.Duration
 }
 
@@ -62,13 +64,13 @@ type broker struct {
 	name    string
 	main    *port
 	secure  *port // nil without TLS; it may be main
-	process process
+	process box.Process
 	dataDir string
 	local   bool
 	timeout time.Duration
 
 	private *private.Broker
-	spoiled bool // the private broker failed, and has been killed
+	failed  bool // the private broker failed, and has been killed
 }
 
 // port is a way into a broker.
@@ -78,7 +80,7 @@ type port struct {
 }
 
 func (t Target) resolve(ctx context.Context) (*broker, error) {
-	b := &broker{name: t.Name, local: t.IsLocal(), private: t.Private, timeout: cmp.Or(t.Timeout, DefaultTimeout)}
+	b := &broker{name: t.Name, local: t.IsLocal(), private: t.Private, timeout: cmp.Or(t.Timeout, defaultTimeout)}
 	if b.private != nil {
 		return b, b.startPrivate(ctx, false)
 	}
@@ -86,8 +88,8 @@ func (t Target) resolve(ctx context.Context) (*broker, error) {
 		return nil, err
 	}
 	b.name = cmp.Or(t.Name, b.main.Address)
-	if b.process.known() {
-		if _, err := b.process.memory(); err != nil {
+	if b.process != 0 {
+		if _, err := b.process.Memory(); err != nil {
 			return nil, fmt.Errorf("%s: cannot measure process %d: %w", b.name, t.PID, err)
 		}
 	}
@@ -100,8 +102,9 @@ func (t Target) resolve(ctx context.Context) (*broker, error) {
 }
 
 func (b *broker) locate(t Target) (err error) {
-	b.process, b.dataDir, b.secure = process(t.PID), t.DataDir, nil
-	if b.main, err = t.port(t.URL); err != nil {
+	b.process, b.dataDir, b.secure = box.Process(t.PID), t.DataDir, nil
+	b.main, err = t.port(t.URL)
+	if err != nil {
 		return err
 	}
 	if b.main.TLS != nil {
@@ -138,39 +141,32 @@ func (e skipError) Error() string { return string(e) }
 
 // lacks returns a skipError if the broker cannot run the workload.
 func (b *broker) lacks(w Workload) error {
-	met := true
-	switch w.Needs {
-	case NeedsPID:
-		met = b.process.known()
-	case NeedsTLS:
-		met = b.secure != nil || b.private != nil
-	case NeedsDataDir:
-		met = b.dataDir != ""
-	case NeedsPrivate:
-		if b.private == nil {
-			return skipError("only a private broker can be restarted")
-		}
-	}
-	if !met {
+	switch {
+	case w.Needs == NeedsPrivate && b.private == nil:
+		return skipError("only a private broker can be restarted")
+	case w.Needs == NeedsPID && b.process == 0,
+		w.Needs == NeedsTLS && b.secure == nil && b.private == nil,
+		w.Needs == NeedsDataDir && b.dataDir == "":
 		return skipError("needs " + string(w.Needs))
 	}
 	return nil
 }
 
-// prepare replaces a private broker that is spoiled, or that has TLS on when it
+// prepare replaces a private broker that has failed, or that has TLS on when it
 // should be off or the reverse.
 func (b *broker) prepare(ctx context.Context, w Workload) error {
 	if err := b.lacks(w); err != nil || b.private == nil {
 		return err
 	}
-	if withTLS := w.Needs == NeedsTLS; b.spoiled || withTLS != (b.secure != nil) {
+	withTLS := w.Needs == NeedsTLS
+	if b.failed || withTLS != (b.secure != nil) {
 		return b.startPrivate(ctx, withTLS)
 	}
 	return b.private.Err()
 }
 
 func (b *broker) startPrivate(ctx context.Context, withTLS bool) error {
-	b.private.Timeout, b.spoiled = b.timeout, false
+	b.private.Timeout, b.failed = b.timeout, false
 	if err := b.private.StartEmpty(ctx, withTLS); err != nil {
 		return err
 	}
@@ -181,7 +177,7 @@ func (b *broker) startPrivate(ctx context.Context, withTLS bool) error {
 func (b *broker) locatePrivate() error {
 	own := b.private
 	t := Target{URL: own.URL, TLSURL: own.TLSURL, CAFile: own.CAFile(), DataDir: own.DataDir()}
-	if canMeasureProcesses {
+	if box.CanMeasureProcesses {
 		t.PID = own.PID()
 	}
 	return b.locate(t)
@@ -190,24 +186,19 @@ func (b *broker) locatePrivate() error {
 // ErrUnreachable is wrapped by the error of a broker that let nobody in at the start.
 var ErrUnreachable = errors.New("cannot be reached")
 
-// greet finds a wrong address or password before any long run has started.
-func (b *broker) greet(ctx context.Context) (Broker, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+// describe logs in, which finds a wrong address or password before any long run has started.
+func (b *broker) describe(g *task.Group) Broker {
 	about := Broker{Name: b.name, URL: b.main.endpoint.String()}
 	if b.private != nil {
 		about.URL, about.Sync = "", b.private.Sync
 	}
-	for _, p := range []*port{b.main, b.secure} {
-		if p == nil {
-			continue
-		}
-		c, err := b.dial(ctx, p)
+	for _, p := range []*port{b.main, cmp.Or(b.secure, b.main)} {
+		c, err := b.dial(g, p)
 		if err != nil {
-			return about, fmt.Errorf("%s %w: %w", b.name, ErrUnreachable, err)
+			g.Failf("%s %w: %w", b.name, ErrUnreachable, err)
 		}
 		about.Product = c.product
 		c.close()
 	}
-	return about, nil
+	return about
 }

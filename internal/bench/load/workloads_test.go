@@ -22,7 +22,7 @@ func wantFailure(t *testing.T, err error, text string) {
 }
 
 func TestEveryWorkloadRunsAndCleansUp(t *testing.T) {
-	for _, w := range Workloads() {
+	for _, w := range workloads {
 		t.Run(w.Name, func(t *testing.T) {
 			t.Parallel()
 			if w.Needs != "" && w.Needs != NeedsPID || w.Name == "ordinary" {
@@ -68,7 +68,8 @@ func TestPublishersStopAtTheWindow(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		var seen uint64
 		b := &fakeBroker{onPublish: func(_ *fakeConn, tag uint64) bool {
-			if seen = tag; tag == window {
+			seen = tag
+			if tag == window {
 				// An overrun would already be on its way.
 				time.AfterFunc(100*time.Millisecond, cancel)
 			}
@@ -142,7 +143,8 @@ func TestAPublishersFailureIsExplained(t *testing.T) {
 			target.Timeout = time.Second
 			_, err := Run(t.Context(), target, "publish-16", 3)
 			wantFailure(t, err, "after 2 of 3 confirms")
-			if wantFailure(t, err, text); errors.Is(err, ErrRefused) {
+			wantFailure(t, err, text)
+			if errors.Is(err, errRefused) {
 				t.Error("a failure passes for a refusal")
 			}
 		})
@@ -153,7 +155,8 @@ func TestMissingFeaturesAreRefusals(t *testing.T) {
 	target := (&fakeBroker{noClassic: true, noTracking: true}).start(t)
 	for workload, text := range map[string]string{"classic-16": "streams only", "replay-16-tracked": "does not track"} {
 		_, err := Run(t.Context(), target, workload, 10)
-		if wantFailure(t, err, text); !errors.Is(err, ErrRefused) {
+		wantFailure(t, err, text)
+		if !errors.Is(err, errRefused) {
 			t.Errorf("%s: %v is not a refusal", workload, err)
 		}
 	}
@@ -173,7 +176,8 @@ func TestConfirmsMayArriveInAnyOrder(t *testing.T) {
 		multiple bool
 		upTo     uint64
 	}{{2, false, 0}, {1, false, 2}, {1, false, 2}, {4, false, 2}, {7, false, 2}, {9, false, 2}, {6, true, 7}, {20, true, 20}} {
-		if set.add(step.tag, step.multiple); set.upTo != step.upTo {
+		set.add(step.tag, step.multiple)
+		if set.upTo != step.upTo {
 			t.Fatalf("after %+v: confirmed up to %d", step, set.upTo)
 		}
 	}

@@ -43,10 +43,8 @@ type child struct {
 // DataDir returns the broker's data folder.
 func (b *Broker) DataDir() string { return filepath.Join(b.Dir, "data") }
 
-// CAFile returns the certificate that clients of TLSURL must trust.
+// CAFile returns the certificate that clients of TLSURL must trust. The key is in it too.
 func (b *Broker) CAFile() string { return filepath.Join(b.Dir, "certificate.pem") }
-
-func (b *Broker) keyFile() string { return filepath.Join(b.Dir, "key.pem") }
 
 // PID returns the ID of the process that was started last.
 func (b *Broker) PID() int { return b.child.process.Pid }
@@ -82,21 +80,19 @@ func (b *Broker) StartEmpty(ctx context.Context, withTLS bool) error {
 	if !withTLS {
 		return b.Start(ctx)
 	}
-	certificate, key, err := newCertificate()
+	certificate, err := newCertificate()
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(os.WriteFile(b.CAFile(), certificate, 0o600), os.WriteFile(b.keyFile(), key, 0o600)); err != nil {
+	if err := os.WriteFile(b.CAFile(), certificate, 0o600); err != nil {
 		return err
 	}
-	return b.start(ctx, "RUNNEL_AMQP_TLS_ADDR="+anyLoopbackPort, "RUNNEL_TLS_CERT_FILE="+b.CAFile(), "RUNNEL_TLS_KEY_FILE="+b.keyFile())
+	return b.Start(ctx, "RUNNEL_AMQP_TLS_ADDR="+anyLoopbackPort, "RUNNEL_TLS_CERT_FILE="+b.CAFile(), "RUNNEL_TLS_KEY_FILE="+b.CAFile())
 }
 
-// Start starts a broker that was killed, on the data that it left and without
-// TLS. It returns once the broker takes clients.
-func (b *Broker) Start(ctx context.Context) error { return b.start(ctx) }
-
-func (b *Broker) start(ctx context.Context, settings ...string) error {
+// Start starts a broker on the data that it left, with settings as NAME=VALUE.
+// It returns once the broker takes clients.
+func (b *Broker) Start(ctx context.Context, settings ...string) error {
 	program, err := os.Executable()
 	if err != nil {
 		return fmt.Errorf("cannot find this program to start the private broker: %w", err)
@@ -114,7 +110,8 @@ func (b *Broker) start(ctx context.Context, settings ...string) error {
 	b.child = c
 	select {
 	case line := <-ready:
-		if b.URL, b.TLSURL = "amqp://"+line.AMQP, ""; line.AMQPS != "" {
+		b.URL, b.TLSURL = "amqp://"+line.AMQP, ""
+		if line.AMQPS != "" {
 			b.TLSURL = "amqps://" + line.AMQPS
 		}
 		return nil
@@ -145,12 +142,13 @@ func (c *child) run(cmd *exec.Cmd, started chan<- error, ready chan<- logLine) {
 		err = cmd.Start()
 	}
 	c.process = cmd.Process
-	if started <- err; err != nil {
+	started <- err
+	if err != nil {
 		return
 	}
-	complaint := readLog(log, ready)
+	reason := readLog(log, ready)
 	_ = cmd.Wait() // The outcome is in cmd.ProcessState.
-	c.err = fmt.Errorf("the private broker ended (%v): %.300s", cmd.ProcessState, cmp.Or(complaint, "it logged no error"))
+	c.err = fmt.Errorf("the private broker ended (%v): %.300s", cmd.ProcessState, cmp.Or(reason, "it logged no error"))
 	close(c.exited)
 }
 
@@ -181,15 +179,13 @@ func readLog(log io.Reader, ready chan<- logLine) string {
 	return cmp.Or(fatal, lastError)
 }
 
-// LaunchTime returns how long this program takes to start, do nothing and end.
-func LaunchTime(ctx context.Context) (time.Duration, error) {
+// RunNothing starts this program, which does nothing and ends.
+func RunNothing(ctx context.Context) error {
 	program, err := os.Executable()
 	if err != nil {
-		return 0, err
+		return err
 	}
 	cmd := exec.CommandContext(ctx, program, "version")
 	cmd.Env, cmd.SysProcAttr = runtimeVariables(), childAttributes()
-	start := time.Now()
-	err = cmd.Run()
-	return time.Since(start), err
+	return cmd.Run()
 }

@@ -11,12 +11,12 @@ import (
 	"time"
 )
 
-// newCertificate returns a self-signed certificate for 127.0.0.1 and its key, in
-// PEM. Its dates allow for a clock that is wrong, or is set during the run.
-func newCertificate() (certificate, key []byte, err error) {
+// newCertificate returns a self-signed certificate for 127.0.0.1 and then its key,
+// in PEM. Its dates allow for a clock that is wrong, or is set during the run.
+func newCertificate() ([]byte, error) {
 	secret, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	template := &x509.Certificate{
 		NotBefore:   time.Unix(0, 0),
@@ -24,24 +24,23 @@ func newCertificate() (certificate, key []byte, err error) {
 		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 	}
 	template.Subject.CommonName = "runnel bench"
-	if certificate, err = x509.CreateCertificate(rand.Reader, template, template, secret.Public(), secret); err != nil {
-		return nil, nil, err
+	certificate, err := x509.CreateCertificate(rand.Reader, template, template, secret.Public(), secret)
+	if err != nil {
+		return nil, err
 	}
-	if key, err = x509.MarshalECPrivateKey(secret); err != nil {
-		return nil, nil, err
-	}
-	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}),
-		pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: key}), nil
+	key, err := x509.MarshalECPrivateKey(secret)
+	return append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}),
+		pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: key})...), err
 }
 
 // NewTLS returns settings with a throw-away certificate, which serve both ends
 // of a connection on loopback.
 func NewTLS() (*tls.Config, error) {
-	certificate, key, err := newCertificate()
+	certificate, err := newCertificate()
 	if err != nil {
 		return nil, err
 	}
-	pair, err := tls.X509KeyPair(certificate, key)
+	pair, err := tls.X509KeyPair(certificate, certificate)
 	if err != nil {
 		return nil, err
 	}

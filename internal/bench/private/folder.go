@@ -31,13 +31,15 @@ func NewFolder(parent string) (*Folder, error) {
 		return nil, err
 	}
 	removeAbandoned(parent)
-	f := &Folder{}
-	if f.Path, err = os.MkdirTemp(parent, folderPrefix); err != nil {
+	path, err := os.MkdirTemp(parent, folderPrefix)
+	if err != nil {
 		return nil, err
 	}
-	if f.lock, err = (vfs.OS{}).Lock(f.Path); err != nil {
-		return nil, errors.Join(err, os.Remove(f.Path))
+	lock, err := vfs.OS{}.Lock(path)
+	if err != nil {
+		return nil, errors.Join(err, os.Remove(path))
 	}
+	f := &Folder{path, lock}
 	if err := os.WriteFile(filepath.Join(f.Path, markerName), nil, 0o600); err != nil {
 		return nil, errors.Join(err, f.Remove())
 	}

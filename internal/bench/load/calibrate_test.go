@@ -7,12 +7,13 @@ import (
 
 const firstTrial, allowed = 1000, 2 * time.Second
 
-// simulate paces a workload whose times are known, and returns its last run and all the time taken.
-func simulate(p pace, fixed, fillEach, workEach time.Duration) (last move, taken time.Duration) {
-	for next := (move{count: firstTrial}); next.count != 0; {
+// simulate calibrates a workload whose times are known, and returns its last run and all the time taken.
+func simulate(p calibration, fixed, fillEach, workEach time.Duration) (last size, taken time.Duration) {
+	for next := (size{count: firstTrial}); next.count != 0; {
 		spent := cost{fill: fillEach * time.Duration(next.count), work: workEach * time.Duration(next.count)}
 		whole := spent.fill + time.Duration(max(next.rounds, 1))*(fixed+spent.work)
-		if last, taken = next, taken+whole; next.rounds != 0 {
+		last, taken = next, taken+whole
+		if next.rounds != 0 {
 			break
 		}
 		next = p.after(next.count, spent, whole, allowed-taken)
@@ -33,19 +34,19 @@ func TestCountsFillTheTimeOnAnyBox(t *testing.T) {
 		{"a replay of a slow card", 100 * ms, 100 * us, us, 3},
 		{"setting up takes long", 600 * ms, 0, 20 * us, 1},
 	} {
-		last, taken := simulate(pace{most: most, rounds: 3}, c.fixed, c.fillEach, c.workEach)
+		last, taken := simulate(calibration{most: most, rounds: 3}, c.fixed, c.fillEach, c.workEach)
 		if last.rounds != c.rounds || last.count < 2*firstTrial || (taken-allowed).Abs() > allowed/100 {
 			t.Errorf("%s: ran %+v, in %v", c.name, last, taken)
 		}
 	}
 
-	if last, _ := simulate(pace{most: most, rounds: 3}, ms, 0, 10*time.Nanosecond); last != (move{most, 3}) {
+	if last, _ := simulate(calibration{most: most, rounds: 3}, ms, 0, 10*time.Nanosecond); last != (size{most, 3}) {
 		t.Errorf("a fast box ran %+v, want the count of scale 1", last)
 	}
-	if last, _ := simulate(pace{most: most, rounds: 3}, 0, 0, 3*ms); last != (move{firstTrial, 0}) {
+	if last, _ := simulate(calibration{most: most, rounds: 3}, 0, 0, 3*ms); last != (size{firstTrial, 0}) {
 		t.Errorf("without time it ran %+v, want only the trial", last)
 	}
-	if last, _ := simulate(pace{most: most, rounds: 5, keepRounds: true}, 0, 0, 3*ms); last != (move{firstTrial, 5}) {
+	if last, _ := simulate(calibration{most: most, rounds: 5, keepRounds: true}, 0, 0, 3*ms); last != (size{firstTrial, 5}) {
 		t.Errorf("asked for five rounds it ran %+v", last)
 	}
 }
