@@ -94,7 +94,8 @@ func BenchmarkTopicRouting(b *testing.B) {
 			var queues []*broker.Queue
 			for b.Loop() {
 				var err error
-				if queues, err = session.Route(queues[:0], &message); err != nil || len(queues) != 1 {
+				queues, err = session.Route(queues[:0], &message)
+				if err != nil || len(queues) != 1 {
 					b.Fatalf("routed to %d queues: %v", len(queues), err)
 				}
 			}

@@ -74,7 +74,8 @@ func BenchmarkCodecDecodePublish(b *testing.B) {
 				case amqp.FrameMethod:
 					err = publish.Decode(frame.Payload)
 				case amqp.FrameHeader:
-					if err = header.Decode(frame.Payload); err == nil {
+					err = header.Decode(frame.Payload)
+					if err == nil {
 						err = header.Properties.Validate()
 					}
 				}

@@ -33,7 +33,8 @@ func openBenchLog(b *testing.B, options segstore.LogOptions) *benchLog {
 		Labels: func(header []byte, yield func([]byte)) { yield(header) },
 	})
 	var err error
-	if l.Log, err = l.store.Open(l.dir, options); err != nil {
+	l.Log, err = l.store.Open(l.dir, options)
+	if err != nil {
 		b.Fatal(err)
 	}
 	b.Cleanup(func() {

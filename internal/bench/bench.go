@@ -1,13 +1,13 @@
 // Package bench is `runnel bench` without its flags: it sets up a run, shows its
 // progress and writes its report. Below it, load has the workloads, box measures
-// the machine, and private runs a broker to measure.
+// the machine, private runs a broker to measure, and task stops work at its first
+// error.
 package bench
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -15,12 +15,14 @@ import (
 	"runnel/internal/bench/box"
 	"runnel/internal/bench/load"
 	"runnel/internal/bench/private"
+	"runnel/internal/cli/command"
 )
 
 // Run carries out a plan with a temporary folder in dir, and shows its progress
-// on log. It returns once the private brokers have ended and the folder is gone.
-func Run(ctx context.Context, plan load.Plan, dir string, log io.Writer, isTerminal bool) (report load.Report, err error) {
-	p := progress{w: log, plan: plan, redraw: isTerminal}
+// on standard error. It returns once the private brokers have ended and the
+// folder is gone.
+func Run(ctx context.Context, plan load.Plan, dir string, process command.Process) (report load.Report, err error) {
+	p := progress{Process: process, plan: plan, redraw: command.IsTerminal(process.Stderr)}
 	if slices.ContainsFunc(plan.Targets, load.Target.IsLocal) {
 		folder, failure := private.NewFolder(dir)
 		if failure != nil {
@@ -29,7 +31,7 @@ func Run(ctx context.Context, plan load.Plan, dir string, log io.Writer, isTermi
 		defer func() { err = errors.Join(err, folder.Remove()) }()
 		plan.Dir = folder.Path
 		if box.InMemory(plan.Dir) {
-			p.note("%s is in memory (tmpfs), where syncs mean nothing; --dir names a folder on a disk", dir)
+			p.Note("%s is in memory (tmpfs), where syncs mean nothing; --dir names a folder on a disk", dir)
 		}
 	}
 	// As in serve: with one thread, a sync would stall the sockets.

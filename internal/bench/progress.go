@@ -2,16 +2,15 @@ package bench
 
 import (
 	"fmt"
-	"io"
 
 	"runnel/internal/bench/load"
-	"runnel/internal/term"
+	"runnel/internal/cli/command"
 	"runnel/internal/units"
 )
 
 // progress redraws one line on a terminal, and elsewhere adds one for each round.
 type progress struct {
-	w      io.Writer
+	command.Process
 	plan   load.Plan
 	redraw bool
 }
@@ -20,21 +19,17 @@ type progress struct {
 func (p progress) draw(line string) {
 	const maxColumns = 79
 	if p.redraw {
-		fmt.Fprintf(p.w, "%s%.*s", term.EraseLine, maxColumns, term.Printable(line))
+		fmt.Fprintf(p.Stderr, "%s%.*s", command.EraseLine, maxColumns, command.Printable(line))
 	}
-}
-
-func (p progress) note(format string, args ...any) {
-	p.draw("")
-	fmt.Fprintln(p.w, "runnel:", term.Printable(fmt.Sprintf(format, args...)))
 }
 
 func (p progress) announce(f load.Forecast) {
 	takes := ""
 	if p.plan.Duration != 0 {
-		takes = "take up to about " + term.Span(p.plan.Duration) + ", "
+		takes = "take up to about " + command.FormatSpan(p.plan.Duration) + ", "
 	}
-	p.note("this will %swrite up to about %s, and hold up to %s at once", takes, units.FormatBytes(f.WrittenBytes), units.FormatBytes(f.HeldBytes))
+	p.draw("")
+	p.Note("this will %swrite up to about %s, and hold up to %s at once", takes, units.FormatBytes(f.WrittenBytes), units.FormatBytes(f.HeldBytes))
 }
 
 func (p progress) show(step load.Step) {
@@ -47,8 +42,8 @@ func (p progress) show(step load.Step) {
 	case p.redraw:
 		p.draw(line)
 	case step.Err != nil:
-		fmt.Fprintln(p.w, term.Printable(line+": "+step.Err.Error()))
+		fmt.Fprintln(p.Stderr, command.Printable(line+": "+step.Err.Error()))
 	case step.Main != nil:
-		fmt.Fprintln(p.w, term.Printable(line+": "+formatQuantity(step.Main.Value, step.Main.Unit)))
+		fmt.Fprintln(p.Stderr, command.Printable(line+": "+formatQuantity(step.Main.Value, step.Main.Unit)))
 	}
 }

@@ -7,48 +7,31 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 
 	"runnel/internal/bench/load"
-	"runnel/internal/term"
+	"runnel/internal/cli/command"
 	"runnel/internal/units"
 )
 
-// A table is rows of cells, the headings first.
-type table [][]string
-
-func (t *table) add(cells ...string) { *t = append(*t, cells) }
-
-func (t table) write(w io.Writer) {
-	columns := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	for _, row := range t {
-		for i, cell := range row {
-			row[i] = cmp.Or(term.Printable(cell), "-")
-		}
-		fmt.Fprintln(columns, strings.Join(row, "\t"))
-	}
-	_ = columns.Flush() // w is a buffer
-}
-
 // WriteWorkloads lists workloads.
 func WriteWorkloads(w io.Writer, workloads []load.Workload) {
-	t := table{{"WORKLOAD", "COUNT", "NEEDS", "DESCRIPTION"}}
+	t := command.NewTable("WORKLOAD", "COUNT", "NEEDS", "DESCRIPTION")
 	for _, workload := range workloads {
-		t.add(workload.Name, formatCount(workload.Count), string(workload.Needs), workload.Description)
+		t.Add(workload.Name, formatCount(workload.Count), workload.Needs, workload.Description)
 	}
-	t.write(w)
+	t.Write(w, "")
 }
 
 // WriteTable writes the box, the medians, and why any are missing.
 func WriteTable(w io.Writer, report load.Report, dir string) {
 	line := func(label, format string, args ...any) {
-		fmt.Fprintf(w, "%-9s %s\n", label, term.Printable(fmt.Sprintf(format, args...)))
+		fmt.Fprintf(w, "%-9s %s\n", label, command.Printable(fmt.Sprintf(format, args...)))
 	}
 	if b := report.Box; b != nil {
 		if b.InMemory {
 			dir += " (in memory, so syncs mean nothing)"
 		}
-		line("Box", "%s, %s/%s, %s", cmp.Or(b.Processor, "unknown processor"), b.OS, b.Arch, term.Count(b.Cores, "core"))
+		line("Box", "%s, %s/%s, %s", cmp.Or(b.Processor, "unknown processor"), b.OS, b.Arch, command.Count(b.Cores, "core"))
 		line("Disk", "%s: %s/s, and %s for a sync", dir, units.FormatBytes(int64(b.DiskBytesPerSecond)), formatQuantity(b.SyncMicroseconds, "us"))
 		line("Loopback", "%s/s, and %s for a round trip", units.FormatBytes(int64(b.LoopbackBytesPerSecond)), formatQuantity(b.RoundTripMicroseconds, "us"))
 	}
@@ -57,22 +40,22 @@ func WriteTable(w io.Writer, report load.Report, dir string) {
 	}
 	fmt.Fprintln(w)
 	if len(report.Brokers) == 1 {
-		soloTable(report).write(w)
+		soloTable(report).Write(w, "")
 	} else {
-		sideBySideTable(report).write(w)
+		sideBySideTable(report).Write(w, "")
 	}
 	writeMissing(w, report)
 }
 
 // soloTable has a row for each workload.
-func soloTable(report load.Report) table {
-	t := table{{"WORKLOAD", "COUNT", "RESULT", "SHARE", "OF THE LIMIT", "ALSO"}}
+func soloTable(report load.Report) *command.Table {
+	t := command.NewTable("WORKLOAD", "COUNT", "RESULT", "SHARE", "OF THE LIMIT", "ALSO")
 	for _, comparison := range report.Comparisons {
 		o := comparison.Outcomes[0]
 		if o.Status == load.Skipped {
 			continue
 		} else if o.Status != load.Measured {
-			t.add(comparison.Workload, "", string(o.Status), "", "", "")
+			t.Add(comparison.Workload, "", o.Status, "", "", "")
 			continue
 		}
 		main := o.Figures[0]
@@ -88,17 +71,18 @@ func soloTable(report load.Report) table {
 			f := o.Figures[1+i]
 			also = formatQuantity(f.Median, f.Unit) + " " + figureLabel(f)
 		}
-		t.add(comparison.Workload, formatCount(comparison.Count), formatQuantity(main.Median, main.Unit), share, limit, also)
+		t.Add(comparison.Workload, formatCount(comparison.Count), formatQuantity(main.Median, main.Unit), share, limit, also)
 	}
 	return t
 }
 
 // sideBySideTable has a row for each figure, and a column for each broker.
-func sideBySideTable(report load.Report) table {
-	t := table{{"WORKLOAD", "FIGURE"}}
+func sideBySideTable(report load.Report) *command.Table {
+	headings := []string{"WORKLOAD", "FIGURE"}
 	for _, b := range report.Brokers {
-		t[0] = append(t[0], b.Name)
+		headings = append(headings, b.Name)
 	}
+	t := command.NewTable(headings...)
 	for _, comparison := range report.Comparisons {
 		var figures []load.Figure
 		for _, o := range comparison.Outcomes {
@@ -109,16 +93,16 @@ func sideBySideTable(report load.Report) table {
 			}
 		}
 		for i, f := range figures {
-			t = append(t, figureRows(comparison, f, i == 0)...)
+			addFigure(t, comparison, f, i == 0)
 		}
 	}
 	return t
 }
 
-// figureRows returns a figure's row, and below it one for each limit that it has.
-func figureRows(comparison load.Comparison, figure load.Figure, isMain bool) table {
+// addFigure adds a figure's row, and below it one for each limit that it has.
+func addFigure(t *command.Table, comparison load.Comparison, figure load.Figure, isMain bool) {
 	const blank = " " // The table would put a dash in an empty cell.
-	rows := table{{blank, figureLabel(figure) + ", " + formatUnit(figure.Unit)}}
+	rows := [][]any{{blank, figureLabel(figure) + ", " + formatUnit(figure.Unit)}}
 	if isMain {
 		rows[0][0] = comparison.Workload
 	}
@@ -137,14 +121,16 @@ func figureRows(comparison load.Comparison, figure load.Figure, isMain bool) tab
 			continue
 		}
 		label := "share of " + f.Limit.Name
-		at := slices.IndexFunc(rows, func(row []string) bool { return row[1] == label })
+		at := slices.IndexFunc(rows, func(row []any) bool { return row[1] == label })
 		if at < 0 {
 			at = len(rows)
-			rows.add(append([]string{blank, label}, make([]string, len(comparison.Outcomes))...)...)
+			rows = append(rows, append([]any{blank, label}, slices.Repeat([]any{""}, len(comparison.Outcomes))...))
 		}
 		rows[at][2+i] = formatShare(f.Limit)
 	}
-	return rows
+	for _, row := range rows {
+		t.Add(row...)
+	}
 }
 
 // writeMissing names together the workloads that a broker lacks for one reason.
@@ -167,7 +153,7 @@ func writeMissing(w io.Writer, report load.Report) {
 		fmt.Fprintln(w)
 	}
 	for _, reason := range reasons {
-		fmt.Fprintln(w, term.Printable(strings.Join(workloads[reason], ", ")+" "+reason))
+		fmt.Fprintln(w, command.Printable(strings.Join(workloads[reason], ", ")+" "+reason))
 	}
 }
 

@@ -60,6 +60,6 @@ publish   rate, msg/s        300k     1.20M  4.00×
 classic   rate, msg/s        refused  1.20M  4.00×
           share of the disk  -        80%
 `)
-	wantText(both.WriteBenchstat, "\nUnit rate-msg/s better=higher\nBenchmarkLoad/workload=publish/broker=a-",
+	wantText(func(w io.Writer) { WriteBenchstat(w, both) }, "\nUnit rate-msg/s better=higher\nBenchmarkLoad/workload=publish/broker=a-",
 		" 40000 200000 rate-msg/s 2e-06 cpu-sec/msg\n", " 40000 400000 rate-msg/s 2e-06 cpu-sec/msg\n", " 20 1.2e+06 rate-msg/s\n")
 }

@@ -72,7 +72,7 @@ func runBench(c command.Call) error {
 		return command.WithStatus(command.ExitUsage, err)
 	}
 	ctx, stop := untilBenchInterrupted(c)
-	report, err := bench.Run(ctx, plan, benchDir(c), c.Stderr, command.IsTerminal(c.Stderr))
+	report, err := bench.Run(ctx, plan, benchDir(c), c.Process)
 	stop()
 	if errors.Is(err, load.ErrUnreachable) {
 		return command.WithStatus(command.ExitUnreachable, err)
@@ -85,7 +85,7 @@ func runBench(c command.Call) error {
 	}
 	report.Version = c.Version
 	if c.Has(benchstatOption) {
-		return errors.Join(err, c.Print(report, report.WriteBenchstat))
+		return errors.Join(err, c.Print(report, func(w io.Writer) { bench.WriteBenchstat(w, report) }))
 	}
 	return errors.Join(err, c.Print(report, func(w io.Writer) { bench.WriteTable(w, report, benchDir(c)) }))
 }

@@ -18,7 +18,7 @@ import (
 var layers = [][]string{
 	{"."},
 	{"internal/cli"},
-	{"internal/cli/service", "internal/cli/manage", "internal/cli/pubsub"},
+	{"internal/cli/service", "internal/cli/manage", "internal/cli/pubsub", "internal/bench"},
 	{"internal/cli/local"},
 	{"internal/cli/command"},
 	{"internal/node"},

@@ -31,25 +31,25 @@ func (c *comparer) timeFor(index int) time.Duration {
 
 // runWithin runs trials that grow from the least count, and then as large
 // rounds as there is time for. If there is none, the last trial is the result.
-func (m *benchmark) runWithin(most int, allowed time.Duration) {
+func (b *benchmark) runWithin(most int, allowed time.Duration) {
 	deadline := time.Now().Add(allowed)
-	c := calibration{most: most, rounds: m.rounds(m.workload), keepRounds: m.Rounds != 0}
-	next := size{count: min(m.workload.least, most)}
+	c := calibration{most: most, rounds: b.rounds(b.workload), keepRounds: b.Rounds != 0}
+	next := size{count: min(b.workload.least, most)}
 	if next.count == most {
 		next.rounds = c.rounds
 	}
 	for next.rounds == 0 {
 		start := time.Now()
-		spent := m.run(next, time.Time{})
+		spent := b.run(next, time.Time{})
 		next = c.after(next.count, spent, time.Since(start), time.Until(deadline))
-		if next.count == 0 || !slices.ContainsFunc(m.Outcomes, func(o Outcome) bool { return o.Status == Measured }) {
+		if next.count == 0 || !slices.ContainsFunc(b.Outcomes, func(o Outcome) bool { return o.Status == Measured }) {
 			return
 		}
 	}
 	if c.keepRounds {
 		deadline = time.Time{}
 	}
-	m.run(next, deadline)
+	b.run(next, deadline)
 }
 
 // calibration chooses counts and rounds.

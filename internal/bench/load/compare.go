@@ -88,72 +88,72 @@ type benchmark struct {
 
 func (c *comparer) compare(index int) Comparison {
 	w := c.Workloads[index]
-	m := &benchmark{c, Comparison{Workload: w.Name, Description: w.Description}, w, index + 1}
+	b := &benchmark{c, Comparison{Workload: w.Name, Description: w.Description}, w, index + 1}
 	most := c.mostThatFits(w)
-	for i, b := range c.brokers {
-		m.Outcomes = append(m.Outcomes, Outcome{Broker: b.name, Status: Measured})
-		if err := b.lacks(w); err != nil {
-			m.Outcomes[i].fail(err)
+	for i, broker := range c.brokers {
+		b.Outcomes = append(b.Outcomes, Outcome{Broker: broker.name, Status: Measured})
+		if err := broker.lacks(w); err != nil {
+			b.Outcomes[i].fail(err)
 		} else if most == 0 {
-			m.Outcomes[i].fail(skipError("needs more free space"))
+			b.Outcomes[i].fail(skipError("needs more free space"))
 		}
 	}
 	if c.Duration == 0 {
-		m.run(size{most, c.rounds(w)}, time.Time{})
+		b.run(size{most, c.rounds(w)}, time.Time{})
 	} else {
-		m.runWithin(most, c.timeFor(index))
+		b.runWithin(most, c.timeFor(index))
 	}
 	c.leftOver = nil // The outcomes say it.
-	for i, b := range c.brokers {
-		m.Outcomes[i].relateTo(&m.Outcomes[0])
-		if err := c.machine.setLimit(c, w, b, &m.Outcomes[i]); err != nil {
+	for i, broker := range c.brokers {
+		b.Outcomes[i].relateTo(&b.Outcomes[0])
+		if err := c.machine.setLimit(c, w, broker, &b.Outcomes[i]); err != nil {
 			c.Failf("measuring the limit of %s: %w", w.Name, err)
 		}
 	}
-	return m.Comparison
+	return b.Comparison
 }
 
 // run replaces the figures with those of some rounds, on the brokers that have
 // not failed. Unless the deadline is zero, no round but the first starts after it.
-func (m *benchmark) run(z size, deadline time.Time) (spent cost) {
-	sessions := make([]*session, len(m.brokers))
-	for i, b := range m.brokers {
-		sessions[i], m.Outcomes[i].Figures = newSession(b, m.workload, z.count), nil
+func (b *benchmark) run(z size, deadline time.Time) (spent cost) {
+	sessions := make([]*session, len(b.brokers))
+	for i, broker := range b.brokers {
+		sessions[i], b.Outcomes[i].Figures = newSession(broker, b.workload, z.count), nil
 	}
 	for round := range max(z.rounds, 1) {
 		if round > 0 && !deadline.IsZero() && time.Now().After(deadline) {
 			break
 		}
 		for i, s := range sessions {
-			m.runRound(s, &m.Outcomes[i], Step{Round: round + 1, Rounds: z.rounds})
+			b.runRound(s, &b.Outcomes[i], Step{Round: round + 1, Rounds: z.rounds})
 		}
 	}
 	for i, s := range sessions {
-		if err := s.close(m); err != nil {
-			m.leftOver = errors.Join(m.leftOver, fmt.Errorf("%s: %w", s.broker.name, err))
-			m.Outcomes[i].fail(err)
+		if err := s.close(b); err != nil {
+			b.leftOver = errors.Join(b.leftOver, fmt.Errorf("%s: %w", s.broker.name, err))
+			b.Outcomes[i].fail(err)
 		}
 		spent.fill, spent.work = spent.fill+s.cost.fill, spent.work+s.cost.work
 	}
-	m.Check(m.Err()) // An interrupted run ends here, once it has cleaned up.
+	b.Check(b.Err()) // An interrupted run ends here, once it has cleaned up.
 	return spent
 }
 
-func (m *benchmark) runRound(s *session, outcome *Outcome, step Step) {
-	if outcome.Status != Measured || m.Err() != nil {
+func (b *benchmark) runRound(s *session, outcome *Outcome, step Step) {
+	if outcome.Status != Measured || b.Err() != nil {
 		return
 	}
-	step.Workload, step.Number, step.Broker = m.Workload, m.number, s.broker.name
-	m.progress(step)
-	result, err := s.runRound(m)
+	step.Workload, step.Number, step.Broker = b.Workload, b.number, s.broker.name
+	b.progress(step)
+	result, err := s.runRound(b)
 	if err != nil {
 		outcome.fail(err)
 		step.Err = err
 	} else {
 		outcome.add(result.Metrics)
-		m.Count, step.Main = max(result.Operations, 1), &result.Metrics[0] // Some workloads round the count.
+		b.Count, step.Main = max(result.Operations, 1), &result.Metrics[0] // Some workloads round the count.
 	}
-	m.progress(step)
+	b.progress(step)
 }
 
 func (c *comparer) progress(step Step) {

@@ -12,7 +12,8 @@ const (
 	redrawInterval = 100 * time.Millisecond
 	lineInterval   = 3 * time.Second // slow enough for a log
 
-	eraseLine = "\r\x1b[K"
+	// EraseLine clears the cursor's line and returns to its start.
+	EraseLine = "\r\x1b[K"
 )
 
 // A ProgressMeter redraws one line on a terminal, and elsewhere adds a line now and then.
@@ -32,7 +33,7 @@ func (p Process) NewProgressMeter(verb string) *ProgressMeter {
 func (m *ProgressMeter) Update(doneBytes, totalBytes int64) {
 	interval, start, end := lineInterval, "", "\n"
 	if m.redraw {
-		interval, start, end = redrawInterval, eraseLine, ""
+		interval, start, end = redrawInterval, EraseLine, ""
 	}
 	now := m.now()
 	// A log's last line must not read as if the work had stopped short.
@@ -51,6 +52,6 @@ func (m *ProgressMeter) Update(doneBytes, totalBytes int64) {
 // Finish clears the way for the report.
 func (m *ProgressMeter) Finish() {
 	if m.redraw && !m.shownAt.IsZero() {
-		fmt.Fprint(m.w, eraseLine)
+		fmt.Fprint(m.w, EraseLine)
 	}
 }

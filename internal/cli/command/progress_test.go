@@ -9,8 +9,8 @@ import (
 func TestProgressMeter(t *testing.T) {
 	for redraw, want := range map[bool]string{
 		false: "Checked 0 B of 4 KiB (0%)\nChecked 3 KiB of 4 KiB (75%)\n",
-		true: eraseLine + "Checked 0 B of 4 KiB (0%)" + eraseLine + "Checked 2 KiB of 4 KiB (50%)" +
-			eraseLine + "Checked 3 KiB of 4 KiB (75%)" + eraseLine,
+		true: EraseLine + "Checked 0 B of 4 KiB (0%)" + EraseLine + "Checked 2 KiB of 4 KiB (50%)" +
+			EraseLine + "Checked 3 KiB of 4 KiB (75%)" + EraseLine,
 	} {
 		var got strings.Builder
 		now := time.Unix(0, 0)

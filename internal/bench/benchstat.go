@@ -1,4 +1,4 @@
-package load
+package bench
 
 import (
 	"fmt"
@@ -6,12 +6,13 @@ import (
 	"runtime"
 	"strings"
 
+	"runnel/internal/bench/load"
 	"runnel/internal/units"
 )
 
 // WriteBenchstat writes Go's benchmark format, with a line for each round.
 // "benchstat -col /broker" puts the brokers side by side.
-func (r Report) WriteBenchstat(w io.Writer) {
+func WriteBenchstat(w io.Writer, r load.Report) {
 	fmt.Fprintf(w, "goos: %s\ngoarch: %s\n", runtime.GOOS, runtime.GOARCH)
 	if r.Box != nil && r.Box.Processor != "" {
 		fmt.Fprintf(w, "cpu: %s\n", r.Box.Processor)
@@ -20,16 +21,16 @@ func (r Report) WriteBenchstat(w io.Writer) {
 	for _, comparison := range r.Comparisons {
 		for _, o := range comparison.Outcomes {
 			for _, f := range o.Figures {
-				if unit, _ := f.benchstatUnit(); f.IsRate() && !described[unit] {
+				if unit, _ := benchstatUnit(f); f.IsRate() && !described[unit] {
 					described[unit] = true
 					fmt.Fprintf(w, "Unit %s better=higher\n", unit)
 				}
 			}
-			for round := 0; o.Status == Measured && round < len(o.Figures[0].Rounds); round++ {
+			for round := 0; o.Status == load.Measured && round < len(o.Figures[0].Rounds); round++ {
 				// Without the cores at its end, a name such as "v-2" would be taken to give them.
 				fmt.Fprintf(w, "BenchmarkLoad/workload=%s/broker=%s-%d %d", comparison.Workload, o.Broker, runtime.NumCPU(), comparison.Count)
 				for _, f := range o.Figures {
-					unit, factor := f.benchstatUnit()
+					unit, factor := benchstatUnit(f)
 					fmt.Fprintf(w, " %.6g %s", f.Rounds[round]*factor, unit)
 				}
 				fmt.Fprintln(w)
@@ -39,7 +40,7 @@ func (r Report) WriteBenchstat(w io.Writer) {
 }
 
 // benchstatUnit is in seconds or bytes, which benchstat scales for itself.
-func (f Figure) benchstatUnit() (unit string, factor float64) {
+func benchstatUnit(f load.Figure) (unit string, factor float64) {
 	switch {
 	case strings.HasPrefix(f.Unit, "us"):
 		return f.Name + "-sec" + strings.TrimPrefix(f.Unit, "us"), 1e-6
