@@ -46,10 +46,9 @@ func Compare(ctx context.Context, plan Plan) (Report, error) {
 func (c *comparer) begin(report *Report) {
 	c.Check(c.Validate())
 	for _, target := range c.Targets {
-		b, err := target.resolve(c)
-		c.Check(err)
-		if slices.ContainsFunc(c.brokers, func(other *broker) bool { return other.name == b.name }) {
-			c.Failf("two brokers are named %q; put NAME= before their URLs", b.name)
+		b := newBroker(c.Group, target)
+		if slices.ContainsFunc(c.brokers, func(other *broker) bool { return other.Name == b.Name }) {
+			c.Failf("two brokers are named %q; put NAME= before their URLs", b.Name)
 		}
 		c.brokers, report.Brokers = append(c.brokers, b), append(report.Brokers, b.describe(c.Group))
 	}
@@ -91,7 +90,7 @@ func (c *comparer) compare(index int) Comparison {
 	b := &benchmark{c, Comparison{Workload: w.Name, Description: w.Description}, w, index + 1}
 	most := c.mostThatFits(w)
 	for i, broker := range c.brokers {
-		b.Outcomes = append(b.Outcomes, Outcome{Broker: broker.name, Status: Measured})
+		b.Outcomes = append(b.Outcomes, Outcome{Broker: broker.Name, Status: Measured})
 		if err := broker.lacks(w); err != nil {
 			b.Outcomes[i].fail(err)
 		} else if most == 0 {
@@ -130,7 +129,7 @@ func (b *benchmark) run(z size, deadline time.Time) (spent cost) {
 	}
 	for i, s := range sessions {
 		if err := s.close(b); err != nil {
-			b.leftOver = errors.Join(b.leftOver, fmt.Errorf("%s: %w", s.broker.name, err))
+			b.leftOver = errors.Join(b.leftOver, fmt.Errorf("%s: %w", s.broker.Name, err))
 			b.Outcomes[i].fail(err)
 		}
 		spent.fill, spent.work = spent.fill+s.cost.fill, spent.work+s.cost.work
@@ -143,7 +142,7 @@ func (b *benchmark) runRound(s *session, outcome *Outcome, step Step) {
 	if outcome.Status != Measured || b.Err() != nil {
 		return
 	}
-	step.Workload, step.Number, step.Broker = b.Workload, b.number, s.broker.name
+	step.Workload, step.Number, step.Broker = b.Workload, b.number, s.broker.Name
 	b.progress(step)
 	result, err := s.runRound(b)
 	if err != nil {

@@ -5,6 +5,8 @@ import (
 	"math"
 	"strings"
 	"testing"
+
+	"runnel/internal/bench/task"
 )
 
 func TestCompareAlternatesBrokersAndGoesOnAfterARefusal(t *testing.T) {
@@ -67,11 +69,11 @@ func TestURLsHaveTheUsualDefaults(t *testing.T) {
 		"amqp://pump:1/%2f":           "pump:1 / \x00guest\x00guest tls=false local=false",
 		"amqps://ann:p%40ss@[::1]/v1": "[::1]:5671 v1 \x00ann\x00p@ss tls=true local=true",
 	} {
-		b, err := (Target{URL: url}).resolve(t.Context())
-		if err != nil {
+		var b *broker
+		if err := task.Run(t.Context(), func(g *task.Group) { b = newBroker(g, Target{URL: url}) }); err != nil {
 			t.Fatal(err)
 		}
-		if got := fmt.Sprintf("%s %s %s tls=%v local=%v", b.name, b.main.VHost, b.main.Login.Response(), b.secure != nil, b.local); got != want {
+		if got := fmt.Sprintf("%s %s %s tls=%v local=%v", b.Name, b.main.VHost, b.main.Login.Response(), b.secure != nil, b.IsLocal()); got != want {
 			t.Errorf("%s: got %q", url, got)
 		}
 	}

@@ -32,7 +32,7 @@ func clientProperties() amqp.Table {
 // dial connects and opens the channel. The socket is closed when ctx ends,
 // which interrupts any read or write.
 func (b *broker) dial(ctx context.Context, p *port) (*conn, error) {
-	dialer := &net.Dialer{Timeout: b.timeout}
+	dialer := &net.Dialer{Timeout: b.Timeout}
 	dial := dialer.DialContext
 	if p.TLS != nil {
 		dial = (&tls.Dialer{NetDialer: dialer, Config: p.TLS}).DialContext
@@ -43,7 +43,7 @@ func (b *broker) dial(ctx context.Context, p *port) (*conn, error) {
 	}
 	context.AfterFunc(ctx, func() { socket.Close() })
 
-	c := newConn(socket, b.timeout)
+	c := newConn(socket, b.Timeout)
 	if err := c.handshake(p); err != nil {
 		socket.Close()
 		return nil, fmt.Errorf("connecting to %s: %w", p.Address, err)

@@ -47,11 +47,11 @@ func trickle(r *round) {
 
 func storedSize(r *round) {
 	p := r.newPublisher(r.newQueue(asStream), tiny)
-	before, err := box.AllocatedBytes(r.broker.dataDir)
+	before, err := box.AllocatedBytes(r.broker.DataDir)
 	r.Check(err)
 	r.timed(r.count, func() { p.publishMany(r.count) })
 	r.checkLastMessage(p.queue, tiny, p.sent)
-	after, err := box.AllocatedBytes(r.broker.dataDir)
+	after, err := box.AllocatedBytes(r.broker.DataDir)
 	r.Check(err)
 	// Only growth counts, since earlier queues may still be going.
 	var grown int64
@@ -59,7 +59,7 @@ func storedSize(r *round) {
 		grown += max(size-before[path], 0)
 	}
 	if grown == 0 {
-		r.Failf("nothing grew in %s, so it is not this broker's data folder", r.broker.dataDir)
+		r.Failf("nothing grew in %s, so it is not this broker's data folder", r.broker.DataDir)
 	}
 	r.report("stored", "B/msg", float64(grown)/float64(r.count))
 }

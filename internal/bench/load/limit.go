@@ -59,11 +59,11 @@ type conditions struct {
 
 // setLimit gives an outcome's main figure its limit, if there is one. m may be nil.
 func (m *machine) setLimit(ctx context.Context, w Workload, b *broker, o *Outcome) error {
-	if m == nil || w.limit == nil || o.Status != Measured || !b.local {
+	if m == nil || w.limit == nil || o.Status != Measured || !b.IsLocal() {
 		return nil
 	}
 	return task.Run(ctx, func(g *task.Group) {
-		limit := w.limit(conditions{g, m, b.syncs(), b.portFor(w).TLS != nil, b.timeout, o})
+		limit := w.limit(conditions{g, m, b.syncs(), b.portFor(w).TLS != nil, b.Timeout, o})
 		main := &o.Figures[0]
 		if main.Median <= 0 || limit.Value <= 0 {
 			return

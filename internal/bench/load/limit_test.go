@@ -11,8 +11,8 @@ import (
 
 func TestSharesOfTheLimit(t *testing.T) {
 	m := &machine{Box: box.Box{SyncMicroseconds: 380, RoundTripMicroseconds: 20, DiskBytesPerSecond: 100 << 20, LoopbackBytesPerSecond: 1 << 30}}
-	synced := &broker{local: true, main: &port{}}
-	interval := &broker{local: true, main: &port{}, private: &private.Broker{Sync: config.SyncInterval}}
+	synced := &broker{Target: Target{PID: 1}, main: &port{}}
+	interval := &broker{Target: Target{Private: &private.Broker{Sync: config.SyncInterval}}, main: &port{}}
 	for _, c := range []struct {
 		workload string
 		broker   *broker

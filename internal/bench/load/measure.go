@@ -26,7 +26,7 @@ func (r *round) measureRate(messages int, tasks ...func()) {
 	before := r.brokerCPUTime()
 	elapsed := r.timed(messages, tasks...)
 	r.report("rate", "msg/s", float64(messages)/elapsed.Seconds())
-	if r.broker.process != 0 {
+	if r.broker.PID != 0 {
 		r.report("cpu", "us/msg", microseconds(r.brokerCPUTime()-before)/float64(messages))
 	}
 	r.reportMemory()
@@ -34,10 +34,10 @@ func (r *round) measureRate(messages int, tasks ...func()) {
 
 // brokerCPUTime is 0 if the process is unknown.
 func (r *round) brokerCPUTime() time.Duration {
-	if r.broker.process == 0 {
+	if r.broker.PID == 0 {
 		return 0
 	}
-	spent, err := r.broker.process.CPUTime()
+	spent, err := r.broker.process().CPUTime()
 	r.Check(err)
 	return spent
 }
@@ -62,13 +62,13 @@ func (r *round) measureLatency(sample func() time.Duration) {
 }
 
 func (r *round) brokerMemory() box.Memory {
-	now, err := r.broker.process.Memory()
+	now, err := r.broker.process().Memory()
 	r.Check(err)
 	return now
 }
 
 func (r *round) reportMemory() {
-	if r.broker.process != 0 {
+	if r.broker.PID != 0 {
 		r.reportMemoryAs("", r.brokerMemory())
 	}
 }
@@ -103,7 +103,7 @@ func (r *round) measureWear(messages int, s shape, work func()) {
 	written := func() (byDevice, byProcess int64) {
 		byDevice, err := box.DeviceWrittenBytes()
 		r.Check(err)
-		byProcess, err = r.broker.process.WrittenBytes()
+		byProcess, err = r.broker.process().WrittenBytes()
 		r.Check(err)
 		return byDevice, byProcess
 	}
@@ -119,13 +119,13 @@ func (r *round) measureWear(messages int, s shape, work func()) {
 // cold cache, until serves returns. That adds nothing to the session's cost,
 // since it hardly grows with the count.
 func (r *round) measureRestart(serves func()) {
-	own := r.broker.private
+	own := r.broker.Private
 	r.disconnect()
 	own.Kill()
 	r.Check(own.DropCache())
 	start := time.Now()
 	r.Check(own.Start(r))
-	r.Check(r.broker.locatePrivate())
+	r.broker.locatePrivate(r.Group)
 	serves()
 	r.result.Operations, r.result.Elapsed = r.count, time.Since(start)
 	r.report("time", "ms", milliseconds(r.result.Elapsed))

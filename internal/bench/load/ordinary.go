@@ -40,7 +40,7 @@ func (r *round) publishReadings(exchange string) func() {
 	to := r.openLibraryChannel()
 	r.Check(client.Explain(to.Confirm(false)))
 	confirms := to.NotifyPublish(make(chan amqp091.Confirmation, ordinaryUnconfirmed))
-	next := receiver(to, confirms, r.broker.timeout)
+	next := receiver(to, confirms, r.broker.Timeout)
 	return func() {
 		for sent, confirmed := 0, 0; confirmed < r.count; confirmed++ {
 			for ; sent < r.count && sent-confirmed < ordinaryUnconfirmed && len(confirms) == 0; sent++ {
@@ -66,7 +66,7 @@ func (r *round) consumeReadings(queue string, first int) func() {
 	r.Check(client.Explain(from.Qos(ordinaryPrefetch, 0, false)))
 	deliveries, err := from.Consume(queue, "", false, false, false, false, nil)
 	r.Check(client.Explain(err))
-	next := receiver(from, deliveries, r.broker.timeout)
+	next := receiver(from, deliveries, r.broker.Timeout)
 	return func() {
 		for number := first; number < r.count; number += len(sensorKinds) {
 			delivery, err := next()
@@ -84,7 +84,7 @@ func (r *round) consumeReadings(queue string, first int) func() {
 // openLibraryChannel makes a connection, which lasts as long as the round.
 func (r *round) openLibraryChannel() *amqp091.Channel {
 	endpoint := r.port().endpoint
-	endpoint.Heartbeat = max(r.broker.timeout.Truncate(time.Second), time.Second)
+	endpoint.Heartbeat = max(r.broker.Timeout.Truncate(time.Second), time.Second)
 	connection, err := endpoint.Dial(r)
 	r.Check(err)
 	context.AfterFunc(r, connection.Abort)

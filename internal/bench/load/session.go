@@ -55,8 +55,8 @@ func Run(ctx context.Context, target Target, workload string, count int) (Result
 	if err != nil {
 		return Result{}, err
 	}
-	b, err := target.resolve(ctx)
-	if err != nil {
+	var b *broker
+	if err := task.Run(ctx, func(g *task.Group) { b = newBroker(g, target) }); err != nil {
 		return Result{}, err
 	}
 	s := newSession(b, selected[0], count)
@@ -97,7 +97,7 @@ func (s *session) runRound(ctx context.Context) (Result, error) {
 	r := &round{session: s}
 	err := task.Run(ctx, func(g *task.Group) {
 		r.Group = g
-		r.Check(s.broker.prepare(ctx, s.workload))
+		s.broker.prepare(g, s.workload)
 		s.workload.run(r)
 		r.disconnect()
 		r.Check(s.deleteDeclared(ctx))
@@ -108,7 +108,7 @@ func (s *session) runRound(ctx context.Context) (Result, error) {
 // close deletes what the session has left on the broker.
 func (s *session) close(ctx context.Context) error {
 	s.kept = 0
-	own := s.broker.private
+	own := s.broker.Private
 	if own == nil {
 		return s.deleteDeclared(ctx)
 	}
@@ -127,7 +127,7 @@ func (s *session) close(ctx context.Context) error {
 // deleteDeclared deletes all but what is kept. On a broker that outlives the
 // run, it goes on even if ctx has ended.
 func (s *session) deleteDeclared(ctx context.Context) error {
-	if s.broker.private == nil {
+	if s.broker.Private == nil {
 		ctx = context.WithoutCancel(ctx)
 	}
 	start := time.Now()

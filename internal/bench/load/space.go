@@ -23,11 +23,11 @@ func (c *comparer) room(w Workload) (bytes int64, where string) {
 	bytes = math.MaxInt64
 	brokers := c.eligible(w)
 	for _, b := range brokers {
-		dir := b.dataDir
+		dir := b.DataDir
 		if dir == "" && c.Duration != 0 {
 			bytes = min(bytes, unseenRoom)
 		}
-		if b.private != nil || dir == "" && b.local {
+		if b.Private != nil || dir == "" && b.IsLocal() {
 			dir = c.Dir
 		}
 		if dir == "" {

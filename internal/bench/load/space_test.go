@@ -16,7 +16,7 @@ func TestCountsFitTheDisk(t *testing.T) {
 	}
 	// Other programs change the free space, so these leave wide margins.
 	w := Workload{Name: "huge", Count: 1000, least: 1, bytesEach: room / 100}
-	seen := []*broker{{dataDir: dir}, {dataDir: dir}}
+	seen := []*broker{{Target: Target{DataDir: dir}}, {Target: Target{DataDir: dir}}}
 	timed := &comparer{Plan: Plan{Duration: MinDuration}, brokers: seen}
 	if most := timed.mostThatFits(w); most < 25 || most > 75 {
 		t.Errorf("two brokers may each store %d hundredths of the room", most)

@@ -2,9 +2,7 @@ package load
 
 import (
 	"cmp"
-	"context"
 	"errors"
-	"fmt"
 	"net"
 	"os"
 	"strings"
@@ -59,18 +57,13 @@ func (t Target) IsLocal() bool {
 	return err == nil && (cmp.Or(parsed.Hostname(), "localhost") == "localhost" || net.ParseIP(parsed.Hostname()).IsLoopback())
 }
 
-// broker is a Target that has been checked, with its defaults filled in.
+// broker is a Target that has been checked, with its defaults filled in. Each
+// start of a private one changes its process and its ports.
 type broker struct {
-	name    string
-	main    *port
-	secure  *port // nil without TLS; it may be main
-	process box.Process
-	dataDir string
-	local   bool
-	timeout time.Duration
-
-	private *private.Broker
-	failed  bool // the private broker failed, and has been killed
+	Target
+	main   *port
+	secure *port // nil without TLS; it may be main
+	failed bool  // the private broker failed, and has been killed
 }
 
 // port is a way into a broker.
@@ -79,49 +72,46 @@ type port struct {
 	endpoint client.Endpoint
 }
 
-func (t Target) resolve(ctx context.Context) (*broker, error) {
-	b := &broker{name: t.Name, local: t.IsLocal(), private: t.Private, timeout: cmp.Or(t.Timeout, defaultTimeout)}
-	if b.private != nil {
-		return b, b.startPrivate(ctx, false)
+func newBroker(g *task.Group, t Target) *broker {
+	b := &broker{Target: t}
+	b.Timeout = cmp.Or(t.Timeout, defaultTimeout)
+	if b.Private != nil {
+		b.startEmpty(g, false)
+		return b
 	}
-	if err := b.locate(t); err != nil {
-		return nil, err
-	}
-	b.name = cmp.Or(t.Name, b.main.Address)
-	if b.process != 0 {
-		if _, err := b.process.Memory(); err != nil {
-			return nil, fmt.Errorf("%s: cannot measure process %d: %w", b.name, t.PID, err)
+	b.resolvePorts(g)
+	b.Name = cmp.Or(t.Name, b.main.Address)
+	if b.PID != 0 {
+		if _, err := b.process().Memory(); err != nil {
+			g.Failf("%s: cannot measure process %d: %w", b.Name, b.PID, err)
 		}
 	}
-	if b.dataDir != "" {
-		if _, err := os.ReadDir(b.dataDir); err != nil {
-			return nil, fmt.Errorf("%s: cannot read the data folder: %w", b.name, err)
+	if b.DataDir != "" {
+		if _, err := os.ReadDir(b.DataDir); err != nil {
+			g.Failf("%s: cannot read the data folder: %w", b.Name, err)
 		}
 	}
-	return b, nil
+	return b
 }
 
-func (b *broker) locate(t Target) (err error) {
-	b.process, b.dataDir, b.secure = box.Process(t.PID), t.DataDir, nil
-	b.main, err = t.port(t.URL)
-	if err != nil {
-		return err
+func (b *broker) process() box.Process { return box.Process(b.PID) }
+
+func (b *broker) resolvePorts(g *task.Group) {
+	resolve := func(url string) *port {
+		e := client.Endpoint{URL: url, Password: b.Password, Name: clientName}
+		if strings.HasPrefix(strings.ToLower(url), "amqps:") {
+			e.CAFile, e.CertFile, e.KeyFile = b.CAFile, b.CertFile, b.KeyFile
+		}
+		route, err := e.Route()
+		g.Check(err)
+		return &port{route, e}
 	}
+	b.main, b.secure = resolve(b.URL), nil
 	if b.main.TLS != nil {
 		b.secure = b.main
-	} else if t.TLSURL != "" {
-		b.secure, err = t.port(t.TLSURL)
+	} else if b.TLSURL != "" {
+		b.secure = resolve(b.TLSURL)
 	}
-	return err
-}
-
-func (t Target) port(url string) (*port, error) {
-	e := client.Endpoint{URL: url, Password: t.Password, Name: clientName}
-	if strings.HasPrefix(strings.ToLower(url), "amqps:") {
-		e.CAFile, e.CertFile, e.KeyFile = t.CAFile, t.CertFile, t.KeyFile
-	}
-	route, err := e.Route()
-	return &port{route, e}, err
 }
 
 func (b *broker) portFor(w Workload) *port {
@@ -132,7 +122,7 @@ func (b *broker) portFor(w Workload) *port {
 }
 
 // syncs reports whether a confirm is taken to wait for a sync.
-func (b *broker) syncs() bool { return b.private == nil || b.private.Sync != config.SyncInterval }
+func (b *broker) syncs() bool { return b.Private == nil || b.Private.Sync != config.SyncInterval }
 
 // skipError is why a workload was not tried.
 type skipError string
@@ -142,11 +132,11 @@ func (e skipError) Error() string { return string(e) }
 // lacks returns a skipError if the broker cannot run the workload.
 func (b *broker) lacks(w Workload) error {
 	switch {
-	case w.Needs == NeedsPrivate && b.private == nil:
+	case w.Needs == NeedsPrivate && b.Private == nil:
 		return skipError("only a private broker can be restarted")
-	case w.Needs == NeedsPID && b.process == 0,
-		w.Needs == NeedsTLS && b.secure == nil && b.private == nil,
-		w.Needs == NeedsDataDir && b.dataDir == "":
+	case w.Needs == NeedsPID && b.PID == 0,
+		w.Needs == NeedsTLS && b.secure == nil && b.Private == nil,
+		w.Needs == NeedsDataDir && b.DataDir == "":
 		return skipError("needs " + string(w.Needs))
 	}
 	return nil
@@ -154,33 +144,32 @@ func (b *broker) lacks(w Workload) error {
 
 // prepare replaces a private broker that has failed, or that has TLS on when it
 // should be off or the reverse.
-func (b *broker) prepare(ctx context.Context, w Workload) error {
-	if err := b.lacks(w); err != nil || b.private == nil {
-		return err
+func (b *broker) prepare(g *task.Group, w Workload) {
+	g.Check(b.lacks(w))
+	if b.Private == nil {
+		return
 	}
 	withTLS := w.Needs == NeedsTLS
 	if b.failed || withTLS != (b.secure != nil) {
-		return b.startPrivate(ctx, withTLS)
+		b.startEmpty(g, withTLS)
 	}
-	return b.private.Err()
+	g.Check(b.Private.Err())
 }
 
-func (b *broker) startPrivate(ctx context.Context, withTLS bool) error {
-	b.private.Timeout, b.failed = b.timeout, false
-	if err := b.private.StartEmpty(ctx, withTLS); err != nil {
-		return err
-	}
-	return b.locatePrivate()
+func (b *broker) startEmpty(g *task.Group, withTLS bool) {
+	b.Private.Timeout, b.failed = b.Timeout, false
+	g.Check(b.Private.StartEmpty(g, withTLS))
+	b.locatePrivate(g)
 }
 
-// locatePrivate follows a start, which changes the process and the ports.
-func (b *broker) locatePrivate() error {
-	own := b.private
-	t := Target{URL: own.URL, TLSURL: own.TLSURL, CAFile: own.CAFile(), DataDir: own.DataDir()}
+// locatePrivate follows each start.
+func (b *broker) locatePrivate(g *task.Group) {
+	own := b.Private
+	b.URL, b.TLSURL, b.CAFile, b.DataDir = own.URL, own.TLSURL, own.CAFile(), own.DataDir()
 	if box.CanMeasureProcesses {
-		t.PID = own.PID()
+		b.PID = own.PID()
 	}
-	return b.locate(t)
+	b.resolvePorts(g)
 }
 
 // ErrUnreachable is wrapped by the error of a broker that let nobody in at the start.
@@ -188,14 +177,14 @@ var ErrUnreachable = errors.New("cannot be reached")
 
 // describe logs in, which finds a wrong address or password before any long run has started.
 func (b *broker) describe(g *task.Group) Broker {
-	about := Broker{Name: b.name, URL: b.main.endpoint.String()}
-	if b.private != nil {
-		about.URL, about.Sync = "", b.private.Sync
+	about := Broker{Name: b.Name, URL: b.main.endpoint.String()}
+	if b.Private != nil {
+		about.URL, about.Sync = "", b.Private.Sync
 	}
 	for _, p := range []*port{b.main, cmp.Or(b.secure, b.main)} {
 		c, err := b.dial(g, p)
 		if err != nil {
-			g.Failf("%s %w: %w", b.name, ErrUnreachable, err)
+			g.Failf("%s %w: %w", b.Name, ErrUnreachable, err)
 		}
 		about.Product = c.product
 		c.close()
