@@ -25,7 +25,8 @@ func WithSocketAddress(path string, use func(address string) error) error {
 			return err
 		}
 		defer dir.Close()
-		if address := fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(path)); len(address) <= maxSocketPathBytes {
+		address := fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(path))
+		if len(address) <= maxSocketPathBytes {
 			return use(address)
 		}
 	}

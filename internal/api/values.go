@@ -64,7 +64,8 @@ func (t *Tags) UnmarshalJSON(data []byte) error {
 	}
 	*t = Tags{}
 	for _, word := range words {
-		if word = strings.TrimSpace(word); word != "" {
+		word = strings.TrimSpace(word)
+		if word != "" {
 			*t = append(*t, word)
 		}
 	}

@@ -70,7 +70,8 @@ func (e Endpoint) open(ctx context.Context, address string, secure *tls.Config, 
 	}
 	disarm := context.AfterFunc(ctx, func() { socket.Close() })
 	connection, err := handshake(socket, secure, config)
-	if inTime := disarm(); err != nil || !inTime {
+	inTime := disarm()
+	if err != nil || !inTime {
 		socket.Close()
 		return nil, cmp.Or(err, ctx.Err())
 	}

@@ -136,7 +136,8 @@ func tlsConfig(uri amqp091.URI) (*tls.Config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("cannot read the CA file: %w", err)
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
+		config.RootCAs = x509.NewCertPool()
+		if ok := config.RootCAs.AppendCertsFromPEM(pem); !ok {
 			return nil, fmt.Errorf("the CA file %q holds no PEM certificate", uri.CACertFile)
 		}
 	}

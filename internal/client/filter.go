@@ -32,7 +32,8 @@ func FilterArguments(text string) (amqp091.Table, error) {
 	// An array, because RabbitMQ would take a comma for part of a value.
 	var values []any
 	for value := range strings.SplitSeq(text, ",") {
-		if value = strings.TrimSpace(value); value != "" {
+		value = strings.TrimSpace(value)
+		if value != "" {
 			values = append(values, value)
 		}
 	}

@@ -12,10 +12,10 @@ import (
 	"runnel/internal/filter"
 )
 
-// makeUpForBroker prepares to do here what only runnel does itself. The filter
+// emulateExtensions prepares to do here what only runnel does itself. The filter
 // is not sent at all: RabbitMQ's lets other messages through, and LavinMQ's
 // reads a list differently.
-func (t *tail) makeUpForBroker(ctx context.Context, arguments amqp091.Table) (err error) {
+func (t *tail) emulateExtensions(ctx context.Context, arguments amqp091.Table) (err error) {
 	if t.Bookmark != "" {
 		return errors.New("bookmarks need a runnel broker")
 	}

@@ -25,12 +25,14 @@ func Lines(r io.Reader, maxBytes int) Source {
 			return nil, io.EOF
 		}
 		number++
-		for err = bufio.ErrBufferFull; errors.Is(err, bufio.ErrBufferFull) && len(line) <= maxBytes+len("\r"); {
+		err = bufio.ErrBufferFull
+		for errors.Is(err, bufio.ErrBufferFull) && len(line) <= maxBytes+len("\r") {
 			var part []byte
 			part, err = reader.ReadSlice('\n')
 			line = append(line, part...)
 		}
-		if ended = errors.Is(err, io.EOF); err == nil {
+		ended = errors.Is(err, io.EOF)
+		if err == nil {
 			line = bytes.TrimSuffix(line[:len(line)-1], []byte("\r"))
 		}
 		switch {

@@ -17,7 +17,7 @@ const (
 	maxUnconfirmed = 1000
 	// stopGrace is how long confirms are awaited once something has gone wrong.
 	stopGrace = 5 * time.Second
-	// timeoutSteps is how many times the confirms are looked at within a timeout.
+	// timeoutSteps is how many times the confirms are checked within a timeout.
 	timeoutSteps = 4
 )
 
@@ -110,7 +110,8 @@ type input struct {
 }
 
 func (p *publisher) read(source Source, bodies chan<- input) {
-	for in := (input{}); in.err == nil; {
+	var in input
+	for in.err == nil {
 		in.body, in.err = source()
 		select {
 		case bodies <- in:
@@ -174,17 +175,21 @@ func (p *publisher) collect(ctx context.Context, blockings <-chan amqp091.Blocki
 		case blocking, open := <-blockings:
 			if !open {
 				blockings = nil
-			} else if p.blocking = blocking; p.OnBlocking != nil {
+				continue
+			}
+			p.blocking = blocking
+			if p.OnBlocking != nil {
 				p.OnBlocking(blocking)
 			}
 		case <-interrupted:
 			interrupted = nil
 			p.stop(context.Cause(ctx))
 		case <-ticks:
-			if stalledTicks++; p.begun.Load() == p.tally.Sent {
+			stalledTicks++
+			if p.begun.Load() == p.tally.Sent {
 				stalledTicks = 0
 			} else if stalledTicks > timeoutSteps {
-				p.giveUp()
+				p.timeOut()
 			}
 		}
 	}
@@ -195,13 +200,15 @@ func (p *publisher) count(message sent) {
 	for len(p.returns) > 0 {
 		p.returned[maphash.Bytes(p.seed, (<-p.returns).Body)]++
 	}
-	switch p.tally.Sent++; {
+	p.tally.Sent++
+	switch {
 	case p.returned[message.hash] > 0:
 		p.returned[message.hash]--
 		p.tally.Unroutable++
 		p.stop(ErrUnroutable)
 	case message.Acked():
-		if p.tally.Confirmed++; p.tally.Confirmed == p.tally.Sent {
+		p.tally.Confirmed++
+		if p.tally.Confirmed == p.tally.Sent {
 			p.tally.ConfirmedThrough = p.tally.Sent
 		}
 	case p.channel.IsClosed():
@@ -220,7 +227,7 @@ func (p *publisher) noteClose(fault *amqp091.Error) {
 	p.stop(Explain(fault))
 }
 
-func (p *publisher) giveUp() {
+func (p *publisher) timeOut() {
 	err := fmt.Errorf("no confirm came within %v", p.Timeout)
 	if p.blocking.Active {
 		err = fmt.Errorf("%w: the broker blocks publishers: %s", err, p.blocking.Reason)

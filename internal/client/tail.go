@@ -56,7 +56,7 @@ func (c *Conn) Tail(ctx context.Context, options TailOptions, sink Sink) error {
 	t := tail{TailOptions: options, conn: c, sink: sink, end: math.MaxInt64}
 	arguments := amqp091.Table{OffsetHeader: options.From.argument()}
 	if c.Properties["product"] != "runnel" {
-		if err := t.makeUpForBroker(ctx, arguments); err != nil {
+		if err := t.emulateExtensions(ctx, arguments); err != nil {
 			return err
 		}
 		return t.run(ctx, arguments)
@@ -122,7 +122,8 @@ func (t *tail) run(ctx context.Context, arguments amqp091.Table) error {
 		// Closing without this could count as having handled all that was sent.
 		_ = channel.Cancel(t.Bookmark, false) // it fails only if the channel is gone
 	}
-	if closeErr := channel.Close(); err == nil && t.Bookmark != "" && closeErr != nil {
+	closeErr := channel.Close()
+	if err == nil && t.Bookmark != "" && closeErr != nil {
 		return fmt.Errorf("the bookmark may not have moved: %w", Explain(closeErr))
 	}
 	return err
@@ -133,7 +134,8 @@ var errCancelled = errors.New("the broker ended the consumer")
 func (t *tail) receive(ctx context.Context, deliveries <-chan amqp091.Delivery) error {
 	timer := time.NewTimer(quietTime)
 	defer timer.Stop()
-	for quietBefore := false; ; {
+	quietBefore := false
+	for {
 		select {
 		case <-ctx.Done():
 			return cmp.Or(t.flush(), context.Cause(ctx))
@@ -147,9 +149,11 @@ func (t *tail) receive(ctx context.Context, deliveries <-chan amqp091.Delivery) 
 				return cmp.Or(t.flush(), errCancelled)
 			}
 			quietBefore = false
-			if done, err := t.take(&message); err != nil {
+			done, err := t.handle(&message)
+			if err != nil {
 				return err
-			} else if done {
+			}
+			if done {
 				return t.flush()
 			}
 			switch t.unflushed {
@@ -184,7 +188,7 @@ func offsetOf(message *amqp091.Delivery) (int64, bool) {
 	return offset, ok
 }
 
-func (t *tail) take(message *amqp091.Delivery) (done bool, err error) {
+func (t *tail) handle(message *amqp091.Delivery) (done bool, err error) {
 	offset, ok := offsetOf(message)
 	if !ok {
 		return true, t.notAStream()
@@ -199,7 +203,8 @@ func (t *tail) take(message *amqp091.Delivery) (done bool, err error) {
 		t.written++
 	}
 	t.lastTag = message.DeliveryTag
-	if t.unflushed++; t.unflushed >= tailPrefetch/2 {
+	t.unflushed++
+	if t.unflushed >= tailPrefetch/2 {
 		err = t.flush()
 	}
 	return t.Count > 0 && t.written >= t.Count || offset+1 == t.end, err

@@ -22,6 +22,7 @@ const (
 	userPath    = "/usr/local/lib/sysusers.d/runnel.conf"
 	configPath  = "/etc/runnel/config.toml"
 
+	overridePath        = "/etc/systemd/system/runnel.service"
 	packagedBinaryPath  = "/usr/bin/runnel"
 	packagedServicePath = "/usr/lib/systemd/system/runnel.service"
 )
@@ -59,7 +60,7 @@ func Run(options Options) (Result, error) {
 		return result, fmt.Errorf("cannot read the binary to install: %w", err)
 	}
 	result.ConfigKept = target.has(configPath)
-	if err := target.admit(binary); err != nil {
+	if err := target.preflight(binary); err != nil {
 		return result, err
 	}
 	if err := target.writeProgram(binary); err != nil {
@@ -75,8 +76,8 @@ func Run(options Options) (Result, error) {
 			return result, err
 		}
 	}
-	if override := "/etc/systemd/system/runnel.service"; target.has(override) {
-		result.Warnings = append(result.Warnings, override+" is used in place of the installed unit")
+	if target.has(overridePath) {
+		result.Warnings = append(result.Warnings, overridePath+" is used in place of the installed unit")
 	}
 	if err := run("systemctl", "--root="+target.root, "enable", "runnel.service"); err != nil {
 		return result, err
@@ -84,7 +85,8 @@ func Run(options Options) (Result, error) {
 	if !target.isRunning() {
 		return result, nil
 	}
-	if err := run("systemctl", "daemon-reload"); err != nil || !options.Start {
+	err = run("systemctl", "daemon-reload")
+	if err != nil || !options.Start {
 		return result, err
 	}
 	if err := run("systemctl", "restart", "runnel.service"); err != nil {
@@ -94,8 +96,8 @@ func Run(options Options) (Result, error) {
 	return result, nil
 }
 
-// admit finds what would stop the new service, while the old one is still whole.
-func (s system) admit(binary []byte) error {
+// preflight finds what would stop the new service, while the old one is still whole.
+func (s system) preflight(binary []byte) error {
 	if s.has(packagedServicePath) {
 		return errors.New("runnel is already installed from a package; upgrade that, or remove it first, which keeps the data")
 	}

@@ -11,7 +11,7 @@ import (
 // machinePosition is where an ELF header says which processor the program is for.
 const machinePosition = 18
 
-var downloadByMachine = map[uint16]string{40: "armhf", 62: "amd64", 183: "arm64"}
+var archByMachine = map[uint16]string{40: "armhf", 62: "amd64", 183: "arm64"}
 
 // checkProcessor refuses a binary of another kind than systemd itself. A 64-bit
 // kernel under a 32-bit system, as on many Raspberry Pis, runs both kinds, but
@@ -24,18 +24,18 @@ func (s system) checkProcessor(program []byte) error {
 		}
 	}
 	defer manager.Close()
-	want, have := downloadFor(manager), downloadFor(bytes.NewReader(program))
+	want, have := archOf(manager), archOf(bytes.NewReader(program))
 	if want != "" && have != "" && want != have {
 		return fmt.Errorf("this runnel is for %s, but the system is %s; install the %s one", have, want, want)
 	}
 	return nil
 }
 
-// downloadFor returns "" for a program of a kind that runnel is not released for.
-func downloadFor(program io.Reader) string {
+// archOf returns "" for a program of a kind that runnel is not released for.
+func archOf(program io.Reader) string {
 	var header [machinePosition + 2]byte
 	if _, err := io.ReadFull(program, header[:]); err != nil || !bytes.HasPrefix(header[:], []byte("\x7fELF")) {
 		return ""
 	}
-	return downloadByMachine[binary.LittleEndian.Uint16(header[machinePosition:])]
+	return archByMachine[binary.LittleEndian.Uint16(header[machinePosition:])]
 }

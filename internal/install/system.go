@@ -68,7 +68,8 @@ func (s system) groupID() (int, error) {
 		return 0, err
 	}
 	for line := range strings.Lines(string(groups)) {
-		if fields := strings.Split(line, ":"); len(fields) > 2 && fields[0] == account {
+		fields := strings.Split(line, ":")
+		if len(fields) > 2 && fields[0] == account {
 			return strconv.Atoi(fields[2])
 		}
 	}

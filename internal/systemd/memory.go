@@ -22,7 +22,8 @@ func MemoryLimit(root fs.FS) (bytes int64) {
 	}
 	lowest := int64(unlimitedBytes)
 	for line := range strings.Lines(string(memberships)) {
-		switch fields := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3); {
+		fields := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3)
+		switch {
 		case len(fields) < 3:
 		case fields[1] == "":
 			lowest = min(lowest, lowestLimit(root, "sys/fs/cgroup", fields[2], "memory.max", "memory.high"))

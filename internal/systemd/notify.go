@@ -74,7 +74,8 @@ func (n *Notifier) send(fields ...string) {
 		return
 	}
 	err := sendDatagram(n.socket, strings.Join(fields, "\n")+"\n")
-	if wasFailing := n.failing.Swap(err != nil); err != nil && !wasFailing {
+	wasFailing := n.failing.Swap(err != nil)
+	if err != nil && !wasFailing {
 		n.logger.Warn("cannot notify systemd", "error", err)
 	}
 }

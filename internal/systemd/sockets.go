@@ -57,7 +57,8 @@ func socketNames(getenv func(string) string, known []string) ([]string, error) {
 	}
 	names := make([]string, count)
 	if given := getenv("LISTEN_FDNAMES"); given != "" {
-		if names = strings.Split(given, ":"); len(names) != count {
+		names = strings.Split(given, ":")
+		if len(names) != count {
 			return nil, fmt.Errorf("LISTEN_FDNAMES has %d names, but LISTEN_FDS is %d", len(names), count)
 		}
 	}
@@ -74,7 +75,8 @@ func socketNames(getenv func(string) string, known []string) ([]string, error) {
 
 func inheritListener(descriptor int) (net.Listener, error) {
 	// Asked first, so that a descriptor that is none of systemd's stays open.
-	switch listening, err := syscall.GetsockoptInt(descriptor, syscall.SOL_SOCKET, syscall.SO_ACCEPTCONN); {
+	listening, err := syscall.GetsockoptInt(descriptor, syscall.SOL_SOCKET, syscall.SO_ACCEPTCONN)
+	switch {
 	case err != nil:
 		return nil, err
 	case listening == 0:

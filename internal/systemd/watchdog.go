@@ -8,12 +8,12 @@ const (
 	minProbeInterval = time.Millisecond
 	// maxProbeInterval keeps the status fresh when the watchdog is slow or off.
 	maxProbeInterval = 30 * time.Second
-	defaultPatience  = time.Minute
+	defaultMaxStall  = time.Minute
 )
 
 // A Probe returns a line for "systemctl status", or why the process needs a
-// restart: its work has stood still for longer than patience. Blocking counts as failing.
-type Probe func(patience time.Duration) (status string, err error)
+// restart: its work has stood still for longer than maxStall. Blocking counts as failing.
+type Probe func(maxStall time.Duration) (status string, err error)
 
 // Watch feeds the watchdog each time that probe passes, and keeps the status up
 // to date. stop does not wait for a probe, which may be stuck.
@@ -21,27 +21,27 @@ func (n *Notifier) Watch(probe Probe) (stop func()) {
 	if n.socket == "" {
 		return func() {}
 	}
-	interval, patience := maxProbeInterval, defaultPatience
+	interval, maxStall := maxProbeInterval, defaultMaxStall
 	if n.watchdog > 0 {
 		interval = min(max(n.watchdog/probesPerTimeout, minProbeInterval), maxProbeInterval)
-		patience = n.watchdog / 2
+		maxStall = n.watchdog / 2
 	}
 	ticker, stopping := time.NewTicker(interval), make(chan struct{})
 	go func() {
 		defer ticker.Stop()
-		n.watch(probe, patience, ticker.C, stopping)
+		n.watch(probe, maxStall, ticker.C, stopping)
 	}()
 	return func() { close(stopping) }
 }
 
-func (n *Notifier) watch(probe Probe, patience time.Duration, ticks <-chan time.Time, stopping <-chan struct{}) {
+func (n *Notifier) watch(probe Probe, maxStall time.Duration, ticks <-chan time.Time, stopping <-chan struct{}) {
 	for {
 		select {
 		case <-stopping:
 			return
 		case <-ticks:
 		}
-		status, err := probe(patience)
+		status, err := probe(maxStall)
 		select {
 		case <-stopping:
 			return // the probe may have met a broker that was closing

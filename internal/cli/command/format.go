@@ -15,7 +15,8 @@ func FormatSpan(span time.Duration) string {
 		name string
 	}{{units.Day, "d"}, {time.Hour, "h"}, {time.Minute, "m"}, {time.Second, "s"}}
 	for i, step := range steps[:len(steps)-1] {
-		if next := steps[i+1]; span >= step.size {
+		next := steps[i+1]
+		if span >= step.size {
 			return fmt.Sprintf("%d%s %d%s", span/step.size, step.name, span%step.size/next.size, next.name)
 		}
 	}

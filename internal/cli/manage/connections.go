@@ -85,7 +85,8 @@ func closeConnections(s local.Session) error {
 	}
 	for _, c := range connections {
 		// One that has left meanwhile is as good as closed.
-		if err := s.Send(http.MethodDelete, api.RouteConnection.Path(c.Name)+query, nil, nil); err != nil && !local.IsRefusal(err, http.StatusNotFound) {
+		err := s.Send(http.MethodDelete, api.RouteConnection.Path(c.Name)+query, nil, nil)
+		if err != nil && !local.IsRefusal(err, http.StatusNotFound) {
 			return err
 		}
 	}

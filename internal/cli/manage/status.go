@@ -56,7 +56,8 @@ func showStatus(s local.Session) error {
 		report.Behind = findBacklogs(queues, consumers, bookmarks)
 	}
 	report.Problems = findProblems(report.Status, queues)
-	if err := s.Print(report, report.write); err != nil || len(report.Problems) == 0 {
+	err := s.Print(report, report.write)
+	if err != nil || len(report.Problems) == 0 {
 		return err
 	}
 	return command.WithStatus(command.ExitFailure, nil)
@@ -122,7 +123,8 @@ func (r statusReport) write(w io.Writer) {
 		behind.Add(l.VHost, l.Queue, l.Consumer, l.Lag, cmp.Or(l.Reason, l.State))
 	}
 	behind.WriteSection(w, "Behind")
-	if more := len(r.Behind) - mostBehindShown; more > 0 {
+	more := len(r.Behind) - mostBehindShown
+	if more > 0 {
 		fmt.Fprintf(w, "  and %d more, which --json lists\n", more)
 	}
 	uplinkTable(r.Uplinks).WriteSection(w, "Uplinks")

@@ -113,7 +113,8 @@ func describeRetention(r api.Retention) string {
 
 // retentionChange reads the retention flags. One that says "none" gives a zero.
 func retentionChange(c command.Call) (change api.RetentionChange, err error) {
-	if age := c.Value(maxAgeOption); age == noLimit {
+	age := c.Value(maxAgeOption)
+	if age == noLimit {
 		change.MaxAge = new("")
 	} else if c.Has(maxAgeOption) {
 		if _, err := units.ParseAge(age); err != nil {

@@ -40,11 +40,13 @@ func printReport(w io.Writer, dir string, report broker.CheckReport) {
 		bytes += s.Bytes
 	}
 	totals := command.Count(streams, "stream")
-	if queues := len(report.Queues) - streams; queues > 0 {
+	queues := len(report.Queues) - streams
+	if queues > 0 {
 		totals += ", " + command.Count(queues, "queue")
 	}
 	totals += fmt.Sprintf(", %s, %s", command.Count(messages, "message"), units.FormatBytes(bytes))
-	if problems := countProblems(report); problems > 0 {
+	problems := countProblems(report)
+	if problems > 0 {
 		fmt.Fprintf(w, "\nFound %s in %s.\n\n%s", command.Count(problems, "problem"), totals, adviceOnDamage)
 		return
 	}
