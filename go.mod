@@ -11,3 +11,5 @@ require (
 require github.com/klauspost/compress v1.20.5
 
 require github.com/michaelklishin/rabbit-hole/v3 v3.5.0
+
+require golang.org/x/text v0.45.0

@@ -15,10 +15,10 @@ import (
 // plainText returns JSON as valid UTF-8 without a byte order mark.
 func plainText(data []byte) ([]byte, error) {
 	data = textfile.UTF8(data)
-	// encoding/json would quietly put U+FFFD in a name or a password.
+	// encoding/json would quietly put U+FFFD in a name or a password. A NUL suggests UTF-16 without its mark.
 	for at := 0; at < len(data); {
 		r, size := utf8.DecodeRune(data[at:])
-		if r == utf8.RuneError && size == 1 {
+		if r == 0 || r == utf8.RuneError && size == 1 {
 			return nil, fmt.Errorf("%s: the text is not UTF-8", locate(data, int64(at)+1))
 		}
 		at += size

@@ -186,11 +186,12 @@ func TestFilesSavedOnWindowsAreRead(t *testing.T) {
 		}
 		return string(encoded)
 	}
-	for _, saved := range []string{"\uFEFF" + file, wide(binary.LittleEndian, "\uFEFF"+file), wide(binary.BigEndian, "\uFEFF"+file), wide(binary.LittleEndian, file)} {
+	for _, saved := range []string{"\uFEFF" + file, wide(binary.LittleEndian, "\uFEFF"+file), wide(binary.BigEndian, "\uFEFF"+file)} {
 		r := newRig(t)
 		r.importFile("", saved).expect(200)
 		r.send("GET "+api.RouteVHost.Path("mätare 🌡"), "").expect(200)
 	}
+	newRig(t).importFile("", wide(binary.LittleEndian, file)).expect(400, "line 1, column 2: the text is not UTF-8")
 	newRig(t).importFile("", "{\n\"vhosts\":[{\"name\":\"m\xe4tare\"}]}").expect(400, "line 2, column 21: the text is not UTF-8")
 }
 

@@ -4,6 +4,7 @@ import (
 	"os"
 	"reflect"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -15,7 +16,7 @@ func referenceFile(t testing.TB) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return decodeText(data)
+	return string(data)
 }
 
 // withExample turns the commented-out [[streams.defaults]] and [[forward]] blocks on.
@@ -40,22 +41,15 @@ func TestReferenceFileHoldsTheDefaults(t *testing.T) {
 
 func TestReferenceFileStatesEveryKeyAndRange(t *testing.T) {
 	text := withExample(referenceFile(t))
-	statements, err := parseStatements(text)
-	if err != nil {
-		t.Fatal(err)
-	}
+	l := loader{origins: map[string]string{}}
+	l.readTOML("f", text)
 	lines := strings.Split(text, "\n")
-	lineAbove, section := map[string]string{}, ""
-	for _, s := range statements {
-		if s.header != nil {
-			section = s.header.String()
-		}
-		for name := range s.pair {
-			lineAbove[joinKey(section, name)] = lines[s.line-2]
-		}
-	}
 	for _, s := range allSettings() {
-		if got, want := lineAbove[s.key], "# Accepts "+s.accepts+"."; got != want {
+		line, err := strconv.Atoi(strings.TrimPrefix(l.origins[s.key], "f:"))
+		if err != nil {
+			t.Fatalf("config.toml does not set %s: %v", s.key, l.mistakes)
+		}
+		if got, want := lines[line-2], "# Accepts "+s.accepts+"."; got != want {
 			t.Errorf("the line above %s is %q, want %q", s.key, got, want)
 		}
 	}

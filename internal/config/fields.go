@@ -282,7 +282,8 @@ func listField(target *[]string, accepts string, most int, item func(*string) fi
 		set: func(text string) (string, bool) {
 			var texts []string
 			for part := range strings.SplitSeq(text, ",") {
-				if part = strings.TrimSpace(part); part != "" {
+				part = strings.TrimSpace(part)
+				if part != "" {
 					texts = append(texts, part)
 				}
 			}
@@ -295,10 +296,11 @@ func listField(target *[]string, accepts string, most int, item func(*string) fi
 			}
 			texts := make([]string, len(items))
 			for i := range items {
-				var isText bool
-				if texts[i], isText = items[i].(string); !isText {
+				text, isText := items[i].(string)
+				if !isText {
 					return "put each item in quotes", false
 				}
+				texts[i] = text
 			}
 			return setItems(texts)
 		},

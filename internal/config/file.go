@@ -8,7 +8,18 @@ import (
 	"strings"
 
 	"github.com/BurntSushi/toml"
+
+	"runnel/internal/textfile"
+	"runnel/internal/units"
 )
+
+const maxFileBytes = 256 * units.KiB
+
+// readText returns a file as UTF-8 with LF line ends. Its errors leave out the path.
+func readText(path string) (string, error) {
+	data, err := textfile.Read(path, maxFileBytes)
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(textfile.UTF8(data))), err
+}
 
 // readFile applies a config file. namedBy says where the path came from, if that is not plain.
 func (l *loader) readFile(path, namedBy string) {
@@ -20,22 +31,36 @@ func (l *loader) readFile(path, namedBy string) {
 	l.readTOML(path, text)
 }
 
+// readTOML applies one header or key at a time, since the toml package does not
+// tell on which line a key was. A statement ends at the first line where it decodes.
 func (l *loader) readTOML(path, text string) {
-	statements, syntaxErr := parseStatements(text)
-	if syntaxErr != nil {
-		l.refuse(fmt.Sprintf("%s:%d", path, syntaxErr.line), "%s", syntaxErr.text)
+	if line, err := checkSyntax(text); err != nil {
+		l.refuse(fmt.Sprintf("%s:%d", path, line), "%w", err)
 		return
 	}
 	r := fileReader{loader: l}
 	section, sectionOK := "", true
-	for _, s := range statements {
-		r.origin = fmt.Sprintf("%s:%d", path, s.line)
-		if s.header != nil {
-			section = s.header.String()
-			sectionOK = r.openSection(section, s.isList)
-		} else if sectionOK { // the keys of a refused section would only repeat the complaint
-			r.readTable(section, s.pair)
+	lines, start := strings.Split(text, "\n"), 0
+	for end, last := range lines {
+		if end > start && !strings.ContainsAny(last, `]}"'`) {
+			continue // cannot end a value of several lines
 		}
+		statement := strings.TrimSpace(strings.Join(lines[start:end+1], "\n"))
+		var table map[string]any
+		meta, err := toml.Decode(statement, &table)
+		if err != nil {
+			continue // the value goes on
+		}
+		r.origin, start = fmt.Sprintf("%s:%d", path, start+1), end+1
+		if strings.HasPrefix(statement, "[") {
+			section = meta.Keys()[0].String()
+			sectionOK = r.openSection(section, strings.HasPrefix(statement, "[["))
+		} else if sectionOK && len(table) > 0 { // the keys of a refused section would only repeat the complaint
+			r.readTable(section, table)
+		}
+	}
+	if start < len(lines) {
+		l.refuse(fmt.Sprintf("%s:%d", path, start+1), "this statement has no end")
 	}
 	if len(l.mistakes) == 0 {
 		r.checkPatterns()

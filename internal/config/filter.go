@@ -22,7 +22,8 @@ func filterField(target *amqp.Table) field {
 			return filterInBraces, false
 		}
 		// The commands take JSON. Here it would be a label that no message has.
-		if text, _ := value.(string); strings.HasPrefix(text, "{") || strings.HasPrefix(text, "[") {
+		text, _ := value.(string)
+		if strings.HasPrefix(text, "{") || strings.HasPrefix(text, "[") {
 			return `write a table or a list without quotes around it: filter = { level = "alarm" }`, false
 		}
 		encoded, err := encodeValue(value, 1)

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"net/url"
@@ -100,13 +101,9 @@ func parseTarget(text string) (target Target, fix string, ok bool) {
 	if len(target.VHost) > maxNameBytes {
 		return Target{}, fmt.Sprintf("a virtual host has at most %d bytes", maxNameBytes), false
 	}
-	port := u.Port()
-	switch {
-	case port != "":
-	case target.TLS:
-		port = "5671"
-	default:
-		port = "5672"
+	port := cmp.Or(u.Port(), "5672")
+	if target.TLS {
+		port = cmp.Or(u.Port(), "5671")
 	}
 	if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
 		return Target{}, "a port is a number from 1 to 65535", false

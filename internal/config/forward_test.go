@@ -63,7 +63,7 @@ func TestSecretFiles(t *testing.T) {
 	const secret = " sixteen letters"
 	for text, isGood := range map[string]bool{
 		secret: true, secret + "\n": true, "\ufeff" + secret + "\r\n\r\n": true,
-		"": false, "hunter2\n": false, secret + "\nhunter2": false, strings.Repeat("hunter2", 200): false,
+		"": false, strings.Repeat("h\x00", 16): false, "hunter2\n": false, secret + "\nhunter2": false, strings.Repeat("hunter2", 200): false,
 	} {
 		got, err := Replication{SecretFile: writeFile(t, text)}.ReadSecret()
 		if isGood && got != secret || !isGood && (err == nil || strings.Contains(err.Error(), "hunter2")) {

@@ -38,13 +38,12 @@ type Flag struct {
 // look wrong but may be meant.
 func Load(sources Sources) (cfg Config, warnings []string, err error) {
 	l := loader{cfg: Default(), origins: map[string]string{}}
-	variables := ownVariables(sources.Environ)
 	if sources.File != "" {
 		l.readFile(sources.File, "")
-	} else if path := lookupVariable(variables, fileVariable); path != "" {
+	} else if path := Variable(sources.Environ, fileVariable); path != "" {
 		l.readFile(path, " named by "+fileVariable)
 	}
-	l.readVariables(variables)
+	l.readVariables(sources.Environ)
 	for _, flag := range sources.Flags {
 		s, ok := findSetting(l.cfg.settings(), flag.Key)
 		if !ok {
@@ -125,43 +124,32 @@ func (l *loader) excludes(key, other string, areBothSet bool) {
 	}
 }
 
-type variable struct{ name, value string }
-
-func ownVariables(environ []string) []variable {
-	var variables []variable
-	for _, pair := range environ {
-		if name, value, _ := strings.Cut(pair, "="); strings.HasPrefix(name, variablePrefix) {
-			variables = append(variables, variable{name, value})
+// Variable returns the last value that environ gives for name, or "".
+func Variable(environ []string, name string) string {
+	for _, pair := range slices.Backward(environ) {
+		if value, ok := strings.CutPrefix(pair, name+"="); ok {
+			return value
 		}
 	}
-	return variables
-}
-
-// lookupVariable returns the last value given for name.
-func lookupVariable(variables []variable, name string) (value string) {
-	for _, v := range variables {
-		if v.name == name {
-			value = v.value
-		}
-	}
-	return value
+	return ""
 }
 
 func variableName(key string) string {
 	return variablePrefix + strings.ToUpper(strings.ReplaceAll(key, ".", "_"))
 }
 
-func (l *loader) readVariables(variables []variable) {
+func (l *loader) readVariables(environ []string) {
 	byName := map[string]setting{}
 	for _, s := range l.cfg.settings() {
 		byName[variableName(s.key)] = s
 	}
-	for _, v := range variables {
-		if s, ok := byName[v.name]; ok {
-			l.setFromText(v.name, s, v.value)
-		} else if !slices.Contains(otherVariables, v.name) {
+	for _, pair := range environ {
+		name, value, _ := strings.Cut(pair, "=")
+		if s, ok := byName[name]; ok {
+			l.setFromText(name, s, value)
+		} else if strings.HasPrefix(name, variablePrefix) && !slices.Contains(otherVariables, name) {
 			// Not a mistake: Kubernetes makes RUNNEL_PORT and more for a service named runnel.
-			l.warnings = append(l.warnings, "ignoring the unknown variable "+v.name+"; "+variableFix(v.name))
+			l.warnings = append(l.warnings, "ignoring the unknown variable "+name+"; "+variableFix(name))
 		}
 	}
 }

@@ -122,14 +122,13 @@ max_length = 1000
 		return string(data)
 	}
 	for name, text := range map[string]string{
-		"plain":              plain,
-		"no final newline":   strings.TrimSpace(plain),
-		"BOM and CRLF":       "\ufeff" + crlf,
-		"CR":                 strings.ReplaceAll(plain, "\n", "\r"),
-		"UTF-16LE":           asUTF16(binary.LittleEndian, "\ufeff"+crlf),
-		"UTF-16BE":           asUTF16(binary.BigEndian, "\ufeff"+crlf),
-		"UTF-16 with no BOM": asUTF16(binary.LittleEndian, crlf),
-		"indented":           strings.ReplaceAll(plain, "\n", "  \n\t"),
+		"plain":            plain,
+		"no final newline": strings.TrimSpace(plain),
+		"BOM and CRLF":     "\ufeff" + crlf,
+		"CR":               strings.ReplaceAll(plain, "\n", "\r"),
+		"UTF-16LE":         asUTF16(binary.LittleEndian, "\ufeff"+crlf),
+		"UTF-16BE":         asUTF16(binary.BigEndian, "\ufeff"+crlf),
+		"indented":         strings.ReplaceAll(plain, "\n", "  \n\t"),
 		"dotted and inline": `"data_dir" = """
 données"""
 storage = {budget = 1_073_741_824}
@@ -201,7 +200,7 @@ func FuzzFile(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		l := loader{cfg: Default(), origins: map[string]string{}}
-		l.readTOML("f", decodeText(data))
+		l.readTOML("f", string(data))
 		for _, err := range l.mistakes {
 			if !startsWithLine.MatchString(err.Error()) || strings.Contains(err.Error(), "\n") {
 				t.Errorf("not one line that starts with its place: %q", err)

@@ -58,6 +58,10 @@ var badFiles = []string{
 	"[streams]\ncommit_on_close = False",
 	"[limits]\nmax_queues = 10,000",
 	"\ndata_dir = 'donn\xe9es'",
+	"[\x00l\x00o\x00g\x00]\x00", // UTF-16 without its mark
+	`data_dir = C:\data`,
+	"data dir = 'x'",
+	"[replication]\netcd = ['a' 'b']",
 
 	// Values.
 	"data_dir = '~/runnel'",

@@ -23,7 +23,6 @@ func (Secret) MarshalText() ([]byte, error) { return []byte(hidden), nil }
 const (
 	maxSecretLength = 1024
 	notShown        = "this value (not shown)"
-	secretLineFix   = "which is not shown since it may hold a secret; write name = 'value', in straight single quotes"
 )
 
 func secretField(target *Secret, least int) field {
@@ -42,7 +41,11 @@ func readSecret(key, path string, least int) (string, error) {
 		return "", fmt.Errorf("cannot read %s %q: %w", key, path, err)
 	}
 	text = strings.TrimRight(text, "\n")
-	if length := utf8.RuneCountInString(text); length < least || length > maxSecretLength || strings.Contains(text, "\n") {
+	if strings.ContainsRune(text, 0) {
+		return "", fmt.Errorf("%s %q is not UTF-8 text; save the file as UTF-8", key, path)
+	}
+	length := utf8.RuneCountInString(text)
+	if length < least || length > maxSecretLength || strings.Contains(text, "\n") {
 		return "", fmt.Errorf("%s %q must hold one line of %d to %d characters", key, path, least, maxSecretLength)
 	}
 	return text, nil
@@ -51,7 +54,7 @@ func readSecret(key, path string, least int) (string, error) {
 // mayHoldSecret judges a line that is not TOML, whose key cannot be relied on.
 func mayHoldSecret(line string) bool {
 	key, _, _ := strings.Cut(strings.ToLower(line), "=")
-	if key = strings.TrimSpace(key); strings.HasSuffix(key, "_file") {
+	if strings.HasSuffix(strings.TrimSpace(key), "_file") {
 		return false
 	}
 	lower := strings.ToLower(line)

@@ -49,7 +49,8 @@ func editDistance(a, b string) int {
 func sectionNames() []string {
 	var sections []string
 	for _, s := range allSettings() {
-		if section, _ := splitKey(s.key); section != "" && !slices.Contains(sections, section) {
+		section, _ := splitKey(s.key)
+		if section != "" && !slices.Contains(sections, section) {
 			sections = append(sections, section)
 		}
 	}

@@ -3,14 +3,14 @@
 package textfile
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"unicode/utf16"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"runnel/internal/units"
 )
@@ -33,28 +33,8 @@ func Read(path string, maxBytes int64) (data []byte, err error) {
 }
 
 // UTF8 undoes what Windows does to text: PowerShell saves it as UTF-16, and
-// Notepad adds a byte order mark. The result may alias data.
+// Notepad adds a byte order mark. Text without a mark is left as it is.
 func UTF8(data []byte) []byte {
-	if order := utf16Order(data); order != nil {
-		words := make([]uint16, len(data)/2)
-		for i := range words {
-			words[i] = order.Uint16(data[2*i:])
-		}
-		data = []byte(string(utf16.Decode(words)))
-	}
-	return bytes.TrimLeft(data, "\ufeff")
-}
-
-// utf16Order returns nil for UTF-8. TOML and JSON start with an ASCII character
-// and have no NUL, so UTF-16 shows even without its mark.
-func utf16Order(data []byte) binary.ByteOrder {
-	switch {
-	case len(data) < 2 || len(data)%2 != 0:
-		return nil
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}), data[0] != 0 && data[1] == 0:
-		return binary.LittleEndian
-	case bytes.HasPrefix(data, []byte{0xfe, 0xff}), data[0] == 0 && data[1] != 0:
-		return binary.BigEndian
-	}
-	return nil
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // these decoders never fail
+	return text
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"math"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -48,11 +49,4 @@ func ParseAge(text string) (time.Duration, error) {
 	return time.Duration(n) * unit, nil
 }
 
-func allDigits(text string) bool {
-	for _, c := range []byte(text) {
-		if c < '0' || c > '9' {
-			return false
-		}
-	}
-	return text != ""
-}
+func allDigits(text string) bool { return text != "" && strings.Trim(text, "0123456789") == "" }

@@ -3,7 +3,7 @@ package units
 import (
 	"errors"
 	"math"
-	"math/bits"
+	"math/big"
 	"strconv"
 	"strings"
 )
@@ -23,21 +23,19 @@ var (
 )
 
 // A bare K, M or G is left out because programs disagree on what it means.
-var byteUnits = map[string]uint64{
+var byteUnits = map[string]int64{
 	"": 1, "b": 1,
 	"kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12,
 	"kib": KiB, "mib": MiB, "gib": GiB, "tib": TiB,
 }
-
-// maxFractionDigits keeps a power of ten within uint64.
-const maxFractionDigits = 19
 
 // ParseBytes reads a size such as "4096", "8MiB", "500 MB" or "1.5 GiB". Units
 // may be in any case. A fraction is rounded down to a whole byte.
 func ParseBytes(text string) (int64, error) {
 	text = strings.TrimSpace(text)
 	suffix := strings.TrimLeft(text, "0123456789.")
-	whole, fraction, hasPoint := strings.Cut(text[:len(text)-len(suffix)], ".")
+	number := strings.TrimSuffix(text, suffix)
+	whole, fraction, hasPoint := strings.Cut(number, ".")
 	unit, ok := byteUnits[strings.ToLower(strings.TrimSpace(suffix))]
 	if !ok || !allDigits(whole) || hasPoint && !allDigits(fraction) {
 		return 0, errBytesSyntax
@@ -45,27 +43,17 @@ func ParseBytes(text string) (int64, error) {
 	if hasPoint && unit == 1 {
 		return 0, errBytesFraction // "4.096" may well mean 4096
 	}
-	n, err := strconv.ParseUint(whole, 10, 63)
-	if err != nil || n > math.MaxInt64/unit {
+	// Exact, because in floating point 4.35 GB would come out a byte short.
+	size, ok := new(big.Rat).SetString(number)
+	if !ok {
+		return 0, errBytesSyntax
+	}
+	size.Mul(size, big.NewRat(unit, 1))
+	total := new(big.Int).Quo(size.Num(), size.Denom())
+	if !total.IsInt64() {
 		return 0, errBytesRange
 	}
-	total := n*unit + fractionOf(unit, fraction)
-	if total > math.MaxInt64 {
-		return 0, errBytesRange
-	}
-	return int64(total), nil
-}
-
-// fractionOf returns unit × 0.digits, rounded down, without floating-point error.
-func fractionOf(unit uint64, digits string) uint64 {
-	numerator, denominator := uint64(0), uint64(1)
-	for _, c := range []byte(digits[:min(len(digits), maxFractionDigits)]) {
-		numerator = numerator*10 + uint64(c-'0')
-		denominator *= 10
-	}
-	high, low := bits.Mul64(unit, numerator)
-	quotient, _ := bits.Div64(high, low, denominator)
-	return quotient
+	return total.Int64(), nil
 }
 
 // FormatBytes writes a size for people, to one decimal: "512 B", "8 MiB", "1.5 GiB".

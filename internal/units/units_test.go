@@ -41,6 +41,7 @@ func TestParseAgeRefuses(t *testing.T) {
 func TestParseBytes(t *testing.T) {
 	for text, want := range map[string]int64{
 		"0":                           0,
+		"010":                         10,
 		"4096":                        4096,
 		"12 B":                        12,
 		"8MiB":                        8 << 20,

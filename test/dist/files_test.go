@@ -24,6 +24,7 @@ var (
 		"github.com/klauspost/compress",
 		"github.com/rabbitmq/amqp091-go",
 		"golang.org/x/sys",
+		"golang.org/x/text",
 	}
 )
 

@@ -49,7 +49,8 @@ func (p Process) Run(commands []Command, args []string) int {
 }
 
 func (p Process) dispatch(commands []Command, args []string) error {
-	switch first := args[0]; {
+	first := args[0]
+	switch {
 	case first == "--version" || first == "-version":
 		args = slices.Concat([]string{"version"}, args[1:])
 	case first == "help" || isHelpFlag(first):
@@ -150,11 +151,4 @@ func (p Process) Note(format string, args ...any) {
 }
 
 // Variable returns the value of an environment variable, or "".
-func (p Process) Variable(name string) string {
-	for _, pair := range slices.Backward(p.Environ) {
-		if value, ok := strings.CutPrefix(pair, name+"="); ok {
-			return value
-		}
-	}
-	return ""
-}
+func (p Process) Variable(name string) string { return config.Variable(p.Environ, name) }
