@@ -63,7 +63,7 @@ func backup(s local.Session) error {
 		return err
 	}
 	var err error
-	if result.Queues, err = copyInto(s, ctx, result.Dir, &status); err != nil {
+	if result.Queues, err = copyInto(ctx, s, result.Dir, &status); err != nil {
 		if ctx.Err() != nil {
 			return command.WithStatus(command.ExitInterrupted, errors.New("interrupted; no backup was made"))
 		}
@@ -80,7 +80,7 @@ func backup(s local.Session) error {
 }
 
 // copyInto returns how many queues it copied. If it fails, it leaves dir as it was.
-func copyInto(s local.Session, ctx context.Context, dir string, status *api.Status) (queues int, err error) {
+func copyInto(ctx context.Context, s local.Session, dir string, status *api.Status) (queues int, err error) {
 	response, err := s.Client.Send(ctx, http.MethodGet, api.RouteBackup.Path(), nil)
 	if err != nil {
 		return 0, err
