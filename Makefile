@@ -49,7 +49,7 @@ test-boot: ## Try the armhf release under the real systemd, in a virtual machine
 	test/boot/run
 
 power-cuts: ## Cut the power in memory a million times (CUTS=N SEED=N)
-	$(GO) test -v -timeout 0 -run '^TestPowerCutsKeepEveryPromise$$' ./internal/broker/faults -cuts $(CUTS) -seed $(SEED)
+	$(GO) test -v -timeout 0 -run '^TestPowerCutsKeepEveryPromise$$' ./test/faults -cuts $(CUTS) -seed $(SEED)
 
 chaos: ## Kill, freeze and partition a cluster and its etcd under load (ROUNDS=N SEED=N)
 	$(GO) test -v -timeout 0 -run '^TestChaos$$' ./test/cluster -rounds $(ROUNDS) -seed $(SEED)

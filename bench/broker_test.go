@@ -11,7 +11,7 @@ import (
 	"runnel/internal/bench/load"
 	"runnel/internal/broker"
 	"runnel/internal/config"
-	"runnel/internal/server"
+	"runnel/internal/front/amqp091"
 )
 
 func openBroker(b *testing.B, settings config.Config) *broker.Broker {
@@ -38,7 +38,7 @@ func defaultSettings(b *testing.B) config.Config {
 func serve(b *testing.B) string {
 	b.Helper()
 	settings := defaultSettings(b)
-	s := server.New(openBroker(b, settings), server.Options{Config: settings, Logger: slog.New(slog.DiscardHandler)})
+	s := amqp091.New(openBroker(b, settings), amqp091.Options{Config: settings, Logger: slog.New(slog.DiscardHandler)})
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		b.Fatal(err)
@@ -90,7 +90,7 @@ func BenchmarkTopicRouting(b *testing.B) {
 				}
 			}
 			var message broker.Message
-			message.Topic, message.Key = []byte("amq.topic"), []byte("site.4.boiler.temperature")
+			message.Exchange, message.Key = []byte("amq.topic"), []byte("site.4.boiler.temperature")
 			var queues []*broker.Queue
 			for b.Loop() {
 				var err error

@@ -7,7 +7,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"runnel/internal/segstore"
+	"runnel/internal/storage/seglog"
 )
 
 const (
@@ -20,15 +20,15 @@ var logBodySizes = []int{16, 1 << 10, 64 << 10}
 
 // benchLog is a log on the real disk, whose clock ticks once for each append.
 type benchLog struct {
-	*segstore.Log
-	store *segstore.Store
+	*seglog.Log
+	store *seglog.Store
 	dir   string
 	now   int64
 }
 
-func openBenchLog(b *testing.B, options segstore.LogOptions) *benchLog {
+func openBenchLog(b *testing.B, options seglog.LogOptions) *benchLog {
 	l := &benchLog{dir: b.TempDir()}
-	l.store = segstore.NewStore(segstore.Options{
+	l.store = seglog.NewStore(seglog.Options{
 		Now:    func() (int64, int64) { l.now++; return l.now, l.now },
 		Labels: func(header []byte, yield func([]byte)) { yield(header) },
 	})
@@ -46,15 +46,15 @@ func openBenchLog(b *testing.B, options segstore.LogOptions) *benchLog {
 	return l
 }
 
-func logRecords(count, bodyBytes int) []segstore.Record {
-	records := make([]segstore.Record, count)
+func logRecords(count, bodyBytes int) []seglog.Record {
+	records := make([]seglog.Record, count)
 	for i := range records {
-		records[i] = segstore.Record{Key: []byte("site.north"), Header: []byte("common"), Body: make([]byte, bodyBytes)}
+		records[i] = seglog.Record{Key: []byte("site.north"), Header: []byte("common"), Body: make([]byte, bodyBytes)}
 	}
 	return records
 }
 
-func (l *benchLog) append(b *testing.B, records []segstore.Record) (commit *segstore.Commit) {
+func (l *benchLog) append(b *testing.B, records []seglog.Record) (commit *seglog.Commit) {
 	for len(records) > 0 {
 		receipt, err := l.Append(records)
 		if err != nil {
@@ -65,7 +65,7 @@ func (l *benchLog) append(b *testing.B, records []segstore.Record) (commit *segs
 	return commit
 }
 
-func (l *benchLog) appendAndSync(b *testing.B, records []segstore.Record) {
+func (l *benchLog) appendAndSync(b *testing.B, records []seglog.Record) {
 	if err := l.append(b, records).Wait(); err != nil {
 		b.Fatal(err)
 	}
@@ -80,7 +80,7 @@ func (l *benchLog) fill(b *testing.B, totalBytes int64, bodyBytes int) {
 }
 
 // nextLogEntry returns nil at the end of the log.
-func nextLogEntry(b *testing.B, reader *segstore.Reader) *segstore.Entry {
+func nextLogEntry(b *testing.B, reader *seglog.Reader) *seglog.Entry {
 	for {
 		entry, err := reader.Next()
 		if entry != nil || errors.Is(err, io.EOF) {
@@ -108,7 +108,7 @@ func reportLogRate(b *testing.B, recordsPerLoop int) {
 // BenchmarkLogAppend includes rolls and retention, and the syncs that they need.
 func BenchmarkLogAppend(b *testing.B) {
 	eachLogBodySize(b, func(b *testing.B, bodyBytes int) {
-		l := openBenchLog(b, segstore.LogOptions{Retention: segstore.Retention{MaxBytes: logFillBytes}})
+		l := openBenchLog(b, seglog.LogOptions{Retention: seglog.Retention{MaxBytes: logFillBytes}})
 		records := logRecords(logWriteBytes/bodyBytes, bodyBytes)
 		b.SetBytes(logWriteBytes)
 		for b.Loop() {
@@ -121,7 +121,7 @@ func BenchmarkLogAppend(b *testing.B) {
 func BenchmarkLogAppendAndSync(b *testing.B) {
 	for _, count := range []int{1, 100} {
 		b.Run(fmt.Sprintf("%dx200B", count), func(b *testing.B) {
-			l := openBenchLog(b, segstore.LogOptions{Retention: segstore.Retention{MaxBytes: logFillBytes}})
+			l := openBenchLog(b, seglog.LogOptions{Retention: seglog.Retention{MaxBytes: logFillBytes}})
 			records := logRecords(count, 200)
 			b.ReportAllocs()
 			for b.Loop() {
@@ -134,7 +134,7 @@ func BenchmarkLogAppendAndSync(b *testing.B) {
 
 func BenchmarkLogReplay(b *testing.B) {
 	eachLogBodySize(b, func(b *testing.B, bodyBytes int) {
-		l := openBenchLog(b, segstore.LogOptions{})
+		l := openBenchLog(b, seglog.LogOptions{})
 		l.fill(b, logFillBytes, bodyBytes)
 		reader := l.NewReader(1, nil)
 		b.SetBytes(int64(bodyBytes))
@@ -151,7 +151,7 @@ func BenchmarkLogReplay(b *testing.B) {
 
 // BenchmarkLogSeek finds a random place and reads the record there.
 func BenchmarkLogSeek(b *testing.B) {
-	l := openBenchLog(b, segstore.LogOptions{})
+	l := openBenchLog(b, seglog.LogOptions{})
 	l.fill(b, logFillBytes, 200)
 	records := l.Stats().Records
 	for _, seek := range []struct {
@@ -177,11 +177,11 @@ func BenchmarkLogSeek(b *testing.B) {
 
 // BenchmarkLogFilteredScan looks for the one match in a whole log.
 func BenchmarkLogFilteredScan(b *testing.B) {
-	l := openBenchLog(b, segstore.LogOptions{})
+	l := openBenchLog(b, seglog.LogOptions{})
 	l.fill(b, logFillBytes/2, 200)
-	l.append(b, []segstore.Record{{Header: []byte("rare")}})
+	l.append(b, []seglog.Record{{Header: []byte("rare")}})
 	l.fill(b, logFillBytes, 200)
-	selection := &segstore.Selection{Labels: [][]byte{[]byte("rare")}}
+	selection := &seglog.Selection{Labels: [][]byte{[]byte("rare")}}
 	b.SetBytes(l.Stats().Bytes)
 	for b.Loop() {
 		reader, matches := l.NewReader(1, selection), 0
@@ -201,12 +201,12 @@ func BenchmarkLogFilteredScan(b *testing.B) {
 // full, is nearly complete.
 func BenchmarkLogRecovery(b *testing.B) {
 	eachLogBodySize(b, func(b *testing.B, bodyBytes int) {
-		l := openBenchLog(b, segstore.LogOptions{})
+		l := openBenchLog(b, seglog.LogOptions{})
 		l.fill(b, logFillBytes-1<<20, bodyBytes)
 		for b.Loop() {
 			err := l.Close()
 			if err == nil {
-				l.Log, err = l.store.Open(l.dir, segstore.LogOptions{})
+				l.Log, err = l.store.Open(l.dir, seglog.LogOptions{})
 			}
 			if err != nil {
 				b.Fatal(err)

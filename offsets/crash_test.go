@@ -8,8 +8,8 @@ import (
 	"syscall"
 	"testing"
 
-	"runnel/internal/vfs/memfs"
-	"runnel/internal/vfs/vfstest"
+	"runnel/test/support/memfs"
+	"runnel/test/support/vfstest"
 )
 
 const absent = -1

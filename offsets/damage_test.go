@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"runnel/internal/vfs"
-	"runnel/internal/vfs/memfs"
-	"runnel/internal/vfs/vfstest"
+	"runnel/internal/storage/vfs"
+	"runnel/test/support/memfs"
+	"runnel/test/support/vfstest"
 )
 
 // sample has records of five cells from byte 32 on: a, b, a deleted one, and c.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"sync"
 
-	"runnel/internal/vfs"
+	"runnel/internal/storage/vfs"
 )
 
 // ErrFull reports that a new tag would exceed Options.MaxBookmarks.

@@ -9,9 +9,9 @@ import (
 	"sync"
 	"testing"
 
-	"runnel/internal/vfs"
-	"runnel/internal/vfs/memfs"
-	"runnel/internal/vfs/vfstest"
+	"runnel/internal/storage/vfs"
+	"runnel/test/support/memfs"
+	"runnel/test/support/vfstest"
 )
 
 const path = "stream/bookmarks"

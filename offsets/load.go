@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"runnel/internal/vfs"
+	"runnel/internal/storage/vfs"
 )
 
 var (

@@ -3,7 +3,7 @@ package offsets
 import (
 	"path/filepath"
 
-	"runnel/internal/vfs"
+	"runnel/internal/storage/vfs"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"io"
 
-	engine "runnel/internal/segstore"
-	"runnel/internal/vfs"
+	engine "runnel/internal/storage/seglog"
+	"runnel/internal/storage/vfs"
 )
 
 var (

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	engine "runnel/internal/segstore"
+	engine "runnel/internal/storage/seglog"
 )
 
 // Entry is a record as a [Reader] returns it.
@@ -58,7 +58,8 @@ func (r *Reader) Next() (Entry, error) {
 		if found == nil {
 			continue
 		}
-		entry := Entry{Record: Record(found.Record), Offset: found.Offset, Time: time.UnixMilli(found.Time)}
+		record := Record{Topic: found.Exchange, Key: found.Key, Header: found.Header, Body: found.Body}
+		entry := Entry{Record: record, Offset: found.Offset, Time: time.UnixMilli(found.Time)}
 		if len(entry.Body) < found.BodyBytes {
 			if entry.Body, err = r.readBody(); errors.Is(err, engine.ErrRecordGone) {
 				continue

@@ -1,6 +1,6 @@
 package segstore
 
-import engine "runnel/internal/segstore"
+import engine "runnel/internal/storage/seglog"
 
 // Record is one item of a log.
 type Record struct {
@@ -20,7 +20,7 @@ type Record struct {
 func (l *Log) Append(records ...Record) (offsets []int64, err error) {
 	rest := make([]engine.Record, len(records))
 	for i, record := range records {
-		rest[i] = engine.Record(record)
+		rest[i] = engine.Record{Exchange: record.Topic, Key: record.Key, Header: record.Header, Body: record.Body}
 	}
 	offsets = make([]int64, 0, len(records))
 	for len(rest) > 0 {

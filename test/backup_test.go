@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"testing"
 
-	"runnel/internal/admin"
 	"runnel/internal/api"
+	"runnel/internal/front/admin"
 )
 
 // restore starts another broker on a backup.

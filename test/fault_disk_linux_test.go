@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"runnel/internal/vfs"
+	"runnel/internal/storage/vfs"
 )
 
 // fileSystem is how to make one.

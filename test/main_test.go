@@ -6,7 +6,7 @@ import (
 	"sync"
 	"testing"
 
-	"runnel/internal/testenv"
+	"runnel/test/support/testenv"
 )
 
 const (

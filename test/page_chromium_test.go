@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"runnel/internal/testenv"
+	"runnel/test/support/testenv"
 )
 
 // chromium is a headless browser, driven over its DevTools pipe.

@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"testing"
 
-	"runnel/internal/testenv"
+	"runnel/test/support/testenv"
 )
 
 func pageOfACluster(t *testing.T, browser *chromium) {

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"testing"
 
-	"runnel/internal/testenv"
+	"runnel/test/support/testenv"
 )
 
 // TestPage shares one browser, which is slow to start, among a few tabs at a time.
@@ -50,7 +50,7 @@ func TestPage(t *testing.T) {
 func (c *chromium) openPage(t *testing.T, b *broker, hash string) *tab {
 	t.Helper()
 	// This makes the go command drop its cached result when the page changes.
-	must(t, filepath.WalkDir(filepath.Join(moduleRoot, "internal/admin/page"), func(path string, _ fs.DirEntry, _ error) error {
+	must(t, filepath.WalkDir(filepath.Join(moduleRoot, "internal/front/admin/page"), func(path string, _ fs.DirEntry, _ error) error {
 		_, err := os.Stat(path)
 		return err
 	}))

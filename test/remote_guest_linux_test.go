@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"runnel/internal/testenv"
+	"runnel/test/support/testenv"
 )
 
 func TestGuestIsLetInOnlyFromLoopback(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"testing"
 
-	"runnel/internal/testenv"
+	"runnel/test/support/testenv"
 )
 
 // notifySocket is systemd's end of NOTIFY_SOCKET.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/rabbitmq/amqp091-go"
 
-	"runnel/internal/testenv"
+	"runnel/test/support/testenv"
 )
 
 // heldSocket returns a listening socket as systemd holds one: it accepts nobody.

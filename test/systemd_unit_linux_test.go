@@ -12,8 +12,8 @@ import (
 	"strings"
 	"testing"
 
-	"runnel/internal/testenv"
 	"runnel/systemd"
+	"runnel/test/support/testenv"
 )
 
 // emulatedVariable says that the binary under test runs in qemu-user, whose own

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"runnel/internal/testenv"
+	"runnel/test/support/testenv"
 )
 
 const (

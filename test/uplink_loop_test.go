@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"runnel/internal/testenv"
+	"runnel/test/support/testenv"
 )
 
 func TestTwoBoxesThatForwardOneStreamToEachOtherHoldEachMessageOnce(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/rabbitmq/amqp091-go"
 
-	"runnel/internal/testenv"
+	"runnel/test/support/testenv"
 )
 
 // uplinkRabbit is a RabbitMQ node with a folder, an epmd and loopback ports of its own.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/rabbitmq/amqp091-go"
 
-	"runnel/internal/testenv"
+	"runnel/test/support/testenv"
 )
 
 func TestUplinkDeliversExactlyOnceToARunnelThroughEveryFault(t *testing.T) {

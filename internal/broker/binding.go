@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"runnel/amqp"
-	"runnel/internal/access"
+	"runnel/internal/broker/access"
 )
 
 // destination is where a binding leads: one of the two is set.

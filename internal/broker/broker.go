@@ -11,12 +11,12 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"runnel/internal/access"
-	"runnel/internal/clock"
+	"runnel/internal/broker/access"
 	"runnel/internal/config"
-	"runnel/internal/definitions"
-	"runnel/internal/segstore"
-	"runnel/internal/vfs"
+	"runnel/internal/storage/clock"
+	"runnel/internal/storage/definitions"
+	"runnel/internal/storage/seglog"
+	"runnel/internal/storage/vfs"
 )
 
 // Options configure a broker.
@@ -58,7 +58,7 @@ type Broker struct {
 	clock      *clock.Clock
 	replicator Replicator
 	// transientStore holds the queues that go with the broker, and never syncs.
-	store, transientStore *segstore.Store
+	store, transientStore *seglog.Store
 	disk                  *diskGuard
 	access                *access.Directory
 	consumers             atomic.Int64
@@ -140,10 +140,10 @@ func newBroker(options Options) *Broker {
 	b.vhostsByName, b.sessions = make(map[string]*VHost), make(map[*Session]struct{})
 	storeOptions := StoreOptions(watchedFS{b.fs, &b.liveness.syncing}, &b.config, options.Clock.BootID())
 	storeOptions.OnSync, storeOptions.Now = b.counters.syncs.observe, func() (int64, int64) { return b.clock.Now() }
-	b.store = segstore.NewStore(storeOptions)
+	b.store = seglog.NewStore(storeOptions)
 	storeOptions.FS, storeOptions.OnSync = vfs.NeverSync(b.fs), nil
 	storeOptions.CacheBytes, storeOptions.MaxOpenFiles = storeOptions.CacheBytes/2, max(storeOptions.MaxOpenFiles/2, 1)
-	b.transientStore = segstore.NewStore(storeOptions)
+	b.transientStore = seglog.NewStore(storeOptions)
 	return b
 }
 

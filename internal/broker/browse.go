@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"runnel/amqp"
-	"runnel/internal/filter"
+	"runnel/internal/broker/filter"
 	"runnel/internal/ranges"
-	"runnel/internal/segstore"
+	"runnel/internal/storage/seglog"
 )
 
 const (
@@ -72,9 +72,9 @@ func (p *Page) full() bool {
 }
 
 // add copies the entry that the reader has just returned, if it is still there.
-func (p *Page) add(reader *segstore.Reader, entry *segstore.Entry, id int64, redelivered bool) error {
+func (p *Page) add(reader *seglog.Reader, entry *seglog.Entry, id int64, redelivered bool) error {
 	m := StoredMessage{
-		Offset: id, Time: time.UnixMilli(entry.Time), Exchange: string(entry.Topic), RoutingKey: string(entry.Key),
+		Offset: id, Time: time.UnixMilli(entry.Time), Exchange: string(entry.Exchange), RoutingKey: string(entry.Key),
 		Properties: slices.Clone(entry.Header), BodyBytes: entry.BodyBytes, Redelivered: redelivered,
 	}
 	size := entry.BodyBytes
@@ -84,14 +84,14 @@ func (p *Page) add(reader *segstore.Reader, entry *segstore.Entry, id int64, red
 	var err error
 	if m.Body, err = readBody(reader, entry, size); err == nil {
 		p.Messages, p.bytes = append(p.Messages, m), p.bytes+len(m.Body)+len(m.Properties)
-	} else if errors.Is(err, segstore.ErrRecordGone) {
+	} else if errors.Is(err, seglog.ErrRecordGone) {
 		return nil
 	}
 	return err
 }
 
 // consider adds an entry, which may be nil, if it passes the filter.
-func (p *Page) consider(reader *segstore.Reader, entry *segstore.Entry, id int64, wanted *filter.Filter) error {
+func (p *Page) consider(reader *seglog.Reader, entry *seglog.Entry, id int64, wanted *filter.Filter) error {
 	if p.browsed++; entry == nil {
 		return nil
 	}
@@ -131,7 +131,7 @@ func (q *Queue) readError(err error) error {
 	if _, forClient := errors.AsType[*amqp.Error](err); forClient {
 		return err
 	}
-	if errors.Is(err, segstore.ErrClosed) {
+	if errors.Is(err, seglog.ErrClosed) {
 		return q.gone()
 	}
 	q.reportFailure("read messages", err)
@@ -146,7 +146,7 @@ func (s *stream) browse(page *Page, start position, wanted *filter.Filter) error
 	reader := s.log.NewReader(offset, selectionFor(wanted))
 	defer reader.Close()
 	for err == nil && !page.full() {
-		var entry *segstore.Entry
+		var entry *seglog.Entry
 		if entry, err = reader.Next(); err == nil {
 			err = page.consider(reader, entry, reader.Offset()-1, wanted)
 		}
@@ -199,7 +199,7 @@ func (c *classic) readyFrom(id int64) ranges.Range {
 }
 
 // readBody returns a copy of the first bytes of the body of the entry that a reader has just returned.
-func readBody(reader *segstore.Reader, entry *segstore.Entry, size int) ([]byte, error) {
+func readBody(reader *seglog.Reader, entry *seglog.Entry, size int) ([]byte, error) {
 	if len(entry.Body) == entry.BodyBytes {
 		return slices.Clone(entry.Body[:size]), nil
 	}

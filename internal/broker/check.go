@@ -6,10 +6,10 @@ import (
 	"log/slog"
 	"slices"
 
-	"runnel/internal/clock"
 	"runnel/internal/config"
-	"runnel/internal/segstore"
-	"runnel/internal/vfs"
+	"runnel/internal/storage/clock"
+	"runnel/internal/storage/seglog"
+	"runnel/internal/storage/vfs"
 )
 
 // CheckOptions say what to check.
@@ -86,7 +86,7 @@ func Check(options CheckOptions) (CheckReport, error) {
 
 func (q *Queue) check(progress func(bytes int64)) QueueReport {
 	report := QueueReport{VHost: q.vhostName, Name: q.name, Stream: q.settings.queueType == typeStream}
-	err := q.open(func(damage segstore.Damage) {
+	err := q.open(func(damage seglog.Damage) {
 		if damage.Torn {
 			report.Notes = append(report.Notes, damage.String())
 		} else {
@@ -103,7 +103,7 @@ func (q *Queue) check(progress func(bytes int64)) QueueReport {
 	return report
 }
 
-func verifyLog(log *segstore.Log, report *QueueReport, progress func(bytes int64)) error {
+func verifyLog(log *seglog.Log, report *QueueReport, progress func(bytes int64)) error {
 	err := log.Verify(progress)
 	stats := log.Stats()
 	report.Bytes, report.Segments = report.Bytes+stats.Bytes, report.Segments+stats.Segments

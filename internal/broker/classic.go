@@ -7,14 +7,14 @@ import (
 	"sync"
 
 	"runnel/internal/ranges"
-	"runnel/internal/segstore"
+	"runnel/internal/storage/seglog"
 )
 
 // classic is the contents of a queue from which consuming removes messages. All
 // messages are in the logs; memory holds only ranges of their IDs.
 type classic struct {
 	*Queue
-	lanes []*segstore.Log
+	lanes []*seglog.Log
 	// acks is nil if the queue does not outlive the broker.
 	acks *ackLog
 
@@ -44,7 +44,7 @@ type classic struct {
 	reaper
 }
 
-func openClassic(q *Queue, onDamage func(segstore.Damage)) (contents, error) {
+func openClassic(q *Queue, onDamage func(seglog.Damage)) (contents, error) {
 	c := &classic{Queue: q}
 	if q.settings.deadExchange.given {
 		c.abandoned = make(chan struct{})
@@ -55,14 +55,14 @@ func openClassic(q *Queue, onDamage func(segstore.Damage)) (contents, error) {
 	return c, nil
 }
 
-func (c *classic) recover(onDamage func(segstore.Damage)) error {
+func (c *classic) recover(onDamage func(seglog.Damage)) error {
 	b, store := c.broker, c.broker.store
 	if !c.stored() {
 		store = b.transientStore
 	}
 	for priority := c.settings.maxPriority; priority >= 0; priority-- {
 		lane := len(c.lanes)
-		log, err := store.Open(filepath.Join(c.dir(), laneFolder(priority)), segstore.LogOptions{
+		log, err := store.Open(filepath.Join(c.dir(), laneFolder(priority)), seglog.LogOptions{
 			SegmentBytes: b.segmentSize(), ReadUnsynced: true, OnDamage: c.losses.noting(lane, onDamage), Copier: c.copier(true),
 		})
 		if err != nil {
@@ -147,7 +147,7 @@ func (c *classic) store(p *parcel) error {
 }
 
 // enqueue takes in messages that have been appended, or dead-letters them if they were not accepted.
-func (c *classic) enqueue(ids ranges.Range, records []segstore.Record, expires, accepted bool) {
+func (c *classic) enqueue(ids ranges.Range, records []seglog.Record, expires, accepted bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.live.Add(ids)
@@ -300,9 +300,9 @@ func (c *classic) close() error {
 	return errors.Join(err, c.closeLogs())
 }
 
-func (c *classic) messageLogs() []*segstore.Log { return c.lanes }
+func (c *classic) messageLogs() []*seglog.Log { return c.lanes }
 
-func (c *classic) logs() []*segstore.Log {
+func (c *classic) logs() []*seglog.Log {
 	if c.acks == nil {
 		return c.lanes
 	}

@@ -11,8 +11,8 @@ import (
 	"sync/atomic"
 
 	"runnel/internal/ranges"
-	"runnel/internal/segstore"
-	"runnel/internal/vfs"
+	"runnel/internal/storage/seglog"
+	"runnel/internal/storage/vfs"
 )
 
 // The Key of a record in the log of acknowledgements says what it is. Its Body
@@ -46,7 +46,7 @@ type fates struct {
 
 func (f *fates) empty() bool { return f.finished.Len()+f.dying.count() == 0 }
 
-func (f *fates) appendRecords(records []segstore.Record) []segstore.Record {
+func (f *fates) appendRecords(records []seglog.Record) []seglog.Record {
 	for reason := range f.dying {
 		records = appendRecords(records, recordDying[reason:reason+1], f.dying[reason].Runs())
 	}
@@ -56,7 +56,7 @@ func (f *fates) appendRecords(records []segstore.Record) []segstore.Record {
 // ackLog is what a durable classic queue knows besides its messages. Losing any
 // of it only makes messages come again.
 type ackLog struct {
-	log *segstore.Log
+	log *seglog.Log
 	// delivering says that the log's last word is recordDelivering.
 	delivering atomic.Bool
 	// behind says that records were lost or could not be written, so only a snapshot makes the log true.
@@ -64,7 +64,7 @@ type ackLog struct {
 
 	// mu is held through a write. It comes before classic's own locks.
 	mu   sync.Mutex
-	last *segstore.Commit
+	last *seglog.Commit
 	// compactedBytes is the size of the log after its last compaction.
 	compactedBytes int64
 }
@@ -74,11 +74,11 @@ func (c *classic) ackSegmentBytes() int64 {
 }
 
 // replayAcks takes the finished messages out of live, and finds the redelivered ones.
-func (c *classic) replayAcks(onDamage func(segstore.Damage)) error {
+func (c *classic) replayAcks(onDamage func(seglog.Damage)) error {
 	var replayed, incomplete bool
-	log, err := c.broker.store.Open(filepath.Join(c.dir(), AcksFolder), segstore.LogOptions{
+	log, err := c.broker.store.Open(filepath.Join(c.dir(), AcksFolder), seglog.LogOptions{
 		SegmentBytes: c.ackSegmentBytes(), ReadUnsynced: true, InPlace: true, Copier: c.copier(false),
-		OnDamage: func(damage segstore.Damage) {
+		OnDamage: func(damage seglog.Damage) {
 			lost := damage.FirstOffset > 0
 			if lost && !damage.Torn {
 				damage.Cause += ", so acknowledged messages may be delivered again"
@@ -127,7 +127,7 @@ func (c *classic) replayAcks(onDamage func(segstore.Damage)) error {
 	return nil
 }
 
-func (c *classic) replayAck(record *segstore.Record, reached []int64) {
+func (c *classic) replayAck(record *seglog.Record, reached []int64) {
 	kind := string(record.Key)
 	if kind == recordDelivering || kind == recordStopped {
 		c.acks.delivering.Store(kind == recordDelivering)
@@ -169,7 +169,7 @@ func decodeRanges(body []byte) (runs []ranges.Range) {
 }
 
 // appendRecords appends records of one kind that hold the runs.
-func appendRecords(records []segstore.Record, kind string, runs []ranges.Range) []segstore.Record {
+func appendRecords(records []seglog.Record, kind string, runs []ranges.Range) []seglog.Record {
 	for some := range slices.Chunk(runs, rangesPerRecord) {
 		var body []byte
 		var end int64
@@ -177,13 +177,13 @@ func appendRecords(records []segstore.Record, kind string, runs []ranges.Range) 
 			body = binary.AppendUvarint(binary.AppendUvarint(body, uint64(ids.From-end)), uint64(ids.Len()))
 			end = ids.To
 		}
-		records = append(records, segstore.Record{Key: []byte(kind), Body: body})
+		records = append(records, seglog.Record{Key: []byte(kind), Body: body})
 	}
 	return records
 }
 
 // write appends records and returns the offset of the first. The caller holds mu.
-func (a *ackLog) write(records ...segstore.Record) (first int64, err error) {
+func (a *ackLog) write(records ...seglog.Record) (first int64, err error) {
 	for len(records) > 0 {
 		receipt, err := a.log.Append(records)
 		if err != nil {
@@ -258,7 +258,7 @@ func (c *classic) logDelivering() {
 	if a.delivering.Load() {
 		return
 	}
-	if _, err := a.write(segstore.Record{Key: []byte(recordDelivering)}); err != nil {
+	if _, err := a.write(seglog.Record{Key: []byte(recordDelivering)}); err != nil {
 		c.reportFailure("record the start of deliveries", err)
 		c.fallBehind()
 	}
@@ -283,7 +283,7 @@ func (c *classic) logStop() error {
 	delivered.Subtract(&c.ready)
 	delivered.Merge(&c.redelivered)
 	c.mu.Unlock()
-	_, err = a.write(appendRecords([]segstore.Record{{Key: []byte(recordStopped)}}, recordRedelivered, delivered.Runs())...)
+	_, err = a.write(appendRecords([]seglog.Record{{Key: []byte(recordStopped)}}, recordRedelivered, delivered.Runs())...)
 	return err
 }
 
@@ -315,7 +315,7 @@ func (c *classic) writeSnapshot() error {
 	}
 	c.mu.Unlock()
 	a.behind.Store(false)
-	first, err := a.write(all.appendRecords([]segstore.Record{{Key: []byte(recordDelivering)}})...)
+	first, err := a.write(all.appendRecords([]seglog.Record{{Key: []byte(recordDelivering)}})...)
 	a.delivering.Store(true)
 	if err == nil {
 		err = a.last.Wait()

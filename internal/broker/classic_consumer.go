@@ -7,7 +7,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/ranges"
-	"runnel/internal/segstore"
+	"runnel/internal/storage/seglog"
 )
 
 const (
@@ -39,7 +39,7 @@ type classicConsumer struct {
 	// unsettled holds what was delivered and is not yet settled.
 	unsettled ranges.Set
 	// dressed is an entry with changed headers.
-	dressed segstore.Entry
+	dressed seglog.Entry
 }
 
 func (c *classic) newConsumer(options *ConsumeOptions) *classicConsumer {
@@ -103,10 +103,10 @@ func (c *classicConsumer) Next() *Delivery {
 			err = c.prepare(c.cursor.reader, c.dress(entry, a.returns), a.From, a.redelivered)
 		}
 		if err != nil {
-			if errors.Is(err, segstore.ErrRecordGone) {
+			if errors.Is(err, seglog.ErrRecordGone) {
 				continue
 			}
-			if !errors.Is(err, segstore.ErrClosed) {
+			if !errors.Is(err, seglog.ErrClosed) {
 				q.reportFailure("read messages", err)
 				time.AfterFunc(retryDelay, c.waker.Wake)
 			}
@@ -143,7 +143,7 @@ func (c *classicConsumer) refill() bool {
 }
 
 // dress returns the entry with the headers that the client is to see.
-func (c *classicConsumer) dress(entry *segstore.Entry, returns int64) *segstore.Entry {
+func (c *classicConsumer) dress(entry *seglog.Entry, returns int64) *seglog.Entry {
 	hide := c.queue.hidesHeaders(entry)
 	if returns == 0 && !hide {
 		entry.Repeat = entry.Repeat && c.delivery.Entry != &c.dressed
@@ -159,14 +159,14 @@ func (c *classicConsumer) dress(entry *segstore.Entry, returns int64) *segstore.
 	return &c.dressed
 }
 
-func (c *classic) hidesHeaders(entry *segstore.Entry) bool {
+func (c *classic) hidesHeaders(entry *seglog.Entry) bool {
 	return c.settings.deadExchange.given && hasPrivateHeader(entry.Header)
 }
 
 func (c *classicConsumer) Pause() {
 	c.report(c.queue.Queue)
 	c.cursor.release()
-	c.delivery, c.dressed = Delivery{}, segstore.Entry{}
+	c.delivery, c.dressed = Delivery{}, seglog.Entry{}
 }
 
 func (c *classicConsumer) Allow(credit int64) {

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"runnel/internal/ranges"
-	"runnel/internal/segstore"
+	"runnel/internal/storage/seglog"
 )
 
 // idleKeptBytes is the most that a drained, quiet queue keeps of its newest
@@ -82,5 +82,5 @@ func (c *classic) shrinkAcks() error {
 
 // holdsNothing reports whether all messages are gone from the disk, and not only finished.
 func (c *classic) holdsNothing() bool {
-	return !slices.ContainsFunc(c.lanes, func(log *segstore.Log) bool { return log.Stats().Records > 0 })
+	return !slices.ContainsFunc(c.lanes, func(log *seglog.Log) bool { return log.Stats().Records > 0 })
 }

@@ -2,13 +2,13 @@ package broker
 
 import (
 	"runnel/internal/ranges"
-	"runnel/internal/segstore"
+	"runnel/internal/storage/seglog"
 )
 
 // The length limits of a classic queue count the messages that are ready.
 
 // fitting returns how many of the records the queue accepts now.
-func (c *classic) fitting(records []segstore.Record) int {
+func (c *classic) fitting(records []seglog.Record) int {
 	if c.settings.overflow == dropHead {
 		return len(records)
 	}

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 
 	"runnel/internal/ranges"
-	"runnel/internal/segstore"
+	"runnel/internal/storage/seglog"
 )
 
 // maxAbsentRuns bounds what a queue remembers: every crash adds a run. The newest are kept.
@@ -31,8 +31,8 @@ func laneIDs(lane int, first, next int64) ranges.Range {
 }
 
 // noting wraps the damage handler of a lane.
-func (l *losses) noting(lane int, onDamage func(segstore.Damage)) func(segstore.Damage) {
-	return func(damage segstore.Damage) {
+func (l *losses) noting(lane int, onDamage func(seglog.Damage)) func(seglog.Damage) {
+	return func(damage seglog.Damage) {
 		if damage.NextOffset > damage.FirstOffset {
 			l.damagedMu.Lock()
 			l.damaged.Add(laneIDs(lane, damage.FirstOffset, damage.NextOffset))
@@ -176,7 +176,7 @@ func (c *classic) adoptFinished(lane int, wanted, finished *ranges.Set) error {
 
 // finishedIn reads what it can of a loan's acknowledgements. The rest only makes messages come again.
 func (c *classic) finishedIn(loan *Loan) (finished ranges.Set) {
-	log, err := c.broker.store.Open(filepath.Join(loan.Dir, AcksFolder), segstore.LogOptions{ReadUnsynced: true})
+	log, err := c.broker.store.Open(filepath.Join(loan.Dir, AcksFolder), seglog.LogOptions{ReadUnsynced: true})
 	if err != nil {
 		return finished
 	}

@@ -8,7 +8,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/ranges"
-	"runnel/internal/segstore"
+	"runnel/internal/storage/seglog"
 )
 
 const (
@@ -64,7 +64,7 @@ func (c *classic) discard(ids ranges.Range, expired bool) {
 }
 
 // timeLeft returns how long a message has to live. Like age, it goes by the run clock.
-func (c *classic) timeLeft(entry *segstore.Entry) time.Duration {
+func (c *classic) timeLeft(entry *seglog.Entry) time.Duration {
 	ttl := c.settings.messageTTLMillis
 	if own := expirationMillis(amqp.Properties(entry.Header).Envelope().Expiration); own != unset && (ttl == unset || own < ttl) {
 		ttl = own

@@ -3,7 +3,7 @@ package broker
 import (
 	"time"
 
-	"runnel/internal/segstore"
+	"runnel/internal/storage/seglog"
 )
 
 const (
@@ -66,7 +66,7 @@ type compressPass struct {
 }
 
 // compress reports whether it got through all of a log's cold segments.
-func (p *compressPass) compress(log *segstore.Log) (finished bool, err error) {
+func (p *compressPass) compress(log *seglog.Log) (finished bool, err error) {
 	b := p.broker
 	for {
 		before := log.Stats()

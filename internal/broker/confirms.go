@@ -5,12 +5,12 @@ import (
 	"sync"
 
 	"runnel/internal/ranges"
-	"runnel/internal/segstore"
+	"runnel/internal/storage/seglog"
 )
 
 // Waker is told when there may be something to send. Wake must return at once,
 // and may take no lock that is held during a call into the broker.
-type Waker = segstore.Waker
+type Waker = seglog.Waker
 
 // Confirms follows a channel's published messages until each is safe or lost.
 // Tags count from 1 and are answered in order.
@@ -39,7 +39,7 @@ type Confirms struct {
 type wait struct {
 	tags ranges.Range
 	// commit is nil if the tags are lost already.
-	commit *segstore.Commit
+	commit *seglog.Commit
 	// decides is set on an outbox's last wait: once it and those before it are
 	// over, all tags up to this one are decided.
 	decides uint64
@@ -58,7 +58,7 @@ type noWaker struct{}
 
 func (noWaker) Wake() {}
 
-func (c *Confirms) add(firstTag uint64, count int, commit *segstore.Commit) {
+func (c *Confirms) add(firstTag uint64, count int, commit *seglog.Commit) {
 	c.adding = append(c.adding, wait{tags: ranges.Range{From: int64(firstTag), To: int64(firstTag) + int64(count)}, commit: commit})
 }
 
@@ -84,7 +84,7 @@ func (c *Confirms) endRound() {
 	ready := c.decided > c.answered
 	c.mu.Unlock()
 
-	var previous *segstore.Commit
+	var previous *seglog.Commit
 	for _, w := range c.adding {
 		if w.commit != nil && w.commit != previous {
 			w.commit.Notify(c.waker)
@@ -153,7 +153,7 @@ func (c *Confirms) Wait() {
 func (c *Confirms) Progress() <-chan struct{} {
 	c.mu.Lock()
 	c.decide()
-	var commit *segstore.Commit
+	var commit *seglog.Commit
 	if len(c.waits) > 0 {
 		commit = c.waits[0].commit
 	}

@@ -5,7 +5,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/ranges"
-	"runnel/internal/segstore"
+	"runnel/internal/storage/seglog"
 )
 
 const (
@@ -43,7 +43,7 @@ type ConsumeOptions struct {
 // Delivery is a message on its way to a consumer. It is borrowed until the
 // consumer's next call. Its Repeat covers Redelivered too.
 type Delivery struct {
-	*segstore.Entry
+	*seglog.Entry
 	// ID names the message to Settle.
 	ID          int64
 	Redelivered bool
@@ -54,13 +54,13 @@ type Delivery struct {
 	Lag     int64
 	// FromFile says that the body is in File, which the caller must close.
 	FromFile bool
-	File     segstore.Body
+	File     seglog.Body
 
-	reader *segstore.Reader
+	reader *seglog.Reader
 }
 
 // Hold keeps Body valid until the result is released.
-func (d *Delivery) Hold() segstore.Held { return d.reader.Hold() }
+func (d *Delivery) Hold() seglog.Held { return d.reader.Hold() }
 
 // Outcome is what a client did with a delivery.
 type Outcome int

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"io"
 
-	"runnel/internal/segstore"
+	"runnel/internal/storage/seglog"
 )
 
 const (
@@ -24,16 +24,16 @@ func idOf(lane int, offset int64) int64 { return int64(lane)<<offsetBits | offse
 
 // cursor reads messages by ID, fastest when the IDs rise.
 type cursor struct {
-	lanes  []*segstore.Log
+	lanes  []*seglog.Log
 	lane   int
-	reader *segstore.Reader
+	reader *seglog.Reader
 	// bodyBytes is the size of the last message, and so a guess at the next ones.
 	bodyBytes int
 }
 
 // fetch returns a message, borrowed until the next call. If it is gone, by
 // retention or damage, fetch returns the next ID that may not be.
-func (c *cursor) fetch(id int64) (entry *segstore.Entry, resumeAt int64, err error) {
+func (c *cursor) fetch(id int64) (entry *seglog.Entry, resumeAt int64, err error) {
 	lane, offset := int(id>>offsetBits), id&offsetMask
 	if c.reader == nil || lane != c.lane || offset < c.reader.Offset() || offset-c.reader.Offset() > int64(maxPassedBytes/(c.bodyBytes+passBytes)) {
 		c.close()

@@ -5,8 +5,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"runnel/internal/storage/vfs"
 	"runnel/internal/units"
-	"runnel/internal/vfs"
 )
 
 // damagedFolders is what was last found in the folders named damaged.

@@ -7,7 +7,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/ranges"
-	"runnel/internal/segstore"
+	"runnel/internal/storage/seglog"
 )
 
 const (
@@ -119,7 +119,7 @@ func (r *deadRound) take(id, limit int64) (next int64, more bool) {
 		more, err = r.send(entry, ids)
 	}
 	switch {
-	case errors.Is(err, segstore.ErrRecordGone):
+	case errors.Is(err, seglog.ErrRecordGone):
 		return id, true
 	case err != nil:
 		r.queue.reportFailure("read messages", err)
@@ -129,7 +129,7 @@ func (r *deadRound) take(id, limit int64) (next int64, more bool) {
 }
 
 // send adds a message to the outbox, or holds it. It reports whether the round goes on.
-func (r *deadRound) send(entry *segstore.Entry, ids ranges.Range) (more bool, err error) {
+func (r *deadRound) send(entry *seglog.Entry, ids ranges.Range) (more bool, err error) {
 	message, passed := r.queue.deadLetterOf(entry, r.reason)
 	queues, routed := r.route(&message, passed, ids)
 	if !routed && r.queue.holdsUnroutable() {
@@ -272,14 +272,14 @@ func (r *deadRound) collect(q *Queue, target *deadTarget) bool {
 func (c *classic) holdsUnroutable() bool { return c.settings.deadLettersWait && !c.retired.Load() }
 
 // deadLetterOf makes the dead letter of an entry, but for its body, and returns it with its trail.
-func (c *classic) deadLetterOf(entry *segstore.Entry, reason deathReason) (message Message, passed trail) {
+func (c *classic) deadLetterOf(entry *seglog.Entry, reason deathReason) (message Message, passed trail) {
 	properties, _ := amqp.Properties(entry.Header).Decode() // they were validated
 	passed = trailOf(properties.Headers)
 	properties.Headers = without(properties.Headers, headerTrail)
 	wallMillis, _ := c.broker.clock.Now()
 	died := death{
 		queue: c.name, reason: reason, seconds: wallMillis / 1000,
-		exchange: string(entry.Topic), routingKey: string(entry.Key), rekeyed: passed.rekeyed,
+		exchange: string(entry.Exchange), routingKey: string(entry.Key), rekeyed: passed.rekeyed,
 	}
 	traced := died.recordedIn(properties)
 	// The time to live is taken off, or the message would expire again wherever it goes.
@@ -289,7 +289,7 @@ func (c *classic) deadLetterOf(entry *segstore.Entry, reason deathReason) (messa
 		// No consumer could be sent it with its history, so it goes without.
 		message.Header = properties.Append(nil)
 	}
-	message.Topic, message.Key = []byte(c.settings.deadExchange.name), slices.Clone(entry.Key)
+	message.Exchange, message.Key = []byte(c.settings.deadExchange.name), slices.Clone(entry.Key)
 	if c.settings.deadKey.given {
 		message.Key = []byte(c.settings.deadKey.name)
 	}

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"runnel/amqp"
-	"runnel/internal/access"
+	"runnel/internal/broker/access"
 )
 
 const (

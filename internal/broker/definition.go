@@ -8,7 +8,7 @@ import (
 	"strconv"
 
 	"runnel/amqp"
-	"runnel/internal/access"
+	"runnel/internal/broker/access"
 )
 
 // A stored definition's key starts with its kind. Its value is an AMQP table,

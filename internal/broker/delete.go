@@ -4,9 +4,9 @@ import (
 	"errors"
 	"syscall"
 
-	"runnel/internal/access"
-	"runnel/internal/definitions"
-	"runnel/internal/vfs"
+	"runnel/internal/broker/access"
+	"runnel/internal/storage/definitions"
+	"runnel/internal/storage/vfs"
 )
 
 // conditions are what a queue must be like to be deleted.

@@ -58,7 +58,7 @@ func (s *Session) messageOf(p *Publication) (*Message, error) {
 		return nil, err
 	}
 	message := new(Message)
-	message.Topic, message.Key, message.Header, message.Body = []byte(p.Exchange), []byte(p.RoutingKey), p.Properties, p.Body
+	message.Exchange, message.Key, message.Header, message.Body = []byte(p.Exchange), []byte(p.RoutingKey), p.Properties, p.Body
 	if len(message.Header) == 0 {
 		message.Header = new(amqp.BasicProperties).Append(nil)
 	}

@@ -7,8 +7,8 @@ import (
 	"syscall"
 	"time"
 
+	"runnel/internal/storage/vfs"
 	"runnel/internal/units"
-	"runnel/internal/vfs"
 )
 
 const (

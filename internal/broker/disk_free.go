@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"runnel/internal/config"
-	"runnel/internal/segstore"
+	"runnel/internal/storage/seglog"
 )
 
 const maxFreeingRounds = 4
@@ -90,7 +90,7 @@ func (q *Queue) dropFinished() error {
 // paddingOf is the zeros written ahead, without which acknowledgements may not be recorded on a disk that is quite full.
 func paddingOf(queues []*Queue) freeingStep {
 	var step freeingStep
-	padded := make(map[*segstore.Log]*Queue)
+	padded := make(map[*seglog.Log]*Queue)
 	for _, q := range queues {
 		for _, log := range q.allLogs() {
 			if bytes := log.Padding(); bytes > 0 {
@@ -107,7 +107,7 @@ func paddingOf(queues []*Queue) freeingStep {
 	return step
 }
 
-func (q *Queue) allLogs() []*segstore.Log {
+func (q *Queue) allLogs() []*seglog.Log {
 	if q.Closed() {
 		return nil
 	}

@@ -6,8 +6,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"runnel/internal/storage/vfs"
 	"runnel/internal/units"
-	"runnel/internal/vfs"
 )
 
 const (

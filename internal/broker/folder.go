@@ -10,7 +10,7 @@ import (
 	"strings"
 	"syscall"
 
-	"runnel/internal/vfs"
+	"runnel/internal/storage/vfs"
 )
 
 const (

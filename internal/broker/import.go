@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"runnel/amqp"
-	"runnel/internal/access"
+	"runnel/internal/broker/access"
 )
 
 // Effect is what an import does about one definition.

@@ -1,8 +1,8 @@
 package broker
 
 import (
-	"runnel/internal/access"
-	"runnel/internal/definitions"
+	"runnel/internal/broker/access"
+	"runnel/internal/storage/definitions"
 )
 
 // batch gathers changes to the definitions, to be written together.

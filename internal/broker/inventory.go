@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"runnel/internal/access"
-	"runnel/internal/clock"
-	"runnel/internal/definitions"
+	"runnel/internal/broker/access"
+	"runnel/internal/storage/clock"
+	"runnel/internal/storage/definitions"
 )
 
 // inventory is what a data folder holds outside its queues.

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"runnel/internal/config"
-	"runnel/internal/segstore"
-	"runnel/internal/vfs"
+	"runnel/internal/storage/seglog"
+	"runnel/internal/storage/vfs"
 )
 
 // Names within a queue's folder, and among the definitions.
@@ -62,8 +62,8 @@ func DefinedQueue(key string, value []byte) (uint64, bool) {
 }
 
 // StoreOptions are those that the logs of a data folder need.
-func StoreOptions(fsys vfs.FS, cfg *config.Config, bootID string) segstore.Options {
-	return segstore.Options{
+func StoreOptions(fsys vfs.FS, cfg *config.Config, bootID string) seglog.Options {
+	return seglog.Options{
 		FS:           fsys,
 		MaxProducers: cfg.Streams.MaxProducers,
 		SyncInterval: cfg.Storage.SyncInterval,

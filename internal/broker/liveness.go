@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"runnel/internal/vfs"
+	"runnel/internal/storage/vfs"
 )
 
 // activity tells work that is stuck from work that is merely plentiful.

@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"runnel/internal/vfs"
+	"runnel/internal/storage/vfs"
 )
 
 func (b *Broker) open(options Options) (err error) {

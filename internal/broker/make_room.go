@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"runnel/internal/segstore"
+	"runnel/internal/storage/seglog"
 	"runnel/internal/units"
 )
 
@@ -21,7 +21,7 @@ const (
 // victim is a stream's oldest segment.
 type victim struct {
 	stream *stream
-	stats  segstore.Stats
+	stats  seglog.Stats
 	rank   int
 }
 

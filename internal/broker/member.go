@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 
 	"runnel/amqp"
-	"runnel/internal/segstore"
+	"runnel/internal/storage/seglog"
 )
 
 // member is what all consumers have.
@@ -71,7 +71,7 @@ func (m *member) report(q *Queue) {
 func (m *member) Ended() bool { return m.ended.Load() }
 
 // prepare fills in the delivery of the entry that the reader has just returned.
-func (m *member) prepare(reader *segstore.Reader, entry *segstore.Entry, id int64, redelivered bool) (err error) {
+func (m *member) prepare(reader *seglog.Reader, entry *seglog.Entry, id int64, redelivered bool) (err error) {
 	d := &m.delivery
 	entry.Repeat = entry.Repeat && redelivered == d.Redelivered
 	d.Entry, d.ID, d.Redelivered, d.reader = entry, id, redelivered, reader

@@ -10,8 +10,8 @@ import (
 	"syscall"
 
 	"runnel/internal/ranges"
-	"runnel/internal/segstore"
-	"runnel/internal/vfs"
+	"runnel/internal/storage/seglog"
+	"runnel/internal/storage/vfs"
 	"runnel/offsets"
 )
 
@@ -35,7 +35,7 @@ type Loan struct {
 }
 
 // noteLoss tells the replicator of damage that a follower can perhaps make good.
-func (q *Queue) noteLoss(damage segstore.Damage) {
+func (q *Queue) noteLoss(damage seglog.Damage) {
 	if filepath.Base(damage.Path) == BookmarksFile {
 		q.bookmarksDamaged.Store(true)
 	}
@@ -157,7 +157,7 @@ func (q *Queue) Exists() bool { return q.vhost.findQueue(q.name) == q }
 // Replaceable reports whether the queue's own files keep it from being opened.
 func (q *Queue) Replaceable() bool {
 	passing := func(cause error) bool { return errors.Is(q.fault, cause) }
-	return q.fault != nil && !slices.ContainsFunc([]error{syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM, segstore.ErrUnsupported}, passing)
+	return q.fault != nil && !slices.ContainsFunc([]error{syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM, seglog.ErrUnsupported}, passing)
 }
 
 // SetAside moves the folder of a queue that could not be opened to the damaged ones, and returns its new path.

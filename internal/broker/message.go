@@ -6,7 +6,7 @@ import (
 	"strconv"
 
 	"runnel/amqp"
-	"runnel/internal/segstore"
+	"runnel/internal/storage/seglog"
 )
 
 const (
@@ -23,7 +23,7 @@ const (
 // Message is a published message. Its Topic is the exchange, its Key the routing
 // key and its Header the raw properties.
 type Message struct {
-	segstore.Record
+	seglog.Record
 	Traits
 	// privateHeader, if set, is the Header for queues that dead-letter. It has BCC or a trail.
 	privateHeader []byte

@@ -5,7 +5,7 @@ import (
 	"sync"
 
 	"runnel/internal/config"
-	"runnel/internal/segstore"
+	"runnel/internal/storage/seglog"
 )
 
 // maxOutboxRecords bounds the memory of an outbox whose messages fan out.
@@ -179,7 +179,7 @@ func (o *Outbox) store(p *parcel) error {
 		addIfAny(&o.broker.counters.traffic.repeats, p.kept.Repeats)
 	}
 	// A closed queue is as if its delete had come just after.
-	if err == nil || errors.Is(err, segstore.ErrClosed) {
+	if err == nil || errors.Is(err, seglog.ErrClosed) {
 		return nil
 	}
 	q.reportFailure("store messages", err)

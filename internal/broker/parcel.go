@@ -2,13 +2,13 @@ package broker
 
 import (
 	"runnel/amqp"
-	"runnel/internal/segstore"
+	"runnel/internal/storage/seglog"
 )
 
 // parcel is the part of an outbox that goes to one log.
 type parcel struct {
 	address
-	records []segstore.Record
+	records []seglog.Record
 	// senders says, in order, whose the records are.
 	senders []sender
 	// sequences has a number for each record, up to the last that has a producer.
@@ -61,10 +61,10 @@ func (p *parcel) add(message *Message, from *sender, sequence int64) {
 }
 
 // waiting returns the records that have not been dealt with.
-func (p *parcel) waiting() []segstore.Record { return p.records[p.nextRecord:] }
+func (p *parcel) waiting() []seglog.Record { return p.records[p.nextRecord:] }
 
 // stored says that the next count records are written, and which commit syncs them.
-func (p *parcel) stored(count int, commit *segstore.Commit) {
+func (p *parcel) stored(count int, commit *seglog.Commit) {
 	p.kept.Published += int64(count)
 	for i := range p.waiting()[:count] {
 		p.kept.PublishedBytes += int64(len(p.records[p.nextRecord+i].Body))
@@ -73,12 +73,12 @@ func (p *parcel) stored(count int, commit *segstore.Commit) {
 }
 
 // repeated says that the next count records were there already.
-func (p *parcel) repeated(count int, commit *segstore.Commit) {
+func (p *parcel) repeated(count int, commit *seglog.Commit) {
 	p.kept.Repeats += int64(count)
 	p.safeAfter(count, commit)
 }
 
-func (p *parcel) safeAfter(count int, commit *segstore.Commit) {
+func (p *parcel) safeAfter(count int, commit *seglog.Commit) {
 	for count > 0 {
 		s := p.take(count)
 		if count -= s.count; s.confirms == nil || !s.synced {
@@ -120,7 +120,7 @@ func (p *parcel) takenSequences(taken *sender) []int64 {
 }
 
 // appendTo writes some of the waiting records, all of one producer or of none, to a stream's log.
-func (p *parcel) appendTo(log *segstore.Log) (segstore.Receipt, error) {
+func (p *parcel) appendTo(log *seglog.Log) (seglog.Receipt, error) {
 	if p.nextRecord >= len(p.sequences) {
 		return log.Append(p.waiting())
 	}
@@ -134,7 +134,7 @@ func (p *parcel) appendTo(log *segstore.Log) (segstore.Receipt, error) {
 	if from == nil {
 		return log.Append(p.waiting()[:count])
 	}
-	return log.AppendFrom(segstore.Producer{ID: from.id, Sequences: p.sequences[p.nextRecord:][:count], After: from.after(p.queue)}, p.waiting()[:count])
+	return log.AppendFrom(seglog.Producer{ID: from.id, Sequences: p.sequences[p.nextRecord:][:count], After: from.after(p.queue)}, p.waiting()[:count])
 }
 
 // take removes up to limit records of one sender from the front, and returns whose they are.

@@ -8,7 +8,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/ranges"
-	"runnel/internal/segstore"
+	"runnel/internal/storage/seglog"
 )
 
 const (
@@ -56,7 +56,7 @@ func (a *arrivals) cameAnotherWay(q *Queue, headers amqp.Table) bool {
 	return !a.claim(headers)
 }
 
-func (a *arrivals) recall(log *segstore.Log) error {
+func (a *arrivals) recall(log *seglog.Log) error {
 	stats := log.Stats()
 	if stats.Records == 0 {
 		return nil

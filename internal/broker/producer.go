@@ -6,7 +6,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/ranges"
-	"runnel/internal/segstore"
+	"runnel/internal/storage/seglog"
 )
 
 const (
@@ -77,7 +77,7 @@ type producer struct {
 
 type flight struct {
 	queue     *Queue
-	commit    *segstore.Commit
+	commit    *seglog.Commit
 	sequences ranges.Range
 }
 
@@ -157,7 +157,7 @@ func (p *producer) lost(sequences ...int64) {
 }
 
 // sent notes messages that are nacked if the commit fails.
-func (p *producer) sent(q *Queue, commit *segstore.Commit, sequences []int64) {
+func (p *producer) sent(q *Queue, commit *seglog.Commit, sequences []int64) {
 	for _, sequence := range sequences {
 		if n := len(p.flights); n > 0 && p.flights[n-1].commit == commit && p.flights[n-1].sequences.To == sequence {
 			p.flights[n-1].sequences.To++
@@ -168,7 +168,7 @@ func (p *producer) sent(q *Queue, commit *segstore.Commit, sequences []int64) {
 }
 
 // after returns the commit that must not have failed for more to go to a queue.
-func (p *producer) after(q *Queue) *segstore.Commit {
+func (p *producer) after(q *Queue) *seglog.Commit {
 	for _, f := range slices.Backward(p.flights) {
 		if f.queue == q {
 			return f.commit

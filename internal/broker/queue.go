@@ -7,9 +7,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"runnel/internal/filter"
-	"runnel/internal/segstore"
-	"runnel/internal/vfs"
+	"runnel/internal/broker/filter"
+	"runnel/internal/storage/seglog"
+	"runnel/internal/storage/vfs"
 )
 
 // Queue is a stream or a classic queue. It is safe for concurrent use.
@@ -60,7 +60,7 @@ type contents interface {
 	// refuses reports whether it is too full to take all of so many messages.
 	refuses(count, bodyBytes int) bool
 	count() int64
-	messageLogs() []*segstore.Log
+	messageLogs() []*seglog.Log
 	describe(info *QueueInfo)
 	// describeMember returns how many messages wait for a consumer, and whether it stands by.
 	describeMember(m *member, info *ConsumerInfo) (unsent int64, standby bool)
@@ -115,7 +115,7 @@ func (q *Queue) fs() vfs.FS {
 }
 
 // open recovers the queue's files, if it has any.
-func (q *Queue) open(onDamage func(segstore.Damage)) (err error) {
+func (q *Queue) open(onDamage func(seglog.Damage)) (err error) {
 	defer func() { q.closed.Store(err != nil) }()
 	if q.settings.queueType == typeStream {
 		q.contents, err = openStream(q, onDamage)
@@ -175,7 +175,7 @@ func (q *Queue) expireIfUnused() {
 	}
 }
 
-func (q *Queue) logDamage(damage segstore.Damage) {
+func (q *Queue) logDamage(damage seglog.Damage) {
 	q.noteLoss(damage)
 	if damage.Torn {
 		q.broker.counters.tornTails.Add(1)
@@ -201,7 +201,7 @@ func (q *Queue) logDamage(damage segstore.Damage) {
 
 // reportFailure logs a storage error, if there is one.
 func (q *Queue) reportFailure(action string, err error) {
-	if err == nil || errors.Is(err, segstore.ErrClosed) {
+	if err == nil || errors.Is(err, seglog.ErrClosed) {
 		return
 	}
 	q.broker.counters.diskFailures.Add(1)
@@ -227,7 +227,7 @@ func (q *Queue) Purge() (int64, error) {
 		return 0, err
 	}
 	messages, err := q.contents.purge()
-	if errors.Is(err, segstore.ErrClosed) {
+	if errors.Is(err, seglog.ErrClosed) {
 		return 0, q.gone()
 	}
 	if err != nil {

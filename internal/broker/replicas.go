@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"runnel/amqp"
-	"runnel/internal/definitions"
-	"runnel/internal/segstore"
-	"runnel/internal/vfs"
+	"runnel/internal/storage/definitions"
+	"runnel/internal/storage/seglog"
+	"runnel/internal/storage/vfs"
 	"runnel/offsets"
 )
 
@@ -50,7 +50,7 @@ func (c logCopier) Await(copied func(error)) {
 
 // copier returns nil if the queue is not replicated. Only messages are awaited: the
 // loss of an acknowledgement is harmless, and waiting for it would hold up consumers.
-func (q *Queue) copier(awaited bool) segstore.Copier {
+func (q *Queue) copier(awaited bool) seglog.Copier {
 	if q.broker.replicator == nil || !q.stored() {
 		return nil
 	}
@@ -89,15 +89,15 @@ func (q *Queue) Closed() bool { return q.closed.Load() }
 type QueueFiles struct {
 	ID uint64
 	// Messages are the logs of messages, by the name of their folder within the queue's.
-	Messages map[string]*segstore.Log
+	Messages map[string]*seglog.Log
 	// Acks is nil for a stream, and Bookmarks for any other queue.
-	Acks      *segstore.Log
+	Acks      *seglog.Log
 	Bookmarks *offsets.File
 }
 
 // Files needs a stored queue that was opened.
 func (q *Queue) Files() QueueFiles {
-	files := QueueFiles{ID: q.id, Messages: make(map[string]*segstore.Log)}
+	files := QueueFiles{ID: q.id, Messages: make(map[string]*seglog.Log)}
 	switch contents := q.contents.(type) {
 	case *stream:
 		files.Messages[""], files.Bookmarks = contents.log, contents.tracker.file

@@ -8,7 +8,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/config"
-	"runnel/internal/segstore"
+	"runnel/internal/storage/seglog"
 )
 
 // retentionArguments are those of a stream that an operator can change.
@@ -118,7 +118,7 @@ func (s *stream) expire() {
 
 // trim applies the size limits. The caller holds limitsMu.
 func (s *stream) trim(l *limits) {
-	retention := segstore.Retention{MaxRecords: l.MaxLength, MaxBytes: l.MaxLengthBytes}
+	retention := seglog.Retention{MaxRecords: l.MaxLength, MaxBytes: l.MaxLengthBytes}
 	if l.MaxAge > 0 {
 		// A message outlives its limit by at most the span and a tick.
 		retention.SegmentSpan = max(l.MaxAge/10, 5*time.Second) - 2*tickInterval

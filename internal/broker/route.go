@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"runnel/amqp"
-	"runnel/internal/access"
+	"runnel/internal/broker/access"
 )
 
 // routingTable finds the bindings of one exchange that match a message.
@@ -39,15 +39,15 @@ func (s *Session) Route(queues []*Queue, message *Message) ([]*Queue, error) {
 }
 
 func (s *Session) match(queues []*Queue, message *Message) ([]*Queue, error) {
-	if !s.guard.AllowsPublish(message.Topic) {
-		return queues, s.refuse(access.Write, "exchange", access.ExchangeName(string(message.Topic)))
+	if !s.guard.AllowsPublish(message.Exchange) {
+		return queues, s.refuse(access.Write, "exchange", access.ExchangeName(string(message.Exchange)))
 	}
 	v := s.vhost
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	x := v.exchanges[string(message.Topic)]
+	x := v.exchanges[string(message.Exchange)]
 	if x == nil {
-		return queues, v.notFound("exchange", string(message.Topic))
+		return queues, v.notFound("exchange", string(message.Exchange))
 	}
 	if x.internal {
 		return queues, amqp.Errorf(amqp.AccessRefused, "cannot publish to internal %s", v.describe("exchange", x.name))

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"runnel/amqp"
-	"runnel/internal/access"
+	"runnel/internal/broker/access"
 )
 
 // Session is one client's use of a virtual host. It is for one goroutine at a time.

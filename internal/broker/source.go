@@ -163,7 +163,7 @@ func (s *Source) Read(count int, bytes int64) (messages []Outgoing, err error) {
 			break
 		}
 		m := Outgoing{
-			ID: d.ID, Exchange: string(d.Topic), RoutingKey: string(d.Key), Properties: slices.Clone(d.Header), Body: body,
+			ID: d.ID, Exchange: string(d.Exchange), RoutingKey: string(d.Key), Properties: slices.Clone(d.Header), Body: body,
 			Producer: s.producers.of(d.ID), Offset: d.Offset, InSequence: inSequence,
 			FromStream: s.queue.settings.queueType == typeStream, Path: s.extendPath(d),
 		}

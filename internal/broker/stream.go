@@ -9,17 +9,17 @@ import (
 	"sync/atomic"
 
 	"runnel/amqp"
+	"runnel/internal/broker/filter"
 	"runnel/internal/config"
-	"runnel/internal/filter"
-	"runnel/internal/segstore"
-	"runnel/internal/vfs"
+	"runnel/internal/storage/seglog"
+	"runnel/internal/storage/vfs"
 	"runnel/offsets"
 )
 
 // stream is the contents of a stream: a log, and the bookmarks of its consumers.
 type stream struct {
 	*Queue
-	log     *segstore.Log
+	log     *seglog.Log
 	tracker *tracker
 	// skipped counts the messages dropped before some consumer had read them.
 	skipped atomic.Int64
@@ -36,14 +36,14 @@ type stream struct {
 	drops    dropLedger
 }
 
-func openStream(q *Queue, onDamage func(segstore.Damage)) (contents, error) {
+func openStream(q *Queue, onDamage func(seglog.Damage)) (contents, error) {
 	b, s := q.broker, &stream{Queue: q}
 	inForce, err := s.limitsWith(q.retentionChanges)
 	if err != nil {
 		return nil, err
 	}
 	s.limits.Store(inForce)
-	options := segstore.LogOptions{
+	options := seglog.LogOptions{
 		SegmentBytes: b.segmentSize(),
 		ReadUnsynced: b.config.Storage.Sync == config.SyncInterval,
 		OnDamage:     onDamage,
@@ -61,7 +61,7 @@ func openStream(q *Queue, onDamage func(segstore.Damage)) (contents, error) {
 		MaxBookmarks: b.config.Streams.MaxBookmarks,
 		OnDamage: func(err error) {
 			cause := strings.TrimPrefix(err.Error(), "offsets: "+path+": ")
-			onDamage(segstore.Damage{Path: path, Cause: cause + ", so bookmarks may be lost"})
+			onDamage(seglog.Damage{Path: path, Cause: cause + ", so bookmarks may be lost"})
 		},
 	}))
 	if err != nil {
@@ -72,7 +72,7 @@ func openStream(q *Queue, onDamage func(segstore.Damage)) (contents, error) {
 	if q.hasBookmarks {
 		if _, err := vfs.FileSize(b.fs, path); errors.Is(err, fs.ErrNotExist) {
 			s.bookmarksLost = true
-			onDamage(segstore.Damage{Path: path, Cause: "the file is missing, so all bookmarks are lost"})
+			onDamage(seglog.Damage{Path: path, Cause: "the file is missing, so all bookmarks are lost"})
 		}
 	}
 	s.tracker = &tracker{queue: s, file: bookmarks}
@@ -135,16 +135,16 @@ func (s *stream) tick() {
 	s.logDrops()
 }
 
-func (s *stream) messageLogs() []*segstore.Log { return []*segstore.Log{s.log} }
-func (s *stream) refuses(_, _ int) bool        { return false }
-func (s *stream) count() int64                 { return s.log.Stats().Records }
-func (s *stream) drained() bool                { return false }
-func (s *stream) expireOverdue()               {}
-func (s *stream) unsent() UnsentDeadLetters    { return UnsentDeadLetters{} }
-func (s *stream) saveUnsent() error            { return nil }
-func (s *stream) keepOnlyUnsent()              {}
-func (s *stream) abandon()                     {}
-func (s *stream) stop()                        {}
+func (s *stream) messageLogs() []*seglog.Log { return []*seglog.Log{s.log} }
+func (s *stream) refuses(_, _ int) bool      { return false }
+func (s *stream) count() int64               { return s.log.Stats().Records }
+func (s *stream) drained() bool              { return false }
+func (s *stream) expireOverdue()             {}
+func (s *stream) unsent() UnsentDeadLetters  { return UnsentDeadLetters{} }
+func (s *stream) saveUnsent() error          { return nil }
+func (s *stream) keepOnlyUnsent()            {}
+func (s *stream) abandon()                   {}
+func (s *stream) stop()                      {}
 
 func (s *stream) get(*ConsumeOptions) (Consumer, error) {
 	return nil, refusal("basic.get cannot read the stream %s; use basic.consume", quoted(s.name))

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"runnel/amqp"
-	"runnel/internal/filter"
+	"runnel/internal/broker/filter"
 	"runnel/internal/ranges"
-	"runnel/internal/segstore"
+	"runnel/internal/storage/seglog"
 )
 
 const (
@@ -30,7 +30,7 @@ type streamConsumer struct {
 	// handlesAsItReads is as in ConsumeOptions.
 	handlesAsItReads bool
 
-	reader *segstore.Reader
+	reader *seglog.Reader
 	// matched is the filter's verdict on the reader's last entry.
 	matched bool
 	// requeued holds the offsets to deliver again, which rereader fetches.
@@ -84,7 +84,7 @@ func (s *stream) consume(options *ConsumeOptions) (Consumer, error) {
 	if !options.uplink && strings.HasPrefix(options.Tag, UplinkTagPrefix) {
 		return nil, amqp.Errorf(amqp.AccessRefused, "consumer tag %s starts with '%s', which is reserved for uplinks", quoted(options.Tag), UplinkTagPrefix)
 	}
-	c := &streamConsumer{queue: s, rereader: cursor{lanes: []*segstore.Log{s.log}}, showLag: flags.showLag, end: math.MaxInt64}
+	c := &streamConsumer{queue: s, rereader: cursor{lanes: []*seglog.Log{s.log}}, showLag: flags.showLag, end: math.MaxInt64}
 	c.setUp(options)
 	c.handlesAsItReads = options.HandlesAsItReads
 	if c.filter, err = filter.Parse(options.Arguments, s.broker.config.Limits.MaxFilterTerms); err != nil {
@@ -116,12 +116,12 @@ func (s *stream) consume(options *ConsumeOptions) (Consumer, error) {
 	return c, nil
 }
 
-func selectionFor(wanted *filter.Filter) *segstore.Selection {
+func selectionFor(wanted *filter.Filter) *seglog.Selection {
 	values, unfiltered, ok := wanted.Needs()
 	if !ok {
 		return nil
 	}
-	return &segstore.Selection{Labels: values, Unlabelled: unfiltered}
+	return &seglog.Selection{Labels: values, Unlabelled: unfiltered}
 }
 
 func (c *streamConsumer) Next() *Delivery {
@@ -215,7 +215,7 @@ func (c *streamConsumer) nextRequeued() *Delivery {
 }
 
 // offer fills in the delivery, and reports whether it can be made now.
-func (c *streamConsumer) offer(reader *segstore.Reader, entry *segstore.Entry, redelivered bool) bool {
+func (c *streamConsumer) offer(reader *seglog.Reader, entry *seglog.Entry, redelivered bool) bool {
 	if c.delivery.ShowOffset, c.delivery.ShowLag = true, c.showLag; c.showLag {
 		c.delivery.Lag = c.lagAfter(entry.Offset)
 	}
@@ -229,11 +229,11 @@ func (c *streamConsumer) offer(reader *segstore.Reader, entry *segstore.Entry, r
 // wait arranges the next call of Next after a read that gave no message.
 func (c *streamConsumer) wait(err error) {
 	switch {
-	case err == nil, errors.Is(err, segstore.ErrRecordGone):
+	case err == nil, errors.Is(err, seglog.ErrRecordGone):
 		c.waker.Wake()
 	case errors.Is(err, io.EOF):
 		c.reader.Notify(c.waker)
-	case errors.Is(err, segstore.ErrClosed):
+	case errors.Is(err, seglog.ErrClosed):
 		// The queue is deleted, and has said so.
 	default:
 		c.queue.reportFailure("read messages", err)

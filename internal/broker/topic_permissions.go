@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"runnel/amqp"
-	"runnel/internal/access"
+	"runnel/internal/broker/access"
 )
 
 var errTooManyTopicPermissions = refusal("a user can have at most %d topic permissions in a vhost", access.MaxTopicPermissions)

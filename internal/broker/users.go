@@ -2,7 +2,7 @@ package broker
 
 import (
 	"runnel/amqp"
-	"runnel/internal/access"
+	"runnel/internal/broker/access"
 )
 
 // Access returns the users and permissions, to read and to log in with. Changes

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"runnel/amqp"
-	"runnel/internal/access"
+	"runnel/internal/broker/access"
 )
 
 const maxDescriptionBytes = 4096

@@ -10,10 +10,10 @@ import (
 	"testing"
 
 	"runnel/amqp"
-	"runnel/internal/access"
+	"runnel/internal/broker/access"
 	"runnel/internal/config"
-	"runnel/internal/definitions"
-	"runnel/internal/vfs/memfs"
+	"runnel/internal/storage/definitions"
+	"runnel/test/support/memfs"
 )
 
 // tenancy is a broker in memory.

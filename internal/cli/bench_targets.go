@@ -10,8 +10,8 @@ import (
 	"runnel/internal/bench/load"
 	"runnel/internal/cli/command"
 	"runnel/internal/cli/pubsub"
-	"runnel/internal/client"
 	"runnel/internal/config"
+	"runnel/internal/link/client"
 )
 
 var (

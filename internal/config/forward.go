@@ -10,7 +10,7 @@ import (
 	"unicode"
 
 	"runnel/amqp"
-	"runnel/internal/filter"
+	"runnel/internal/broker/filter"
 	"runnel/internal/units"
 )
 

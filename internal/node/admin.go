@@ -7,10 +7,10 @@ import (
 	"net/http"
 	"time"
 
-	"runnel/internal/admin"
 	"runnel/internal/api"
-	"runnel/internal/forward"
-	"runnel/internal/replica"
+	"runnel/internal/cluster/replica"
+	"runnel/internal/front/admin"
+	"runnel/internal/link"
 )
 
 // answerGrace is how long the HTTP requests under way at a stop get to finish.
@@ -78,7 +78,7 @@ func (n *node) backup(ctx context.Context, archive io.Writer) error {
 	return replica.WriteBackup(ctx, b, archive)
 }
 
-func describeUplinks(statuses []forward.Status) []api.Uplink {
+func describeUplinks(statuses []link.Status) []api.Uplink {
 	uplinks := make([]api.Uplink, len(statuses))
 	for i, s := range statuses {
 		uplinks[i] = api.Uplink{

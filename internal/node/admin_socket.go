@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"runnel/internal/admin"
 	"runnel/internal/config"
-	"runnel/internal/vfs"
+	"runnel/internal/front/admin"
+	"runnel/internal/storage/vfs"
 )
 
 // socketRetryInterval is how often a socket that the disk had no room for is tried again.

@@ -5,8 +5,8 @@ import (
 	"log/slog"
 	"os"
 
-	"runnel/internal/client"
 	"runnel/internal/config"
+	"runnel/internal/link/client"
 )
 
 // CheckFiles tries the certificates and other files that a config names, and returns every fault.

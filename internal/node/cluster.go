@@ -10,12 +10,12 @@ import (
 	"os"
 	"sync/atomic"
 
-	"runnel/internal/admin"
-	"runnel/internal/clock"
+	"runnel/internal/cluster/election"
+	"runnel/internal/cluster/replica"
 	"runnel/internal/config"
-	"runnel/internal/election"
-	"runnel/internal/replica"
-	"runnel/internal/vfs"
+	"runnel/internal/front/admin"
+	"runnel/internal/storage/clock"
+	"runnel/internal/storage/vfs"
 )
 
 // cluster is what a node needs besides if it replicates.

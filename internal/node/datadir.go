@@ -7,7 +7,7 @@ import (
 	"syscall"
 
 	"runnel/internal/broker"
-	"runnel/internal/vfs"
+	"runnel/internal/storage/vfs"
 )
 
 // explainOpen turns a failure of broker.Open into one line that ends with the fix.

@@ -6,9 +6,9 @@ import (
 	"log/slog"
 	"time"
 
-	"runnel/internal/admin"
 	"runnel/internal/api"
 	"runnel/internal/broker"
+	"runnel/internal/front/admin"
 	"runnel/internal/textfile"
 )
 

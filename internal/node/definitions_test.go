@@ -9,10 +9,10 @@ import (
 	"syscall"
 	"testing"
 
-	"runnel/internal/access"
 	"runnel/internal/broker"
+	"runnel/internal/broker/access"
 	"runnel/internal/config"
-	"runnel/internal/vfs/memfs"
+	"runnel/test/support/memfs"
 )
 
 func openInMemory(t *testing.T, fs *memfs.FS) *broker.Broker {

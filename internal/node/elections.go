@@ -11,10 +11,10 @@ import (
 	"path/filepath"
 	"strconv"
 
+	"runnel/internal/cluster/election"
+	"runnel/internal/cluster/etcd"
+	"runnel/internal/cluster/replica"
 	"runnel/internal/config"
-	"runnel/internal/election"
-	"runnel/internal/etcd"
-	"runnel/internal/replica"
 )
 
 // playElections leads or follows as etcd says, until the context ends or the folder fails.

@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"runnel/internal/broker"
-	"runnel/internal/election"
-	"runnel/internal/forward"
-	"runnel/internal/replica"
-	"runnel/internal/server"
+	"runnel/internal/cluster/election"
+	"runnel/internal/cluster/replica"
+	"runnel/internal/front/amqp091"
+	"runnel/internal/link"
 )
 
 // copiesGrace is how long a leader that stops waits for copies that its clients wait for.
@@ -43,8 +43,8 @@ type office struct {
 type leading struct {
 	office
 	broker   *broker.Broker
-	server   *server.Server
-	uplinks  *forward.Set
+	server   *amqp091.Server
+	uplinks  *link.Set
 	requests *requests
 	// replicator is nil if the node does not replicate.
 	replicator *replica.Leader
@@ -153,8 +153,8 @@ func (n *node) beginServing(l *leading) error {
 	if err := loadDefinitions(cfg.DefinitionsFile, l.broker, l.requests, n.logger); err != nil {
 		return err
 	}
-	l.server = server.New(l.broker, server.Options{Config: cfg, Logger: n.logger, Version: n.options.Version})
-	l.uplinks = forward.NewSet(l.broker, n.logger)
+	l.server = amqp091.New(l.broker, amqp091.Options{Config: cfg, Logger: n.logger, Version: n.options.Version})
+	l.uplinks = link.NewSet(l.broker, n.logger)
 	l.uplinks.Apply(cfg.Forward)
 	n.leading.Store(l)
 	return nil

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"runnel/internal/broker"
-	"runnel/internal/replica"
-	"runnel/internal/vfs"
+	"runnel/internal/cluster/replica"
+	"runnel/internal/storage/vfs"
 )
 
 // slowStart is how long a leader may compare and mend before it reports that it has started.

@@ -17,10 +17,10 @@ import (
 	"sync/atomic"
 
 	"runnel/internal/broker"
+	"runnel/internal/cluster/replica"
 	"runnel/internal/config"
-	"runnel/internal/replica"
-	"runnel/internal/server"
-	"runnel/internal/vfs"
+	"runnel/internal/front/amqp091"
+	"runnel/internal/storage/vfs"
 )
 
 // Options say what to run.
@@ -90,7 +90,7 @@ func Run(options Options) (err error) {
 	// A leader hears its followers before it serves anyone.
 	if c := n.cluster; c != nil && c.port != nil {
 		port := replica.NewPort(c.credentials, n.logger, n.currentLeader)
-		go func() { _ = server.Accept(c.port, n.logger, port.Take) }() // it retries, and ends only when closed
+		go func() { _ = amqp091.Accept(c.port, n.logger, port.Take) }() // it retries, and ends only when closed
 	}
 
 	ctx, stopRoles := context.WithCancel(context.Background())
@@ -128,7 +128,7 @@ func (n *node) serve(rolesEnded <-chan struct{}) error {
 	for _, port := range amqpPorts {
 		// It ends when the port is closed, and by then nobody reads its result.
 		go func() {
-			err := server.Accept(port, n.logger, n.take)
+			err := amqp091.Accept(port, n.logger, n.take)
 			failed <- fmt.Errorf("cannot accept connections on %s: %w", port.Addr(), err)
 		}()
 	}

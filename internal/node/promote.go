@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"log/slog"
 
+	"runnel/internal/cluster/replica"
 	"runnel/internal/config"
-	"runnel/internal/replica"
-	"runnel/internal/vfs"
+	"runnel/internal/storage/vfs"
 )
 
 // PromoteFolder has a stopped node lead from its next start on. It reports false if that needed no change.

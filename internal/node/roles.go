@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"runnel/internal/replica"
+	"runnel/internal/cluster/replica"
 )
 
 // probeInterval is how often a promoted node looks whether its former leader leads again.

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"runnel/internal/broker"
-	"runnel/internal/systemd"
+	"runnel/internal/node/systemd"
 	"runnel/internal/units"
 )
 

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"runnel/amqp"
-	"runnel/internal/server"
+	"runnel/internal/front/amqp091"
 )
 
 // refusalTimeout is how long a client without TLS gets to read why it is refused.
@@ -56,7 +56,7 @@ func (l *tlsListener) Accept() (net.Conn, error) {
 	l.start.Do(func() {
 		go func() {
 			defer l.end()
-			_ = server.Accept(l.Listener, l.logger, l.admit) // it ends only when closed
+			_ = amqp091.Accept(l.Listener, l.logger, l.admit) // it ends only when closed
 		}()
 	})
 	select {

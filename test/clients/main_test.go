@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"runnel/internal/testenv"
+	"runnel/test/support/testenv"
 )
 
 var (

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"runnel/internal/bench/load"
-	"runnel/internal/etcd/etcdtest"
+	"runnel/test/support/etcdtest"
 )
 
 func reportPauses(b *testing.B, pauses []time.Duration) {

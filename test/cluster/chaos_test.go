@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"runnel/internal/etcd/etcdtest"
+	"runnel/test/support/etcdtest"
 )
 
 var (

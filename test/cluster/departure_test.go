@@ -8,7 +8,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"runnel/internal/api"
-	"runnel/internal/etcd/etcdtest"
+	"runnel/test/support/etcdtest"
 )
 
 func TestDeadClientIsReleasedWhileCopiesAreMissing(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"runnel/internal/api"
-	"runnel/internal/etcd/etcdtest"
+	"runnel/test/support/etcdtest"
 )
 
 func TestFailoverThroughAnEtcdWithTLSAndLogin(t *testing.T) {

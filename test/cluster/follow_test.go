@@ -13,7 +13,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"runnel/internal/api"
-	"runnel/internal/etcd/etcdtest"
+	"runnel/test/support/etcdtest"
 )
 
 // pair is two boxes, without etcd. The follower reaches the leader through link.

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"runnel/internal/api"
-	"runnel/internal/etcd/etcdtest"
+	"runnel/test/support/etcdtest"
 )
 
 // cluster is nodes that elect their leader through etcd.

@@ -15,8 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"runnel/internal/etcd/etcdtest"
-	"runnel/internal/testenv"
+	"runnel/test/support/etcdtest"
+	"runnel/test/support/testenv"
 )
 
 const (

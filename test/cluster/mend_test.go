@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"runnel/internal/etcd/etcdtest"
+	"runnel/test/support/etcdtest"
 )
 
 // confirmed is what fill leaves in "events" and in "jobs".

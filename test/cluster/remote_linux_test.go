@@ -9,7 +9,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"runnel/internal/api"
-	"runnel/internal/testenv"
+	"runnel/test/support/testenv"
 )
 
 // The follower reaches the leader over loopback, which must not rub off on its clients.

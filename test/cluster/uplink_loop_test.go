@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"runnel/internal/api"
-	"runnel/internal/etcd/etcdtest"
+	"runnel/test/support/etcdtest"
 )
 
 func TestANewLeaderKnowsTheMessagesThatTheOldOneForwarded(t *testing.T) {

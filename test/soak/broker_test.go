@@ -16,8 +16,8 @@ import (
 	"syscall"
 	"testing"
 
-	"runnel/internal/etcd/etcdtest"
-	"runnel/internal/testenv"
+	"runnel/test/support/etcdtest"
+	"runnel/test/support/testenv"
 )
 
 // commonConfig makes the logs of acknowledgements, and the tables that forget their

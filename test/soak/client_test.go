@@ -12,7 +12,7 @@ import (
 
 	"github.com/rabbitmq/amqp091-go"
 
-	"runnel/internal/testenv"
+	"runnel/test/support/testenv"
 )
 
 type table = amqp091.Table

@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"runnel/internal/testenv"
+	"runnel/test/support/testenv"
 )
 
 // load is a group of clients that are stopped together.

@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"runnel/internal/api"
-	"runnel/internal/testenv"
+	"runnel/test/support/testenv"
 )
 
 const kib = 1 << 10

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"runnel/internal/etcd/etcdtest"
-	"runnel/internal/testenv"
+	"runnel/test/support/etcdtest"
+	"runnel/test/support/testenv"
 )
 
 // site is an edge broker with all its clients, and the centre that its uplink sends to.

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"runnel/internal/testenv"
+	"runnel/test/support/testenv"
 )
 
 const (

@@ -13,8 +13,8 @@ import (
 
 	"runnel/internal/bench/task"
 	"runnel/internal/config"
+	"runnel/internal/storage/vfs"
 	"runnel/internal/units"
-	"runnel/internal/vfs"
 )
 
 // PageBytes is the least that a sync writes.

@@ -11,8 +11,8 @@ import (
 	"runnel/amqp"
 	"runnel/internal/bench/box"
 	"runnel/internal/bench/task"
+	"runnel/internal/storage/vfs"
 	"runnel/internal/units"
-	"runnel/internal/vfs"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
 	"runnel/internal/bench/box"
-	"runnel/internal/client"
+	"runnel/internal/link/client"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"runnel/amqp"
 	"runnel/internal/bench/box"
 	"runnel/internal/bench/task"
-	"runnel/internal/client"
+	"runnel/internal/link/client"
 )
 
 var asStream = amqp.Table{}.With("x-queue-type", amqp.String("stream"))

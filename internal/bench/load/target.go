@@ -11,8 +11,8 @@ import (
 	"runnel/internal/bench/box"
 	"runnel/internal/bench/private"
 	"runnel/internal/bench/task"
-	"runnel/internal/client"
 	"runnel/internal/config"
+	"runnel/internal/link/client"
 )
 
 // defaultTimeout outlasts the pauses of a healthy broker on a slow disk.

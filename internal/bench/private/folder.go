@@ -8,7 +8,7 @@ import (
 	"strings"
 	"syscall"
 
-	"runnel/internal/vfs"
+	"runnel/internal/storage/vfs"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"runnel/internal/testenv"
+	"runnel/test/support/testenv"
 )
 
 func TestOnlyAbandonedFoldersAreRemoved(t *testing.T) {

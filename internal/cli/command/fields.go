@@ -5,7 +5,7 @@ import (
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
-	"runnel/internal/client"
+	"runnel/internal/link/client"
 )
 
 // Fields reads each NAME=TEXT or NAME:=JSON that a flag gave.

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"runnel/internal/client"
+	"runnel/internal/link/client"
 )
 
 const PasswordVariable = "RUNNEL_PASSWORD"

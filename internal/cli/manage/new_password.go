@@ -6,7 +6,7 @@ import (
 	"unicode/utf8"
 
 	"runnel/internal/cli/command"
-	"runnel/internal/client"
+	"runnel/internal/link/client"
 )
 
 // newPassword returns "" for --no-password.

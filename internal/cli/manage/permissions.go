@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"runnel/amqp"
-	"runnel/internal/access"
 	"runnel/internal/api"
+	"runnel/internal/broker/access"
 	"runnel/internal/cli/command"
 	"runnel/internal/cli/local"
 )

@@ -6,8 +6,8 @@ import (
 	"net/http"
 	"slices"
 
-	"runnel/internal/access"
 	"runnel/internal/api"
+	"runnel/internal/broker/access"
 	"runnel/internal/cli/command"
 	"runnel/internal/cli/local"
 )

@@ -8,7 +8,7 @@ import (
 	"runnel/internal/api"
 	"runnel/internal/cli/command"
 	"runnel/internal/cli/local"
-	"runnel/internal/forward"
+	"runnel/internal/link"
 )
 
 var UplinksCommand = command.Command{
@@ -46,7 +46,7 @@ func listUplinks(s local.Session) error {
 	return err
 }
 
-func isStalled(u api.Uplink) bool { return u.State != string(forward.Running) }
+func isStalled(u api.Uplink) bool { return u.State != string(link.Running) }
 
 func uplinkTable(uplinks []api.Uplink) *command.Table {
 	t := command.NewTable("NAME", command.VHostHeading, "QUEUE", "TO", "STATE", "LAG", "SENT", "LAST SUCCESS", "LAST ERROR")

@@ -9,11 +9,11 @@ import (
 	"slices"
 	"strings"
 
-	"runnel/internal/access"
 	"runnel/internal/api"
+	"runnel/internal/broker/access"
 	"runnel/internal/cli/command"
 	"runnel/internal/cli/local"
-	"runnel/internal/client"
+	"runnel/internal/link/client"
 )
 
 const noRole = "none"

@@ -15,7 +15,7 @@ import (
 	"runnel/internal/api"
 	"runnel/internal/cli/command"
 	"runnel/internal/cli/local"
-	"runnel/internal/client"
+	"runnel/internal/link/client"
 )
 
 const (

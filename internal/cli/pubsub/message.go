@@ -14,7 +14,7 @@ import (
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
 	"runnel/internal/cli/command"
-	"runnel/internal/client"
+	"runnel/internal/link/client"
 )
 
 // A messageWriter prints what tail reads. Its buffer keeps the first write error, which Flush returns.

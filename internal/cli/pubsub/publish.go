@@ -11,7 +11,7 @@ import (
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
 	"runnel/internal/cli/command"
-	"runnel/internal/client"
+	"runnel/internal/link/client"
 )
 
 var (

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"runnel/internal/cli/command"
-	"runnel/internal/client"
+	"runnel/internal/link/client"
 )
 
 // tailGrace is how long an interrupted tail waits for its reader and the broker.

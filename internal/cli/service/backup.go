@@ -13,9 +13,9 @@ import (
 	"runnel/internal/api"
 	"runnel/internal/cli/command"
 	"runnel/internal/cli/local"
-	"runnel/internal/replica"
+	"runnel/internal/cluster/replica"
+	"runnel/internal/storage/vfs"
 	"runnel/internal/units"
-	"runnel/internal/vfs"
 )
 
 // unfinishedName is the folder in which a backup grows, so that one cut short cannot pass for whole.

@@ -13,8 +13,8 @@ import (
 	"runnel/internal/api"
 	"runnel/internal/cli/command"
 	"runnel/internal/node"
+	"runnel/internal/storage/vfs"
 	"runnel/internal/units"
-	"runnel/internal/vfs"
 )
 
 // spaceCheckBytes is how much a backup writes between two checks of the free space.

@@ -10,7 +10,7 @@ import (
 	"runnel/internal/cli/command"
 	"runnel/internal/cli/local"
 	"runnel/internal/node"
-	"runnel/internal/vfs"
+	"runnel/internal/storage/vfs"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"os"
 
 	"runnel/internal/cli/command"
-	"runnel/internal/install"
+	"runnel/internal/cli/install"
 )
 
 var (

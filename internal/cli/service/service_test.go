@@ -12,7 +12,7 @@ import (
 
 	"runnel/internal/broker"
 	"runnel/internal/config"
-	"runnel/internal/vfs"
+	"runnel/internal/storage/vfs"
 )
 
 // Most of these cannot be provoked by a test that may run as root.

@@ -1,0 +1,97 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+
+	"runnel/internal/broker"
+	"runnel/internal/config"
+	"runnel/internal/storage/vfs"
+)
+
+const (
+	// A backup goes on in rounds until one is so small that it shows a single moment.
+	// Retention can drop what a long round has yet to read.
+	momentaryBytes  = 1 << 20
+	maxBackupRounds = 8
+)
+
+// WriteBackup sends all that is durable in a running broker, as it is when the call ends.
+// The broker must stay open meanwhile.
+func WriteBackup(ctx context.Context, b *broker.Broker, archive io.Writer) error {
+	s := newSender(b, newFrameWriter(contextWriter{ctx, archive}), nil)
+	if err := s.out.frame(kindGreeting, numbers(linkVersion), nil); err != nil {
+		return err
+	}
+	for number := range maxBackupRounds {
+		r := round{queues: b.StoredQueues(), whole: true}
+		r.defined, r.sequence = b.BackupDefinitions()
+		feeds, backlog, err := s.capture(&r)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(s.out.frame(kindBacklog, numbers(uint64(backlog)), nil), s.sendClock()); err != nil {
+			return err
+		}
+		if err := s.send(&r, feeds); err != nil {
+			return err
+		}
+		if number > 0 && backlog < momentaryBytes {
+			break
+		}
+	}
+	return errors.Join(s.out.frame(kindEnd, nil, nil), s.out.Flush())
+}
+
+type contextWriter struct {
+	ctx    context.Context
+	writer io.Writer
+}
+
+func (w contextWriter) Write(data []byte) (int, error) {
+	if err := w.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return w.writer.Write(data)
+}
+
+// ReadBackup makes a data folder of what WriteBackup sent, in a folder that is
+// empty, and returns how many queues it has. It tells progress of the bytes so far.
+func ReadBackup(archive io.Reader, fsys vfs.FS, dir string, progress func(done, total int64)) (queues int, err error) {
+	in := newFrameReader(archive)
+	if kind, p, err := in.next(); err != nil || kind != kindGreeting || p.number() != linkVersion {
+		return 0, errors.Join(errors.New("the broker is another version of runnel than this command"), err)
+	}
+	cfg := config.Default()
+	cfg.Streams.MaxProducers = math.MaxInt32 // as many as the broker knows
+	cfg.Storage.Reserve = 0
+	folder, err := openFolder(fsys, dir, &cfg, "")
+	if err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, folder.close()) }()
+	if err := folder.layout.Prepare(); err != nil {
+		return 0, err
+	}
+	var done, total int64
+	for {
+		kind, p, err := in.next()
+		switch {
+		case err != nil:
+			return 0, fmt.Errorf("the broker stopped sending; its log may say why: %w", err)
+		case kind == kindEnd:
+			return len(folder.defined), folder.compress(func() bool { return false })
+		case kind == kindBacklog:
+			total = done + int64(p.number())
+		default:
+			if err := folder.apply(kind, p); err != nil {
+				return 0, err
+			}
+			done = min(done+int64(len(p.rest)), total)
+			progress(done, total)
+		}
+	}
+}

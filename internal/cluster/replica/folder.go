@@ -1,0 +1,233 @@
+package replica
+
+import (
+	"errors"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"runnel/internal/broker"
+	"runnel/internal/config"
+	"runnel/internal/storage/definitions"
+	"runnel/internal/storage/seglog"
+	"runnel/internal/storage/vfs"
+	"runnel/offsets"
+)
+
+const (
+	// maxUnsyncedBookmarks bounds the descriptors that bookmark files hold.
+	maxUnsyncedBookmarks = 32
+	// A follower leaves one part in reserveShare of storage.reserve free. The rest
+	// is its leeway over a leader that has the same disk.
+	reserveShare = 4
+)
+
+// Folder is a data folder that is being filled from a sender's rounds. It is for
+// one goroutine, but for compress. After an error it is only fit to be closed.
+type Folder struct {
+	*Standing
+	fs    vfs.FS
+	store *seglog.Store
+	// keptFree is the room that messages must leave, so that it can still drop some.
+	keptFree int64
+	// defined has the keys of the queues' definitions, by ID.
+	defined map[uint64]string
+	// staged are the definitions that have come since the last were applied.
+	staged []definitions.Change
+	// usersChanged says that those last applied concern logins.
+	usersChanged bool
+
+	selected place
+	// seenTags are those of the bookmarks that have come since the selection.
+	seenTags  map[string]bool
+	bookmarks map[uint64]*offsets.File
+	unsynced  pendingWrites
+
+	// mirrorsMu is held to change mirrors, and by others to read it.
+	mirrorsMu sync.Mutex
+	mirrors   map[uint64]map[string]*seglog.Mirror
+}
+
+// pendingWrites is what may not be durable yet.
+type pendingWrites struct {
+	commits   map[place]*seglog.Commit
+	bookmarks []*offsets.File
+}
+
+// openFolder writes nothing.
+func openFolder(fsys vfs.FS, dir string, cfg *config.Config, bootID string) (*Folder, error) {
+	standing, err := Inspect(fsys, dir)
+	if err != nil {
+		return nil, err
+	}
+	f := &Folder{
+		Standing: standing, fs: fsys, store: seglog.NewStore(broker.StoreOptions(fsys, cfg, bootID)),
+		keptFree: cfg.Storage.Reserve / reserveShare,
+		defined:  make(map[uint64]string), seenTags: make(map[string]bool), bookmarks: make(map[uint64]*offsets.File),
+		mirrors:  make(map[uint64]map[string]*seglog.Mirror),
+		unsynced: pendingWrites{commits: make(map[place]*seglog.Commit)},
+	}
+	for key, value := range f.definitions.All() {
+		if id, ok := broker.DefinedQueue(key, value); ok {
+			f.defined[id] = key
+		}
+	}
+	return f, nil
+}
+
+func (f *Folder) setIdentity(id Identity) error {
+	if id == f.Identity {
+		return nil
+	}
+	if err := f.definitions.Put(identityKey, id.encode()); err != nil {
+		return err
+	}
+	f.Identity, f.Empty = id, false
+	return nil
+}
+
+// openLogs opens every log that the folder has.
+func (f *Folder) openLogs() error {
+	ids, err := f.layout.QueueIDs()
+	if err != nil {
+		return err
+	}
+	for _, id := range ids {
+		entries, err := f.fs.List(f.layout.QueueDir(id))
+		if err != nil {
+			return err
+		}
+		for _, entry := range append(entries, vfs.Entry{IsDir: true}) {
+			if !entry.IsDir || !isLogFolder(entry.Name) {
+				continue
+			}
+			if _, err := f.mirror(place{id, entry.Name}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// describe tells a sender what the open logs hold.
+func (f *Folder) describe(out frameWriter) error {
+	for id, mirrors := range f.mirrors {
+		for folder, mirror := range mirrors {
+			if err := errors.Join(out.choose(place{id, folder}), out.frame(kindHave, mirror.Have(), nil)); err != nil {
+				return err
+			}
+		}
+	}
+	return errors.Join(out.frame(kindHaveAll, nil, nil), out.Flush())
+}
+
+func (f *Folder) mirror(at place) (*seglog.Mirror, error) {
+	if mirror := f.mirrors[at.queue][at.folder]; mirror != nil {
+		return mirror, nil
+	}
+	mirror, err := f.store.OpenMirror(filepath.Join(f.layout.QueueDir(at.queue), at.folder))
+	if err != nil {
+		return nil, err
+	}
+	mirror.KeepFree(f.keptFree)
+	f.mirrorsMu.Lock()
+	defer f.mirrorsMu.Unlock()
+	if f.mirrors[at.queue] == nil {
+		f.mirrors[at.queue] = make(map[string]*seglog.Mirror)
+	}
+	f.mirrors[at.queue][at.folder] = mirror
+	return mirror, nil
+}
+
+// removeQueue is for a queue that is no longer defined, durably.
+func (f *Folder) removeQueue(id uint64) error {
+	_ = f.closeQueue(id) // its files are about to go
+	return vfs.RemoveTree(f.fs, f.layout.QueueDir(id))
+}
+
+func (f *Folder) closeQueue(id uint64) (err error) {
+	for folder, mirror := range f.mirrors[id] {
+		err = errors.Join(err, mirror.Close())
+		delete(f.unsynced.commits, place{id, folder})
+	}
+	if file := f.bookmarks[id]; file != nil {
+		err = errors.Join(err, file.Close())
+	}
+	delete(f.bookmarks, id)
+	f.mirrorsMu.Lock()
+	defer f.mirrorsMu.Unlock()
+	delete(f.mirrors, id)
+	return err
+}
+
+// due is what has to finish before a barrier is answered.
+type due struct {
+	commits   []*seglog.Commit
+	bookmarks []*offsets.File
+}
+
+// takeDue starts the syncs that a barrier's flags ask for.
+func (f *Folder) takeDue(flags uint64, bookmarksToo bool) (d due) {
+	for at, commit := range f.unsynced.commits {
+		done, _ := commit.Result() // waiting gives the error
+		if done || flags&syncAll != 0 || flags&syncMessages != 0 && at.folder != broker.AcksFolder {
+			commit.Notify(nobody{})
+			d.commits = append(d.commits, commit)
+			delete(f.unsynced.commits, at)
+		}
+	}
+	if bookmarksToo || flags&syncAll != 0 {
+		d.bookmarks, f.unsynced.bookmarks = f.unsynced.bookmarks, nil
+	}
+	return d
+}
+
+type nobody struct{}
+
+func (nobody) Wake() {}
+
+// wait may be called from any goroutine.
+func (d due) wait() error {
+	for _, file := range d.bookmarks {
+		if err := file.Sync(); err != nil && !errors.Is(err, fs.ErrClosed) {
+			return err
+		}
+	}
+	for _, commit := range d.commits {
+		if err := commit.Wait(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// compress packs what the original has packed, until stop says otherwise.
+func (f *Folder) compress(stop func() bool) error {
+	var all []*seglog.Mirror
+	f.mirrorsMu.Lock()
+	for _, mirrors := range f.mirrors {
+		all = slices.AppendSeq(all, maps.Values(mirrors))
+	}
+	f.mirrorsMu.Unlock()
+	for _, mirror := range all {
+		for tried := true; tried && !stop(); {
+			var err error
+			if tried, err = mirror.Compress(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// close syncs all that was written.
+func (f *Folder) close() (err error) {
+	err = f.takeDue(syncAll, true).wait()
+	for _, id := range slices.AppendSeq(slices.Collect(maps.Keys(f.mirrors)), maps.Keys(f.bookmarks)) {
+		err = errors.Join(err, f.closeQueue(id))
+	}
+	f.store.Close()
+	return err
+}

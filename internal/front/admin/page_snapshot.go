@@ -1,0 +1,185 @@
+package admin
+
+import (
+	"cmp"
+	"math"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"runnel/internal/api"
+	"runnel/internal/broker"
+	"runnel/internal/front/amqp091"
+)
+
+// These keep a snapshot small, however much the broker holds.
+const (
+	overviewRows    = 5
+	streamsPerPage  = 20
+	rowsPerPage     = 50
+	readersInList   = 6
+	readersInDetail = 200
+)
+
+// snapshot is all that the page needs to draw one view once.
+type snapshot struct {
+	Status  api.Status `json:"status"`
+	User    string     `json:"user"`
+	Leading bool       `json:"leading"`
+	// Run names this process, and ClockMillis is its age by a clock that never steps.
+	Run         string `json:"run"`
+	ClockMillis int64  `json:"clock_millis"`
+	// CostMillis is how long this took to make, so that the page can spare a busy box.
+	CostMillis int64 `json:"cost_millis"`
+	Syncs      int64 `json:"syncs"`
+	SyncMicros int64 `json:"sync_micros"`
+
+	Streams     *api.Page[shownQueue]     `json:"streams,omitempty"`
+	Queues      *api.Page[shownQueue]     `json:"queues,omitempty"`
+	Connections *api.Page[api.Connection] `json:"connections,omitempty"`
+	// Queue is the one that was asked for, and Missing why there is none.
+	Queue   *shownQueue `json:"queue,omitempty"`
+	Missing string      `json:"missing,omitempty"`
+}
+
+type shownQueue struct {
+	api.Queue
+	// ID is the query that names it. Unlike a name in JSON, it keeps bytes that are not UTF-8.
+	ID string `json:"id"`
+	// Readers are the furthest behind of ReaderCount.
+	Readers     []reader `json:"readers"`
+	ReaderCount int      `json:"reader_count"`
+}
+
+// listing says which part of a list is wanted.
+type listing struct {
+	matches    func(name string) bool
+	sort       string
+	page, size int
+}
+
+func (h *Handler) pageSnapshot(r *request) error {
+	began, options := time.Now(), r.query()
+	page := options.number("page", 1, math.MaxInt32)
+	matches, err := nameFilter(options.Get("name"), false)
+	if err = cmp.Or(options.err, err); err != nil {
+		return err
+	}
+	s := snapshot{
+		Status: h.status(r), User: r.user.Name, Leading: r.Broker != nil,
+		Run: strconv.FormatInt(h.started.UnixNano(), 36), ClockMillis: time.Since(h.started).Milliseconds(),
+	}
+	if s.Leading {
+		syncs := r.Broker.Totals().Syncs
+		s.Syncs, s.SyncMicros = syncs.Count, syncs.Sum.Microseconds()
+		h.fillView(&s, r, options.Get("view"), listing{matches, options.Get("sort"), page, rowsPerPage})
+	}
+	s.CostMillis = time.Since(began).Milliseconds()
+	return r.reply(s)
+}
+
+func (h *Handler) fillView(s *snapshot, r *request, view string, l listing) {
+	visible := func() (streams, others []broker.QueueInfo) {
+		all, _ := r.queues() // with no virtual host in the path, none can be missing
+		return splitStreams(all)
+	}
+	switch view {
+	case "queue":
+		r.takeQueueFromQuery()
+		if q, err := r.queue(); err != nil {
+			s.Missing = explain(err).Reason
+		} else {
+			s.Queue = new(h.showQueue(r, new(q.Info()), readersInDetail))
+		}
+	case "streams":
+		streams, _ := visible()
+		l.size = streamsPerPage
+		s.Streams = h.showQueues(r, streams, l)
+	case "queues":
+		_, others := visible()
+		s.Queues = h.showQueues(r, others, l)
+	case "connections":
+		s.Connections = h.showConnections(r, l)
+	default:
+		streams, others := visible()
+		l.size = overviewRows
+		s.Streams, s.Queues, s.Connections = h.showQueues(r, streams, l), h.showQueues(r, others, l), h.showConnections(r, l)
+	}
+}
+
+func (h *Handler) showQueues(r *request, queues []broker.QueueInfo, l listing) *api.Page[shownQueue] {
+	rank := func(q *broker.QueueInfo) int64 {
+		switch {
+		case l.sort == "name":
+			return 0
+		case l.sort == "size":
+			return q.DiskBytes
+		case q.Fault != "":
+			return math.MaxInt64
+		case q.Type != typeStream:
+			return urgency(q.Messages, q.Consumers)
+		}
+		var worst int64
+		for _, each := range r.readers(q) {
+			worst = max(worst, urgency(each.Lag, each.Consumers))
+		}
+		return worst
+	}
+	return pageOf(queues, l, func(q *broker.QueueInfo) bool { return l.matches(q.Name) }, rank,
+		func(q *broker.QueueInfo) shownQueue { return h.showQueue(r, q, readersInList) })
+}
+
+// urgency ranks a backlog coarsely, so that rows do not change places with every message.
+func urgency(backlog int64, consumers int) int64 {
+	const passing = 100 // a connected consumer is often this far behind
+	if backlog <= 0 || consumers > 0 && backlog < passing {
+		return 0
+	}
+	return 1 + int64(math.Log10(float64(backlog)))
+}
+
+func (h *Handler) showQueue(r *request, q *broker.QueueInfo, maxReaders int) shownQueue {
+	readers := r.readers(q)
+	slices.SortStableFunc(readers, func(a, b reader) int {
+		return cmp.Or(cmp.Compare(urgency(b.Lag, b.Consumers), urgency(a.Lag, a.Consumers)), strings.Compare(a.Name, b.Name))
+	})
+	return shownQueue{
+		Queue: h.describeQueue(q, time.Now()), ID: "vhost=" + url.QueryEscape(q.VHost) + "&queue=" + url.QueryEscape(q.Name),
+		Readers: append([]reader{}, readers[:min(len(readers), maxReaders)]...), ReaderCount: len(readers),
+	}
+}
+
+func (h *Handler) showConnections(r *request, l listing) *api.Page[api.Connection] {
+	connections, _ := r.connections() // with none in the path, none can be missing
+	matches := func(c *amqp091.ConnectionInfo) bool {
+		if l.matches(c.Name) || l.matches(c.User) {
+			return true
+		}
+		given, _ := toJSON(c.ClientProperties)["connection_name"].(string)
+		return l.matches(given)
+	}
+	return pageOf(connections, l, matches, func(c *amqp091.ConnectionInfo) int64 { return oneIf(c.Blocked) }, h.describeConnection)
+}
+
+// pageOf describes one page of the items that match, highest rank first and otherwise
+// in their order. A page past the end is the last, since lists shrink while they are watched.
+func pageOf[T, Shown any](items []T, l listing, matches func(*T) bool, rank func(*T) int64, show func(*T) Shown) *api.Page[Shown] {
+	type ranked struct {
+		index int
+		rank  int64
+	}
+	found := make([]ranked, 0, len(items))
+	for i := range items {
+		if matches(&items[i]) {
+			found = append(found, ranked{i, rank(&items[i])})
+		}
+	}
+	slices.SortFunc(found, func(a, b ranked) int { return cmp.Or(cmp.Compare(b.rank, a.rank), cmp.Compare(a.index, b.index)) })
+	page := &api.Page[Shown]{PageSize: l.size, PageCount: (len(found) + l.size - 1) / l.size, FilteredCount: len(found), TotalCount: len(items)}
+	page.Page = max(min(l.page, page.PageCount), 1)
+	page.Items = mapped(found[(page.Page-1)*l.size:min(page.Page*l.size, len(found))], func(f *ranked) Shown { return show(&items[f.index]) })
+	page.ItemCount = len(page.Items)
+	return page
+}

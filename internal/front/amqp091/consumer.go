@@ -1,0 +1,198 @@
+package amqp091
+
+import (
+	"crypto/rand"
+	"math"
+
+	"runnel/amqp"
+	"runnel/internal/broker"
+)
+
+// getter names the consumer that serves a channel's gets from a queue.
+type getter struct {
+	queue *broker.Queue
+	noAck bool
+}
+
+// consumer joins a broker's consumer to a channel. connection.mu guards it.
+type consumer struct {
+	task
+	tag    []byte
+	noAck  bool
+	source broker.Consumer
+	// reads is the queue that it needs the permission for. Direct replies need none.
+	reads string
+
+	unacked int64
+	// prefetch is its limit, or zero for none. It is ownPrefetch but for the channel's prefetchChange.
+	prefetch, ownPrefetch int64
+	// getsFrom is set if it serves basic.get, and getting while it has one to answer.
+	getsFrom *broker.Queue
+	getting  bool
+	// full says that it waits for credit, and starved that the channel has none.
+	full, starved bool
+	// unwritten says that the write under way has to be reported to source, and
+	// unsaved that the reader's batch has.
+	unwritten, unsaved bool
+	cancelled, closed  bool
+}
+
+func (c *connection) newConsumer(ch *channel, tag string, noAck bool) (*consumer, *broker.ConsumeOptions) {
+	added := &consumer{tag: []byte(tag), noAck: noAck}
+	added.list, added.channel, added.consumer = &c.ready, ch, added
+	return added, &broker.ConsumeOptions{Tag: tag, NoAck: noAck, FileBodyBytes: c.fileBodyBytes(), Waker: &added.task, Peer: consumerPeer{c, added}}
+}
+
+// adopt gives a consumer its source and its place in the channel. The caller holds mu.
+func (ch *channel) adopt(added *consumer, source broker.Consumer) {
+	if ch.all == nil {
+		ch.consumers, ch.all, ch.getters = make(map[string]*consumer), make(map[*consumer]struct{}), make(map[getter]*consumer)
+	}
+	added.source, ch.all[added] = source, struct{}{}
+	added.Wake()
+}
+
+func (c *connection) consume(ch *channel, m *amqp.BasicConsume) error {
+	tag := m.ConsumerTag
+	if tag == "" {
+		tag = "amq.ctag-" + rand.Text()
+	}
+	c.mu.Lock()
+	taken := ch.consumers[tag] != nil
+	c.reservePrefetch(ch)
+	c.mu.Unlock()
+	if taken {
+		return amqp.Errorf(amqp.NotAllowed, "consumer tag %.80q is in use on channel %d", tag, ch.id)
+	}
+	q, err := c.queueToConsume(ch, m)
+	if err != nil {
+		return err
+	}
+	added, options := c.newConsumer(ch, tag, m.NoAck)
+	options.TagChosen, options.Exclusive, options.Arguments = m.ConsumerTag != "", m.Exclusive, m.Arguments
+	options.HandlesAsItReads = c.library.handlesAsItReads
+	source, err := q.Consume(options)
+	if err != nil {
+		if m.Queue == broker.ReplyQueue {
+			_ = q.Delete(false, false) // it is not stored, so nothing can fail
+		}
+		return err
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	added.prefetch, added.ownPrefetch = ch.prefetch, ch.prefetch
+	ch.adopt(added, source)
+	ch.consumers[tag], c.consumes = added, true
+	if m.Queue == broker.ReplyQueue {
+		ch.replies, ch.replyAddress = added, q.Name()
+	} else {
+		added.reads = q.Name()
+		// A change of permission since the queue was looked up has not seen this consumer.
+		if fault := c.session.CheckRead(added.reads); fault != nil {
+			return fault
+		}
+	}
+	if !m.NoWait {
+		c.queue(&amqp.BasicConsumeOk{ConsumerTag: tag}, ch.id)
+	}
+	added.offer()
+	return c.flushReplies()
+}
+
+// queueToConsume finds the queue, or makes the one that a channel's direct replies go to.
+func (c *connection) queueToConsume(ch *channel, m *amqp.BasicConsume) (*broker.Queue, error) {
+	switch {
+	case m.Queue != broker.ReplyQueue:
+		return c.queueNamed(ch, m.Queue)
+	case !m.NoAck:
+		return nil, amqp.Errorf(amqp.PreconditionFailed, "reply consumer cannot acknowledge; consume from %s with no-ack", m.Queue)
+	case c.awaitsReplies(ch):
+		return nil, amqp.Errorf(amqp.PreconditionFailed, "reply consumer already set on channel %d", ch.id)
+	}
+	return c.session.DeclareReplies()
+}
+
+// awaitsReplies reports whether the channel has a consumer of direct replies that nobody has cancelled.
+func (c *connection) awaitsReplies(ch *channel) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return ch.replies != nil && !ch.replies.cancelled
+}
+
+// get has the writer answer basic.get, since a large body goes out as any
+// delivery's does, and waits for that to keep the answers in order.
+func (c *connection) get(ch *channel, m *amqp.BasicGet) error {
+	q, err := c.queueNamed(ch, m.Queue)
+	if err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if ch.ledgerRoom() <= 0 {
+		return amqp.Errorf(amqp.PreconditionFailed, "channel %d has %d unacknowledged deliveries; acknowledge some first", ch.id, ch.unacked.count)
+	}
+	serving := ch.getters[getter{q, m.NoAck}]
+	if serving == nil {
+		added, options := c.newConsumer(ch, "", m.NoAck)
+		source, err := q.Get(options)
+		if err != nil {
+			return err
+		}
+		ch.adopt(added, source)
+		added.getsFrom, added.cancelled = q, true
+		serving, ch.getters[getter{q, m.NoAck}] = added, added
+	}
+	serving.getting = true
+	serving.Wake()
+	c.awaitWriter(func() bool { return !serving.getting || ch.stopped })
+	return nil
+}
+
+// fileBodyBytes returns the size from which a body goes straight from its file.
+func (c *connection) fileBodyBytes() int {
+	if !canSendFile || c.in.raw == nil || c.frameMax < minSendFileFrame {
+		return math.MaxInt
+	}
+	return sendFileBytes
+}
+
+// cancel succeeds for an unknown tag, as the specification asks.
+func (c *connection) cancel(ch *channel, m *amqp.BasicCancel) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if consumer := ch.consumers[m.ConsumerTag]; consumer != nil {
+		consumer.cancel()
+	}
+	if !m.NoWait {
+		c.queue(&amqp.BasicCancelOk{ConsumerTag: m.ConsumerTag}, ch.id)
+	}
+	return c.flushReplies()
+}
+
+// cancel ends the deliveries. The consumer lives on until those made are settled.
+func (c *consumer) cancel() {
+	c.cancelled = true
+	delete(c.channel.consumers, string(c.tag))
+	c.source.Cancel()
+	c.closeIfDone()
+}
+
+func (c *consumer) closeIfDone() {
+	if c.cancelled && !c.getting && c.unacked == 0 && !c.unwritten && !c.unsaved {
+		c.close(false)
+	}
+}
+
+func (c *consumer) close(clean bool) {
+	if c.closed {
+		return
+	}
+	if !c.cancelled {
+		delete(c.channel.consumers, string(c.tag))
+	}
+	c.cancelled, c.closed = true, true
+	delete(c.channel.all, c)
+	delete(c.channel.getters, getter{c.getsFrom, c.noAck})
+	c.source.Close(clean)
+}

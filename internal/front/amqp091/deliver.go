@@ -1,0 +1,186 @@
+package amqp091
+
+import (
+	"encoding/binary"
+
+	"runnel/amqp"
+	"runnel/internal/broker"
+)
+
+const (
+	// maxDeliverBytes covers a basic.deliver frame, and streamHeadersBytes what the offset and the lag add to the properties.
+	maxDeliverBytes    = amqp.FrameOverhead + 16 + 3*255
+	streamHeadersBytes = 64
+	// lagToOffsetBytes lies between the values of those two headers, which come last.
+	lagToOffsetBytes = 8 + 1 + len(broker.OffsetHeader) + 1
+	// maxKeptScratch is the most scratch space that an idle writer keeps.
+	maxKeptScratch = 1 << 10
+)
+
+// preamble locates, in the output, the method and header frames of a delivery.
+// The next delivery, if it is alike, copies them and changes a few numbers.
+type preamble struct {
+	start, end int
+	// These count from start. offsetAt is zero if the offset is not shown.
+	tagAt, bodySizeAt, offsetAt int
+}
+
+// serve adds a consumer's next messages to the output. The caller holds mu.
+func (w *writer) serve(c *consumer) {
+	if c.source == nil || c.cancelled && !c.getting {
+		return
+	}
+	if c.source.Ended() {
+		w.cancelByServer(c)
+		return
+	}
+	c.unwritten = true
+	w.served = append(w.served, c)
+	if c.getting {
+		w.answerGet(c)
+	} else {
+		w.deliverRun(c)
+	}
+	c.source.Pause()
+	c.offer()
+	if max(cap(w.readable), cap(w.withLag), cap(w.properties)) > maxKeptScratch {
+		w.readable, w.withLag, w.properties = nil, nil, nil
+	}
+}
+
+func (w *writer) answerGet(c *consumer) {
+	if d := c.source.Next(); d != nil {
+		w.deliver(new(preamble), c, d)
+	} else {
+		w.queue(&amqp.BasicGetEmpty{}, c.channel.id)
+	}
+	c.getting = false
+}
+
+// deliverRun delivers until the consumer, its credit or the output's room runs out.
+func (w *writer) deliverRun(c *consumer) {
+	var last preamble
+	for credit := c.credit(); credit > 0; credit-- {
+		if w.isFull() {
+			c.Wake()
+			return
+		}
+		if d := c.source.Next(); d == nil || !w.deliver(&last, c, d) {
+			return
+		}
+	}
+	c.full = true
+}
+
+// deliver adds one message to the output, and reports whether it could.
+func (w *writer) deliver(last *preamble, c *consumer, d *broker.Delivery) bool {
+	ch := c.channel
+	copied := d.Body
+	if d.FromFile || len(copied) >= minLoanBytes && w.frameMax >= minLoanBytes {
+		copied = nil
+	}
+	out := w.output(maxDeliverBytes + contentBytes(len(d.Header)+streamHeadersBytes, len(copied), w.frameMax))
+	tag := ch.lastTag + 1
+	if d.Repeat && last.end > 0 {
+		out.B = last.repeat(out.B, tag, d)
+	} else if !w.appendPreamble(last, c, tag, d) {
+		w.refuseDelivery(c, d)
+		return false
+	}
+	switch {
+	case d.FromFile:
+		w.file = fileBody{d.File, ch.id}
+	case len(copied) < len(d.Body):
+		w.loans.add(out, ch.id, d, w.frameMax)
+	default:
+		out.B = amqp.AppendBody(out.B, ch.id, copied, w.frameMax)
+	}
+	ch.lastTag = tag
+	if !c.noAck {
+		ch.unacked.add(tag, c, d.ID)
+		c.unacked++
+		if c.getting {
+			ch.gotten++
+		}
+	}
+	return true
+}
+
+// appendPreamble encodes a delivery's method and header, unless the header
+// cannot fit in one of this connection's frames.
+func (w *writer) appendPreamble(p *preamble, c *consumer, tag int64, d *broker.Delivery) bool {
+	header := amqp.ContentHeader{BodySize: uint64(d.BodyBytes), Properties: d.Header}
+	offsetAt := 0
+	if !header.Properties.InDialect(w.library.dialect) {
+		w.readable = w.appendReadable(w.readable[:0], header.Properties)
+		header.Properties = w.readable
+	}
+	if d.ShowLag {
+		w.withLag, _ = header.Properties.AppendWithHeader(w.withLag[:0], broker.LagHeader, amqp.Int64(d.Lag))
+		header.Properties = w.withLag
+	}
+	if d.ShowOffset {
+		w.properties, offsetAt = header.Properties.AppendWithHeader(w.properties[:0], broker.OffsetHeader, amqp.Int64(d.Offset))
+		header.Properties = w.properties
+	}
+	if propertiesAt+len(header.Properties)+1 > w.frameMax {
+		return false
+	}
+	out := w.out
+	*p = preamble{start: len(out.B), tagAt: deliveryTagAt + len(c.tag)}
+	if c.getting {
+		left, _ := c.getsFrom.Counts()
+		method := amqp.BasicGetOk{DeliveryTag: uint64(tag), Redelivered: d.Redelivered, Exchange: d.Exchange, RoutingKey: d.Key, MessageCount: count32(left)}
+		out.B = method.Append(out.B, c.channel.id)
+	} else {
+		method := amqp.BasicDeliver{ConsumerTag: c.tag, DeliveryTag: uint64(tag), Redelivered: d.Redelivered, Exchange: d.Exchange, RoutingKey: d.Key}
+		out.B = method.Append(out.B, c.channel.id)
+	}
+	headerAt := len(out.B) - p.start
+	out.B = header.Append(out.B, c.channel.id)
+	if p.end, p.bodySizeAt = len(out.B), headerAt+bodySizeAt; d.ShowOffset {
+		p.offsetAt = headerAt + propertiesAt + offsetAt
+	}
+	return true
+}
+
+func (p *preamble) repeat(out []byte, tag int64, d *broker.Delivery) []byte {
+	start := len(out)
+	out = append(out, out[p.start:p.end]...)
+	copied := out[start:]
+	binary.BigEndian.PutUint64(copied[p.tagAt:], uint64(tag))
+	binary.BigEndian.PutUint64(copied[p.bodySizeAt:], uint64(d.BodyBytes))
+	if p.offsetAt > 0 {
+		binary.BigEndian.PutUint64(copied[p.offsetAt:], uint64(d.Offset))
+	}
+	if d.ShowLag {
+		binary.BigEndian.PutUint64(copied[p.offsetAt-lagToOffsetBytes:], uint64(d.Lag))
+	}
+	return out
+}
+
+// refuseDelivery ends the connection of a client whose frames are too small for
+// a message's properties, which the protocol cannot split. The message stays unsettled.
+func (w *writer) refuseDelivery(c *consumer, d *broker.Delivery) {
+	if d.FromFile {
+		d.File.Close()
+	}
+	// Not reporting the write keeps a no_ack consumer's bookmark before the message.
+	w.served, c.unwritten = w.served[:len(w.served)-1], false
+	c.channel.stopped = true
+	w.wrote.Broadcast()
+	w.abort(amqp.Errorf(amqp.FrameError, "the properties of the message at offset %d take %d bytes, which do not fit the frame_max of %d that this client chose",
+		d.Offset, len(d.Header), w.frameMax))
+}
+
+// cancelByServer ends a consumer that will get no more, and tells a client that can take it.
+func (w *writer) cancelByServer(c *consumer) {
+	if w.deleting {
+		w.ended = append(w.ended, c)
+		return
+	}
+	if w.takesCancel {
+		w.queue(&amqp.BasicCancel{ConsumerTag: string(c.tag), NoWait: true}, c.channel.id)
+	}
+	c.cancel()
+}

@@ -1,0 +1,107 @@
+package amqp091
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"runnel/internal/ranges"
+)
+
+// unacked is one delivery. A list of them, by tag, is the ledger's model.
+type unacked struct {
+	tag      int64
+	consumer *consumer
+	offset   int64
+}
+
+func appendRun(list []unacked, r run) []unacked {
+	for i := range r.tags.Len() {
+		list = append(list, unacked{r.tags.From + i, r.consumer, r.offsets().From + i})
+	}
+	return list
+}
+
+func TestLedgerMatchesAList(t *testing.T) {
+	for seed := range uint64(100) {
+		rng := rand.New(rand.NewPCG(seed, 0))
+		consumers := []*consumer{{}, {}, {}}
+		var l ledger
+		var model []unacked
+		last := unacked{consumer: consumers[0]}
+
+		for step := range 200 {
+			if rng.IntN(2) == 0 {
+				last = varyDelivery(rng, last, consumers)
+				for range 1 + rng.IntN(6) {
+					last.tag, last.offset = last.tag+1, last.offset+1
+					l.add(last.tag, last.consumer, last.offset)
+					model = append(model, last)
+				}
+			} else {
+				tags := randomTags(rng, last.tag)
+				missing := tags.From
+				var got, want []unacked
+				model = slices.DeleteFunc(model, func(d unacked) bool {
+					within := tags.From <= d.tag && d.tag < tags.To
+					if within {
+						want = append(want, d)
+					}
+					if within && d.tag == missing {
+						missing++
+					}
+					return within
+				})
+				if found := min(l.firstMissing(tags.From, tags.To), tags.To); found != missing {
+					t.Fatalf("seed %d, step %d: the first missing tag in %v is %d, want %d", seed, step, tags, found, missing)
+				}
+				l.take(tags, func(r run) { got = appendRun(got, r) })
+				if !slices.Equal(got, want) {
+					t.Fatalf("seed %d, step %d: taking %v gave %v, want %v", seed, step, tags, got, want)
+				}
+			}
+
+			var held []unacked
+			for _, r := range l.runs {
+				held = appendRun(held, r)
+			}
+			if !slices.Equal(held, model) || l.count != int64(len(model)) || len(l.runs) != fewestRuns(model) {
+				t.Fatalf("seed %d, step %d: the ledger counts %d in %v, want %v in %d runs", seed, step, l.count, l.runs, model, fewestRuns(model))
+			}
+		}
+	}
+}
+
+// varyDelivery may break the run that the next delivery would continue.
+func varyDelivery(rng *rand.Rand, d unacked, consumers []*consumer) unacked {
+	switch rng.IntN(5) {
+	case 0:
+		d.consumer = consumers[rng.IntN(len(consumers))]
+	case 1: // a no_ack consumer has used some tags
+		d.tag += rng.Int64N(3)
+	case 2: // a filter has skipped, or a message comes again
+		d.offset = rng.Int64N(d.offset + 10)
+	}
+	return d
+}
+
+func randomTags(rng *rand.Rand, lastTag int64) ranges.Range {
+	tag := max(lastTag+2-rng.Int64N(30), 0)
+	switch rng.IntN(20) {
+	case 0:
+		return allTags
+	case 1, 2:
+		return ranges.Range{To: tag + 1}
+	default:
+		return ranges.Range{From: tag, To: tag + rng.Int64N(5)}
+	}
+}
+
+func fewestRuns(list []unacked) (runs int) {
+	for i, d := range list {
+		if i == 0 || list[i-1] != (unacked{d.tag - 1, d.consumer, d.offset - 1}) {
+			runs++
+		}
+	}
+	return runs
+}

@@ -1,0 +1,127 @@
+package amqp091
+
+import (
+	"time"
+
+	"runnel/amqp"
+)
+
+const (
+	// prefetchDelay is how long a raised prefetch waits for a consume that shows it
+	// to be meant for a new consumer. It covers a round trip over a satellite.
+	prefetchDelay = time.Second
+	// maxPrefetchDelays bounds that wait while the channel goes on declaring.
+	maxPrefetchDelays = 10
+)
+
+// prefetchChange is a basic.qos that no consume has followed. Most programs mean
+// one for their next consumer, as RabbitMQ takes it, and Celery for those that are
+// running. So it holds for the running ones only until a consume shows otherwise,
+// and a higher limit waits a little first, since deliveries cannot be taken back.
+// connection.mu guards it.
+type prefetchChange struct {
+	// timer is nil once the wait is over.
+	timer  *time.Timer
+	delays int
+	// declaring says that the client has prepared a queue since the timer was set.
+	declaring bool
+}
+
+func (c *connection) setPrefetch(ch *channel, m *amqp.BasicQos) error {
+	if m.PrefetchSize != 0 {
+		return amqp.Errorf(amqp.NotImplemented, "basic.qos with prefetch_size=%d is not supported; use prefetch_count", m.PrefetchSize)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if count := int64(m.PrefetchCount); m.Global {
+		ch.globalPrefetch = count
+	} else if count != ch.prefetch {
+		c.changePrefetch(ch, count)
+	}
+	ch.resumeStarved()
+	ch.applyPrefetch()
+	c.queue(&amqp.BasicQosOk{}, ch.id)
+	return c.flushReplies()
+}
+
+func (c *connection) changePrefetch(ch *channel, count int64) {
+	again := ch.prefetchChange != nil
+	if again {
+		ch.keepPrefetchChange()
+	}
+	ch.prefetch = count
+	if len(ch.consumers) == 0 {
+		return
+	}
+	change := &prefetchChange{}
+	ch.prefetchChange = change
+	// Celery takes no task while it waits, and may have thousands to hold.
+	if !again || !c.library.adjustsPrefetch {
+		change.timer = time.AfterFunc(c.server.prefetchDelay, func() { c.endPrefetchDelay(ch, change) })
+	}
+}
+
+func (c *connection) endPrefetchDelay(ch *channel, change *prefetchChange) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	change.delays++
+	switch {
+	case ch.prefetchChange != change:
+	case change.declaring && change.delays < maxPrefetchDelays:
+		change.declaring = false
+		change.timer.Reset(c.server.prefetchDelay)
+	default:
+		change.timer = nil
+		ch.applyPrefetch()
+	}
+}
+
+// noteDeclaring keeps a change waiting, since a consume may be on its way.
+func (c *connection) noteDeclaring(ch *channel) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if ch.prefetchChange != nil {
+		ch.prefetchChange.declaring = true
+	}
+}
+
+// reservePrefetch leaves the last change to a consumer that is about to start. The caller holds mu.
+func (c *connection) reservePrefetch(ch *channel) {
+	switch change := ch.prefetchChange; {
+	case change == nil:
+	case change.timer == nil && c.library.adjustsPrefetch:
+		ch.keepPrefetchChange()
+	default:
+		ch.dropPrefetchChange()
+		ch.applyPrefetch()
+	}
+}
+
+// keepPrefetchChange makes the last change the running consumers' own.
+func (ch *channel) keepPrefetchChange() {
+	for _, consumer := range ch.consumers {
+		consumer.ownPrefetch = ch.prefetch
+	}
+	ch.dropPrefetchChange()
+}
+
+func (ch *channel) dropPrefetchChange() {
+	if change := ch.prefetchChange; change != nil && change.timer != nil {
+		change.timer.Stop()
+	}
+	ch.prefetchChange = nil
+}
+
+// applyPrefetch works out the limit of each consumer.
+func (ch *channel) applyPrefetch() {
+	change := ch.prefetchChange
+	for _, consumer := range ch.consumers {
+		own := consumer.ownPrefetch
+		lower := ch.prefetch > 0 && (own == 0 || ch.prefetch < own)
+		consumer.prefetch = own
+		if change != nil && (change.timer == nil || lower) {
+			consumer.prefetch = ch.prefetch
+		}
+		consumer.offer()
+	}
+}

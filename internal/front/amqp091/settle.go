@@ -1,0 +1,159 @@
+package amqp091
+
+import (
+	"math"
+
+	"runnel/amqp"
+	"runnel/internal/broker"
+	"runnel/internal/ranges"
+)
+
+// ackRun is consecutive single acknowledgements, which are applied as one.
+type ackRun struct {
+	channel *channel // nil if there are none
+	tags    ranges.Range
+}
+
+var allTags = ranges.Range{To: math.MaxInt64}
+
+// settle handles basic.ack, basic.nack and basic.reject.
+func (c *connection) settle(ch *channel, payload []byte) error {
+	var m amqp.BasicNack
+	var err error
+	outcome := broker.Rejected
+	switch c.method {
+	case amqp.IDBasicAck:
+		var ack amqp.BasicAck
+		err = ack.Decode(payload)
+		m.DeliveryTag, m.Multiple, outcome = ack.DeliveryTag, ack.Multiple, broker.Acked
+	case amqp.IDBasicReject:
+		var reject amqp.BasicReject
+		err = reject.Decode(payload)
+		m.DeliveryTag, m.Requeue = reject.DeliveryTag, reject.Requeue
+	default:
+		err = m.Decode(payload)
+	}
+	if err != nil {
+		return err
+	}
+	if m.Requeue {
+		outcome = broker.Requeued
+	}
+	if m.DeliveryTag >= math.MaxInt64 {
+		return unknownTag(m.DeliveryTag)
+	}
+	tag, acks := int64(m.DeliveryTag), &c.batch.acks
+	single := outcome == broker.Acked && !m.Multiple
+	if single && acks.channel == ch && acks.tags.To == tag {
+		acks.tags.To++
+		return nil
+	}
+	if err := c.applyAcks(); err != nil || ch.closing {
+		return err
+	}
+	named := ranges.Range{From: tag, To: tag + 1}
+	switch {
+	case single:
+		*acks = ackRun{ch, named}
+		return nil
+	case !m.Multiple:
+		return c.settleTags(ch, named, named, outcome)
+	case tag == 0:
+		return c.settleTags(ch, ranges.Range{}, allTags, outcome)
+	default:
+		return c.settleTags(ch, named, ranges.Range{To: tag + 1}, outcome)
+	}
+}
+
+func unknownTag(tag uint64) error {
+	return amqp.Errorf(amqp.PreconditionFailed, "unknown delivery tag %d", tag)
+}
+
+// applyAcks applies the batch's run of acknowledgements. A fault in it closes
+// its channel, and only an error that ends the connection is returned.
+func (c *connection) applyAcks() error {
+	acks := c.batch.acks
+	if acks.channel == nil {
+		return nil
+	}
+	c.batch.acks = ackRun{}
+	err := c.settleTags(acks.channel, acks.tags, acks.tags, broker.Acked)
+	if err == nil {
+		return nil
+	}
+	handling := c.method
+	defer func() { c.method = handling }()
+	c.method = amqp.IDBasicAck
+	return c.fail(acks.channel, err)
+}
+
+// settleTags settles the deliveries within tags. All of named must be outstanding.
+func (c *connection) settleTags(ch *channel, named, tags ranges.Range, outcome broker.Outcome) (err error) {
+	// A bookmark must not get ahead of what the client published before.
+	if c.batch.outbox != nil {
+		if err := c.storeMessages(); err != nil {
+			return err
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if missing := ch.unacked.firstMissing(named.From, named.To); missing < named.To {
+		err = unknownTag(uint64(missing))
+		tags = ranges.Range{From: named.From, To: missing}
+	}
+	ch.unacked.take(tags, func(r run) {
+		if tx := ch.tx; tx != nil {
+			tx.settlements, tx.deliveries = append(tx.settlements, settlement{r, outcome}), tx.deliveries+r.tags.Len()
+		} else {
+			c.applySettlement(settlement{r, outcome})
+		}
+	})
+	return err
+}
+
+// applySettlement needs mu held, and saveSettled after it.
+func (c *connection) applySettlement(s settlement) {
+	consumer := s.consumer
+	consumer.source.Settle(s.offsets(), s.outcome)
+	consumer.unacked -= s.tags.Len()
+	if consumer.getsFrom != nil {
+		consumer.channel.gotten -= s.tags.Len()
+	}
+	if !consumer.unsaved {
+		consumer.unsaved = true
+		c.batch.settled = append(c.batch.settled, consumer)
+	}
+}
+
+// recover requeues all of a channel's deliveries, whether or not it is transactional.
+func (c *connection) recover(ch *channel, requeue, noWait bool) error {
+	if !requeue {
+		return amqp.Errorf(amqp.NotImplemented, "basic.recover with requeue=false is not supported")
+	}
+	c.mu.Lock()
+	ch.unacked.take(allTags, func(r run) { c.applySettlement(settlement{r, broker.Requeued}) })
+	c.mu.Unlock()
+	c.saveSettled()
+	return c.reply(ch, noWait, &amqp.BasicRecoverOk{})
+}
+
+// saveSettled writes the outcomes of the batch, once for each consumer, and
+// passes on the credit that they free.
+func (c *connection) saveSettled() {
+	if len(c.batch.settled) == 0 {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, consumer := range c.batch.settled {
+		consumer.unsaved = false
+		if !consumer.closed {
+			consumer.channel.resumeStarved()
+			consumer.offer()
+			consumer.source.Save()
+			consumer.closeIfDone()
+		}
+	}
+	clear(c.batch.settled)
+	c.batch.settled = c.batch.settled[:0]
+}

@@ -1,0 +1,117 @@
+package link
+
+import (
+	"log/slog"
+	"sync"
+	"time"
+
+	"runnel/internal/broker"
+)
+
+// A flapping link may log logBurst lines at once, and then one each logInterval.
+const (
+	logBurst    = 20
+	logInterval = 30 * time.Second
+)
+
+// report keeps an uplink's status, and logs its changes. It is safe for concurrent use.
+type report struct {
+	logger *slog.Logger
+
+	mu     sync.Mutex
+	status Status
+	source *broker.Source // nil while there is none
+	// logged is what was last logged, so that retries do not repeat it.
+	logged string
+	// logsPaidAt is when the lines so far would have been logged at one each logInterval.
+	logsPaidAt time.Time
+}
+
+func (r *report) snapshot() Status {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	status := r.status
+	if r.source != nil {
+		status.Lag = r.source.Lag().Messages
+	}
+	return status
+}
+
+func (r *report) setSource(source *broker.Source) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.source = source
+}
+
+// enter needs mu.
+func (r *report) enter(state State) {
+	if r.status.State != state {
+		r.status.State, r.status.Since = state, time.Now()
+	}
+}
+
+// connecting says that there is a new source or connection, which has proved
+// nothing yet. A held message is held until it is confirmed or gone.
+func (r *report) connecting(newSource bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if newSource || r.status.State != Held {
+		r.enter(Connecting)
+	}
+}
+
+func (r *report) running() {
+	r.mu.Lock()
+	r.enter(Running)
+	mayLog := r.mayLog(string(Running))
+	r.mu.Unlock()
+	if mayLog {
+		r.logger.Info("the uplink is running")
+	}
+}
+
+// trouble enters a state in which messages do not move.
+func (r *report) trouble(state State, reason error) {
+	text := reason.Error()
+	r.mu.Lock()
+	isNews := state != r.status.State || text != r.status.LastError
+	r.enter(state)
+	if isFailure := state == Held || state == Down; isFailure || isNews {
+		r.status.LastError, r.status.LastErrorAt = text, time.Now()
+		if isFailure {
+			r.status.Errors++
+		}
+	}
+	mayLog := r.mayLog(text)
+	r.mu.Unlock()
+	if mayLog {
+		r.logger.Warn("the uplink is "+string(state), "reason", text)
+	}
+}
+
+// mayLog needs mu. What it holds back is logged later, if it still holds then.
+func (r *report) mayLog(news string) bool {
+	if news == r.logged {
+		return false
+	}
+	now := time.Now()
+	if r.logsPaidAt.Before(now) {
+		r.logsPaidAt = now
+	}
+	if r.logsPaidAt.Sub(now) > (logBurst-1)*logInterval {
+		return false
+	}
+	r.logged, r.logsPaidAt = news, r.logsPaidAt.Add(logInterval)
+	return true
+}
+
+func (r *report) progress(confirmed, bodyBytes int64, inFlight int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.status.InFlight = int64(inFlight)
+	if confirmed > 0 {
+		r.status.Forwarded += confirmed
+		r.status.ForwardedBytes += bodyBytes
+		r.status.LastSuccess = time.Now()
+	}
+}

@@ -1,0 +1,199 @@
+package seglog
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+const (
+	defaultMaxProducers = 1024
+	// maxProducers bounds a manifest entry, which lists them all.
+	maxProducers = 1 << 16
+)
+
+// ErrOutOfOrder reports records that were not written because earlier ones of
+// their producer were lost.
+var ErrOutOfOrder = errors.New("segstore: earlier records of the producer were lost")
+
+// Producer says where the records of [Log.AppendFrom] come from.
+type Producer struct {
+	ID []byte
+	// Sequences has a number for each record. None may be negative.
+	Sequences []int64
+	// After, if not nil, is the commit of the producer's previous records in this
+	// log. If those are lost, writing these would make a resend look like a repeat.
+	After *Commit
+}
+
+// AppendFrom is [Log.Append] without repeats. A record is a repeat if its number
+// is not above the highest that the log has stored for the producer, even if
+// that record is long gone. The receipt covers either new records or repeats.
+func (l *Log) AppendFrom(producer Producer, records []Record) (Receipt, error) {
+	if len(producer.Sequences) != len(records) {
+		return Receipt{}, fmt.Errorf("segstore: %d sequence numbers for %d records", len(producer.Sequences), len(records))
+	}
+	if len(records) == 0 {
+		return Receipt{}, nil
+	}
+	if producer.Sequences[0] < 0 {
+		return Receipt{}, fmt.Errorf("segstore: sequence number %d is negative", producer.Sequences[0])
+	}
+	hash := sha256.Sum256(producer.ID)
+	return l.append(&origin{key: producerKey(hash[:]), sequences: producer.Sequences, after: producer.After}, records)
+}
+
+// producerKey stands for an ID of any length.
+type producerKey [16]byte
+
+// origin is the producer of one append.
+type origin struct {
+	key       producerKey
+	sequences []int64
+	after     *Commit
+}
+
+// rising returns how many of the first n numbers rise.
+func (o *origin) rising(n int) int {
+	for i := 1; i < n; i++ {
+		if o.sequences[i] <= o.sequences[i-1] {
+			return i
+		}
+	}
+	return n
+}
+
+// mark is a producer's latest record.
+type mark struct {
+	sequence int64
+	// next is the offset after that record. The mark with the lowest is forgotten first.
+	next int64
+	// commit is nil if the record was there when the log was opened.
+	commit *Commit
+}
+
+type marks map[producerKey]mark
+
+// raise notes a record, unless a later one of its producer is known.
+func (m *marks) raise(key producerKey, latest mark, limit int) {
+	known, ok := (*m)[key]
+	switch {
+	case ok && known.next >= latest.next:
+		return
+	case *m == nil:
+		*m = make(marks)
+	case !ok && len(*m) >= limit:
+		oldest := key
+		for other, candidate := range *m {
+			if oldest == key || candidate.next < known.next {
+				oldest, known = other, candidate
+			}
+		}
+		delete(*m, oldest)
+	}
+	(*m)[key] = latest
+}
+
+func (m *marks) raiseAll(others marks, limit int) {
+	for _, key := range others.byAge() {
+		m.raise(key, others[key], limit)
+	}
+}
+
+func (m *marks) byAge() []producerKey {
+	return slices.SortedFunc(maps.Keys(*m), func(a, b producerKey) int {
+		return cmp.Or(cmp.Compare((*m)[a].next, (*m)[b].next), bytes.Compare(a[:], b[:]))
+	})
+}
+
+func (m *marks) append(dst []byte) []byte {
+	dst = appendNatural(dst, int64(len(*m)))
+	for _, key := range m.byAge() {
+		dst = appendNatural(appendNatural(append(dst, key[:]...), (*m)[key].sequence), (*m)[key].next)
+	}
+	return dst
+}
+
+func (d *decoder) marks() marks {
+	var m marks
+	for range min(d.natural(), maxProducers) {
+		key, found := d.take(int64(len(producerKey{}))), mark{sequence: d.natural(), next: d.natural()}
+		if d.failed {
+			return nil
+		}
+		m.raise(producerKey(key), found, maxProducers)
+	}
+	return m
+}
+
+// producers is what a log knows of its producers. Log.writeMu guards it.
+type producers struct {
+	marks marks
+	// unsynced can take back the marks of records that may yet be lost, oldest first.
+	unsynced []markChange
+}
+
+type markChange struct {
+	key    producerKey
+	before mark // zero for a new producer
+	// first is the offset of the first record that the change stands for.
+	first int64
+}
+
+// repeats returns a receipt for the repeats at the front of an append, if any.
+func (l *Log) repeats(from *origin) (receipt Receipt, found bool) {
+	known, ok := l.producers.marks[from.key]
+	if !ok || from.sequences[0] > known.sequence {
+		return Receipt{}, false
+	}
+	count := slices.IndexFunc(from.sequences, func(sequence int64) bool { return sequence > known.sequence || sequence < 0 })
+	if count < 0 {
+		count = len(from.sequences)
+	}
+	if known.commit == nil {
+		known.commit = &Commit{log: l}
+		known.commit.done.Store(true)
+		l.producers.marks[from.key] = known
+	}
+	return Receipt{Count: count, Repeat: true, Commit: known.commit}, true
+}
+
+// noteMark raises a producer's mark to what was just written, from offset first on.
+func (l *Log) noteMark(key producerKey, latest mark, first int64) {
+	p := &l.producers
+	l.settleMarks()
+	if before := p.marks[key]; before.commit != latest.commit {
+		p.unsynced = append(p.unsynced, markChange{key: key, before: before, first: first})
+	}
+	p.marks.raise(key, latest, l.store.options.MaxProducers)
+}
+
+// settleMarks forgets how to take back the marks of synced records.
+func (l *Log) settleMarks() {
+	l.mu.Lock()
+	synced := l.synced.next
+	l.mu.Unlock()
+	l.producers.unsynced = slices.DeleteFunc(l.producers.unsynced, func(change markChange) bool { return change.first < synced })
+}
+
+// syncedMarks returns the marks as the synced records have them. A mark that
+// outlived its record would make the resend of that record look like a repeat.
+func (l *Log) syncedMarks() marks {
+	p := &l.producers
+	if l.settleMarks(); len(p.unsynced) == 0 {
+		return p.marks
+	}
+	synced := maps.Clone(p.marks)
+	for _, change := range slices.Backward(p.unsynced) {
+		if _, kept := synced[change.key]; kept && change.before.next != 0 {
+			synced[change.key] = change.before
+		} else {
+			delete(synced, change.key)
+		}
+	}
+	return synced
+}

@@ -1,0 +1,34 @@
+// Package faults holds only tests. They run a whole broker on a file system in
+// memory and a clock moved by hand, and then cut its power, damage its files,
+// fill its disk and step its clock.
+//
+// A workload does what clients do, and keeps a model of what they were promised.
+// Before an operation it notes what may now happen, and afterwards what must
+// hold. So the model is right at any instant, and a copy of the disk taken at
+// any file operation can be recovered and compared with it.
+//
+//	adapter_test.go       every call into the broker
+//	operations_test.go    what clients do; a new operation is a row there
+//	model_test.go         the promises that every kind of queue makes
+//	stream_model_test.go  those that streams add: offsets and bookmarks
+//	examine_test.go       recovers a disk and compares it with the model
+//
+// The operator_ files use the same rig on what an operator sees and changes.
+//
+// Classic queues and exchanges have workloads of their own on the same engine.
+// The classic_ files are named as above, and the layout files follow the
+// queues, exchanges and bindings that exist.
+//
+// The storm_ files bring faults together: disk alarms, absent followers and
+// crashes meet times to live, dead letters, expiry, purges and deletes. They also
+// check progress: once the faults are gone, all drains and publishing resumes.
+//
+// For a longer run, or to start at the seed that a failure names:
+//
+//	go test ./test/faults -run PowerCutsKeep -v -timeout 0 -cuts 1000000 -seed 1
+//	go test ./test/faults -run FailuresInRandom -timeout 0 -failures 10000 -seed 1
+//	go test ./test/faults -run Storms -timeout 0 -storms 10000 -seed 1
+//
+// A seed fixes the clients' operations, but not the order of file operations
+// that the broker runs at the same time.
+package faults

@@ -1,0 +1,202 @@
+package formats
+
+import (
+	"bytes"
+	"log/slog"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"runnel/amqp"
+	"runnel/internal/broker"
+	"runnel/internal/config"
+	"runnel/test/support/clocktest"
+	"runnel/test/support/memfs"
+	"runnel/test/support/vfstest"
+)
+
+const (
+	dataDir = "/data"
+	// site is the virtual host of every queue.
+	site = "site/ö"
+)
+
+// box is a machine, with or without a running broker.
+type box struct {
+	t      *testing.T
+	disk   *memfs.FS
+	clock  *clocktest.Source
+	config config.Config
+	// state is that in which the disk was left.
+	state state
+
+	*broker.Broker
+	session *broker.Session
+	log     strings.Builder
+}
+
+func newBox(t *testing.T, disk *memfs.FS) *box {
+	b := &box{t: t, disk: disk, clock: clocktest.New(), config: config.Default()}
+	b.config.DataDir, b.config.Storage.CompressAfter = dataDir, time.Minute
+	return b
+}
+
+func (b *box) must(err error) {
+	b.t.Helper()
+	vfstest.Must(b.t, err)
+}
+
+func (b *box) start() {
+	b.t.Helper()
+	var err error
+	logger := slog.New(slog.NewTextHandler(&b.log, nil))
+	b.Broker, err = broker.Open(broker.Options{Config: b.config, Logger: logger, FS: b.disk, Clock: b.clock, ManualTicks: true})
+	b.must(err)
+	if vhost, exists := b.VHost(site); exists {
+		b.session = vhost.NewSession()
+	}
+}
+
+func (b *box) pass(d time.Duration) {
+	b.clock.Advance(d)
+	b.Tick()
+}
+
+// table takes names and values in turn.
+func table(pairs ...any) (t amqp.Table) {
+	for pair := range slices.Chunk(pairs, 2) {
+		var value amqp.Value
+		switch given := pair[1].(type) {
+		case string:
+			value = amqp.String(given)
+		case int:
+			value = amqp.Int64(int64(given))
+		case bool:
+			value = amqp.Bool(given)
+		default:
+			value = given.(amqp.Value)
+		}
+		t = t.With(pair[0].(string), value)
+	}
+	return t
+}
+
+func (b *box) declare(name string, arguments ...any) *broker.Queue {
+	b.t.Helper()
+	q, err := b.session.Declare(&amqp.QueueDeclare{Queue: name, Durable: true, Arguments: table(arguments...)})
+	b.must(err)
+	return q
+}
+
+func (b *box) declareStream(name string, arguments ...any) *broker.Queue {
+	b.t.Helper()
+	return b.declare(name, append(arguments, "x-queue-type", "stream")...)
+}
+
+func (b *box) queue(name string) *broker.Queue {
+	b.t.Helper()
+	q, err := b.session.Queue(name)
+	b.must(err)
+	return q
+}
+
+func (b *box) delete(queue string) {
+	b.t.Helper()
+	_, err := b.session.Delete(queue, false, false)
+	b.must(err)
+}
+
+// message has a body that is its name and a newline, repeated.
+type message struct {
+	name       string
+	bodyBytes  int
+	properties amqp.BasicProperties
+}
+
+func (m message) body() []byte {
+	line := []byte(m.name + "\n")
+	return bytes.Repeat(line, m.bodyBytes/len(line)+1)[:max(m.bodyBytes, len(line))]
+}
+
+// named makes a message for each word.
+func named(bodyBytes int, names string) (messages []message) {
+	for name := range strings.FieldsSeq(names) {
+		messages = append(messages, message{name: name, bodyBytes: bodyBytes})
+	}
+	return messages
+}
+
+func (b *box) route(exchange, key string, m message) (*broker.Message, []*broker.Queue) {
+	b.t.Helper()
+	m.properties.DeliveryMode = 2
+	properties := m.properties.Append(nil)
+	routed := new(broker.Message)
+	routed.Exchange, routed.Key, routed.Header, routed.Body = []byte(exchange), []byte(key), properties, m.body()
+	var err error
+	routed.Traits, err = broker.TraitsOf(new(properties.Envelope()))
+	b.must(err)
+	queues, err := b.session.Route(nil, routed)
+	b.must(err)
+	return routed, queues
+}
+
+// publishVia sends messages as one write, and waits for their confirms.
+func (b *box) publishVia(exchange, key string, messages ...message) {
+	b.t.Helper()
+	outbox, confirms := b.NewOutbox(), broker.NewConfirms(nil)
+	for _, m := range messages {
+		routed, queues := b.route(exchange, key, m)
+		outbox.Add(routed, queues, confirms)
+	}
+	if b.must(outbox.Flush()); !confirms.AllStored() {
+		b.t.Fatalf("a message for %s was nacked", key)
+	}
+}
+
+func (b *box) publish(queue string, messages ...message) {
+	b.t.Helper()
+	b.publishVia("", queue, messages...)
+}
+
+// wantMessages checks the names and the bodies of messages.
+func (b *box) wantMessages(got []broker.StoredMessage, names string) []broker.StoredMessage {
+	b.t.Helper()
+	var found []string
+	for _, m := range got {
+		name, _, _ := strings.Cut(string(m.Body), "\n")
+		if !bytes.Equal(m.Body, message{name: name, bodyBytes: m.BodyBytes}.body()) {
+			b.t.Errorf("the body of %.20q has changed", name)
+		}
+		found = append(found, name)
+	}
+	if !slices.Equal(found, strings.Fields(names)) {
+		b.t.Fatalf("got the messages %.20q, want %q", found, names)
+	}
+	return got
+}
+
+var wholePage = broker.PageLimits{Messages: broker.MaxPageMessages}
+
+// wantHeld checks what a reader with the given arguments finds in a queue.
+func (b *box) wantHeld(queue, names string, arguments ...any) []broker.StoredMessage {
+	b.t.Helper()
+	page, err := b.queue(queue).Browse(table(arguments...), wholePage)
+	b.must(err)
+	return b.wantMessages(page.Messages, names)
+}
+
+// take gets the next messages of a queue, and settles them.
+func (b *box) take(queue, names string, outcome broker.Outcome) []broker.StoredMessage {
+	b.t.Helper()
+	got, err := b.queue(queue).Take(broker.PageLimits{Messages: len(strings.Fields(names))}, outcome)
+	b.must(err)
+	return b.wantMessages(got, names)
+}
+
+func want[T comparable](b *box, what string, got, want T) {
+	b.t.Helper()
+	if got != want {
+		b.t.Errorf("%s: got %v, want %v", what, got, want)
+	}
+}

@@ -1,0 +1,114 @@
+package formats
+
+import (
+	"encoding/json"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"runnel/amqp"
+	"runnel/internal/broker"
+	"runnel/internal/broker/access"
+	"runnel/internal/cluster/replica"
+	"runnel/internal/storage/definitions"
+)
+
+var (
+	tracking        = []any{"x-stream-automatic-offset-tracking", true}
+	topicPermission = access.TopicPermission{User: sensorPermission.User, VHost: site, Exchange: "amq.topic", Write: `^{username}\.`, Read: "^$"}
+)
+
+var format2Holdings = []holding{
+	{
+		name: "a bookmark that a close has settled", since: 2,
+		secondRun: func(b *box) {
+			b.declareStream("printed")
+			b.publish("printed", named(10, "a b c")...)
+			b.consume("printed", "script", 0, tracking...)
+			b.publish("printed", named(10, "d")...)
+		},
+		check: func(b *box) {
+			b.wantBookmarks("printed", "script@4")
+			b.consume("printed", "script", 1, tracking...)
+			b.wantBookmarks("printed", "script@1")
+		},
+	},
+	{
+		name: "a deleted queue with dead letters", since: 2,
+		secondRun: func(b *box) {
+			b.declare("closed", "x-max-length", 0, "x-overflow", "reject-publish")
+			b.declare("deleted", "x-dead-letter-exchange", "", "x-dead-letter-routing-key", "closed")
+			b.publish("deleted", named(10, "dead alive")...)
+			b.take("deleted", "dead", broker.Rejected)
+			b.delete("deleted")
+		},
+		check: func(b *box) {
+			_, err := b.session.Queue("deleted")
+			want(b, "clients find no queue", err != nil, true)
+			b.delete("closed")
+			b.declare("closed")
+			b.Tick()
+			b.wantHeld("closed", "dead")
+		},
+	},
+	{
+		name: "a dead letter's trail", since: 2,
+		secondRun: func(b *box) {
+			b.declare("lap 1", "x-max-length", 0, "x-dead-letter-exchange", "", "x-dead-letter-routing-key", "lap 2")
+			b.declare("lap 2", "x-max-length", 1, "x-dead-letter-exchange", "", "x-dead-letter-routing-key", "lap 1")
+			b.publish("lap 1", message{name: "a", properties: amqp.BasicProperties{MessageID: "a"}})
+			b.Tick()
+		},
+		check: func(b *box) {
+			_, shown := b.wantHeld("lap 2", "a")[0].Properties.Headers().Lookup("x-runnel-trail")
+			want(b, "the trail is shown", shown, false)
+			b.publish("lap 2", named(10, "b")...)
+			b.Tick()
+			want(b, "the loops", b.queue("lap 2").Info().LoopedDeadLetters, 1)
+			b.wantHeld("lap 2", "b")
+		},
+	},
+	{
+		name: "what mending needs", since: 2,
+		thirdRun: func(b *box) {
+			identity := leader
+			identity.Since = 5
+			b.must(identity.Store(b.Broker))
+			b.writeFile("followers", `{"nodes":{"FOLLOWER":{"name":"south","awaited":true,"away":true,`+
+				`"start":{"sequence":3,"damaged":true,"digests":{"1":3}}}},"blank":true,"floor":1099511627776,"floor_id":3}`)
+		},
+		inCopy: func(b *box) {
+			store, _, err := definitions.Open(b.disk, dataDir)
+			b.must(err)
+			identity := follower
+			identity.Copied, identity.Sequence = 6, 3
+			encoded, err := json.Marshal(identity)
+			b.must(err)
+			b.must(store.Put("setting replica", encoded))
+		},
+		check: func(b *box) {
+			standing, err := replica.Inspect(b.disk, dataDir)
+			b.must(err)
+			if b.state == copied {
+				want(b, "the epoch of the data", standing.Copied, 6)
+				want(b, "the leader's sequence", standing.Sequence, 3)
+				return
+			}
+			want(b, "the first epoch of its own", standing.Since, 5)
+			var log strings.Builder
+			options := replica.MenderOptions{FS: b.disk, Dir: dataDir, Logger: slog.New(slog.NewTextHandler(&log, nil))}
+			replica.NewMender(options, standing, replica.Start{})
+			want(b, "the complaints about the list of followers", log.String(), "")
+		},
+	},
+	{
+		name: "topic permissions", since: 2,
+		thirdRun: func(b *box) {
+			_, err := b.PutTopicPermission(topicPermission)
+			b.must(err)
+		},
+		check: func(b *box) {
+			want(b, "the permission is there", slices.Equal(b.Access().TopicPermissions(), []access.TopicPermission{topicPermission}), true)
+		},
+	},
+}

@@ -1,0 +1,110 @@
+package formats
+
+import (
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// kinds is a set of the things that a folder can hold, such as "manifest flag 2".
+type kinds map[string]bool
+
+// constant matches the declarations whose names have a prefix, and captures their values.
+func constant(prefix string) string {
+	return `(?m)^\s*(?:const )?` + prefix + `[A-Z]\w* += ['"]?([^'"\n]+)['"]?$`
+}
+
+// declarations says where in the source code each family of kinds is listed.
+var declarations = []struct{ family, files, pattern string }{
+	{"name", "broker/folder.go", `Join\(f\.dir, "([\w-]+)"\)`},
+	{"name", "broker/layout.go", `(?:Folder|File) += "(\w+)"`},
+	{"name", "broker/*.go", `"(priority-)"`},
+	{"name", "storage/vfs/*.go", `Dir += "(\w+)"`},
+	{"name", "storage/definitions/*.go", `"(definitions\.\w)"`},
+	{"name", "node/*.go", `DataDir, "(\w+)"\)`},
+	{"name", "storage/seglog/*.go", `(?:Suffix|Name) += "(?:packing)?([.\w]+)"`},
+	{"batch attribute", "storage/seglog/*.go", constant("attribute")},
+	{"summary flag", "storage/seglog/*.go", constant("summary")},
+	{"block flag", "storage/seglog/*.go", constant("block")},
+	{"part flag", "storage/seglog/*.go", constant("part")},
+	{"manifest flag", "storage/seglog/*.go", constant("manifest")},
+	{"bookmark cell", "../offsets/*.go", constant("kind")},
+	{"bookmark flag", "../offsets/*.go", constant("flag")},
+	{"acknowledgement", "broker/*.go", constant("record")},
+	{"clock flag", "storage/clock/*.go", constant("flag")},
+	{"definitions entry", "storage/definitions/*.go", constant("kind")},
+	{"key", "broker/definition.go", `Prefix += "(\w+) "`},
+	{"key", "broker/access/entry.go", `Prefix += "(\w+) "`},
+	{"setting", "broker/*.go", `[sS]ettingPrefix \+ "(\w+)`},
+	{"setting", "cluster/*/*.go", `[sS]ettingPrefix \+ "(\w+)`},
+	{"field", "broker/definition.go", `With\("(\w+)"`},
+	{"field", "broker/access/entry.go", `With\("(\w+)"`},
+	{"JSON field", "broker/*.go", `json:"(\w+)`},
+	{"JSON field", "cluster/replica/identity.go", `json:"(\w+)`},
+	{"JSON field", "cluster/replica/followers.go", `json:"(\w+)`},
+	{"JSON field", "cluster/election/history.go", `json:"(\w+)`},
+	{"argument", "broker/settings.go", constant("arg")},
+	{"argument", "broker/exchange.go", constant("arg")},
+	{"argument", "broker/route_headers.go", constant("arg")},
+	{"x-queue-type", "broker/settings.go", constant("type")},
+	{"type", "broker/exchange.go", constant("kind")},
+	{"algorithm", "broker/access/*.go", constant("algorithm")},
+}
+
+// notKinds match the constants that only share a prefix with a family.
+var notKinds = regexp.MustCompile(`Bytes +=|attributeRequired|manifestName`)
+
+// otherKinds are the shapes that no constant names.
+var otherKinds = []string{
+	"an empty segment", "an end mark", "a batch over 64 KiB", "a part of a large batch",
+	"a record with its topic", "a record with its key", "a record with its header", "a record that repeats all three",
+	"a gap between blocks", "a gap in a manifest", "a producer in a manifest", "an appended journal entry",
+	"an escaped byte", "a tag of several cells", "an earlier boot", "a user without a password", "a provisional bookmark",
+}
+
+func TestFixturesHoldEveryKindThatTheCodeCanStore(t *testing.T) {
+	wanted := slices.Clone(otherKinds)
+	for _, d := range declarations {
+		before := len(wanted)
+		names, err := filepath.Glob(filepath.Join("../../internal", d.files))
+		must(t, err)
+		for _, name := range slices.DeleteFunc(names, func(name string) bool { return strings.HasSuffix(name, "_test.go") }) {
+			source, err := os.ReadFile(name)
+			must(t, err)
+			for _, match := range regexp.MustCompile(d.pattern).FindAllStringSubmatch(string(source), -1) {
+				switch {
+				case d.family != "name" && notKinds.MatchString(match[0]):
+				case d.family == "acknowledgement": // one constant lists several
+					for _, key := range match[1] {
+						wanted = append(wanted, d.family+" "+string(key))
+					}
+				default:
+					wanted = append(wanted, d.family+" "+match[1])
+				}
+			}
+		}
+		if len(wanted) == before {
+			t.Errorf("%s no longer declares any %s", d.files, d.family)
+		}
+	}
+	held := kindsInFixtures(t)
+	for _, kind := range wanted {
+		if !held[kind] {
+			t.Errorf("no fixture holds %s", kind)
+		}
+	}
+}
+
+func kindsInFixtures(t *testing.T) kinds {
+	archives, err := filepath.Glob("testdata/*/*.zip")
+	must(t, err)
+	held := kinds{}
+	for _, name := range archives {
+		maps.Copy(held, decodeFolder(t, readArchive(t, name)))
+	}
+	return held
+}
