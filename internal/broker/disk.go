@@ -50,6 +50,15 @@ func (b *Broker) LowOnDisk() bool {
 	return alarm != nil && alarm.Disk
 }
 
+// HoldForImport keeps publishers blocked until release is called, also once there is room.
+func (b *Broker) HoldForImport() (release func()) {
+	b.disk.importing.Store(true)
+	return sync.OnceFunc(func() {
+		b.disk.importing.Store(false)
+		b.disk.check()
+	})
+}
+
 // DiskInfo describes the data folder and its file system.
 type DiskInfo struct {
 	// UsedBytes is the size of the messages' files or, with a budget, of the whole folder.
@@ -98,6 +107,8 @@ type diskGuard struct {
 	removed atomic.Bool
 	// refused says that a write found no room, whatever the file system says is free.
 	refused atomic.Bool
+	// importing is set by HoldForImport.
+	importing atomic.Bool
 	// These change under mu. otherBytes is what the folder holds besides segments.
 	freeBytes, totalBytes, otherBytes atomic.Int64
 
@@ -173,6 +184,8 @@ func (g *diskGuard) update(mayFree bool) {
 		g.raise(Alarm{Reason: left.reason + g.damaged.note(), Disk: true, ReserveOpen: left.reserveOpen && g.holdReason == ""})
 	case g.holdReason != "":
 		g.raise(Alarm{Reason: g.holdReason})
+	case g.importing.Load():
+		g.raise(Alarm{Reason: "definitions_file is not stored yet"})
 	default:
 		g.clear()
 	}

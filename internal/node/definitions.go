@@ -33,7 +33,9 @@ func loadDefinitions(path string, b *broker.Broker, requests *requests, logger *
 	}
 	if err != nil {
 		file.logger.Error("until definitions_file can be stored, only its users and permissions apply", "error", err)
-		requests.active.Go(func() { file.retry(requests.stopping) })
+		// Were publishers to go on before the file's bindings exist, their messages would be confirmed and dropped.
+		release := b.HoldForImport()
+		requests.active.Go(func() { file.retry(requests.stopping, release) })
 	}
 	return nil
 }
@@ -55,27 +57,37 @@ func (f definitionsFile) load() error {
 	return err
 }
 
-func (f definitionsFile) retry(stopping <-chan struct{}) {
+// retry calls release once it is done, or room is not what it lacks.
+func (f definitionsFile) retry(stopping <-chan struct{}, release func()) {
 	for wait := firstImportWait; ; wait = min(2*wait, longestImportWait) {
-		// Publishers go on when an alarm clears, and need the file's bindings then.
-		var cleared <-chan struct{}
-		if alarm := f.broker.Alarm(); alarm != nil {
-			cleared = alarm.Cleared
-		}
-		select {
-		case <-stopping:
+		if !f.pause(wait, stopping) {
 			return
-		case <-cleared:
-		case <-time.After(wait):
 		}
 		switch err := f.load(); {
 		case err == nil:
+			release()
 			return
 		case isFaultInFile(err):
 			f.logger.Error("definitions_file no longer fits the broker", "error", err)
+			release()
 			return
+		case !f.broker.LowOnDisk():
+			release()
 		}
 	}
+}
+
+// pause ends early when a full disk has room again. It reports whether to go on.
+func (f definitionsFile) pause(wait time.Duration, stopping <-chan struct{}) bool {
+	wasLow := f.broker.LowOnDisk()
+	for ; wait > 0 && (!wasLow || f.broker.LowOnDisk()); wait -= firstImportWait {
+		select {
+		case <-stopping:
+			return false
+		case <-time.After(firstImportWait):
+		}
+	}
+	return true
 }
 
 // checkDefinitions finds most of what would make loadDefinitions stop the next start.

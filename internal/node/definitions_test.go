@@ -66,6 +66,28 @@ func TestDefinitionsFileNarrowsAccessOnAFailingDiskAndIsStoredLater(t *testing.T
 	expect("after a power cut", openInMemory(t, fs.PowerCut(rand.New(rand.NewPCG(1, 1)))), 1)
 }
 
+func TestPublishersStayBlockedUntilDefinitionsFileIsStored(t *testing.T) {
+	fs := memfs.New()
+	b := openInMemory(t, fs)
+	var working atomic.Bool
+	fs.SetHook(func(op memfs.Op) error {
+		if op.Kind == memfs.OpWrite && !working.Load() {
+			return syscall.ENOSPC
+		}
+		return nil
+	})
+	requests := startWithDefinitions(t, b, `{"queues": [{"name": "q", "vhost": "/"}]}`)
+	working.Store(true)
+	b.Tick()
+	if b.Alarm() == nil && len(b.Queues()) == 0 {
+		t.Error("publishers go on before the file's queue exists")
+	}
+	requests.active.Wait()
+	if alarm := b.Alarm(); alarm != nil {
+		t.Errorf("publishers are still blocked: %s", alarm.Reason)
+	}
+}
+
 func TestTheUsersOfDefinitionsFileReplaceGuestOnlyInANewBroker(t *testing.T) {
 	const ann, queue = `{"users": [{"name": "ann"}]}`, `{"queues": [{"name": "q", "vhost": "/"}]}`
 	for _, c := range []struct {
