@@ -164,6 +164,7 @@ func TestPasswordFrom(t *testing.T) {
 	longest := strings.Repeat("x", MaxPasswordBytes)
 	for input, want := range map[string]string{
 		"\ta b \n": "\ta b ", "a\r\n": "a", longest + "\r\n": longest,
+		"\ufeffa\r\n": "a", "\xff\xfea\x00\r\x00\n\x00": "a",
 		"": "", "\n": "", "a\nb": "", "a\x00": "", longest + "x": "", longest + "\r\nx": "",
 	} {
 		if got, err := PasswordFrom(strings.NewReader(input)); got != want || (err != nil) != (want == "") {

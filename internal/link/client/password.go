@@ -6,6 +6,8 @@ import (
 	"io"
 	"os"
 	"strings"
+
+	"runnel/internal/textfile"
 )
 
 // MaxPasswordBytes keeps a login within the smallest frame that a broker must take.
@@ -23,8 +25,9 @@ func ReadPassword(path string) (string, error) {
 
 // PasswordFrom returns the one line that r holds, without its line ending.
 func PasswordFrom(r io.Reader) (string, error) {
-	data, err := io.ReadAll(io.LimitReader(r, MaxPasswordBytes+int64(len("\r\n"))+1))
-	password := strings.TrimSuffix(strings.TrimSuffix(string(data), "\n"), "\r")
+	// Even as UTF-16, a file that reaches this limit holds too much.
+	data, err := io.ReadAll(io.LimitReader(r, 4*MaxPasswordBytes))
+	password := strings.TrimSuffix(strings.TrimSuffix(string(textfile.UTF8(data)), "\n"), "\r")
 	switch {
 	case err != nil:
 		return "", fmt.Errorf("cannot read the password: %w", err)
