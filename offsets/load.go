@@ -43,8 +43,10 @@ func (f *File) load(file vfs.Salvaged) (damage, err error) {
 				return nil, fmt.Errorf("offsets: %s: format %d is newer than this program's %d", f.path, c.version(), formatVersion)
 			}
 			wantBytes = c.reference() * cellBytes
-		case number == 0, c.kind() != kindBlank && !l.take(c, number):
+		case number == 0:
 			l.reject(number)
+		case c.kind() != kindBlank:
+			l.take(c, number)
 		}
 	}
 	f.adopt(l.inOrder)
@@ -74,21 +76,24 @@ func (l *loader) reject(number int) {
 	l.badCells++
 }
 
-// take adds a cell to its record, unless it cannot belong where it is.
-func (l *loader) take(c cell, number int) bool {
+// take adds a cell to its record, or rejects it if it cannot belong where it is.
+func (l *loader) take(c cell, number int) {
 	if c.tagLength() == 0 || c.reference() < 1 || c.reference() > int64(number) {
-		return false
+		l.reject(number)
+		return
 	}
 	start, parts := int(c.reference()), tagCells(c.tagLength())
 	index := number - start
 	isTag := c.kind() == kindTag && c.part() < parts && (index == c.part() || index == parts+entriesPerRecord+c.part())
 	isEntry := c.kind() == kindEntry && index >= parts && index < parts+entriesPerRecord
 	if !isTag && !isEntry {
-		return false
+		l.reject(number)
+		return
 	}
 	found := l.fragmentsAt(start, c.tagLength())
 	if found == nil {
-		return false
+		l.reject(number)
+		return
 	}
 	found.cellsSeen++
 	if isTag {
@@ -99,7 +104,6 @@ func (l *loader) take(c cell, number int) bool {
 		found.Offset, found.Pinned, found.deleted = c.offset(), c.flags()&flagPinned != 0, c.flags()&flagDeleted != 0
 		found.Acknowledged, found.Provisional = c.flags()&flagAcknowledged != 0, c.provisional()
 	}
-	return true
 }
 
 // fragmentsAt returns nil for a record that would overlap the one before it.

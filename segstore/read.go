@@ -61,9 +61,11 @@ func (r *Reader) Next() (Entry, error) {
 		record := Record{Topic: found.Exchange, Key: found.Key, Header: found.Header, Body: found.Body}
 		entry := Entry{Record: record, Offset: found.Offset, Time: time.UnixMilli(found.Time)}
 		if len(entry.Body) < found.BodyBytes {
-			if entry.Body, err = r.readBody(); errors.Is(err, engine.ErrRecordGone) {
+			entry.Body, err = r.readBody()
+			if errors.Is(err, engine.ErrRecordGone) {
 				continue
-			} else if err != nil {
+			}
+			if err != nil {
 				return Entry{}, err
 			}
 		}

@@ -28,7 +28,8 @@ func adaptToRabbitMQ(headers amqp091.Table, own amqp.Table) {
 	}
 	var labels []string
 	filter.Values(own, func(label []byte) { labels = append(labels, string(label)) })
-	switch text := strings.Join(labels, ","); {
+	text := strings.Join(labels, ",")
+	switch {
 	case text == "":
 		delete(headers, filterValueHeader)
 	case isPlainText(text):

@@ -76,7 +76,8 @@ func (r *report) trouble(state State, reason error) {
 	r.mu.Lock()
 	isNews := state != r.status.State || text != r.status.LastError
 	r.enter(state)
-	if isFailure := state == Held || state == Down; isFailure || isNews {
+	isFailure := state == Held || state == Down
+	if isFailure || isNews {
 		r.status.LastError, r.status.LastErrorAt = text, time.Now()
 		if isFailure {
 			r.status.Errors++

@@ -213,7 +213,8 @@ func (t *transfer) settle() {
 
 func (t *transfer) noteSuccess(confirmed int) {
 	t.failures, t.timeouts = 0, 0
-	if w := &t.window; t.wary {
+	w := &t.window
+	if t.wary {
 		w.size = min(w.size+confirmed, maxWindow) // twice the size each round trip
 		t.wary = w.size < maxWindow
 	} else {
@@ -243,7 +244,8 @@ func (t *transfer) noteReturn(returned *amqp091.Return) {
 	if len(t.window.flights) == 0 {
 		return
 	}
-	if first := t.window.doubt(returned); t.refused == nil {
+	first := t.window.doubt(returned)
+	if t.refused == nil {
 		first.exchange, first.routingKey = returned.Exchange, returned.RoutingKey
 		t.refuse(refusalOf(first, fmt.Sprintf("was returned (%s); declare or bind a queue for it on the far side", returned.ReplyText)))
 	}
@@ -263,7 +265,8 @@ func (t *transfer) explainClose(ctx context.Context) error {
 		fault = <-t.closed
 		return nil
 	})
-	switch flights := t.window.flights; {
+	flights := t.window.flights
+	switch {
 	case fault == nil:
 		return t.link.explain(amqp091.ErrClosed)
 	case t.link.conn.IsClosed():
@@ -281,7 +284,8 @@ func (t *transfer) noteBlocked() {
 	if (reason != nil) == t.blocked {
 		return
 	}
-	if t.blocked = reason != nil; t.blocked {
+	t.blocked = reason != nil
+	if t.blocked {
 		t.report.trouble(Blocked, errors.New("the far side blocks publishers: "+*reason))
 		return
 	}
@@ -297,10 +301,12 @@ func (t *transfer) checkProgress() error {
 	case len(w.flights) == 0:
 		t.checkSource()
 	case !w.oldestAnswered():
-		if wrote := t.link.wire.lastWrite(); w.answer == nil && wrote.After(w.oldestSince) {
+		wrote := t.link.wire.lastWrite()
+		if w.answer == nil && wrote.After(w.oldestSince) {
 			w.oldestSince = wrote // it is still being written
 		}
-		if limit := t.timing.confirmTimeout(w.flights[0].bytes, t.timeouts); time.Since(w.oldestSince) > limit {
+		limit := t.timing.confirmTimeout(w.flights[0].bytes, t.timeouts)
+		if time.Since(w.oldestSince) > limit {
 			t.timeouts++
 			err := fmt.Errorf("%w the message at offset %d within %v", errUnconfirmed, w.flights[0].offset, limit.Round(time.Second))
 			t.link.wire.abandon(err)

@@ -95,9 +95,11 @@ func (u *uplink) useSource(ctx context.Context) (err error) {
 	u.report.setSource(u.source)
 	defer u.report.setSource(nil)
 	u.report.connecting(true)
-	for u.failures, u.suspect = 0, (suspect{}); ctx.Err() == nil; {
+	u.failures, u.suspect = 0, suspect{}
+	for ctx.Err() == nil {
 		err := u.useLink(ctx)
-		switch refused, isRefusal := errors.AsType[*refusal](err); {
+		refused, isRefusal := errors.AsType[*refusal](err)
+		switch {
 		case ctx.Err() != nil:
 		case isRefusal:
 			u.report.trouble(Held, refused)

@@ -72,7 +72,8 @@ func (w *window) oldestAnswered() bool {
 func (w *window) removeOldest() {
 	w.bytes -= w.flights[0].bytes
 	w.answer, w.oldestSince = nil, time.Now()
-	if w.flights = w.flights[1:]; len(w.flights) == 0 {
+	w.flights = w.flights[1:]
+	if len(w.flights) == 0 {
 		w.flights = nil
 	}
 }

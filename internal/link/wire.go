@@ -81,8 +81,8 @@ func (w *wire) pace(wanted int) int {
 		return wanted
 	}
 	now := time.Now()
-	if earliest := now.Add(-paceStep); w.paidAt.Before(earliest) {
-		w.paidAt = earliest
+	if now.Sub(w.paidAt) > paceStep {
+		w.paidAt = now.Add(-paceStep)
 	}
 	allowed := min(int64(wanted), max(rate/int64(time.Second/paceStep), 1))
 	w.paidAt = w.paidAt.Add(time.Duration(allowed) * time.Second / time.Duration(rate))

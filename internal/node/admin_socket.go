@@ -37,7 +37,8 @@ func serveSocket(cfg *config.Config, logger *slog.Logger, server *http.Server) (
 	var serving sync.WaitGroup
 	serving.Go(func() {
 		if listener == nil {
-			if listener = awaitSocket(path, quit); listener == nil {
+			listener = awaitSocket(path, quit)
+			if listener == nil {
 				return
 			}
 			logger.Info("commands can reach the broker", "socket", path)

@@ -64,7 +64,8 @@ func (c *certificates) load(files config.TLS) error {
 	}
 	c.current.Store(settings)
 	// Clients judge by their own clocks, and this one may be wrong, so it is no reason to refuse.
-	if now, leaf := time.Now(), pair.Leaf; leaf != nil && (now.Before(leaf.NotBefore) || now.After(leaf.NotAfter)) {
+	now, leaf := time.Now(), pair.Leaf
+	if leaf != nil && (now.Before(leaf.NotBefore) || now.After(leaf.NotAfter)) {
 		c.logger.Warn("the TLS certificate "+outOfDate(leaf, now), "file", files.CertFile)
 	}
 	return nil

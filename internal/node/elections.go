@@ -39,7 +39,8 @@ func (n *node) playElections(ctx context.Context, settled func()) error {
 		won := office{promoted: standing.Promoted, mayYield: mayYield, slow: settled}
 		request := c.untilPromotion(ctx, func(ctx context.Context) { won.term = n.awaitOrFollow(ctx, elector, standing) })
 		if request != nil && won.term == nil {
-			if standing, err = n.inspect(); err == nil {
+			standing, err = n.inspect()
+			if err == nil {
 				won.promoted = true
 				won.term, err = elector.Force(ctx, asFolder(standing))
 			}

@@ -100,10 +100,10 @@ func (n *node) openAndServe(ctx context.Context, right office) error {
 	}
 }
 
-func (n *node) openLeading(right office) (l *leading, err error) {
+func (n *node) openLeading(right office) (*leading, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	l = &leading{office: right, requests: newRequests()}
+	l := &leading{office: right, requests: newRequests()}
 	var replicator broker.Replicator
 	if n.cluster != nil {
 		options := replica.LeaderOptions{Name: n.cluster.name, MinCopies: n.config.Replication.MinCopies, Logger: n.logger, Mender: l.mender}
@@ -113,19 +113,21 @@ func (n *node) openLeading(right office) (l *leading, err error) {
 		l.replicator = replica.NewLeader(options)
 		replicator = l.replicator
 	}
-	if term, replicator := l.term, l.replicator; term != nil {
+	if l.term != nil {
 		// Nothing may wait for a lease that is gone.
 		go func() {
 			select {
-			case <-term.Done():
-				replicator.Close()
-			case <-replicator.Closed():
+			case <-l.term.Done():
+				l.replicator.Close()
+			case <-l.replicator.Closed():
 			}
 		}()
 	}
-	if l.broker, err = n.openBroker(replicator, l.mender != nil); err != nil {
+	b, err := n.openBroker(replicator, l.mender != nil)
+	if err != nil {
 		return nil, err
 	}
+	l.broker = b
 	if err := n.takeOffice(l); err != nil {
 		return nil, l.abandon(err)
 	}
@@ -189,7 +191,8 @@ func (n *node) takeOffice(l *leading) error {
 	if was.Following || forced {
 		err = l.broker.SkipAhead(l.term != nil && !forced)
 	}
-	if err = errors.Join(err, l.identity.Store(l.broker)); err != nil {
+	err = errors.Join(err, l.identity.Store(l.broker))
+	if err != nil {
 		return explainOpen(n.config.DataDir, err)
 	}
 	// The others may lack what this node has not confirmed but will now deliver.
@@ -221,7 +224,8 @@ func (n *node) stopLeading(resign bool) error {
 	l.server.Shutdown()
 	l.requests.stop()
 	l.uplinks.Close()
-	if giveUp.Stop(); l.replicator != nil {
+	giveUp.Stop()
+	if l.replicator != nil {
 		l.replicator.Drain()
 		l.replicator.Close()
 	}

@@ -52,7 +52,8 @@ func (n *node) awaitFollowers(ctx context.Context, l *leading) (mend bool, err e
 		}
 	}()
 	n.cluster.starting.Store(l.replicator)
-	if mend = l.mender.Await(waiting); waiting.Err() != nil {
+	mend = l.mender.Await(waiting)
+	if waiting.Err() != nil {
 		err = errStopped
 	}
 	if mend || err != nil {

@@ -109,7 +109,8 @@ func Run(options Options) (err error) {
 	err = n.serve(rolesEnded)
 	n.ports.close()
 	stopRoles()
-	if <-rolesEnded; rolesErr != nil {
+	<-rolesEnded
+	if rolesErr != nil {
 		return errors.Join(err, rolesErr)
 	}
 	n.logger.Info("stopped")

@@ -13,7 +13,8 @@ const probeInterval = 2 * time.Second
 // playRoles leads and follows, as the config and the operator say, until the
 // context ends or the folder fails. It calls settled once the first role is taken.
 func (n *node) playRoles(ctx context.Context, settled func()) error {
-	switch c := n.cluster; {
+	c := n.cluster
+	switch {
 	case c != nil && len(c.settings.Etcd) > 0:
 		return n.playElections(ctx, settled)
 	case c != nil && c.settings.Follow != "":
@@ -37,11 +38,12 @@ func (n *node) playFollower(ctx context.Context, settled func()) error {
 	promoted := standing.Promoted && (standing.PromotedOver == "" || standing.PromotedOver == address)
 	if promoted && !c.credentials.LeadsLater(ctx, address, standing.AsLeader()) {
 		n.logger.Warn("this node was promoted, so it leads although replication.follow is set", "follow", address)
-		if err := n.leadPromoted(ctx, settled, func(err error) {
+		started := func(err error) {
 			if err == nil {
 				settled()
 			}
-		}); err != nil {
+		}
+		if err := n.leadPromoted(ctx, settled, started); err != nil {
 			return err
 		}
 	}
@@ -78,7 +80,8 @@ func (n *node) inspect() (*replica.Standing, error) {
 func (n *node) leadPromoted(ctx context.Context, slow func(), started func(error)) error {
 	c := n.cluster
 	err := n.startLeading(ctx, office{promoted: true, slow: slow})
-	if started(err); err != nil {
+	started(err)
+	if err != nil {
 		return unlessStopped(err)
 	}
 	identity, overtaken := n.leading.Load().identity, make(chan struct{})

@@ -130,7 +130,8 @@ func (e *Elector) Await(ctx context.Context, folder Folder) (*Term, *Leader, err
 			reason = "letting another node take over"
 		default:
 			var term *Term
-			if term, err = e.begin(ctx, v, s, next == found); term != nil {
+			term, err = e.begin(ctx, v, s, next == found)
+			if term != nil {
 				return term, nil, nil
 			}
 		}
@@ -166,7 +167,8 @@ func (e *Elector) Force(ctx context.Context, folder Folder) (*Term, error) {
 				v.holder.Name, v.holder.Address)
 		default:
 			var term *Term
-			if term, err = e.begin(ctx, v, s, true); term != nil {
+			term, err = e.begin(ctx, v, s, true)
+			if term != nil {
 				return term, nil
 			}
 		}

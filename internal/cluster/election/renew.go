@@ -49,8 +49,8 @@ func (t *Term) keepLease() {
 			t.end(t.lapse())
 			return
 		}
-		if was := paused; was != (overdue >= 0) {
-			paused = !was
+		if paused != (overdue >= 0) {
+			paused = !paused
 			t.logPause(paused)
 		}
 		if tick%int(renewEvery/checkEvery) == 0 {
@@ -63,7 +63,8 @@ func (t *Term) keepLease() {
 }
 
 func (t *Term) logPause(paused bool) {
-	if logger := t.elector.options.Logger; paused {
+	logger := t.elector.options.Logger
+	if paused {
 		logger.Warn("confirms are paused", "epoch", t.Epoch, "reason", t.lapse())
 	} else {
 		logger.Info("the lease in etcd is renewed, and confirms go on", "epoch", t.Epoch)
@@ -90,7 +91,8 @@ func (t *Term) renew() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.renewError = err
-	if until := int64(sent + lifetime - leaseMargin); err == nil && until > t.validUntil.Load() {
+	until := int64(sent + lifetime - leaseMargin)
+	if err == nil && until > t.validUntil.Load() {
 		t.validUntil.Store(until)
 	}
 }

@@ -73,7 +73,8 @@ func (c *Client) call(ctx context.Context, path string, message, reply any) erro
 		if c.login == nil {
 			return fmt.Errorf("etcd wants a user and a password: %w", err)
 		}
-		if r.token, err = c.login.renew(ctx, c, r.token); err == nil {
+		r.token, err = c.login.renew(ctx, c, r.token)
+		if err == nil {
 			answer, err = c.askAny(ctx, r)
 		}
 	}

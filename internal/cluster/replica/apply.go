@@ -28,7 +28,8 @@ func (f *Folder) apply(kind byte, p payload) (err error) {
 	case kindDelete:
 		f.staged = append(f.staged, definitions.Change{Key: string(p.rest), Deleted: true})
 	case kindDefined:
-		if sequence, whole := p.number(), p.number() != 0; !p.short {
+		sequence, whole := p.number(), p.number() != 0
+		if !p.short {
 			return f.redefine(sequence, whole)
 		}
 	case kindSelect:
@@ -103,7 +104,8 @@ func (f *Folder) redefine(sequence uint64, whole bool) error {
 // takeStaged returns what differs from the definitions as they are.
 func (f *Folder) takeStaged(whole bool) []definitions.Change {
 	changes := f.staged
-	if f.staged = nil; whole {
+	f.staged = nil
+	if whole {
 		kept := make(map[string]bool, len(changes))
 		for _, change := range changes {
 			kept[change.Key] = true
@@ -154,7 +156,8 @@ func (f *Folder) applyToQueue(kind byte, p payload) error {
 		Pinned: flags&bookmarkPinned != 0, Acknowledged: flags&bookmarkAcknowledged != 0,
 	}
 	f.seenTags[moved.Tag] = true
-	if own, _ := file.Get(moved.Tag); own == moved {
+	own, _ := file.Get(moved.Tag)
+	if own == moved {
 		return nil
 	}
 	return file.Put(moved)
@@ -180,7 +183,8 @@ func (f *Folder) applyToLog(message []byte) error {
 // openBookmarks returns the selected queue's file, which counts as unsynced from now on.
 func (f *Folder) openBookmarks() (file *offsets.File, err error) {
 	id := f.selected.queue
-	if file = f.bookmarks[id]; file == nil {
+	file = f.bookmarks[id]
+	if file == nil {
 		// What damage took is among what the first round brings.
 		if file, err = offsets.Open(filepath.Join(f.layout.QueueDir(id), broker.BookmarksFile), vfs.On(f.fs, offsets.Options{})); err != nil {
 			return nil, err

@@ -35,7 +35,8 @@ func describeClient(socket net.Conn) *clientFacts {
 	}
 	if secured, ok := socket.(*tls.Conn); ok {
 		state := secured.ConnectionState()
-		if facts.TLSVersion, facts.TLSCipher = state.Version, state.CipherSuite; len(state.VerifiedChains) > 0 {
+		facts.TLSVersion, facts.TLSCipher = state.Version, state.CipherSuite
+		if len(state.VerifiedChains) > 0 {
 			facts.Certificate = state.VerifiedChains[0][0].Raw
 		}
 	}

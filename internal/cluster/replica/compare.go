@@ -114,10 +114,12 @@ func (c *comparison) run(known knownFollower) (due bool, err error) {
 	c.whole = p.adopt || p.follower.Cluster == own.Cluster && p.follower.Copied >= own.Since
 	c.fresh = c.whole && known.Awaited && !known.Away
 	c.reopened = known.Start == nil
-	if p.definitions, err = c.compareDefinitions(known); p.definitions != nil || err != nil {
+	p.definitions, err = c.compareDefinitions(known)
+	if p.definitions != nil || err != nil {
 		return err == nil, err
 	}
-	if p.unopened = c.unopened(); len(p.unopened) > 0 {
+	p.unopened = c.unopened()
+	if len(p.unopened) > 0 {
 		return true, nil
 	}
 	queues, err := c.ask()
@@ -132,7 +134,8 @@ func (c *comparison) run(known knownFollower) (due bool, err error) {
 		if queues[id] == nil {
 			return false, errMalformed
 		}
-		if gains, err = queues[id].CanRestore(loan); err == nil {
+		gains, err = queues[id].CanRestore(loan)
+		if err == nil {
 			err = c.progress()
 		}
 		if !gains {
@@ -159,7 +162,8 @@ func (c *comparison) compareDefinitions(known knownFollower) (*merger, error) {
 		return nil, err
 	}
 	merge := &merger{start: start, theirs: theirs, newer: trusted && sequence > start.Sequence, served: known.Away}
-	if changes, _ := merge.changes(c.leader.definitionsNow()); len(changes) == 0 && !c.plan.adopt {
+	changes, _ := merge.changes(c.leader.definitionsNow())
+	if len(changes) == 0 && !c.plan.adopt {
 		return nil, nil
 	}
 	return merge, nil
@@ -302,7 +306,8 @@ func (c *comparison) receiveLoans() error {
 		case kind == kindFile && isFileName(string(p.rest)) && c.have[place{queue: at.queue}] != nil:
 			closeFile()
 			dir := filepath.Join(c.loan(at.queue).Dir, at.folder)
-			if size, err = 0, vfs.EnsureDir(c.FS, dir); err == nil {
+			size, err = 0, vfs.EnsureDir(c.FS, dir)
+			if err == nil {
 				file, err = c.FS.Open(filepath.Join(dir, string(p.rest)), vfs.Create)
 			}
 		case kind == kindPiece && file != nil:
@@ -326,7 +331,8 @@ func (c *comparison) borrowDefinitions() (theirs map[string][]byte, trusted bool
 	}
 	theirs = make(map[string][]byte)
 	for {
-		switch kind, p, err := c.next(); {
+		kind, p, err := c.next()
+		switch {
 		case err != nil:
 			return nil, false, err
 		case kind == kindEnd:

@@ -96,7 +96,8 @@ func (f *Follower) Follow(ctx context.Context, address, cluster string) {
 		}
 		if err == nil {
 			var used bool
-			if used, err = f.session(ctx, folder, clients, cluster); used {
+			used, err = f.session(ctx, folder, clients, cluster)
+			if used {
 				_ = folder.close() // opening it again finds what did not last
 				folder = nil
 			}
@@ -109,7 +110,8 @@ func (f *Follower) Follow(ctx context.Context, address, cluster string) {
 			delay, logged = minRedial, ""
 		}
 		// An address's port number changes with each try.
-		if kind := fmt.Sprint(rootCause(err)); ctx.Err() == nil && kind != logged {
+		kind := fmt.Sprint(rootCause(err))
+		if ctx.Err() == nil && kind != logged {
 			f.Logger.Warn("cannot follow the leader; trying again", "leader", address, "reason", err)
 			logged = kind
 		}
@@ -191,7 +193,8 @@ func (f *Follower) session(ctx context.Context, folder *Folder, clients *passage
 	helpers.Go(func() { f.compress(session, folder) })
 	end(f.receive(session, k, in, folder, barriers))
 	helpers.Wait()
-	if err = explainLink(context.Cause(session)); errors.Is(err, errStalled) {
+	err = explainLink(context.Cause(session))
+	if errors.Is(err, errStalled) {
 		err = errors.New("the leader has gone silent, or this node has stalled")
 	}
 	return true, err
@@ -226,14 +229,16 @@ func (f *Follower) receive(session context.Context, k link, in *frameReader, fol
 			f.lagBytes = int64(p.number())
 			f.mu.Unlock()
 		case kind == kindDefined:
-			if err = folder.apply(kind, p); folder.usersChanged {
+			err = folder.apply(kind, p)
+			if folder.usersChanged {
 				f.show(folder.Standing)
 			}
 			if err == nil {
 				err = folder.noteSequence(p.number())
 			}
 		default:
-			if err = folder.apply(kind, p); !inSync {
+			err = folder.apply(kind, p)
+			if !inSync {
 				f.mu.Lock()
 				f.lagBytes = max(f.lagBytes-int64(len(p.rest)), 0)
 				f.mu.Unlock()

@@ -131,7 +131,8 @@ func (l *Leader) Changed(q *broker.Queue, bytes int64) {
 	defer l.mu.Unlock()
 	l.written += bytes
 	for _, p := range l.peers {
-		if p.noteChange() && !p.allQueues {
+		p.noteChange()
+		if p.ended == nil && !p.allQueues {
 			p.queues[q] = struct{}{}
 			p.allQueues = len(p.queues) > maxTracked
 		}
@@ -168,7 +169,8 @@ func (l *Leader) Redefined(changes []definitions.Change, sequence uint64) {
 			l.definitions[change.Key] = change.Value
 		}
 		for _, p := range l.peers {
-			if p.noteChange() && !p.allKeys {
+			p.noteChange()
+			if p.ended == nil && !p.allKeys {
 				p.keys[change.Key] = struct{}{}
 				p.allKeys = len(p.keys) > maxTracked
 			}
@@ -193,7 +195,8 @@ func (l *Leader) await(messages bool, copied func(error)) {
 		copied(broker.ErrNotLeading)
 		return
 	}
-	if l.ticket++; !messages {
+	l.ticket++
+	if !messages {
 		l.allTicket = l.ticket
 	}
 	l.waiters = append(l.waiters, waiter{l.ticket, messages, copied})

@@ -160,7 +160,8 @@ func (l lender) lendFile(at place, path string) error {
 }
 
 func readAround(file io.ReaderAt, piece []byte, position int64) {
-	if n, _ := file.ReadAt(piece, position); n == len(piece) {
+	n, _ := file.ReadAt(piece, position)
+	if n == len(piece) {
 		return
 	}
 	for at := 0; at < len(piece); at += pageBytes {

@@ -332,7 +332,8 @@ func (m *Mender) restore(loans map[uint64]*broker.Loan, sourceKind, source strin
 	for _, q := range b.StoredQueues() {
 		if loan := loans[q.ID()]; loan != nil {
 			count, restoreErr := q.Restore(loan)
-			if err = errors.Join(err, restoreErr); count > 0 || restoreErr == nil {
+			err = errors.Join(err, restoreErr)
+			if count > 0 || restoreErr == nil {
 				m.Logger.Warn("mended a queue", "queue", q.Name(), "messages", count, sourceKind, source)
 			}
 		}

@@ -49,7 +49,8 @@ func (p *Port) Take(socket net.Conn) {
 // serve reports whether it has handed the link on.
 func (p *Port) serve(k link, caller greeting, greetErr error) bool {
 	refusal := "that node is not the leader"
-	switch leader, takeClient := p.current(); {
+	leader, takeClient := p.current()
+	switch {
 	case caller.Version == 0:
 		return false
 	case greetErr != nil:
@@ -72,7 +73,8 @@ func (p *Port) serve(k link, caller greeting, greetErr error) bool {
 
 func (p *Port) logRefusal(socket net.Conn, err error) {
 	level := slog.LevelDebug // port scans and AMQP clients end here
-	if last := p.loggedAt.Load(); errors.Is(err, errWrongSecret) && (last == nil || time.Since(*last) >= refusalLogInterval) {
+	last := p.loggedAt.Load()
+	if errors.Is(err, errWrongSecret) && (last == nil || time.Since(*last) >= refusalLogInterval) {
 		level = slog.LevelWarn
 		p.loggedAt.Store(new(time.Now()))
 	}

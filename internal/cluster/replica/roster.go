@@ -56,13 +56,11 @@ type barrier struct {
 	changedAt time.Time
 }
 
-// noteChange reports whether the change has to be remembered.
-func (p *peer) noteChange() bool {
+func (p *peer) noteChange() {
 	if p.changedAt.IsZero() {
 		p.changedAt = time.Now()
 		wake(p.changed)
 	}
-	return p.ended == nil
 }
 
 func (p *peer) isReleased() bool {
@@ -87,7 +85,8 @@ func (l *Leader) admit(k link, follower greeting, losses uint64) (*peer, error) 
 		earlier := l.peers[i]
 		alive := earlier.ended == nil
 		l.mu.Unlock()
-		if address := k.RemoteAddr().String(); alive && (earlier.name != follower.Name || hostOf(earlier.address) != hostOf(address)) {
+		address := k.RemoteAddr().String()
+		if alive && (earlier.name != follower.Name || hostOf(earlier.address) != hostOf(address)) {
 			l.Logger.Warn("two followers have one node ID; if this repeats, one's data folder is a file copy of the other's, and must be emptied",
 				"follower", follower.Name, "address", address, "other", earlier.name, "other_address", earlier.address)
 		}
@@ -96,7 +95,8 @@ func (l *Leader) admit(k link, follower greeting, losses uint64) (*peer, error) 
 		case <-earlier.released:
 		case <-l.lifetime.Done():
 		}
-		if l.mu.Lock(); l.closed {
+		l.mu.Lock()
+		if l.closed {
 			return nil, broker.ErrNotLeading
 		}
 	}
@@ -178,8 +178,13 @@ func (l *Leader) keepRoster() {
 		}
 		closed := l.closed
 		l.mu.Unlock()
-		if closed || l.Term != nil && !slices.Equal(nodes, stored) && l.Term.SetInSync(l.lifetime, nodes) != nil {
+		if closed {
 			return
+		}
+		if l.Term != nil && !slices.Equal(nodes, stored) {
+			if err := l.Term.SetInSync(l.lifetime, nodes); err != nil {
+				return // the term is over
+			}
 		}
 		stored = nodes
 		l.applyRoster(members, leaving)

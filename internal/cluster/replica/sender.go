@@ -199,7 +199,8 @@ func (s *sender) sendBookmarks(feed *queueFeed) error {
 		flags := flagIf(b.Pinned, bookmarkPinned) | flagIf(b.Acknowledged, bookmarkAcknowledged)
 		err = s.out.frame(kindBookmark, numbers(uint64(b.Offset), flags, uint64(b.Provisional)), []byte(b.Tag))
 	}
-	if feed.moved.Bookmarks = nil; feed.moved.Complete {
+	feed.moved.Bookmarks = nil
+	if feed.moved.Complete {
 		err = s.out.frame(kindAllBookmarks, numbers(flagIf(feed.moved.Version > 1, 1)), nil)
 	}
 	return err

@@ -189,7 +189,8 @@ func (l *Leader) sendRound(p *peer, s *sender) (awaited bool, err error) {
 		return false, err
 	}
 	l.mu.Lock()
-	if awaited = p.awaited; !awaited {
+	awaited = p.awaited
+	if !awaited {
 		p.copiedBytes = l.written - backlog
 	}
 	l.mu.Unlock()

@@ -137,7 +137,7 @@ func tlsConfig(uri amqp091.URI) (*tls.Config, error) {
 			return nil, fmt.Errorf("cannot read the CA file: %w", err)
 		}
 		config.RootCAs = x509.NewCertPool()
-		if ok := config.RootCAs.AppendCertsFromPEM(pem); !ok {
+		if !config.RootCAs.AppendCertsFromPEM(pem) {
 			return nil, fmt.Errorf("the CA file %q holds no PEM certificate", uri.CACertFile)
 		}
 	}

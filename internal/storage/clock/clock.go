@@ -45,9 +45,10 @@ func Open(fsys vfs.FS, path string, source Source) *Clock {
 	c.journal, c.damaged = file, err != nil || contents.Damaged
 	var recorded state
 	if count := len(contents.Entries); count > 0 {
-		var ok bool
-		if recorded, ok = decodeState(contents.Entries[count-1]); !ok {
-			recorded, c.damaged = state{}, true
+		if last, ok := decodeState(contents.Entries[count-1]); ok {
+			recorded = last
+		} else {
+			c.damaged = true
 		}
 	}
 	if c.damaged || contents.Torn {
@@ -72,7 +73,7 @@ func (c *Clock) Start(latestStamp int64) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.damaged {
-		c.keepAside()
+		vfs.KeepWholeAside(c.fsys, c.path)
 	}
 	next := *c.current.Load()
 	sinceBoot := c.source.SinceBoot().Milliseconds()
@@ -86,13 +87,6 @@ func (c *Clock) Start(latestStamp int64) error {
 	c.started.Store(true)
 	c.unsaved = true
 	return c.refresh()
-}
-
-// keepAside copies the file before it is replaced. The copy is only of interest to a person.
-func (c *Clock) keepAside() {
-	if size, err := vfs.FileSize(c.fsys, c.path); err == nil && size > 0 {
-		_, _ = vfs.KeepAside(c.fsys, c.path, 0, size)
-	}
 }
 
 // Now returns the wall clock, in milliseconds since 1970, and the run clock.
@@ -151,7 +145,9 @@ func (c *Clock) Close() error {
 func (c *Clock) refresh() error {
 	next := *c.current.Load()
 	wasTrusted := next.trusted
-	if skew, ok := c.trustedSkew(); ok && next.observe(skew) {
+	skew, trusted := c.trustedSkew()
+	changed := trusted && next.observe(skew)
+	if changed {
 		c.current.Store(&next)
 		c.unsaved = true
 		c.misleading = c.misleading || wasTrusted

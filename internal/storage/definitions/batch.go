@@ -22,7 +22,8 @@ func (s *Store) PutAll(changes []Change) error {
 	values := maps.Clone(s.values)
 	keys := make([]string, len(changes))
 	for i, change := range changes {
-		if keys[i] = change.Key; change.Deleted {
+		keys[i] = change.Key
+		if change.Deleted {
 			delete(values, change.Key)
 		} else {
 			values[change.Key] = bytes.Clone(change.Value)

@@ -59,10 +59,7 @@ func (s *Store) ensureDir() error {
 
 func (s *Store) rewrite(m *mirror) error {
 	if m.keepAside {
-		// A second good copy matters more than the evidence, so errors are ignored.
-		if size, err := vfs.FileSize(s.fsys, m.path); err == nil && size > 0 {
-			_, _ = vfs.KeepAside(s.fsys, m.path, 0, size)
-		}
+		vfs.KeepWholeAside(s.fsys, m.path)
 	}
 	if err := m.journal.Rewrite(s.snapshot()); err != nil {
 		return err

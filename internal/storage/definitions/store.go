@@ -132,9 +132,11 @@ func (s *Store) change(e entry, chosen [2]bool) [2]error {
 	var errs [2]error
 	var appends sync.WaitGroup
 	for i := range s.mirrors {
-		if m := &s.mirrors[i]; chosen[i] {
+		m := &s.mirrors[i]
+		if chosen[i] {
 			appends.Go(func() {
-				if errs[i] = m.journal.Append(encoded, snapshot); errs[i] == nil {
+				errs[i] = m.journal.Append(encoded, snapshot)
+				if errs[i] == nil {
 					m.sequence, m.torn = e.sequence, false
 				}
 			})

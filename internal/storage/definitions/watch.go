@@ -39,7 +39,8 @@ func (s *Store) announce(keys ...string) {
 }
 
 func (s *Store) announceAndAwait(keys ...string) error {
-	if s.announce(keys...); s.watcher == nil {
+	s.announce(keys...)
+	if s.watcher == nil {
 		return nil
 	}
 	return s.watcher.AwaitAll()

@@ -47,7 +47,8 @@ func (j *Journal) openUnchanged() (vfs.File, error) {
 	file, err := j.fsys.Open(j.path, vfs.Write)
 	if err == nil {
 		var size int64
-		if size, err = file.Size(); err == nil && size >= j.size {
+		size, err = file.Size()
+		if err == nil && size >= j.size {
 			return file, nil
 		}
 		file.Close()
@@ -63,7 +64,8 @@ func (j *Journal) openUnchanged() (vfs.File, error) {
 // room only if it cannot. It returns the new size.
 func (j *Journal) writeFrame(file vfs.File, frame []byte) (int64, error) {
 	end := j.end + int64(len(frame))
-	if size := sizeWithSpare(end); size > j.size {
+	size := sizeWithSpare(end)
+	if size > j.size {
 		_, err := file.WriteAt(append(frame, sealedRoom(size-end)...), j.end)
 		if err == nil || end >= j.size || !vfs.IsFull(err) {
 			return size, err

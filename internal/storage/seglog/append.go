@@ -126,7 +126,8 @@ func (l *Log) write(from *origin, records []Record, wall, stamp int64) (Receipt,
 func bufferBytesFor(records []Record) int {
 	size := frameBytes + maxBatchOverhead
 	for i := range records {
-		if size += records[i].maxBytes(); size > batchTargetBytes {
+		size += records[i].maxBytes()
+		if size > batchTargetBytes {
 			return writeBufferBytes
 		}
 	}
@@ -150,7 +151,8 @@ func (l *Log) writeEncoded(file vfs.File, position int64, buffer *buffers.Buffer
 	if end > l.allocated && end-seg.size <= pageBytes && !l.unpadded {
 		// Growing with the file keeps a stream of few records small.
 		padded := min(end+min(end, maxPaddingBytes)+pageBytes-1, l.segmentBytes) / pageBytes * pageBytes
-		if padding := int(padded - end); padding > 0 {
+		padding := int(padded - end)
+		if padding > 0 {
 			buffer.Grow(padding)
 			buffer.B = append(buffer.B, make([]byte, padding)...)
 			end = padded

@@ -156,7 +156,8 @@ func (id *identity) parseBatch(head []byte, position int64) (batch, error) {
 	attributes := decoder{rest: d.sized()}
 	for len(attributes.rest) > 0 {
 		tag := attributes.natural()
-		if value := attributes.sized(); tag == attributeProducer && len(value) == producerValueBytes {
+		value := attributes.sized()
+		if tag == attributeProducer && len(value) == producerValueBytes {
 			b.producerAt = len(head) - len(d.rest) - len(attributes.rest) - len(value)
 		}
 		if tag&attributeRequired != 0 && !attributes.failed {

@@ -88,7 +88,8 @@ func (l *Log) pack(seg *segment) error {
 	if p.target, err = l.beginPacking(seg, temporary); err != nil {
 		return err
 	}
-	if err = errors.Join(p.write(), p.target.Close()); err == nil {
+	err = errors.Join(p.write(), p.target.Close())
+	if err == nil {
 		err = l.swapInPacked(seg, temporary, p.at)
 	}
 	if err != nil {

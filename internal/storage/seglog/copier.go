@@ -50,7 +50,8 @@ func (l *Log) finishCopied() {
 			c.finish(err)
 		}
 	}
-	if l.held = slices.Delete(l.held, 0, passed); passed > 0 && !l.readUnsynced {
+	l.held = slices.Delete(l.held, 0, passed)
+	if passed > 0 && !l.readUnsynced {
 		l.wakeReaders()
 	}
 }

@@ -63,7 +63,8 @@ func (l *Log) keepAndReport(damage Damage, fileBytes int64) {
 			damage.From, damage.To, fileBytes = 0, size, size
 		}
 	}
-	if to := min(damage.To, fileBytes); to > damage.From {
+	to := min(damage.To, fileBytes)
+	if to > damage.From {
 		if path, err := vfs.KeepAside(l.store.fs, damage.Path, damage.From, to); err == nil {
 			damage.Copy = path
 		}

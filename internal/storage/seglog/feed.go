@@ -113,7 +113,8 @@ func (l *Log) NewFeed(have []byte) (*Feed, error) {
 func (f *Feed) Capture() (bytes int64) {
 	l := f.log
 	l.mu.Lock()
-	if f.compare(); f.plan.state != nil {
+	f.compare()
+	if f.plan.state != nil {
 		// The producers belong to the other lock, which is too slow to take each time.
 		l.mu.Unlock()
 		l.writeMu.Lock()
@@ -153,7 +154,8 @@ func (f *Feed) compare() {
 		if seg.size <= segmentHeaderBytes {
 			continue
 		}
-		if end = seg.next; seg.packedBytes.Load() != 0 {
+		end = seg.next
+		if seg.packedBytes.Load() != 0 {
 			p.packedStamp = max(p.packedStamp, seg.stamp)
 		}
 		if len(p.steps) > 0 {
@@ -329,12 +331,14 @@ func (f *Feed) sendBlock(seg *segment, from, to int64, send func(head, data []by
 			return b.end, send(f.dataHead(from, from), data[:b.end-from])
 		}
 		var file *openFile
-		if file, err = l.store.files.acquire(seg, vfs.Read); err == nil {
+		file, err = l.store.files.acquire(seg, vfs.Read)
+		if err == nil {
 			defer l.store.files.release(file)
 			return b.end, f.sendLarge(file, from, b.end, send)
 		}
 	}
-	if x, err = l.mend(seg, x, b.first, err); x == nil {
+	x, err = l.mend(seg, x, b.first, err)
+	if x == nil {
 		return to, err
 	}
 	return from, err

@@ -144,7 +144,8 @@ func decodeIndex(data []byte) (summary, *index, error) {
 		flags := d.natural()
 		b.unlabelled = flags&blockUnlabelled != 0
 		if flags&blockLabelled != 0 {
-			if bits := d.take(int64(len(labelBits{}))); !d.failed {
+			bits := d.take(int64(len(labelBits{})))
+			if !d.failed {
 				b.labels = (*labelBits)(bits)
 			}
 		}

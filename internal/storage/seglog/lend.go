@@ -36,7 +36,8 @@ func (m *Mirror) Lend(wanted *ranges.Set, always bool, progress func() error) (p
 			continue
 		}
 		found, err := l.scanSegment(s.identity, math.MaxInt64)
-		if err = errors.Join(err, progress()); err != nil {
+		err = errors.Join(err, progress())
+		if err != nil {
 			return nil, fmt.Errorf("segstore: %w", err)
 		}
 		if slices.ContainsFunc(found.index.blocks, func(b block) bool { return overlaps(wanted, b.first, b.next) }) {

@@ -280,7 +280,8 @@ func (m *Mirror) write(d *decoder) (*Commit, error) {
 	buffer.B = append(buffer.B, data...)
 	err = l.writeEncoded(file, position, buffer, nil)
 	var latest marks
-	if m.batches = m.batches[:0]; err == nil && runStart != 0 {
+	m.batches = m.batches[:0]
+	if err == nil && runStart != 0 {
 		// Only a run that came in several messages has to be read back.
 		run := window{file: file, size: position + int64(len(data)), buffer: &buffers.Buffer{B: data}, position: position}
 		if runStart < position {

@@ -210,7 +210,8 @@ func (f *packedFile) copyPart(p *part, dst []byte, position int64) (copied int, 
 	defer packed.Release()
 	defer plain.Release()
 	data := packed.B[:p.packedLength]
-	if err = readFull(f.File, data, p.at); isShortage(err) {
+	err = readFull(f.File, data, p.at)
+	if isShortage(err) {
 		return 0, err
 	}
 	if err == nil && f.id.unpack(f.unpackers, plain, p, data) {

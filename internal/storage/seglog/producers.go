@@ -184,7 +184,8 @@ func (l *Log) settleMarks() {
 // outlived its record would make the resend of that record look like a repeat.
 func (l *Log) syncedMarks() marks {
 	p := &l.producers
-	if l.settleMarks(); len(p.unsynced) == 0 {
+	l.settleMarks()
+	if len(p.unsynced) == 0 {
 		return p.marks
 	}
 	synced := maps.Clone(p.marks)

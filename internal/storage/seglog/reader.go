@@ -80,7 +80,8 @@ func (r *Reader) Next() (*Entry, error) {
 		return nil, r.fault(errMalformed)
 	}
 	e, body := &r.entry, r.cursor.body
-	if e.Repeat = changed == 0 && !r.fresh; !e.Repeat {
+	e.Repeat = changed == 0 && !r.fresh
+	if !e.Repeat {
 		fields := &r.cursor.fields
 		e.Exchange, e.Key, e.Header = fields[0].of(r.head), fields[1].of(r.head), fields[2].of(r.head)
 		e.Time, e.Stamp, r.fresh = r.batch.time, r.batch.stamp, false
@@ -133,7 +134,8 @@ func (r *Reader) enter(position int64) error {
 			r.batch, r.cursor = b, recordCursor{body: span{to: b.recordsAt}}
 			break
 		}
-		if position = b.end(); position >= r.end {
+		position = b.end()
+		if position >= r.end {
 			return r.fault(errMalformed)
 		}
 	}
@@ -171,7 +173,8 @@ func (r *Reader) locate() (b block, found bool, err error) {
 	if seg != r.segment {
 		r.segment, r.batch = seg, batch{}
 	}
-	if r.index = seg.currentIndex(); r.index == nil {
+	r.index = seg.currentIndex()
+	if r.index == nil {
 		l.mu.Unlock()
 		r.index, err = l.indexOf(seg)
 		return b, false, err
@@ -185,7 +188,8 @@ func (r *Reader) locate() (b block, found bool, err error) {
 		if r.selector.mayWant(&blocks[i]) {
 			b = blocks[i]
 			r.jumpTo(b.first)
-			if r.tail = b.next >= visible.next; seg == visible.segment {
+			r.tail = b.next >= visible.next
+			if seg == visible.segment {
 				b.end = min(b.end, visible.position)
 			}
 			return b, true, nil

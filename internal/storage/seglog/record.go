@@ -27,7 +27,7 @@ const (
 	fieldMask  = 1<<fieldCount - 1
 )
 
-// Record is one item of a log. A Exchange, Key or Header equal to that of the
+// Record is one item of a log. An Exchange, Key or Header equal to that of the
 // record before it takes no room.
 type Record struct {
 	Exchange, Key, Header []byte

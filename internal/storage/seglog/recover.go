@@ -54,8 +54,8 @@ func (l *Log) recover() error {
 		unsure:   contents.Torn || contents.Damaged || !sound,
 	}
 	if r.unsure {
-		damage := Damage{Path: manifestPath, Cause: "the manifest is damaged"}
-		if damage.Torn = sound && !contents.Damaged; damage.Torn {
+		damage := Damage{Path: manifestPath, Cause: "the manifest is damaged", Torn: sound && !contents.Damaged}
+		if damage.Torn {
 			damage.Cause = "the manifest's last entry is unfinished"
 		}
 		l.keepWholeAndReport(damage)

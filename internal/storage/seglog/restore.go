@@ -32,7 +32,8 @@ func (l *Log) Restorable(dir string, wanted *ranges.Set) (offsets ranges.Set, er
 	_, segments, err := lender.survey()
 	for i := 0; i < len(segments) && err == nil; i++ {
 		var g *graft
-		if g, err = l.planGraft(lender, segments[i].identity, wanted); g != nil {
+		g, err = l.planGraft(lender, segments[i].identity, wanted)
+		if g != nil {
 			offsets.Merge(&g.offsets)
 		}
 	}
@@ -51,7 +52,8 @@ func (l *Log) Restore(dir string, wanted *ranges.Set, producers bool) (restored 
 	state, segments, err := lender.survey()
 	for i := 0; i < len(segments) && err == nil; i++ {
 		var g *graft
-		if g, err = l.planGraft(lender, segments[i].identity, wanted); g == nil {
+		g, err = l.planGraft(lender, segments[i].identity, wanted)
+		if g == nil {
 			continue
 		}
 		if err = l.applyGraft(lender, g); err == nil {
@@ -300,8 +302,11 @@ func (l *Log) placeFile(lender *Log, g *graft) (packedBytes int64, err error) {
 	if g.own.count > 0 || !g.lent.headerOK || len(g.lent.holes) > 0 || g.offsets.Len() < g.lent.count {
 		source = filepath.Join(l.dir, packingName)
 		err = l.writeMerged(source, lender, g)
-	} else if err = l.syncFile(source); err == nil && g.lent.packed {
-		packedBytes, err = vfs.FileSize(l.store.fs, source)
+	} else {
+		err = l.syncFile(source)
+		if err == nil && g.lent.packed {
+			packedBytes, err = vfs.FileSize(l.store.fs, source)
+		}
 	}
 	// An empty file may hold the name, and a plain file counts before a packed one.
 	if err == nil && packedBytes != 0 {
@@ -327,7 +332,8 @@ func (l *Log) writeMerged(path string, lender *Log, g *graft) error {
 		own.Add(ranges.Range{From: b.position, To: b.end})
 	}
 	_, err = target.WriteAt(g.id.header(), 0)
-	if err = errors.Join(err, l.copyBytes(target, g.id, &own), lender.copyBytes(target, g.id, &g.positions)); err == nil {
+	err = errors.Join(err, l.copyBytes(target, g.id, &own), lender.copyBytes(target, g.id, &g.positions))
+	if err == nil {
 		err = target.Sync()
 	}
 	return errors.Join(err, target.Close())
@@ -366,7 +372,8 @@ func (l *Log) DropBelow(offset int64) error {
 	}
 	l.writeMu.Lock()
 	defer l.writeMu.Unlock()
-	if offset = min(offset, l.next); len(l.segments) > 0 {
+	offset = min(offset, l.next)
+	if len(l.segments) > 0 {
 		offset = min(offset, l.segments[0].base)
 	}
 	if offset <= l.start {

@@ -148,7 +148,8 @@ func (l *Log) unlist(dropped []*segment) {
 	for _, seg := range dropped {
 		l.notePacked(seg, 0)
 		l.tally(-seg.count, -seg.size)
-		if seg.dropped = true; seg == l.active {
+		seg.dropped = true
+		if seg == l.active {
 			l.active = nil
 		}
 	}

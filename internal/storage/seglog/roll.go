@@ -98,7 +98,8 @@ func (l *Log) writeFile(path string, contents []byte) error {
 	if l.inPlace {
 		vfs.OverwriteInPlace(file)
 	}
-	if _, err = file.WriteAt(contents, 0); err == nil {
+	_, err = file.WriteAt(contents, 0)
+	if err == nil {
 		err = file.Sync()
 	}
 	// A part of the contents would look like damage, and an empty file does not.

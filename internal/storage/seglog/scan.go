@@ -50,7 +50,8 @@ func (l *Log) scanSegment(id identity, limit int64) (*scanResult, error) {
 		return result, nil // a file that cannot be opened is a damaged one
 	}
 	defer file.Close()
-	if _, result.packed = file.(*packedFile); result.packed {
+	_, result.packed = file.(*packedFile)
+	if result.packed {
 		result.path = segmentPath(l.dir, id.base, packedSuffix)
 	}
 	result.fileBytes = size
@@ -71,12 +72,15 @@ func (l *Log) scanSegment(id identity, limit int64) (*scanResult, error) {
 // would otherwise cost all that the file holds.
 func openSized(open func() (vfs.File, error)) (file vfs.File, size int64, err error) {
 	for range 2 {
-		if file, err = open(); err == nil {
-			if size, err = file.Size(); err == nil {
-				return file, size, nil
-			}
-			file.Close()
+		file, err = open()
+		if err != nil {
+			continue
 		}
+		size, err = file.Size()
+		if err == nil {
+			return file, size, nil
+		}
+		file.Close()
 	}
 	return nil, 0, err
 }
@@ -181,7 +185,8 @@ func (s *scanner) nextFrame(position int64) int64 {
 func (s *scanner) examineTail() {
 	r := s.result
 	position := r.size
-	if r.endMark = bytes.Equal(s.read(position, frameBytes), r.appendEndMark(nil, position)); r.endMark {
+	r.endMark = bytes.Equal(s.read(position, frameBytes), r.appendEndMark(nil, position))
+	if r.endMark {
 		position += frameBytes
 	}
 	for position < s.size {

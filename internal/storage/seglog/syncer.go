@@ -140,7 +140,8 @@ func (s *syncer) syncRound(intervalOver bool) {
 		started := time.Now()
 		errs := s.fs.SyncFiles(files)
 		took := time.Since(started)
-		if s.quick.Store(took < quickSync); s.onSync != nil {
+		s.quick.Store(took < quickSync)
+		if s.onSync != nil {
 			s.onSync(took)
 		}
 		for i, err := range errs {

@@ -37,7 +37,8 @@ func (w *window) fill(position int64) {
 	w.position = position
 	w.buffer.B = w.buffer.B[:min(int64(cap(w.buffer.B)), w.size-position)]
 	data := w.buffer.B
-	if n, _ := w.file.ReadAt(data, position); n == len(data) {
+	n, _ := w.file.ReadAt(data, position)
+	if n == len(data) {
 		return
 	}
 	for len(data) > 0 {

@@ -57,6 +57,14 @@ func KeepAside(fsys FS, path string, from, to int64) (copyPath string, err error
 	return copyPath, nil
 }
 
+// KeepWholeAside is KeepAside for a file that is about to be replaced. It ignores
+// errors, since a good file matters more than the evidence.
+func KeepWholeAside(fsys FS, path string) {
+	if size, err := FileSize(fsys, path); err == nil && size > 0 {
+		_, _ = KeepAside(fsys, path, 0, size)
+	}
+}
+
 // Copy is a file that KeepAside made.
 type Copy struct {
 	Path  string
