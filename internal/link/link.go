@@ -19,7 +19,7 @@ import (
 // link is one connection to the far side.
 type link struct {
 	conn   *client.Conn
-	wire   *wire
+	socket *pacedConn
 	timing timing
 	user   string
 	lost   chan *amqp091.Error
@@ -40,8 +40,8 @@ func dial(ctx context.Context, entry config.Forward, sourceName string, t timing
 		URL: entry.Target().String(), Password: password, CAFile: entry.CAFile, CertFile: entry.CertFile, KeyFile: entry.KeyFile,
 		Name: "runnel uplink " + entry.Name, Heartbeat: t.heartbeat, Properties: amqp091.Table{broker.UplinkProperty: sourceName},
 		WrapConn: func(socket net.Conn) net.Conn {
-			l.wire = newWire(socket, t.silence)
-			return l.wire
+			l.socket = newPacedConn(socket, t.silence)
+			return l.socket
 		},
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, t.connect, fmt.Errorf("no answer within %v", t.connect))
@@ -51,7 +51,7 @@ func dial(ctx context.Context, entry config.Forward, sourceName string, t timing
 	}
 	l.toRabbitMQ = l.conn.Properties["product"] == "RabbitMQ"
 	// Under a low cap, a handshake would not finish in time.
-	l.wire.bytesPerSecond.Store(entry.MaxBytesPerSecond)
+	l.socket.bytesPerSecond.Store(entry.MaxBytesPerSecond)
 	l.lost = l.conn.NotifyClose(make(chan *amqp091.Error, 1))
 	go l.watchBlocks(l.conn.NotifyBlocked(make(chan amqp091.Blocking, 1)), wake)
 	return l, nil
@@ -73,7 +73,7 @@ func (l *link) watchBlocks(changes <-chan amqp091.Blocking, wake signal) {
 func (l *link) call(ctx context.Context, request func() error) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, l.timing.answer, fmt.Errorf("the far side did not reply within %v", l.timing.answer))
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { l.wire.abandon(context.Cause(ctx)) })()
+	defer context.AfterFunc(ctx, func() { l.socket.abort(context.Cause(ctx)) })()
 	if err := request(); err != nil {
 		return l.explain(err)
 	}
@@ -92,10 +92,10 @@ func (l *link) explain(err error) error {
 	if fault, ok := errors.AsType[*amqp091.Error](err); ok && fault.Server {
 		return fmt.Errorf("the far side closed the connection: %w", client.Explain(err))
 	}
-	return cmp.Or(l.wire.abandoned(), client.Explain(err))
+	return cmp.Or(l.socket.abortCause(), client.Explain(err))
 }
 
 func (l *link) close() {
-	defer time.AfterFunc(l.timing.farewell/2, l.conn.Abort).Stop()
+	defer time.AfterFunc(l.timing.stopGrace/2, l.conn.Abort).Stop()
 	_ = l.conn.Close() // all that counts has been confirmed
 }

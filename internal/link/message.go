@@ -32,8 +32,8 @@ func destination(m *broker.Outgoing, entry *config.Forward) (exchange, routingKe
 	return exchange, routingKey
 }
 
-func flightOf(m *broker.Outgoing, entry *config.Forward) flight {
-	f := flight{id: m.ID, offset: m.Offset, bodyBytes: int64(len(m.Body)), bytes: int64(len(m.Body) + len(m.Properties) + leastWireBytes)}
+func newSentMessage(m *broker.Outgoing, entry *config.Forward) sentMessage {
+	f := sentMessage{id: m.ID, offset: m.Offset, bodyBytes: int64(len(m.Body)), bytes: int64(len(m.Body) + len(m.Properties) + leastWireBytes)}
 	f.exchange, f.routingKey = destination(m, entry)
 	if m.InSequence {
 		f.producer = m.Producer

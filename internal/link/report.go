@@ -23,8 +23,8 @@ type report struct {
 	source *broker.Source // nil while there is none
 	// logged is what was last logged, so that retries do not repeat it.
 	logged string
-	// logsPaidAt is when the lines so far would have been logged at one each logInterval.
-	logsPaidAt time.Time
+	// nextLogAt is when the lines so far would have been logged at one each logInterval.
+	nextLogAt time.Time
 }
 
 func (r *report) snapshot() Status {
@@ -70,8 +70,8 @@ func (r *report) running() {
 	}
 }
 
-// trouble enters a state in which messages do not move.
-func (r *report) trouble(state State, reason error) {
+// stalled enters a state in which messages do not move.
+func (r *report) stalled(state State, reason error) {
 	text := reason.Error()
 	r.mu.Lock()
 	isNews := state != r.status.State || text != r.status.LastError
@@ -96,13 +96,13 @@ func (r *report) mayLog(news string) bool {
 		return false
 	}
 	now := time.Now()
-	if r.logsPaidAt.Before(now) {
-		r.logsPaidAt = now
+	if r.nextLogAt.Before(now) {
+		r.nextLogAt = now
 	}
-	if r.logsPaidAt.Sub(now) > (logBurst-1)*logInterval {
+	if r.nextLogAt.Sub(now) > (logBurst-1)*logInterval {
 		return false
 	}
-	r.logged, r.logsPaidAt = news, r.logsPaidAt.Add(logInterval)
+	r.logged, r.nextLogAt = news, r.nextLogAt.Add(logInterval)
 	return true
 }
 

@@ -20,16 +20,16 @@ func TestRetriesAndFlappingDoNotFloodTheLog(t *testing.T) {
 			}
 		}
 		for range 100 {
-			r.trouble(Down, errors.New("refused"))
+			r.stalled(Down, errors.New("refused"))
 		}
 		expectLines(1)
 		for range 100 {
 			r.running()
-			r.trouble(Down, errors.New("refused"))
+			r.stalled(Down, errors.New("refused"))
 		}
 		expectLines(logBurst)
 		time.Sleep(logInterval)
-		r.trouble(Down, errors.New("refused"))
+		r.stalled(Down, errors.New("refused"))
 		expectLines(logBurst + 1)
 		if status := r.snapshot(); status.Errors != 201 {
 			t.Errorf("got %+v", status)

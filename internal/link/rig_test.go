@@ -25,7 +25,7 @@ const patience = testenv.Patience
 // eager retries at once, and gives up on nothing unless a test shortens that wait.
 var eager = timing{
 	heartbeat: time.Minute, silence: time.Hour, connect: time.Hour, answer: time.Hour,
-	firstRetry: 5 * time.Millisecond, lastRetry: 20 * time.Millisecond, farewell: 200 * time.Millisecond, poll: 10 * time.Millisecond,
+	firstRetry: 5 * time.Millisecond, lastRetry: 20 * time.Millisecond, stopGrace: 200 * time.Millisecond, poll: 10 * time.Millisecond,
 }
 
 var asStream = amqp091.Table{"x-queue-type": "stream"}

@@ -39,24 +39,24 @@ func (u *uplink) testLink(ctx context.Context, s suspect) {
 	}
 }
 
-// blame returns the failure of a link as a *refusal if a message is its cause.
+// attributeFailure returns the failure of a link as a *refusal if a message is its cause.
 // earlier is the suspect of the connection before.
-func (t *transfer) blame(failure error, earlier suspect) error {
-	flights := t.window.flights
+func (t *transfer) attributeFailure(failure error, earlier suspect) error {
+	inFlight := t.window.inFlight
 	fault, _ := errors.AsType[*amqp091.Error](failure)
 	saidWhy := fault != nil && fault.Server
-	if len(flights) == 0 || t.blocked || saidWhy && fault.Code == amqp091.ConnectionForced || errors.Is(failure, errSilent) {
+	if len(inFlight) == 0 || t.blocked || saidWhy && fault.Code == amqp091.ConnectionForced || errors.Is(failure, errSilent) {
 		return failure
 	}
-	if len(flights) > 1 {
+	if len(inFlight) > 1 {
 		// With a window that opens by steps, a culprit soon goes alone.
-		t.wary = t.wary || saidWhy || flights[0].id <= earlier.id
-		t.suspect = suspect{id: flights[len(flights)-1].id}
+		t.slowStart = t.slowStart || saidWhy || inFlight[0].id <= earlier.id
+		t.suspect = suspect{id: inFlight[len(inFlight)-1].id}
 		return failure
 	}
-	f, lasted := flights[0], time.Since(t.filledAt)
+	f, lasted := inFlight[0], time.Since(t.filledAt)
 	if saidWhy {
-		t.wary = true
+		t.slowStart = true
 		return refusalOf(f, "makes the far side close the connection: "+fault.Reason)
 	}
 	if errors.Is(failure, errUnconfirmed) {

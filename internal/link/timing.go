@@ -15,8 +15,8 @@ type timing struct {
 	answer time.Duration
 	// firstRetry doubles with each failure, up to lastRetry.
 	firstRetry, lastRetry time.Duration
-	// farewell is what a stop allows the last confirms, and then the goodbye.
-	farewell time.Duration
+	// stopGrace is what a stop allows the last confirms, and then the goodbye.
+	stopGrace time.Duration
 	// poll is how often an uplink looks for its queue, and checks its progress.
 	poll time.Duration
 }
@@ -25,7 +25,7 @@ var defaultTiming = timing{
 	heartbeat: 15 * time.Second, silence: 30 * time.Second,
 	connect: 20 * time.Second, answer: 30 * time.Second,
 	firstRetry: 250 * time.Millisecond, lastRetry: 10 * time.Second,
-	farewell: 2 * time.Second, poll: 500 * time.Millisecond,
+	stopGrace: 2 * time.Second, poll: 500 * time.Millisecond,
 }
 
 const (

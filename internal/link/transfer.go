@@ -28,7 +28,7 @@ type refusal struct {
 
 func (r *refusal) Error() string { return r.reason }
 
-func refusalOf(f flight, what string) *refusal {
+func refusalOf(f sentMessage, what string) *refusal {
 	return &refusal{
 		reason: fmt.Sprintf("the message at offset %d, for exchange %q with routing key %q, %s", f.offset, f.exchange, f.routingKey, what),
 		bytes:  f.bytes,
@@ -50,7 +50,7 @@ type transfer struct {
 	// sending says that a goroutine is publishing a batch. Its result comes on sent.
 	sending bool
 	sent    chan error
-	// refused is the first refusal. Nothing more is read, and what is in flight may land.
+	// refused is the first refusal. Nothing more is read, and what is in flight may still be confirmed.
 	refused *refusal
 	blocked bool
 	// idleLag is the source's lag, unchanged since idleSince though nothing was in flight.
@@ -80,7 +80,7 @@ func (t *transfer) run(ctx context.Context) error {
 		if err := t.fill(); err != nil {
 			return err
 		}
-		if t.refused != nil && len(t.window.flights) == 0 {
+		if t.refused != nil && len(t.window.inFlight) == 0 {
 			return t.refused
 		}
 		if err := t.await(ctx, ticker.C); err != nil {
@@ -88,9 +88,9 @@ func (t *transfer) run(ctx context.Context) error {
 		}
 	}
 	// What is confirmed now need not be sent twice.
-	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), t.timing.farewell)
+	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), t.timing.stopGrace)
 	defer cancel()
-	for len(t.window.flights) > 0 && !t.blocked && !t.source.Ended() && last.Err() == nil {
+	for len(t.window.inFlight) > 0 && !t.blocked && !t.source.Ended() && last.Err() == nil {
 		if t.await(last, nil) != nil {
 			break
 		}
@@ -135,7 +135,7 @@ func (t *transfer) await(ctx context.Context, tick <-chan time.Time) (err error)
 // fill hands the sender the next batch, if there is room for one.
 func (t *transfer) fill() error {
 	w := &t.window
-	count, bytes := min(w.size-len(w.flights), maxBatch), min(maxWindowBytes-w.bytes, maxBatchBytes)
+	count, bytes := min(w.size-len(w.inFlight), maxBatch), min(maxWindowBytes-w.bytes, maxBatchBytes)
 	if rate := t.config.MaxBytesPerSecond; rate > 0 {
 		// A second's worth, or a stop would find much that is not yet written.
 		count, bytes = min(count, int(min(rate/leastWireBytes+1, maxBatch))), min(bytes, rate)
@@ -148,7 +148,7 @@ func (t *transfer) fill() error {
 		return err
 	}
 	for i := range messages {
-		f := flightOf(&messages[i], &t.config)
+		f := newSentMessage(&messages[i], &t.config)
 		if hasComeBack(&messages[i]) {
 			t.refuse(refusalOf(f, "has this very uplink's x-producer-id, so it may go round for ever; something on the far side sends messages back"))
 			messages = messages[:i]
@@ -158,9 +158,9 @@ func (t *transfer) fill() error {
 	}
 	if len(messages) > 0 {
 		t.sending, t.filledAt, t.idleSince = true, time.Now(), time.Time{}
-		t.report.progress(0, 0, len(w.flights))
+		t.report.progress(0, 0, len(w.inFlight))
 		go func() { t.sent <- t.publish(messages) }()
-	} else if t.refused == nil && len(w.flights) == 0 && t.source.Lag().Messages == 0 {
+	} else if t.refused == nil && len(w.inFlight) == 0 && t.source.Lag().Messages == 0 {
 		t.report.running()
 	}
 	return nil
@@ -190,14 +190,14 @@ func (t *transfer) settle() {
 	var confirmed, bodyBytes int64
 	for w.oldestAnswered() {
 		t.takeReturns() // a message's return comes before its confirm
-		f, acked := w.flights[0], w.answer.Acked()
+		f, acked := w.inFlight[0], w.answer.Acked()
 		if !acked && t.channel.IsClosed() {
 			break // the library's doing, not the far side's
 		}
 		w.removeOldest()
 		if !acked {
 			t.refuse(refusalOf(f, "was nacked; the queue or the disk there may be full"))
-		} else if !f.doubted {
+		} else if !f.maybeReturned {
 			t.source.Confirm(f.id)
 			confirmed, bodyBytes = confirmed+1, bodyBytes+f.bodyBytes
 		}
@@ -205,7 +205,7 @@ func (t *transfer) settle() {
 	if confirmed > 0 {
 		t.source.Save()
 	}
-	t.report.progress(confirmed, bodyBytes, len(w.flights))
+	t.report.progress(confirmed, bodyBytes, len(w.inFlight))
 	if confirmed > 0 && t.refused == nil {
 		t.noteSuccess(int(confirmed))
 	}
@@ -214,9 +214,9 @@ func (t *transfer) settle() {
 func (t *transfer) noteSuccess(confirmed int) {
 	t.failures, t.timeouts = 0, 0
 	w := &t.window
-	if t.wary {
+	if t.slowStart {
 		w.size = min(w.size+confirmed, maxWindow) // twice the size each round trip
-		t.wary = w.size < maxWindow
+		t.slowStart = w.size < maxWindow
 	} else {
 		w.size = maxWindow
 	}
@@ -241,10 +241,10 @@ func (t *transfer) discardReturns() {
 }
 
 func (t *transfer) noteReturn(returned *amqp091.Return) {
-	if len(t.window.flights) == 0 {
+	if len(t.window.inFlight) == 0 {
 		return
 	}
-	first := t.window.doubt(returned)
+	first := t.window.markReturned(returned)
 	if t.refused == nil {
 		first.exchange, first.routingKey = returned.Exchange, returned.RoutingKey
 		t.refuse(refusalOf(first, fmt.Sprintf("was returned (%s); declare or bind a queue for it on the far side", returned.ReplyText)))
@@ -253,8 +253,8 @@ func (t *transfer) noteReturn(returned *amqp091.Return) {
 
 func (t *transfer) refuse(r *refusal) {
 	if t.refused == nil {
-		t.refused, t.wary = r, true
-		t.report.trouble(Held, r)
+		t.refused, t.slowStart = r, true
+		t.report.stalled(Held, r)
 	}
 }
 
@@ -265,14 +265,14 @@ func (t *transfer) explainClose(ctx context.Context) error {
 		fault = <-t.closed
 		return nil
 	})
-	flights := t.window.flights
+	inFlight := t.window.inFlight
 	switch {
 	case fault == nil:
 		return t.link.explain(amqp091.ErrClosed)
 	case t.link.conn.IsClosed():
 		return t.link.explain(fault)
-	case len(flights) == 1:
-		t.refuse(refusalOf(flights[0], "was refused: "+fault.Reason))
+	case len(inFlight) == 1:
+		t.refuse(refusalOf(inFlight[0], "was refused: "+fault.Reason))
 	default: // sending one at a time will show which
 		t.refuse(&refusal{reason: "a message was refused: " + fault.Reason})
 	}
@@ -286,7 +286,7 @@ func (t *transfer) noteBlocked() {
 	}
 	t.blocked = reason != nil
 	if t.blocked {
-		t.report.trouble(Blocked, errors.New("the far side blocks publishers: "+*reason))
+		t.report.stalled(Blocked, errors.New("the far side blocks publishers: "+*reason))
 		return
 	}
 	t.window.oldestSince, t.idleSince = time.Now(), time.Time{}
@@ -298,18 +298,18 @@ func (t *transfer) checkProgress() error {
 	w := &t.window
 	switch {
 	case t.blocked:
-	case len(w.flights) == 0:
+	case len(w.inFlight) == 0:
 		t.checkSource()
 	case !w.oldestAnswered():
-		wrote := t.link.wire.lastWrite()
+		wrote := t.link.socket.lastWrite()
 		if w.answer == nil && wrote.After(w.oldestSince) {
 			w.oldestSince = wrote // it is still being written
 		}
-		limit := t.timing.confirmTimeout(w.flights[0].bytes, t.timeouts)
+		limit := t.timing.confirmTimeout(w.inFlight[0].bytes, t.timeouts)
 		if time.Since(w.oldestSince) > limit {
 			t.timeouts++
-			err := fmt.Errorf("%w the message at offset %d within %v", errUnconfirmed, w.flights[0].offset, limit.Round(time.Second))
-			t.link.wire.abandon(err)
+			err := fmt.Errorf("%w the message at offset %d within %v", errUnconfirmed, w.inFlight[0].offset, limit.Round(time.Second))
+			t.link.socket.abort(err)
 			return err
 		}
 	}
@@ -325,6 +325,6 @@ func (t *transfer) checkSource() {
 			t.failures = 0 // a link that lasts has recovered, even with nothing to send
 		}
 	case time.Since(t.idleSince) > t.timing.answer:
-		t.report.trouble(Waiting, errors.New("the queue holds messages but gives the uplink none: it cannot be read (see the log), or another consumer is the active one"))
+		t.report.stalled(Waiting, errors.New("the queue holds messages but gives the uplink none: it cannot be read (see the log), or another consumer is the active one"))
 	}
 }

@@ -38,8 +38,8 @@ type uplink struct {
 	source *broker.Source
 	// failures and timeouts count those since the uplink last worked.
 	failures, timeouts int
-	// wary says that a message was refused, so the window opens by steps.
-	wary bool
+	// slowStart says that a message was refused, so the window opens by steps.
+	slowStart bool
 	// suspect is the message that may have ended the last connection.
 	suspect suspect
 }
@@ -60,7 +60,7 @@ func (u *uplink) run(ctx context.Context) {
 	defer u.report.logger.Info("the uplink has stopped")
 	for ctx.Err() == nil {
 		if err := u.useSource(ctx); err != nil {
-			u.report.trouble(Waiting, err)
+			u.report.stalled(Waiting, err)
 			u.pause(ctx, u.timing.poll)
 		}
 	}
@@ -102,10 +102,10 @@ func (u *uplink) useSource(ctx context.Context) (err error) {
 		switch {
 		case ctx.Err() != nil:
 		case isRefusal:
-			u.report.trouble(Held, refused)
+			u.report.stalled(Held, refused)
 			u.backOff(ctx, refused.bytes)
 		default:
-			u.report.trouble(Down, err)
+			u.report.stalled(Down, err)
 			u.backOff(ctx, 0)
 		}
 	}
@@ -137,7 +137,7 @@ func (u *uplink) useLink(ctx context.Context) error {
 		case err == nil:
 			return nil
 		case !isRefusal:
-			return t.blame(err, earlier)
+			return t.attributeFailure(err, earlier)
 		}
 		// A new channel forgets the refusal, which a runnel holds against later messages.
 		if err := l.call(ctx, t.channel.Close); err != nil {

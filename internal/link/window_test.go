@@ -133,7 +133,7 @@ func TestABlockedFarSideIsWaitedFor(t *testing.T) {
 func TestAStopWaitsForTheConfirmsThatAreDue(t *testing.T) {
 	t.Parallel()
 	edge, far := newBoxWith(t, nil), newPuppet(t)
-	edge.uplinks.timing.farewell = patience
+	edge.uplinks.timing.stopGrace = patience
 	edge.publish(3)
 	edge.forward(uplinkTo(far.addr))
 	first, running := far.next(1), edge.uplinks.current()[0]
@@ -173,7 +173,7 @@ func TestTimeoutsAndRetriesGrowWithinBounds(t *testing.T) {
 func TestReturnsThatComeDuringAStopDoNotHoldItUp(t *testing.T) {
 	t.Parallel()
 	edge, far := newBoxWith(t, asStream), newPuppet(t)
-	edge.uplinks.timing.farewell = time.Second
+	edge.uplinks.timing.stopGrace = time.Second
 	edge.publish(200)
 	edge.forward(uplinkTo(far.addr))
 	far.next(1).ack()

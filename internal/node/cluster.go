@@ -33,8 +33,8 @@ type cluster struct {
 	starting atomic.Pointer[replica.Leader]
 	// warm says that this process has led or been in sync, and found no damage since.
 	warm atomic.Bool
-	// passing holds a token for each client that is passed on, which takes two descriptors.
-	passing chan struct{}
+	// proxySlots holds a token for each client that is passed on, which takes two descriptors.
+	proxySlots chan struct{}
 }
 
 // promotion is an operator's request that the node lead.
@@ -52,7 +52,7 @@ func nodeName(settings config.Replication) string {
 func joinCluster(cfg *config.Config, logger *slog.Logger) (*cluster, error) {
 	c := &cluster{
 		settings: cfg.Replication, name: nodeName(cfg.Replication),
-		promotions: make(chan promotion), passing: make(chan struct{}, max(cfg.Limits.MaxConnections/2, 1)),
+		promotions: make(chan promotion), proxySlots: make(chan struct{}, max(cfg.Limits.MaxConnections/2, 1)),
 	}
 	secret, err := c.settings.ReadSecret()
 	if err != nil {
@@ -91,13 +91,13 @@ func (n *node) currentLeader() (*replica.Leader, func(net.Conn)) {
 	return n.cluster.starting.Load(), nil
 }
 
-// passOn takes a client to the leader, in a goroutine that ends with the client.
-func (c *cluster) passOn(socket net.Conn, takeHere func(net.Conn) bool) {
+// proxy takes a client to the leader, in a goroutine that ends with the client.
+func (c *cluster) proxy(socket net.Conn, takeHere func(net.Conn) bool) {
 	select {
-	case c.passing <- struct{}{}:
+	case c.proxySlots <- struct{}{}:
 		go func() {
-			defer func() { <-c.passing }()
-			c.follower.Pass(socket, takeHere)
+			defer func() { <-c.proxySlots }()
+			c.follower.Proxy(socket, takeHere)
 		}()
 	default:
 		socket.Close()
@@ -167,13 +167,13 @@ func (c *cluster) untilPromotion(ctx context.Context, work func(context.Context)
 }
 
 // leadUntil returns when the context ends or a channel is closed, and reports whether that
-// was mendDue. A node that leads needs no promotion.
-func (c *cluster) leadUntil(ctx context.Context, over, mendDue <-chan struct{}) (mend bool) {
+// was repairDue. A node that leads needs no promotion.
+func (c *cluster) leadUntil(ctx context.Context, over, repairDue <-chan struct{}) (repair bool) {
 	for {
 		select {
 		case p := <-c.promotions:
 			p.result <- nil
-		case <-mendDue:
+		case <-repairDue:
 			return true
 		case <-over:
 			return false

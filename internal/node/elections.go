@@ -17,8 +17,8 @@ import (
 	"runnel/internal/config"
 )
 
-// playElections leads or follows as etcd says, until the context ends or the folder fails.
-func (n *node) playElections(ctx context.Context, settled func()) error {
+// runElections leads or follows as etcd says, until the context ends or the folder fails.
+func (n *node) runElections(ctx context.Context, settled func()) error {
 	c := n.cluster
 	nodeID, err := n.ensureNodeID()
 	if err != nil {
@@ -32,17 +32,17 @@ func (n *node) playElections(ctx context.Context, settled func()) error {
 	c.elector.Store(elector)
 	settled()
 	for mayYield := true; ctx.Err() == nil; {
-		standing, err := n.inspect()
+		state, err := n.inspect()
 		if err != nil {
 			return err
 		}
-		won := office{promoted: standing.Promoted, mayYield: mayYield, slow: settled}
-		request := c.untilPromotion(ctx, func(ctx context.Context) { won.term = n.awaitOrFollow(ctx, elector, standing) })
+		won := leadership{promoted: state.Promoted, mayYield: mayYield, slow: settled}
+		request := c.untilPromotion(ctx, func(ctx context.Context) { won.term = n.awaitOrFollow(ctx, elector, state) })
 		if request != nil && won.term == nil {
-			standing, err = n.inspect()
+			state, err = n.inspect()
 			if err == nil {
 				won.promoted = true
-				won.term, err = elector.Force(ctx, asFolder(standing))
+				won.term, err = elector.Force(ctx, asFolder(state))
 			}
 		}
 		if won.term != nil {
@@ -69,8 +69,8 @@ func (n *node) playElections(ctx context.Context, settled func()) error {
 }
 
 // awaitOrFollow returns a term that this node has won, or nil after another's has ended.
-func (n *node) awaitOrFollow(ctx context.Context, elector *election.Elector, standing *replica.Standing) *election.Term {
-	term, leader, err := elector.Await(ctx, asFolder(standing))
+func (n *node) awaitOrFollow(ctx context.Context, elector *election.Elector, state *replica.FolderState) *election.Term {
+	term, leader, err := elector.Await(ctx, asFolder(state))
 	if err != nil || term != nil {
 		return term
 	}
@@ -84,7 +84,7 @@ func (n *node) awaitOrFollow(ctx context.Context, elector *election.Elector, sta
 	return nil
 }
 
-func asFolder(s *replica.Standing) election.Folder {
+func asFolder(s *replica.FolderState) election.Folder {
 	return election.Folder{
 		ClusterID: s.Cluster, Epoch: s.Epoch, Empty: s.Empty,
 		WasLeader: s.Cluster != "" && !s.Following, CatchingUp: s.Following && !s.Whole,
@@ -93,12 +93,12 @@ func asFolder(s *replica.Standing) election.Folder {
 
 // ensureNodeID stores the node's ID before etcd hears of it.
 func (n *node) ensureNodeID() (string, error) {
-	standing, err := n.inspect()
+	state, err := n.inspect()
 	if err != nil {
 		return "", err
 	}
-	if standing.Node != "" {
-		return standing.Node, nil
+	if state.Node != "" {
+		return state.Node, nil
 	}
 	// Only a broker may write to definitions that are perhaps damaged.
 	b, err := n.openBroker(nil, false)
@@ -121,7 +121,7 @@ func newElector(cfg *config.Config, nodeID, address string, logger *slog.Logger)
 	return election.New(election.Options{
 		Etcd:   etcd.Settings{Endpoints: r.Etcd, User: r.EtcdUser, Password: password, CAFile: r.EtcdCAFile, CertFile: r.EtcdCertFile, KeyFile: r.EtcdKeyFile},
 		Prefix: r.EtcdPrefix, NodeID: nodeID, Name: nodeName(r), Advertise: address,
-		MemoryFile: filepath.Join(cfg.DataDir, "elections"), Logger: logger,
+		HistoryFile: filepath.Join(cfg.DataDir, "elections"), Logger: logger,
 	})
 }
 

@@ -21,8 +21,8 @@ var (
 	errTermOver = errors.New("the term ended before it began")
 )
 
-// office is the right by which a node leads.
-type office struct {
+// leadership says how a node has come to lead, and lasts until it stops.
+type leadership struct {
 	// term is nil without etcd.
 	term *election.Term
 	// promoted says that an operator has asked for it.
@@ -32,16 +32,16 @@ type office struct {
 	// slow is called if the start takes long, so that the node answers meanwhile.
 	slow func()
 
-	// These are set by startLeading. mender is nil if the node does not replicate.
-	mender *replica.Mender
-	cold   bool
-	// mended says that the folder has been opened in this office before.
-	mended bool
+	// These are set by startLeading. repairer is nil if the node does not replicate.
+	repairer *replica.Repairer
+	cold     bool
+	// repaired says that the folder has been opened in this leadership before.
+	repaired bool
 }
 
 // leading is the part of a node that runs only while it is the leader.
 type leading struct {
-	office
+	leadership
 	broker   *broker.Broker
 	server   *amqp091.Server
 	uplinks  *link.Set
@@ -70,25 +70,25 @@ func (n *node) openBroker(replicator broker.Replicator, paused bool) (*broker.Br
 }
 
 // startLeading opens the data folder and begins to serve it.
-func (n *node) startLeading(ctx context.Context, right office) error {
+func (n *node) startLeading(ctx context.Context, lead leadership) error {
 	if n.cluster != nil {
-		if err := n.prepareMender(&right); err != nil {
+		if err := n.prepareRepairer(&lead); err != nil {
 			return err
 		}
-		defer time.AfterFunc(slowStart, right.slow).Stop()
+		defer time.AfterFunc(slowStart, lead.slow).Stop()
 	}
-	return n.openAndServe(ctx, right)
+	return n.openAndServe(ctx, lead)
 }
 
-// openAndServe opens the folder as often as it takes to mend it.
-func (n *node) openAndServe(ctx context.Context, right office) error {
+// openAndServe opens the folder as often as it takes to repair it.
+func (n *node) openAndServe(ctx context.Context, lead leadership) error {
 	for {
-		l, err := n.openLeading(right)
+		l, err := n.openLeading(lead)
 		if err != nil {
 			return err
 		}
-		mend, err := n.awaitFollowers(ctx, l)
-		if err == nil && !mend {
+		repair, err := n.awaitFollowers(ctx, l)
+		if err == nil && !repair {
 			if err = n.beginServing(l); err == nil {
 				return nil
 			}
@@ -96,17 +96,17 @@ func (n *node) openAndServe(ctx context.Context, right office) error {
 		if err = l.abandon(err); err != nil {
 			return err
 		}
-		n.mend(&right)
+		n.repair(&lead)
 	}
 }
 
-func (n *node) openLeading(right office) (*leading, error) {
+func (n *node) openLeading(lead leadership) (*leading, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	l := &leading{office: right, requests: newRequests()}
+	l := &leading{leadership: lead, requests: newRequests()}
 	var replicator broker.Replicator
 	if n.cluster != nil {
-		options := replica.LeaderOptions{Name: n.cluster.name, MinCopies: n.config.Replication.MinCopies, Logger: n.logger, Mender: l.mender}
+		options := replica.LeaderOptions{Name: n.cluster.name, MinCopies: n.config.Replication.MinCopies, Logger: n.logger, Repairer: l.repairer}
 		if l.term != nil {
 			options.Term = l.term
 		}
@@ -123,12 +123,12 @@ func (n *node) openLeading(right office) (*leading, error) {
 			}
 		}()
 	}
-	b, err := n.openBroker(replicator, l.mender != nil)
+	b, err := n.openBroker(replicator, l.repairer != nil)
 	if err != nil {
 		return nil, err
 	}
 	l.broker = b
-	if err := n.takeOffice(l); err != nil {
+	if err := n.recordLeadership(l); err != nil {
 		return nil, l.abandon(err)
 	}
 	return l, nil
@@ -147,8 +147,8 @@ func (n *node) beginServing(l *leading) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	cfg := n.config
-	if l.mender != nil {
-		l.mender.Resume(l.broker)
+	if l.repairer != nil {
+		l.repairer.Resume(l.broker)
 		n.cluster.warm.Store(true)
 		defer n.cluster.starting.Store(nil)
 	}
@@ -162,14 +162,14 @@ func (n *node) beginServing(l *leading) error {
 	return nil
 }
 
-// takeOffice records that the folder leads, and in which epoch.
-func (n *node) takeOffice(l *leading) error {
+// recordLeadership records that the folder leads, and in which epoch.
+func (n *node) recordLeadership(l *leading) error {
 	was, err := replica.IdentityOf(l.broker)
 	if err != nil || n.cluster == nil && was == (replica.Identity{}) {
 		return err
 	}
 	l.identity = was.AsLeader()
-	forced := l.term != nil && l.promoted && !l.mended
+	forced := l.term != nil && l.promoted && !l.repaired
 	if l.term != nil {
 		if l.mayYield && len(l.term.InSync) > 0 && l.broker.Totals().Damage > 0 {
 			n.cluster.warm.Store(false)

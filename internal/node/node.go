@@ -99,7 +99,7 @@ func Run(options Options) (err error) {
 	var rolesErr error
 	go func() {
 		defer close(rolesEnded)
-		rolesErr = n.playRoles(ctx, sync.OnceFunc(func() { close(settled) }))
+		rolesErr = n.runRoles(ctx, sync.OnceFunc(func() { close(settled) }))
 	}()
 	select {
 	case <-settled:
@@ -160,7 +160,7 @@ func (n *node) take(socket net.Conn) {
 	switch {
 	case n.takeHere(socket):
 	case n.cluster != nil:
-		n.cluster.passOn(socket, n.takeHere)
+		n.cluster.proxy(socket, n.takeHere)
 	default:
 		socket.Close()
 	}

@@ -10,33 +10,33 @@ import (
 // probeInterval is how often a promoted node looks whether its former leader leads again.
 const probeInterval = 2 * time.Second
 
-// playRoles leads and follows, as the config and the operator say, until the
+// runRoles leads and follows, as the config and the operator say, until the
 // context ends or the folder fails. It calls settled once the first role is taken.
-func (n *node) playRoles(ctx context.Context, settled func()) error {
+func (n *node) runRoles(ctx context.Context, settled func()) error {
 	c := n.cluster
 	switch {
 	case c != nil && len(c.settings.Etcd) > 0:
-		return n.playElections(ctx, settled)
+		return n.runElections(ctx, settled)
 	case c != nil && c.settings.Follow != "":
-		return n.playFollower(ctx, settled)
+		return n.runFollower(ctx, settled)
 	}
-	if err := n.startLeading(ctx, office{slow: settled}); err != nil {
+	if err := n.startLeading(ctx, leadership{slow: settled}); err != nil {
 		return unlessStopped(err)
 	}
 	settled()
 	return n.keepLeading(ctx, nil)
 }
 
-// playFollower follows until it is promoted. It then leads, across restarts, until
+// runFollower follows until it is promoted. It then leads, across restarts, until
 // the node that it followed is promoted in its turn.
-func (n *node) playFollower(ctx context.Context, settled func()) error {
+func (n *node) runFollower(ctx context.Context, settled func()) error {
 	c, address := n.cluster, n.cluster.settings.Follow
-	standing, err := n.inspect()
+	state, err := n.inspect()
 	if err != nil {
 		return err
 	}
-	promoted := standing.Promoted && (standing.PromotedOver == "" || standing.PromotedOver == address)
-	if promoted && !c.credentials.LeadsLater(ctx, address, standing.AsLeader()) {
+	promoted := state.Promoted && (state.PromotedOver == "" || state.PromotedOver == address)
+	if promoted && !c.credentials.LeadsLater(ctx, address, state.AsLeader()) {
 		n.logger.Warn("this node was promoted, so it leads although replication.follow is set", "follow", address)
 		started := func(err error) {
 			if err == nil {
@@ -53,9 +53,9 @@ func (n *node) playFollower(ctx context.Context, settled func()) error {
 		if request == nil {
 			break
 		}
-		standing, err := n.inspect()
+		state, err := n.inspect()
 		if err == nil && !request.force {
-			err = standing.MayLead()
+			err = state.MayLead()
 		}
 		if err != nil {
 			request.result <- err
@@ -68,18 +68,18 @@ func (n *node) playFollower(ctx context.Context, settled func()) error {
 	return nil
 }
 
-func (n *node) inspect() (*replica.Standing, error) {
-	standing, err := n.cluster.follower.Inspect()
+func (n *node) inspect() (*replica.FolderState, error) {
+	state, err := n.cluster.follower.Inspect()
 	if err != nil {
 		return nil, explainOpen(n.options.Config.DataDir, err)
 	}
-	return standing, nil
+	return state, nil
 }
 
 // leadPromoted tells started how the start went, and returns when the node leads no more.
 func (n *node) leadPromoted(ctx context.Context, slow func(), started func(error)) error {
 	c := n.cluster
-	err := n.startLeading(ctx, office{promoted: true, slow: slow})
+	err := n.startLeading(ctx, leadership{promoted: true, slow: slow})
 	started(err)
 	if err != nil {
 		return unlessStopped(err)

@@ -96,8 +96,8 @@ var format2Holdings = []holding{
 			}
 			want(b, "the first epoch of its own", standing.Since, 5)
 			var log strings.Builder
-			options := replica.MenderOptions{FS: b.disk, Dir: dataDir, Logger: slog.New(slog.NewTextHandler(&log, nil))}
-			replica.NewMender(options, standing, replica.Start{})
+			options := replica.RepairerOptions{FS: b.disk, Dir: dataDir, Logger: slog.New(slog.NewTextHandler(&log, nil))}
+			replica.NewRepairer(options, standing, replica.Start{})
 			want(b, "the complaints about the list of followers", log.String(), "")
 		},
 	},

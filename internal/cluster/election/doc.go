@@ -3,7 +3,7 @@
 //
 //	leader         who leads and where; it lasts as long as the leader's lease
 //	cluster        the cluster's ID, its latest terms, and the nodes that are in sync
-//	candidates/ID  nodes that wait to found the cluster, each under a lease
+//	candidates/ID  nodes that wait to bootstrap the cluster, each under a lease
 //
 // # What keeps confirmed messages safe
 //
@@ -12,12 +12,12 @@
 // leader confirms what every node of the set has synced. So the winner has every
 // confirmed message, and the old leader can confirm no more once the winner has
 // stopped copying from it. None of this rests on a clock: Term.Valid is a second
-// fence, which matters after Force.
+// safeguard, which matters after Force.
 //
 // # When etcd forgets
 //
 // Each node keeps the list of terms in a file of its own. If etcd was wiped or
-// restored, the node that led last founds the cluster again. A node whose folder
+// restored, the node that led last bootstraps the cluster again. A node whose folder
 // comes from a term that etcd does not list is never told to follow, since that
 // would drop its data. It waits, and Reason says why.
 package election

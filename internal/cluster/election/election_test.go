@@ -216,7 +216,7 @@ func TestDataBeatsAnEmptyNodeInAFreshCluster(t *testing.T) {
 	if _, err := late.Force(t.Context(), late.folder); err == nil || !strings.Contains(err.Error(), "another cluster") {
 		t.Fatalf("Force: %v", err)
 	}
-	if _, err := os.Stat(late.options.MemoryFile); err == nil {
+	if _, err := os.Stat(late.options.HistoryFile); err == nil {
 		t.Fatal("a folder that was refused was written to")
 	}
 }

@@ -26,10 +26,10 @@ type Options struct {
 	Name string
 	// Advertise is where followers reach this node when it leads.
 	Advertise string
-	// MemoryFile is a path in the data folder for this package's own use.
-	MemoryFile string
-	Logger     *slog.Logger
-	Clock      clock.Source
+	// HistoryFile is a path in the data folder for this package's own use.
+	HistoryFile string
+	Logger      *slog.Logger
+	Clock       clock.Source
 }
 
 // Folder is what a node's data folder says of itself.
@@ -62,13 +62,13 @@ type Elector struct {
 	// resigned is set if the last term was given up while other nodes were in sync.
 	resigned atomic.Bool
 
-	memoryMu sync.Mutex
-	memory   memory
+	savedHistoryMu sync.Mutex
+	savedHistory   savedHistory
 }
 
 // New checks the options. It does not contact etcd yet.
 func New(options Options) (*Elector, error) {
-	if options.NodeID == "" || options.Advertise == "" || options.MemoryFile == "" {
+	if options.NodeID == "" || options.Advertise == "" || options.HistoryFile == "" {
 		return nil, errors.New("an election needs a node ID, an address and a file")
 	}
 	client, err := etcd.New(options.Etcd)
@@ -83,7 +83,7 @@ func New(options Options) (*Elector, error) {
 		options.Clock = clock.System()
 	}
 	e := &Elector{options: options, client: client}
-	e.recall()
+	e.loadHistory()
 	return e, nil
 }
 
@@ -106,21 +106,21 @@ func (e *Elector) Reason() string {
 // A term does not depend on the context. The watch on a leader ends with it.
 func (e *Elector) Await(ctx context.Context, folder Folder) (*Term, *Leader, error) {
 	defer e.reason.Store(nil)
-	s := e.standing(folder)
+	s := e.nodeState(folder)
 	var entry candidacy
 	var claimAfter time.Time
 	if e.resigned.Swap(false) {
 		claimAfter = time.Now().Add(resignPause)
 	}
-	complaints := complainer{logger: e.options.Logger}
+	delays := delayLog{logger: e.options.Logger}
 	for {
-		v, err := e.look(ctx)
+		v, err := e.readView(ctx)
 		next, reason := wait, ""
 		if err == nil {
 			next, reason = s.decide(v, e.self())
 		}
-		if next == found {
-			reason, err = e.stand(ctx, &entry, s)
+		if next == bootstrap {
+			reason, err = e.campaign(ctx, &entry, s)
 		}
 		switch {
 		case err != nil || reason != "":
@@ -130,7 +130,7 @@ func (e *Elector) Await(ctx context.Context, folder Folder) (*Term, *Leader, err
 			reason = "letting another node take over"
 		default:
 			var term *Term
-			term, err = e.begin(ctx, v, s, next == found)
+			term, err = e.begin(ctx, v, s, next == bootstrap)
 			if term != nil {
 				return term, nil, nil
 			}
@@ -140,7 +140,7 @@ func (e *Elector) Await(ctx context.Context, folder Folder) (*Term, *Leader, err
 		}
 		if reason != "" && ctx.Err() == nil {
 			e.reason.Store(&reason)
-			complaints.note(reason, err != nil || next == wait)
+			delays.note(reason, err != nil || next == wait)
 		}
 		if !sleep(ctx, pollEvery) {
 			return nil, nil, ctx.Err()
@@ -153,11 +153,11 @@ func (e *Elector) Await(ctx context.Context, folder Folder) (*Term, *Leader, err
 // fails while another node leads. If the term is resigned at once, even without
 // storing its epoch, this folder wins the next election.
 func (e *Elector) Force(ctx context.Context, folder Folder) (*Term, error) {
-	s := e.standing(folder)
+	s := e.nodeState(folder)
 	// A leader that has just died still holds the key.
 	patience := time.Now().Add(leaseLifetime + 2*time.Second)
 	for {
-		v, err := e.look(ctx)
+		v, err := e.readView(ctx)
 		switch {
 		case err != nil:
 		case v.record != nil && s.foreignTo(v.record):
@@ -186,8 +186,8 @@ func (e *Elector) self() holder {
 }
 
 // begin starts a term if etcd still holds what v shows, and else returns nil. After
-// an error the key may be this node's all the same, which the next look finds out.
-func (e *Elector) begin(ctx context.Context, v view, s standing, alone bool) (*Term, error) {
+// an error the key may be this node's all the same, which the next read finds out.
+func (e *Elector) begin(ctx context.Context, v view, s nodeState, alone bool) (*Term, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	sent := e.options.Clock.SinceBoot()
@@ -208,7 +208,7 @@ func (e *Elector) begin(ctx context.Context, v view, s standing, alone bool) (*T
 		return nil, err
 	}
 	term := startTerm(e, self, next, sent+lifetime)
-	e.remember(&next)
+	e.saveHistory(&next)
 	if lifetime > leaseLifetime {
 		e.options.Logger.Warn("etcd's election timeout makes the lease longer, and so failover slower", "lease", lifetime, "wanted", leaseLifetime)
 	}
@@ -217,11 +217,11 @@ func (e *Elector) begin(ctx context.Context, v view, s standing, alone bool) (*T
 
 // watch starts a goroutine that ends when the leader is gone or the context ends.
 func (e *Elector) watch(ctx context.Context, v view) *Leader {
-	e.remember(v.record)
+	e.saveHistory(v.record)
 	gone := make(chan struct{})
 	go func() {
 		defer close(gone)
-		complaints := complainer{logger: e.options.Logger}
+		delays := delayLog{logger: e.options.Logger}
 		var shown *string
 		defer func() { e.reason.CompareAndSwap(shown, nil) }()
 		for answered := time.Now(); sleep(ctx, pollEvery); {
@@ -235,7 +235,7 @@ func (e *Elector) watch(ctx context.Context, v view) *Leader {
 			case ctx.Err() == nil && time.Since(answered) > leaseLifetime:
 				shown = new("cannot watch the leader, so this node cannot take over: " + err.Error())
 				e.reason.Store(shown)
-				complaints.note(*shown, true)
+				delays.note(*shown, true)
 			}
 		}
 	}()

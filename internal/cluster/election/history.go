@@ -12,12 +12,12 @@ import (
 
 const (
 	// maxTerms are listed. A folder that is older than all of them is taken on trust.
-	maxTerms       = 32
-	maxMemoryBytes = 1 << 20
+	maxTerms        = 32
+	maxHistoryBytes = 1 << 20
 )
 
-// past is a term, as far as it got.
-type past struct {
+// pastTerm is a term, as far as it got.
+type pastTerm struct {
 	Epoch uint64 `json:"epoch"`
 	// Node led it. It is "" for an epoch from before the cluster used etcd.
 	Node string `json:"node"`
@@ -27,7 +27,7 @@ type past struct {
 }
 
 // history has rising epochs.
-type history []past
+type history []pastTerm
 
 func (h history) valid() bool {
 	for i, term := range h {
@@ -39,23 +39,23 @@ func (h history) valid() bool {
 }
 
 // last is the zero term if there is none.
-func (h history) last() past {
+func (h history) last() pastTerm {
 	if len(h) == 0 {
-		return past{}
+		return pastTerm{}
 	}
 	return h[len(h)-1]
 }
 
-func (h history) find(epoch uint64) (past, bool) {
-	i := slices.IndexFunc(h, func(term past) bool { return term.Epoch == epoch })
+func (h history) find(epoch uint64) (pastTerm, bool) {
+	i := slices.IndexFunc(h, func(term pastTerm) bool { return term.Epoch == epoch })
 	if i < 0 {
-		return past{}, false
+		return pastTerm{}, false
 	}
 	return h[i], true
 }
 
 // with returns a copy that ends in term.
-func (h history) with(term past) history {
+func (h history) with(term pastTerm) history {
 	return append(slices.Clone(h[max(0, len(h)+1-maxTerms):]), term)
 }
 
@@ -63,22 +63,22 @@ func (h history) with(term past) history {
 func (h history) upTo(epoch uint64) history {
 	term, _ := h.find(epoch)
 	term.Epoch = epoch
-	return slices.DeleteFunc(slices.Clone(h), func(t past) bool { return t.Epoch >= epoch }).with(term)
+	return slices.DeleteFunc(slices.Clone(h), func(t pastTerm) bool { return t.Epoch >= epoch }).with(term)
 }
 
-// memory is the content of Options.MemoryFile: the terms that this node last saw in etcd.
-type memory struct {
+// savedHistory is the content of Options.HistoryFile: the terms that this node last saw in etcd.
+type savedHistory struct {
 	Cluster string  `json:"cluster"`
 	Terms   history `json:"terms"`
 }
 
-// recall reads the file. Without it only the numbers of epochs can be compared.
-func (e *Elector) recall() {
-	data, err := vfs.ReadFile(vfs.OS{}, e.options.MemoryFile, maxMemoryBytes)
+// loadHistory reads the file. Without it only the numbers of epochs can be compared.
+func (e *Elector) loadHistory() {
+	data, err := vfs.ReadFile(vfs.OS{}, e.options.HistoryFile, maxHistoryBytes)
 	if errors.Is(err, fs.ErrNotExist) {
 		return
 	}
-	var m memory
+	var m savedHistory
 	if err == nil {
 		err = json.Unmarshal(data, &m)
 	}
@@ -86,34 +86,34 @@ func (e *Elector) recall() {
 		err = errors.New("it lists no terms in order")
 	}
 	if err != nil {
-		e.options.Logger.Warn("ignoring the list of past elections", "file", e.options.MemoryFile, "error", err)
+		e.options.Logger.Warn("ignoring the list of past elections", "file", e.options.HistoryFile, "error", err)
 		return
 	}
-	e.memory = m
+	e.savedHistory = m
 }
 
-// remember only warns if it fails, since a full disk must not stop an election.
-func (e *Elector) remember(r *record) {
-	e.memoryMu.Lock()
-	defer e.memoryMu.Unlock()
-	m := memory{Cluster: r.Cluster, Terms: r.Terms}
+// saveHistory only warns if it fails, since a full disk must not stop an election.
+func (e *Elector) saveHistory(r *record) {
+	e.savedHistoryMu.Lock()
+	defer e.savedHistoryMu.Unlock()
+	m := savedHistory{Cluster: r.Cluster, Terms: r.Terms}
 	data := encode(m)
-	if bytes.Equal(data, encode(e.memory)) {
+	if bytes.Equal(data, encode(e.savedHistory)) {
 		return
 	}
-	e.memory = m
-	if err := vfs.WriteAtomic(vfs.OS{}, e.options.MemoryFile, data); err != nil {
-		e.options.Logger.Warn("cannot save the list of past elections", "file", e.options.MemoryFile, "error", err)
+	e.savedHistory = m
+	if err := vfs.WriteAtomic(vfs.OS{}, e.options.HistoryFile, data); err != nil {
+		e.options.Logger.Warn("cannot save the list of past elections", "file", e.options.HistoryFile, "error", err)
 	}
 }
 
-// standing adds to a folder what this node remembers of its cluster.
-func (e *Elector) standing(folder Folder) standing {
-	e.memoryMu.Lock()
-	defer e.memoryMu.Unlock()
-	s := standing{Folder: folder, node: e.options.NodeID}
-	if e.memory.Cluster == folder.ClusterID {
-		s.seen = e.memory.Terms
+// nodeState adds to a folder what this node remembers of its cluster.
+func (e *Elector) nodeState(folder Folder) nodeState {
+	e.savedHistoryMu.Lock()
+	defer e.savedHistoryMu.Unlock()
+	s := nodeState{Folder: folder, node: e.options.NodeID}
+	if e.savedHistory.Cluster == folder.ClusterID {
+		s.seen = e.savedHistory.Terms
 	}
 	return s
 }

@@ -49,7 +49,7 @@ func (r *record) member(node string) (member, bool) {
 	return r.InSync[i], true
 }
 
-func encode[T holder | record | candidate | memory](value T) []byte {
+func encode[T holder | record | candidate | savedHistory](value T) []byte {
 	data, err := json.Marshal(value)
 	if err != nil {
 		panic(err) // these types hold only text and numbers
@@ -78,7 +78,7 @@ func (e *Elector) do(ctx context.Context, txn etcd.Txn) (etcd.Result, error) {
 	return e.client.Do(ctx, txn)
 }
 
-func (e *Elector) look(ctx context.Context) (view, error) {
+func (e *Elector) readView(ctx context.Context) (view, error) {
 	result, err := e.do(ctx, etcd.Txn{Then: e.reads()})
 	if err != nil {
 		return view{}, err

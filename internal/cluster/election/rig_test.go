@@ -93,8 +93,8 @@ func (r *rig) node(name string, folder Folder) *node {
 	}
 	n.open(Options{
 		Etcd: settings, Prefix: "/test/", NodeID: name, Name: name, Advertise: name + ":1", Clock: n.clock,
-		MemoryFile: filepath.Join(r.t.TempDir(), "elections"),
-		Logger:     slog.New(slog.NewTextHandler(r.t.Output(), nil)).With("node", name),
+		HistoryFile: filepath.Join(r.t.TempDir(), "elections"),
+		Logger:      slog.New(slog.NewTextHandler(r.t.Output(), nil)).With("node", name),
 	})
 	return n
 }

@@ -5,9 +5,9 @@ import (
 	"slices"
 )
 
-// standing is all that a node knows of itself. Its methods are the rules of the
+// nodeState is all that a node knows of itself. Its methods are the rules of the
 // election, and do no I/O.
-type standing struct {
+type nodeState struct {
 	Folder
 	node string
 	seen history
@@ -16,16 +16,16 @@ type standing struct {
 type step int
 
 const (
-	wait   step = iota
-	follow      // the holder
-	claim       // the lead, as a member of the in-sync set
-	found       // the cluster, for the first time or again, if no candidate is better
+	wait      step = iota
+	follow         // the holder
+	claim          // the lead, as a member of the in-sync set
+	bootstrap      // the cluster, for the first time or again, if no candidate is better
 )
 
 const promoteAdvice = "`runnel promote` on the node with the newest data makes it the leader"
 
 // decide returns what to do, and for wait the reason. self is what this node would write in the leader key.
-func (s standing) decide(v view, self holder) (step, string) {
+func (s nodeState) decide(v view, self holder) (step, string) {
 	if v.holder != nil && v.holder.Node == s.node {
 		if v.holder.Name != self.Name || v.holder.Address != self.Address {
 			return wait, fmt.Sprintf("the leader %q at %s has the same node ID; if this lasts, one data folder is a copy of the other",
@@ -36,13 +36,13 @@ func (s standing) decide(v view, self holder) (step, string) {
 	r := v.record
 	switch {
 	case r == nil && v.holder == nil:
-		return found, ""
+		return bootstrap, ""
 	case r == nil, v.holder != nil && v.holder.Epoch != r.Terms.last().Epoch:
 		return wait, fmt.Sprintf("waiting for the leader %q to write the cluster's record to etcd", v.holder.Name)
 	case s.foreignTo(r):
 		return wait, s.foreignReason(r)
 	case s.forgottenBy(r) && v.holder == nil && s.continues(r):
-		return found, ""
+		return bootstrap, ""
 	case s.forgottenBy(r):
 		return wait, fmt.Sprintf("the data folder, of epoch %d, is newer than what etcd knows or took another course (etcd is at epoch %d): "+
 			"etcd was wiped or restored, or this node was promoted without it. The folder is left as it is. "+
@@ -58,21 +58,21 @@ func (s standing) decide(v view, self holder) (step, string) {
 }
 
 // foreignTo reports whether the folder holds data that did not come from that cluster.
-func (s standing) foreignTo(r *record) bool {
+func (s nodeState) foreignTo(r *record) bool {
 	if s.Empty || s.ClusterID == r.Cluster {
 		return false
 	}
 	_, isMember := r.member(s.node)
-	return s.ClusterID != "" || !isMember // a founder may have stopped before it stored the ID
+	return s.ClusterID != "" || !isMember // a node that bootstraps may have stopped before it stored the ID
 }
 
-func (s standing) foreignReason(r *record) string {
+func (s nodeState) foreignReason(r *record) string {
 	return fmt.Sprintf("the data folder belongs to another cluster than the one in etcd (%s), and is left as it is. "+
 		"To keep its data, give its cluster a replication.etcd_prefix of its own; to join, move the folder away", r.Cluster)
 }
 
 // forgottenBy reports whether the folder holds data of a term that etcd does not know to its end.
-func (s standing) forgottenBy(r *record) bool {
+func (s nodeState) forgottenBy(r *record) bool {
 	if s.Empty || s.Epoch < r.Terms[0].Epoch {
 		return false
 	}
@@ -92,27 +92,27 @@ func (s standing) forgottenBy(r *record) bool {
 
 // continues reports whether the record is an older state of this node's own
 // history: etcd was restored, and nobody has led since.
-func (s standing) continues(r *record) bool {
+func (s nodeState) continues(r *record) bool {
 	theirs := r.Terms.last()
 	ours, listed := s.seen.find(theirs.Epoch)
 	return listed && ours.Node == theirs.Node && theirs.Epoch <= s.Epoch
 }
 
-func (s standing) inSyncWith(r *record) bool {
+func (s nodeState) inSyncWith(r *record) bool {
 	m, isMember := r.member(s.node)
 	forced := len(r.InSync) == 1
 	return isMember && s.Epoch >= m.Epoch && (s.ClusterID == r.Cluster || s.ClusterID == "") && (!s.CatchingUp || forced)
 }
 
-// mayFound reports whether, as far as this node knows, nobody has data that it lacks.
-func (s standing) mayFound() bool {
-	succeeded := slices.ContainsFunc(s.seen, func(term past) bool { return term.Epoch > s.Epoch && term.Node != s.node })
+// mayBootstrap reports whether, as far as this node knows, nobody has data that it lacks.
+func (s nodeState) mayBootstrap() bool {
+	succeeded := slices.ContainsFunc(s.seen, func(term pastTerm) bool { return term.Epoch > s.Epoch && term.Node != s.node })
 	return s.Empty || s.ClusterID == "" || (s.WasLeader && !succeeded)
 }
 
 // nextRecord is the record with which this node begins a term. If alone, it is
 // the only node in sync. newID names a cluster that has no ID yet.
-func (s standing) nextRecord(old *record, name, newID string, alone bool) record {
+func (s nodeState) nextRecord(old *record, name, newID string, alone bool) record {
 	next := record{Format: recordFormat, Cluster: s.ClusterID, Terms: s.seen.upTo(s.Epoch)}
 	epoch := max(s.Epoch, s.seen.last().Epoch)
 	if old != nil {
@@ -128,6 +128,6 @@ func (s standing) nextRecord(old *record, name, newID string, alone bool) record
 	if alone {
 		next.InSync = []member{{Node: s.node, Epoch: s.Epoch}}
 	}
-	next.Terms = next.Terms.with(past{Epoch: epoch + 1, Node: s.node, Name: name})
+	next.Terms = next.Terms.with(pastTerm{Epoch: epoch + 1, Node: s.node, Name: name})
 	return next
 }

@@ -108,7 +108,7 @@ func (t *Term) write(ctx context.Context, change func(*record) *record) error {
 			t.end(errDeposed)
 		case result.Succeeded || bytes.Equal(result.Value(1), value):
 			t.stored = value
-			e.remember(next)
+			e.saveHistory(next)
 			return nil
 		default:
 			t.stored = result.Value(1)

@@ -24,9 +24,9 @@ const (
 	// resignPause lets another node win after this one gave up, perhaps for a bad disk.
 	resignPause = time.Second
 
-	// A founder first waits for better candidates, and an empty one waits longer.
-	foundAfter      = time.Second
-	foundEmptyAfter = 3 * time.Second
+	// A node that bootstraps first waits for better candidates, and an empty one waits longer.
+	bootstrapAfter      = time.Second
+	bootstrapEmptyAfter = 3 * time.Second
 )
 
 // sleep reports false if the context ended first.

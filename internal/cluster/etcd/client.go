@@ -114,7 +114,7 @@ func (c *Client) askAny(ctx context.Context, r request) ([]byte, error) {
 			if isFinal(a.err) {
 				return nil, fmt.Errorf("etcd at %s: %w", c.endpoints[a.index], a.err)
 			}
-			failures[a.index] = fmt.Errorf("etcd at %s: %w", c.endpoints[a.index], plainly(a.err))
+			failures[a.index] = fmt.Errorf("etcd at %s: %w", c.endpoints[a.index], withoutDetails(a.err))
 			failed++
 		}
 	}
@@ -123,8 +123,8 @@ func (c *Client) askAny(ctx context.Context, r request) ([]byte, error) {
 
 var errNoAnswer = errors.New("no answer in time")
 
-// plainly strips what differs between two occurrences of one fault, such as the local port.
-func plainly(err error) error {
+// withoutDetails strips what differs between two occurrences of one fault, such as the local port.
+func withoutDetails(err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return errNoAnswer
 	}

@@ -37,18 +37,18 @@ type request struct {
 	token string
 }
 
-// refusal is an error that etcd itself returned.
-type refusal struct {
+// statusError is an error that etcd itself returned.
+type statusError struct {
 	code    int
 	message string
 	// byServer says that it is from etcd proper, and not from the gateway in front of it.
 	byServer bool
 }
 
-func (r *refusal) Error() string { return r.message }
+func (r *statusError) Error() string { return r.message }
 
 func hasCode(err error, codes ...int) bool {
-	r, ok := errors.AsType[*refusal](err)
+	r, ok := errors.AsType[*statusError](err)
 	return ok && slices.Contains(codes, r.code)
 }
 
@@ -109,7 +109,7 @@ func (c *Client) post(ctx context.Context, endpoint string, r request) ([]byte, 
 		return nil, err
 	}
 	answer, err := unwrap(response.StatusCode, body)
-	if r, refused := errors.AsType[*refusal](err); refused && r.code == codeUnavailable && !r.byServer && servesOnly(response.TLS) {
+	if r, refused := errors.AsType[*statusError](err); refused && r.code == codeUnavailable && !r.byServer && servesOnly(response.TLS) {
 		err = fmt.Errorf("its JSON gateway cannot reach it, since the gateway logs in with etcd's own certificate (--cert-file), "+
 			"which lacks the client usage; issue that with both serverAuth and clientAuth: %w", err)
 	}
@@ -146,9 +146,9 @@ func unwrap(status int, body []byte) ([]byte, error) {
 		}
 		switch {
 		case reply.Code != 0:
-			return nil, newRefusal(reply.Code, reply.Message)
+			return nil, newStatusError(reply.Code, reply.Message)
 		case json.Unmarshal(reply.Error, &streamed) == nil && streamed.Message != "":
-			return nil, newRefusal(cmp.Or(streamed.Code, streamed.GRPCCode), streamed.Message)
+			return nil, newStatusError(cmp.Or(streamed.Code, streamed.GRPCCode), streamed.Message)
 		case status != http.StatusOK:
 		case reply.Result != nil:
 			return reply.Result, nil
@@ -164,7 +164,7 @@ func unwrap(status int, body []byte) ([]byte, error) {
 		status, bytes.TrimSpace(body[:min(len(body), maxQuotedBytes)]))
 }
 
-func newRefusal(code int, message string) *refusal {
+func newStatusError(code int, message string) *statusError {
 	message, byServer := strings.CutPrefix(message, "etcdserver: ")
-	return &refusal{code, strings.ToValidUTF8(message[:min(len(message), maxQuotedBytes)], "?"), byServer}
+	return &statusError{code, strings.ToValidUTF8(message[:min(len(message), maxQuotedBytes)], "?"), byServer}
 }

@@ -33,7 +33,7 @@ type loginAttempt struct {
 }
 
 func needsLogin(err error) bool {
-	r, ok := errors.AsType[*refusal](err)
+	r, ok := errors.AsType[*statusError](err)
 	return ok && (r.code == codeUnauthenticated ||
 		strings.Contains(r.message, "user name is empty") ||
 		strings.Contains(r.message, "invalid auth token") ||
@@ -65,7 +65,7 @@ func (l *login) renew(ctx context.Context, c *Client, refused string) (string, e
 	case <-attempt.done:
 		return attempt.token, attempt.err
 	case <-ctx.Done():
-		return "", fmt.Errorf("cannot log in to etcd as %q: %w", l.user, plainly(ctx.Err()))
+		return "", fmt.Errorf("cannot log in to etcd as %q: %w", l.user, withoutDetails(ctx.Err()))
 	}
 }
 
@@ -95,7 +95,7 @@ func (l *login) authenticate(c *Client) (string, error) {
 		return "", err
 	}
 	answer, err := c.askAny(ctx, request{path: "/v3/auth/authenticate", body: body})
-	if r, ok := errors.AsType[*refusal](err); ok && strings.Contains(r.message, "authentication is not enabled") {
+	if r, ok := errors.AsType[*statusError](err); ok && strings.Contains(r.message, "authentication is not enabled") {
 		return "", nil // it was switched off, and the old token is in the way
 	}
 	if err != nil {

@@ -34,7 +34,7 @@ func (f *Folder) apply(kind byte, p payload) (err error) {
 		}
 	case kindSelect:
 		clear(f.seenTags)
-		f.selected, err = p.place()
+		f.selected, err = p.logID()
 	case kindLog, kindBookmark, kindAllBookmarks:
 		// A queue may be deleted while it is being sent.
 		if f.defined[f.selected.queue] != "" {
@@ -195,7 +195,7 @@ func (f *Folder) openBookmarks() (file *offsets.File, err error) {
 		return file, nil
 	}
 	if len(f.unsynced.bookmarks) >= maxUnsyncedBookmarks {
-		err = f.takeDue(0, true).wait()
+		err = f.startSyncs(0, true).wait()
 	}
 	f.unsynced.bookmarks = append(f.unsynced.bookmarks, file)
 	return file, err

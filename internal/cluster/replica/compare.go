@@ -17,40 +17,40 @@ import (
 // maxWantedRuns keeps a request within a frame. Those of a log beyond it are asked for as one.
 const maxWantedRuns = 1 << 16
 
-var errMending = errors.New("the leader is mending itself from a follower")
+var errRepairing = errors.New("the leader is mending itself from a follower")
 
 // comparison finds out whether a follower that has connected holds what the leader
 // has lost. The follower changes nothing until it is over.
 type comparison struct {
-	*Mender
+	*Repairer
 	leader *Leader
 	link   link
 	in     *frameReader
 	out    frameWriter
-	have   map[place][]byte
+	have   map[logID][]byte
 	plan   plan
 	// whole and fresh are as in [broker.Loan].
 	whole, fresh bool
-	// reopened says that the broker was closed for a mend, and may have compacted its acknowledgements.
+	// reopened says that the broker was closed for a repair, and may have compacted its acknowledgements.
 	reopened bool
 	// progressAt is when the follower last heard from the leader.
 	progressAt time.Time
 }
 
 // adopts reports whether the leader may have lost the whole folder that the follower is a copy of.
-func (m *Mender) adopts(own Identity, follower greeting) bool {
+func (m *Repairer) adopts(own Identity, follower greeting) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.known.Blank && follower.Following && follower.Cluster != "" && follower.Cluster != own.Cluster
 }
 
 // compare returns nil if the follower may drop all that the leader does not have.
-func (m *Mender) compare(ctx context.Context, c *comparison) error {
+func (m *Repairer) compare(ctx context.Context, c *comparison) error {
 	m.noteComparing(1)
 	defer m.noteComparing(-1)
 	for waiting := true; waiting; {
 		select {
-		case m.turn <- struct{}{}:
+		case m.comparisonLock <- struct{}{}:
 			waiting = false
 		case <-time.After(pingInterval):
 			if err := c.progress(); err != nil {
@@ -60,37 +60,37 @@ func (m *Mender) compare(ctx context.Context, c *comparison) error {
 			return broker.ErrNotLeading
 		}
 	}
-	defer func() { <-m.turn }()
+	defer func() { <-m.comparisonLock }()
 	m.mu.Lock()
-	known, mending := *m.known.find(c.plan.follower.Node), m.plan != nil
+	known, repairing := *m.known.find(c.plan.follower.Node), m.plan != nil
 	last, failed := m.failures[c.plan.follower.Node]
 	m.mu.Unlock()
 	switch {
-	case mending:
-		return errMending
+	case repairing:
+		return errRepairing
 	case failed && time.Since(last.at) < last.pause:
 		return last.err
 	}
 	due, err := c.run(known)
 	err = m.conclude(&c.plan, due, err)
-	if !errors.Is(err, errMending) {
+	if !errors.Is(err, errRepairing) {
 		m.removeLoans()
 	}
 	return err
 }
 
-func (m *Mender) noteComparing(change int) {
+func (m *Repairer) noteComparing(change int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.comparing += change
 	wake(m.changed)
 }
 
-func (m *Mender) conclude(p *plan, due bool, err error) error {
+func (m *Repairer) conclude(p *plan, due bool, err error) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	switch {
-	case errors.Is(err, errCannotMend):
+	case errors.Is(err, errCannotRepair):
 		m.noteFailure(p.follower.Node, err)
 		return err
 	case err != nil:
@@ -103,10 +103,10 @@ func (m *Mender) conclude(p *plan, due bool, err error) error {
 	}
 	m.plan = p
 	close(m.due)
-	return errMending
+	return errRepairing
 }
 
-var errCannotMend = errors.New("the follower has what the leader has lost and cannot take back")
+var errCannotRepair = errors.New("the follower has what the leader has lost and cannot take back")
 
 // run fills in the plan, and reports whether there is anything in it.
 func (c *comparison) run(known knownFollower) (due bool, err error) {
@@ -143,7 +143,7 @@ func (c *comparison) run(known knownFollower) (due bool, err error) {
 		}
 	}
 	if errors.Is(err, seglog.ErrConflict) || vfs.IsFull(err) {
-		err = fmt.Errorf("%w: %w", errCannotMend, err)
+		err = fmt.Errorf("%w: %w", errCannotRepair, err)
 	}
 	return len(p.loans) > 0, err
 }
@@ -220,7 +220,7 @@ func (c *comparison) ask() (map[uint64]*broker.Queue, error) {
 func (c *comparison) askAbout(q *broker.Queue) error {
 	files := q.Files()
 	for folder, log := range files.Messages {
-		at := place{q.ID(), folder}
+		at := logID{q.ID(), folder}
 		have := c.have[at]
 		if have == nil {
 			continue
@@ -244,7 +244,7 @@ func (c *comparison) askAbout(q *broker.Queue) error {
 		}
 		c.want(at, &wanted, ahead || q.BookmarksDamaged())
 	}
-	at := place{q.ID(), broker.AcksFolder}
+	at := logID{q.ID(), broker.AcksFolder}
 	if !c.fresh || files.Acks == nil || c.have[at] == nil {
 		return nil
 	}
@@ -256,9 +256,9 @@ func (c *comparison) askAbout(q *broker.Queue) error {
 }
 
 // want leaves any error to the next Flush.
-func (c *comparison) want(at place, offsets *ranges.Set, always bool) {
+func (c *comparison) want(at logID, offsets *ranges.Set, always bool) {
 	if always || offsets.Len() > 0 {
-		_ = c.out.choose(at)
+		_ = c.out.selectLog(at)
 		_ = c.out.frame(kindWant, numbers(flagIf(always, 1)), encodeRuns(offsets.Runs()))
 	}
 }
@@ -285,7 +285,7 @@ func (c *comparison) loan(id uint64) *broker.Loan {
 
 // receiveLoans stores the files that the follower lends.
 func (c *comparison) receiveLoans() error {
-	var at place
+	var at logID
 	var file vfs.File
 	var size int64
 	closeFile := func() {
@@ -302,8 +302,8 @@ func (c *comparison) receiveLoans() error {
 		case kind == kindEnd:
 			return nil
 		case kind == kindSelect:
-			at, err = p.place()
-		case kind == kindFile && isFileName(string(p.rest)) && c.have[place{queue: at.queue}] != nil:
+			at, err = p.logID()
+		case kind == kindFile && isFileName(string(p.rest)) && c.have[logID{queue: at.queue}] != nil:
 			closeFile()
 			dir := filepath.Join(c.loan(at.queue).Dir, at.folder)
 			size, err = 0, vfs.EnsureDir(c.FS, dir)

@@ -56,11 +56,11 @@ func TestFollowerWhoseDiskFailsLeavesAndRejoins(t *testing.T) {
 		stop := b.follow(other)
 		for range 5 {
 			b.awaitInSync()
-			mend := vfstest.FailNth(other, rng.IntN(40), []error{syscall.EIO, syscall.ENOSPC}[rng.IntN(2)])
+			repair := vfstest.FailNth(other, rng.IntN(40), []error{syscall.EIO, syscall.ENOSPC}[rng.IntN(2)])
 			for range 10 {
 				b.change(rng)
 			}
-			mend()
+			repair()
 			b.awaitCaughtUp()
 			b.wantCopy(other.PowerCut(rng))
 		}

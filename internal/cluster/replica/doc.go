@@ -16,13 +16,13 @@
 // that lacks a confirmed message. A follower leaves only by losing its link,
 // and nothing is sent to one that comes back until it has left.
 //
-// # Mending
+// # Repairing
 //
 // A follower drops whatever its leader lacks, so each link begins with a comparison,
 // in which the follower changes nothing. The leader names the offsets that it has
 // neither a message for nor dropped on purpose, and the follower lends the files
-// that hold any. If they bring something, the node closes its broker, the [Mender]
-// puts that back, and the follower calls again. Definitions are mended the same way,
+// that hold any. If they bring something, the node closes its broker, the [Repairer]
+// puts that back, and the follower calls again. Definitions are repaired the same way,
 // and first. Every step can be cut short and run again.
 //
 // A node from before the leader's [Identity].Since may hold what a failover gave
@@ -31,5 +31,5 @@
 // # Lock order
 //
 // Leader.mu comes after the locks of the broker and its logs, and nothing is
-// called with it held. Mender.mu is never held with it.
+// called with it held. Repairer.mu is never held with it.
 package replica

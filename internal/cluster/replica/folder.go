@@ -27,7 +27,7 @@ const (
 // Folder is a data folder that is being filled from a sender's rounds. It is for
 // one goroutine, but for compress. After an error it is only fit to be closed.
 type Folder struct {
-	*Standing
+	*FolderState
 	fs    vfs.FS
 	store *seglog.Store
 	// keptFree is the room that messages must leave, so that it can still drop some.
@@ -39,7 +39,7 @@ type Folder struct {
 	// usersChanged says that those last applied concern logins.
 	usersChanged bool
 
-	selected place
+	selected logID
 	// seenTags are those of the bookmarks that have come since the selection.
 	seenTags  map[string]bool
 	bookmarks map[uint64]*offsets.File
@@ -52,22 +52,22 @@ type Folder struct {
 
 // pendingWrites is what may not be durable yet.
 type pendingWrites struct {
-	commits   map[place]*seglog.Commit
+	commits   map[logID]*seglog.Commit
 	bookmarks []*offsets.File
 }
 
 // openFolder writes nothing.
 func openFolder(fsys vfs.FS, dir string, cfg *config.Config, bootID string) (*Folder, error) {
-	standing, err := Inspect(fsys, dir)
+	state, err := Inspect(fsys, dir)
 	if err != nil {
 		return nil, err
 	}
 	f := &Folder{
-		Standing: standing, fs: fsys, store: seglog.NewStore(broker.StoreOptions(fsys, cfg, bootID)),
+		FolderState: state, fs: fsys, store: seglog.NewStore(broker.StoreOptions(fsys, cfg, bootID)),
 		keptFree: cfg.Storage.Reserve / reserveShare,
 		defined:  make(map[uint64]string), seenTags: make(map[string]bool), bookmarks: make(map[uint64]*offsets.File),
 		mirrors:  make(map[uint64]map[string]*seglog.Mirror),
-		unsynced: pendingWrites{commits: make(map[place]*seglog.Commit)},
+		unsynced: pendingWrites{commits: make(map[logID]*seglog.Commit)},
 	}
 	for key, value := range f.definitions.All() {
 		if id, ok := broker.DefinedQueue(key, value); ok {
@@ -103,7 +103,7 @@ func (f *Folder) openLogs() error {
 			if !entry.IsDir || !isLogFolder(entry.Name) {
 				continue
 			}
-			if _, err := f.mirror(place{id, entry.Name}); err != nil {
+			if _, err := f.mirror(logID{id, entry.Name}); err != nil {
 				return err
 			}
 		}
@@ -115,7 +115,7 @@ func (f *Folder) openLogs() error {
 func (f *Folder) describe(out frameWriter) error {
 	for id, mirrors := range f.mirrors {
 		for folder, mirror := range mirrors {
-			if err := errors.Join(out.choose(place{id, folder}), out.frame(kindHave, mirror.Have(), nil)); err != nil {
+			if err := errors.Join(out.selectLog(logID{id, folder}), out.frame(kindHave, mirror.Have(), nil)); err != nil {
 				return err
 			}
 		}
@@ -123,7 +123,7 @@ func (f *Folder) describe(out frameWriter) error {
 	return errors.Join(out.frame(kindHaveAll, nil, nil), out.Flush())
 }
 
-func (f *Folder) mirror(at place) (*seglog.Mirror, error) {
+func (f *Folder) mirror(at logID) (*seglog.Mirror, error) {
 	if mirror := f.mirrors[at.queue][at.folder]; mirror != nil {
 		return mirror, nil
 	}
@@ -150,7 +150,7 @@ func (f *Folder) removeQueue(id uint64) error {
 func (f *Folder) closeQueue(id uint64) (err error) {
 	for folder, mirror := range f.mirrors[id] {
 		err = errors.Join(err, mirror.Close())
-		delete(f.unsynced.commits, place{id, folder})
+		delete(f.unsynced.commits, logID{id, folder})
 	}
 	if file := f.bookmarks[id]; file != nil {
 		err = errors.Join(err, file.Close())
@@ -162,18 +162,18 @@ func (f *Folder) closeQueue(id uint64) (err error) {
 	return err
 }
 
-// due is what has to finish before a barrier is answered.
-type due struct {
+// pendingSyncs is what has to finish before a barrier is answered.
+type pendingSyncs struct {
 	commits   []*seglog.Commit
 	bookmarks []*offsets.File
 }
 
-// takeDue starts the syncs that a barrier's flags ask for.
-func (f *Folder) takeDue(flags uint64, bookmarksToo bool) (d due) {
+// startSyncs starts the syncs that a barrier's flags ask for.
+func (f *Folder) startSyncs(flags uint64, bookmarksToo bool) (d pendingSyncs) {
 	for at, commit := range f.unsynced.commits {
 		done, _ := commit.Result() // waiting gives the error
 		if done || flags&syncAll != 0 || flags&syncMessages != 0 && at.folder != broker.AcksFolder {
-			commit.Notify(nobody{})
+			commit.Notify(noWaker{})
 			d.commits = append(d.commits, commit)
 			delete(f.unsynced.commits, at)
 		}
@@ -184,12 +184,12 @@ func (f *Folder) takeDue(flags uint64, bookmarksToo bool) (d due) {
 	return d
 }
 
-type nobody struct{}
+type noWaker struct{}
 
-func (nobody) Wake() {}
+func (noWaker) Wake() {}
 
 // wait may be called from any goroutine.
-func (d due) wait() error {
+func (d pendingSyncs) wait() error {
 	for _, file := range d.bookmarks {
 		if err := file.Sync(); err != nil && !errors.Is(err, fs.ErrClosed) {
 			return err
@@ -203,7 +203,7 @@ func (d due) wait() error {
 	return nil
 }
 
-// compress packs what the original has packed, until stop says otherwise.
+// compress compresses what the original has compressed, until stop says otherwise.
 func (f *Folder) compress(stop func() bool) error {
 	var all []*seglog.Mirror
 	f.mirrorsMu.Lock()
@@ -224,7 +224,7 @@ func (f *Folder) compress(stop func() bool) error {
 
 // close syncs all that was written.
 func (f *Folder) close() (err error) {
-	err = f.takeDue(syncAll, true).wait()
+	err = f.startSyncs(syncAll, true).wait()
 	for _, id := range slices.AppendSeq(slices.Collect(maps.Keys(f.mirrors)), maps.Keys(f.bookmarks)) {
 		err = errors.Join(err, f.closeQueue(id))
 	}

@@ -56,8 +56,8 @@ type Follower struct {
 	lagBytes     int64
 	fault        error
 	directory    *access.Directory
-	// passing is where clients go, and changed is closed when that is replaced.
-	passing *passage
+	// proxy is where clients go, and changed is closed when that is replaced.
+	proxy   *proxy
 	changed chan struct{}
 }
 
@@ -67,27 +67,27 @@ func NewFollower(options FollowerOptions) *Follower {
 }
 
 // Inspect reads the folder while Follow does not run, and shows its epoch and users from then on.
-func (f *Follower) Inspect() (*Standing, error) {
-	standing, err := Inspect(f.FS, f.Config.DataDir)
+func (f *Follower) Inspect() (*FolderState, error) {
+	state, err := Inspect(f.FS, f.Config.DataDir)
 	if err == nil {
-		f.show(standing)
+		f.show(state)
 	}
-	return standing, err
+	return state, err
 }
 
-func (f *Follower) show(standing *Standing) {
-	directory, _ := access.Load(standing.definitions.All()) // whoever leads reports what is unreadable
+func (f *Follower) show(state *FolderState) {
+	directory, _ := access.Load(state.definitions.All()) // whoever leads reports what is unreadable
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.directory, f.epoch = directory, standing.Epoch
+	f.directory, f.epoch = directory, state.Epoch
 }
 
 // Follow copies from the leader at an address, and passes clients on to it, until
 // the context ends. It tries again after any fault, and leaves the folder synced.
 // With a cluster given, no other's leader will do.
 func (f *Follower) Follow(ctx context.Context, address, cluster string) {
-	clients := f.beginPassing(ctx, address)
-	defer f.setPassing(nil)
+	clients := f.startProxy(ctx, address)
+	defer f.setProxy(nil)
 	var folder *Folder
 	for delay, logged := minRedial, ""; ctx.Err() == nil; {
 		var err error
@@ -106,7 +106,7 @@ func (f *Follower) Follow(ctx context.Context, address, cluster string) {
 		wasInSync := !f.trustedUntil.IsZero()
 		f.leader, f.trustedUntil, f.fault = "", time.Time{}, err
 		f.mu.Unlock()
-		if wasInSync || errors.Is(err, errMending) {
+		if wasInSync || errors.Is(err, errRepairing) {
 			delay, logged = minRedial, ""
 		}
 		// An address's port number changes with each try.
@@ -145,7 +145,7 @@ func (f *Follower) open() (*Folder, error) {
 	if err != nil {
 		return nil, err
 	}
-	f.show(folder.Standing)
+	f.show(folder.FolderState)
 	if err := folder.openLogs(); err != nil {
 		return nil, errors.Join(err, folder.close())
 	}
@@ -153,7 +153,7 @@ func (f *Follower) open() (*Folder, error) {
 }
 
 // session runs one link. It reports whether it may have changed the folder.
-func (f *Follower) session(ctx context.Context, folder *Folder, clients *passage, cluster string) (used bool, err error) {
+func (f *Follower) session(ctx context.Context, folder *Folder, clients *proxy, cluster string) (used bool, err error) {
 	folder.Node = cmp.Or(folder.Node, NewID())
 	k, leader, err := f.Credentials.dial(ctx, clients.address, greeting{
 		Purpose: purposeFollow, Name: f.Name, Node: folder.Node, Cluster: folder.Cluster, Epoch: folder.Epoch,
@@ -172,7 +172,7 @@ func (f *Follower) session(ctx context.Context, folder *Folder, clients *passage
 	session, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	context.AfterFunc(session, func() { k.Close() })
-	in, out := newFrameReader(k), newFrameWriter(patientWriter{k})
+	in, out := newFrameReader(k), newFrameWriter(deadlineWriter{k})
 	if err = folder.describe(out); err == nil {
 		err = folder.lend(k, in, out)
 	}
@@ -187,7 +187,7 @@ func (f *Follower) session(ctx context.Context, folder *Folder, clients *passage
 	f.mu.Unlock()
 	clients.noteLeader(leader)
 
-	barriers := make(chan due, maxUnanswered)
+	barriers := make(chan pendingSyncs, maxUnanswered)
 	var helpers sync.WaitGroup
 	helpers.Go(func() { end(answer(session, barriers, out)) })
 	helpers.Go(func() { f.compress(session, folder) })
@@ -201,7 +201,7 @@ func (f *Follower) session(ctx context.Context, folder *Folder, clients *passage
 }
 
 // receive applies rounds, and hands each barrier on to be answered.
-func (f *Follower) receive(session context.Context, k link, in *frameReader, folder *Folder, barriers chan<- due) error {
+func (f *Follower) receive(session context.Context, k link, in *frameReader, folder *Folder, barriers chan<- pendingSyncs) error {
 	var inSync bool
 	var bookmarksSyncedAt time.Time
 	for {
@@ -213,16 +213,16 @@ func (f *Follower) receive(session context.Context, k link, in *frameReader, fol
 		switch {
 		case err != nil:
 		case kind == kindBarrier:
-			flags, slowOnes := p.number(), time.Since(bookmarksSyncedAt) >= bookmarkSyncInterval
-			if slowOnes {
+			flags, syncBookmarks := p.number(), time.Since(bookmarksSyncedAt) >= bookmarkSyncInterval
+			if syncBookmarks {
 				bookmarksSyncedAt = time.Now()
 			}
 			select {
-			case barriers <- folder.takeDue(flags, slowOnes):
+			case barriers <- folder.startSyncs(flags, syncBookmarks):
 			case <-session.Done():
 				return session.Err()
 			}
-			inSync = flags&youAreInSync != 0
+			inSync = flags&followerInSync != 0
 			err = f.noteBarrier(k, folder, inSync)
 		case kind == kindBacklog:
 			f.mu.Lock()
@@ -231,7 +231,7 @@ func (f *Follower) receive(session context.Context, k link, in *frameReader, fol
 		case kind == kindDefined:
 			err = folder.apply(kind, p)
 			if folder.usersChanged {
-				f.show(folder.Standing)
+				f.show(folder.FolderState)
 			}
 			if err == nil {
 				err = folder.noteSequence(p.number())
@@ -275,7 +275,7 @@ func (f *Follower) noteBarrier(k link, folder *Folder, inSync bool) error {
 }
 
 // answer tells the leader of each barrier whose syncs have finished.
-func answer(session context.Context, barriers <-chan due, out frameWriter) error {
+func answer(session context.Context, barriers <-chan pendingSyncs, out frameWriter) error {
 	for {
 		select {
 		case d := <-barriers:

@@ -62,7 +62,7 @@ func digest(data []byte) uint64 {
 	return binary.LittleEndian.Uint64(sum[:]) | 1
 }
 
-func (s *Standing) baseline() *baseline {
+func (s *FolderState) baseline() *baseline {
 	b := &baseline{Sequence: s.leaderSequence(), Damaged: !s.trusted, Digests: make(map[uint64]uint64)}
 	for key, value := range s.definitions.All() {
 		b.Digests[digest([]byte(key))] = digest(value)

@@ -87,8 +87,8 @@ func (id Identity) Store(b *broker.Broker) error {
 	return b.PutSetting(identityKey, id.encode())
 }
 
-// Standing is what a data folder that is not in use says of itself.
-type Standing struct {
+// FolderState is what a data folder that is not in use says of itself.
+type FolderState struct {
 	Identity
 	// Empty says that it holds nothing that following would wipe.
 	Empty bool
@@ -102,7 +102,7 @@ type Standing struct {
 }
 
 // Inspect reads a folder whose lock the caller holds. It writes nothing.
-func Inspect(fsys vfs.FS, dir string) (*Standing, error) {
+func Inspect(fsys vfs.FS, dir string) (*FolderState, error) {
 	layout, err := broker.NewLayout(fsys, dir)
 	if err != nil {
 		return nil, err
@@ -115,7 +115,7 @@ func Inspect(fsys vfs.FS, dir string) (*Standing, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Standing{undefined: true, dir: dir, layout: layout, definitions: store, trusted: report.Trusted}
+	s := &FolderState{undefined: true, dir: dir, layout: layout, definitions: store, trusted: report.Trusted}
 	for key := range store.All() {
 		s.undefined = s.undefined && strings.HasPrefix(key, broker.SettingPrefix)
 	}
@@ -125,7 +125,7 @@ func Inspect(fsys vfs.FS, dir string) (*Standing, error) {
 }
 
 // leaderSequence returns how far the definitions have got, in a leader's numbers.
-func (s *Standing) leaderSequence() uint64 {
+func (s *FolderState) leaderSequence() uint64 {
 	if s.Following {
 		return s.Sequence
 	}
@@ -133,7 +133,7 @@ func (s *Standing) leaderSequence() uint64 {
 }
 
 // MayLead returns why making the folder the leader needs force, or nil.
-func (s *Standing) MayLead() error {
+func (s *FolderState) MayLead() error {
 	if !s.Whole && (s.Following || s.Cluster == "") {
 		return errors.New("this node has not caught up with its leader, so it may lack confirmed messages; promote it with --force to lead all the same")
 	}
@@ -141,7 +141,7 @@ func (s *Standing) MayLead() error {
 }
 
 // Promote has the folder lead from its next start on.
-func (s *Standing) Promote() error {
+func (s *FolderState) Promote() error {
 	// Writing would make them look sound, and the next start take lost queues for deleted ones.
 	if !s.trusted {
 		return errors.New("the definitions are damaged; start the node without replication.follow, which mends them and leads")
@@ -151,7 +151,7 @@ func (s *Standing) Promote() error {
 }
 
 // mayFollow returns why following a leader would wipe what must be kept, or nil.
-func (s *Standing) mayFollow(leader greeting) error {
+func (s *FolderState) mayFollow(leader greeting) error {
 	const remedy = "; to follow all the same, stop this node and move its data folder away"
 	switch {
 	case s.Cluster == "" && !s.Empty:

@@ -22,7 +22,7 @@ const (
 	drainTimeout = time.Second
 )
 
-// Term is a leader's standing with whoever elects it.
+// Term is a leader's term of election.
 type Term interface {
 	// Valid reports whether the node is certain to be the leader still.
 	Valid() bool
@@ -38,8 +38,8 @@ type LeaderOptions struct {
 	Logger    *slog.Logger
 	// Term is nil without elections. Its stored set of nodes in sync must be empty.
 	Term Term
-	// Mender compares each follower before it is sent anything.
-	Mender *Mender
+	// Repairer compares each follower before it is sent anything.
+	Repairer *Repairer
 }
 
 // Leader is a broker's [broker.Replicator]. It is safe for concurrent use.
@@ -54,8 +54,8 @@ type Leader struct {
 	lifetime context.Context
 	end      context.CancelFunc
 	running  sync.WaitGroup
-	// rosterChanged wakes keepRoster.
-	rosterChanged chan struct{}
+	// inSyncChanged wakes keepInSyncSet.
+	inSyncChanged chan struct{}
 
 	mu sync.Mutex
 	// ticket is the latest taken, and allTicket the latest that wants more than messages synced.
@@ -82,7 +82,7 @@ type waiter struct {
 
 // NewLeader returns the replicator for a broker that is about to be opened.
 func NewLeader(options LeaderOptions) *Leader {
-	l := &Leader{LeaderOptions: options, definitions: make(map[string][]byte), rosterChanged: make(chan struct{}, 1)}
+	l := &Leader{LeaderOptions: options, definitions: make(map[string][]byte), inSyncChanged: make(chan struct{}, 1)}
 	l.lifetime, l.end = context.WithCancel(context.Background())
 	return l
 }
@@ -94,7 +94,7 @@ func (l *Leader) Start(b *broker.Broker, identity Identity) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if !l.closed {
-		l.running.Go(l.keepRoster)
+		l.running.Go(l.keepInSyncSet)
 	}
 }
 
@@ -286,7 +286,7 @@ func (l *Leader) takeRound(p *peer) (r round, flags uint64) {
 	}
 	clear(p.queues)
 	clear(p.keys)
-	flags = flagIf(l.ticket > p.asked, syncMessages) | flagIf(l.allTicket > p.asked || r.whole, syncAll) | flagIf(p.inSync, youAreInSync)
+	flags = flagIf(l.ticket > p.asked, syncMessages) | flagIf(l.allTicket > p.asked || r.whole, syncAll) | flagIf(p.inSync, followerInSync)
 	p.unanswered = append(p.unanswered, barrier{ticket: l.ticket, written: l.written, takenAt: time.Now(), changedAt: p.changedAt})
 	p.asked, p.allKeys, p.changedAt = l.ticket, false, time.Time{}
 	return r, flags

@@ -43,7 +43,7 @@ type lender struct {
 // lend answers the leader until that admits the follower.
 func (f *Folder) lend(k link, in *frameReader, out frameWriter) error {
 	l := lender{f, out, make(map[uint64]map[string]*request)}
-	for at := (place{}); ; {
+	for at := (logID{}); ; {
 		_ = k.SetReadDeadline(time.Now().Add(silenceTimeout)) // a closed link fails below
 		kind, p, err := in.next()
 		switch {
@@ -52,10 +52,10 @@ func (f *Folder) lend(k link, in *frameReader, out frameWriter) error {
 			return nil
 		case kind == kindRefusal:
 			return refusal(p.rest)
-		case kind == kindMending:
-			return errMending
+		case kind == kindRepairing:
+			return errRepairing
 		case kind == kindSelect:
-			at, err = p.place()
+			at, err = p.logID()
 		case kind == kindWant:
 			err = l.noteRequest(at, p)
 		case kind == kindWantAll:
@@ -71,7 +71,7 @@ func (f *Folder) lend(k link, in *frameReader, out frameWriter) error {
 	}
 }
 
-func (l lender) noteRequest(at place, p payload) error {
+func (l lender) noteRequest(at logID, p payload) error {
 	r := &request{always: p.number() != 0}
 	for len(p.rest) > 0 {
 		r.offsets.Add(ranges.Range{From: int64(p.number() & math.MaxInt64), To: int64(p.number() & math.MaxInt64)})
@@ -108,7 +108,7 @@ func (l lender) lendQueues() error {
 func (l lender) lendQueue(id uint64, requests map[string]*request) error {
 	var lent bool
 	for folder, r := range requests {
-		some, err := l.lendLog(place{id, folder}, r)
+		some, err := l.lendLog(logID{id, folder}, r)
 		if err != nil {
 			return err
 		}
@@ -118,13 +118,13 @@ func (l lender) lendQueue(id uint64, requests map[string]*request) error {
 		return nil
 	}
 	if l.mirrors[id][broker.AcksFolder] != nil {
-		_, err := l.lendLog(place{id, broker.AcksFolder}, &request{offsets: *ranges.Of(ranges.Range{From: 1, To: math.MaxInt64})})
+		_, err := l.lendLog(logID{id, broker.AcksFolder}, &request{offsets: *ranges.Of(ranges.Range{From: 1, To: math.MaxInt64})})
 		return err
 	}
-	return l.lendFile(place{queue: id}, filepath.Join(l.layout.QueueDir(id), broker.BookmarksFile))
+	return l.lendFile(logID{queue: id}, filepath.Join(l.layout.QueueDir(id), broker.BookmarksFile))
 }
 
-func (l lender) lendLog(at place, r *request) (lent bool, err error) {
+func (l lender) lendLog(at logID, r *request) (lent bool, err error) {
 	progress := func() error { return errors.Join(l.out.frame(kindProgress, nil, nil), l.out.Flush()) }
 	paths, err := l.mirrors[at.queue][at.folder].Lend(&r.offsets, r.always, progress)
 	for _, path := range paths {
@@ -136,7 +136,7 @@ func (l lender) lendLog(at place, r *request) (lent bool, err error) {
 }
 
 // lendFile sends a file as it is, with zeros for what cannot be read. The leader checks every batch.
-func (l lender) lendFile(at place, path string) error {
+func (l lender) lendFile(at logID, path string) error {
 	file, err := l.fs.Open(path, vfs.Read)
 	if errors.Is(err, fs.ErrNotExist) || vfs.IsDamage(err) {
 		return nil
@@ -149,7 +149,7 @@ func (l lender) lendFile(at place, path string) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	err = errors.Join(l.out.choose(at), l.out.frame(kindFile, []byte(filepath.Base(path)), nil))
+	err = errors.Join(l.out.selectLog(at), l.out.frame(kindFile, []byte(filepath.Base(path)), nil))
 	buffer := make([]byte, min(size, pieceBytes))
 	for position := int64(0); position < size && err == nil; position += pieceBytes {
 		piece := buffer[:min(size-position, pieceBytes)]

@@ -82,7 +82,7 @@ type greeting struct {
 	Copied    uint64 `json:"copied,omitempty"`
 	Sequence  uint64 `json:"sequence,omitempty"`
 	// Client is set on a link that passes one on.
-	Client *clientFacts `json:"client,omitempty"`
+	Client *clientInfo `json:"client,omitempty"`
 	// Refusal is why the answering node will not go on.
 	Refusal string `json:"refusal,omitempty"`
 }
@@ -136,7 +136,7 @@ func (c *Credentials) dial(ctx context.Context, address string, own greeting) (l
 	}
 	stop := context.AfterFunc(ctx, func() { socket.Close() })
 	l := link{tls.Client(socket, c.client)}
-	answer, err := c.introduce(l, own)
+	answer, err := c.handshake(l, own)
 	if !stop() {
 		err = fmt.Errorf("%s did not answer: %w", address, ctx.Err())
 	}
@@ -147,17 +147,17 @@ func (c *Credentials) dial(ctx context.Context, address string, own greeting) (l
 	return l, answer, nil
 }
 
-func (c *Credentials) introduce(l link, own greeting) (greeting, error) {
+func (c *Credentials) handshake(l link, own greeting) (greeting, error) {
 	if err := l.Handshake(); err != nil {
 		return greeting{}, fmt.Errorf("%s does not answer as a runnel's replication.listen: %w", l.RemoteAddr(), err)
 	}
-	if err := errors.Join(c.prove(l, "caller"), l.greet(own)); err != nil {
+	if err := errors.Join(c.prove(l, "caller"), l.writeGreeting(own)); err != nil {
 		return greeting{}, err
 	}
 	if err := c.check(l, "listener"); err != nil {
 		return greeting{}, err
 	}
-	answer, err := l.hear()
+	answer, err := l.readGreeting()
 	switch {
 	case err != nil || answer.Refusal == "":
 		return answer, err
@@ -186,13 +186,13 @@ func (c *Credentials) accept(socket net.Conn) (link, greeting, error) {
 	if err := c.prove(l, "listener"); err != nil {
 		return l, greeting{}, err
 	}
-	caller, err := l.hear()
+	caller, err := l.readGreeting()
 	return l, caller, err
 }
 
 const kindGreeting = 'G'
 
-func (l link) greet(g greeting) error {
+func (l link) writeGreeting(g greeting) error {
 	g.Version = linkVersion
 	encoded, err := json.Marshal(g)
 	if err != nil {
@@ -202,8 +202,8 @@ func (l link) greet(g greeting) error {
 	return errors.Join(w.frame(kindGreeting, encoded, nil), w.Flush())
 }
 
-// hear reads a greeting and nothing beyond it.
-func (l link) hear() (g greeting, err error) {
+// readGreeting reads a greeting and nothing beyond it.
+func (l link) readGreeting() (g greeting, err error) {
 	kind, p, err := (&frameReader{source: l, limit: maxGreetingBytes}).next()
 	if err != nil {
 		return g, err

@@ -60,14 +60,14 @@ func (p *Port) serve(k link, caller greeting, greetErr error) bool {
 		leader.serveFollower(k, caller)
 		return false
 	case caller.Purpose == purposeClient && takeClient != nil && caller.Client != nil && caller.Cluster == leader.identity.Cluster:
-		client, err := newPassedClient(k, caller.Client)
-		if err != nil || k.greet(greeting{}) != nil || k.SetDeadline(time.Time{}) != nil {
+		client, err := newProxiedClient(k, caller.Client)
+		if err != nil || k.writeGreeting(greeting{}) != nil || k.SetDeadline(time.Time{}) != nil {
 			return false
 		}
 		takeClient(client)
 		return true
 	}
-	_ = k.greet(greeting{Refusal: refusal}) // the caller may be gone
+	_ = k.writeGreeting(greeting{Refusal: refusal}) // the caller may be gone
 	return false
 }
 

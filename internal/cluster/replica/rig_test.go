@@ -83,23 +83,23 @@ func openPaused(t testing.TB, disk *memfs.FS, replicator broker.Replicator) *box
 
 func lead(t testing.TB, disk *memfs.FS) *box {
 	t.Helper()
-	mender := newMender(t, disk, Start{})
-	b := leadPaused(t, disk, mender)
-	mender.Resume(b.Broker)
+	repairer := newRepairer(t, disk, Start{})
+	b := leadPaused(t, disk, repairer)
+	repairer.Resume(b.Broker)
 	return b
 }
 
-func newMender(t testing.TB, disk *memfs.FS, start Start) *Mender {
+func newRepairer(t testing.TB, disk *memfs.FS, start Start) *Repairer {
 	t.Helper()
 	must(t, vfs.EnsureDir(disk, dataDir))
-	standing, err := Inspect(disk, dataDir)
+	state, err := Inspect(disk, dataDir)
 	must(t, err)
-	return NewMender(MenderOptions{FS: disk, Dir: dataDir, Logger: quiet, Patience: time.Minute}, standing, start)
+	return NewRepairer(RepairerOptions{FS: disk, Dir: dataDir, Logger: quiet, Wait: time.Minute}, state, start)
 }
 
-func leadPaused(t testing.TB, disk *memfs.FS, mender *Mender) *box {
+func leadPaused(t testing.TB, disk *memfs.FS, repairer *Repairer) *box {
 	t.Helper()
-	leader := NewLeader(LeaderOptions{Name: "leader", MinCopies: 1, Logger: quiet, Mender: mender})
+	leader := NewLeader(LeaderOptions{Name: "leader", MinCopies: 1, Logger: quiet, Repairer: repairer})
 	b := openPaused(t, disk, leader)
 	was, err := IdentityOf(b.Broker)
 	must(t, err)

@@ -26,15 +26,15 @@ type sender struct {
 	broker *broker.Broker
 	out    frameWriter
 	// have is what the copy said of the logs that have no feed yet.
-	have   map[place][]byte
+	have   map[logID][]byte
 	queues map[*broker.Queue]*queueFeed
 	// clock is the file as it was last sent, or nil.
 	clock []byte
 
 	// sendMessage is writeMessage, bound once. It writes for the log at, and selects that if it is unchosen.
 	sendMessage func(head, data []byte) error
-	at          place
-	unchosen    bool
+	at          logID
+	needsSelect bool
 }
 
 // queueFeed is how far one queue has been sent.
@@ -48,7 +48,7 @@ type queueFeed struct {
 	moved offsets.Changes
 }
 
-func newSender(b *broker.Broker, out frameWriter, have map[place][]byte) *sender {
+func newSender(b *broker.Broker, out frameWriter, have map[logID][]byte) *sender {
 	s := &sender{broker: b, out: out, have: have, queues: make(map[*broker.Queue]*queueFeed)}
 	s.sendMessage = s.writeMessage
 	return s
@@ -88,7 +88,7 @@ func (s *sender) feedFor(q *broker.Queue) (*queueFeed, error) {
 	feed := &queueFeed{id: files.ID, messages: make(map[string]*seglog.Feed), bookmarks: files.Bookmarks}
 	var errs error
 	open := func(folder string, log *seglog.Log) *seglog.Feed {
-		at := place{files.ID, folder}
+		at := logID{files.ID, folder}
 		opened, err := log.NewFeed(s.have[at])
 		errs = errors.Join(errs, err)
 		delete(s.have, at)
@@ -118,7 +118,7 @@ func (s *sender) send(r *round, feeds []*queueFeed) error {
 	for _, part := range [...]feedPart{(*seglog.Feed).SendDrops, (*seglog.Feed).Send} {
 		for _, feed := range feeds {
 			for folder, log := range feed.messages {
-				if err := s.sendLog(place{feed.id, folder}, log, part); err != nil {
+				if err := s.sendLog(logID{feed.id, folder}, log, part); err != nil {
 					return err
 				}
 			}
@@ -127,7 +127,7 @@ func (s *sender) send(r *round, feeds []*queueFeed) error {
 	for _, feed := range feeds {
 		var err error
 		if feed.acks != nil {
-			err = s.sendLog(place{feed.id, broker.AcksFolder}, feed.acks, (*seglog.Feed).Send)
+			err = s.sendLog(logID{feed.id, broker.AcksFolder}, feed.acks, (*seglog.Feed).Send)
 		} else {
 			err = s.sendBookmarks(feed)
 		}
@@ -173,8 +173,8 @@ func (s *sender) sendDefinitions(r *round) error {
 // feedPart is a method of a feed that sends.
 type feedPart func(*seglog.Feed, func(head, data []byte) error) error
 
-func (s *sender) sendLog(at place, log *seglog.Feed, part feedPart) error {
-	s.unchosen, s.at = true, at
+func (s *sender) sendLog(at logID, log *seglog.Feed, part feedPart) error {
+	s.needsSelect, s.at = true, at
 	err := part(log, s.sendMessage)
 	if errors.Is(err, seglog.ErrClosed) {
 		return nil // the queue is deleted, as a later round will say
@@ -183,9 +183,9 @@ func (s *sender) sendLog(at place, log *seglog.Feed, part feedPart) error {
 }
 
 func (s *sender) writeMessage(head, data []byte) error {
-	if s.unchosen {
-		s.unchosen = false
-		_ = s.out.choose(s.at) // the next frame meets the same error
+	if s.needsSelect {
+		s.needsSelect = false
+		_ = s.out.selectLog(s.at) // the next frame meets the same error
 	}
 	return s.out.frame(kindLog, head, data)
 }
@@ -194,7 +194,7 @@ func (s *sender) sendBookmarks(feed *queueFeed) error {
 	if len(feed.moved.Bookmarks) == 0 && !feed.moved.Complete {
 		return nil
 	}
-	err := s.out.choose(place{queue: feed.id})
+	err := s.out.selectLog(logID{queue: feed.id})
 	for _, b := range feed.moved.Bookmarks {
 		flags := flagIf(b.Pinned, bookmarkPinned) | flagIf(b.Acknowledged, bookmarkAcknowledged)
 		err = s.out.frame(kindBookmark, numbers(uint64(b.Offset), flags, uint64(b.Provisional)), []byte(b.Tag))

@@ -40,15 +40,15 @@ func (l *Leader) serveFollower(k link, follower greeting) {
 	defer context.AfterFunc(l.lifetime, func() { k.Close() })()
 
 	c := &comparison{
-		Mender: l.Mender, leader: l, link: k, in: newFrameReader(k), out: newFrameWriter(patientWriter{k}),
-		plan: plan{follower: follower, adopt: l.Mender.adopts(l.identity, follower)},
+		Repairer: l.Repairer, leader: l, link: k, in: newFrameReader(k), out: newFrameWriter(deadlineWriter{k}),
+		plan: plan{follower: follower, adopt: l.Repairer.adopts(l.identity, follower)},
 	}
 	own := greeting{Name: l.Name, Node: l.identity.Node, Cluster: l.identity.Cluster, Epoch: l.identity.Epoch}
 	if c.plan.adopt {
 		own.Cluster, own.Epoch = follower.Cluster, follower.Epoch
 	}
 	// A node that will not follow, or only wants to know who leads, hangs up on this.
-	err := k.greet(own)
+	err := k.writeGreeting(own)
 	if err == nil {
 		c.have, err = readHave(k, c.in)
 	}
@@ -57,7 +57,7 @@ func (l *Leader) serveFollower(k link, follower greeting) {
 	}
 	p, err := l.compareAndAdmit(c)
 	if err != nil {
-		l.turnAway(c, err)
+		l.reject(c, err)
 		return
 	}
 	_ = c.out.frame(kindAdmitted, nil, nil) // the first round meets the same error
@@ -71,29 +71,29 @@ func (l *Leader) serveFollower(k link, follower greeting) {
 	}()
 	end(l.readAnswers(p, c.in))
 	<-sent
-	l.dismiss(p, explainLink(context.Cause(session)))
+	l.endSession(p, explainLink(context.Cause(session)))
 }
 
 func (l *Leader) compareAndAdmit(c *comparison) (*peer, error) {
 	l.mu.Lock()
 	losses := l.losses
 	l.mu.Unlock()
-	if err := l.Mender.compare(l.lifetime, c); err != nil {
+	if err := l.Repairer.compare(l.lifetime, c); err != nil {
 		return nil, err
 	}
 	_ = c.link.SetReadDeadline(time.Time{}) // a closed link fails the next read
 	return l.admit(c.link, c.plan.follower, losses)
 }
 
-func (l *Leader) turnAway(c *comparison, reason error) {
-	kind := byte(kindMending)
-	if errors.Is(reason, errCannotMend) {
+func (l *Leader) reject(c *comparison, reason error) {
+	kind := byte(kindRepairing)
+	if errors.Is(reason, errCannotRepair) {
 		kind = kindRefusal
 	}
-	if !errors.Is(reason, errMending) && l.lifetime.Err() == nil {
+	if !errors.Is(reason, errRepairing) && l.lifetime.Err() == nil {
 		l.Logger.Warn("refusing a follower", "follower", c.plan.follower.Name, "reason", explainLink(reason))
 	}
-	if errors.Is(reason, errMending) || kind == kindRefusal {
+	if errors.Is(reason, errRepairing) || kind == kindRefusal {
 		_ = errors.Join(c.out.frame(kind, []byte(reason.Error()), nil), c.out.Flush()) // it may be gone
 	}
 }
@@ -108,17 +108,17 @@ func explainLink(err error) error {
 	return err
 }
 
-// patientWriter gives up only on a link that takes nothing for long.
-type patientWriter struct{ link link }
+// deadlineWriter gives up only on a link that takes nothing for long.
+type deadlineWriter struct{ link link }
 
-func (w patientWriter) Write(data []byte) (int, error) {
+func (w deadlineWriter) Write(data []byte) (int, error) {
 	_ = w.link.SetWriteDeadline(time.Now().Add(silenceTimeout)) // a closed link fails below
 	return w.link.Write(data)
 }
 
-func readHave(k link, in *frameReader) (map[place][]byte, error) {
-	have := make(map[place][]byte)
-	for at := (place{}); ; {
+func readHave(k link, in *frameReader) (map[logID][]byte, error) {
+	have := make(map[logID][]byte)
+	for at := (logID{}); ; {
 		_ = k.SetDeadline(time.Now().Add(silenceTimeout)) // a closed link fails below
 		kind, p, err := in.next()
 		switch {
@@ -128,7 +128,7 @@ func readHave(k link, in *frameReader) (map[place][]byte, error) {
 		case kind == kindHave:
 			have[at] = bytes.Clone(p.rest)
 		case kind == kindSelect:
-			at, err = p.place()
+			at, err = p.logID()
 		default:
 			err = errMalformed
 		}
@@ -158,10 +158,10 @@ func (l *Leader) readAnswers(p *peer, in *frameReader) error {
 func (l *Leader) sendRounds(session context.Context, p *peer, s *sender) error {
 	timer := time.NewTimer(pingInterval)
 	defer timer.Stop()
-	var choresAt time.Time
+	var housekeepingAt time.Time
 	for {
-		if time.Since(choresAt) >= 2*pingInterval {
-			choresAt = time.Now()
+		if time.Since(housekeepingAt) >= 2*pingInterval {
+			housekeepingAt = time.Now()
 			s.forgetDeleted()
 			if err := s.sendClock(); err != nil {
 				return err

@@ -53,7 +53,7 @@ const (
 	kindPiece           = 'F' // the next bytes of that file
 	kindProgress        = '.' // from either, while it reads its disk
 	kindAdmitted        = 'Y' // from the leader: rounds follow
-	kindMending         = 'M' // from the leader: call again in a moment
+	kindRepairing       = 'M' // from the leader: call again in a moment
 	kindRefusal         = 'N' // from the leader: why the follower must keep what it has
 )
 
@@ -61,7 +61,7 @@ const (
 const (
 	syncMessages = 1 << iota
 	syncAll
-	youAreInSync
+	followerInSync
 )
 
 // The flags of a bookmark.
@@ -155,22 +155,22 @@ func (p *payload) number() uint64 {
 	return 0
 }
 
-// place names a log: a queue, and a folder within the queue's or "" for that itself.
-type place struct {
+// logID names a log: a queue, and a folder within the queue's or "" for that itself.
+type logID struct {
 	queue  uint64
 	folder string
 }
 
 const maxFolderBytes = 32
 
-func (w frameWriter) choose(at place) error {
+func (w frameWriter) selectLog(at logID) error {
 	return w.frame(kindSelect, numbers(at.queue), []byte(at.folder))
 }
 
-func (p *payload) place() (place, error) {
-	at := place{queue: p.number(), folder: string(p.rest)}
+func (p *payload) logID() (logID, error) {
+	at := logID{queue: p.number(), folder: string(p.rest)}
 	if p.short || !isLogFolder(at.folder) {
-		return place{}, errMalformed
+		return logID{}, errMalformed
 	}
 	return at, nil
 }

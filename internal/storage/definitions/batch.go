@@ -42,12 +42,12 @@ func (s *Store) replace(values map[string][]byte, sequence uint64) error {
 	}
 	before := s.values
 	s.values, s.sequence = values, sequence
-	for i := range s.mirrors {
-		if err := s.rewrite(&s.mirrors[i]); err != nil {
+	for i := range s.copies {
+		if err := s.rewrite(&s.copies[i]); err != nil {
 			// A copy that took the change has to take it back, or a restart would find it.
 			s.values, s.sequence = before, s.sequence+1
 			if i > 0 {
-				s.mirrors[0].behind = s.rewrite(&s.mirrors[0]) != nil
+				s.copies[0].behind = s.rewrite(&s.copies[0]) != nil
 			}
 			return wrap(err)
 		}

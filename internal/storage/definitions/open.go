@@ -33,14 +33,14 @@ func Open(fsys vfs.FS, dir string) (*Store, Report, error) {
 			return nil, Report{}, fmt.Errorf("definitions: %w", err)
 		}
 		views[i] = replay(contents)
-		s.mirrors[i] = mirror{path: path, journal: file, sequence: views[i].sequence}
+		s.copies[i] = fileCopy{path: path, journal: file, sequence: views[i].sequence}
 	}
 	s.values = merge(views)
 	s.sequence = max(views[0].sequence, views[1].sequence)
 
 	var report Report
 	for i, v := range views {
-		m, missed := &s.mirrors[i], v.differencesFrom(s.values)
+		m, missed := &s.copies[i], v.differencesFrom(s.values)
 		m.behind, m.torn = !v.whole() || missed > 0, v.torn
 		if problem := v.problem(missed); problem != "" {
 			report.Problems = append(report.Problems, m.path+": "+problem)

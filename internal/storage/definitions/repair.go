@@ -12,8 +12,8 @@ import (
 // works, and the next change tries again.
 func (s *Store) Repair() error {
 	err := s.ensureDir()
-	for i := range s.mirrors {
-		m := &s.mirrors[i]
+	for i := range s.copies {
+		m := &s.copies[i]
 		if m.behind || m.torn || m.sequence < s.sequence {
 			err = cmp.Or(err, s.rewrite(m))
 		} else if syncErr := m.journal.Sync(); syncErr != nil {
@@ -29,8 +29,8 @@ func (s *Store) Repair() error {
 // Durable reports whether some copy holds the map and could be synced, which
 // needs no free space.
 func (s *Store) Durable() bool {
-	for i := range s.mirrors {
-		if m := &s.mirrors[i]; !m.behind && !m.torn && m.journal.Sync() == nil {
+	for i := range s.copies {
+		if m := &s.copies[i]; !m.behind && !m.torn && m.journal.Sync() == nil {
 			return true
 		}
 	}
@@ -40,8 +40,8 @@ func (s *Store) Durable() bool {
 // catchUp is the part of Repair that a change cannot do without.
 func (s *Store) catchUp() error {
 	err := s.ensureDir()
-	for i := range s.mirrors {
-		if m := &s.mirrors[i]; m.behind {
+	for i := range s.copies {
+		if m := &s.copies[i]; m.behind {
 			err = cmp.Or(err, s.rewrite(m))
 		}
 	}
@@ -57,7 +57,7 @@ func (s *Store) ensureDir() error {
 	return err
 }
 
-func (s *Store) rewrite(m *mirror) error {
+func (s *Store) rewrite(m *fileCopy) error {
 	if m.keepAside {
 		vfs.KeepWholeAside(s.fsys, m.path)
 	}

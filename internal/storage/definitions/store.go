@@ -18,7 +18,7 @@ import (
 type Store struct {
 	fsys     vfs.FS
 	dir      string
-	mirrors  [2]mirror
+	copies   [2]fileCopy
 	values   map[string][]byte
 	sequence uint64
 	// dirDurable is false until we have synced the folder's parent ourselves.
@@ -26,8 +26,8 @@ type Store struct {
 	watcher    Watcher
 }
 
-// mirror is one of the two copies.
-type mirror struct {
+// fileCopy is one of the two copies.
+type fileCopy struct {
 	path     string
 	journal  *journal.Journal
 	sequence uint64
@@ -74,7 +74,7 @@ func (s *Store) Put(key string, value []byte) error {
 	// A copy that took the change has to take it back, or a restart would find it.
 	took := [2]bool{errs[0] == nil, errs[1] == nil}
 	for i, undoErr := range s.change(undo, took) {
-		s.mirrors[i].behind = undoErr != nil
+		s.copies[i].behind = undoErr != nil
 	}
 	return wrap(err)
 }
@@ -88,14 +88,14 @@ func (s *Store) Delete(key string) error {
 	}
 	catchUpErr := s.catchUp()
 	undo := s.current(key)
-	usable := [2]bool{!s.mirrors[0].behind, !s.mirrors[1].behind}
+	usable := [2]bool{!s.copies[0].behind, !s.copies[1].behind}
 	errs := s.change(entry{kind: kindDelete, key: key}, usable)
 	took := [2]bool{usable[0] && errs[0] == nil, usable[1] && errs[1] == nil}
 	if !took[0] && !took[1] {
 		s.apply(undo)
 		return wrap(cmp.Or(errs[0], errs[1], catchUpErr))
 	}
-	s.mirrors[0].behind, s.mirrors[1].behind = !took[0], !took[1]
+	s.copies[0].behind, s.copies[1].behind = !took[0], !took[1]
 	return s.announceAndAwait(key)
 }
 
@@ -131,8 +131,8 @@ func (s *Store) change(e entry, chosen [2]bool) [2]error {
 
 	var errs [2]error
 	var appends sync.WaitGroup
-	for i := range s.mirrors {
-		m := &s.mirrors[i]
+	for i := range s.copies {
+		m := &s.copies[i]
 		if chosen[i] {
 			appends.Go(func() {
 				errs[i] = m.journal.Append(encoded, snapshot)

@@ -25,7 +25,7 @@ func (j *Journal) appendInPlace(frame []byte) error {
 	if err := j.makeDurable(file); err != nil {
 		return err
 	}
-	if j.condition == untidy {
+	if j.condition == tornTail {
 		if err := j.eraseTail(file); err != nil {
 			return err
 		}
@@ -35,7 +35,7 @@ func (j *Journal) appendInPlace(frame []byte) error {
 		err = file.Sync()
 	}
 	if err != nil {
-		j.condition = untidy
+		j.condition = tornTail
 		_ = j.eraseTail(file) // the next append erases it again
 		return err
 	}

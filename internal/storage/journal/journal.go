@@ -17,8 +17,8 @@ type condition int
 const (
 	// sound: good entries, the seal, and zeros.
 	sound condition = iota
-	// untidy: good entries, and then whatever a torn or failed append left.
-	untidy
+	// tornTail: good entries, and then whatever a torn or failed append left.
+	tornTail
 	// unusable: missing or damaged, so that only a rewrite helps.
 	unusable
 )
@@ -62,7 +62,7 @@ func Open(fsys vfs.FS, path string) (*Journal, Contents, error) {
 	}
 	switch {
 	case contents.Torn:
-		j.condition = untidy
+		j.condition = tornTail
 	case !contents.Damaged:
 		j.condition = sound
 	}

@@ -200,7 +200,7 @@ func (l *Log) joinCommit(file *openFile) bool {
 		l.store.files.release(file)
 		return l.failure == nil
 	}
-	l.commit = &Commit{log: l, file: file, from: horizon{l.active, l.active.next, l.active.size}}
+	l.commit = &Commit{log: l, file: file, from: highWaterMark{l.active, l.active.next, l.active.size}}
 	l.store.syncer.schedule(l.commit)
 	return true
 }
@@ -219,11 +219,11 @@ func (l *Log) record(batches []encodedBatch, file *openFile) (*Commit, error) {
 		seg.live.add(&batches[i].batch, &batches[i].labels)
 	}
 	l.noteChange(grown.size - seg.size)
-	l.resummarize(seg, grown)
+	l.setSummary(seg, grown)
 	l.next = seg.next
 
 	if l.readUnsynced {
-		l.show(seg.next, seg.size)
+		l.setVisible(seg.next, seg.size)
 	}
 	if !l.readUnsynced && len(l.waiting) > 0 || seg.size-l.commit.from.position >= earlySyncBytes {
 		l.store.syncer.hurry(l.commit)

@@ -71,11 +71,11 @@ func (id *identity) seeds(position int64, payloadBytes uint32) (guard uint16, cr
 // appendBatchStart appends an unfinished frame and the fields before the records.
 func (id *identity) appendBatchStart(dst []byte, b *batch, from *origin) []byte {
 	dst = append(dst, make([]byte, frameBytes+2)...)
-	dst = appendNatural(dst, b.first-id.base)
+	dst = appendUvarint(dst, b.first-id.base)
 	elapsed := b.time - id.baseTime
 	dst = binary.AppendVarint(dst, elapsed)
 	dst = binary.AppendVarint(dst, b.stamp-id.baseStamp-elapsed)
-	dst = appendNatural(dst, b.position-b.syncedTo)
+	dst = appendUvarint(dst, b.position-b.syncedTo)
 	if from == nil {
 		return append(dst, 0) // no attributes
 	}
@@ -148,14 +148,14 @@ func (id *identity) parseBatch(head []byte, position int64) (batch, error) {
 	}
 	head = head[:min(len(head), b.size)]
 	d := decoder{rest: head[frameBytes+2:]}
-	b.first = id.base + d.natural()
-	elapsed := d.signed()
+	b.first = id.base + d.uvarint()
+	elapsed := d.varint()
 	b.time = id.baseTime + elapsed
-	b.stamp = id.baseStamp + elapsed + d.signed()
-	b.syncedTo = position - d.natural()
+	b.stamp = id.baseStamp + elapsed + d.varint()
+	b.syncedTo = position - d.uvarint()
 	attributes := decoder{rest: d.sized()}
 	for len(attributes.rest) > 0 {
-		tag := attributes.natural()
+		tag := attributes.uvarint()
 		value := attributes.sized()
 		if tag == attributeProducer && len(value) == producerValueBytes {
 			b.producerAt = len(head) - len(d.rest) - len(attributes.rest) - len(value)

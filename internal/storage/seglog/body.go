@@ -32,8 +32,8 @@ func (r *Reader) OpenBody() (Body, error) {
 		return Body{}, ErrRecordGone
 	}
 	var contents io.ReaderAt = file.File
-	if packed, isPacked := file.File.(*packedFile); isPacked {
-		contents = packedBodies{packed}
+	if compressed, isCompressed := file.File.(*compressedFile); isCompressed {
+		contents = compressedBodies{compressed}
 	}
 	body := r.cursor.body
 	return Body{

@@ -21,8 +21,8 @@ type chunk struct {
 	buffer        *buffers.Buffer
 
 	// chunkCache.mu guards these.
-	users int
-	place *list.Element // nil once out of the cache; the last user then frees the buffer
+	users   int
+	element *list.Element // nil once out of the cache; the last user then frees the buffer
 }
 
 type chunkKey struct {
@@ -55,7 +55,7 @@ func (c *chunkCache) acquire(key chunkKey, from, to int64) *chunk {
 		return nil
 	}
 	found.users++
-	c.recent.MoveToFront(found.place)
+	c.recent.MoveToFront(found.element)
 	return found
 }
 
@@ -66,7 +66,7 @@ func (c *chunkCache) add(added *chunk) {
 	if old := c.byKey[added.key]; old != nil {
 		c.remove(old)
 	}
-	added.users, added.place = 1, c.recent.PushFront(added)
+	added.users, added.element = 1, c.recent.PushFront(added)
 	c.byKey[added.key] = added
 	c.bytes += int64(cap(added.buffer.B))
 	c.shrink(c.limit)
@@ -83,7 +83,7 @@ func (c *chunkCache) release(used *chunk, spent bool) {
 	used.users--
 	switch {
 	case used.users > 0:
-	case used.place == nil:
+	case used.element == nil:
 		used.buffer.Release()
 	case spent:
 		c.remove(used)
@@ -116,8 +116,8 @@ func (c *chunkCache) shrink(limit int64) {
 
 func (c *chunkCache) remove(old *chunk) {
 	delete(c.byKey, old.key)
-	c.recent.Remove(old.place)
-	old.place = nil
+	c.recent.Remove(old.element)
+	old.element = nil
 	c.bytes -= int64(cap(old.buffer.B))
 	if old.users == 0 {
 		old.buffer.Release()

@@ -22,7 +22,7 @@ type Commit struct {
 	covers summary
 
 	// from is where its first record lies.
-	from horizon
+	from highWaterMark
 
 	// Log.mu guards these, and err is fixed once done is set.
 	wakers []Waker
@@ -123,19 +123,19 @@ func (l *Log) endSync(c *Commit, err error) {
 		l.finishCopied()
 	}
 	if !l.readUnsynced {
-		l.show(c.covers.next, c.covers.size)
+		l.setVisible(c.covers.next, c.covers.size)
 	}
 	l.syncEnded.Broadcast()
 }
 
-// failSync dooms c and all that was written after it. The sync is never tried
+// failSync fails c and all that was written after it. The sync is never tried
 // again, since the kernel may have dropped the pages and would report success.
 func (l *Log) failSync(c *Commit, err error) {
 	l.mu.Lock()
 	l.failure = fmt.Errorf("segstore: %w", err)
-	l.doomed = append(l.doomed, c)
+	l.failedCommits = append(l.failedCommits, c)
 	if l.commit != nil {
-		l.doomed = append(l.doomed, l.commit)
+		l.failedCommits = append(l.failedCommits, l.commit)
 	}
 	l.commit, l.syncing = nil, nil
 	l.syncEnded.Broadcast()
@@ -144,7 +144,7 @@ func (l *Log) failSync(c *Commit, err error) {
 	l.store.syncer.running.Go(func() {
 		l.writeMu.Lock()
 		defer l.writeMu.Unlock()
-		_ = l.abandonIfFailed() // the doomed commits carry the error
+		_ = l.abandonIfFailed() // the failed commits carry the error
 	})
 }
 
@@ -163,7 +163,7 @@ func (l *Log) flush() error {
 }
 
 // abandonIfFailed seals a segment whose sync has failed, and returns that
-// failure. The doomed commits finish only then, so that what they report as
+// failure. The failed commits finish only then, so that what they report as
 // lost does not come back after a restart. The caller holds writeMu.
 func (l *Log) abandonIfFailed() error {
 	l.mu.Lock()
@@ -176,7 +176,7 @@ func (l *Log) abandonIfFailed() error {
 	if !l.readUnsynced {
 		lost.FirstOffset, lost.NextOffset = l.synced.next, seg.next
 		seg.live = seg.live.upTo(&l.synced)
-		l.resummarize(seg, l.synced)
+		l.setSummary(seg, l.synced)
 	}
 	seg.cut = true
 	l.mu.Unlock()
@@ -187,13 +187,13 @@ func (l *Log) abandonIfFailed() error {
 	_ = l.saveManifest() // the next entry carries the change
 
 	l.mu.Lock()
-	doomed := l.doomed
-	l.failure, l.doomed = nil, nil
-	for _, c := range doomed {
+	failedCommits := l.failedCommits
+	l.failure, l.failedCommits = nil, nil
+	for _, c := range failedCommits {
 		c.finish(failure)
 	}
 	l.mu.Unlock()
-	for _, c := range doomed {
+	for _, c := range failedCommits {
 		l.store.files.release(c.file)
 	}
 	return failure

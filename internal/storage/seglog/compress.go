@@ -15,24 +15,24 @@ import (
 )
 
 const (
-	packingName = "packing.tmp"
-	// minPackedBytes is the size below which a segment saves too few disk blocks.
-	minPackedBytes = 16 << 10
-	// minSealedForPacking keeps a log that is rarely written from making many tiny segments.
-	minSealedForPacking = 64 << 10
+	compressingName = "packing.tmp"
+	// minCompressedBytes is the size below which a segment saves too few disk blocks.
+	minCompressedBytes = 16 << 10
+	// minSealedForCompressing keeps a log that is rarely written from making many tiny segments.
+	minSealedForCompressing = 64 << 10
 	// sampledBlocks are tried in memory first, so that data that does not shrink wears no flash.
 	sampledBlocks = 8
 )
 
-// Compress packs the oldest plain segment whose records all have a stamp at or
+// Compress compresses the oldest plain segment whose records all have a stamp at or
 // below the given one, if that saves a fifth of it; see [Options].Now. It
 // reports whether it found a segment to try. Appends and readers go on
 // meanwhile. Size limits still count the plain bytes.
 func (l *Log) Compress(stamp int64) (tried bool, err error) {
-	if !l.packMu.TryLock() {
+	if !l.compressMu.TryLock() {
 		return false, nil
 	}
-	defer l.packMu.Unlock()
+	defer l.compressMu.Unlock()
 	l.mu.Lock()
 	i := slices.IndexFunc(l.segments, func(seg *segment) bool {
 		return l.holds(seg) && seg.stamp <= stamp && (seg.sealed || !l.mirrored) && seg.mayShrink()
@@ -45,7 +45,7 @@ func (l *Log) Compress(stamp int64) (tried bool, err error) {
 	size := seg.size
 	l.mu.Unlock()
 
-	err = l.pack(seg)
+	err = l.compress(seg)
 	// A lack of room or descriptors may pass. Other faults would come again at each call.
 	if !isShortage(err) && !vfs.IsFull(err) {
 		seg.triedBytes = size
@@ -53,44 +53,44 @@ func (l *Log) Compress(stamp int64) (tried bool, err error) {
 	l.mu.Lock()
 	held := l.holds(seg)
 	l.mu.Unlock()
-	if err != nil && held && !errors.Is(err, errNotWorthPacking) {
-		return true, fmt.Errorf("segstore: compressing %s: %w", seg.path(), err)
+	if err != nil && held && !errors.Is(err, errNotWorthCompressing) {
+		return true, fmt.Errorf("seglog: compressing %s: %w", seg.path(), err)
 	}
 	return true, nil
 }
 
-// mayShrink reports whether packing is worth a try. The caller holds packMu and mu.
+// mayShrink reports whether compressing is worth a try. The caller holds compressMu and mu.
 func (s *segment) mayShrink() bool {
-	least := int64(minPackedBytes)
+	least := int64(minCompressedBytes)
 	if !s.sealed {
-		least = minSealedForPacking
+		least = minSealedForCompressing
 	}
-	return s.packedBytes.Load() == 0 && s.count > 0 && s.size >= max(least, 2*s.triedBytes)
+	return s.compressedBytes.Load() == 0 && s.count > 0 && s.size >= max(least, 2*s.triedBytes)
 }
 
-var errNotWorthPacking = errors.New("the segment is gone, or does not shrink")
+var errNotWorthCompressing = errors.New("the segment is gone, or does not shrink")
 
-func savesEnough(packed, plain int64) bool { return packed <= plain-plain/5 }
+func savesEnough(compressed, plain int64) bool { return compressed <= plain-plain/5 }
 
-func (l *Log) pack(seg *segment) error {
+func (l *Log) compress(seg *segment) error {
 	zstdWriter, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithLowerEncoderMem(true),
 		zstd.WithWindowSize(maxPartBytes), zstd.WithEncoderCRC(false), zstd.WithSingleSegment(true))
 	if err != nil {
 		return err
 	}
-	p := &packer{log: l, segment: seg, zstd: zstdWriter, plain: buffers.Get(maxPackedPartBytes), packed: buffers.Get(maxPackedPartBytes)}
+	p := &compressor{log: l, segment: seg, zstd: zstdWriter, plain: buffers.Get(maxCompressedPartBytes), compressed: buffers.Get(maxCompressedPartBytes)}
 	defer p.plain.Release()
-	defer p.packed.Release()
+	defer p.compressed.Release()
 	if err := p.sample(); err != nil {
 		return err
 	}
-	temporary := filepath.Join(l.dir, packingName)
-	if p.target, err = l.beginPacking(seg, temporary); err != nil {
+	temporary := filepath.Join(l.dir, compressingName)
+	if p.target, err = l.beginCompressing(seg, temporary); err != nil {
 		return err
 	}
 	err = errors.Join(p.write(), p.target.Close())
 	if err == nil {
-		err = l.swapInPacked(seg, temporary, p.at)
+		err = l.swapInCompressed(seg, temporary, p.at)
 	}
 	if err != nil {
 		_ = l.remove(temporary) // the next start tries again
@@ -98,12 +98,12 @@ func (l *Log) pack(seg *segment) error {
 	return err
 }
 
-// beginPacking seals the segment for good and makes the file to pack it into.
-func (l *Log) beginPacking(seg *segment, temporary string) (vfs.File, error) {
+// beginCompressing seals the segment for good and makes the file to compress it into.
+func (l *Log) beginCompressing(seg *segment, temporary string) (vfs.File, error) {
 	l.writeMu.Lock()
 	defer l.writeMu.Unlock()
 	if !l.holds(seg) {
-		return nil, errNotWorthPacking
+		return nil, errNotWorthCompressing
 	}
 	if seg == l.active {
 		l.flushAndSeal()
@@ -116,15 +116,15 @@ func (l *Log) beginPacking(seg *segment, temporary string) (vfs.File, error) {
 	return l.store.fs.Open(temporary, vfs.Create)
 }
 
-// swapInPacked puts a synced packed file in the place of the plain one.
-func (l *Log) swapInPacked(seg *segment, temporary string, packedBytes int64) error {
+// swapInCompressed puts a synced compressed file in the place of the plain one.
+func (l *Log) swapInCompressed(seg *segment, temporary string, compressedBytes int64) error {
 	l.writeMu.Lock()
 	defer l.writeMu.Unlock()
-	if !l.holds(seg) || !savesEnough(packedBytes, seg.size) {
-		return errNotWorthPacking
+	if !l.holds(seg) || !savesEnough(compressedBytes, seg.size) {
+		return errNotWorthCompressing
 	}
-	plain, packed := seg.path(), segmentPath(l.dir, seg.base, packedSuffix)
-	err := l.store.fs.Rename(temporary, packed)
+	plain, compressed := seg.path(), segmentPath(l.dir, seg.base, compressedSuffix)
+	err := l.store.fs.Rename(temporary, compressed)
 	if err == nil {
 		err = l.store.fs.SyncDir(l.dir)
 	}
@@ -135,65 +135,65 @@ func (l *Log) swapInPacked(seg *segment, temporary string, packedBytes int64) er
 		return err // the plain file counts while it is there
 	}
 	l.mu.Lock()
-	l.notePacked(seg, packedBytes)
+	l.noteCompressed(seg, compressedBytes)
 	l.mu.Unlock()
 	l.store.files.evict(seg, false)
 	l.noteChange(0)
 	return nil
 }
 
-// notePacked sets the size of a segment's packed file, or 0 to count it as plain
+// noteCompressed sets the size of a segment's compressed file, or 0 to count it as plain
 // again. The caller holds both locks.
-func (l *Log) notePacked(seg *segment, packedBytes int64) {
+func (l *Log) noteCompressed(seg *segment, compressedBytes int64) {
 	before := seg.diskBytes()
-	seg.packedBytes.Store(packedBytes)
+	seg.compressedBytes.Store(compressedBytes)
 	l.saved += before - seg.diskBytes()
 	l.store.bytes.Add(seg.diskBytes() - before)
 }
 
-// packer packs one segment.
-type packer struct {
-	log           *Log
-	segment       *segment
-	zstd          *zstd.Encoder
-	plain, packed *buffers.Buffer
-	target        vfs.File
-	at            int64 // the end of the target
+// compressor compresses one segment.
+type compressor struct {
+	log               *Log
+	segment           *segment
+	zstd              *zstd.Encoder
+	plain, compressed *buffers.Buffer
+	target            vfs.File
+	at                int64 // the end of the target
 }
 
 // blocks returns the segment's blocks as they are now.
-func (p *packer) blocks() ([]block, error) {
+func (p *compressor) blocks() ([]block, error) {
 	x, err := p.log.indexOf(p.segment)
 	if x == nil {
-		return nil, errors.Join(err, errNotWorthPacking)
+		return nil, errors.Join(err, errNotWorthCompressing)
 	}
 	p.log.mu.Lock()
 	defer p.log.mu.Unlock()
 	return slices.Clone(x.blocks), nil
 }
 
-func (p *packer) sample() error {
+func (p *compressor) sample() error {
 	blocks, err := p.blocks()
 	if err != nil {
 		return err
 	}
-	var plain, packed int64
+	var plain, compressed int64
 	for i := 0; i < len(blocks); i += (len(blocks) + sampledBlocks - 1) / sampledBlocks {
-		err := p.packBlock(&blocks[i], func(packedPart *part) error {
-			plain, packed = plain+int64(packedPart.length), packed+int64(len(p.packed.B))
+		err := p.compressBlock(&blocks[i], func(compressedPart *part) error {
+			plain, compressed = plain+int64(compressedPart.length), compressed+int64(len(p.compressed.B))
 			return nil
 		})
 		if err != nil {
 			return err
 		}
 	}
-	if !savesEnough(packed, plain) {
-		return errNotWorthPacking
+	if !savesEnough(compressed, plain) {
+		return errNotWorthCompressing
 	}
 	return nil
 }
 
-func (p *packer) write() error {
+func (p *compressor) write() error {
 	blocks, err := p.blocks()
 	if err != nil {
 		return err
@@ -203,11 +203,11 @@ func (p *packer) write() error {
 	}
 	p.at = segmentHeaderBytes
 	for i := range blocks {
-		err := p.packBlock(&blocks[i], func(packedPart *part) error {
-			packedPart.at = p.at + partHeaderBytes
-			p.segment.putPartHeader(p.packed.B, packedPart)
-			_, err := p.target.WriteAt(p.packed.B, p.at)
-			p.at += int64(len(p.packed.B))
+		err := p.compressBlock(&blocks[i], func(compressedPart *part) error {
+			compressedPart.at = p.at + partHeaderBytes
+			p.segment.putPartHeader(p.compressed.B, compressedPart)
+			_, err := p.target.WriteAt(p.compressed.B, p.at)
+			p.at += int64(len(p.compressed.B))
 			return err
 		})
 		if err != nil {
@@ -217,8 +217,8 @@ func (p *packer) write() error {
 	return p.target.Sync()
 }
 
-// packBlock verifies a block, and calls use with each of its parts in p.packed.
-func (p *packer) packBlock(b *block, use func(*part) error) error {
+// compressBlock verifies a block, and calls use with each of its parts in p.compressed.
+func (p *compressor) compressBlock(b *block, use func(*part) error) error {
 	l, seg := p.log, p.segment
 	verified, err := l.load(seg, b, b.position, b.end)
 	if err != nil {
@@ -226,7 +226,7 @@ func (p *packer) packBlock(b *block, use func(*part) error) error {
 	}
 	defer l.store.chunks.release(verified, true)
 	if b.end-b.position <= maxPartBytes {
-		return p.packPart(verified.from(b.position)[:b.end-b.position], b.position, partBlanked, use)
+		return p.compressPart(verified.from(b.position)[:b.end-b.position], b.position, partBlanked, use)
 	}
 	file, err := l.store.files.acquire(seg, vfs.Read)
 	if err != nil {
@@ -240,26 +240,26 @@ func (p *packer) packBlock(b *block, use func(*part) error) error {
 		if err := readFull(file, data, position); err != nil {
 			return err
 		}
-		if err := p.packPart(data, position, 0, use); err != nil {
+		if err := p.compressPart(data, position, 0, use); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (p *packer) packPart(data []byte, position int64, flags uint32, use func(*part) error) error {
+func (p *compressor) compressPart(data []byte, position int64, flags uint32, use func(*part) error) error {
 	p.plain.B = append(p.plain.B[:0], data...)
 	if flags&partBlanked != 0 {
 		eachFrame(p.plain.B, func(batch []byte, _ int) { clear(batch[4:frameBytes]) })
 	}
-	p.packed.B = p.zstd.EncodeAll(p.plain.B, p.packed.B[:partHeaderBytes])
-	frame := p.packed.B[partHeaderBytes:]
-	packedPart := part{
-		position: position, length: len(data), packedLength: len(frame), flags: flags, dataCRC: crc32.Checksum(frame, castagnoli),
+	p.compressed.B = p.zstd.EncodeAll(p.plain.B, p.compressed.B[:partHeaderBytes])
+	frame := p.compressed.B[partHeaderBytes:]
+	compressedPart := part{
+		position: position, length: len(data), compressedLength: len(frame), flags: flags, dataCRC: crc32.Checksum(frame, castagnoli),
 	}
 	// The original is about to be deleted, and blanked CRCs would hide a fault of ours.
-	if len(frame) > maxPackedPartBytes || !p.segment.unpack(p.log.store.files.unpackers, p.plain, &packedPart, frame) || !bytes.Equal(p.plain.B, data) {
+	if len(frame) > maxCompressedPartBytes || !p.segment.decompress(p.log.store.files.decompressors, p.plain, &compressedPart, frame) || !bytes.Equal(p.plain.B, data) {
 		return fmt.Errorf("byte %d does not unpack to what was packed", position)
 	}
-	return use(&packedPart)
+	return use(&compressedPart)
 }

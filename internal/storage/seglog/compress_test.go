@@ -44,7 +44,7 @@ func (r *rig) compressAll() {
 func (r *rig) wantDiskBytes() {
 	r.t.Helper()
 	var total int64
-	for _, file := range append(r.files(packedSuffix), r.files(segmentSuffix)...) {
+	for _, file := range append(r.files(compressedSuffix), r.files(segmentSuffix)...) {
 		total += int64(len(r.contents(file)))
 	}
 	wantEqual(r.t, "bytes on disk", r.Stats().DiskBytes, total)
@@ -138,7 +138,7 @@ func TestFailedCompressionLosesNothing(t *testing.T) {
 		r.reopen()
 		r.compressAll()
 		r.wantAll()
-		wantEqual(t, "packed segments", len(r.files(packedSuffix)), 1)
+		wantEqual(t, "packed segments", len(r.files(compressedSuffix)), 1)
 		r.stop()
 	}
 }
@@ -148,7 +148,7 @@ func TestDamageToACompressedSegmentCostsOneBlock(t *testing.T) {
 	base.trickle(3000)
 	base.compressAll()
 	must(t, base.tryClose())
-	file := base.files(packedSuffix)[0]
+	file := base.files(compressedSuffix)[0]
 	size := len(base.contents(file))
 	for _, position := range []int{3, segmentHeaderBytes + 2, segmentHeaderBytes + 100, size / 2, size - 1} {
 		r := base.killed()
@@ -217,12 +217,12 @@ func TestCompressionBesideReadersAndRetention(t *testing.T) {
 	r.wantNoDamage()
 }
 
-func FuzzPackedSegment(f *testing.F) {
+func FuzzCompressedSegment(f *testing.F) {
 	base := openRig(f, Options{}, LogOptions{})
 	base.trickle(700)
 	base.compressAll()
 	must(f, base.tryClose())
-	file := base.files(packedSuffix)[0]
+	file := base.files(compressedSuffix)[0]
 	f.Add(base.contents(file))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		r := base.killed()
@@ -233,7 +233,7 @@ func FuzzPackedSegment(f *testing.F) {
 	})
 }
 
-func TestAPackedBodyThatGoesBadAfterItsCheckIsNotReadAsZeros(t *testing.T) {
+func TestACompressedBodyThatGoesBadAfterItsCheckIsNotReadAsZeros(t *testing.T) {
 	r := openRig(t, Options{}, LogOptions{})
 	want := slices.Repeat([]byte("a large body "), 50_000)
 	r.put(Record{Body: want})
@@ -250,9 +250,9 @@ func TestAPackedBodyThatGoesBadAfterItsCheckIsNotReadAsZeros(t *testing.T) {
 		t.Fatalf("read %d bytes that are not the body", n)
 	}
 
-	packed := r.files(packedSuffix)[0]
-	middle := int64(len(r.contents(packed)) / 2)
-	must(t, r.disk.SetUnreadable(packed, middle, middle+partHeaderBytes+1))
+	compressed := r.files(compressedSuffix)[0]
+	middle := int64(len(r.contents(compressed)) / 2)
+	must(t, r.disk.SetUnreadable(compressed, middle, middle+partHeaderBytes+1))
 	if n, err := body.File.ReadAt(got, body.Position); n == len(got) || err == nil {
 		t.Fatalf("read %d of %d bytes (%v)", n, len(got), err)
 	}

@@ -56,17 +56,17 @@ func (l *Log) finishCopied() {
 	}
 }
 
-// horizon is how far readers see: offsets below next, which in the given
+// highWaterMark is how far readers see: offsets below next, which in the given
 // segment are the bytes below position.
-type horizon struct {
+type highWaterMark struct {
 	segment        *segment
 	next, position int64
 }
 
-// horizon needs mu.
-func (l *Log) horizon() horizon {
+// highWaterMark needs mu.
+func (l *Log) highWaterMark() highWaterMark {
 	if len(l.held) > 0 && !l.readUnsynced {
 		return l.held[0].from
 	}
-	return horizon{l.active, l.visibleNext, l.visibleSize}
+	return highWaterMark{l.active, l.visibleNext, l.visibleSize}
 }

@@ -57,7 +57,7 @@ func (l *Log) report(damage Damage) {
 // keepAndReport copies the bad bytes aside, as far as the file has them and the
 // disk has room, and reports the damage.
 func (l *Log) keepAndReport(damage Damage, fileBytes int64) {
-	if strings.HasSuffix(damage.Path, packedSuffix) && fileBytes > 0 {
+	if strings.HasSuffix(damage.Path, compressedSuffix) && fileBytes > 0 {
 		// The positions are those of the plain segment, so they say nothing about this file.
 		if size, err := vfs.FileSize(l.store.fs, damage.Path); err == nil {
 			damage.From, damage.To, fileBytes = 0, size, size

@@ -16,8 +16,8 @@ func (d *decoder) fail() {
 	d.rest, d.failed = nil, true
 }
 
-// natural reads a uvarint that fits an int64.
-func (d *decoder) natural() int64 {
+// uvarint reads a uvarint that fits an int64.
+func (d *decoder) uvarint() int64 {
 	value, size := binary.Uvarint(d.rest)
 	if size <= 0 || value > math.MaxInt64 {
 		d.fail()
@@ -27,7 +27,7 @@ func (d *decoder) natural() int64 {
 	return int64(value)
 }
 
-func (d *decoder) signed() int64 {
+func (d *decoder) varint() int64 {
 	value, size := binary.Varint(d.rest)
 	if size <= 0 {
 		d.fail()
@@ -50,13 +50,13 @@ func (d *decoder) take(n int64) []byte {
 
 // sized returns bytes that follow their own length.
 func (d *decoder) sized() []byte {
-	return d.take(d.natural())
+	return d.take(d.uvarint())
 }
 
-func appendNatural(dst []byte, value int64) []byte {
+func appendUvarint(dst []byte, value int64) []byte {
 	return binary.AppendUvarint(dst, uint64(value))
 }
 
 func appendSized(dst, value []byte) []byte {
-	return append(appendNatural(dst, int64(len(value))), value...)
+	return append(appendUvarint(dst, int64(len(value))), value...)
 }

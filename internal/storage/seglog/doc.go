@@ -1,6 +1,6 @@
 // Package seglog keeps append-only logs of records in checksummed segment
 // files. It knows nothing of what the records mean. Other programs get a part of
-// it through runnel/segstore.
+// it through runnel/segstore, so the errors that they can meet begin with "segstore:".
 //
 // A [Store] holds what its logs share: one goroutine that syncs, a bounded set
 // of open files and a small cache of verified bytes. A [Log] is one folder. A
@@ -49,6 +49,6 @@
 //
 // # Lock order
 //
-// Log.packMu, Log.writeMu, Log.mu, syncer.mu. The locks of the two caches are leaves.
+// Log.compressMu, Log.writeMu, Log.mu, syncer.mu. The locks of the two caches are leaves.
 // Log.mu is never held during I/O, so a slow disk does not stall readers.
 package seglog

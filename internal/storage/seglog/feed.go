@@ -26,8 +26,8 @@ const (
 	messageData = 'd'
 	// messageSeal has the last segment's final summary.
 	messageSeal = 's'
-	// messagePacked has the stamp up to which segments are compressed.
-	messagePacked = 'p'
+	// messageCompressed has the stamp up to which segments are compressed.
+	messageCompressed = 'p'
 
 	// resumeCheckBytes takes in a whole batch, unless it is a very large one.
 	resumeCheckBytes = batchTargetBytes
@@ -39,10 +39,10 @@ const (
 type Feed struct {
 	log *Log
 	// These describe the mirror once all that was captured has been sent.
-	held        []heldSegment
-	start, next int64
-	packedStamp int64
-	resumed     bool
+	held            []heldSegment
+	start, next     int64
+	compressedStamp int64
+	resumed         bool
 	// newestFile is the highest base of a segment file that the mirror has, counted or not.
 	newestFile int64
 
@@ -71,8 +71,8 @@ type plan struct {
 	boundarySize int64
 	steps        []step
 	// state is nil if the mirror can tell it from the steps.
-	state       *logState
-	packedStamp int64
+	state           *logState
+	compressedStamp int64
 }
 
 // step brings one segment from a size up to a summary.
@@ -90,7 +90,7 @@ func (l *Log) NewFeed(have []byte) (*Feed, error) {
 		return f, nil
 	}
 	d := decoder{rest: have}
-	f.start, f.next, f.newestFile = d.natural(), d.natural(), d.natural()
+	f.start, f.next, f.newestFile = d.uvarint(), d.uvarint(), d.uvarint()
 	for len(d.rest) > 0 {
 		s := d.summary()
 		if n := len(f.held); s.size < segmentHeaderBytes || n > 0 && s.base <= f.held[n-1].base {
@@ -103,7 +103,7 @@ func (l *Log) NewFeed(have []byte) (*Feed, error) {
 		f.held = append(f.held, held)
 	}
 	if d.failed {
-		return nil, errors.New("segstore: a mirror's description of itself is malformed")
+		return nil, errors.New("seglog: a mirror's description of itself is malformed")
 	}
 	return f, nil
 }
@@ -148,15 +148,15 @@ func (f *Feed) Capture() (bytes int64) {
 // up to the first that it lacks any of. The caller holds mu.
 func (f *Feed) compare() {
 	l, held := f.log, f.held
-	p := plan{steps: f.plan.steps[:0], dropFirst: !f.resumed, packedStamp: f.packedStamp}
+	p := plan{steps: f.plan.steps[:0], dropFirst: !f.resumed, compressedStamp: f.compressedStamp}
 	end := int64(1)
 	for _, seg := range l.segments {
 		if seg.size <= segmentHeaderBytes {
 			continue
 		}
 		end = seg.next
-		if seg.packedBytes.Load() != 0 {
-			p.packedStamp = max(p.packedStamp, seg.stamp)
+		if seg.compressedBytes.Load() != 0 {
+			p.compressedStamp = max(p.compressedStamp, seg.stamp)
 		}
 		if len(p.steps) > 0 {
 			p.steps = append(p.steps, step{seg, 0, seg.summary})
@@ -212,9 +212,9 @@ func (f *Feed) Send(send func(head, data []byte) error) error {
 		}
 	}
 	// Said first, so that the mirror never needs room for all the segments uncompressed.
-	if p.packedStamp != f.packedStamp {
-		f.packedStamp = p.packedStamp
-		if err := send(binary.AppendVarint([]byte{messagePacked}, p.packedStamp), nil); err != nil {
+	if p.compressedStamp != f.compressedStamp {
+		f.compressedStamp = p.compressedStamp
+		if err := send(binary.AppendVarint([]byte{messageCompressed}, p.compressedStamp), nil); err != nil {
 			return err
 		}
 	}
@@ -230,9 +230,9 @@ func (f *Feed) Send(send func(head, data []byte) error) error {
 }
 
 func encodeLayout(dropped []int64, state *logState) []byte {
-	dst := appendNatural([]byte{messageLayout}, int64(len(dropped)))
+	dst := appendUvarint([]byte{messageLayout}, int64(len(dropped)))
 	for _, base := range dropped {
-		dst = appendNatural(dst, base)
+		dst = appendUvarint(dst, base)
 	}
 	return append(dst, encodeManifestEntry(state, nil)...)
 }
@@ -259,7 +259,7 @@ func (f *Feed) sendResume(send func(head, data []byte) error) error {
 	}
 	message := []byte{messageResume}
 	for _, field := range [...]int64{p.boundary.base, p.boundarySize, check, bitIf(len(p.steps) > 0 && p.steps[0].from > 0, 1)} {
-		message = appendNatural(message, field)
+		message = appendUvarint(message, field)
 	}
 	return send(message, nil)
 }
@@ -269,7 +269,7 @@ func (f *Feed) sendResume(send func(head, data []byte) error) error {
 func (l *Log) checksumBefore(seg *segment, position int64) (int64, error) {
 	file, err := l.store.files.acquire(seg, vfs.Read)
 	if isShortage(err) {
-		return 0, fmt.Errorf("segstore: %w", err)
+		return 0, fmt.Errorf("seglog: %w", err)
 	}
 	if err != nil {
 		return 1 << 32, nil // no checksum is
@@ -337,7 +337,7 @@ func (f *Feed) sendBlock(seg *segment, from, to int64, send func(head, data []by
 			return b.end, f.sendLarge(file, from, b.end, send)
 		}
 	}
-	x, err = l.mend(seg, x, b.first, err)
+	x, err = l.handleReadError(seg, x, b.first, err)
 	if x == nil {
 		return to, err
 	}
@@ -351,7 +351,7 @@ func (f *Feed) sendLarge(file vfs.File, from, to int64, send func(head, data []b
 	for position := from; position < to; position += headBytes {
 		piece := buffer.B[:min(to-position, headBytes)]
 		if err := readFull(file, piece, position); err != nil {
-			return fmt.Errorf("segstore: %w", err)
+			return fmt.Errorf("seglog: %w", err)
 		}
 		if err := send(f.dataHead(position, bitIf(position+headBytes >= to, from)), piece); err != nil {
 			return err
@@ -361,6 +361,6 @@ func (f *Feed) sendLarge(file vfs.File, from, to int64, send func(head, data []b
 }
 
 func (f *Feed) dataHead(position, runStart int64) []byte {
-	f.scratch = appendNatural(appendNatural(append(f.scratch[:0], messageData), position), runStart)
+	f.scratch = appendUvarint(appendUvarint(append(f.scratch[:0], messageData), position), runStart)
 	return f.scratch
 }

@@ -16,8 +16,8 @@ import (
 type fileCache struct {
 	fs    vfs.FS
 	limit int
-	// unpackers holds *zstd.Decoder values, whose memory goes back when nothing is unpacked.
-	unpackers *sync.Pool
+	// decompressors holds *zstd.Decoder values, whose memory goes back when nothing is decompressed.
+	decompressors *sync.Pool
 
 	mu     sync.Mutex
 	recent list.List // of *openFile, most recently used first
@@ -29,8 +29,8 @@ type openFile struct {
 	segment *segment
 
 	// fileCache.mu guards these.
-	users int
-	place *list.Element // nil once out of the cache; the last user then closes the file
+	users   int
+	element *list.Element // nil once out of the cache; the last user then closes the file
 }
 
 // acquire returns the segment's file, open for at least mode. The caller releases it.
@@ -42,8 +42,8 @@ func (c *fileCache) acquire(seg *segment, mode vfs.Mode) (*openFile, error) {
 	}
 	c.mu.Unlock()
 
-	packedBytes := seg.packedBytes.Load()
-	file, err := openSegment(thriftyFS{c.fs, c}, c.unpackers, seg.dir, seg.identity, mode)
+	compressedBytes := seg.compressedBytes.Load()
+	file, err := openSegment(retryingFS{c.fs, c}, c.decompressors, seg.dir, seg.identity, mode)
 	if err != nil {
 		return nil, err
 	}
@@ -54,10 +54,10 @@ func (c *fileCache) acquire(seg *segment, mode vfs.Mode) (*openFile, error) {
 		closing = append(closing, file)
 	} else {
 		f = &openFile{File: file, mode: mode, segment: seg, users: 1}
-		// A plain file that was packed meanwhile must not keep its room on the disk.
-		if !seg.retired && packedBytes == seg.packedBytes.Load() {
+		// A plain file that was compressed meanwhile must not keep its room on the disk.
+		if !seg.retired && compressedBytes == seg.compressedBytes.Load() {
 			closing = c.detach(seg.file, closing)
-			seg.file, f.place = f, c.recent.PushFront(f)
+			seg.file, f.element = f, c.recent.PushFront(f)
 			closing = c.shrink(c.limit, closing)
 		}
 	}
@@ -79,7 +79,7 @@ func (c *fileCache) reuse(seg *segment, mode vfs.Mode) *openFile {
 		return nil
 	}
 	f.users++
-	c.recent.MoveToFront(f.place)
+	c.recent.MoveToFront(f.element)
 	return f
 }
 
@@ -87,7 +87,7 @@ func (c *fileCache) release(f *openFile) {
 	c.mu.Lock()
 	f.users--
 	var closing []vfs.File
-	if f.users == 0 && f.place == nil {
+	if f.users == 0 && f.element == nil {
 		closing = append(closing, f.File)
 	}
 	if f.users == 0 {
@@ -109,9 +109,9 @@ func (c *fileCache) evict(seg *segment, retire bool) {
 
 // shrink detaches idle files until at most limit are cached.
 func (c *fileCache) shrink(limit int, closing []vfs.File) []vfs.File {
-	for place := c.recent.Back(); place != nil && c.recent.Len() > limit; {
-		f := place.Value.(*openFile)
-		place = place.Prev()
+	for element := c.recent.Back(); element != nil && c.recent.Len() > limit; {
+		f := element.Value.(*openFile)
+		element = element.Prev()
 		if f.users == 0 {
 			closing = c.detach(f, closing)
 		}
@@ -124,8 +124,8 @@ func (c *fileCache) detach(f *openFile, closing []vfs.File) []vfs.File {
 	if f == nil {
 		return closing
 	}
-	c.recent.Remove(f.place)
-	f.place, f.segment.file = nil, nil
+	c.recent.Remove(f.element)
+	f.element, f.segment.file = nil, nil
 	if f.users == 0 {
 		closing = append(closing, f.File)
 	}
@@ -138,39 +138,39 @@ func closeAll(files []vfs.File) {
 	}
 }
 
-// thriftyFS closes the cache's idle files and tries again when the process is
+// retryingFS closes the cache's idle files and tries again when the process is
 // out of descriptors.
-type thriftyFS struct {
+type retryingFS struct {
 	vfs.FS
 	cache *fileCache
 }
 
-func (t thriftyFS) Open(path string, mode vfs.Mode) (vfs.File, error) {
+func (t retryingFS) Open(path string, mode vfs.Mode) (vfs.File, error) {
 	file, err := t.FS.Open(path, mode)
-	if t.relieve(err) {
+	if t.closeIdleFiles(err) {
 		return t.FS.Open(path, mode)
 	}
 	return file, err
 }
 
-func (t thriftyFS) List(dir string) ([]vfs.Entry, error) {
+func (t retryingFS) List(dir string) ([]vfs.Entry, error) {
 	entries, err := t.FS.List(dir)
-	if t.relieve(err) {
+	if t.closeIdleFiles(err) {
 		return t.FS.List(dir)
 	}
 	return entries, err
 }
 
-func (t thriftyFS) SyncDir(dir string) error {
+func (t retryingFS) SyncDir(dir string) error {
 	err := t.FS.SyncDir(dir)
-	if t.relieve(err) {
+	if t.closeIdleFiles(err) {
 		return t.FS.SyncDir(dir)
 	}
 	return err
 }
 
-// relieve reports whether err is a lack of descriptors, and if so frees what it can.
-func (t thriftyFS) relieve(err error) bool {
+// closeIdleFiles reports whether err is a lack of descriptors, and if so frees what it can.
+func (t retryingFS) closeIdleFiles(err error) bool {
 	if !errors.Is(err, syscall.EMFILE) && !errors.Is(err, syscall.ENFILE) {
 		return false
 	}

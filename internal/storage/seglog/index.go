@@ -108,13 +108,13 @@ func encodeIndex(s *summary, x *index) []byte {
 	offset, position := s.base, int64(segmentHeaderBytes)
 	for i := range x.blocks {
 		b := &x.blocks[i]
-		dst = appendNatural(dst, b.first-offset)
-		dst = appendNatural(dst, b.next-b.first)
-		dst = appendNatural(dst, b.position-position)
-		dst = appendNatural(dst, b.end-b.position)
+		dst = appendUvarint(dst, b.first-offset)
+		dst = appendUvarint(dst, b.next-b.first)
+		dst = appendUvarint(dst, b.position-position)
+		dst = appendUvarint(dst, b.end-b.position)
 		dst = binary.AppendVarint(dst, b.minTime-s.baseTime)
 		dst = binary.AppendVarint(dst, b.maxTime-b.minTime)
-		dst = appendNatural(dst, bitIf(b.unlabelled, blockUnlabelled)|bitIf(b.labels != nil, blockLabelled))
+		dst = appendUvarint(dst, bitIf(b.unlabelled, blockUnlabelled)|bitIf(b.labels != nil, blockLabelled))
 		if b.labels != nil {
 			dst = append(dst, b.labels[:]...)
 		}
@@ -135,13 +135,13 @@ func decodeIndex(data []byte) (summary, *index, error) {
 	offset, position, count := s.base, int64(segmentHeaderBytes), int64(0)
 	for len(d.rest) > 0 {
 		var b block
-		b.first = offset + d.natural()
-		b.next = b.first + d.natural()
-		b.position = position + d.natural()
-		b.end = b.position + d.natural()
-		b.minTime = s.baseTime + d.signed()
-		b.maxTime = b.minTime + d.signed()
-		flags := d.natural()
+		b.first = offset + d.uvarint()
+		b.next = b.first + d.uvarint()
+		b.position = position + d.uvarint()
+		b.end = b.position + d.uvarint()
+		b.minTime = s.baseTime + d.varint()
+		b.maxTime = b.minTime + d.varint()
+		flags := d.uvarint()
 		b.unlabelled = flags&blockUnlabelled != 0
 		if flags&blockLabelled != 0 {
 			bits := d.take(int64(len(labelBits{})))

@@ -24,12 +24,12 @@ import (
 func (m *Mirror) Lend(wanted *ranges.Set, always bool, progress func() error) (paths []string, err error) {
 	l := m.log
 	mayHold := func(seg *segment) bool { return overlaps(wanted, seg.base, seg.next) }
-	if m.tidy && !always && !slices.ContainsFunc(l.segments, mayHold) {
+	if m.clean && !always && !slices.ContainsFunc(l.segments, mayHold) {
 		return nil, nil
 	}
-	_, segments, err := l.survey()
+	_, segments, err := l.listSegments()
 	if err != nil {
-		return nil, fmt.Errorf("segstore: %w", err)
+		return nil, fmt.Errorf("seglog: %w", err)
 	}
 	for _, s := range segments {
 		if s.sealed && !overlaps(wanted, s.base, s.next) {
@@ -38,7 +38,7 @@ func (m *Mirror) Lend(wanted *ranges.Set, always bool, progress func() error) (p
 		found, err := l.scanSegment(s.identity, math.MaxInt64)
 		err = errors.Join(err, progress())
 		if err != nil {
-			return nil, fmt.Errorf("segstore: %w", err)
+			return nil, fmt.Errorf("seglog: %w", err)
 		}
 		if slices.ContainsFunc(found.index.blocks, func(b block) bool { return overlaps(wanted, b.first, b.next) }) {
 			paths = append(paths, found.path)
@@ -55,9 +55,9 @@ func overlaps(offsets *ranges.Set, first, next int64) bool {
 	return first < next && len(runs) > 0 && runs[0].From < next
 }
 
-// survey describes the segment files in the log's folder, oldest first, without
+// listSegments describes the segment files in the log's folder, oldest first, without
 // recovering them. Only a sealed summary says more than its identity.
-func (l *Log) survey() (state logState, segments []summary, err error) {
+func (l *Log) listSegments() (state logState, segments []summary, err error) {
 	entries, err := l.store.fs.List(l.dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return state, nil, err
@@ -79,7 +79,7 @@ func (l *Log) survey() (state logState, segments []summary, err error) {
 	for _, base := range slices.Sorted(maps.Keys(present)) {
 		s, isListed := known[base]
 		if !isListed {
-			if s.identity, _, err = l.readHeader(segmentPath(l.dir, base, suffixFor(r.packed[base] != 0))); err != nil {
+			if s.identity, _, err = l.readHeader(segmentPath(l.dir, base, suffixFor(r.compressed[base] != 0))); err != nil {
 				return state, nil, err
 			}
 		}
@@ -93,7 +93,7 @@ func (l *Log) survey() (state logState, segments []summary, err error) {
 // Bounds returns the start and the next offset of the mirror that [Mirror.Have] described so.
 func Bounds(have []byte) (start, next int64) {
 	d := decoder{rest: have}
-	return d.natural(), min(d.natural(), maxOffset)
+	return d.uvarint(), min(d.uvarint(), maxOffset)
 }
 
 // Covers reports whether the log has, or has dropped, all that [Mirror.Have] described.

@@ -44,8 +44,8 @@ type Log struct {
 	mirrored     bool         // the log is a Mirror's
 	keepFrom     atomic.Int64 // see Keep
 
-	// packMu is held by the one call that compresses.
-	packMu sync.Mutex
+	// compressMu is held by the one call that compresses.
+	compressMu sync.Mutex
 
 	// writeMu is held, through its I/O, by whoever changes the files.
 	writeMu   sync.Mutex
@@ -77,16 +77,16 @@ type Log struct {
 	droppedGaps  []gap // the latest gaps below start
 	closed       bool
 	// These belong to mu alone.
-	synced      summary // the durable part of the active segment
-	visibleNext int64   // readers see offsets below this,
-	visibleSize int64   // which in the active segment are the bytes below this
-	waiting     []*Reader
-	commit      *Commit // covers the writes that no sync has begun on
-	syncing     *Commit
-	held        []*Commit // synced, and waiting for the copier
-	syncEnded   sync.Cond
-	failure     error // of a sync; set until the active segment is abandoned
-	doomed      []*Commit
+	synced        summary // the durable part of the active segment
+	visibleNext   int64   // readers see offsets below this,
+	visibleSize   int64   // which in the active segment are the bytes below this
+	waiting       []*Reader
+	commit        *Commit // covers the writes that no sync has begun on
+	syncing       *Commit
+	held          []*Commit // synced, and waiting for the copier
+	syncEnded     sync.Cond
+	failure       error // of a sync; set until the active segment is abandoned
+	failedCommits []*Commit
 }
 
 // Open opens the log in dir and recovers it if it was not closed. It reads only
@@ -176,26 +176,26 @@ func (l *Log) holds(seg *segment) bool {
 	return !l.closed && !seg.dropped
 }
 
-// resummarize changes a segment's summary, but for its identity, and the totals
+// setSummary changes a segment's summary, but for its identity, and the totals
 // with it. The caller holds both locks.
-func (l *Log) resummarize(seg *segment, s summary) {
-	packedBytes := seg.packedBytes.Load()
-	if packedBytes != 0 {
-		l.notePacked(seg, 0)
-		defer l.notePacked(seg, packedBytes)
+func (l *Log) setSummary(seg *segment, s summary) {
+	compressedBytes := seg.compressedBytes.Load()
+	if compressedBytes != 0 {
+		l.noteCompressed(seg, 0)
+		defer l.noteCompressed(seg, compressedBytes)
 	}
-	l.tally(s.count-seg.count, s.size-seg.size)
+	l.addToTotals(s.count-seg.count, s.size-seg.size)
 	seg.size, seg.next, seg.count, seg.maxTime, seg.stamp = s.size, s.next, s.count, s.maxTime, s.stamp
 }
 
-func (l *Log) tally(records, bytes int64) {
+func (l *Log) addToTotals(records, bytes int64) {
 	l.count += records
 	l.bytes += bytes
 	l.store.bytes.Add(bytes)
 }
 
-// show lets readers see up to the given offset and size. The caller holds mu.
-func (l *Log) show(next, size int64) {
+// setVisible lets readers see up to the given offset and size. The caller holds mu.
+func (l *Log) setVisible(next, size int64) {
 	l.visibleNext, l.visibleSize = next, size
 	l.wakeReaders()
 }

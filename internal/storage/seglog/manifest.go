@@ -45,14 +45,14 @@ type gap struct{ from, to int64 }
 
 // encodeManifestEntry returns the state followed by new or changed segments.
 func encodeManifestEntry(state *logState, segments []*segment) []byte {
-	dst := appendNatural(nil, state.start)
-	dst = appendNatural(dst, state.next)
-	dst = appendNatural(dst, state.reserved)
-	dst = appendNatural(dst, bitIf(state.open, manifestOpen)|bitIf(state.readUnsynced, manifestUnsynced)|bitIf(state.mirrored, manifestMirrored))
+	dst := appendUvarint(nil, state.start)
+	dst = appendUvarint(dst, state.next)
+	dst = appendUvarint(dst, state.reserved)
+	dst = appendUvarint(dst, bitIf(state.open, manifestOpen)|bitIf(state.readUnsynced, manifestUnsynced)|bitIf(state.mirrored, manifestMirrored))
 	dst = appendSized(dst, []byte(state.bootID))
-	dst = appendNatural(dst, int64(len(state.gaps)))
+	dst = appendUvarint(dst, int64(len(state.gaps)))
 	for _, g := range state.gaps {
-		dst = appendNatural(appendNatural(dst, g.from), g.to)
+		dst = appendUvarint(appendUvarint(dst, g.from), g.to)
 	}
 	dst = state.marks.append(dst)
 	for _, seg := range segments {
@@ -68,13 +68,13 @@ func replayManifest(entries [][]byte) (state logState, segments []summary, sound
 	byBase := make(map[int64]summary)
 	for _, entry := range entries {
 		d := decoder{rest: entry}
-		latest := logState{start: d.natural(), next: d.natural(), reserved: d.natural()}
-		flags := d.natural()
+		latest := logState{start: d.uvarint(), next: d.uvarint(), reserved: d.uvarint()}
+		flags := d.uvarint()
 		latest.open, latest.readUnsynced = flags&manifestOpen != 0, flags&manifestUnsynced != 0
 		latest.mirrored = flags&manifestMirrored != 0
 		latest.bootID = string(d.sized())
-		for range min(d.natural(), maxDroppedGaps) {
-			latest.gaps = append(latest.gaps, gap{d.natural(), d.natural()})
+		for range min(d.uvarint(), maxDroppedGaps) {
+			latest.gaps = append(latest.gaps, gap{d.uvarint(), d.uvarint()})
 		}
 		latest.marks = d.marks()
 		var changed []summary

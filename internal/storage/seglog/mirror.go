@@ -22,15 +22,15 @@ var (
 // for one goroutine at a time, but for Compress.
 type Mirror struct {
 	log *Log
-	// tidy says that the folder holds just what the log counts.
-	tidy bool
+	// clean says that the folder holds just what the log counts.
+	clean bool
 	// newestFile is the highest base of a segment file at the opening.
-	newestFile  int64
-	packedStamp atomic.Int64
-	// packedAtBegin is packedStamp as it was when the last segment was begun.
-	packedAtBegin int64
-	keptFree      int64
-	batches       []encodedBatch
+	newestFile      int64
+	compressedStamp atomic.Int64
+	// compressedAtBegin is compressedStamp as it was when the last segment was begun.
+	compressedAtBegin int64
+	keptFree          int64
+	batches           []encodedBatch
 }
 
 // KeepFree makes Apply fail as on a full disk rather than add records while fewer
@@ -55,7 +55,7 @@ func (m *Mirror) Have() []byte {
 	l := m.log
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	dst := appendNatural(appendNatural(appendNatural(nil, l.start), l.next), m.newestFile)
+	dst := appendUvarint(appendUvarint(appendUvarint(nil, l.start), l.next), m.newestFile)
 	for _, seg := range l.segments {
 		dst = seg.append(dst)
 	}
@@ -68,32 +68,32 @@ func (m *Mirror) Have() []byte {
 func (m *Mirror) Apply(message []byte) (*Commit, error) {
 	commit, err := m.apply(message)
 	if err != nil {
-		return nil, fmt.Errorf("segstore: %s: %w", m.log.dir, err)
+		return nil, fmt.Errorf("seglog: %s: %w", m.log.dir, err)
 	}
 	if message[0] == messageSeal {
-		m.packIfCold()
+		m.compressIfCold()
 	}
 	return commit, nil
 }
 
-// packIfCold compresses the last segment if the original had done so before it was
+// compressIfCold compresses the last segment if the original had done so before it was
 // sent. Left to Compress, such segments would pile up faster than they shrink.
-func (m *Mirror) packIfCold() {
+func (m *Mirror) compressIfCold() {
 	l := m.log
 	l.mu.Lock()
 	seg := l.segments[len(l.segments)-1]
-	cold := seg.stamp <= m.packedAtBegin
+	cold := seg.stamp <= m.compressedAtBegin
 	l.mu.Unlock()
 	if !cold {
 		return
 	}
-	l.packMu.Lock()
-	defer l.packMu.Unlock()
+	l.compressMu.Lock()
+	defer l.compressMu.Unlock()
 	l.mu.Lock()
 	worthTrying := seg.mayShrink()
 	l.mu.Unlock()
 	if worthTrying {
-		_ = l.pack(seg) // Compress tries again, and reports
+		_ = l.compress(seg) // Compress tries again, and reports
 	}
 }
 
@@ -103,9 +103,9 @@ func (m *Mirror) apply(message []byte) (*Commit, error) {
 		return nil, errBadMessage
 	}
 	kind, d := message[0], &decoder{rest: message[1:]}
-	if kind == messageResume || !m.tidy {
-		l.packMu.Lock()
-		defer l.packMu.Unlock()
+	if kind == messageResume || !m.clean {
+		l.compressMu.Lock()
+		defer l.compressMu.Unlock()
 	}
 	l.store.syncer.waitBelow(max(l.store.options.MaxOpenFiles/2, 1))
 	l.writeMu.Lock()
@@ -113,8 +113,8 @@ func (m *Mirror) apply(message []byte) (*Commit, error) {
 	if l.closed {
 		return nil, ErrClosed
 	}
-	if !m.tidy {
-		if err := m.tidyUp(); err != nil {
+	if !m.clean {
+		if err := m.cleanUp(); err != nil {
 			return nil, err
 		}
 	}
@@ -138,8 +138,8 @@ func (m *Mirror) apply(message []byte) (*Commit, error) {
 		return nil, m.begin(d)
 	case messageSeal:
 		return nil, m.seal(d)
-	case messagePacked:
-		m.packedStamp.Store(d.signed())
+	case messageCompressed:
+		m.compressedStamp.Store(d.varint())
 		return nil, nil
 	default:
 		return nil, errBadMessage
@@ -149,8 +149,8 @@ func (m *Mirror) apply(message []byte) (*Commit, error) {
 func (m *Mirror) setLayout(d *decoder) error {
 	l := m.log
 	var bases []int64
-	for range min(d.natural(), int64(len(d.rest))) {
-		bases = append(bases, d.natural())
+	for range min(d.uvarint(), int64(len(d.rest))) {
+		bases = append(bases, d.uvarint())
 	}
 	state, _, sound := replayManifest([][]byte{d.rest})
 	if !sound || d.failed {
@@ -190,10 +190,10 @@ func (l *Log) encodeState() []byte {
 }
 
 // resume checks the last segment against the original, and makes it the one being
-// written if more is to come. The caller holds packMu too.
+// written if more is to come. The caller holds compressMu too.
 func (m *Mirror) resume(d *decoder) error {
 	l := m.log
-	base, size, check, reopen := d.natural(), d.natural(), d.natural(), d.natural() != 0
+	base, size, check, reopen := d.uvarint(), d.uvarint(), d.uvarint(), d.uvarint() != 0
 	n := len(l.segments)
 	if d.failed || n == 0 || l.segments[n-1].base != base || size < segmentHeaderBytes {
 		return errBadMessage
@@ -217,16 +217,16 @@ func (m *Mirror) resume(d *decoder) error {
 	l.store.files.evict(seg, true)
 	// The marks may stand for records that are being cut off. The feed sends them again.
 	l.producers = producers{}
-	if !same || found.packed || found.size != size || !found.headerOK {
-		return errors.Join(errDiverged, m.tidyUp())
+	if !same || found.compressed || found.size != size || !found.headerOK {
+		return errors.Join(errDiverged, m.cleanUp())
 	}
 	reopened := &segment{dir: l.dir, summary: found.summary}
 	l.mu.Lock()
 	l.segments, l.next = append(l.segments, reopened), reopened.next
-	l.tally(reopened.count, reopened.size)
+	l.addToTotals(reopened.count, reopened.size)
 	l.mu.Unlock()
 	l.activate(reopened, found)
-	return m.tidyUp()
+	return m.cleanUp()
 }
 
 func (m *Mirror) begin(d *decoder) error {
@@ -234,7 +234,7 @@ func (m *Mirror) begin(d *decoder) error {
 	if n := len(l.segments); d.failed || s.base < l.start || n > 0 && s.base < max(l.segments[n-1].next, l.segments[n-1].base+1) {
 		return errBadMessage
 	}
-	m.packedAtBegin = m.packedStamp.Load()
+	m.compressedAtBegin = m.compressedStamp.Load()
 	l.seal()
 	l.storeWaitingIndexes()
 	if err := l.addSegment(s.identity); err != nil {
@@ -253,7 +253,7 @@ func (m *Mirror) seal(d *decoder) error {
 	l.mu.Lock()
 	grown := seg.summary
 	grown.size, grown.next = final.size, final.next
-	l.resummarize(seg, grown)
+	l.setSummary(seg, grown)
 	seg.cut, l.next = final.cut, max(l.next, seg.next)
 	l.mu.Unlock()
 	l.seal()
@@ -266,7 +266,7 @@ func (m *Mirror) write(d *decoder) (*Commit, error) {
 	if err := l.abandonIfFailed(); err != nil {
 		return nil, err
 	}
-	position, runStart, data, seg := d.natural(), d.natural(), d.rest, l.active
+	position, runStart, data, seg := d.uvarint(), d.uvarint(), d.rest, l.active
 	if d.failed || seg == nil || position < seg.size || position > maxSegmentBytes+maxPayloadBytes ||
 		runStart != 0 && (runStart < seg.size || runStart > position) {
 		return nil, errBadMessage
@@ -325,7 +325,7 @@ func (m *Mirror) examine(run window, position int64) (marks, error) {
 
 // Compress is [Log.Compress] for the segments that the original has compressed.
 func (m *Mirror) Compress() (tried bool, err error) {
-	return m.log.Compress(m.packedStamp.Load())
+	return m.log.Compress(m.compressedStamp.Load())
 }
 
 // Close syncs the mirror.

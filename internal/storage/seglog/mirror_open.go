@@ -17,11 +17,11 @@ import (
 func (s *Store) OpenMirror(dir string) (*Mirror, error) {
 	l := &Log{store: s, dir: dir, segmentBytes: maxSegmentBytes, mirrored: true}
 	l.syncEnded.L = &l.mu
-	m := &Mirror{log: l, packedAtBegin: math.MinInt64}
-	m.packedStamp.Store(math.MinInt64)
+	m := &Mirror{log: l, compressedAtBegin: math.MinInt64}
+	m.compressedStamp.Store(math.MinInt64)
 	if err := m.load(); err != nil {
 		l.leaveStore()
-		return nil, fmt.Errorf("segstore: %w", err)
+		return nil, fmt.Errorf("seglog: %w", err)
 	}
 	return m, nil
 }
@@ -51,9 +51,9 @@ func (m *Mirror) load() error {
 	for base := range present {
 		m.newestFile = max(m.newestFile, base)
 	}
-	m.tidy = state.mirrored && sound && !contents.Torn && !contents.Damaged
+	m.clean = state.mirrored && sound && !contents.Torn && !contents.Damaged
 	for _, s := range listed {
-		if !present[s.base] || l.active != nil || !s.sealed && r.packed[s.base] != 0 || s.sealed && !slices.Contains(indexed, s.base) {
+		if !present[s.base] || l.active != nil || !s.sealed && r.compressed[s.base] != 0 || s.sealed && !slices.Contains(indexed, s.base) {
 			break
 		}
 		if s.sealed {
@@ -63,9 +63,9 @@ func (m *Mirror) load() error {
 		}
 	}
 	if len(l.segments) < len(listed) {
-		m.tidy, l.producers.marks = false, nil
+		m.clean, l.producers.marks = false, nil
 	}
-	m.tidy = m.tidy && len(m.strays(entries)) == 0
+	m.clean = m.clean && len(m.orphanFiles(entries)) == 0
 	return nil
 }
 
@@ -76,7 +76,7 @@ func (m *Mirror) loadActive(r *recovery, listed summary) error {
 	if err != nil || !found.headerOK {
 		return err
 	}
-	m.tidy = m.tidy && found.endMark && found.junkTo == 0 && len(found.holes) == 0
+	m.clean = m.clean && found.endMark && found.junkTo == 0 && len(found.holes) == 0
 	if len(found.holes) > 0 {
 		if found, err = l.scanSegment(listed.identity, found.holes[0].From); err != nil {
 			return err
@@ -103,15 +103,15 @@ func (l *Log) activate(seg *segment, found *scanResult) {
 	seg.live, l.active, l.allocated, l.synced = found.index, seg, found.fileBytes, seg.summary
 }
 
-// strays returns the names of the segment files and indexes that the mirror does not count.
-func (m *Mirror) strays(entries []vfs.Entry) (names []string) {
+// orphanFiles returns the names of the segment files and indexes that the mirror does not count.
+func (m *Mirror) orphanFiles(entries []vfs.Entry) (names []string) {
 	counted := make(map[string]bool)
 	for _, seg := range m.log.segments {
 		counted[filepath.Base(seg.path())], counted[filepath.Base(seg.indexPath())] = true, seg.sealed
 	}
 	for _, entry := range entries {
-		ours := entry.Name == packingName
-		for _, suffix := range [...]string{segmentSuffix, packedSuffix, indexSuffix} {
+		ours := entry.Name == compressingName
+		for _, suffix := range [...]string{segmentSuffix, compressedSuffix, indexSuffix} {
 			_, is := baseOf(entry.Name, suffix)
 			ours = ours || is
 		}
@@ -122,9 +122,9 @@ func (m *Mirror) strays(entries []vfs.Entry) (names []string) {
 	return names
 }
 
-// tidyUp makes the folder hold just what the mirror counts, durably, and marks it
-// as a mirror's. The caller holds packMu and writeMu.
-func (m *Mirror) tidyUp() error {
+// cleanUp makes the folder hold just what the mirror counts, durably, and marks it
+// as a mirror's. The caller holds compressMu and writeMu.
+func (m *Mirror) cleanUp() error {
 	l := m.log
 	if err := vfs.EnsureDir(l.store.fs, l.dir); err != nil {
 		return err
@@ -136,7 +136,7 @@ func (m *Mirror) tidyUp() error {
 	// The manifest goes first, or a crash would make files look lost. On a full disk it goes last.
 	l.manifestStale = true
 	_ = l.saveManifest()
-	for _, name := range m.strays(entries) {
+	for _, name := range m.orphanFiles(entries) {
 		if err := l.remove(filepath.Join(l.dir, name)); err != nil {
 			return err
 		}
@@ -164,6 +164,6 @@ func (m *Mirror) tidyUp() error {
 			return err
 		}
 	}
-	m.tidy = true
+	m.clean = true
 	return nil
 }

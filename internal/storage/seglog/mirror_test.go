@@ -444,7 +444,7 @@ func TestMirrorThatCrashesWhileItCompressesCatchesUp(t *testing.T) {
 	r.compressAll()
 	k := r.linkTo(memfs.New())
 	cuts, kills := vfstest.Crashes(k.disk, rng, k.catchUp)
-	if len(r.on(k.disk).files(packedSuffix)) == 0 {
+	if len(r.on(k.disk).files(compressedSuffix)) == 0 {
 		t.Fatal("nothing was compressed")
 	}
 	for _, disk := range append(cuts, kills...) {

@@ -18,7 +18,7 @@ const (
 
 // ErrOutOfOrder reports records that were not written because earlier ones of
 // their producer were lost.
-var ErrOutOfOrder = errors.New("segstore: earlier records of the producer were lost")
+var ErrOutOfOrder = errors.New("seglog: earlier records of the producer were lost")
 
 // Producer says where the records of [Log.AppendFrom] come from.
 type Producer struct {
@@ -35,13 +35,13 @@ type Producer struct {
 // that record is long gone. The receipt covers either new records or repeats.
 func (l *Log) AppendFrom(producer Producer, records []Record) (Receipt, error) {
 	if len(producer.Sequences) != len(records) {
-		return Receipt{}, fmt.Errorf("segstore: %d sequence numbers for %d records", len(producer.Sequences), len(records))
+		return Receipt{}, fmt.Errorf("seglog: %d sequence numbers for %d records", len(producer.Sequences), len(records))
 	}
 	if len(records) == 0 {
 		return Receipt{}, nil
 	}
 	if producer.Sequences[0] < 0 {
-		return Receipt{}, fmt.Errorf("segstore: sequence number %d is negative", producer.Sequences[0])
+		return Receipt{}, fmt.Errorf("seglog: sequence number %d is negative", producer.Sequences[0])
 	}
 	hash := sha256.Sum256(producer.ID)
 	return l.append(&origin{key: producerKey(hash[:]), sequences: producer.Sequences, after: producer.After}, records)
@@ -111,17 +111,17 @@ func (m *marks) byAge() []producerKey {
 }
 
 func (m *marks) append(dst []byte) []byte {
-	dst = appendNatural(dst, int64(len(*m)))
+	dst = appendUvarint(dst, int64(len(*m)))
 	for _, key := range m.byAge() {
-		dst = appendNatural(appendNatural(append(dst, key[:]...), (*m)[key].sequence), (*m)[key].next)
+		dst = appendUvarint(appendUvarint(append(dst, key[:]...), (*m)[key].sequence), (*m)[key].next)
 	}
 	return dst
 }
 
 func (d *decoder) marks() marks {
 	var m marks
-	for range min(d.natural(), maxProducers) {
-		key, found := d.take(int64(len(producerKey{}))), mark{sequence: d.natural(), next: d.natural()}
+	for range min(d.uvarint(), maxProducers) {
+		key, found := d.take(int64(len(producerKey{}))), mark{sequence: d.uvarint(), next: d.uvarint()}
 		if d.failed {
 			return nil
 		}

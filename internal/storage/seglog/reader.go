@@ -164,7 +164,7 @@ func (r *Reader) locate() (b block, found bool, err error) {
 		r.jumpTo(l.start)
 	}
 	seg := l.segmentFrom(r.offset)
-	visible := l.horizon()
+	visible := l.highWaterMark()
 	if seg == nil || max(r.offset, seg.base) >= visible.next {
 		r.jumpTo(visible.next)
 		l.mu.Unlock()
@@ -213,7 +213,7 @@ func (r *Reader) fault(cause error) error {
 	r.Release()
 	r.batch = batch{}
 	var err error
-	r.index, err = r.log.mend(r.segment, r.index, r.offset, cause)
+	r.index, err = r.log.handleReadError(r.segment, r.index, r.offset, cause)
 	return err
 }
 
@@ -239,7 +239,7 @@ func (r *Reader) Notify(w Waker) {
 	l := r.log
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.closed || r.offset < l.horizon().next {
+	if l.closed || r.offset < l.highWaterMark().next {
 		w.Wake()
 		return
 	}

@@ -24,8 +24,8 @@ type recovery struct {
 	unsure bool
 	// cut says that the end of the newest segment is missing.
 	cut bool
-	// packed has the sizes of the packed files that count, by base.
-	packed map[int64]int64
+	// compressed has the sizes of the compressed files that count, by base.
+	compressed map[int64]int64
 	// leftovers are files to remove once the manifest is saved.
 	leftovers []string
 	// placeholder is the base of a last segment file that never held a record, or 0.
@@ -100,7 +100,7 @@ func (r *recovery) gatherSegments(listed []summary, entries []vfs.Entry) error {
 			r.report(Damage{Path: seg.path(), Cause: "the file is missing", FirstOffset: s.base, NextOffset: s.next})
 			lost := seg.summary
 			lost.count, lost.size = 0, segmentHeaderBytes
-			r.resummarize(seg, lost)
+			r.setSummary(seg, lost)
 			r.markUnsaved(seg)
 		default:
 			r.keep(*s)
@@ -119,22 +119,22 @@ func (r *recovery) gatherSegments(listed []summary, entries []vfs.Entry) error {
 
 // sortFiles returns the bases of the segment files and of the indexes.
 func (r *recovery) sortFiles(entries []vfs.Entry) (present map[int64]bool, indexed []int64, err error) {
-	present, r.packed = make(map[int64]bool), make(map[int64]int64)
+	present, r.compressed = make(map[int64]bool), make(map[int64]int64)
 	for _, entry := range entries {
 		path := filepath.Join(r.dir, entry.Name)
 		base, isPlain := baseOf(entry.Name, segmentSuffix)
-		packedBase, isPacked := baseOf(entry.Name, packedSuffix)
+		compressedBase, isCompressed := baseOf(entry.Name, compressedSuffix)
 		indexBase, isIndex := baseOf(entry.Name, indexSuffix)
 		switch {
 		case isPlain && base >= r.start:
 			present[base] = true
-		case isPacked && packedBase >= r.start && !present[packedBase]: // a plain file sorts first
+		case isCompressed && compressedBase >= r.start && !present[compressedBase]: // a plain file sorts first
 			size, err := vfs.FileSize(r.store.fs, path)
 			if isShortage(err) {
 				return nil, nil, err
 			}
-			present[packedBase], r.packed[packedBase] = true, max(size, 1)
-		case isPlain || isPacked || entry.Name == packingName:
+			present[compressedBase], r.compressed[compressedBase] = true, max(size, 1)
+		case isPlain || isCompressed || entry.Name == compressingName:
 			r.leftovers = append(r.leftovers, path)
 		case isIndex:
 			indexed = append(indexed, indexBase)
@@ -148,8 +148,8 @@ func (r *recovery) keep(s summary) *segment {
 	r.seal()
 	seg := &segment{dir: r.dir, summary: s}
 	r.segments = append(r.segments, seg)
-	r.tally(s.count, s.size)
-	r.notePacked(seg, r.packed[s.base])
+	r.addToTotals(s.count, s.size)
+	r.noteCompressed(seg, r.compressed[s.base])
 	r.next = max(r.next, s.next)
 	if s.sealed {
 		r.next = max(r.next, s.base+1)
@@ -159,7 +159,7 @@ func (r *recovery) keep(s summary) *segment {
 
 // adopt deals with a segment file that the manifest does not list.
 func (r *recovery) adopt(base int64, last bool) error {
-	path := segmentPath(r.dir, base, suffixFor(r.packed[base] != 0))
+	path := segmentPath(r.dir, base, suffixFor(r.compressed[base] != 0))
 	id, fileBytes, err := r.readHeader(path)
 	if err != nil {
 		return err
@@ -255,15 +255,15 @@ func (r *recovery) resume(listed summary) error {
 		}
 		found.marks = before.marks
 	}
-	tail := r.judgeTail(&listed, found)
+	tail := r.checkTail(&listed, found)
 	// An index that is unreadable now could be readable later, and hide what was appended.
-	whole := tail == tailWhole && len(found.holes) == 0 && errors.Is(indexErr, fs.ErrNotExist) && !found.packed
+	whole := tail == tailWhole && len(found.holes) == 0 && errors.Is(indexErr, fs.ErrNotExist) && !found.compressed
 
 	seg := r.keep(found.summary)
 	seg.cut = tail == tailTorn || tail == tailDamaged
 	seg.live, r.active, r.allocated = found.index, seg, found.fileBytes
 	if !found.headerOK && found.fileBytes >= segmentHeaderBytes {
-		r.mendHeader(seg)
+		r.repairHeader(seg)
 		whole = whole && !seg.headerReported && found.unreadableTo == 0
 	}
 	// A killed process leaves bytes that readers must not see before they are synced.
@@ -293,13 +293,13 @@ const (
 	tailDamaged
 )
 
-// judgeTail reports what is wrong after the last good batch.
-func (r *recovery) judgeTail(listed *summary, found *scanResult) tailState {
+// checkTail reports what is wrong after the last good batch.
+func (r *recovery) checkTail(listed *summary, found *scanResult) tailState {
 	damage := Damage{
 		Path: found.path,
 		From: found.size, To: max(found.junkTo, found.unreadableTo, listed.size), FirstOffset: found.next,
 	}
-	ended := found.endMark || found.packed || !r.state.open && found.size == listed.size
+	ended := found.endMark || found.compressed || !r.state.open && found.size == listed.size
 	switch {
 	case found.size < listed.size || found.fileBytes < segmentHeaderBytes:
 		damage.Cause = "the end of the segment is damaged or missing"

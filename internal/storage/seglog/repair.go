@@ -59,9 +59,9 @@ func (l *Log) headerMatches(seg *segment) bool {
 	return ok && id == seg.identity
 }
 
-// mend is for a block that could not be read at offset. It returns the index to
+// handleReadError is for a block that could not be read at offset. It returns the index to
 // go on with, and fails unless that leaves something out or the segment is gone.
-func (l *Log) mend(seg *segment, stale *index, offset int64, cause error) (*index, error) {
+func (l *Log) handleReadError(seg *segment, stale *index, offset int64, cause error) (*index, error) {
 	if isShortage(cause) {
 		return stale, fmt.Errorf("segstore: %w", cause)
 	}
@@ -115,7 +115,7 @@ func (l *Log) repair(seg *segment) (*index, error) {
 	changed := known == nil || !known.sameBlocks(found.index)
 	// A header in a page that stays unreadable was reported with that page's batches.
 	if !found.headerOK && found.fileBytes >= segmentHeaderBytes && (changed || found.unreadableTo == 0) {
-		l.mendHeader(seg)
+		l.repairHeader(seg)
 	}
 	if found.count < seg.count {
 		l.reportLosses(seg, found, known)
@@ -123,7 +123,7 @@ func (l *Log) repair(seg *segment) (*index, error) {
 	l.mu.Lock()
 	sound := seg.summary
 	sound.count = found.count
-	l.resummarize(seg, sound)
+	l.setSummary(seg, sound)
 	seg.loaded = weak.Make(found.index)
 	if seg.unstored != nil {
 		seg.unstored = found.index
@@ -174,8 +174,8 @@ func (l *Log) reportLosses(seg *segment, found *scanResult, known *index) {
 	}
 }
 
-// mendHeader writes a segment's header again, from the manifest's copy.
-func (l *Log) mendHeader(seg *segment) {
+// repairHeader writes a segment's header again, from the manifest's copy.
+func (l *Log) repairHeader(seg *segment) {
 	if !seg.headerReported {
 		l.keepAndReport(Damage{Path: seg.path(), To: segmentHeaderBytes, Cause: "the header is damaged"}, segmentHeaderBytes)
 	}

@@ -15,8 +15,8 @@ import (
 // ErrConflict reports a copy that has other records than the log at the same offsets.
 var ErrConflict = errors.New("the two copies have different messages at the same offsets")
 
-// graft is what a lent segment can give to a log.
-type graft struct {
+// segmentMerge is what a lent segment can give to a log.
+type segmentMerge struct {
 	id identity
 	// lent is what the lent file holds, and own what the log's does.
 	lent, own *scanResult
@@ -29,16 +29,16 @@ type graft struct {
 // Restorable returns the offsets that [Log.Restore] would put back. It writes nothing.
 func (l *Log) Restorable(dir string, wanted *ranges.Set) (offsets ranges.Set, err error) {
 	lender := &Log{store: l.store, dir: dir}
-	_, segments, err := lender.survey()
+	_, segments, err := lender.listSegments()
 	for i := 0; i < len(segments) && err == nil; i++ {
-		var g *graft
-		g, err = l.planGraft(lender, segments[i].identity, wanted)
+		var g *segmentMerge
+		g, err = l.planMerge(lender, segments[i].identity, wanted)
 		if g != nil {
 			offsets.Merge(&g.offsets)
 		}
 	}
 	if err != nil {
-		return offsets, fmt.Errorf("segstore: %s: %w", l.dir, err)
+		return offsets, fmt.Errorf("seglog: %s: %w", l.dir, err)
 	}
 	return offsets, nil
 }
@@ -49,14 +49,14 @@ func (l *Log) Restorable(dir string, wanted *ranges.Set) (offsets ranges.Set, er
 // crash the log has all that it had, and the call can be made again.
 func (l *Log) Restore(dir string, wanted *ranges.Set, producers bool) (restored ranges.Set, err error) {
 	lender := &Log{store: l.store, dir: dir}
-	state, segments, err := lender.survey()
+	state, segments, err := lender.listSegments()
 	for i := 0; i < len(segments) && err == nil; i++ {
-		var g *graft
-		g, err = l.planGraft(lender, segments[i].identity, wanted)
+		var g *segmentMerge
+		g, err = l.planMerge(lender, segments[i].identity, wanted)
 		if g == nil {
 			continue
 		}
-		if err = l.applyGraft(lender, g); err == nil {
+		if err = l.applyMerge(lender, g); err == nil {
 			restored.Merge(&g.offsets)
 		}
 	}
@@ -69,18 +69,18 @@ func (l *Log) Restore(dir string, wanted *ranges.Set, producers bool) (restored 
 		}
 	}
 	if err != nil {
-		return restored, fmt.Errorf("segstore: %s: %w", l.dir, err)
+		return restored, fmt.Errorf("seglog: %s: %w", l.dir, err)
 	}
 	return restored, nil
 }
 
-// planGraft returns nil if the lent segment has no wanted record that the log lacks.
-func (l *Log) planGraft(lender *Log, id identity, wanted *ranges.Set) (g *graft, err error) {
-	g = &graft{id: id, own: &scanResult{summary: emptySummary(id), index: new(index)}}
+// planMerge returns nil if the lent segment has no wanted record that the log lacks.
+func (l *Log) planMerge(lender *Log, id identity, wanted *ranges.Set) (g *segmentMerge, err error) {
+	g = &segmentMerge{id: id, own: &scanResult{summary: emptySummary(id), index: new(index)}}
 	if g.lent, err = lender.scanSegment(id, math.MaxInt64); err != nil {
 		return nil, err
 	}
-	known, later, conflict := l.placeGraft(g)
+	known, later, conflict := l.placeMerge(g)
 	if known.size > segmentHeaderBytes {
 		if g.own, err = l.scanSegment(id, known.size); err != nil {
 			return nil, err
@@ -123,9 +123,9 @@ func (l *Log) planGraft(lender *Log, id identity, wanted *ranges.Set) (g *graft,
 	return g, nil
 }
 
-// placeGraft sets g.replaced. It returns what the log knows of the segment, the
+// placeMerge sets g.replaced. It returns what the log knows of the segment, the
 // segments after it, and whether one with other records is in its way.
-func (l *Log) placeGraft(g *graft) (known summary, later []summary, conflict bool) {
+func (l *Log) placeMerge(g *segmentMerge) (known summary, later []summary, conflict bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	known = emptySummary(g.id)
@@ -150,7 +150,7 @@ func (l *Log) eachBatch(id identity, x *index, visit func(b *batch, head []byte)
 	if len(x.blocks) == 0 {
 		return nil
 	}
-	file, err := openSegment(l.store.fs, l.store.files.unpackers, l.dir, id, vfs.Read)
+	file, err := openSegment(l.store.fs, l.store.files.decompressors, l.dir, id, vfs.Read)
 	if err != nil {
 		return err
 	}
@@ -222,9 +222,9 @@ func (r *resendFinder) readNext() error {
 	})
 }
 
-// applyGraft puts the file in place first. Until the manifest follows, the log only
+// applyMerge puts the file in place first. Until the manifest follows, the log only
 // goes on lacking what it lacked.
-func (l *Log) applyGraft(lender *Log, g *graft) error {
+func (l *Log) applyMerge(lender *Log, g *segmentMerge) error {
 	l.writeMu.Lock()
 	defer l.writeMu.Unlock()
 	if err := vfs.EnsureDir(l.store.fs, l.dir); err != nil {
@@ -240,7 +240,7 @@ func (l *Log) applyGraft(lender *Log, g *graft) error {
 	} else if err := l.saveManifest(); err != nil {
 		return err
 	}
-	packedBytes, err := l.placeFile(lender, g)
+	compressedBytes, err := l.placeFile(lender, g)
 	if err != nil {
 		return err
 	}
@@ -257,16 +257,16 @@ func (l *Log) applyGraft(lender *Log, g *graft) error {
 		}
 	}
 	l.forget(g.replaced)
-	l.insert(seg, packedBytes)
+	l.insert(seg, compressedBytes)
 	l.producers.marks.raiseAll(found.marks, l.store.options.MaxProducers)
 	l.storeIndex(seg, found.index)
-	if packedBytes == 0 {
+	if compressedBytes == 0 {
 		l.cutToSize(seg)
 	}
-	if err := l.saveManifest(); err != nil || packedBytes != 0 {
+	if err := l.saveManifest(); err != nil || compressedBytes != 0 {
 		return err
 	}
-	return l.remove(segmentPath(l.dir, seg.base, packedSuffix))
+	return l.remove(segmentPath(l.dir, seg.base, compressedSuffix))
 }
 
 // forget takes segments out of the log, and leaves their files. The caller holds writeMu.
@@ -281,7 +281,7 @@ func (l *Log) forget(segments []*segment) {
 }
 
 // insert adds a sealed segment to a log that has no active one. The caller holds writeMu.
-func (l *Log) insert(seg *segment, packedBytes int64) {
+func (l *Log) insert(seg *segment, compressedBytes int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	at := slices.IndexFunc(l.segments, func(other *segment) bool { return other.base > seg.base })
@@ -289,40 +289,40 @@ func (l *Log) insert(seg *segment, packedBytes int64) {
 		at = len(l.segments)
 	}
 	l.segments = slices.Insert(l.segments, at, seg)
-	l.tally(seg.count, seg.size)
-	l.notePacked(seg, packedBytes)
+	l.addToTotals(seg.count, seg.size)
+	l.noteCompressed(seg, compressedBytes)
 	l.start, l.next = min(l.start, seg.base), max(l.next, seg.next)
 	l.droppedGaps = slices.DeleteFunc(l.droppedGaps, func(g gap) bool { return g.to > l.start })
-	l.show(l.next, 0)
+	l.setVisible(l.next, 0)
 }
 
-// placeFile durably gives the segment its new file, and returns the size of that if it is packed.
-func (l *Log) placeFile(lender *Log, g *graft) (packedBytes int64, err error) {
+// placeFile durably gives the segment its new file, and returns the size of that if it is compressed.
+func (l *Log) placeFile(lender *Log, g *segmentMerge) (compressedBytes int64, err error) {
 	source := g.lent.path
 	if g.own.count > 0 || !g.lent.headerOK || len(g.lent.holes) > 0 || g.offsets.Len() < g.lent.count {
-		source = filepath.Join(l.dir, packingName)
+		source = filepath.Join(l.dir, compressingName)
 		err = l.writeMerged(source, lender, g)
 	} else {
 		err = l.syncFile(source)
-		if err == nil && g.lent.packed {
-			packedBytes, err = vfs.FileSize(l.store.fs, source)
+		if err == nil && g.lent.compressed {
+			compressedBytes, err = vfs.FileSize(l.store.fs, source)
 		}
 	}
-	// An empty file may hold the name, and a plain file counts before a packed one.
-	if err == nil && packedBytes != 0 {
+	// An empty file may hold the name, and a plain file counts before a compressed one.
+	if err == nil && compressedBytes != 0 {
 		err = l.remove(segmentPath(l.dir, g.id.base, segmentSuffix))
 	}
 	if err == nil {
-		err = l.store.fs.Rename(source, segmentPath(l.dir, g.id.base, suffixFor(packedBytes != 0)))
+		err = l.store.fs.Rename(source, segmentPath(l.dir, g.id.base, suffixFor(compressedBytes != 0)))
 	}
 	if err != nil {
-		return 0, errors.Join(err, l.remove(filepath.Join(l.dir, packingName)))
+		return 0, errors.Join(err, l.remove(filepath.Join(l.dir, compressingName)))
 	}
-	return packedBytes, l.store.fs.SyncDir(l.dir)
+	return compressedBytes, l.store.fs.SyncDir(l.dir)
 }
 
 // writeMerged makes a synced file of the log's own batches and the lent ones, each at its position.
-func (l *Log) writeMerged(path string, lender *Log, g *graft) error {
+func (l *Log) writeMerged(path string, lender *Log, g *segmentMerge) error {
 	target, err := l.store.fs.Open(path, vfs.Create)
 	if err != nil {
 		return err
@@ -343,7 +343,7 @@ func (l *Log) copyBytes(target vfs.File, id identity, positions *ranges.Set) err
 	if positions.Len() == 0 {
 		return nil
 	}
-	file, err := openSegment(l.store.fs, l.store.files.unpackers, l.dir, id, vfs.Read)
+	file, err := openSegment(l.store.fs, l.store.files.decompressors, l.dir, id, vfs.Read)
 	if err != nil {
 		return err
 	}
@@ -384,7 +384,7 @@ func (l *Log) DropBelow(offset int64) error {
 	l.start = offset
 	l.mu.Unlock()
 	if err := vfs.EnsureDir(l.store.fs, l.dir); err != nil {
-		return fmt.Errorf("segstore: %w", err)
+		return fmt.Errorf("seglog: %w", err)
 	}
 	return l.saveManifest()
 }
@@ -400,6 +400,6 @@ func (l *Log) BeginAt(offset int64) (unused bool) {
 		return false
 	}
 	l.next = min(offset, maxOffset)
-	l.show(l.next, 0)
+	l.setVisible(l.next, 0)
 	return true
 }

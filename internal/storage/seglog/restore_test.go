@@ -15,12 +15,12 @@ import (
 func TestCompressedSegmentIsRestoredFromEitherKindOfFile(t *testing.T) {
 	t.Parallel()
 	const records = 60
-	packed := segmentPath("/log", 1, packedSuffix)
+	compressed := segmentPath("/log", 1, compressedSuffix)
 	for name, lose := range map[string]func(disk *memfs.FS){
-		"missing": func(disk *memfs.FS) { vfstest.Must(t, disk.Remove(packed)) },
-		"damaged": func(disk *memfs.FS) { vfstest.Edit(t, disk, packed, vfstest.Flip(100)) },
+		"missing": func(disk *memfs.FS) { vfstest.Must(t, disk.Remove(compressed)) },
+		"damaged": func(disk *memfs.FS) { vfstest.Edit(t, disk, compressed, vfstest.Flip(100)) },
 	} {
-		for _, lentPacked := range []bool{false, true} {
+		for _, lentCompressed := range []bool{false, true} {
 			disk := memfs.New()
 			store := NewStore(Options{FS: disk})
 			open := func() *Log {
@@ -41,14 +41,14 @@ func TestCompressedSegmentIsRestoredFromEitherKindOfFile(t *testing.T) {
 				vfstest.Must(t, err)
 				vfstest.Must(t, receipt.Commit.Wait())
 			}
-			if !lentPacked {
+			if !lentCompressed {
 				lend(segmentPath("/log", 1, segmentSuffix))
 			}
 			_, err := log.Compress(math.MaxInt64)
 			vfstest.Must(t, err)
 			vfstest.Must(t, log.Close())
-			if lentPacked {
-				lend(packed)
+			if lentCompressed {
+				lend(compressed)
 			}
 			lose(disk)
 
@@ -59,7 +59,7 @@ func TestCompressedSegmentIsRestoredFromEitherKindOfFile(t *testing.T) {
 			restored, err := log.Restore("/lent", &wanted, false)
 			vfstest.Must(t, err)
 			if restored.Len() == 0 || restored.Len() != wanted.Len() {
-				t.Fatalf("%s, %v: %d of %d records are restored", name, lentPacked, restored.Len(), wanted.Len())
+				t.Fatalf("%s, %v: %d of %d records are restored", name, lentCompressed, restored.Len(), wanted.Len())
 			}
 			vfstest.Must(t, log.Close())
 
@@ -71,13 +71,13 @@ func TestCompressedSegmentIsRestoredFromEitherKindOfFile(t *testing.T) {
 					entry, err = reader.Next()
 				}
 				if err != nil || !bytes.Equal(entry.Body, body(i)) {
-					t.Fatalf("%s, %v: record %d: %v", name, lentPacked, i, err)
+					t.Fatalf("%s, %v: record %d: %v", name, lentCompressed, i, err)
 				}
 			}
 			reader.Close()
 			vfstest.Must(t, log.Close())
 			if store.Bytes() != 0 {
-				t.Errorf("%s, %v: %d bytes are still counted", name, lentPacked, store.Bytes())
+				t.Errorf("%s, %v: %d bytes are still counted", name, lentCompressed, store.Bytes())
 			}
 			store.Close()
 		}

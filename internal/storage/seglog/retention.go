@@ -146,8 +146,8 @@ func (l *Log) drop(dropped []*segment) error {
 // unlist takes segments with no pending sync out of the log. The caller holds both locks.
 func (l *Log) unlist(dropped []*segment) {
 	for _, seg := range dropped {
-		l.notePacked(seg, 0)
-		l.tally(-seg.count, -seg.size)
+		l.noteCompressed(seg, 0)
+		l.addToTotals(-seg.count, -seg.size)
 		seg.dropped = true
 		if seg == l.active {
 			l.active = nil
@@ -186,7 +186,7 @@ func (l *Log) droppedFrom(offset int64) int64 {
 
 func (l *Log) removeFiles(base int64) error {
 	var err error
-	for _, suffix := range [...]string{packedSuffix, segmentSuffix, indexSuffix} {
+	for _, suffix := range [...]string{compressedSuffix, segmentSuffix, indexSuffix} {
 		err = errors.Join(err, l.remove(segmentPath(l.dir, base, suffix)))
 	}
 	return err

@@ -83,7 +83,7 @@ func (l *Log) addSegment(id identity) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.segments, l.active, l.next = append(l.segments, seg), seg, seg.base
-	l.tally(0, seg.size)
+	l.addToTotals(0, seg.size)
 	l.synced, l.visibleSize = seg.summary, seg.size
 	return nil
 }
@@ -137,7 +137,7 @@ func (l *Log) sealAsItIs() {
 	l.active = nil
 	// Even an empty segment uses up its name.
 	l.next = max(l.next, seg.base+1)
-	l.show(l.next, 0)
+	l.setVisible(l.next, 0)
 }
 
 // storeIndex writes the index of a sealed segment, or else keeps it in memory.
@@ -193,7 +193,7 @@ func (l *Log) SkipTo(offset int64) error {
 		l.flushAndSeal()
 		l.mu.Lock()
 		l.next = max(l.next, offset)
-		l.show(l.next, 0)
+		l.setVisible(l.next, 0)
 		l.mu.Unlock()
 	}
 	l.manifestBehind = true

@@ -24,9 +24,9 @@ type scanResult struct {
 	// syncedTo is how far the batches prove that the file was synced.
 	syncedTo int64
 	// fileBytes is the size of the file, or -1 if it is missing.
-	fileBytes int64
-	headerOK  bool
-	packed    bool
+	fileBytes  int64
+	headerOK   bool
+	compressed bool
 	// endMark says that the last batch is followed by its end mark, and junkTo is
 	// the end of any bytes after that which are not zero.
 	endMark bool
@@ -39,7 +39,9 @@ type scanResult struct {
 func (l *Log) scanSegment(id identity, limit int64) (*scanResult, error) {
 	result := &scanResult{summary: emptySummary(id), index: new(index), fileBytes: -1}
 	result.path = segmentPath(l.dir, id.base, segmentSuffix)
-	file, size, err := openSized(func() (vfs.File, error) { return openSegment(l.store.fs, l.store.files.unpackers, l.dir, id, vfs.Read) })
+	file, size, err := openSized(func() (vfs.File, error) {
+		return openSegment(l.store.fs, l.store.files.decompressors, l.dir, id, vfs.Read)
+	})
 	switch {
 	case isShortage(err):
 		return nil, err
@@ -50,9 +52,9 @@ func (l *Log) scanSegment(id identity, limit int64) (*scanResult, error) {
 		return result, nil // a file that cannot be opened is a damaged one
 	}
 	defer file.Close()
-	_, result.packed = file.(*packedFile)
-	if result.packed {
-		result.path = segmentPath(l.dir, id.base, packedSuffix)
+	_, result.compressed = file.(*compressedFile)
+	if result.compressed {
+		result.path = segmentPath(l.dir, id.base, compressedSuffix)
 	}
 	result.fileBytes = size
 	size = min(size, limit)

@@ -66,13 +66,13 @@ func (s *summary) add(b *batch) {
 // segment is one file of a log.
 type segment struct {
 	dir string
-	// headerReported keeps a header that could not be mended from being reported
+	// headerReported keeps a header that could not be repaired from being reported
 	// again. Log.writeMu guards it.
 	headerReported bool
-	// packedBytes is the size of the packed file, or 0 while the plain one counts.
+	// compressedBytes is the size of the compressed file, or 0 while the plain one counts.
 	// It changes under both of the log's locks.
-	packedBytes atomic.Int64
-	// triedBytes is the size at which packing was last given up. Log.packMu guards it.
+	compressedBytes atomic.Int64
+	// triedBytes is the size at which compressing was last given up. Log.compressMu guards it.
 	triedBytes int64
 
 	// The identity never changes. The rest of the summary, dropped, live and
@@ -96,18 +96,18 @@ func segmentPath(dir string, base int64, suffix string) string {
 	return filepath.Join(dir, fmt.Sprintf("%0*d%s", nameDigits, base, suffix))
 }
 
-func suffixFor(packed bool) string {
-	if packed {
-		return packedSuffix
+func suffixFor(compressed bool) string {
+	if compressed {
+		return compressedSuffix
 	}
 	return segmentSuffix
 }
 
 func (s *segment) path() string {
-	return segmentPath(s.dir, s.base, suffixFor(s.packedBytes.Load() != 0))
+	return segmentPath(s.dir, s.base, suffixFor(s.compressedBytes.Load() != 0))
 }
 
-func (s *segment) diskBytes() int64  { return cmp.Or(s.packedBytes.Load(), s.size) }
+func (s *segment) diskBytes() int64  { return cmp.Or(s.compressedBytes.Load(), s.size) }
 func (s *segment) indexPath() string { return segmentPath(s.dir, s.base, indexSuffix) }
 
 // baseOf returns the offset in a file name with the given suffix.
@@ -153,30 +153,30 @@ func checkedContents(data []byte, magic string) ([]byte, bool) {
 }
 
 func (s *summary) append(dst []byte) []byte {
-	dst = appendNatural(dst, s.base)
+	dst = appendUvarint(dst, s.base)
 	dst = binary.AppendVarint(dst, int64(s.salt))
 	dst = binary.AppendVarint(dst, s.baseTime)
 	dst = binary.AppendVarint(dst, s.baseStamp)
-	dst = appendNatural(dst, s.size)
-	dst = appendNatural(dst, s.next-s.base)
-	dst = appendNatural(dst, s.count)
+	dst = appendUvarint(dst, s.size)
+	dst = appendUvarint(dst, s.next-s.base)
+	dst = appendUvarint(dst, s.count)
 	dst = binary.AppendVarint(dst, s.maxTime-s.baseTime)
 	dst = binary.AppendVarint(dst, s.stamp-s.baseStamp)
-	return appendNatural(dst, bitIf(s.sealed, summarySealed)|bitIf(s.cut, summaryCut))
+	return appendUvarint(dst, bitIf(s.sealed, summarySealed)|bitIf(s.cut, summaryCut))
 }
 
 func (d *decoder) summary() summary {
 	var s summary
-	s.base = d.natural()
-	s.salt = uint64(d.signed())
-	s.baseTime = d.signed()
-	s.baseStamp = d.signed()
-	s.size = d.natural()
-	s.next = s.base + d.natural()
-	s.count = d.natural()
-	s.maxTime = s.baseTime + d.signed()
-	s.stamp = s.baseStamp + d.signed()
-	flags := d.natural()
+	s.base = d.uvarint()
+	s.salt = uint64(d.varint())
+	s.baseTime = d.varint()
+	s.baseStamp = d.varint()
+	s.size = d.uvarint()
+	s.next = s.base + d.uvarint()
+	s.count = d.uvarint()
+	s.maxTime = s.baseTime + d.varint()
+	s.stamp = s.baseStamp + d.varint()
+	flags := d.uvarint()
 	s.sealed, s.cut = flags&summarySealed != 0, flags&summaryCut != 0
 	if s.base < 1 || s.next < s.base || s.next > maxOffset || s.count > s.next-s.base || s.size > maxOffset {
 		d.fail()

@@ -88,10 +88,10 @@ func NewStore(options Options) *Store {
 	}
 	options.MaxOpenFiles = cmp.Or(options.MaxOpenFiles, defaultOpenFiles)
 	options.MaxProducers = min(cmp.Or(options.MaxProducers, defaultMaxProducers), maxProducers)
-	files := &fileCache{fs: options.FS, limit: options.MaxOpenFiles, unpackers: &sync.Pool{New: newUnpacker}}
+	files := &fileCache{fs: options.FS, limit: options.MaxOpenFiles, decompressors: &sync.Pool{New: newDecompressor}}
 	s := &Store{
 		options: options,
-		fs:      thriftyFS{options.FS, files},
+		fs:      retryingFS{options.FS, files},
 		files:   files,
 		chunks:  newChunkCache(cmp.Or(options.CacheBytes, defaultCacheBytes)),
 		syncer:  startSyncer(options.FS, cmp.Or(options.SyncInterval, defaultSyncInterval), options.OnSync),

@@ -101,7 +101,7 @@ func (l *Leader) admit(k link, follower greeting, losses uint64) (*peer, error) 
 		}
 	}
 	if l.losses != losses {
-		return nil, errMending
+		return nil, errRepairing
 	}
 	l.peers = slices.DeleteFunc(l.peers, func(p *peer) bool {
 		return p.isReleased() && (p.node == follower.Node || p.name == follower.Name || len(l.peers) >= maxFollowers)
@@ -143,25 +143,25 @@ func (l *Leader) noteAnswer(p *peer) (deadline time.Time, err error) {
 	case !p.awaited:
 		return time.Time{}, nil
 	case !p.inSync:
-		wake(l.rosterChanged)
+		wake(l.inSyncChanged)
 	}
 	// Whatever waits for it now began to after that round was taken.
 	return passed.takenAt.Add(stallTimeout), nil
 }
 
-func (l *Leader) dismiss(p *peer, reason error) {
+func (l *Leader) endSession(p *peer, reason error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	p.ended, p.queues, p.keys = reason, nil, nil
-	wake(l.rosterChanged)
+	wake(l.inSyncChanged)
 }
 
-// keepRoster stores the set of followers in sync whenever it changes, until Close.
-func (l *Leader) keepRoster() {
+// keepInSyncSet stores the set of followers in sync whenever it changes, until Close.
+func (l *Leader) keepInSyncSet() {
 	var stored []string
 	for {
 		select {
-		case <-l.rosterChanged:
+		case <-l.inSyncChanged:
 		case <-l.lifetime.Done():
 			return
 		}
@@ -187,7 +187,7 @@ func (l *Leader) keepRoster() {
 			}
 		}
 		stored = nodes
-		l.applyRoster(members, leaving)
+		l.applyInSyncSet(members, leaving)
 	}
 }
 
@@ -199,7 +199,7 @@ func (l *Leader) uncopied() *broker.Queue {
 	return nil
 }
 
-func (l *Leader) applyRoster(members, leaving []*peer) {
+func (l *Leader) applyInSyncSet(members, leaving []*peer) {
 	l.holdPublishers(len(members))
 	var joined []*peer
 	l.mu.Lock()

@@ -10,7 +10,7 @@ import (
 	"runnel/internal/storage/vfs"
 )
 
-// slowStart is how long a leader may compare and mend before it reports that it has started.
+// slowStart is how long a leader may compare and repair before it reports that it has started.
 const slowStart = 8 * time.Second
 
 var errStopped = errors.New("the node was stopped before it began to lead")
@@ -22,24 +22,24 @@ func unlessStopped(err error) error {
 	return err
 }
 
-func (n *node) prepareMender(right *office) error {
-	standing, err := n.inspect()
+func (n *node) prepareRepairer(lead *leadership) error {
+	state, err := n.inspect()
 	if err != nil {
 		return err
 	}
-	right.cold = !n.cluster.warm.Load()
-	start := replica.Start{Cold: right.cold && n.cluster.port != nil}
-	if right.term != nil {
-		start.Elected, start.InSync, start.Forced = true, right.term.InSync, right.promoted
+	lead.cold = !n.cluster.warm.Load()
+	start := replica.Start{Cold: lead.cold && n.cluster.port != nil}
+	if lead.term != nil {
+		start.Elected, start.InSync, start.Forced = true, lead.term.InSync, lead.promoted
 	}
-	right.mender = replica.NewMender(replica.MenderOptions{FS: vfs.OS{}, Dir: n.options.Config.DataDir, Logger: n.logger}, standing, start)
+	lead.repairer = replica.NewRepairer(replica.RepairerOptions{FS: vfs.OS{}, Dir: n.options.Config.DataDir, Logger: n.logger}, state, start)
 	return nil
 }
 
 // awaitFollowers lets the followers compare themselves with a leader that serves nobody yet.
-// It reports whether the folder is to be mended.
-func (n *node) awaitFollowers(ctx context.Context, l *leading) (mend bool, err error) {
-	if l.mender == nil {
+// It reports whether the folder is to be repaired.
+func (n *node) awaitFollowers(ctx context.Context, l *leading) (repair bool, err error) {
+	if l.repairer == nil {
 		return false, nil
 	}
 	waiting, stop := context.WithCancel(ctx)
@@ -52,20 +52,20 @@ func (n *node) awaitFollowers(ctx context.Context, l *leading) (mend bool, err e
 		}
 	}()
 	n.cluster.starting.Store(l.replicator)
-	mend = l.mender.Await(waiting)
+	repair = l.repairer.Await(waiting)
 	if waiting.Err() != nil {
 		err = errStopped
 	}
-	if mend || err != nil {
+	if repair || err != nil {
 		n.cluster.starting.Store(nil)
 	}
-	return mend, err
+	return repair, err
 }
 
-// mend needs the broker to be closed.
-func (n *node) mend(right *office) {
-	right.mended, right.mayYield = true, false
-	right.mender.Apply(func() (*broker.Broker, error) {
+// repair needs the broker to be closed.
+func (n *node) repair(lead *leadership) {
+	lead.repaired, lead.mayYield = true, false
+	lead.repairer.Apply(func() (*broker.Broker, error) {
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		return n.openBroker(nil, true)
@@ -80,10 +80,10 @@ func (n *node) keepLeading(ctx context.Context, over <-chan struct{}) error {
 		return n.stopLeading(true)
 	}
 	for {
-		right := n.leading.Load().office
-		if !n.cluster.leadUntil(ctx, over, right.mender.Due()) {
-			if right.term != nil && ctx.Err() == nil {
-				n.logger.Warn("no longer the leader", "reason", right.term.Err())
+		lead := n.leading.Load().leadership
+		if !n.cluster.leadUntil(ctx, over, lead.repairer.Due()) {
+			if lead.term != nil && ctx.Err() == nil {
+				n.logger.Warn("no longer the leader", "reason", lead.term.Err())
 			}
 			return n.stopLeading(true)
 		}
@@ -92,8 +92,8 @@ func (n *node) keepLeading(ctx context.Context, over <-chan struct{}) error {
 			// The damage may be why. Opening the folder shows whether it can still be used.
 			n.logger.Warn("going on with the mending", "error", err)
 		}
-		n.mend(&right)
-		if err := n.openAndServe(ctx, right); err != nil {
+		n.repair(&lead)
+		if err := n.openAndServe(ctx, lead); err != nil {
 			return unlessStopped(err)
 		}
 	}

@@ -15,30 +15,30 @@ import (
 	"runnel/internal/storage/vfs"
 )
 
-// A packed segment is the header of the plain one, and then parts:
+// A compressed segment is the header of the plain one, and then parts:
 //
-//	part  position u32 | length u32 | packed length u32 | flags u32 | data CRC u32 | CRC u32 | zstd frame
+//	part  position u32 | length u32 | compressed length u32 | flags u32 | data CRC u32 | CRC u32 | zstd frame
 //
 // Each part holds a range of the plain file and can be found and read without
 // the others, so that damage costs only the parts that it hits.
 const (
-	packedSuffix = ".segz"
+	compressedSuffix = ".segz"
 
 	partHeaderBytes = 24
 	maxPartBytes    = batchTargetBytes
-	// maxPackedPartBytes covers zstd's framing of bytes that do not shrink.
-	maxPackedPartBytes = maxPartBytes + 1<<10
+	// maxCompressedPartBytes covers zstd's framing of bytes that do not shrink.
+	maxCompressedPartBytes = maxPartBytes + 1<<10
 
 	// partBlanked says that the part is whole batches with their guards and CRCs
-	// zeroed. Those are random, and would be a large share of a packed small batch.
+	// zeroed. Those are random, and would be a large share of a compressed small batch.
 	partBlanked = 1
 )
 
 // part is a range of a plain segment, and where its zstd frame lies.
 type part struct {
-	position, at         int64
-	length, packedLength int
-	flags, dataCRC       uint32
+	position, at             int64
+	length, compressedLength int
+	flags, dataCRC           uint32
 }
 
 func (p *part) end() int64 { return p.position + int64(p.length) }
@@ -50,7 +50,7 @@ func (id *identity) partCRC(fields []byte, at int64) uint32 {
 
 // putPartHeader fills in the header that lies before p.at.
 func (id *identity) putPartHeader(header []byte, p *part) {
-	for i, field := range [...]uint32{uint32(p.position), uint32(p.length), uint32(p.packedLength), p.flags, p.dataCRC} {
+	for i, field := range [...]uint32{uint32(p.position), uint32(p.length), uint32(p.compressedLength), p.flags, p.dataCRC} {
 		binary.LittleEndian.PutUint32(header[4*i:], field)
 	}
 	binary.LittleEndian.PutUint32(header[20:], id.partCRC(header[:20], p.at))
@@ -62,12 +62,12 @@ func (id *identity) parsePartHeader(data []byte, at int64) (part, bool) {
 		return part{}, false
 	}
 	field := func(i int) uint32 { return binary.LittleEndian.Uint32(data[4*i:]) }
-	if field(1) == 0 || field(1) > maxPartBytes || field(2) > maxPackedPartBytes ||
+	if field(1) == 0 || field(1) > maxPartBytes || field(2) > maxCompressedPartBytes ||
 		field(5) != id.partCRC(data[:20], at+partHeaderBytes) {
 		return part{}, false
 	}
 	return part{
-		position: int64(field(0)), at: at + partHeaderBytes, length: int(field(1)), packedLength: int(field(2)),
+		position: int64(field(0)), at: at + partHeaderBytes, length: int(field(1)), compressedLength: int(field(2)),
 		flags: field(3), dataCRC: field(4),
 	}, true
 }
@@ -88,49 +88,49 @@ func eachFrame(plain []byte, visit func(batch []byte, at int)) bool {
 	return true
 }
 
-func newUnpacker() any {
-	unpacker, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true),
-		zstd.WithDecoderMaxMemory(maxPackedPartBytes))
+func newDecompressor() any {
+	decompressor, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true),
+		zstd.WithDecoderMaxMemory(maxCompressedPartBytes))
 	if err != nil {
 		panic(err) // the options are constant
 	}
-	return unpacker
+	return decompressor
 }
 
-// unpack sets plain to the bytes that a part's zstd frame stands for.
-func (id *identity) unpack(unpackers *sync.Pool, plain *buffers.Buffer, p *part, data []byte) bool {
+// decompress sets plain to the bytes that a part's zstd frame stands for.
+func (id *identity) decompress(decompressors *sync.Pool, plain *buffers.Buffer, p *part, data []byte) bool {
 	if crc32.Checksum(data, castagnoli) != p.dataCRC {
 		return false
 	}
-	unpacker := unpackers.Get().(*zstd.Decoder)
-	defer unpackers.Put(unpacker)
-	unpacked, err := unpacker.DecodeAll(data, plain.B[:0])
-	if err != nil || len(unpacked) != p.length {
+	decompressor := decompressors.Get().(*zstd.Decoder)
+	defer decompressors.Put(decompressor)
+	decompressed, err := decompressor.DecodeAll(data, plain.B[:0])
+	if err != nil || len(decompressed) != p.length {
 		return false
 	}
-	plain.B = unpacked
-	return p.flags&partBlanked == 0 || eachFrame(unpacked, func(batch []byte, at int) {
+	plain.B = decompressed
+	return p.flags&partBlanked == 0 || eachFrame(decompressed, func(batch []byte, at int) {
 		id.putFrame(batch, nil, p.position+int64(at))
 	})
 }
 
-// packedFile reads a packed segment as if it were the plain one. Bytes that are
+// compressedFile reads a compressed segment as if it were the plain one. Bytes that are
 // in no sound part read as zeros, which is damage like any other.
-type packedFile struct {
+type compressedFile struct {
 	vfs.File
-	id        identity
-	parts     []part
-	unpackers *sync.Pool
+	id            identity
+	parts         []part
+	decompressors *sync.Pool
 }
 
-// openPacked finds the parts of an open file, which it takes over.
-func openPacked(file vfs.File, id identity, unpackers *sync.Pool) (*packedFile, error) {
+// openCompressed finds the parts of an open file, which it takes over.
+func openCompressed(file vfs.File, id identity, decompressors *sync.Pool) (*compressedFile, error) {
 	size, err := file.Size()
 	if err != nil {
 		file.Close()
 		return nil, err
 	}
-	f := &packedFile{File: file, id: id, unpackers: unpackers}
+	f := &compressedFile{File: file, id: id, decompressors: decompressors}
 	w := window{file: file, size: size, buffer: buffers.Get(partHeaderBytes)}
 	defer w.buffer.Release()
 	end := int64(segmentHeaderBytes)
@@ -140,7 +140,7 @@ func openPacked(file vfs.File, id identity, unpackers *sync.Pool) (*packedFile, 
 			at++
 			continue
 		}
-		f.parts, end, at = append(f.parts, p), p.end(), p.at+int64(p.packedLength)
+		f.parts, end, at = append(f.parts, p), p.end(), p.at+int64(p.compressedLength)
 	}
 	if w.shortage != nil {
 		file.Close()
@@ -150,7 +150,7 @@ func openPacked(file vfs.File, id identity, unpackers *sync.Pool) (*packedFile, 
 }
 
 // Size returns the size of the plain segment, as far as parts are left.
-func (f *packedFile) Size() (int64, error) {
+func (f *compressedFile) Size() (int64, error) {
 	if n := len(f.parts); n > 0 {
 		return f.parts[n-1].end(), nil
 	}
@@ -158,26 +158,26 @@ func (f *packedFile) Size() (int64, error) {
 	return min(size, segmentHeaderBytes), err
 }
 
-func (f *packedFile) ReadAt(dst []byte, position int64) (int, error) {
+func (f *compressedFile) ReadAt(dst []byte, position int64) (int, error) {
 	n, _, err := f.read(dst, position)
 	return n, err
 }
 
-// packedBodies reads a packed file for those who check no CRC, and would take zeros for data.
-type packedBodies struct{ file *packedFile }
+// compressedBodies reads a compressed file for those who check no CRC, and would take zeros for data.
+type compressedBodies struct{ file *compressedFile }
 
 var errUnsoundPart = errors.New("segstore: part of a compressed segment cannot be read")
 
-func (b packedBodies) ReadAt(dst []byte, position int64) (int, error) {
-	n, unpacked, err := b.file.read(dst, position)
-	if unpacked < n {
+func (b compressedBodies) ReadAt(dst []byte, position int64) (int, error) {
+	n, decompressed, err := b.file.read(dst, position)
+	if decompressed < n {
 		return 0, errUnsoundPart
 	}
 	return n, err
 }
 
 // read is ReadAt, and also returns how many of the bytes came from sound parts.
-func (f *packedFile) read(dst []byte, position int64) (n, unpacked int, err error) {
+func (f *compressedFile) read(dst []byte, position int64) (n, decompressed int, err error) {
 	size, err := f.Size()
 	if err != nil {
 		return 0, 0, err
@@ -196,52 +196,52 @@ func (f *packedFile) read(dst []byte, position int64) (n, unpacked int, err erro
 		if err != nil {
 			return 0, 0, err
 		}
-		unpacked += copied
+		decompressed += copied
 	}
 	if len(dst) < wanted {
-		return len(dst), unpacked, io.EOF
+		return len(dst), decompressed, io.EOF
 	}
-	return wanted, unpacked, nil
+	return wanted, decompressed, nil
 }
 
 // copyPart fills the share of dst, which lies at position, that is in the part.
-func (f *packedFile) copyPart(p *part, dst []byte, position int64) (copied int, err error) {
-	packed, plain := buffers.Get(p.packedLength), buffers.Get(maxPackedPartBytes)
-	defer packed.Release()
+func (f *compressedFile) copyPart(p *part, dst []byte, position int64) (copied int, err error) {
+	compressed, plain := buffers.Get(p.compressedLength), buffers.Get(maxCompressedPartBytes)
+	defer compressed.Release()
 	defer plain.Release()
-	data := packed.B[:p.packedLength]
+	data := compressed.B[:p.compressedLength]
 	err = readFull(f.File, data, p.at)
 	if isShortage(err) {
 		return 0, err
 	}
-	if err == nil && f.id.unpack(f.unpackers, plain, p, data) {
+	if err == nil && f.id.decompress(f.decompressors, plain, p, data) {
 		copied = copy(dst[max(p.position-position, 0):], plain.B[max(position-p.position, 0):])
 	}
 	return copied, nil
 }
 
-var errPacked = errors.New("a compressed segment cannot be changed")
+var errCompressed = errors.New("a compressed segment cannot be changed")
 
-func (f *packedFile) WriteAt([]byte, int64) (int, error) { return 0, errPacked }
-func (f *packedFile) Truncate(int64) error               { return errPacked }
+func (f *compressedFile) WriteAt([]byte, int64) (int, error) { return 0, errCompressed }
+func (f *compressedFile) Truncate(int64) error               { return errCompressed }
 
-// openSegment opens a segment's file, plain or packed. The plain one counts for
-// as long as it is there: it is removed once the packed one is durable.
-func openSegment(fsys vfs.FS, unpackers *sync.Pool, dir string, id identity, mode vfs.Mode) (vfs.File, error) {
+// openSegment opens a segment's file, plain or compressed. The plain one counts for
+// as long as it is there: it is removed once the compressed one is durable.
+func openSegment(fsys vfs.FS, decompressors *sync.Pool, dir string, id identity, mode vfs.Mode) (vfs.File, error) {
 	file, err := fsys.Open(segmentPath(dir, id.base, segmentSuffix), mode)
 	if !errors.Is(err, fs.ErrNotExist) || mode != vfs.Read {
 		return file, err
 	}
-	file, packedErr := fsys.Open(segmentPath(dir, id.base, packedSuffix), vfs.Read)
-	if errors.Is(packedErr, fs.ErrNotExist) {
+	file, compressedErr := fsys.Open(segmentPath(dir, id.base, compressedSuffix), vfs.Read)
+	if errors.Is(compressedErr, fs.ErrNotExist) {
 		return nil, err
 	}
-	if packedErr != nil {
-		return nil, packedErr
+	if compressedErr != nil {
+		return nil, compressedErr
 	}
-	packed, err := openPacked(file, id, unpackers)
+	compressed, err := openCompressed(file, id, decompressors)
 	if err != nil {
 		return nil, err
 	}
-	return packed, nil
+	return compressed, nil
 }

@@ -22,40 +22,40 @@ import (
 // restart starts a leader as a node does, and returns once the follower is in sync with it.
 func restart(t *testing.T, disk, follower *memfs.FS) (b *box, stopFollower func()) {
 	t.Helper()
-	mender := newMender(t, disk, Start{Cold: true})
-	b = leadPaused(t, disk, mender)
+	repairer := newRepairer(t, disk, Start{Cold: true})
+	b = leadPaused(t, disk, repairer)
 	stopFollower = b.follow(follower)
-	if !mender.Await(context.Background()) {
-		mender.Resume(b.Broker)
+	if !repairer.Await(context.Background()) {
+		repairer.Resume(b.Broker)
 	}
 	return b.settle(follower, stopFollower)
 }
 
-// settle carries out mends until the follower, which is calling, is in sync.
+// settle carries out repairs until the follower, which is calling, is in sync.
 func (b *box) settle(follower *memfs.FS, stopFollower func()) (*box, func()) {
 	b.t.Helper()
-	mender, deadline := b.leader.Mender, time.Now().Add(time.Minute)
-	for mends := 0; !b.hasFollowerInSync(); {
-		if mends > 3 || time.Now().After(deadline) {
-			b.t.Fatalf("the follower is not in sync after %d mends", mends)
+	repairer, deadline := b.leader.Repairer, time.Now().Add(time.Minute)
+	for repairs := 0; !b.hasFollowerInSync(); {
+		if repairs > 3 || time.Now().After(deadline) {
+			b.t.Fatalf("the follower is not in sync after %d mends", repairs)
 		}
 		select {
-		case <-mender.Due():
+		case <-repairer.Due():
 		case <-time.After(time.Millisecond):
 			continue
 		}
-		mends++
+		repairs++
 		stopFollower()
 		b.close()
-		mender.Apply(func() (*broker.Broker, error) { return openPaused(b.t, b.disk, nil).Broker, nil })
-		for _, failed := range mender.failures {
+		repairer.Apply(func() (*broker.Broker, error) { return openPaused(b.t, b.disk, nil).Broker, nil })
+		for _, failed := range repairer.failures {
 			b.t.Fatal(failed.err)
 		}
 		made := b.made
-		b = leadPaused(b.t, b.disk, mender)
+		b = leadPaused(b.t, b.disk, repairer)
 		b.made, stopFollower = made, b.follow(follower)
-		if !mender.Await(context.Background()) {
-			mender.Resume(b.Broker)
+		if !repairer.Await(context.Background()) {
+			repairer.Resume(b.Broker)
 		}
 	}
 	return b, stopFollower
@@ -64,12 +64,12 @@ func (b *box) settle(follower *memfs.FS, stopFollower func()) (*box, func()) {
 // restartAlone starts a leader whose follower does not call.
 func restartAlone(t *testing.T, disk *memfs.FS) *box {
 	t.Helper()
-	mender := newMender(t, disk, Start{Cold: true})
-	b := leadPaused(t, disk, mender)
-	mender.Patience = time.Nanosecond
-	mender.Await(context.Background())
-	mender.Patience, b.made = time.Minute, 1000
-	mender.Resume(b.Broker)
+	repairer := newRepairer(t, disk, Start{Cold: true})
+	b := leadPaused(t, disk, repairer)
+	repairer.Wait = time.Nanosecond
+	repairer.Await(context.Background())
+	repairer.Wait, b.made = time.Minute, 1000
+	repairer.Resume(b.Broker)
 	return b
 }
 
@@ -215,7 +215,7 @@ func (r *ruin) wantWhole(disk, follower *memfs.FS) {
 	b.wantCopy(follower.Clone())
 }
 
-func TestLeaderMendsItselfFromItsFollower(t *testing.T) {
+func TestLeaderRepairsItselfFromItsFollower(t *testing.T) {
 	t.Parallel()
 	for name, lose := range losses {
 		t.Run(name, func(t *testing.T) {
@@ -229,7 +229,7 @@ func TestLeaderMendsItselfFromItsFollower(t *testing.T) {
 	}
 }
 
-func TestPowerCutWhileMendingLosesNothing(t *testing.T) {
+func TestPowerCutWhileRepairingLosesNothing(t *testing.T) {
 	t.Parallel()
 	for name, lose := range losses {
 		t.Run(name, func(t *testing.T) {
@@ -374,7 +374,7 @@ func TestLostQueueThatWasDeclaredAgainComesBackBesideIt(t *testing.T) {
 	}
 }
 
-func TestLeaderKeepsWhatOnlyItHasWhenItIsMended(t *testing.T) {
+func TestLeaderKeepsWhatOnlyItHasWhenItIsRepaired(t *testing.T) {
 	t.Parallel()
 	for _, name := range []string{"the definitions are missing", "a queue cannot be opened"} {
 		t.Run(name, func(t *testing.T) {
@@ -393,14 +393,14 @@ func TestLeaderKeepsWhatOnlyItHasWhenItIsMended(t *testing.T) {
 	}
 }
 
-func TestDamageThatAReaderFindsIsMended(t *testing.T) {
+func TestDamageThatAReaderFindsIsRepaired(t *testing.T) {
 	t.Parallel()
 	r := newRuin(t, vfstest.Rand(1), 0)
 	b, stop := restart(t, r.leader, r.follower)
 	r.edit(r.leader, 1, vfstest.Flip(2000))
 	taken := b.take("jobs")
 	b.bodies("events")
-	<-b.leader.Mender.Due()
+	<-b.leader.Repairer.Due()
 	b, stop = b.settle(r.follower, stop)
 	defer b.close()
 	defer stop()

@@ -19,13 +19,13 @@ import (
 )
 
 const (
-	// followerPatience is how long a leader that starts waits for a follower that it
-	// knows, and strangerPatience for any if it knows of none. Followers call every second.
-	followerPatience = 5 * time.Second
-	strangerPatience = maxRedial + maxRedial/2
-	// The pause after a mend that fails doubles between these. Each try copies files, and may close the clients.
-	minMendPause = time.Minute
-	maxMendPause = 6 * time.Hour
+	// followerWait is how long a leader that starts waits for a follower that it
+	// knows, and unknownFollowerWait for any if it knows of none. Followers call every second.
+	followerWait        = 5 * time.Second
+	unknownFollowerWait = maxRedial + maxRedial/2
+	// The pause after a repair that fails doubles between these. Each try copies files, and may close the clients.
+	minRepairPause = time.Minute
+	maxRepairPause = 6 * time.Hour
 
 	// floorStep is more offsets than a queue can have used.
 	floorStep = 1 << 40
@@ -38,22 +38,22 @@ const (
 	loanFolder = "mending"
 )
 
-// MenderOptions configure a Mender.
-type MenderOptions struct {
+// RepairerOptions configure a Repairer.
+type RepairerOptions struct {
 	FS     vfs.FS
 	Dir    string
 	Logger *slog.Logger
-	// Patience, if not zero, is how long a start waits for followers.
-	Patience time.Duration
+	// Wait, if not zero, is how long a start waits for followers.
+	Wait time.Duration
 }
 
-// Mender gets back from the followers what a leader has lost. It outlives the
-// brokers and the [Leader] values of one term. For each
-// opening of the broker call Await, and then Resume or, once the broker is closed, Apply.
-type Mender struct {
-	MenderOptions
-	// turn is held through the comparison with one follower.
-	turn chan struct{}
+// Repairer gets back from the followers what a leader has lost. It outlives the
+// brokers and the [Leader] values of one term. For each opening of the broker call
+// Await, and then Resume or, once the broker is closed, Apply.
+type Repairer struct {
+	RepairerOptions
+	// comparisonLock is held through the comparison with one follower.
+	comparisonLock chan struct{}
 	// changed wakes Await.
 	changed chan struct{}
 
@@ -78,15 +78,15 @@ type failure struct {
 }
 
 // noteFailure needs mu.
-func (m *Mender) noteFailure(node string, err error) {
-	pause := min(max(2*m.failures[node].pause, minMendPause), maxMendPause)
+func (m *Repairer) noteFailure(node string, err error) {
+	pause := min(max(2*m.failures[node].pause, minRepairPause), maxRepairPause)
 	if len(m.failures) > maxFollowers {
 		clear(m.failures)
 	}
 	m.failures[node] = failure{err, time.Now(), pause}
 }
 
-// plan is what a comparison has found to mend.
+// plan is what a comparison has found to repair.
 type plan struct {
 	follower greeting
 	// definitions come first and alone, since they say which queues there are.
@@ -110,10 +110,10 @@ type Start struct {
 	Forced bool
 }
 
-// NewMender reads what a folder knows of its followers. Call it before a broker opens the folder.
-func NewMender(options MenderOptions, s *Standing, start Start) *Mender {
-	m := &Mender{
-		MenderOptions: options, turn: make(chan struct{}, 1), changed: make(chan struct{}, 1),
+// NewRepairer reads what a folder knows of its followers. Call it before a broker opens the folder.
+func NewRepairer(options RepairerOptions, s *FolderState, start Start) *Repairer {
+	m := &Repairer{
+		RepairerOptions: options, comparisonLock: make(chan struct{}, 1), changed: make(chan struct{}, 1),
 		due: make(chan struct{}), replaced: make(map[uint64]bool), failures: make(map[string]failure),
 	}
 	var err error
@@ -136,13 +136,13 @@ func NewMender(options MenderOptions, s *Standing, start Start) *Mender {
 		m.save()
 	}
 	m.removeLoans()
-	if err := s.bringBackFolders(); err != nil {
+	if err := s.restoreAsideFolders(); err != nil {
 		m.Logger.Warn("could not return a queue's folder that was set aside", "error", err)
 	}
 	return m
 }
 
-func (m *Mender) awaitAll(found *baseline, inSync []string, blank bool) {
+func (m *Repairer) awaitAll(found *baseline, inSync []string, blank bool) {
 	for _, node := range inSync {
 		m.known.Nodes[node] = cmp.Or(m.known.Nodes[node], new(knownFollower))
 	}
@@ -156,38 +156,38 @@ func (m *Mender) awaitAll(found *baseline, inSync []string, blank bool) {
 	}
 }
 
-func (m *Mender) loanDir() string { return filepath.Join(m.Dir, loanFolder) }
+func (m *Repairer) loanDir() string { return filepath.Join(m.Dir, loanFolder) }
 
-func (m *Mender) removeLoans() {
+func (m *Repairer) removeLoans() {
 	if err := vfs.RemoveTree(m.FS, m.loanDir()); err != nil {
 		m.Logger.Warn("could not remove what was copied from a follower", "error", err)
 	}
 }
 
 // save only warns, since a full disk must not stop a start. The caller holds mu.
-func (m *Mender) save() {
+func (m *Repairer) save() {
 	if err := m.known.write(m.FS, m.Dir); err != nil {
 		m.Logger.Warn("cannot save the list of followers", "error", err)
 	}
 }
 
 // Due is closed when a follower has what the leader lacks. The broker is then to be closed, for Apply.
-func (m *Mender) Due() <-chan struct{} {
+func (m *Repairer) Due() <-chan struct{} {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.due
 }
 
 // Await gives the followers that may know more a moment to call, and then as long as
-// their comparisons take. It reports whether a mend is due.
-func (m *Mender) Await(ctx context.Context) (due bool) {
+// their comparisons take. It reports whether a repair is due.
+func (m *Repairer) Await(ctx context.Context) (due bool) {
 	m.mu.Lock()
-	patience := followerPatience
+	patience := followerWait
 	if m.known.Nodes[anyFollower] != nil {
-		patience = strangerPatience
+		patience = unknownFollowerWait
 	}
 	m.mu.Unlock()
-	timeout := time.After(cmp.Or(m.Patience, patience))
+	timeout := time.After(cmp.Or(m.Wait, patience))
 	for {
 		m.mu.Lock()
 		due, over := m.plan != nil, !m.known.any(isAwaited) || timeout == nil && m.comparing == 0
@@ -210,7 +210,7 @@ func (m *Mender) Await(ctx context.Context) (due bool) {
 
 // Resume starts a paused broker. If followers have not called, it first makes room for
 // whatever they may bring back, so that no offset or ID names two things.
-func (m *Mender) Resume(b *broker.Broker) {
+func (m *Repairer) Resume(b *broker.Broker) {
 	m.mu.Lock()
 	k := m.known
 	var missed, skipOffsets bool
@@ -248,9 +248,9 @@ func (m *Mender) Resume(b *broker.Broker) {
 	b.Resume()
 }
 
-// Apply carries out the mend that is due, on a folder that is not in use. It calls open
+// Apply carries out the repair that is due, on a folder that is not in use. It calls open
 // for a paused broker. After a failure the follower keeps what it has, and is refused for a while.
-func (m *Mender) Apply(open func() (*broker.Broker, error)) {
+func (m *Repairer) Apply(open func() (*broker.Broker, error)) {
 	m.mu.Lock()
 	p := m.plan
 	// The next opening waits for the follower, which may have more to give.
@@ -274,13 +274,13 @@ func (m *Mender) Apply(open func() (*broker.Broker, error)) {
 		f.Start, m.known.Blank = nil, false
 	} else {
 		m.Logger.Error("could not mend the data folder from a follower, which keeps its copy", "follower", p.follower.Name, "error", err)
-		m.noteFailure(p.follower.Node, fmt.Errorf("%w: %w", errCannotMend, err))
+		m.noteFailure(p.follower.Node, fmt.Errorf("%w: %w", errCannotRepair, err))
 	}
 	m.plan, m.due = nil, make(chan struct{})
 	m.save()
 }
 
-func (m *Mender) applyDefinitions(p *plan) error {
+func (m *Repairer) applyDefinitions(p *plan) error {
 	s, err := Inspect(m.FS, m.Dir)
 	if err != nil {
 		return err
@@ -300,11 +300,11 @@ func (m *Mender) applyDefinitions(p *plan) error {
 	for _, name := range renamed {
 		m.Logger.Error("a lost queue was declared again, so the follower's is back under another name", "queue", name)
 	}
-	return s.bringBackFolders()
+	return s.restoreAsideFolders()
 }
 
-// bringBackFolders is for the queues whose folders were set aside while their definitions were lost.
-func (s *Standing) bringBackFolders() error {
+// restoreAsideFolders is for the queues whose folders were set aside while their definitions were lost.
+func (s *FolderState) restoreAsideFolders() error {
 	aside, err := s.layout.QueuesAside()
 	if len(aside) == 0 {
 		return err
@@ -317,14 +317,14 @@ func (s *Standing) bringBackFolders() error {
 	return err
 }
 
-func (m *Mender) applyLoans(p *plan, open func() (*broker.Broker, error)) error {
+func (m *Repairer) applyLoans(p *plan, open func() (*broker.Broker, error)) error {
 	if len(p.unopened) > 0 {
 		return m.replace(p.unopened, open)
 	}
 	return m.restore(p.loans, "follower", p.follower.Name, open)
 }
 
-func (m *Mender) restore(loans map[uint64]*broker.Loan, sourceKind, source string, open func() (*broker.Broker, error)) error {
+func (m *Repairer) restore(loans map[uint64]*broker.Loan, sourceKind, source string, open func() (*broker.Broker, error)) error {
 	b, err := open()
 	if err != nil {
 		return err
@@ -343,7 +343,7 @@ func (m *Mender) restore(loans map[uint64]*broker.Loan, sourceKind, source strin
 
 // replace empties queues that cannot be opened, for the follower to fill. What can be
 // read of their folders goes back in first, since it may be newer.
-func (m *Mender) replace(ids []uint64, open func() (*broker.Broker, error)) error {
+func (m *Repairer) replace(ids []uint64, open func() (*broker.Broker, error)) error {
 	m.mu.Lock()
 	wanted := make(map[uint64]bool)
 	for _, id := range ids {

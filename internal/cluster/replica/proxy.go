@@ -11,12 +11,12 @@ import (
 	"time"
 )
 
-// leaderPatience is how long a client of a follower waits for there to be a leader.
-const leaderPatience = 5 * time.Second
+// leaderWait is how long a client of a follower waits for there to be a leader.
+const leaderWait = 5 * time.Second
 
-// clientFacts is what a follower has seen of a client. The leader judges the
+// clientInfo is what a follower has seen of a client. The leader judges the
 // client by these, and never by the follower's own address.
-type clientFacts struct {
+type clientInfo struct {
 	Remote     netip.AddrPort `json:"remote"`
 	Local      netip.AddrPort `json:"local"`
 	TLSVersion uint16         `json:"tls_version,omitempty"`
@@ -25,38 +25,38 @@ type clientFacts struct {
 	Certificate []byte `json:"certificate,omitempty"`
 }
 
-func describeClient(socket net.Conn) *clientFacts {
-	facts := new(clientFacts)
+func describeClient(socket net.Conn) *clientInfo {
+	info := new(clientInfo)
 	if remote, ok := socket.RemoteAddr().(*net.TCPAddr); ok {
-		facts.Remote = remote.AddrPort()
+		info.Remote = remote.AddrPort()
 	}
 	if local, ok := socket.LocalAddr().(*net.TCPAddr); ok {
-		facts.Local = local.AddrPort()
+		info.Local = local.AddrPort()
 	}
 	if secured, ok := socket.(*tls.Conn); ok {
 		state := secured.ConnectionState()
-		facts.TLSVersion, facts.TLSCipher = state.Version, state.CipherSuite
+		info.TLSVersion, info.TLSCipher = state.Version, state.CipherSuite
 		if len(state.VerifiedChains) > 0 {
-			facts.Certificate = state.VerifiedChains[0][0].Raw
+			info.Certificate = state.VerifiedChains[0][0].Raw
 		}
 	}
-	return facts
+	return info
 }
 
-// passedClient is a client as the leader's server sees it.
-type passedClient struct {
+// proxiedClient is a client as the leader's server sees it.
+type proxiedClient struct {
 	link
 	remote, local net.Addr
 	state         tls.ConnectionState
 }
 
-func newPassedClient(k link, facts *clientFacts) (*passedClient, error) {
-	c := &passedClient{
-		link: k, remote: net.TCPAddrFromAddrPort(facts.Remote), local: net.TCPAddrFromAddrPort(facts.Local),
-		state: tls.ConnectionState{Version: facts.TLSVersion, CipherSuite: facts.TLSCipher, HandshakeComplete: facts.TLSVersion != 0},
+func newProxiedClient(k link, info *clientInfo) (*proxiedClient, error) {
+	c := &proxiedClient{
+		link: k, remote: net.TCPAddrFromAddrPort(info.Remote), local: net.TCPAddrFromAddrPort(info.Local),
+		state: tls.ConnectionState{Version: info.TLSVersion, CipherSuite: info.TLSCipher, HandshakeComplete: info.TLSVersion != 0},
 	}
-	if facts.Certificate != nil {
-		certificate, err := x509.ParseCertificate(facts.Certificate)
+	if info.Certificate != nil {
+		certificate, err := x509.ParseCertificate(info.Certificate)
 		if err != nil {
 			return nil, err
 		}
@@ -66,13 +66,13 @@ func newPassedClient(k link, facts *clientFacts) (*passedClient, error) {
 	return c, nil
 }
 
-func (c *passedClient) RemoteAddr() net.Addr                 { return c.remote }
-func (c *passedClient) LocalAddr() net.Addr                  { return c.local }
-func (c *passedClient) ConnectionState() tls.ConnectionState { return c.state }
+func (c *proxiedClient) RemoteAddr() net.Addr                 { return c.remote }
+func (c *proxiedClient) LocalAddr() net.Addr                  { return c.local }
+func (c *proxiedClient) ConnectionState() tls.ConnectionState { return c.state }
 
-// passage is the way to one leader. Its clients are cut off when it ends, since a
+// proxy is the way to one leader. Its clients are cut off when it ends, since a
 // leader that is frozen would never hang up on them.
-type passage struct {
+type proxy struct {
 	lifetime context.Context
 	address  string
 	// known is closed once cluster is that of a leader whom this node may follow.
@@ -81,36 +81,36 @@ type passage struct {
 	cluster string
 }
 
-func (p *passage) noteLeader(leader greeting) {
+func (p *proxy) noteLeader(leader greeting) {
 	p.once.Do(func() {
 		p.cluster = leader.Cluster
 		close(p.known)
 	})
 }
 
-func (f *Follower) beginPassing(ctx context.Context, address string) *passage {
-	p := &passage{lifetime: ctx, address: address, known: make(chan struct{})}
-	f.setPassing(p)
+func (f *Follower) startProxy(ctx context.Context, address string) *proxy {
+	p := &proxy{lifetime: ctx, address: address, known: make(chan struct{})}
+	f.setProxy(p)
 	return p
 }
 
-func (f *Follower) setPassing(p *passage) {
+func (f *Follower) setProxy(p *proxy) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	close(f.changed)
-	f.passing, f.changed = p, make(chan struct{})
+	f.proxy, f.changed = p, make(chan struct{})
 }
 
-// Pass connects an AMQP client to the leader, and returns when either has hung up.
+// Proxy connects an AMQP client to the leader, and returns when either has hung up.
 // While there is no leader it waits a little, and offers the client to takeHere.
-func (f *Follower) Pass(socket net.Conn, takeHere func(net.Conn) bool) {
-	patience, cancel := context.WithTimeout(context.Background(), leaderPatience)
+func (f *Follower) Proxy(socket net.Conn, takeHere func(net.Conn) bool) {
+	patience, cancel := context.WithTimeout(context.Background(), leaderWait)
 	defer cancel()
 	for !takeHere(socket) {
 		f.mu.Lock()
-		p, changed := f.passing, f.changed
+		p, changed := f.proxy, f.changed
 		f.mu.Unlock()
-		if p != nil && p.carry(patience, f.Credentials, socket) {
+		if p != nil && p.forward(patience, f.Credentials, socket) {
 			return
 		}
 		select {
@@ -124,8 +124,8 @@ func (f *Follower) Pass(socket net.Conn, takeHere func(net.Conn) bool) {
 	}
 }
 
-// carry reports false if the leader could not be reached, and the client is untouched.
-func (p *passage) carry(patience context.Context, credentials *Credentials, socket net.Conn) bool {
+// forward reports false if the leader could not be reached, and the client is untouched.
+func (p *proxy) forward(patience context.Context, credentials *Credentials, socket net.Conn) bool {
 	select {
 	case <-p.known:
 	default:
@@ -153,15 +153,15 @@ func (p *passage) carry(patience context.Context, credentials *Credentials, sock
 
 const (
 	relayBufferBytes = 16 << 10
-	// lastWordsTimeout is how long one direction may outlast the other.
-	lastWordsTimeout = 5 * time.Second
+	// halfCloseTimeout is how long one direction may outlast the other.
+	halfCloseTimeout = 5 * time.Second
 )
 
 // relay copies one direction, and passes its end on.
 func relay(to, from net.Conn, cut func()) {
 	// Hiding the sockets' own ways to copy keeps to this buffer.
 	_, _ = io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, make([]byte, relayBufferBytes))
-	time.AfterFunc(lastWordsTimeout, cut)
+	time.AfterFunc(halfCloseTimeout, cut)
 	if half, ok := to.(interface{ CloseWrite() error }); !ok || half.CloseWrite() != nil {
 		cut()
 	}

@@ -13,18 +13,18 @@ import (
 
 // candidate is the value of a key under candidates/.
 type candidate struct {
-	Node     string `json:"node"`
-	Name     string `json:"name"`
-	Epoch    uint64 `json:"epoch"`
-	HasData  bool   `json:"has_data"`
-	MayFound bool   `json:"may_found"`
+	Node         string `json:"node"`
+	Name         string `json:"name"`
+	Epoch        uint64 `json:"epoch"`
+	HasData      bool   `json:"has_data"`
+	MayBootstrap bool   `json:"may_found"`
 }
 
 func (c candidate) beats(other candidate) bool {
 	return cmp.Or(
 		compareBools(c.HasData, other.HasData),
 		cmp.Compare(c.Epoch, other.Epoch),
-		compareBools(c.MayFound, other.MayFound),
+		compareBools(c.MayBootstrap, other.MayBootstrap),
 		cmp.Compare(c.Node, other.Node),
 	) > 0
 }
@@ -39,26 +39,26 @@ func compareBools(a, b bool) int {
 	return -1
 }
 
-// candidacy is a node's entry among those that wait to found the cluster. It
-// runs out by itself once stand is no longer called.
+// candidacy is a node's entry among those that wait to bootstrap the cluster. It
+// runs out by itself once campaign is no longer called.
 type candidacy struct {
 	lease etcd.Lease
 	since time.Time // zero until the entry is stored
 }
 
-// stand keeps the entry alive. It returns why this node cannot found the cluster now, or "".
-func (e *Elector) stand(ctx context.Context, c *candidacy, s standing) (reason string, err error) {
-	self := candidate{Node: s.node, Name: e.options.Name, Epoch: s.Epoch, HasData: !s.Empty, MayFound: s.mayFound()}
+// campaign keeps the entry alive. It returns why this node cannot bootstrap the cluster now, or "".
+func (e *Elector) campaign(ctx context.Context, c *candidacy, s nodeState) (reason string, err error) {
+	self := candidate{Node: s.node, Name: e.options.Name, Epoch: s.Epoch, HasData: !s.Empty, MayBootstrap: s.mayBootstrap()}
 	best, err := e.bestCandidate(ctx, c, self)
 	if err != nil {
 		return "", err
 	}
-	patience := foundAfter
+	patience := bootstrapAfter
 	if s.Empty {
-		patience = foundEmptyAfter
+		patience = bootstrapEmptyAfter
 	}
 	switch {
-	case !best.MayFound:
+	case !best.MayBootstrap:
 		return fmt.Sprintf("etcd does not know this cluster's latest state, and the node that led last is not here (%q has the newest data). "+
 			"If that node is lost, %s", best.Name, promoteAdvice), nil
 	case best.Node != self.Node:
