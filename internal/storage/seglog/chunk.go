@@ -69,20 +69,30 @@ func (c *chunk) verify(id *identity, file io.ReaderAt) error {
 
 // checksumRange continues a CRC over a range of a file.
 func checksumRange(crc uint32, file io.ReaderAt, from, to int64) (uint32, error) {
-	if from >= to {
-		return crc, nil
-	}
-	buffer := buffers.Get(headBytes)
-	defer buffer.Release()
-	for from < to {
-		piece := buffer.B[:min(to-from, headBytes)]
-		if err := readFull(file, piece, from); err != nil {
-			return 0, err
-		}
+	err := readPieces(file, from, to, headBytes, func(piece []byte, _ int64) error {
 		crc = crc32.Update(crc, castagnoli, piece)
-		from += int64(len(piece))
+		return nil
+	})
+	return crc, err
+}
+
+// readPieces passes a range of a file to visit, in pieces that are borrowed for the call.
+func readPieces(file io.ReaderAt, from, to, pieceBytes int64, visit func(piece []byte, position int64) error) error {
+	if from >= to {
+		return nil
 	}
-	return crc, nil
+	buffer := buffers.Get(int(pieceBytes))
+	defer buffer.Release()
+	for position := from; position < to; position += pieceBytes {
+		piece := buffer.B[:min(to-position, pieceBytes)]
+		if err := readFull(file, piece, position); err != nil {
+			return err
+		}
+		if err := visit(piece, position); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func readFull(file io.ReaderAt, dst []byte, position int64) error {

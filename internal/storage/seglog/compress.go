@@ -233,18 +233,9 @@ func (p *compressor) compressBlock(b *block, use func(*part) error) error {
 		return err
 	}
 	defer l.store.files.release(file)
-	piece := buffers.Get(maxPartBytes)
-	defer piece.Release()
-	for position := b.position; position < b.end; position += maxPartBytes {
-		data := piece.B[:min(b.end-position, maxPartBytes)]
-		if err := readFull(file, data, position); err != nil {
-			return err
-		}
-		if err := p.compressPart(data, position, 0, use); err != nil {
-			return err
-		}
-	}
-	return nil
+	return readPieces(file, b.position, b.end, maxPartBytes, func(piece []byte, position int64) error {
+		return p.compressPart(piece, position, 0, use)
+	})
 }
 
 func (p *compressor) compressPart(data []byte, position int64, flags uint32, use func(*part) error) error {

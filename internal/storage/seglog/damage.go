@@ -74,11 +74,8 @@ func (l *Log) keepAndReport(damage Damage, fileBytes int64) {
 
 // keepWholeAndReport is keepAndReport for a file that will be replaced as a whole.
 func (l *Log) keepWholeAndReport(damage Damage) {
-	if file, err := l.store.fs.Open(damage.Path, vfs.Read); err == nil {
-		if size, err := file.Size(); err == nil && !damage.Torn {
-			damage.To = size
-		}
-		file.Close()
+	if size, err := vfs.FileSize(l.store.fs, damage.Path); err == nil && !damage.Torn {
+		damage.To = size
 	}
 	l.keepAndReport(damage, damage.To)
 }

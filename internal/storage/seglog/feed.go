@@ -346,18 +346,9 @@ func (f *Feed) sendBlock(seg *segment, from, to int64, send func(head, data []by
 
 // sendLarge sends a batch that is too large to hold in memory.
 func (f *Feed) sendLarge(file vfs.File, from, to int64, send func(head, data []byte) error) error {
-	buffer := buffers.Get(headBytes)
-	defer buffer.Release()
-	for position := from; position < to; position += headBytes {
-		piece := buffer.B[:min(to-position, headBytes)]
-		if err := readFull(file, piece, position); err != nil {
-			return fmt.Errorf("seglog: %w", err)
-		}
-		if err := send(f.dataHead(position, bitIf(position+headBytes >= to, from)), piece); err != nil {
-			return err
-		}
-	}
-	return nil
+	return readPieces(file, from, to, headBytes, func(piece []byte, position int64) error {
+		return send(f.dataHead(position, bitIf(position+headBytes >= to, from)), piece)
+	})
 }
 
 func (f *Feed) dataHead(position, runStart int64) []byte {

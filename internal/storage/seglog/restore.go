@@ -348,17 +348,13 @@ func (l *Log) copyBytes(target vfs.File, id identity, positions *ranges.Set) err
 		return err
 	}
 	defer file.Close()
-	buffer := buffers.Get(headBytes)
-	defer buffer.Release()
 	for _, run := range positions.Runs() {
-		for at := run.From; at < run.To; at += headBytes {
-			piece := buffer.B[:min(run.To-at, headBytes)]
-			if err := readFull(file, piece, at); err != nil {
-				return err
-			}
-			if _, err := target.WriteAt(piece, at); err != nil {
-				return err
-			}
+		err := readPieces(file, run.From, run.To, headBytes, func(piece []byte, position int64) error {
+			_, err := target.WriteAt(piece, position)
+			return err
+		})
+		if err != nil {
+			return err
 		}
 	}
 	return nil
