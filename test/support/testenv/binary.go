@@ -32,7 +32,10 @@ func RunWithBinary(m *testing.M, binary *string) int {
 	*binary = filepath.Join(dir, "runnel")
 	info, ok := debug.ReadBuildInfo()
 	race := ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	if output, err := exec.Command("go", "build", "-buildvcs=false", fmt.Sprint("-race=", race), "-o", *binary, "runnel").CombinedOutput(); err != nil {
+	// Unlike go build, go run keeps what it links in the build cache, so all suites
+	// share one build. With -exec it runs "cp EXECUTABLE binary" in place of runnel.
+	build := exec.Command("go", "run", "-buildvcs=false", fmt.Sprint("-race=", race), "-exec", "cp", "runnel", *binary)
+	if output, err := build.CombinedOutput(); err != nil {
 		fmt.Fprintf(os.Stderr, "building runnel: %v\n%s", err, output)
 		return 1
 	}
