@@ -20,7 +20,7 @@ import (
 
 func expectCertificate(b *harness.TLSBroker, name string) {
 	b.T.Helper()
-	for _, addr := range []string{b.Ports.AMQPS, b.Ports.HTTPS} {
+	for _, addr := range []string{b.AMQPSAddr, b.HTTPSAddr} {
 		socket := tls.Client(harness.DialSocket(b.T, addr), b.ClientConfig(nil))
 		must(b.T, socket.Handshake())
 		harness.ExpectEqual(b.T, "the certificate", socket.ConnectionState().PeerCertificates[0].Subject.CommonName, name)
@@ -50,12 +50,12 @@ func TestTLSCarriesBodiesOfEverySize(t *testing.T) {
 		}
 	}
 	https := &http.Client{Transport: &http.Transport{TLSClientConfig: b.ClientConfig(nil), DisableKeepAlives: true}, Timeout: testenv.Patience}
-	response, err := https.Get("https://" + b.Ports.HTTPS + "/healthz")
+	response, err := https.Get("https://" + b.HTTPSAddr + "/healthz")
 	must(t, err)
 	defer response.Body.Close()
 	harness.ExpectEqual(t, "the status", response.StatusCode, http.StatusOK)
 
-	harness.DialSocket(t, b.Ports.AMQPS) // a handshake that never begins must not hold up the stop
+	harness.DialSocket(t, b.AMQPSAddr) // a handshake that never begins must not hold up the stop
 	b.Stop()
 	c.ExpectClosed(amqp091.ConnectionForced, "shutting down")
 }
@@ -95,11 +95,11 @@ func TestTheWrongPortOrClockIsExplained(t *testing.T) {
 	}
 	b.AwaitLine(t, "the client gave up", "its clock")
 
-	plain := &harness.RawClient{T: t, Socket: harness.DialSocket(t, b.Ports.AMQPS), FrameMax: amqp.MinFrameMax}
+	plain := &harness.RawClient{T: t, Socket: harness.DialSocket(t, b.AMQPSAddr), FrameMax: amqp.MinFrameMax}
 	plain.Write([]byte(amqp.ProtocolHeader))
 	var refusal amqp.ConnectionClose
 	plain.Expect(&refusal)
-	response, err := http.Get("http://" + b.Ports.HTTPS + "/healthz")
+	response, err := http.Get("http://" + b.HTTPSAddr + "/healthz")
 	must(t, err)
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)

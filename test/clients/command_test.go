@@ -11,6 +11,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"runnel/test/harness"
 )
 
 // stopTime is how long a program has between SIGTERM and SIGKILL.
@@ -18,7 +20,7 @@ const stopTime = 20 * time.Second
 
 // maxLifetime frees a test whose program waits for something that never comes.
 func maxLifetime() time.Duration {
-	if peerURL != "" {
+	if harness.PeerURL != "" {
 		return 6 * time.Minute // RabbitMQ can take minutes over the 80,000 channels of one test
 	}
 	return 2 * time.Minute

@@ -6,6 +6,8 @@ import (
 	"crypto/rand"
 	"fmt"
 	"testing"
+
+	"runnel/test/harness"
 )
 
 // runJob runs a script against a broker of its own.
@@ -36,11 +38,11 @@ func runJobs(t *testing.T, scripts jobs, program string, args ...string) {
 		runJob(t, program, append(args, scripts.queue)...)
 	})
 	t.Run("stream", func(t *testing.T) {
-		skipOnPeer(t, "offsets, tracking and filters differ between brokers")
+		harness.SkipOnPeer(t, "offsets, tracking and filters differ between brokers")
 		runJob(t, program, append(args, scripts.stream)...)
 	})
 	t.Run("numbers", func(t *testing.T) {
-		skipOnPeer(t, "RabbitMQ passes on types that a library cannot read")
+		harness.SkipOnPeer(t, "RabbitMQ passes on types that a library cannot read")
 		url := startBroker(t)
 		publishNumbers(t, url, "numbers")
 		runJobAt(t, url, "numbers", program, append(args, scripts.numbers)...)
@@ -77,7 +79,7 @@ func TestAmqplib(t *testing.T) {
 // Older versions of amqplib ask for this frame size by default.
 func TestAmqplibWithFrameMax4096(t *testing.T) {
 	t.Parallel()
-	skipOnPeer(t, "RabbitMQ refuses a frame_max below 8192")
+	harness.SkipOnPeer(t, "RabbitMQ refuses a frame_max below 8192")
 	requireNode(t, "amqplib")
 	runJobs(t, jobsLike("node/amqplib_%s_job.mjs"), "env", "FRAME_MAX=4096", "node")
 }

@@ -3,34 +3,25 @@
 package clients
 
 import (
-	"os"
+	"runtime"
 	"strings"
 	"testing"
 
+	"runnel/test/harness"
 	"runnel/test/support/testenv"
 )
 
-var (
-	// peerURL names a broker to test in runnel's place. Some libraries would
-	// read a final slash as a virtual host with an empty name.
-	peerURL = strings.TrimSuffix(os.Getenv("RUNNEL_TEST_PEER_URL"), "/")
+var must = testenv.Must
 
-	// binary is the path of the runnel under test.
-	binary string
+func TestMain(m *testing.M) { harness.MainParallel(m, runtime.GOMAXPROCS(0)) }
 
-	must = testenv.Must
-)
-
-func TestMain(m *testing.M) {
-	if peerURL != "" {
-		os.Exit(m.Run())
-	}
-	os.Exit(testenv.RunWithBinary(m, &binary))
-}
-
-func skipOnPeer(t *testing.T, reason string) {
+// startBroker returns the URL of the peer, or of a runnel that lives as long as the test.
+func startBroker(t *testing.T) string {
 	t.Helper()
-	if peerURL != "" {
-		t.Skip(reason)
+	url := harness.PeerURL
+	if url == "" {
+		url = harness.StartBroker(t).URL()
 	}
+	// Some libraries would read a final slash as a virtual host with an empty name.
+	return strings.TrimSuffix(url, "/")
 }

@@ -9,6 +9,7 @@ import (
 
 	"runnel/internal/bench/load"
 	"runnel/test/support/etcdtest"
+	"runnel/test/support/testenv"
 )
 
 func reportPauses(b *testing.B, pauses []time.Duration) {
@@ -21,7 +22,7 @@ func reportPauses(b *testing.B, pauses []time.Duration) {
 // untilConfirmed publishes through a node, reconnecting at once, until one message is confirmed.
 func untilConfirmed(b *testing.B, n *node) {
 	eventually(b, "a confirm through "+n.name, func() bool {
-		ctx, cancel := context.WithTimeout(b.Context(), patience)
+		ctx, cancel := context.WithTimeout(b.Context(), testenv.Patience)
 		defer cancel()
 		c, err := connect(ctx, n.url())
 		if err != nil {

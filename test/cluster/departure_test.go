@@ -9,6 +9,7 @@ import (
 
 	"runnel/internal/api"
 	"runnel/test/support/etcdtest"
+	"runnel/test/support/testenv"
 )
 
 func TestDeadClientIsReleasedWhileCopiesAreMissing(t *testing.T) {
@@ -21,7 +22,7 @@ func TestDeadClientIsReleasedWhileCopiesAreMissing(t *testing.T) {
 			notices := c.conn.NotifyBlocked(make(chan amqp.Blocking, 8))
 			_, err := c.send("events", "late", 10, nil)
 			must(c.t, err)
-			receive(c.t, "connection.blocked", notices)
+			testenv.Receive(c.t, "connection.blocked", notices)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -29,7 +30,7 @@ func TestDeadClientIsReleasedWhileCopiesAreMissing(t *testing.T) {
 			p := startPairThatNeedsBothCopies(t)
 			c := p.leader.dial().declareStream("events").declare("jobs", nil)
 			c.publish("jobs", 10, "job")
-			receive(t, "the job", c.consume("jobs", ""))
+			testenv.Receive(t, "the job", c.consume("jobs", ""))
 			_, err := c.QueueDeclare("private", false, false, true, false, nil)
 			must(t, err)
 			p.follower.freeze()
@@ -41,7 +42,7 @@ func TestDeadClientIsReleasedWhileCopiesAreMissing(t *testing.T) {
 			lastAct(c)
 			other := p.leader.dial()
 			c.socket.Close()
-			receive(t, "the job, again", other.consume("jobs", ""))
+			testenv.Receive(t, "the job, again", other.consume("jobs", ""))
 			eventually(t, "the exclusive queue to go", func() bool {
 				return p.leader.request(http.MethodGet, api.RouteQueue.Path("/", "private"), nil, new(api.Queue)) != nil
 			})
@@ -54,7 +55,7 @@ func TestDeadClientIsReleasedDuringADiskAlarm(t *testing.T) {
 	n := newBroker(t, "single").set("storage.budget", "1MiB").start()
 	c := n.dial().declareStream("events").declare("jobs", nil)
 	c.publish("jobs", 10, "job")
-	receive(t, "the job", c.consume("jobs", ""))
+	testenv.Receive(t, "the job", c.consume("jobs", ""))
 	notices := c.conn.NotifyBlocked(make(chan amqp.Blocking, 8))
 	// It goes on until the sockets are full, so that its hang-up cannot get through.
 	go func() {
@@ -62,10 +63,10 @@ func TestDeadClientIsReleasedDuringADiskAlarm(t *testing.T) {
 			_, err = c.send("events", "m", 64<<10, nil)
 		}
 	}()
-	receive(t, "connection.blocked", notices)
+	testenv.Receive(t, "connection.blocked", notices)
 	other := n.dial()
 	c.socket.Close()
-	receive(t, "the job, again", other.consume("jobs", ""))
+	testenv.Receive(t, "the job, again", other.consume("jobs", ""))
 }
 
 func TestRequestAsTheLeadIsLostIsUnavailable(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"runnel/internal/api"
+	"runnel/test/support/testenv"
 )
 
 // client is a connection with one channel, in confirm mode.
@@ -50,7 +51,7 @@ func connect(ctx context.Context, url string) (*client, error) {
 
 func dialURL(t testing.TB, url string) *client {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), 3*patience)
+	ctx, cancel := context.WithTimeout(context.Background(), 3*testenv.Patience)
 	t.Cleanup(cancel)
 	c, err := connect(ctx, url)
 	must(t, err)
@@ -120,7 +121,7 @@ func (c *client) publish(queue string, size int, labels ...string) {
 
 func (c *client) expectConfirmed(confirms ...*amqp.DeferredConfirmation) {
 	c.t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), testenv.Patience)
 	defer cancel()
 	for i, confirm := range confirms {
 		if acked, err := confirm.WaitContext(ctx); !acked {
@@ -147,7 +148,7 @@ func (c *client) settle(queue, tag string, labels ...string) {
 	must(c.t, c.Qos(1, 0, false))
 	deliveries := c.consume(queue, tag)
 	for _, want := range labels {
-		delivery := receive(c.t, want, deliveries)
+		delivery := testenv.Receive(c.t, want, deliveries)
 		if got := labelOf(delivery.Body); got != want {
 			c.t.Fatalf("%s delivered %s, want %s", queue, got, want)
 		}
@@ -176,9 +177,9 @@ func (n *node) read(queue string) []entry {
 	deliveries := c.consume(queue, "")
 	entries := make([]entry, declared.Messages)
 	for i := range entries {
-		entries[i] = entryOf(receive(n.t, fmt.Sprintf("message %d of %d in %s", i+1, len(entries), queue), deliveries))
+		entries[i] = entryOf(testenv.Receive(n.t, fmt.Sprintf("message %d of %d in %s", i+1, len(entries), queue), deliveries))
 	}
-	must(n.t, c.conn.CloseDeadline(time.Now().Add(patience)))
+	must(n.t, c.conn.CloseDeadline(time.Now().Add(testenv.Patience)))
 	return entries
 }
 

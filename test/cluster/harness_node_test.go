@@ -9,12 +9,12 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
+	"runnel/test/harness"
 	"runnel/test/support/etcdtest"
 	"runnel/test/support/testenv"
 )
@@ -24,8 +24,6 @@ const (
 	// shownLogLines of each node follow a failure.
 	shownLogLines = 60
 )
-
-var crashReport = regexp.MustCompile(`WARNING: DATA RACE|\bpanic\b|fatal error:`)
 
 // node is a box: a data folder, addresses that last, and at times a process.
 type node struct {
@@ -46,7 +44,6 @@ type node struct {
 
 // newBroker prepares a node that does not replicate.
 func newBroker(t testing.TB, name string) *node {
-	dependOnSources()
 	home := t.TempDir()
 	n := &node{
 		t: t, name: name, dir: filepath.Join(home, "data"), logFile: filepath.Join(home, "log"),
@@ -80,16 +77,13 @@ func (n *node) command(args ...string) *exec.Cmd {
 	if n.configFile != "" {
 		args = append(args, "--config", n.configFile)
 	}
-	cmd := exec.Command(binary, args...)
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "RUNNEL_") })
-	cmd.Env = append(cmd.Env, "GORACE=atexit_sleep_ms=0",
-		"RUNNEL_DATA_DIR="+n.dir, "RUNNEL_AMQP_ADDR="+n.amqpAddr, "RUNNEL_HTTP_ADDR="+n.httpAddr)
+	cmd := harness.Command([]string{"RUNNEL_DATA_DIR=" + n.dir, "RUNNEL_AMQP_ADDR=" + n.amqpAddr, "RUNNEL_HTTP_ADDR=" + n.httpAddr}, args...)
 	for key, value := range n.settings {
 		if value != "" {
 			cmd.Env = append(cmd.Env, "RUNNEL_"+strings.ToUpper(strings.ReplaceAll(key, ".", "_"))+"="+value)
 		}
 	}
-	etcdtest.DieWithParent(cmd)
+	testenv.DieWithParent(cmd)
 	return cmd
 }
 
@@ -163,7 +157,8 @@ func (n *node) signal(signal syscall.Signal) {
 }
 
 func (n *node) freeze() {
-	if n.frozen = n.process != nil; n.frozen {
+	n.frozen = n.process != nil
+	if n.frozen {
 		testenv.Freeze(n.t, n.process.Process)
 	}
 }
@@ -270,7 +265,7 @@ func (n *node) awaitLog(pattern string) {
 func (n *node) finish() {
 	n.kill()
 	log := n.log()
-	if at := crashReport.FindStringIndex(log); at != nil {
+	if at := harness.CrashReport.FindStringIndex(log); at != nil {
 		n.t.Errorf("%s crashed:\n%s", n.name, log[at[0]:min(len(log), at[0]+6000)])
 	}
 	if strings.Contains(log, secret) {

@@ -9,11 +9,12 @@ import (
 
 	"runnel/internal/api"
 	"runnel/internal/config"
+	"runnel/test/support/testenv"
 )
 
 // request uses the admin socket.
 func (n *node) request(method, path string, body, result any) error {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), testenv.Patience)
 	defer cancel()
 	return api.NewClient(config.Config{DataDir: n.dir}.AdminSocket()).Do(ctx, method, path, body, result)
 }
@@ -58,7 +59,7 @@ func (n *node) awaitDropped(follower *node) {
 
 // health returns the status of /healthz, or 0.
 func (n *node) health() int {
-	client := http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}
+	client := http.Client{Timeout: testenv.Patience, Transport: &http.Transport{DisableKeepAlives: true}}
 	response, err := client.Get("http://" + n.httpAddr + "/healthz")
 	if err != nil {
 		return 0

@@ -6,6 +6,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"runnel/internal/api"
+	"runnel/test/support/testenv"
 )
 
 // failOver kills the leader once the follower lacks nothing, and has the follower lead.
@@ -28,8 +29,8 @@ func TestWhatACloseSettledComesBackAfterAFailover(t *testing.T) {
 	must(t, err)
 	deliveries, err := channel.Consume("events", "reader", false, false, false, false, amqp.Table{"x-stream-automatic-offset-tracking": true})
 	must(t, err)
-	receive(t, "a", deliveries)
-	receive(t, "b", deliveries)
+	testenv.Receive(t, "a", deliveries)
+	testenv.Receive(t, "b", deliveries)
 	must(t, script.Close())
 
 	leader := p.failOver()
@@ -66,7 +67,7 @@ func TestDeadLettersOutlastTheirQueueWhileCopiesAreLacking(t *testing.T) {
 	c.publish("delay", 10, sent...)
 	var last amqp.Delivery
 	for _, label := range sent {
-		last = receive(t, label, deliveries)
+		last = testenv.Receive(t, label, deliveries)
 	}
 	p.follower.stop()
 	p.leader.awaitLog("going on without a follower")

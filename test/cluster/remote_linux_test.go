@@ -9,13 +9,14 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"runnel/internal/api"
+	"runnel/test/harness"
 	"runnel/test/support/testenv"
 )
 
 // The follower reaches the leader over loopback, which must not rub off on its clients.
 func TestFollowerLendsNoLoopbackRights(t *testing.T) {
 	t.Parallel()
-	if !testenv.InOwnNetwork(t, binary) {
+	if !testenv.InOwnNetwork(t, harness.Binary) {
 		return
 	}
 	p := newPair(t)

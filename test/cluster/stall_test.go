@@ -10,6 +10,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"runnel/internal/api"
+	"runnel/test/support/testenv"
 )
 
 var frozenFor = flag.Duration("frozen-for", 0, "how long a follower stays frozen once it has left the in-sync set")
@@ -45,7 +46,7 @@ func TestNothingIsPromisedBeforeTheFollowerHasIt(t *testing.T) {
 		"a delivery": func(c *client) {
 			_, err := c.send("events", "m", 10, nil)
 			must(c.t, err)
-			receive(c.t, "the delivery", c.consume("events", ""))
+			testenv.Receive(c.t, "the delivery", c.consume("events", ""))
 		},
 		"a commit": func(c *client) {
 			channel, err := c.conn.Channel()
@@ -91,7 +92,7 @@ func TestTooFewCopiesBlockPublishers(t *testing.T) {
 		p.leader.awaitDropped(p.follower)
 		late, err := c.send("events", fmt.Sprint("late", i), 10, nil)
 		must(t, err)
-		if notice := receive(t, "connection.blocked", notices); !notice.Active || notice.Reason == "" {
+		if notice := testenv.Receive(t, "connection.blocked", notices); !notice.Active || notice.Reason == "" {
 			t.Fatalf("got %+v", notice)
 		}
 		if alarms := get[api.Status](p.leader, api.RouteStatus.Path()).Alarms; len(alarms) == 0 {
@@ -107,7 +108,7 @@ func TestTooFewCopiesBlockPublishers(t *testing.T) {
 		p.follower.thaw()
 		p.follower.launch()
 		c.expectConfirmed(early, late)
-		if notice := receive(t, "connection.unblocked", notices); notice.Active {
+		if notice := testenv.Receive(t, "connection.unblocked", notices); notice.Active {
 			t.Fatalf("got %+v", notice)
 		}
 		want = append(want, fmt.Sprint("early", i), fmt.Sprint("late", i))
@@ -151,7 +152,7 @@ func TestCommitCutShortByAStopClosesTheConnection(t *testing.T) {
 		return get[api.Queue](p.leader, api.RouteQueue.Path("/", "events")).Messages == 1
 	})
 	p.leader.stop()
-	if refusal, ok := errors.AsType[*amqp.Error](receive(t, "the commit's answer", committed)); !ok || refusal.Code != amqp.ConnectionForced {
+	if refusal, ok := errors.AsType[*amqp.Error](testenv.Receive(t, "the commit's answer", committed)); !ok || refusal.Code != amqp.ConnectionForced {
 		t.Fatalf("got %v", refusal)
 	}
 }

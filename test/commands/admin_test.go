@@ -271,9 +271,7 @@ func TestCommandsFindABrokerInThisFolder(t *testing.T) {
 
 func TestCommandsAskForSudo(t *testing.T) {
 	t.Parallel()
-	if os.Geteuid() != 0 {
-		t.Skip("only root can run a command as another user")
-	}
+	testenv.Root(t, "run a command as another user")
 	b := harness.StartBroker(t)
 	b.Configure(fmt.Sprintf("data_dir = %q", b.DataDir))
 	sh := harness.Shell{T: t, Dir: "/"}

@@ -12,6 +12,7 @@ import (
 
 	machine "runnel/internal/bench/box"
 	"runnel/test/harness"
+	"runnel/test/support/testenv"
 )
 
 // benchReport spells out the JSON that scripts rely on.
@@ -97,7 +98,7 @@ func TestBenchComparesBrokersAndTouchesOnlyItsOwn(t *testing.T) {
 	admin.Ok("streams", "create", "theirs")
 	before := admin.Ok("definitions", "export").Text
 
-	_, tlsPort, _ := strings.Cut(b.Ports.AMQPS, ":")
+	_, tlsPort, _ := strings.Cut(b.AMQPSAddr, ":")
 	args := []string{"bench", "--dir", t.TempDir(), "--scale", "0.0005", "--rounds", "1", "--workloads", "ordinary-tls,stored-16,restart-streams",
 		"--url", "theirs=amqp://ann@" + b.AMQPAddr, "--pid", fmt.Sprint(b.Cmd.Process.Pid), "--data-dir", b.DataDir,
 		"--tls-port", tlsPort, "--ca-file", b.Dir + "/ca"}
@@ -116,7 +117,7 @@ func TestBenchWarnsOfAFolderInMemory(t *testing.T) {
 	t.Parallel()
 	const dir = "/dev/shm"
 	if room, err := machine.Room(dir); err != nil || room < 16<<20 || !machine.InMemory(dir) {
-		t.Skip("this test needs room in a tmpfs at " + dir)
+		testenv.Unavailable(t, "this test needs room in a tmpfs at %s", dir)
 	}
 	j := harness.Shell{T: t}.Start("bench", "--dir", dir, "--workloads", "idle", "--duration", "1s")
 	harness.Printed{T: t, Text: j.End(0, "/dev/shm is in memory")}.Shows("^Disk /dev/shm .in memory")

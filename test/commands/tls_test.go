@@ -11,7 +11,7 @@ import (
 func TestCommandsOverTLS(t *testing.T) {
 	t.Parallel()
 	b := harness.NewTLSBroker(t).Started()
-	s, sh, url := b.NewStream(t, nil), b.Shell(t).Feeding("line\n"), "amqps://"+b.Ports.AMQPS
+	s, sh, url := b.NewStream(t, nil), b.Shell(t).Feeding("line\n"), "amqps://"+b.AMQPSAddr
 	pump := harness.IssueCertificate(t, b.Authority, "pump", time.Now())
 	key, err := x509.MarshalPKCS8PrivateKey(pump.PrivateKey)
 	must(t, err)
@@ -33,7 +33,7 @@ func TestCommandsOverTLS(t *testing.T) {
 	sh.Fails(3, "does not offer.*authority", append([]string{"publish", s.Name}, asPump...)...)
 
 	sh.Fails(3, "TLS handshake failed.*certificate", "publish", s.Name, "--url", url)
-	sh.Fails(3, "needs TLS|amqps://", "publish", s.Name, "--url", "amqp://"+b.Ports.AMQPS)
+	sh.Fails(3, "needs TLS|amqps://", "publish", s.Name, "--url", "amqp://"+b.AMQPSAddr)
 	sh.Fails(3, "TLS handshake failed", "publish", s.Name, "--url", "amqps://"+b.AMQPAddr)
 	sh.Fails(2, "not amqps", "publish", s.Name, "--ca-file", b.Dir+"/ca")
 	sh.Fails(2, "no PEM certificate", "publish", s.Name, "--url", url, "--ca-file", b.Dir+"/key")

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"runnel/test/harness"
+	"runnel/test/support/testenv"
 )
 
 func TestEverythingButPublishingWorksOnADiskThatAnotherProgramFilled(t *testing.T) {
@@ -165,7 +166,7 @@ func TestAFanOutOnOverlayfsIsNackedWhenTheDiskFailsWrites(t *testing.T) {
 		}
 	}
 	if known, _ := os.ReadFile("/proc/filesystems"); !harness.MatchesAll(string(known), []string{"overlay"}) {
-		t.Skip("the kernel has no overlayfs")
+		testenv.Unavailable(t, "the kernel has no overlayfs")
 	}
 	spacer, err := os.Create(disk.Path("spacer"))
 	must(t, err)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"runnel/test/harness"
+	"runnel/test/support/testenv"
 )
 
 // writtenBytes returns how much the broker has caused to be written to disks.
@@ -16,7 +17,7 @@ func writtenBytes(b *harness.Broker) (bytes int64) {
 	b.T.Helper()
 	counters, err := os.ReadFile(fmt.Sprintf("/proc/%d/io", b.Cmd.Process.Pid))
 	if err != nil {
-		b.T.Skipf("the kernel does not show a process's writes: %v", err)
+		testenv.Unavailable(b.T, "the kernel does not show a process's writes: %v", err)
 	}
 	_, value, _ := strings.Cut(string(counters), "\nwrite_bytes:")
 	_, err = fmt.Sscan(value, &bytes)

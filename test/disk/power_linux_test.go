@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"runnel/test/harness"
+	"runnel/test/support/testenv"
 )
 
 // poweredBox is a broker on a disk whose power can be cut.
@@ -48,7 +49,7 @@ func (box *poweredBox) boot() {
 	probe := exec.Command("/bin/sh", "-c", script, "sh", "true")
 	isolate(probe)
 	if output, err := probe.CombinedOutput(); err != nil {
-		t.Skipf("cannot give the broker a boot ID of its own: %v: %s", err, output)
+		testenv.Unavailable(t, "cannot give the broker a boot ID of its own: %v: %s", err, output)
 	}
 	box.DataDir = box.disk.Path("data")
 	box.StartThrough(script, isolate)

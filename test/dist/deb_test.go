@@ -3,18 +3,17 @@
 package dist
 
 import (
-	"bufio"
-	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
-	"syscall"
 	"testing"
-	"time"
 
 	"github.com/rabbitmq/amqp091-go"
+
+	"runnel/test/harness"
+	"runnel/test/support/testenv"
 )
 
 const (
@@ -29,9 +28,7 @@ type box struct {
 }
 
 func newBox(t *testing.T) box {
-	if os.Geteuid() != 0 {
-		t.Skip("dpkg needs root")
-	}
+	testenv.Root(t, "run dpkg")
 	b := box{t, t.TempDir()}
 	for _, dir := range []string{"var/lib/dpkg", "var/log", "etc"} {
 		must(t, os.MkdirAll(filepath.Join(b.root, dir), 0o755))
@@ -50,21 +47,10 @@ func (b box) serve(job func(*amqp091.Channel)) {
 	cmd := exec.Command(b.root+"/usr/bin/runnel", "serve", "--config", filepath.Join(b.root, configPath),
 		"--data-dir", b.root+"/var/lib/runnel", "--amqp-addr", "127.0.0.1:0", "--http-addr", "")
 	cmd.Env = []string{"RUNNEL_LOG_FORMAT=json", "RUNNEL_ADMIN_SOCKET=" + b.root + "/sock"}
-	log, err := cmd.StderrPipe()
-	must(b.t, err)
-	must(b.t, cmd.Start())
-	defer time.AfterFunc(time.Minute, func() { _ = cmd.Process.Kill() }).Stop()
-	defer func() {
-		_ = cmd.Process.Signal(syscall.SIGTERM)
-		must(b.t, cmd.Wait())
-	}()
-	var line struct{ Msg, AMQP string }
-	for lines := bufio.NewScanner(log); line.Msg != "ready"; {
-		if !lines.Scan() || json.Unmarshal(lines.Bytes(), &line) != nil {
-			b.t.Fatalf("the broker did not start: %s", lines.Text())
-		}
-	}
-	conn, err := amqp091.Dial("amqp://guest:guest@" + line.AMQP)
+	broker := harness.NewBroker(b.t)
+	broker.Launch(cmd)
+	defer broker.Stop()
+	conn, err := amqp091.Dial(broker.URL())
 	must(b.t, err)
 	defer conn.Close()
 	channel, err := conn.Channel()

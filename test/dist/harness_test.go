@@ -10,6 +10,8 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+
+	"runnel/test/support/testenv"
 )
 
 const moduleRoot = "../.."
@@ -17,12 +19,7 @@ const moduleRoot = "../.."
 // nativeArch is Debian's name for this machine.
 var nativeArch = map[string]string{"amd64": "amd64", "arm64": "arm64", "arm": "armhf"}[runtime.GOARCH]
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Must
 
 // run returns what a program that must succeed has printed.
 func run(t *testing.T, program string, args ...string) string {

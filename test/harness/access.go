@@ -29,7 +29,7 @@ type Tenant struct {
 func AnyBrokerWithAPI(t *testing.T) *Broker {
 	t.Helper()
 	b := AnyBroker(t)
-	if peerURL != "" {
+	if PeerURL != "" {
 		if b.HTTPAddr = os.Getenv("RUNNEL_TEST_PEER_HTTP_ADDR"); b.HTTPAddr == "" {
 			t.Skip("set RUNNEL_TEST_PEER_HTTP_ADDR to the peer's management HOST:PORT")
 		}
@@ -96,7 +96,7 @@ func (b *Broker) NewTenant(t *testing.T) *Tenant {
 	b.MustCallAPI(t, "PUT", "users/"+n.User, Table{"password": n.Password, "tags": ""})
 	b.Grant(t, "guest", n.Vhost, ".*", ".*", ".*")
 	n.Grant(".*", ".*", ".*")
-	if peerURL != "" {
+	if PeerURL != "" {
 		t.Cleanup(func() {
 			b.CallAPI(t, "DELETE", "vhosts/"+n.Vhost, nil)
 			b.CallAPI(t, "DELETE", "users/"+n.User, nil)

@@ -18,13 +18,14 @@ import (
 // Its addresses change at every start.
 type Broker struct {
 	*Process
-	T          *testing.T // the test that owns it; subtests may connect to it
-	DataDir    string
-	ConfigFile string
-	Env        []string
-	AMQPAddr   string
-	HTTPAddr   string
-	Crashed    bool // offsets may have gaps from then on
+	T                    *testing.T // the test that owns it; subtests may connect to it
+	DataDir              string
+	ConfigFile           string
+	Env                  []string
+	AMQPAddr             string
+	HTTPAddr             string
+	AMQPSAddr, HTTPSAddr string // empty without TLS
+	Crashed              bool   // offsets may have gaps from then on
 }
 
 // NewBroker prepares a broker without starting it. Each setting is a variable,
@@ -71,9 +72,10 @@ func (b *Broker) Launch(cmd *exec.Cmd) {
 	b.T.Helper()
 	p := StartProcess(b.T, cmd)
 	b.Process = p
-	var ready struct{ AMQP, HTTP string }
+	var ready struct{ AMQP, AMQPS, HTTP, HTTPS string }
 	must(b.T, json.Unmarshal([]byte(p.AwaitLine(b.T, `"msg":"ready"`)), &ready))
 	b.AMQPAddr, b.HTTPAddr = ready.AMQP, ready.HTTP
+	b.AMQPSAddr, b.HTTPSAddr = ready.AMQPS, ready.HTTPS
 	b.T.Cleanup(func() {
 		if b.Process == p {
 			b.Stop()

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"runnel/internal/storage/vfs"
+	"runnel/test/support/testenv"
 )
 
 // FileSystem is how to make one.
@@ -58,23 +59,23 @@ func NewLoopDisk(t *testing.T, bytes int64) *LoopDisk {
 	return Ext4.NewDisk(t, bytes)
 }
 
-// NewDisk skips the test where it may not mount one. If the file system has to
-// be larger, a file takes up all that is free above the reserve but for so many bytes.
+// NewDisk needs root and a loop device. If the file system has to be larger,
+// a file takes up all that is free above the reserve but for so many bytes.
 func (f FileSystem) NewDisk(t *testing.T, bytes int64) *LoopDisk {
 	t.Helper()
 	control, err := os.OpenFile("/dev/loop-control", os.O_RDWR, 0)
 	if err != nil {
-		t.Skipf("loop devices are not permitted: %v", err)
+		testenv.Unavailable(t, "loop devices are not permitted: %v", err)
 	}
 	defer control.Close()
 	d := &LoopDisk{t: t, Kind: f, Image: f.newImage(t, max(bytes, f.LeastBytes))}
 	t.Cleanup(func() { d.Image.Close() })
 	if d.Device, err = attachLoop(control, d.Image); err != nil {
-		t.Skipf("cannot set up a loop device: %v", err)
+		testenv.Unavailable(t, "cannot set up a loop device: %v", err)
 	}
 	t.Cleanup(func() { d.Device.Close() })
 	if err := d.mount(); err != nil {
-		t.Skipf("cannot mount %s: %v", f.Name, err)
+		testenv.Unavailable(t, "cannot mount %s: %v", f.Name, err)
 	}
 	t.Cleanup(func() { d.root.Close() })
 	if space := d.space(); bytes < f.LeastBytes {
@@ -94,10 +95,7 @@ func pathOf(file *os.File) string {
 
 func (f FileSystem) newImage(t *testing.T, bytes int64) *os.File {
 	t.Helper()
-	mkfs, err := exec.LookPath("mkfs." + f.Name)
-	if err != nil {
-		t.Skipf("cannot make a file system: %v", err)
-	}
+	mkfs := testenv.Program(t, "mkfs."+f.Name)
 	fd, err := unix.MemfdCreate("runnel-test-disk", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
 	must(t, err)
 	image := os.NewFile(uintptr(fd), "disk image")

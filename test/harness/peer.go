@@ -10,18 +10,18 @@ import (
 	"github.com/rabbitmq/amqp091-go"
 )
 
-// peerURL names a RabbitMQ to run against in place of runnel, which shows that
+// PeerURL names a RabbitMQ to run against in place of runnel, which shows that
 // a test expects what RabbitMQ does. Only its host and port are used: tests log
 // in as guest, on the vhost "/".
-var peerURL = os.Getenv("RUNNEL_TEST_PEER_URL")
+var PeerURL = os.Getenv("RUNNEL_TEST_PEER_URL")
 
 // AnyBroker returns the peer if there is one, and otherwise starts a runnel.
 func AnyBroker(t *testing.T) *Broker {
 	t.Helper()
-	if peerURL == "" {
+	if PeerURL == "" {
 		return StartBroker(t)
 	}
-	uri, err := amqp091.ParseURI(peerURL)
+	uri, err := amqp091.ParseURI(PeerURL)
 	must(t, err)
 	return &Broker{T: t, AMQPAddr: net.JoinHostPort(uri.Host, strconv.Itoa(uri.Port))}
 }
@@ -29,7 +29,7 @@ func AnyBroker(t *testing.T) *Broker {
 // SkipOnPeer marks a test of something that only runnel does.
 func SkipOnPeer(t *testing.T, why string) {
 	t.Helper()
-	if peerURL != "" {
+	if PeerURL != "" {
 		t.Skip("runnel only: " + why)
 	}
 }
@@ -41,7 +41,7 @@ func UniqueName(prefix string) string {
 
 // tidyPeer undoes a declaration when the test ends, since a peer outlives it.
 func (c *Client) tidyPeer(remove func(c *Client)) {
-	if peerURL != "" {
+	if PeerURL != "" {
 		c.T.Cleanup(func() { remove(c.Broker.Connect(c.T)) })
 	}
 }

@@ -26,7 +26,11 @@ func timeLeft(t *testing.T) time.Duration {
 	return math.MaxInt64
 }
 
-var crashReport = regexp.MustCompile(`WARNING: DATA RACE|\bpanic\b|fatal error:|SIGQUIT`)
+// shownBytes of a process's last output follow a failure. They hold a dump of its goroutines.
+const shownBytes = 1 << 20
+
+// CrashReport matches the output of a Go program that has crashed or raced.
+var CrashReport = regexp.MustCompile(`WARNING: DATA RACE|\bpanic\b|fatal error:|SIGQUIT`)
 
 // Process is a child of the test. It is killed when the test ends.
 type Process struct {
@@ -65,11 +69,12 @@ func StartProcess(t *testing.T, cmd *exec.Cmd) *Process {
 	t.Cleanup(func() {
 		_ = cmd.Process.Kill()
 		<-p.exited
-		if report := crashReport.FindString(p.Text()); report != "" {
+		if report := CrashReport.FindString(p.Text()); report != "" {
 			t.Errorf("the output of %s contains %q", cmd.Args[0], report)
 		}
 		if t.Failed() {
-			t.Logf("output of %s:\n%s", cmd, p.Text())
+			text := p.Text()
+			t.Logf("output of %s:\n%s", cmd, text[max(0, len(text)-shownBytes):])
 		}
 	})
 	return p

@@ -105,7 +105,7 @@ func (j Job) End(status int, patterns ...string) (stdout string) {
 	case <-time.After(testenv.Patience):
 		j.T.Fatalf("%q did not end; it printed %.500q and %q", j.Cmd.Args[1:], j.Out.Text(), j.Text())
 	}
-	if got := j.Cmd.ProcessState.ExitCode(); got != status || !MatchesAll(j.Text(), patterns) || crashReport.MatchString(j.Text()) {
+	if got := j.Cmd.ProcessState.ExitCode(); got != status || !MatchesAll(j.Text(), patterns) || CrashReport.MatchString(j.Text()) {
 		j.T.Fatalf("%q ended with status %d, want %d and %q\nstdout: %.2000s\nstderr: %s", j.Cmd.Args[1:], got, status, patterns, j.Out.Text(), j.Text())
 	}
 	return j.Out.Text()

@@ -7,7 +7,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
-	"encoding/json"
 	"encoding/pem"
 	"net"
 	"os"
@@ -43,7 +42,6 @@ type TLSBroker struct {
 	*Broker
 	Dir       string
 	Authority *tls.Certificate
-	Ports     struct{ AMQPS, HTTPS string }
 }
 
 func NewTLSBroker(t *testing.T, settings ...string) *TLSBroker {
@@ -59,7 +57,6 @@ func NewTLSBroker(t *testing.T, settings ...string) *TLSBroker {
 func (b *TLSBroker) Started() *TLSBroker {
 	b.T.Helper()
 	b.Start()
-	must(b.T, json.Unmarshal([]byte(b.AwaitLine(b.T, `"msg":"ready"`)), &b.Ports))
 	return b
 }
 
@@ -90,5 +87,5 @@ func (b *TLSBroker) Open(own *tls.Certificate, vhost string) (*Client, error) {
 	if own == nil {
 		login = &amqp091.PlainAuth{Username: "guest", Password: "guest"}
 	}
-	return b.LogInOver(b.T, tls.Client(DialSocket(b.T, b.Ports.AMQPS), b.ClientConfig(own)), login, vhost)
+	return b.LogInOver(b.T, tls.Client(DialSocket(b.T, b.AMQPSAddr), b.ClientConfig(own)), login, vhost)
 }

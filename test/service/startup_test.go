@@ -70,7 +70,7 @@ func TestUnwritableDataFolderGetsOneClearLine(t *testing.T) {
 		probe := harness.Command(nil, "--help")
 		probe.SysProcAttr = cmd.SysProcAttr
 		if err := probe.Run(); errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EINVAL) {
-			t.Skipf("cannot run the binary as another user: %v", err)
+			testenv.Unavailable(t, "cannot run the binary as another user: %v", err)
 		}
 	}
 	harness.ExpectStartFails(t, cmd, regexp.QuoteMeta(b.DataDir), "permission|writ")

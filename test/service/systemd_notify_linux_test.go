@@ -114,7 +114,7 @@ func TestWatchdogStarvesWhileTheDiskHangs(t *testing.T) {
 	t.Parallel()
 	strace := testenv.Program(t, "strace")
 	if scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope"); os.Geteuid() != 0 && len(scope) > 0 && scope[0] != '0' {
-		t.Skip("attaching strace needs root")
+		testenv.Unavailable(t, "attaching strace needs root")
 	}
 	systemd := newNotifySocket(t)
 	b := harness.StartBroker(t, systemd.variable(), "WATCHDOG_USEC=400000")
@@ -185,7 +185,7 @@ func TestRuntimeTakesItsMemoryLimitFromTheControlGroup(t *testing.T) {
 	probe := exec.Command("/bin/sh", "-c", script, "sh", "true")
 	isolate(probe)
 	if output, err := probe.CombinedOutput(); err != nil {
-		t.Skipf("cannot give the broker control groups of its own: %v: %s", err, output)
+		testenv.Unavailable(t, "cannot give the broker control groups of its own: %v: %s", err, output)
 	}
 
 	setLimit(100 * harness.MiB)

@@ -26,12 +26,11 @@ func TestTourOfEveryFeature(t *testing.T) {
 func takeTour(t *testing.T, start func(*harness.Broker)) {
 	centre := harness.NewTLSBroker(t)
 	start(centre.Broker)
-	must(t, json.Unmarshal([]byte(centre.AwaitLine(t, `"msg":"ready"`)), &centre.Ports))
 	arrivals := centre.DeclareStream(t, "meter", nil)
 
 	edge := harness.NewBroker(t, "RUNNEL_STORAGE_COMPRESS_AFTER=1ms", tourSecret, "RUNNEL_REPLICATION_LISTEN=127.0.0.1:0")
 	edge.Configure(fmt.Sprintf("[[forward]]\nname = 'up'\nqueue = 'meter'\nurl = 'amqps://guest:guest@%s'\nca_file = '%s/ca'\n",
-		centre.Ports.AMQPS, centre.Dir))
+		centre.AMQPSAddr, centre.Dir))
 	start(edge)
 
 	const readings = 100

@@ -75,7 +75,7 @@ func (b *broker) sample(t *testing.T) (s sample) {
 	t.Helper()
 	scrape, err := b.call("GET", "/metrics", "", true)
 	testenv.Must(t, err)
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", b.pid))
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", b.Cmd.Process.Pid))
 	testenv.Must(t, err)
 	s.metrics, s.status = parseFigures(scrape), parseFigures(string(status))
 	answer, err := b.call("GET", api.RouteStatus.Path(), "", true)
@@ -84,7 +84,7 @@ func (b *broker) sample(t *testing.T) (s sample) {
 	testenv.Must(t, json.Unmarshal([]byte(answer), &report))
 	s.runtime = report.Runtime
 
-	descriptors, err := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", b.pid))
+	descriptors, err := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", b.Cmd.Process.Pid))
 	testenv.Must(t, err)
 	s.descriptors = int64(len(descriptors))
 	for _, descriptor := range descriptors {
@@ -94,7 +94,7 @@ func (b *broker) sample(t *testing.T) (s sample) {
 	}
 
 	// Folders count as files, since those of deleted queues could be left behind too.
-	testenv.Must(t, filepath.WalkDir(b.dataDir, func(_ string, entry fs.DirEntry, err error) error {
+	testenv.Must(t, filepath.WalkDir(b.DataDir, func(_ string, entry fs.DirEntry, err error) error {
 		var info fs.FileInfo
 		if err == nil {
 			info, err = entry.Info()

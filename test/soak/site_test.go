@@ -34,16 +34,16 @@ func newSite(t *testing.T) *site {
 		jobs:   &jobs{pending: map[int64]string{}},
 	}
 	s.centre = startBroker(t, "centre", "")
-	s.atCentre = endpoint{addr: s.centre.addrs.AMQP, tally: s.tally}
-	s.uplink = testenv.NewRelay(t, s.centre.addrs.AMQP)
+	s.atCentre = endpoint{addr: s.centre.AMQPAddr, tally: s.tally}
+	s.uplink = testenv.NewRelay(t, s.centre.AMQPAddr)
 	certificates := etcdtest.NewCertificates(t, "edge")
 	s.edge = startBroker(t, "edge", fmt.Sprintf(`
 amqp.tls_addr = "127.0.0.1:0"
 tls = { cert_file = %q, key_file = %q }
 forward = [{ name = "centre", queue = "meters", url = "amqp://guest:guest@%s" }]
 `, certificates.Cert, certificates.Key, s.uplink.Addr()))
-	s.plain = endpoint{addr: s.edge.addrs.AMQP, tally: s.tally}
-	s.secure = endpoint{addr: s.edge.addrs.AMQPS, tally: s.tally, tls: certificates.ClientConfig(t)}
+	s.plain = endpoint{addr: s.edge.AMQPAddr, tally: s.tally}
+	s.secure = endpoint{addr: s.edge.AMQPSAddr, tally: s.tally, tls: certificates.ClientConfig(t)}
 	s.secure.tls.ServerName = "127.0.0.1"
 
 	testenv.Must(t, s.atCentre.visit(s.meters.declare))

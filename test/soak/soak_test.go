@@ -6,11 +6,11 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"os"
 	"syscall"
 	"testing"
 	"time"
 
+	"runnel/test/harness"
 	"runnel/test/support/testenv"
 )
 
@@ -20,14 +20,9 @@ const (
 	tableRows      = 15
 )
 
-var (
-	duration = flag.Duration("duration", 30*time.Minute, "how long the load runs; much less than the default leaves windows so noisy that a sound broker may fail")
+var duration = flag.Duration("duration", 30*time.Minute, "how long the load runs; much less than the default leaves windows so noisy that a sound broker may fail")
 
-	// binary is the path of the runnel under test.
-	binary string
-)
-
-func TestMain(m *testing.M) { os.Exit(testenv.RunWithBinary(m, &binary)) }
+func TestMain(m *testing.M) { harness.Main(m) }
 
 func TestSoak(t *testing.T) {
 	s := newSite(t)

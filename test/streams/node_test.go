@@ -11,26 +11,18 @@ import (
 	"testing"
 
 	"runnel/test/harness"
+	"runnel/test/support/testenv"
 )
 
 // nodeStream is the stream that the scripts in the node folder use.
 const nodeStream = "readings"
 
-// requireNode skips a test that cannot run here, unless that would hide it from CI.
 func requireNode(t *testing.T) {
 	t.Helper()
-	var missing string
-	if _, err := exec.LookPath("node"); err != nil {
-		missing = "node is not on the PATH"
-	} else if _, err := os.Stat(filepath.Join("node", "node_modules")); err != nil {
-		missing = `the Node.js client is not installed: run "npm ci" in test/streams/node`
-	} else {
-		return
+	testenv.Program(t, "node")
+	if _, err := os.Stat(filepath.Join("node", "node_modules")); err != nil {
+		testenv.Unavailable(t, `the Node.js client is not installed: run "npm ci" in test/streams/node`)
 	}
-	if os.Getenv("CI") == "true" {
-		t.Fatal(missing)
-	}
-	t.Skip(missing)
 }
 
 func startScript(b *harness.Broker, script string, args ...string) *harness.Process {

@@ -109,7 +109,7 @@ func TestUplinkLogsInWithACertificate(t *testing.T) {
 	files.Install(harness.IssueCertificate(t, centre.Authority, "site7", time.Now()))
 	files.WritePEM("ca", "CERTIFICATE", harness.IssueCertificate(t, nil, "stranger", time.Now()).Certificate[0])
 	edge := harness.StartUplinkEdge(t, fmt.Sprintf("[[forward]]\nname = 'centre'\nqueue = %q\nurl = 'amqps://%s'\nca_file = %q\ncert_file = %q\nkey_file = %q\n",
-		harness.UplinkQueue, centre.Ports.AMQPS, files.Dir+"/ca", files.Dir+"/cert", files.Dir+"/key"))
+		harness.UplinkQueue, centre.AMQPSAddr, files.Dir+"/ca", files.Dir+"/cert", files.Dir+"/key"))
 	edge.DeclareStream(t, harness.UplinkQueue, nil).Send(message{UserId: "guest"}, message{Body: harness.Noise(harness.MiB)})
 	edge.AwaitLine(t, "uplink is down", "unknown authority")
 	files.WritePEM("ca", "CERTIFICATE", centre.Authority.Certificate[0])

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"runnel/amqp"
+	"runnel/test/support/testenv"
 )
 
 func wantFailure(t *testing.T, err error, text string) {
@@ -32,10 +33,10 @@ func TestEveryWorkloadRunsAndCleansUp(t *testing.T) {
 			if runtime.GOOS == "linux" {
 				target.PID = os.Getpid()
 			} else if w.Needs == NeedsPID {
-				t.Skip("measuring a process needs Linux")
+				testenv.Unavailable(t, "measuring a process needs Linux")
 			}
 			if _, err := os.Stat("/proc/self/io"); err != nil && w.Name == "trickle" {
-				t.Skip("this kernel does not count a process's writes")
+				testenv.Unavailable(t, "this kernel does not count a process's writes")
 			}
 			result, err := Run(t.Context(), target, w.Name, max(w.Count/200, 1))
 			if err != nil {

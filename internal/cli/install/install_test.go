@@ -90,9 +90,7 @@ func TestFirstInstallUnderAStrictUmask(t *testing.T) {
 }
 
 func TestOnlyRootAndTheServiceCanReadTheConfig(t *testing.T) {
-	if os.Geteuid() != 0 {
-		t.Skip("making a user needs root")
-	}
+	testenv.Root(t, "make a user")
 	for _, tool := range []string{"systemd-sysusers", "useradd"} {
 		t.Run(tool, func(t *testing.T) {
 			i := newImage(t)

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"sync"
 	"testing"
+
+	"runnel/test/support/testenv"
 )
 
 // Network partitions processes that all dial the same addresses. It finds out
@@ -35,7 +37,7 @@ func NewNetwork(t testing.TB) *Network {
 	must(t, err)
 	defer probe.Close()
 	if _, err := peerInode(probe); err != nil {
-		t.Skipf("cannot tell processes apart by their sockets: %v", err)
+		testenv.Unavailable(t, "cannot tell processes apart by their sockets: %v", err)
 	}
 	n := &Network{t: t, pids: map[string]int{}, relays: map[route]*Relay{}, cuts: map[[2]string]bool{}, isolated: map[string]bool{}}
 	t.Cleanup(func() { n.change(func() { n.closed = true }) })

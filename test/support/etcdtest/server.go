@@ -158,7 +158,7 @@ func (m *Member) Start() {
 	cmd := exec.Command(m.command[0], m.command[1:]...)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "ETCD_") })
 	cmd.Stdout, cmd.Stderr = m.log, m.log
-	DieWithParent(cmd)
+	testenv.DieWithParent(cmd)
 	must(m.t, cmd.Start())
 	m.process = cmd
 	if m.network != nil {

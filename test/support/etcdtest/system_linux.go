@@ -4,14 +4,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"net"
-	"os/exec"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 )
-
-// DieWithParent keeps a child from outliving a test process that is killed or times out.
-func DieWithParent(cmd *exec.Cmd) { cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }
 
 // socketID is inet_diag_sockid, of sock_diag(7). Its ports are big-endian.
 type socketID struct {

@@ -37,14 +37,14 @@ func InOwnNetwork(t *testing.T, binary string) bool {
 		return cmd
 	}
 	if err := command("^$").Run(); err != nil {
-		t.Skipf("cannot make a network namespace: %v", err)
+		Unavailable(t, "cannot make a network namespace: %v", err)
 	}
 	output, err := command("^" + t.Name() + "$").CombinedOutput()
 	if err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
 	if strings.Contains(string(output), "--- SKIP") {
-		t.Skip(string(output))
+		Unavailable(t, "%s", output)
 	}
 	return false
 }
@@ -58,7 +58,7 @@ func addOutsideAddress(t *testing.T) {
 	Must(t, err)
 	up.SetUint16(unix.IFF_UP)
 	if err := unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, up); err != nil {
-		t.Skipf("cannot configure the network namespace: %v", err)
+		Unavailable(t, "cannot configure the network namespace: %v", err)
 	}
 	alias, err := unix.NewIfreq("lo:1")
 	Must(t, err)
