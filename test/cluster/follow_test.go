@@ -3,16 +3,16 @@ package cluster
 import (
 	"bytes"
 	"encoding/json"
-	"maps"
+	"fmt"
 	"net/http"
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"runnel/internal/api"
+	"runnel/test/harness"
 	"runnel/test/support/etcdtest"
 )
 
@@ -100,11 +100,7 @@ func TestIdlePairWritesNothing(t *testing.T) {
 	t.Parallel()
 	p := newPair(t).start()
 	p.leader.dial().declareStream("events").publish("events", 10, "m")
-	eventually(t, "both folders to stay as they are for two seconds", func() bool {
-		leader, follower := p.leader.changeTimes(), p.follower.changeTimes()
-		time.Sleep(2 * time.Second)
-		return maps.Equal(leader, p.leader.changeTimes()) && maps.Equal(follower, p.follower.changeTimes())
-	})
+	harness.ExpectIdle(t, func() string { return fmt.Sprint(p.leader.changeTimes(), p.follower.changeTimes()) })
 }
 
 func TestClientCertificateCountsThroughAFollower(t *testing.T) {

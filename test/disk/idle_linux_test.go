@@ -2,11 +2,9 @@ package disk
 
 import (
 	"fmt"
-	"maps"
 	"os"
 	"strings"
 	"testing"
-	"time"
 
 	"runnel/test/harness"
 	"runnel/test/support/testenv"
@@ -37,13 +35,9 @@ func TestIdleBrokerWritesNothing(t *testing.T) {
 			s.Consume("never-acks", nil).ExpectRange(1, 10)
 			b.Connect(t).ConsumeNoAck(s, "no-ack").ExpectRange(1, 10)
 
-			// The last syncs may still be due, but a write on a timer would fall
-			// in every window. The files are compared too, since tmpfs counts no writes.
-			const severalTicks = 3 * time.Second
-			eventually(t, "a time without writes", func() bool {
-				written, files, log := writtenBytes(b), harness.Fingerprint(t, b.DataDir), b.Text()
-				time.Sleep(severalTicks)
-				return writtenBytes(b) == written && maps.Equal(harness.Fingerprint(t, b.DataDir), files) && b.Text() == log
+			// The files are compared too, since tmpfs counts no writes.
+			harness.ExpectIdle(t, func() string {
+				return fmt.Sprint(writtenBytes(b), harness.Fingerprint(t, b.DataDir), b.Text())
 			})
 			caughtUp.ExpectNoMore()
 		})

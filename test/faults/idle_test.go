@@ -2,10 +2,12 @@ package faults
 
 import (
 	"path"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"runnel/internal/broker"
 	"runnel/internal/config"
 	"runnel/test/support/memfs"
 )
@@ -33,14 +35,49 @@ func (r *rig) idleFor(seconds int, eachSecond func()) {
 }
 
 func (r *rig) wantNoWritesFor(seconds int, eachSecond func()) {
+	r.wantNoWritesDuring(func() { r.idleFor(seconds, eachSecond) })
+}
+
+func (r *rig) wantNoWritesDuring(wait func()) {
+	var first sync.Once
 	r.disk.SetHook(func(op memfs.Op) error {
 		if op.Kind.Changes() {
-			r.t.Errorf("%s of %s", op.Kind, op.Path)
+			first.Do(func() { r.t.Errorf("%s of %s", op.Kind, op.Path) })
 		}
 		return nil
 	})
-	r.idleFor(seconds, eachSecond)
+	wait()
 	r.disk.SetHook(nil)
+}
+
+// Nothing but the broker's own tickers and timers runs here.
+func TestIdleBrokerWritesNothingForADay(t *testing.T) {
+	for _, mode := range syncModes {
+		t.Run(mode, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				r := newRig(t, newMachine(mode))
+				r.config.Storage.Budget = 1 << 30
+				var err error
+				r.node, err = openNode(broker.Options{Config: r.config, FS: r.disk, Clock: runningClock{r.clock, time.Now()}})
+				r.must(err)
+				for _, spec := range workloadQueues {
+					r.must(r.node.declare(spec))
+					r.publish(spec.name, 20, 400)
+					r.acknowledge(spec.name, "reader", 2)
+					c, err := r.node.subscribe(resuming(spec.name, "reader"))
+					r.must(err)
+					defer c.drop()
+				}
+				for _, spec := range []queueSpec{durableQueue, {name: "aging", kind: classicKind, ttl: 7 * 24 * time.Hour}} {
+					r.must(r.node.declare(spec))
+					r.publish(spec.name, 3, 100)
+					r.settle(spec.name, 1, acked)
+				}
+				time.Sleep(2 * r.config.Storage.CompressAfter) // which writes, once
+				r.wantNoWritesDuring(func() { time.Sleep(25 * time.Hour) })
+			})
+		})
+	}
 }
 
 func TestIdleBrokerWritesNothing(t *testing.T) {

@@ -126,11 +126,14 @@ func (c *Credentials) check(l link, role string) error {
 	return nil
 }
 
+// dialContext is a variable so that a test can run on simulated time, which sockets would hold up.
+var dialContext = new(net.Dialer).DialContext
+
 // dial returns a link to a leader, and its greeting.
 func (c *Credentials) dial(ctx context.Context, address string, own greeting) (link, greeting, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	socket, err := dialContext(ctx, "tcp", address)
 	if err != nil {
 		return link{}, greeting{}, err
 	}

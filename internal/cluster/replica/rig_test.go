@@ -31,6 +31,8 @@ const (
 
 var (
 	must            = vfstest.Must
+	listen          = net.Listen
+	newClock        = clock.System
 	firstPosition   = amqp.String("first")
 	quiet           = slog.New(slog.DiscardHandler)
 	testCredentials = sync.OnceValues(func() (*Credentials, error) { return NewCredentials(testSecret) })
@@ -71,7 +73,7 @@ func openBox(t testing.TB, disk *memfs.FS) *box {
 func openPaused(t testing.TB, disk *memfs.FS, replicator broker.Replicator) *box {
 	t.Helper()
 	errorLog := slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelError}))
-	source := clock.System()
+	source := newClock()
 	if _, is := rebooted.Load(disk); is {
 		source = laterBoot{source}
 	}
@@ -113,7 +115,7 @@ func leadPaused(t testing.TB, disk *memfs.FS, repairer *Repairer) *box {
 	credentials, err := testCredentials()
 	must(t, err)
 	b.leader = leader
-	b.port, err = net.Listen("tcp", "127.0.0.1:0")
+	b.port, err = listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	port := NewPort(credentials, quiet, func() (*Leader, func(net.Conn)) { return leader, nil })
 	go func() {
