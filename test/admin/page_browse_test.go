@@ -36,7 +36,8 @@ func pageBrowsesAStream(t *testing.T, browser *chromium) {
 	s := b.DeclareStream(t, "meter", nil)
 	headers := make([]table, 900)
 	for i := range headers {
-		if headers[i] = (table{"n": int64(i + 1), "nanos": int64(1<<62 + 1)}); (i+1)%30 == 0 {
+		headers[i] = table{"n": int64(i + 1), "nanos": int64(1<<62 + 1)}
+		if (i+1)%30 == 0 {
 			headers[i]["x-stream-filter-value"] = "peak"
 		}
 	}

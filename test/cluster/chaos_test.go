@@ -163,7 +163,8 @@ func TestChaos(t *testing.T) {
 			s.pause(6 * time.Second)
 		}
 		c.heal()
-		if settled = settleAfter; settled {
+		settled = settleAfter
+		if settled {
 			c.etcd.AwaitReady()
 			load.awaitEveryClient()
 			leader = c.settle()

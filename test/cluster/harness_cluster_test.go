@@ -25,7 +25,8 @@ func newCluster(t testing.TB, options etcdtest.Options, names ...string) *cluste
 	endpoints := slices.Clone(settings.Endpoints)
 	for _, name := range names {
 		n := newNode(t, name)
-		if n.network = c.network; c.network != nil {
+		n.network = c.network
+		if c.network != nil {
 			n.set("replication.advertise", c.network.Expose(name, n.replicationAddr))
 			for i, member := range c.etcd.Members {
 				endpoints[i] = member.NetworkURL
@@ -59,7 +60,8 @@ func (c *cluster) settle() (leader *node) {
 	c.t.Helper()
 	c.heal()
 	eventually(c.t, "a leader with every follower in sync", func() bool {
-		if leader = c.leader(); leader == nil {
+		leader = c.leader()
+		if leader == nil {
 			return false
 		}
 		epoch := leader.replication().Epoch

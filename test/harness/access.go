@@ -30,7 +30,8 @@ func AnyBrokerWithAPI(t *testing.T) *Broker {
 	t.Helper()
 	b := AnyBroker(t)
 	if PeerURL != "" {
-		if b.HTTPAddr = os.Getenv("RUNNEL_TEST_PEER_HTTP_ADDR"); b.HTTPAddr == "" {
+		b.HTTPAddr = os.Getenv("RUNNEL_TEST_PEER_HTTP_ADDR")
+		if b.HTTPAddr == "" {
 			t.Skip("set RUNNEL_TEST_PEER_HTTP_ADDR to the peer's management HOST:PORT")
 		}
 	}

@@ -80,7 +80,8 @@ func (c *Consumer) Next() Delivery {
 func (c *Consumer) Expect(numbers ...int) (last Delivery) {
 	c.T.Helper()
 	for _, want := range numbers {
-		if last = c.Next(); last.Number != want {
+		last = c.Next()
+		if last.Number != want {
 			c.T.Fatalf("got message %d, want message %d", last.Number, want)
 		}
 	}

@@ -79,7 +79,8 @@ func stopUnderLoad(s *harness.Stream, offsets map[int]int, stop func(*harness.Br
 				return
 			}
 			// A window keeps the backlog, and so the test, short.
-			if confirms = append(confirms, confirm); len(confirms) > 100 {
+			confirms = append(confirms, confirm)
+			if len(confirms) > 100 {
 				confirms[len(confirms)-100].Wait()
 			}
 		}
@@ -104,7 +105,8 @@ func stopUnderLoad(s *harness.Stream, offsets map[int]int, stop func(*harness.Br
 func expectKept(s *harness.Stream, offsets map[int]int, confirmed int) {
 	s.T.Helper()
 	// Messages that were sent but not confirmed may or may not be there.
-	if s.Published = s.Inspect().Messages; s.Published < confirmed {
+	s.Published = s.Inspect().Messages
+	if s.Published < confirmed {
 		s.T.Fatalf("%d messages were confirmed, but %d are left", confirmed, s.Published)
 	}
 	s.Publish(1)

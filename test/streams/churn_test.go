@@ -405,7 +405,8 @@ func (c *churnChannel) settleAll() error {
 
 // noteAcks comes before the request, which may take effect even if it seems to fail.
 func (c *churnChannel) noteAcks(deliveries ...churnDelivery) {
-	if c.uncommitted = append(c.uncommitted, deliveries...); !c.transactional {
+	c.uncommitted = append(c.uncommitted, deliveries...)
+	if !c.transactional {
 		c.commitAcks()
 	}
 }

@@ -30,7 +30,8 @@ func closeProvisionally(t *testing.T, b *harness.Broker) *harness.Stream {
 func expectAgain(c *harness.Consumer, numbers ...int) (last harness.Delivery) {
 	c.T.Helper()
 	for _, number := range numbers {
-		if last = c.Expect(number); !last.Redelivered {
+		last = c.Expect(number)
+		if !last.Redelivered {
 			c.T.Errorf("message %d is not flagged as redelivered", number)
 		}
 	}

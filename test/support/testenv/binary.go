@@ -18,7 +18,8 @@ const binaryVariable = "TEST_RUNNEL_BINARY"
 // RunWithBinary is m.Run, with binary set to the path of the runnel under test.
 // That is built with the race detector if the tests are.
 func RunWithBinary(m *testing.M, binary *string) int {
-	if *binary = os.Getenv(binaryVariable); *binary != "" {
+	*binary = os.Getenv(binaryVariable)
+	if *binary != "" {
 		return m.Run()
 	}
 	dir, err := os.MkdirTemp("", "runnel-test-")
