@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"runnel/amqp"
 	"runnel/internal/bench/load"
 	"runnel/internal/broker"
 	"runnel/internal/config"
@@ -79,7 +78,7 @@ func BenchmarkTopicRouting(b *testing.B) {
 			vhost, _ := openBroker(b, defaultSettings(b)).VHost("/")
 			session := vhost.NewSession()
 			defer session.Close()
-			if _, err := session.Declare(&amqp.QueueDeclare{Queue: "q"}); err != nil {
+			if _, err := session.DeclareQueue(&broker.QueueSpec{Name: "q"}); err != nil {
 				b.Fatal(err)
 			}
 			patterns := [...]string{"site.N.*.temperature", "site.N.#", "#.N.humidity", "*.N.boiler.*"}
@@ -89,14 +88,16 @@ func BenchmarkTopicRouting(b *testing.B) {
 					b.Fatal(err)
 				}
 			}
-			var message broker.Message
-			message.Exchange, message.Key = []byte("amq.topic"), []byte("site.4.boiler.temperature")
-			var queues []*broker.Queue
-			for b.Loop() {
-				var err error
-				queues, err = session.Route(queues[:0], &message)
-				if err != nil || len(queues) != 1 {
-					b.Fatalf("routed to %d queues: %v", len(queues), err)
+			// Keys take turns, since a message like the last is not routed again.
+			publisher := session.NewPublisher(false)
+			pubs := [...]*broker.Publication{
+				broker.NewPublication("amq.topic", "site.4.boiler.temperature", nil, nil),
+				broker.NewPublication("amq.topic", "site.4.cellar.temperature", nil, nil),
+			}
+			for i := 0; b.Loop(); i++ {
+				pub := pubs[i%len(pubs)]
+				if err := publisher.Prepare(pub); err != nil || len(pub.Queues) != 1 {
+					b.Fatalf("routed to %d queues: %v", len(pub.Queues), err)
 				}
 			}
 		})

@@ -1,13 +1,22 @@
 package broker
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
 	"runnel/amqp"
-	"runnel/internal/broker/access"
+	"runnel/internal/broker/errs"
+	"runnel/internal/broker/route"
 )
+
+// Binding describes a binding by its names.
+type Binding struct {
+	Source, Destination string
+	// ToExchange says that Destination is an exchange and not a queue.
+	ToExchange bool
+	RoutingKey string
+	Arguments  amqp.Table
+}
 
 // destination is where a binding leads: one of the two is set.
 type destination struct {
@@ -32,11 +41,8 @@ func (d destination) bindings() *bindingSet {
 
 // binding is a value: two binds with the same fields make one binding.
 type binding struct {
-	source      *exchange
-	destination destination
-	routingKey  string
-	// arguments is a table with its entries sorted.
-	arguments string
+	source *exchange
+	route.Binding[destination]
 }
 
 type bindingSet map[binding]struct{}
@@ -49,171 +55,97 @@ func (s *bindingSet) add(b *binding) {
 }
 
 func (b *binding) stored() bool {
-	return b.source.stored() && b.destination.declared().stored()
-}
-
-// Binding describes a binding by its names.
-type Binding struct {
-	Source, Destination string
-	// ToExchange says that Destination is an exchange and not a queue.
-	ToExchange bool
-	RoutingKey string
-	Arguments  amqp.Table
+	return b.source.stored() && b.Destination.declared().stored()
 }
 
 // Bind adds a binding, if it is not there. One between durable ends is durable when Bind returns.
 func (s *Session) Bind(named *Binding) error {
-	v, broker := s.vhost, s.vhost.broker
-	broker.definitionsMu.Lock()
-	defer broker.definitionsMu.Unlock()
-	b, missing, err := s.resolve(named)
-	if b == nil {
-		return cmp.Or(err, missing)
+	v, b := s.vhost, s.vhost.broker
+	b.catalog.mu.Lock()
+	defer b.catalog.mu.Unlock()
+	if err := s.permitBinding(named); err != nil {
+		return err
 	}
-	if _, exists := b.source.outgoing[*b]; exists {
-		return nil
+	bound, err := b.rules().findBinding(v, named)
+	if err != nil {
+		return err
 	}
-	if b.source.kind == kindHeaders {
-		if _, err := parseHeadersRule(b); err != nil {
-			return err
+	if exists, err := b.rules().admitBinding(bound); exists || err != nil {
+		return err
+	}
+	if bound.stored() {
+		if err := b.catalog.put(bound.encode()); err != nil {
+			return b.shared.StorageError("bind", err)
 		}
 	}
-	if limit := broker.config.Limits.MaxBindings; broker.bindingCount >= limit {
-		return refusal("cannot bind: the broker has %d bindings (limits.max_bindings)", limit)
-	}
-	if b.stored() {
-		if err = broker.repair(); err == nil {
-			err = broker.definitions.Put(b.encode())
-		}
-		if err != nil {
-			return broker.storageError("bind", err)
-		}
-	}
-	v.addBinding(b)
+	v.addBinding(bound)
 	return nil
 }
 
 // Unbind removes a binding. As in RabbitMQ, it succeeds if that or either end is not there.
 func (s *Session) Unbind(named *Binding) error {
-	v, broker := s.vhost, s.vhost.broker
-	broker.definitionsMu.Lock()
-	defer broker.definitionsMu.Unlock()
-	b, _, err := s.resolve(named)
-	if b == nil {
+	v, b := s.vhost, s.vhost.broker
+	b.catalog.mu.Lock()
+	defer b.catalog.mu.Unlock()
+	if err := s.permitBinding(named); err != nil {
 		return err
 	}
-	if _, exists := b.source.outgoing[*b]; !exists {
+	bound, err := b.rules().findBinding(v, named)
+	if errs.Is(err, errs.NotFound) {
 		return nil
 	}
-	if b.stored() {
-		key, _ := b.encode()
-		if err := broker.definitions.Delete(key); err != nil {
-			return broker.storageError("unbind", err)
+	if err != nil {
+		return err
+	}
+	if _, exists := bound.source.outgoing[*bound]; !exists {
+		return nil
+	}
+	if bound.stored() {
+		key, _ := bound.encode()
+		if err := b.catalog.store.Delete(key); err != nil {
+			return b.shared.StorageError("unbind", err)
 		}
 	}
-	v.dropBindings(bindingSet{*b: {}})
+	v.dropBindings(bindingSet{*bound: {}})
 	return nil
 }
 
-// resolve finds a binding's ends, or says which is missing. The caller holds definitionsMu.
-func (s *Session) resolve(named *Binding) (b *binding, missing, err error) {
-	v := s.vhost
-	if named.Source == "" || named.ToExchange && named.Destination == "" {
-		return nil, nil, errDefaultExchange
-	}
-	permitDestination := s.permitQueue
-	if named.ToExchange {
-		permitDestination = s.permitExchange
-	}
-	if err := cmp.Or(permitDestination(access.Write, named.Destination), s.permitExchange(access.Read, named.Source)); err != nil {
-		return nil, nil, err
-	}
-	if err := cmp.Or(v.checkPresent(), checkArgumentsSize(named.Arguments)); err != nil {
-		return nil, nil, err
-	}
-	b = &binding{source: v.exchanges[named.Source], routingKey: named.RoutingKey, arguments: string(sortedTable(named.Arguments))}
-	if b.source == nil {
-		return nil, v.notFound("exchange", named.Source), nil
-	}
-	if err := s.permitTopic(access.Read, b.source, []byte(named.RoutingKey)); err != nil {
-		return nil, nil, err
-	}
-	if named.ToExchange {
-		if b.destination.exchange = v.exchanges[named.Destination]; b.destination.exchange == nil {
-			return nil, v.notFound("exchange", named.Destination), nil
-		}
-		return b, nil, nil
-	}
-	if b.destination.queue = v.queues[named.Destination]; b.destination.queue == nil {
-		return nil, v.notFound("queue", named.Destination), nil
-	}
-	if err := s.checkAccess(b.destination.queue); err != nil {
-		return nil, nil, err
-	}
-	return b, nil, nil
-}
+// touchesDefault reports whether one of its ends is the default exchange.
+func (b *Binding) touchesDefault() bool { return b.Source == "" || b.ToExchange && b.Destination == "" }
 
-// sortedTable makes tables with the same entries equal, since clients send maps in any order.
-func sortedTable(table amqp.Table) amqp.Table {
-	var entries []argument
-	for name, value := range table.All() {
-		entries = append(entries, argument{string(name), value})
-	}
-	slices.SortStableFunc(entries, func(a, b argument) int { return cmp.Compare(a.name, b.name) })
-	var sorted amqp.Table
-	for _, entry := range entries {
-		if nested, ok := entry.value.Table(); ok {
-			entry.value = amqp.TableValue(sortedTable(nested))
-		}
-		sorted = sorted.With(entry.name, entry.value)
-	}
-	return sorted
-}
-
-// addBinding puts a binding to work. The caller holds definitionsMu, or is alone.
+// addBinding puts a binding to work. The caller holds catalog.mu, or is alone.
 func (v *VHost) addBinding(b *binding) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	b.source.outgoing.add(b)
-	b.destination.bindings().add(b)
-	b.source.table.add(b)
-	v.broker.bindingCount++
+	b.Destination.bindings().add(b)
+	b.source.table.Add(b.Binding)
+	v.broker.catalog.bindings++
 }
 
 // dropBindings removes bindings that are already dead on disk, and then the
-// auto-delete exchanges that are left with none. The caller holds definitionsMu.
+// auto-delete exchanges that are left with none. The caller holds catalog.mu.
 func (v *VHost) dropBindings(set bindingSet) {
 	dropped := slices.Collect(maps.Keys(set))
 	v.mu.Lock()
 	for i := range dropped {
 		b := &dropped[i]
 		delete(b.source.outgoing, *b)
-		delete(*b.destination.bindings(), *b)
+		delete(*b.Destination.bindings(), *b)
 		if v.exchanges[b.source.name] == b.source { // a deleted exchange's table goes as a whole
-			b.source.table.remove(b)
+			b.source.table.Remove(b.Binding)
 		}
 	}
 	v.mu.Unlock()
-	v.broker.bindingCount -= len(dropped)
+	v.broker.catalog.bindings -= len(dropped)
 	for i := range dropped {
 		b := &dropped[i]
 		if b.stored() {
 			key, _ := b.encode()
-			v.broker.definitions.Forget(key)
+			v.broker.catalog.store.Forget(key)
 		}
 		if b.source.autoDelete && len(b.source.outgoing) == 0 {
 			_ = v.removeExchange(b.source) // it has logged why it stays
 		}
 	}
-}
-
-// restoreBinding puts a stored binding to work, and reports whether both its ends still exist.
-func (v *VHost) restoreBinding(stored *storedBinding) bool {
-	named := Binding{stored.source, stored.destination, stored.toExchange, stored.routingKey, stored.arguments}
-	b, _, _ := v.NewSession().resolve(&named)
-	if b == nil || int64(b.source.id) != stored.sourceID || int64(b.destination.declared().id) != stored.destinationID {
-		return false
-	}
-	v.addBinding(b)
-	return true
 }

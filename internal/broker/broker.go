@@ -2,19 +2,18 @@ package broker
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
-	"maps"
-	"path/filepath"
-	"slices"
 	"sync"
 	"sync/atomic"
 
 	"runnel/internal/broker/access"
+	"runnel/internal/broker/queue"
+	"runnel/internal/broker/queue/stream"
+	"runnel/internal/broker/uplink"
 	"runnel/internal/config"
 	"runnel/internal/storage/clock"
-	"runnel/internal/storage/definitions"
+	"runnel/internal/storage/datadir"
 	"runnel/internal/storage/seglog"
 	"runnel/internal/storage/vfs"
 )
@@ -29,7 +28,7 @@ type Options struct {
 	// MaxOpenBookmarks bounds the bookmark files that stay open between two
 	// ticks; past it they are synced at once. Zero means no bound.
 	MaxOpenBookmarks int
-	// Locked says that the caller holds the lock of LockFolder, and keeps it.
+	// Locked says that the caller holds the lock of [datadir.Folder.Lock], and keeps it.
 	Locked bool
 	// Replicator is nil if there can be no followers.
 	Replicator Replicator
@@ -50,64 +49,23 @@ func (o *Options) fillDefaults() {
 
 // Broker is everything in one data folder. It is safe for concurrent use.
 type Broker struct {
-	config     config.Config
-	logger     *slog.Logger
-	fs         vfs.FS
-	folder     folder
+	shared     *queue.Shared
 	lock       io.Closer
-	clock      *clock.Clock
 	replicator Replicator
-	// transientStore holds the queues that go with the broker, and never syncs.
-	store, transientStore *seglog.Store
-	disk                  *diskGuard
-	access                *access.Directory
-	consumers             atomic.Int64
-	stopping              atomic.Bool
-	manualTicks           bool
-	// openBookmarks counts the bookmark files with unsynced writes.
-	openBookmarks    atomic.Int64
-	maxOpenBookmarks int64
-	compressor       compressor
-	fenceLog         throttle
-	counters         counters
-	liveness         liveness
+	access     *access.Directory
 
-	// vhostChangeMu is held through the making or deleting of a virtual host.
-	vhostChangeMu sync.Mutex
-	// Changing vhostsByName takes definitionsMu first.
-	vhostsMu     sync.RWMutex
-	vhostsByName map[string]*VHost
+	catalog  catalog
+	vhosts   vhostSet
+	sessions sessionSet
+	sources  *uplink.Sources
+	chores   chores
+	liveness activities
+	syncs    syncHistogram
 
-	sessionsMu sync.Mutex
-	// sessions holds those that have a client.
-	sessions map[*Session]struct{}
-
-	sources sources
-	// deadLetterMu is held while a round of dead letters is read and written.
+	// deadLetterMu makes rounds of dead letters take turns, so that they share one
+	// round's memory and do not each count on the same room.
 	deadLetterMu sync.Mutex
-
-	// definitionsMu is held through a declare or a delete.
-	definitionsMu                           sync.Mutex
-	definitions                             *definitions.Store
-	queueCount, exchangeCount, bindingCount int
-	// transientCount is how many IDs have gone to what is not stored.
-	transientCount uint64
-	// uplinks are those of the config as it was last read.
-	uplinks []config.Forward
-	// unrepaired says that a full disk kept the start from writing the format
-	// marker or mending the definitions.
-	unrepaired bool
-
-	mu sync.Mutex
-	// aging holds what to do at every tick for the queues that expire, or whose messages do.
-	aging map[*Queue]func()
-	// due holds the queues that have asked for the next tick.
-	due []*Queue
-	// streams holds those that have started and are not closed.
-	streams map[*stream]struct{}
-
-	quit    chan struct{}
-	tickers sync.WaitGroup
+	stopping     atomic.Bool
 }
 
 // Open locks the data folder, making it if need be, and recovers what is in it.
@@ -127,63 +85,56 @@ func Open(options Options) (*Broker, error) {
 }
 
 func newBroker(options Options) *Broker {
+	cfg := &options.Config
+	shared := &queue.Shared{Config: cfg, Log: options.Logger, Followers: options.Replicator, MaxOpenBookmarks: int64(options.MaxOpenBookmarks)}
+	shared.ManualTicks = options.ManualTicks
 	b := &Broker{
-		config: options.Config, logger: options.Logger, replicator: options.Replicator,
-		manualTicks: options.ManualTicks, maxOpenBookmarks: int64(options.MaxOpenBookmarks),
-		aging:   make(map[*Queue]func()),
-		uplinks: options.Config.Forward,
-		quit:    make(chan struct{}),
+		shared: shared, replicator: options.Replicator,
+		vhosts:   vhostSet{byName: make(map[string]*VHost)},
+		sessions: sessionSet{all: make(map[*Session]struct{})},
+		chores:   chores{aging: make(map[*Queue]struct{}), quit: make(chan struct{})},
 	}
-	b.disk = &diskGuard{broker: b}
-	b.fs = meteredFS{options.FS, b.disk}
-	b.folder = folder{fs: b.fs, dir: filepath.Clean(b.config.DataDir)}
-	b.vhostsByName, b.sessions = make(map[string]*VHost), make(map[*Session]struct{})
-	storeOptions := StoreOptions(watchedFS{b.fs, &b.liveness.syncing}, &b.config, options.Clock.BootID())
-	storeOptions.OnSync, storeOptions.Now = b.counters.syncs.observe, func() (int64, int64) { return b.clock.Now() }
-	b.store = seglog.NewStore(storeOptions)
-	storeOptions.FS, storeOptions.OnSync = vfs.NeverSync(b.fs), nil
+	shared.Disk = b.newDiskGuard(options.FS)
+	shared.FS = shared.Disk.FS()
+	shared.Folder = datadir.New(shared.FS, cfg.DataDir)
+	b.catalog.folder, b.catalog.uplinks = shared.Folder, cfg.Forward
+
+	storeOptions := StoreOptions(b.liveness.syncing.WatchSyncs(shared.FS), cfg, options.Clock.BootID())
+	storeOptions.OnSync, storeOptions.Now = b.syncs.observe, func() (int64, int64) { return shared.Clock.Now() }
+	shared.Store = seglog.NewStore(storeOptions)
+	storeOptions.FS, storeOptions.OnSync = vfs.NeverSync(shared.FS), nil
 	storeOptions.CacheBytes, storeOptions.MaxOpenFiles = storeOptions.CacheBytes/2, max(storeOptions.MaxOpenFiles/2, 1)
-	b.transientStore = seglog.NewStore(storeOptions)
+	shared.TransientStore = seglog.NewStore(storeOptions)
 	return b
 }
 
+// StoreOptions are those that the logs of a data folder need.
+func StoreOptions(fsys vfs.FS, cfg *config.Config, bootID string) seglog.Options {
+	return seglog.Options{
+		FS:           fsys,
+		MaxProducers: cfg.Streams.MaxProducers,
+		SyncInterval: cfg.Storage.SyncInterval,
+		CacheBytes:   cfg.Storage.CacheSize,
+		MaxOpenFiles: cfg.Storage.MaxOpenFiles,
+		Labels:       stream.Labels,
+		BootID:       bootID,
+	}
+}
+
 func (b *Broker) closeStores() {
-	b.store.Close()
-	b.transientStore.Close()
+	b.shared.Store.Close()
+	b.shared.TransientStore.Close()
 }
 
-// segmentBytes returns the size of all segments.
-func (b *Broker) segmentBytes() int64 {
-	return b.store.Bytes() + b.transientStore.Bytes()
-}
-
-// Healthy returns why the broker cannot take messages, or nil.
-func (b *Broker) Healthy() error {
-	if alarm := b.Alarm(); alarm != nil {
-		return fmt.Errorf("publishers are blocked: %s", alarm.Reason)
+// Resume starts what [Options].Paused has held back.
+func (b *Broker) Resume() {
+	// Only now can a dead letter find its way.
+	for _, q := range b.queuesWithDeleted() {
+		q.start()
 	}
-	return nil
-}
-
-func (b *Broker) allQueues() []*Queue {
-	var queues []*Queue
-	for _, vhost := range b.VHosts() {
-		vhost.mu.RLock()
-		queues = slices.AppendSeq(queues, maps.Values(vhost.queues))
-		vhost.mu.RUnlock()
+	if !b.shared.ManualTicks {
+		b.startChores()
 	}
-	return queues
-}
-
-// deletedQueues returns those that live on to send their dead letters.
-func (b *Broker) deletedQueues() []*Queue {
-	var queues []*Queue
-	for _, vhost := range b.VHosts() {
-		vhost.mu.RLock()
-		queues = slices.AppendSeq(queues, maps.Values(vhost.deletedQueues))
-		vhost.mu.RUnlock()
-	}
-	return queues
 }
 
 // BeginShutdown says that the clients are about to be disconnected.
@@ -191,17 +142,16 @@ func (b *Broker) BeginShutdown() { b.stopping.Store(true) }
 
 // Close syncs everything and unlocks the folder. Its users must have stopped.
 func (b *Broker) Close() error {
-	close(b.quit)
-	b.tickers.Wait()
-	queues := append(b.allQueues(), b.deletedQueues()...)
+	b.chores.stop()
+	queues := b.queuesWithDeleted()
 	// A dead letter must not meet a closed queue, which it would take for a deleted one.
-	_ = inParallel(queues, (*Queue).stop)
-	err := inParallel(queues, (*Queue).close)
+	forEachInParallel(queues, (*Queue).Stop)
+	err := inParallel(queues, (*Queue).Close)
 	b.closeStores()
 	b.removeTransient()
-	if clockErr := b.clock.Close(); clockErr != nil {
+	if clockErr := b.shared.Clock.Close(); clockErr != nil {
 		// Ages then leave out the time since the last message.
-		b.logger.Warn("could not record the time of the stop", "error", clockErr)
+		b.shared.Log.Warn("could not record the time of the stop", "error", clockErr)
 	}
 	return errors.Join(err, b.unlock())
 }

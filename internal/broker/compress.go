@@ -1,8 +1,10 @@
 package broker
 
 import (
+	"sync/atomic"
 	"time"
 
+	"runnel/internal/broker/queue"
 	"runnel/internal/storage/seglog"
 )
 
@@ -12,24 +14,26 @@ const (
 	// maxCompressPause is the longest time between two looks at every log, and the wait after a failure.
 	maxCompressPause = time.Minute
 	// compressSlice is how much of each tick a backlog gets, unless the disk is low.
-	compressSlice = tickInterval / 3
+	compressSlice = queue.TickInterval / 3
 )
 
 // compressor packs cold segments, one at a time. It belongs to its chore.
 type compressor struct {
 	// doneAt is when a pass last left nothing to do, and failedAt when one failed, on the run clock.
 	doneAt, failedAt int64
+	// segments counts those that it has made smaller.
+	segments atomic.Int64
 }
 
 func (b *Broker) compressCold() {
-	c, after, low := &b.compressor, b.config.Storage.CompressAfter, b.disk.low.Load()
+	c, after, low := &b.chores.compressor, b.shared.Config.Storage.CompressAfter, b.shared.Disk.RunsLow()
 	if after == 0 {
 		return
 	}
 	if low {
 		after = min(after, compressAfterWhenLow)
 	}
-	_, now := b.clock.Now()
+	_, now := b.shared.Clock.Now()
 	if now-c.doneAt < min(after/4, maxCompressPause).Milliseconds() {
 		return
 	}
@@ -37,17 +41,14 @@ func (b *Broker) compressCold() {
 	if c.failedAt != 0 && now-c.failedAt < maxCompressPause.Milliseconds() {
 		return
 	}
-	b.liveness.compressing.begin()
-	defer b.liveness.compressing.end()
-	pass := compressPass{broker: b, cutoff: b.clock.Cutoff(after), started: time.Now(), unlimited: low || b.manualTicks}
+	b.liveness.compressing.Begin()
+	defer b.liveness.compressing.End()
+	pass := compressPass{broker: b, cutoff: b.shared.Clock.Cutoff(after), started: time.Now(), unlimited: low || b.shared.ManualTicks}
 	for _, q := range b.allQueues() {
-		if q.fault != nil {
-			continue
-		}
-		for _, log := range q.contents.messageLogs() {
+		for _, log := range q.Parts.Logs {
 			finished, err := pass.compress(log)
 			if err != nil {
-				q.reportFailure("compress a segment", err)
+				q.Env.ReportFailure("compress a segment", err)
 				c.failedAt = now
 			}
 			if !finished {
@@ -73,12 +74,12 @@ func (p *compressPass) compress(log *seglog.Log) (finished bool, err error) {
 		if tried, err := log.Compress(p.cutoff); !tried || err != nil {
 			return err == nil, err
 		}
-		b.liveness.compressing.progress()
+		b.liveness.compressing.Progress()
 		if now := log.Stats(); now.Bytes-now.DiskBytes > before.Bytes-before.DiskBytes {
-			b.counters.compressedSegments.Add(1)
+			b.chores.compressor.segments.Add(1)
 		}
 		select {
-		case <-b.quit:
+		case <-b.chores.quit:
 			return false, nil
 		default:
 		}

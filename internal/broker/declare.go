@@ -4,144 +4,169 @@ import (
 	"cmp"
 	"crypto/rand"
 	"slices"
-	"strings"
 
 	"runnel/amqp"
 	"runnel/internal/broker/access"
+	"runnel/internal/broker/errs"
+	"runnel/internal/broker/queue"
 )
 
-const (
-	reservedPrefix = "amq."
-	// ReplyQueue is what a client consumes, and names in reply-to, for direct replies.
-	ReplyQueue = "amq.rabbitmq.reply-to"
-)
+// QueueSpec describes a queue to declare.
+type QueueSpec struct {
+	// Name is empty for the broker to choose one.
+	Name                           string
+	Durable, Exclusive, AutoDelete bool
+	// Arguments are stored as they are, and copied. See [queue.Resolve].
+	Arguments amqp.Table
+}
 
-// Declare makes a queue, or checks that the one of that name is as described.
-// A new durable queue is durable when Declare returns.
-func (s *Session) Declare(declare *amqp.QueueDeclare) (*Queue, error) {
-	// A server may ask whether the client that wants a direct reply is still there.
-	if strings.HasPrefix(declare.Queue, ReplyQueue+".") {
-		if q := s.vhost.findQueue(declare.Queue); q != nil {
-			return q, nil
-		}
-		return nil, s.vhost.notFound("queue", declare.Queue)
+// parse checks all that does not depend on what exists, or on who asks.
+func (spec *QueueSpec) parse(vhost string) (*definition, *queue.Settings, error) {
+	settings, err := queue.Resolve(queue.Sources{Declared: spec.Arguments})
+	if err != nil {
+		return nil, nil, err
 	}
+	d := declared{vhostName: vhost, name: spec.Name, durable: spec.Durable, autoDelete: spec.AutoDelete, arguments: slices.Clone(spec.Arguments)}
+	return &definition{declared: d}, settings, spec.checkLasting(settings.Type)
+}
+
+// checkLasting refuses what a stream or a quorum queue cannot be.
+func (spec *QueueSpec) checkLasting(queueType string) error {
+	kind := "a stream"
+	if queueType == queue.TypeQuorum {
+		kind = "a quorum queue"
+	}
+	switch {
+	case queueType == queue.TypeClassic:
+	case !spec.Durable:
+		return errs.Invalid.Errorf("durable is false; %s must be durable", kind)
+	case spec.Exclusive:
+		return errs.Invalid.Errorf("exclusive is true; %s must not be exclusive", kind)
+	case spec.AutoDelete:
+		return errs.Invalid.Errorf("auto-delete is true; %s must not be auto-delete", kind)
+	case spec.Name == "":
+		return errs.Invalid.Errorf("the queue name is empty; %s must have a name", kind)
+	}
+	return nil
+}
+
+func (q *Queue) difference(wanted *definition, settings *queue.Settings) difference {
+	if name := q.Settings().Difference(settings); name != "" {
+		return argumentDifference(name, &wanted.declared, &q.declared)
+	}
+	return q.declared.difference(&wanted.declared)
+}
+
+// DeclareQueue makes a queue, or checks that the one of that name is as described.
+// A new durable queue is durable when it returns.
+func (s *Session) DeclareQueue(spec *QueueSpec) (*Queue, error) {
+	return s.useQueue(spec.Name, func() (*Queue, error) { return s.declareQueue(spec) })
+}
+
+// CheckQueue is a declare that makes nothing, and needs no permission.
+func (s *Session) CheckQueue(name string) (*Queue, error) {
+	return s.useQueue(name, func() (*Queue, error) { return s.vhost.findQueue(name), nil })
+}
+
+// useQueue restarts a queue's x-expires. If that comes too late, it looks for the queue again.
+func (s *Session) useQueue(name string, find func() (*Queue, error)) (*Queue, error) {
 	for {
-		q := s.vhost.findQueue(declare.Queue)
-		if !declare.Passive {
-			var err error
-			if q, err = s.declareActive(declare); err != nil {
-				return nil, err
-			}
-		}
-		if err := s.checkUsable(q, declare.Queue); err != nil {
+		q, err := find()
+		if err != nil {
 			return nil, err
 		}
-		if q.renew() {
+		if err := s.checkUsable(q, name); err != nil {
+			return nil, err
+		}
+		q.Env.NoteUse()
+		if !q.Deleting() || q.survivesDelete() {
 			return q, nil
 		}
 	}
 }
 
-func (s *Session) declareActive(declare *amqp.QueueDeclare) (*Queue, error) {
-	v := s.vhost
-	name := declare.Queue
+// survivesDelete waits for a delete that is under way, which may still fail.
+func (q *Queue) survivesDelete() bool {
+	c := &q.vhost.broker.catalog
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return q.Exists()
+}
+
+func (s *Session) declareQueue(spec *QueueSpec) (*Queue, error) {
+	name := spec.Name
 	if name == "" {
 		name = "amq.gen-" + rand.Text()
 	}
 	if err := s.permitQueue(access.Configure, name); err != nil {
 		return nil, err
 	}
-	settings, err := parseSettings(declare.Arguments)
-	if err != nil {
+	wanted, settings, err := spec.parse(s.vhost.name)
+	if err := cmp.Or(err, checkNotReserved("queue", spec.Name)); err != nil {
 		return nil, err
 	}
-	if err := checkLasting(declare, settings.queueType); err != nil {
-		return nil, err
-	}
-	if strings.HasPrefix(declare.Queue, reservedPrefix) {
-		return nil, reserved("queue", declare.Queue)
-	}
-	q := v.findQueue(name)
+	wanted.name = name
+	q := s.vhost.findQueue(name)
 	if q == nil {
-		// Dead letters are read from the queue and published in the declarer's name.
-		if dead := settings.deadExchange; dead.given {
-			if err := cmp.Or(s.permitQueue(access.Read, name), s.permitExchange(access.Write, dead.name), s.permitDeadKey(&settings)); err != nil {
-				return nil, err
-			}
+		if err := s.permitDeadLetters(name, settings); err != nil {
+			return nil, err
 		}
-		d := declared{vhostName: v.name, name: name, durable: declare.Durable, autoDelete: declare.AutoDelete, arguments: slices.Clone(declare.Arguments)}
-		if q, err = s.create(&definition{declared: d, settings: settings}, declare.Exclusive); err != nil {
+		if q, err = s.createQueue(wanted, spec.Exclusive); err != nil {
 			return nil, err
 		}
 	}
-	if declare.Exclusive && q.owner != s || !declare.Exclusive && q.owner != nil {
+	if spec.Exclusive && q.owner != s || !spec.Exclusive && q.owner != nil {
 		return nil, q.locked()
 	}
-	if field := q.difference(&settings); field != "" {
-		return nil, v.inequivalent("queue", name, field, lookup(declare.Arguments, field).value, lookup(q.arguments, field).value)
-	}
-	return q, v.checkSame("queue", &q.declared, declare.Durable, declare.AutoDelete)
+	return q, q.difference(wanted, settings).err(q.String())
 }
 
-func reserved(kind, name string) error {
-	return amqp.Errorf(amqp.AccessRefused, "%s name %s starts with the reserved prefix '%s'", kind, quoted(name), reservedPrefix)
+// DeclareTemporary makes an exclusive queue for the front end's own use, which goes with
+// its consumer. It needs no permission, so the name must be one that no client can declare.
+func (s *Session) DeclareTemporary(name string) (*Queue, error) {
+	return s.createQueue(&definition{declared: declared{vhostName: s.vhost.name, name: name, autoDelete: true}}, true)
 }
 
-// DeclareReplies makes the queue behind direct reply-to. It goes with its consumer.
-func (s *Session) DeclareReplies() (*Queue, error) {
-	settings, _ := parseSettings(nil) // no argument, no fault
-	d := declared{vhostName: s.vhost.name, name: ReplyQueue + "." + rand.Text(), autoDelete: true}
-	return s.create(&definition{declared: d, settings: settings}, true)
-}
-
-// create makes a queue, unless another client has just made one of that name.
-func (s *Session) create(d *definition, exclusive bool) (*Queue, error) {
+// createQueue makes a queue, unless another client has just made one of that name.
+func (s *Session) createQueue(d *definition, exclusive bool) (*Queue, error) {
 	v, b := s.vhost, s.vhost.broker
-	b.definitionsMu.Lock()
-	defer b.definitionsMu.Unlock()
+	b.catalog.mu.Lock()
+	defer b.catalog.mu.Unlock()
 	if err := v.checkPresent(); err != nil {
 		return nil, err
 	}
 	if q := v.queues[d.name]; q != nil {
 		return q, nil
 	}
-	if limit := b.config.Limits.MaxQueues; b.queueCount >= limit {
-		return nil, refusal("cannot declare queue %s: the broker has %d queues (limits.max_queues)", quoted(d.name), limit)
+	if err := b.rules().admitQueue(d.name); err != nil {
+		return nil, err
 	}
-	var err error
-	if d.id, err = b.newID(d.durable && !exclusive); err != nil {
-		return nil, b.storageError("declare a queue", err)
-	}
-	q := b.newQueue(d)
-	// Opening writes nothing: the queue's folder is made by its first message.
-	if err := q.open(q.logDamage); err != nil {
-		return nil, b.storageError("declare a queue", err)
-	}
-	if d.stored() {
-		if err := b.definitions.Put(d.keyWith(queuePrefix), d.encode()); err != nil {
-			_ = q.close() // it has no files
-			return nil, b.storageError("declare a queue", err)
-		}
+	q := b.newQueue(d, v)
+	if err := q.create(d.durable && !exclusive); err != nil {
+		return nil, b.shared.StorageError("declare a queue", err)
 	}
 	if exclusive {
-		if q.owner = s; s.owned == nil {
+		if s.owned == nil {
 			s.owned = make(map[*Queue]struct{})
 		}
-		s.owned[q] = struct{}{}
+		q.owner, s.owned[q] = s, struct{}{}
 	}
 	q.start()
-	b.register(q)
+	q.register()
 	return q, nil
 }
 
-// newID returns the ID for a queue or an exchange. The caller holds
-// definitionsMu and, if it is to be stored, stores it next.
-func (b *Broker) newID(stored bool) (uint64, error) {
-	if !stored {
-		b.transientCount++
-		return transientID | b.transientCount, nil
+// create gives a new queue its ID, opens it and stores its definition.
+func (q *Queue) create(stored bool) (err error) {
+	if q.id, err = q.vhost.broker.catalog.newID(stored); err != nil {
+		return err
 	}
-	err := b.repair()
-	return b.definitions.Sequence() + 1, err
+	if err := q.open(); err != nil || !stored {
+		return err
+	}
+	if err := q.storeDefinition(); err != nil {
+		_ = q.Close() // it has no files
+		return err
+	}
+	return nil
 }

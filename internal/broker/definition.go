@@ -4,11 +4,17 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	"runnel/amqp"
 	"runnel/internal/broker/access"
+	"runnel/internal/broker/args"
+	"runnel/internal/broker/queue"
+	"runnel/internal/storage/datadir"
+	"runnel/internal/storage/definitions"
 )
 
 // A stored definition's key starts with its kind. Its value is an AMQP table,
@@ -20,11 +26,6 @@ const (
 	vhostPrefix    = "vhost "
 	// deletedQueuePrefix marks a deleted queue that has dead letters to send.
 	deletedQueuePrefix = "deleted_queue "
-	// settingPrefix marks an entry that is no definition.
-	settingPrefix = "setting "
-
-	// transientID marks the ID of something that is not stored.
-	transientID = 1 << 62
 )
 
 var errIncomplete = errors.New("the definition is incomplete")
@@ -40,11 +41,10 @@ type declared struct {
 }
 
 // stored reports whether it outlives the broker.
-func (d *declared) stored() bool { return d.id&transientID == 0 }
+func (d *declared) stored() bool { return d.id&datadir.TransientID == 0 }
 
-// keyWith puts the virtual host's name after its length, since names may hold any bytes.
 func (d *declared) keyWith(prefix string) string {
-	return prefix + string([]byte{byte(len(d.vhostName))}) + d.vhostName + d.name
+	return definitions.Key(prefix, d.vhostName, d.name)
 }
 
 func (d *declared) encode() amqp.Table {
@@ -60,12 +60,12 @@ func decodeDeclared(encoded amqp.Table) (declared, error) {
 	if err := encoded.Validate(); err != nil {
 		return declared{}, err
 	}
-	id, hasID := lookup(encoded, "id").value.Int()
-	vhost, hasVHost := lookup(encoded, "vhost").text()
-	name, hasName := lookup(encoded, "name").text()
-	autoDelete, _ := lookup(encoded, "auto_delete").value.Bool()
-	arguments, _ := lookup(encoded, "arguments").value.Table()
-	if !hasID || id <= 0 || id >= transientID || !hasVHost || !hasName {
+	id, hasID := args.Lookup(encoded, "id").Value.Int()
+	vhost, hasVHost := args.Lookup(encoded, "vhost").Text()
+	name, hasName := args.Lookup(encoded, "name").Text()
+	autoDelete, _ := args.Lookup(encoded, "auto_delete").Value.Bool()
+	arguments, _ := args.Lookup(encoded, "arguments").Value.Table()
+	if !hasID || id <= 0 || id >= datadir.TransientID || !hasVHost || !hasName {
 		return declared{}, errIncomplete
 	}
 	return declared{id: uint64(id), vhostName: vhost, name: name, durable: true, autoDelete: autoDelete, arguments: slices.Clone(arguments)}, nil
@@ -74,10 +74,8 @@ func decodeDeclared(encoded amqp.Table) (declared, error) {
 // definition is what was declared about a queue.
 type definition struct {
 	declared
-	// settings is what the arguments mean.
-	settings settings
 	// hasBookmarks says that a stream's bookmark file was made, so that its loss can
-	// be told. Unlike the rest it changes, under Broker.definitionsMu.
+	// be told. Unlike the rest it changes, under catalog.mu.
 	hasBookmarks bool
 	// retentionChanges are the arguments that an operator has changed, likewise.
 	retentionChanges amqp.Table
@@ -100,14 +98,14 @@ func decodeQueue(encoded amqp.Table) (*definition, error) {
 	if err != nil {
 		return nil, err
 	}
-	settings, err := parseSettings(d.arguments)
-	hasBookmarks, _ := lookup(encoded, "has_bookmarks").value.Bool()
-	changes, _ := lookup(encoded, "retention_changes").value.Table()
-	return &definition{declared: d, settings: settings, hasBookmarks: hasBookmarks, retentionChanges: slices.Clone(changes)}, err
+	_, err = queue.Resolve(queue.Sources{Declared: d.arguments})
+	hasBookmarks, _ := args.Lookup(encoded, "has_bookmarks").Value.Bool()
+	changes, _ := args.Lookup(encoded, "retention_changes").Value.Table()
+	return &definition{declared: d, hasBookmarks: hasBookmarks, retentionChanges: slices.Clone(changes)}, err
 }
 
 func (x *exchange) encode() amqp.Table {
-	return x.declared.encode().With("type", amqp.String(x.kind)).With("internal", amqp.Bool(x.internal))
+	return x.declared.encode().With("type", amqp.String(x.typeName)).With("internal", amqp.Bool(x.internal))
 }
 
 func decodeExchange(encoded amqp.Table) (*exchange, error) {
@@ -115,9 +113,9 @@ func decodeExchange(encoded amqp.Table) (*exchange, error) {
 	if err != nil {
 		return nil, err
 	}
-	kind, _ := lookup(encoded, "type").text()
-	internal, _ := lookup(encoded, "internal").value.Bool()
-	return newExchange(d, kind, internal)
+	typeName, _ := args.Lookup(encoded, "type").Text()
+	internal, _ := args.Lookup(encoded, "internal").Value.Bool()
+	return newExchange(d, typeName, internal)
 }
 
 func (info VHostInfo) encode() amqp.Table {
@@ -131,9 +129,9 @@ func decodeVHost(encoded amqp.Table) (VHostInfo, error) {
 	if err := encoded.Validate(); err != nil {
 		return VHostInfo{}, err
 	}
-	name, hasName := lookup(encoded, "name").text()
-	description, _ := lookup(encoded, "description").text()
-	tags, _ := lookup(encoded, "tags").text()
+	name, hasName := args.Lookup(encoded, "name").Text()
+	description, _ := args.Lookup(encoded, "description").Text()
+	tags, _ := args.Lookup(encoded, "tags").Text()
 	if !hasName {
 		return VHostInfo{}, errIncomplete
 	}
@@ -154,16 +152,16 @@ type storedBinding struct {
 
 // encode returns the key and the value of a binding's definition.
 func (b *binding) encode() (string, amqp.Table) {
-	destination := b.destination.declared()
+	destination := b.Destination.declared()
 	encoded := amqp.Table(nil).
 		With("vhost", amqp.String(b.source.vhostName)).
 		With("source", amqp.String(b.source.name)).
 		With("source_id", amqp.Int64(int64(b.source.id))).
 		With("destination", amqp.String(destination.name)).
 		With("destination_id", amqp.Int64(int64(destination.id))).
-		With("to_exchange", amqp.Bool(b.destination.exchange != nil)).
-		With("routing_key", amqp.String(b.routingKey)).
-		With("arguments", amqp.TableValue(amqp.Table(b.arguments)))
+		With("to_exchange", amqp.Bool(b.Destination.exchange != nil)).
+		With("routing_key", amqp.String(b.Key)).
+		With("arguments", amqp.TableValue(amqp.Table(b.Arguments)))
 	sum := sha256.Sum256(encoded)
 	return bindingPrefix + hex.EncodeToString(sum[:16]), encoded
 }
@@ -174,16 +172,35 @@ func decodeBinding(key string, encoded amqp.Table) (*storedBinding, error) {
 	}
 	b := &storedBinding{key: key}
 	var complete bool
-	b.vhostName, complete = lookup(encoded, "vhost").text()
-	b.source, _ = lookup(encoded, "source").text()
-	b.sourceID, _ = lookup(encoded, "source_id").value.Int()
-	b.destination, _ = lookup(encoded, "destination").text()
-	b.destinationID, _ = lookup(encoded, "destination_id").value.Int()
-	b.toExchange, _ = lookup(encoded, "to_exchange").value.Bool()
-	b.routingKey, _ = lookup(encoded, "routing_key").text()
-	b.arguments, _ = lookup(encoded, "arguments").value.Table()
+	b.vhostName, complete = args.Lookup(encoded, "vhost").Text()
+	b.source, _ = args.Lookup(encoded, "source").Text()
+	b.sourceID, _ = args.Lookup(encoded, "source_id").Value.Int()
+	b.destination, _ = args.Lookup(encoded, "destination").Text()
+	b.destinationID, _ = args.Lookup(encoded, "destination_id").Value.Int()
+	b.toExchange, _ = args.Lookup(encoded, "to_exchange").Value.Bool()
+	b.routingKey, _ = args.Lookup(encoded, "routing_key").Text()
+	b.arguments, _ = args.Lookup(encoded, "arguments").Value.Table()
 	if !complete {
 		return nil, errIncomplete
 	}
 	return b, nil
+}
+
+// DefinedQueue returns the ID of the queue that a definition is about, if it is about one.
+func DefinedQueue(key string, value []byte) (uint64, bool) {
+	if !strings.HasPrefix(key, queuePrefix) && !strings.HasPrefix(key, deletedQueuePrefix) {
+		return 0, false
+	}
+	d, err := decodeDeclared(value)
+	return d.id, err == nil
+}
+
+// RenamedQueue returns a queue's definition with a suffix added to its name.
+func RenamedQueue(value []byte, suffix string) (name, key string, renamed []byte, err error) {
+	d, err := decodeQueue(value)
+	if err != nil {
+		return "", "", nil, err
+	}
+	d.name = d.name[:min(len(d.name), math.MaxUint8-len(suffix))] + suffix
+	return d.name, d.keyWith(queuePrefix), d.encode(), nil
 }

@@ -3,22 +3,17 @@ package broker
 import (
 	"errors"
 	"syscall"
+	"time"
 
 	"runnel/internal/broker/access"
+	"runnel/internal/broker/args"
+	"runnel/internal/broker/queue"
 	"runnel/internal/storage/definitions"
-	"runnel/internal/storage/vfs"
 )
 
-// conditions are what a queue must be like to be deleted.
-type conditions struct {
-	unused, empty bool
-	// expired asks that x-expires has run out.
-	expired bool
-}
-
-// Delete removes a queue with all it holds, and returns how many messages it
+// DeleteQueue removes a queue with all it holds, and returns how many messages it
 // had. As in RabbitMQ, deleting a queue that is not there succeeds.
-func (s *Session) Delete(name string, ifUnused, ifEmpty bool) (int64, error) {
+func (s *Session) DeleteQueue(name string, ifUnused, ifEmpty bool) (int64, error) {
 	if err := s.permitQueue(access.Configure, name); err != nil {
 		return 0, err
 	}
@@ -29,167 +24,135 @@ func (s *Session) Delete(name string, ifUnused, ifEmpty bool) (int64, error) {
 	if err := s.checkAccess(q); err != nil {
 		return 0, err
 	}
-	return q.delete(conditions{unused: ifUnused, empty: ifEmpty})
+	return q.delete(queue.Conditions{Unused: ifUnused, Empty: ifEmpty})
 }
 
-// deleteIfUnused is for an auto-delete queue.
-func (q *Queue) deleteIfUnused() {
-	_, _ = q.delete(conditions{unused: true}) // a failure of the disk is logged
+// Delete is for an operator, who may remove even an exclusive queue.
+func (q *Queue) Delete(ifUnused, ifEmpty bool) error {
+	_, err := q.delete(queue.Conditions{Unused: ifUnused, Empty: ifEmpty})
+	return err
+}
+
+func (q *Queue) deleteIfAutoDelete() {
+	// Consumers that a shutdown cuts off have not given up their queue.
+	if q.autoDelete && !q.vhost.broker.stopping.Load() {
+		_, _ = q.delete(queue.Conditions{Unused: true}) // a failure of the disk is logged
+	}
+}
+
+func (q *Queue) deleteIfExpired() {
+	millis, expired := q.Settings().ExpiresMillis, queue.Conditions{Unused: true, Expired: true}
+	if millis == args.Unset || !q.Meets(expired) || !q.Exists() {
+		return
+	}
+	if _, err := q.delete(expired); err == nil {
+		q.Env.Logger().Debug("deleted an unused queue", queue.ArgExpires, time.Duration(millis)*time.Millisecond)
+	}
 }
 
 // delete removes the queue, if it is still there. One that has dead letters to
 // send is gone for clients, and lives on in VHost.deletedQueues until it has.
-func (q *Queue) delete(only conditions) (int64, error) {
-	if q.fault == nil {
-		q.contents.expireOverdue()
+func (q *Queue) delete(only queue.Conditions) (int64, error) {
+	if q.Parts.Reaper != nil {
+		q.Parts.Reaper.ExpireOverdue()
 	}
-	messages, removed, err := q.undefine(only)
+	messages, removed, err := q.undefineIf(only)
 	switch {
 	case !removed:
 	case q.deleted:
-		q.broker.unwatch(q)
-		q.contents.keepOnlyUnsent()
-		if unsent := q.contents.unsent(); unsent.Obstacle != "" {
-			q.logger().Info("a deleted queue keeps its dead letters until they can be sent", "held", unsent.Count, "reason", unsent.Obstacle)
+		q.Parts.Reaper.KeepOnlyUnsent()
+		if unsent := q.Unsent(); unsent.Obstacle != "" {
+			q.Env.Logger().Info("a deleted queue keeps its dead letters until they can be sent", "held", unsent.Count, "reason", unsent.Obstacle)
 		}
 	default:
-		q.removeFiles()
+		q.RemoveFiles()
 	}
 	return messages, err
 }
 
-func (q *Queue) undefine(only conditions) (messages int64, removed bool, err error) {
-	v, b := q.vhost, q.broker
-	b.definitionsMu.Lock()
-	defer b.definitionsMu.Unlock()
-	if v.queues[q.name] != q {
+func (q *Queue) undefineIf(only queue.Conditions) (messages int64, removed bool, err error) {
+	c := &q.vhost.broker.catalog
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !q.Exists() {
 		return 0, false, nil
 	}
-	if only.empty {
-		q.storeMu.Lock()
-		defer q.storeMu.Unlock()
-	}
-	messages, _ = q.Counts()
-	var unsent UnsentDeadLetters
-	if q.fault == nil && !v.deleted.Load() {
-		unsent = q.contents.unsent()
-	}
-	switch {
-	case only.empty && messages > 0:
-		return 0, false, refusal("%s not empty", q)
-	case only.empty && unsent.Obstacle != "":
-		return 0, false, refusal("%s not empty: it holds %d dead letters, since %s", q, unsent.Count, unsent.Obstacle)
-	case !q.beginDelete(only):
-		return 0, false, refusal("%s in use", q)
-	}
-	if err := q.deleteDefinition(unsent.Count > 0); err != nil {
-		q.membersMu.Lock()
-		q.deleting = false
-		q.membersMu.Unlock()
-		return 0, false, b.storageError("delete a queue", err)
-	}
-	if only.empty {
-		q.deletedEmpty = true
+	messages, err = q.DeleteIf(only, q.undefine)
+	return messages, err == nil, err
+}
+
+// undefine takes the queue out of the catalogue. The caller holds catalog.mu.
+func (q *Queue) undefine(unsent queue.UnsentDeadLetters) error {
+	v, b := q.vhost, q.vhost.broker
+	livesOn := unsent.Count > 0 && !v.deleted.Load()
+	if err := q.deleteDefinition(livesOn); err != nil {
+		return b.shared.StorageError("delete a queue", err)
 	}
 	v.mu.Lock()
 	delete(v.queues, q.name)
-	if unsent.Count > 0 {
+	if livesOn {
 		q.deleted, v.deletedQueues[q.id] = true, q
 	} else {
-		b.queueCount--
+		b.catalog.queues--
 	}
 	v.mu.Unlock()
 	v.dropBindings(q.bindings)
 	if q.owner != nil {
 		delete(q.owner.owned, q)
 	}
-	q.endConsumers()
-	return messages, true, nil
-}
-
-// beginDelete closes the queue to new consumers, if it meets the conditions, and reports that.
-func (q *Queue) beginDelete(only conditions) bool {
-	q.membersMu.Lock()
-	defer q.membersMu.Unlock()
-	q.deleting = q.meets(only)
-	return q.deleting
-}
-
-// meets judges the queue's use. The caller holds membersMu.
-func (q *Queue) meets(only conditions) bool {
-	_, now := q.broker.clock.Now()
-	return (!only.unused || len(q.members) == 0) && (!only.expired || now-q.usedAt >= q.settings.expiresMillis)
+	return nil
 }
 
 // deleteDefinition frees the queue's name. With keepFiles set, it moves the definition to a key of its own.
 func (q *Queue) deleteDefinition(keepFiles bool) error {
-	b := q.broker
+	b := q.vhost.broker
 	switch {
 	case !q.stored():
 		return nil
 	case !keepFiles:
-		return b.definitions.Delete(q.keyWith(queuePrefix))
+		return b.catalog.store.Delete(q.keyWith(queuePrefix))
 	}
 	err := q.moveDefinition()
 	if errors.Is(err, syscall.ENOSPC) {
 		// What is ready is about to go anyway, and may be what fills the disk.
-		_, _ = q.contents.purge() // the next try tells
+		_, _ = q.Parts.Store.Purge() // the next try tells
 		err = q.moveDefinition()
 	}
 	return err
 }
 
 func (q *Queue) moveDefinition() error {
-	b := q.broker
-	if err := q.contents.saveUnsent(); err != nil {
+	b := q.vhost.broker
+	if err := q.Parts.Reaper.SaveUnsent(); err != nil {
 		return err
 	}
-	if err := b.repair(); err != nil {
+	if err := b.catalog.repair(); err != nil {
 		return err
 	}
-	return b.definitions.PutAll([]definitions.Change{{Key: q.keyWith(queuePrefix), Deleted: true}, {Key: q.deletedKey(), Value: q.encode()}})
+	return b.catalog.store.PutAll([]definitions.Change{{Key: q.keyWith(queuePrefix), Deleted: true}, {Key: q.deletedKey(), Value: q.encode()}})
 }
 
 // removeDeleted ends a queue that lived on for its dead letters, if it is still there.
 func (q *Queue) removeDeleted() error {
-	v, b := q.vhost, q.broker
-	b.definitionsMu.Lock()
+	v, b := q.vhost, q.vhost.broker
+	b.catalog.mu.Lock()
 	present := v.deletedQueues[q.id] == q
 	var err error
 	if present && q.stored() {
-		err = b.definitions.Delete(q.deletedKey())
+		err = b.catalog.store.Delete(q.deletedKey())
 	}
 	if present && err == nil {
 		v.mu.Lock()
 		delete(v.deletedQueues, q.id)
 		v.mu.Unlock()
-		b.queueCount--
+		b.catalog.queues--
 	}
-	b.definitionsMu.Unlock()
+	b.catalog.mu.Unlock()
 	if err != nil {
-		return b.storageError("delete a queue", err)
+		return b.shared.StorageError("delete a queue", err)
 	}
 	if present {
-		q.removeFiles()
+		q.RemoveFiles()
 	}
 	return nil
-}
-
-func (q *Queue) removeFiles() {
-	if q.fault == nil {
-		q.contents.abandon()
-	}
-	_ = q.close() // its files are about to go
-	if err := vfs.RemoveTree(q.fs(), q.dir()); err != nil {
-		q.logger().Warn("could not remove a deleted queue's folder; the next start will", "error", err)
-	}
-	if q.broker.Alarm() != nil {
-		q.broker.disk.check()
-	}
-}
-
-// Delete is for an operator, who may remove even an exclusive queue.
-func (q *Queue) Delete(ifUnused, ifEmpty bool) error {
-	_, err := q.delete(conditions{unused: ifUnused, empty: ifEmpty})
-	return err
 }

@@ -7,131 +7,150 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/broker/access"
+	"runnel/internal/broker/args"
+	"runnel/internal/broker/errs"
+	"runnel/internal/broker/route"
 )
 
 const (
-	kindDirect  = "direct"
-	kindFanout  = "fanout"
-	kindTopic   = "topic"
-	kindHeaders = "headers"
-
 	argAlternate = "alternate-exchange"
+	// topicType is the only type of exchange that topic permissions apply to.
+	topicType = "topic"
 )
 
 // builtInExchanges are in every virtual host. The one with no name routes to
 // the queue that the routing key names.
 var builtInExchanges = map[string]string{
-	"": kindDirect, "amq.direct": kindDirect, "amq.fanout": kindFanout, "amq.topic": kindTopic,
-	"amq.headers": kindHeaders, "amq.match": kindHeaders,
+	"": "direct", "amq.direct": "direct", "amq.fanout": "fanout", "amq.topic": topicType,
+	"amq.headers": "headers", "amq.match": "headers",
+}
+
+var errDefaultExchange = errs.Forbidden.Errorf("operation not permitted on the default exchange")
+
+// ExchangeSpec describes an exchange.
+type ExchangeSpec struct {
+	Name string
+	// Type is one of [route.Types].
+	Type                          string
+	Durable, AutoDelete, Internal bool
+	// Arguments are stored as they are, and copied.
+	Arguments amqp.Table
+}
+
+// parse checks all that does not depend on what exists, or on who asks.
+func (spec *ExchangeSpec) parse(vhost string) (*exchange, error) {
+	d := declared{vhostName: vhost, name: spec.Name, durable: spec.Durable, autoDelete: spec.AutoDelete, arguments: slices.Clone(spec.Arguments)}
+	return newExchange(d, spec.Type, spec.Internal)
 }
 
 // exchange routes messages by its bindings.
 type exchange struct {
 	declared
-	kind     string
+	typeName string
 	internal bool
 	// alternate gets the messages that no binding matches.
-	alternate optionalName
+	alternate args.Name
 
 	// VHost.mu guards these. The table holds the outgoing bindings again, for routing.
 	outgoing, incoming bindingSet
-	table              routingTable
+	table              route.Table[destination]
 }
 
-func newExchange(d declared, kind string, internal bool) (*exchange, error) {
-	x := &exchange{declared: d, kind: kind, internal: internal}
-	switch kind {
-	case kindDirect:
-		x.table = make(directTable)
-	case kindFanout:
-		x.table = new(fanoutTable)
-	case kindTopic:
-		x.table = new(topicNode)
-	case kindHeaders:
-		x.table = make(headersTable)
-	default:
-		return nil, refusal("unknown exchange type %s; it must be direct, fanout, topic or headers", quoted(kind))
+func newExchange(d declared, typeName string, internal bool) (*exchange, error) {
+	table, err := route.NewTable[destination](typeName)
+	if err != nil {
+		return nil, err
 	}
-	p := settingsParser{arguments: d.arguments, err: checkArgumentsSize(d.arguments)}
-	x.alternate = p.name(argAlternate)
-	return x, p.err
+	p := args.NewParser(d.arguments)
+	x := &exchange{declared: d, typeName: typeName, internal: internal, alternate: p.Name(argAlternate), table: table}
+	return x, p.Err
 }
 
-var errDefaultExchange = amqp.Errorf(amqp.AccessRefused, "operation not permitted on the default exchange")
+// IdleExchangeArguments names the arguments of a valid exchange that change nothing here.
+func IdleExchangeArguments(arguments amqp.Table) []string {
+	return args.NamesBesides(arguments, argAlternate)
+}
+
+func (x *exchange) difference(wanted *exchange) difference {
+	switch {
+	case x.typeName != wanted.typeName:
+		return difference{"type", amqp.String(wanted.typeName), amqp.String(x.typeName)}
+	case x.internal != wanted.internal:
+		return flagDifference("internal", wanted.internal, x.internal)
+	case x.alternate != wanted.alternate:
+		return argumentDifference(argAlternate, &wanted.declared, &x.declared)
+	}
+	return x.declared.difference(&wanted.declared)
+}
+
+// CheckExchange is a declare that makes nothing, and needs no permission.
+func (s *Session) CheckExchange(name string) error {
+	switch {
+	case name == "":
+		return errDefaultExchange
+	case s.vhost.findExchange(name) == nil:
+		return s.vhost.notFound("exchange", name)
+	}
+	return nil
+}
 
 // DeclareExchange makes an exchange, or checks that the one of that name is as described.
-func (s *Session) DeclareExchange(declare *amqp.ExchangeDeclare) error {
+func (s *Session) DeclareExchange(spec *ExchangeSpec) error {
 	v := s.vhost
-	if declare.Exchange == "" {
+	if spec.Name == "" {
 		return errDefaultExchange
 	}
-	v.mu.RLock()
-	x := v.exchanges[declare.Exchange]
-	v.mu.RUnlock()
-	if declare.Passive {
-		if x == nil {
-			return v.notFound("exchange", declare.Exchange)
+	if err := s.permitExchange(access.Configure, spec.Name); err != nil {
+		return err
+	}
+	wanted, err := spec.parse(v.name)
+	if err != nil {
+		return err
+	}
+	x := v.findExchange(spec.Name)
+	if x == nil {
+		if err := cmp.Or(s.permitAlternate(wanted), checkNotReserved("exchange", spec.Name)); err != nil {
+			return err
 		}
-		return nil
+		if x, err = v.createExchange(wanted); err != nil {
+			return err
+		}
 	}
-	if err := s.permitExchange(access.Configure, declare.Exchange); err != nil {
-		return err
-	}
-	d := declared{vhostName: v.name, name: declare.Exchange, durable: declare.Durable, autoDelete: declare.AutoDelete, arguments: slices.Clone(declare.Arguments)}
-	wanted, err := newExchange(d, declare.Type, declare.Internal)
-	if err == nil && x == nil && wanted.alternate.given {
-		err = cmp.Or(s.permitExchange(access.Read, wanted.name), s.permitExchange(access.Write, wanted.alternate.name))
-	}
-	if err == nil && x == nil {
-		x, err = v.createExchange(wanted)
-	}
-	switch {
-	case err != nil:
-		return err
-	case x.kind != wanted.kind:
-		return v.inequivalent("exchange", x.name, "type", amqp.String(wanted.kind), amqp.String(x.kind))
-	case x.internal != wanted.internal:
-		return v.inequivalent("exchange", x.name, "internal", amqp.Bool(wanted.internal), amqp.Bool(x.internal))
-	case x.alternate != wanted.alternate:
-		return v.inequivalent("exchange", x.name, argAlternate, lookup(d.arguments, argAlternate).value, lookup(x.arguments, argAlternate).value)
-	}
-	return v.checkSame("exchange", &x.declared, d.durable, d.autoDelete)
+	return x.difference(wanted).err(v.describe("exchange", x.name))
 }
 
 // createExchange adds x, unless another client has just made one of that name.
 func (v *VHost) createExchange(x *exchange) (*exchange, error) {
 	b := v.broker
-	if strings.HasPrefix(x.name, reservedPrefix) {
-		return nil, reserved("exchange", x.name)
-	}
-	b.definitionsMu.Lock()
-	defer b.definitionsMu.Unlock()
+	b.catalog.mu.Lock()
+	defer b.catalog.mu.Unlock()
 	if err := v.checkPresent(); err != nil {
 		return nil, err
 	}
 	if existing := v.exchanges[x.name]; existing != nil {
 		return existing, nil
 	}
-	if limit := b.config.Limits.MaxExchanges; b.exchangeCount >= limit {
-		return nil, refusal("cannot declare exchange %s: the broker has %d exchanges (limits.max_exchanges)", quoted(x.name), limit)
+	if err := b.rules().admitExchange(x.name); err != nil {
+		return nil, err
 	}
 	var err error
-	if x.id, err = b.newID(x.durable); err == nil && x.stored() {
-		err = b.definitions.Put(x.keyWith(exchangePrefix), x.encode())
+	x.id, err = b.catalog.newID(x.durable)
+	if err == nil && x.stored() {
+		err = b.catalog.put(x.keyWith(exchangePrefix), x.encode())
 	}
 	if err != nil {
-		return nil, b.storageError("declare an exchange", err)
+		return nil, b.shared.StorageError("declare an exchange", err)
 	}
 	v.addExchange(x)
 	return x, nil
 }
 
-// addExchange makes an exchange known. The caller holds definitionsMu, or is alone.
+// addExchange makes an exchange known. The caller holds catalog.mu, or is alone.
 func (v *VHost) addExchange(x *exchange) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.exchanges[x.name] = x
-	v.broker.exchangeCount++
+	v.broker.catalog.exchanges++
 }
 
 // DeleteExchange removes an exchange and its bindings. Deleting one that is not there succeeds.
@@ -141,38 +160,38 @@ func (s *Session) DeleteExchange(name string, ifUnused bool) error {
 		return errDefaultExchange
 	}
 	if strings.HasPrefix(name, reservedPrefix) {
-		return amqp.Errorf(amqp.AccessRefused, "deletion of system %s not allowed", v.describe("exchange", name))
+		return errs.Forbidden.Errorf("deletion of system %s not allowed", v.describe("exchange", name))
 	}
 	if err := s.permitExchange(access.Configure, name); err != nil {
 		return err
 	}
-	v.broker.definitionsMu.Lock()
-	defer v.broker.definitionsMu.Unlock()
+	v.broker.catalog.mu.Lock()
+	defer v.broker.catalog.mu.Unlock()
 	x := v.exchanges[name]
 	if x == nil {
 		return nil
 	}
 	if ifUnused && len(x.outgoing) > 0 {
-		return refusal("%s in use", v.describe("exchange", name))
+		return errs.Invalid.Errorf("%s in use", v.describe("exchange", name))
 	}
 	return v.removeExchange(x)
 }
 
-// removeExchange deletes x, if it is still there. The caller holds definitionsMu.
+// removeExchange deletes x, if it is still there. The caller holds catalog.mu.
 func (v *VHost) removeExchange(x *exchange) error {
 	b := v.broker
 	if v.exchanges[x.name] != x {
 		return nil
 	}
 	if x.stored() {
-		if err := b.definitions.Delete(x.keyWith(exchangePrefix)); err != nil {
-			return b.storageError("delete an exchange", err)
+		if err := b.catalog.store.Delete(x.keyWith(exchangePrefix)); err != nil {
+			return b.shared.StorageError("delete an exchange", err)
 		}
 	}
 	v.mu.Lock()
 	delete(v.exchanges, x.name)
 	v.mu.Unlock()
-	b.exchangeCount--
+	b.catalog.exchanges--
 	v.dropBindings(x.outgoing)
 	v.dropBindings(x.incoming)
 	return nil

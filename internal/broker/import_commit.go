@@ -17,14 +17,14 @@ func (b *batch) Put(key string, value []byte) error {
 }
 
 // Delete takes effect at once. An import deletes only permissions that damage has orphaned.
-func (b *batch) Delete(key string) error { return b.broker.definitions.Delete(key) }
+func (b *batch) Delete(key string) error { return b.broker.catalog.store.Delete(key) }
 
 // assignID gives the number of the change that the caller adds next, if it is durable.
 func (b *batch) assignID(d *declared) {
 	if d.durable {
-		d.id = b.broker.definitions.Sequence() + 1 + uint64(len(b.changes))
+		d.id = b.broker.catalog.store.Sequence() + 1 + uint64(len(b.changes))
 	} else {
-		d.id, _ = b.broker.newID(false) // only a stored one can fail
+		d.id, _ = b.broker.catalog.newID(false) // only a stored one can fail
 	}
 }
 
@@ -33,63 +33,63 @@ func (b *batch) assignID(d *declared) {
 func (im *Import) Commit() error {
 	err := im.store()
 	if err == nil {
-		im.publish()
+		im.activate()
 	} else if im.atStart {
 		// The file may take rights away, and a full disk must not keep them.
 		_ = im.changeAccess(im.broker.access, alreadyStored{}) // only a store can fail
 	}
 	im.End()
 	if err != nil {
-		return im.broker.storageError("import definitions", err)
+		return im.broker.shared.StorageError("import definitions", err)
 	}
-	for _, s := range im.broker.sessionsWhere(func(s *Session) bool {
-		_, listed := im.permissions[[2]string{s.user, s.vhost.name}]
+	im.broker.sessions.review(func(s *Session) bool {
+		_, listed := im.permissions[userIn{s.user, s.vhost.name}]
 		return listed
-	}) {
-		s.client.AccessChanged(s)
-	}
+	})
 	return nil
 }
 
 func (im *Import) store() error {
 	b := im.broker
-	if err := b.repair(); err != nil {
+	if err := b.catalog.repair(); err != nil {
 		return err
 	}
 	pending := &batch{broker: b}
 	// A directory changes as it writes, so a copy finds out what is to be written.
-	rehearsal, _ := access.Load(b.definitions.All())
+	rehearsal, _ := access.Load(b.catalog.store.All())
 	if err := im.changeAccess(rehearsal, pending); err != nil {
 		return err
 	}
-	for name, v := range im.vhosts {
-		if v.isNew || v.listed != nil && !sameVHost(v.Info(), *v.listed) {
-			_ = pending.Put(vhostPrefix+name, v.listed.encode())
+	for name, info := range im.vhosts {
+		if v, exists := b.VHost(name); !exists || !v.Info().equal(info) {
+			_ = pending.Put(vhostPrefix+name, info.encode())
 		}
 	}
 	for _, x := range im.exchanges {
-		if pending.assignID(&x.declared); x.stored() {
+		pending.assignID(&x.declared)
+		if x.stored() {
 			_ = pending.Put(x.keyWith(exchangePrefix), x.encode())
 		}
 	}
 	for _, q := range im.queues {
-		if pending.assignID(&q.declared); q.stored() {
+		pending.assignID(&q.declared)
+		if q.stored() {
 			_ = pending.Put(q.keyWith(queuePrefix), q.encode())
 		}
 	}
-	for bound := range im.bindings {
+	for bound := range im.newBindings {
 		if bound.stored() {
 			_ = pending.Put(bound.encode())
 		}
 	}
-	return im.openQueues(func() error { return b.definitions.PutAll(pending.changes) })
+	return im.openQueues(func() error { return b.catalog.store.PutAll(pending.changes) })
 }
 
 // openQueues leaves the new queues open only if then succeeds too. Opening writes nothing.
 func (im *Import) openQueues(then func() error) (err error) {
 	opened := 0
 	for _, q := range im.queues {
-		if err = q.open(q.logDamage); err != nil {
+		if err = q.open(); err != nil {
 			break
 		}
 		opened++
@@ -99,18 +99,16 @@ func (im *Import) openQueues(then func() error) (err error) {
 	}
 	if err != nil {
 		for _, q := range im.queues[:opened] {
-			_ = q.close() // it has no files
+			_ = q.Close() // it has no files
 		}
 	}
 	return err
 }
 
 func (im *Import) changeAccess(directory *access.Directory, store access.Store) error {
-	for name, v := range im.vhosts {
-		if v.isNew {
-			if err := directory.DeletePermissionsIn(store, name); err != nil {
-				return err
-			}
+	for name := range im.newVHosts {
+		if err := directory.DeletePermissionsIn(store, name); err != nil {
+			return err
 		}
 	}
 	if im.DropsGuest() {
@@ -145,27 +143,24 @@ type alreadyStored struct{}
 func (alreadyStored) Put(string, []byte) error { return nil }
 func (alreadyStored) Delete(string) error      { return nil }
 
-// publish puts what has been stored to work. Access comes last, so that a new
+// activate puts what has been stored to work. Access comes last, so that a new
 // user finds everything in place.
-func (im *Import) publish() {
+func (im *Import) activate() {
 	b := im.broker
 	for _, x := range im.exchanges {
-		im.vhosts[x.vhostName].addExchange(x)
+		v, _ := im.vhost(x.vhostName)
+		v.addExchange(x)
 	}
 	for _, q := range im.queues {
 		q.start()
-		b.register(q)
+		q.register()
 	}
-	for bound, v := range im.bindings {
+	for bound, v := range im.newBindings {
 		v.addBinding(&bound)
 	}
-	b.vhostsMu.Lock()
-	for name, v := range im.vhosts {
-		if v.listed != nil {
-			v.info.Store(v.listed)
-			b.vhostsByName[name] = v.VHost
-		}
+	for name, info := range im.vhosts {
+		v, _ := im.vhost(name)
+		b.vhosts.add(v, info)
 	}
-	b.vhostsMu.Unlock()
 	_ = im.changeAccess(b.access, alreadyStored{}) // only a store can fail
 }

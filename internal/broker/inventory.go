@@ -8,6 +8,7 @@ import (
 
 	"runnel/internal/broker/access"
 	"runnel/internal/storage/clock"
+	"runnel/internal/storage/datadir"
 	"runnel/internal/storage/definitions"
 )
 
@@ -25,7 +26,7 @@ type inventory struct {
 	deleted []string
 	// trusted says that an orphan's queue really was deleted.
 	trusted bool
-	marker  markerState
+	marker  datadir.Marker
 	// problems describes the damage found.
 	problems []string
 }
@@ -34,26 +35,27 @@ type inventory struct {
 func (b *Broker) readInventory(source clock.Source) (*inventory, error) {
 	var c inventory
 	var err error
-	if c.marker, err = b.folder.readMarker(); err != nil {
+	if c.marker, err = b.shared.Folder.ReadMarker(); err != nil {
 		return nil, err
 	}
 	var report definitions.Report
-	if b.definitions, report, err = definitions.Open(b.fs, b.folder.dir); err != nil {
+	if b.catalog.store, report, err = definitions.Open(b.shared.FS, b.shared.Folder.Dir()); err != nil {
 		return nil, err
 	}
-	if c.orphans, err = b.folder.queueIDs(); err != nil {
+	if c.orphans, err = b.shared.Folder.QueueIDs(); err != nil {
 		return nil, err
 	}
 	c.problems, c.trusted = report.Problems, report.Trusted
-	used := b.definitions.Sequence() > 0 || len(c.orphans) > 0
-	if c.marker == markerDamaged || c.marker == markerMissing && used {
-		c.problems = append(c.problems, b.folder.markerPath()+": the format marker is damaged or missing")
+	used := b.catalog.store.Sequence() > 0 || len(c.orphans) > 0
+	if c.marker == datadir.MarkerDamaged || c.marker == datadir.MarkerMissing && used {
+		c.problems = append(c.problems, b.shared.Folder.MarkerPath()+": the format marker is damaged or missing")
 	}
-	if b.clock = clock.Open(b.fs, b.folder.clockPath(), source); b.clock.Damaged() {
-		if c.marker == markerMissing && !used {
+	b.shared.Clock = clock.Open(b.shared.FS, b.shared.Folder.ClockPath(), source)
+	if b.shared.Clock.Damaged() {
+		if c.marker == datadir.MarkerMissing && !used {
 			return nil, errors.New("it holds no runnel data, and a file named clock that runnel would overwrite; choose an empty folder")
 		}
-		c.problems = append(c.problems, b.folder.clockPath()+": the clock file is damaged; messages may be kept longer than their age limit")
+		c.problems = append(c.problems, b.shared.Folder.ClockPath()+": the clock file is damaged; messages may be kept longer than their age limit")
 	}
 	b.readDefinitions(&c)
 	defined := make(map[uint64]bool)
@@ -67,10 +69,10 @@ func (b *Broker) readInventory(source clock.Source) (*inventory, error) {
 // readDefinitions decodes the store, and puts the users and virtual hosts in place.
 func (b *Broker) readDefinitions(c *inventory) {
 	var unreadable []string
-	b.access, unreadable = access.Load(b.definitions.All())
+	b.access, unreadable = access.Load(b.catalog.store.All())
 	c.vhosts = map[string]VHostInfo{access.DefaultVHost: {Name: access.DefaultVHost}}
-	for key, value := range b.definitions.All() {
-		if c.add(key, value) != nil {
+	for key, value := range b.catalog.store.All() {
+		if err := c.add(key, value); err != nil {
 			unreadable = append(unreadable, key)
 		}
 	}
@@ -85,7 +87,7 @@ func (b *Broker) readDefinitions(c *inventory) {
 		c.needVHost(x.vhostName)
 	}
 	for _, info := range c.vhosts {
-		b.setVHost(info)
+		b.vhosts.put(b, info)
 	}
 }
 
@@ -101,7 +103,7 @@ func (c *inventory) needVHost(name string) {
 // add decodes a definition.
 func (c *inventory) add(key string, value []byte) error {
 	switch {
-	case strings.HasPrefix(key, settingPrefix), access.Owns(key):
+	case strings.HasPrefix(key, definitions.SettingPrefix), access.Owns(key):
 	case strings.HasPrefix(key, vhostPrefix) && access.IsErased(value):
 		delete(c.vhosts, key[len(vhostPrefix):])
 	case strings.HasPrefix(key, vhostPrefix):
@@ -136,5 +138,5 @@ func (c *inventory) add(key string, value []byte) error {
 // wasDeleted reports whether an orphan is what a crash left of a delete, and
 // not a queue whose definition was lost.
 func (b *Broker) wasDeleted(c *inventory, orphan uint64) bool {
-	return c.trusted && orphan <= b.definitions.Sequence()
+	return c.trusted && orphan <= b.catalog.store.Sequence()
 }

@@ -1,17 +1,15 @@
 package broker
 
 import (
-	"errors"
 	"math/rand/v2"
-	"path/filepath"
-	"slices"
 
+	"runnel/internal/storage/datadir"
 	"runnel/internal/storage/vfs"
 )
 
 func (b *Broker) open(options Options) (err error) {
 	if !options.Locked {
-		if b.lock, err = LockFolder(b.fs, b.folder.dir); err != nil {
+		if b.lock, err = b.shared.Folder.Lock(); err != nil {
 			return err
 		}
 	}
@@ -19,167 +17,124 @@ func (b *Broker) open(options Options) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := b.folder.checkWritable(); err != nil {
+	if err := b.shared.Folder.CheckWritable(); err != nil {
 		return err
 	}
-	b.counters.damage.Add(int64(len(found.problems)))
+	b.shared.Counters.Damage.Add(int64(len(found.problems)))
 	for _, problem := range found.problems {
-		b.logger.Error("damage found", "detail", problem)
+		b.shared.Log.Error("damage found", "detail", problem)
 	}
-	if found.marker == markerDamaged {
-		b.keepMarkerAside()
+	if found.marker == datadir.MarkerDamaged {
+		b.shared.Folder.KeepMarkerAside()
 	}
 	// Once repaired, the definitions look trustworthy, so what they lost must be set aside first.
 	b.clearOrphans(found)
-	b.unrepaired = true
-	if err := b.repair(); err != nil {
-		b.logger.Warn("could not write to the data folder; trying again at the next declare", "error", err)
+	b.catalog.unrepaired = true
+	if err := b.catalog.repair(); err != nil {
+		b.shared.Log.Warn("could not write to the data folder; trying again at the next declare", "error", err)
 	}
 	for _, name := range found.lostVHosts {
 		_ = accessStore{b, "restore a vhost"}.Put(vhostPrefix+name, found.vhosts[name].encode()) // logged, and the next start tries again
 	}
 	b.finishDeletes(found)
 	b.removeTransient()
-	b.disk.readSpace() // the size of segments depends on it
+	b.shared.Disk.Measure() // the size of segments depends on it
 	b.openQueues(found.queues)
-	b.beginEras(b.allQueues())
+	b.beginUplinks()
 	// From here on a change waits for the followers, which cannot connect until the broker is open.
 	if b.replicator != nil {
-		b.definitions.Watch(b.replicator)
+		b.catalog.store.Watch(b.replicator)
 	}
 	b.restoreRoutes(found)
-	b.disk.check()
+	b.shared.Disk.Check()
 	return nil
 }
 
 func (b *Broker) restoreRoutes(found *inventory) {
 	for _, x := range found.exchanges {
-		b.vhostsByName[x.vhostName].addExchange(x)
+		b.vhosts.byName[x.vhostName].addExchange(x)
 	}
 	for _, stored := range found.bindings {
-		if vhost := b.vhostsByName[stored.vhostName]; vhost == nil || !vhost.restoreBinding(stored) {
-			b.definitions.Forget(stored.key)
+		if bound := b.findStoredBinding(stored); bound != nil {
+			b.vhosts.byName[stored.vhostName].addBinding(bound)
+		} else {
+			b.catalog.store.Forget(stored.key)
 		}
 	}
 }
 
 // removeTransient deletes the files of the queues that do not outlive the broker.
 func (b *Broker) removeTransient() {
-	if err := vfs.RemoveTree(b.fs, b.folder.transientDir()); err != nil {
-		b.logger.Warn("could not remove the transient queues' folder", "error", err)
+	if err := b.shared.Folder.RemoveTransient(); err != nil {
+		b.shared.Log.Warn("could not remove the transient queues' folder", "error", err)
 		// New queues must not find the old ones' files.
-		b.transientCount = rand.Uint64N(transientID / 2)
+		b.catalog.transientCount = rand.Uint64N(datadir.TransientID / 2)
 	}
-}
-
-func (b *Broker) keepMarkerAside() {
-	path := b.folder.markerPath()
-	if bad, err := vfs.ReadFile(b.fs, path, maxMarkerBytes); err == nil && len(bad) > 0 {
-		_, _ = vfs.KeepAside(b.fs, path, 0, int64(len(bad))) // only of interest to a person
-	}
-}
-
-// repair makes the marker and both copies of the definitions sound and durable.
-// The caller holds definitionsMu, or is alone.
-func (b *Broker) repair() error {
-	if !b.unrepaired {
-		return nil
-	}
-	if err := b.folder.prepare(); err != nil {
-		return err
-	}
-	if err := b.definitions.Repair(); err != nil {
-		return err
-	}
-	b.unrepaired = false
-	return nil
 }
 
 // clearOrphans finishes the deletes that a crash cut short, and moves aside the
 // folders whose definitions were lost.
 func (b *Broker) clearOrphans(found *inventory) {
-	highest := b.definitions.Sequence()
+	highest := b.catalog.store.Sequence()
 	for _, id := range found.orphans {
 		highest = max(highest, id)
-		dir := b.folder.queueDir(id)
+		dir := b.shared.Folder.QueueDir(id)
 		if b.wasDeleted(found, id) {
 			found.deleted = append(found.deleted, dir)
 			continue
 		}
-		aside, err := b.moveAside(dir)
-		b.logger.Error("damage found", "detail", dir+": no definition names this queue folder", "kept", aside)
+		aside, err := b.shared.Folder.SetAside(id)
+		b.shared.Log.Error("damage found", "detail", dir+": no definition names this queue folder", "kept", aside)
 		if err != nil {
-			b.logger.Warn("could not move a queue folder aside", "error", err)
+			b.shared.Log.Warn("could not move a queue folder aside", "error", err)
 		}
 	}
-	b.definitions.SkipTo(highest)
+	b.catalog.store.SkipTo(highest)
 }
 
 // finishDeletes waits for the definitions to be durable, or a power cut could
 // bring a queue back without its messages and offsets.
 func (b *Broker) finishDeletes(found *inventory) {
-	if !b.definitions.Durable() {
+	if !b.catalog.store.Durable() {
 		return
 	}
 	for _, dir := range found.deleted {
-		if err := vfs.RemoveTree(b.fs, dir); err != nil {
-			b.logger.Warn("could not remove a deleted queue's folder", "error", err)
+		if err := vfs.RemoveTree(b.shared.FS, dir); err != nil {
+			b.shared.Log.Warn("could not remove a deleted queue's folder", "error", err)
 		}
 	}
 }
 
-func (b *Broker) moveAside(dir string) (string, error) {
-	if err := vfs.EnsureDir(b.fs, b.folder.damagedDir()); err != nil {
-		return dir, err
+// findStoredBinding returns nil unless both its ends still exist.
+func (b *Broker) findStoredBinding(stored *storedBinding) *binding {
+	v := b.vhosts.byName[stored.vhostName]
+	if v == nil {
+		return nil
 	}
-	taken, err := b.fs.List(b.folder.damagedDir())
-	if err != nil {
-		return dir, err
+	bound, err := b.rules().findBinding(v, &Binding{stored.source, stored.destination, stored.toExchange, stored.routingKey, stored.arguments})
+	if err != nil || int64(bound.source.id) != stored.sourceID || int64(bound.Destination.declared().id) != stored.destinationID {
+		return nil
 	}
-	name := "queue-" + filepath.Base(dir)
-	for slices.ContainsFunc(taken, func(entry vfs.Entry) bool { return entry.Name == name }) {
-		name += "+"
-	}
-	aside := filepath.Join(b.folder.damagedDir(), name)
-	if err := b.fs.Rename(dir, aside); err != nil {
-		return dir, err
-	}
-	return aside, errors.Join(b.fs.SyncDir(b.folder.damagedDir()), b.fs.SyncDir(b.folder.queuesDir()))
+	return bound
 }
 
 // openQueues recovers the queues, and then starts the clock from their stamps.
 func (b *Broker) openQueues(defined []*definition) {
 	queues := make([]*Queue, len(defined))
 	for i, d := range defined {
-		queues[i] = b.newQueue(d)
+		queues[i] = b.newQueue(d, b.vhosts.byName[d.vhostName])
 	}
-	_ = inParallel(queues, func(q *Queue) error {
-		if q.fault = q.open(q.logDamage); q.fault != nil {
-			q.logger().Error("the queue cannot be opened, and refuses clients until the next start", "error", q.fault)
+	forEachInParallel(queues, func(q *Queue) {
+		if err := q.open(); err != nil {
+			q.Env.Logger().Error("the queue cannot be opened, and refuses clients until the next start", "error", err)
 		}
-		return nil
 	})
 	var latest int64
 	for _, q := range queues {
-		b.register(q)
-		if q.fault == nil {
-			latest = max(latest, q.contents.latestStamp())
-		}
+		q.register()
+		latest = max(latest, q.LatestStamp())
 	}
-	if err := b.clock.Start(latest); err != nil {
-		b.logger.Warn("could not record the time of the start", "error", err)
+	if err := b.shared.Clock.Start(latest); err != nil {
+		b.shared.Log.Warn("could not record the time of the start", "error", err)
 	}
-}
-
-// register makes a queue known. The caller holds definitionsMu, or is alone.
-func (b *Broker) register(q *Queue) {
-	vhost := q.vhost
-	vhost.mu.Lock()
-	if q.deleted {
-		vhost.deletedQueues[q.id] = q
-	} else {
-		vhost.queues[q.name] = q
-	}
-	vhost.mu.Unlock()
-	b.queueCount++
 }

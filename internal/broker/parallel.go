@@ -28,3 +28,10 @@ func inParallel[T any](items []T, work func(T) error) error {
 	workers.Wait()
 	return errors.Join(errs...)
 }
+
+func forEachInParallel[T any](items []T, work func(T)) {
+	_ = inParallel(items, func(item T) error {
+		work(item)
+		return nil
+	})
+}

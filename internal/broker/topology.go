@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	"runnel/amqp"
+	"runnel/internal/broker/queue"
 )
 
 // ExchangeInfo describes an exchange. Its Arguments must not be modified.
@@ -18,7 +20,7 @@ type ExchangeInfo struct {
 }
 
 func (x *exchange) info() ExchangeInfo {
-	return ExchangeInfo{x.name, x.kind, x.durable, x.autoDelete, x.internal, x.id == 0, x.arguments}
+	return ExchangeInfo{x.name, x.typeName, x.durable, x.autoDelete, x.internal, x.id == 0, x.arguments}
 }
 
 // Exchange describes the exchange of that name.
@@ -50,7 +52,7 @@ func (v *VHost) Bindings() []Binding {
 	v.mu.RLock()
 	for _, x := range v.exchanges {
 		for b := range x.outgoing {
-			all = append(all, Binding{x.name, b.destination.declared().name, b.destination.exchange != nil, b.routingKey, amqp.Table(b.arguments)})
+			all = append(all, Binding{x.name, b.Destination.declared().name, b.Destination.exchange != nil, b.Key, amqp.Table(b.Arguments)})
 		}
 	}
 	v.mu.RUnlock()
@@ -66,4 +68,48 @@ func (v *VHost) QueueNames() []string {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	return slices.Sorted(maps.Keys(v.queues))
+}
+
+// Inspect returns a queue for an operator, even one that is exclusive or could not be opened.
+func (v *VHost) Inspect(name string) (*Queue, error) {
+	if q := v.findQueue(name); q != nil {
+		return q, nil
+	}
+	return nil, v.notFound("queue", name)
+}
+
+// Queues describes the queues and streams of all virtual hosts, ordered by host and name.
+func (b *Broker) Queues() []queue.Info {
+	queues := b.sortedQueues()
+	infos := make([]queue.Info, len(queues))
+	for i, q := range queues {
+		infos[i] = q.Info()
+	}
+	return infos
+}
+
+func (b *Broker) sortedQueues() []*Queue {
+	queues := b.allQueues()
+	slices.SortFunc(queues, func(a, b *Queue) int {
+		return cmp.Or(strings.Compare(a.vhostName, b.vhostName), strings.Compare(a.name, b.name))
+	})
+	return queues
+}
+
+// Consumers describes the consumers of all queues, ordered by virtual host, queue and tag.
+func (b *Broker) Consumers() []queue.ConsumerInfo {
+	var infos []queue.ConsumerInfo
+	for _, q := range b.sortedQueues() {
+		infos = append(infos, q.Consumers()...)
+	}
+	return infos
+}
+
+// Bookmarks describes the bookmarks of all streams, ordered by virtual host, stream and name.
+func (b *Broker) Bookmarks() []queue.BookmarkInfo {
+	var infos []queue.BookmarkInfo
+	for _, q := range b.sortedQueues() {
+		infos = append(infos, q.Bookmarks()...)
+	}
+	return infos
 }

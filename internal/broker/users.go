@@ -1,50 +1,45 @@
 package broker
 
 import (
-	"runnel/amqp"
+	"slices"
+
 	"runnel/internal/broker/access"
+	"runnel/internal/broker/errs"
 )
 
 // Access returns the users and permissions, to read and to log in with. Changes
 // go through the broker, and are durable when they return.
 func (b *Broker) Access() *access.Directory { return b.access }
 
-// accessStore writes definitions for a holder of definitionsMu. Its errors are for clients.
+// accessStore writes definitions for a holder of catalog.mu. Its errors are for clients.
 type accessStore struct {
 	broker *Broker
 	action string
 }
 
 func (s accessStore) Put(key string, value []byte) error {
-	err := s.broker.repair()
-	if err == nil {
-		err = s.broker.definitions.Put(key, value)
-	}
-	return s.explain(err)
+	return s.explain(s.broker.catalog.put(key, value))
 }
 
 func (s accessStore) Delete(key string) error {
-	return s.explain(s.broker.definitions.Delete(key))
+	return s.explain(s.broker.catalog.store.Delete(key))
 }
 
 func (s accessStore) explain(err error) error {
 	if err == nil {
 		return nil
 	}
-	return s.broker.storageError(s.action, err)
+	return s.broker.shared.StorageError(s.action, err)
 }
 
 // PutUser adds a user, with no permissions, or replaces one's password and tags.
 // Its connections stay open.
 func (b *Broker) PutUser(user access.User) (created bool, err error) {
-	if err := user.Validate(); err != nil {
+	b.catalog.mu.Lock()
+	defer b.catalog.mu.Unlock()
+	exists, err := b.rules().admitUser(user)
+	if err != nil {
 		return false, err
-	}
-	b.definitionsMu.Lock()
-	defer b.definitionsMu.Unlock()
-	_, exists := b.access.User(user.Name)
-	if limit := b.config.Limits.MaxUsers; !exists && b.access.UserCount() >= limit {
-		return false, refusal("cannot add user %s: the broker has %d users (limits.max_users)", quoted(user.Name), limit)
 	}
 	return !exists, b.access.PutUser(accessStore{b, "store a user"}, user)
 }
@@ -52,8 +47,8 @@ func (b *Broker) PutUser(user access.User) (created bool, err error) {
 // DeleteUser removes a user with its permissions, and closes its connections.
 func (b *Broker) DeleteUser(name string) error {
 	defer b.reviewSessions(name)
-	b.definitionsMu.Lock()
-	defer b.definitionsMu.Unlock()
+	b.catalog.mu.Lock()
+	defer b.catalog.mu.Unlock()
 	if _, exists := b.access.User(name); !exists {
 		return noUser(name)
 	}
@@ -66,35 +61,61 @@ func (b *Broker) PutPermission(p access.Permission) (created bool, err error) {
 		return false, err
 	}
 	defer b.reviewSessions(p.User)
-	b.definitionsMu.Lock()
-	defer b.definitionsMu.Unlock()
-	if err := b.checkUserAndVHost(p.User, p.VHost); err != nil {
+	b.catalog.mu.Lock()
+	defer b.catalog.mu.Unlock()
+	if err := b.rules().checkUserIn(p.User, p.VHost); err != nil {
 		return false, err
 	}
 	_, exists := b.access.Permission(p.User, p.VHost)
 	return !exists, b.access.PutPermission(accessStore{b, "store a permission"}, p)
 }
 
-// checkUserAndVHost says which is missing. The caller holds definitionsMu.
-func (b *Broker) checkUserAndVHost(user, vhost string) error {
-	if _, exists := b.access.User(user); !exists {
-		return noUser(user)
-	}
-	if v, exists := b.VHost(vhost); !exists || v.deleted.Load() {
-		return noVHost(vhost)
-	}
-	return nil
-}
-
 // DeletePermission shuts a user out of a virtual host, and closes its connections to it.
 func (b *Broker) DeletePermission(user, vhost string) error {
 	defer b.reviewSessions(user)
-	b.definitionsMu.Lock()
-	defer b.definitionsMu.Unlock()
+	b.catalog.mu.Lock()
+	defer b.catalog.mu.Unlock()
 	if _, exists := b.access.Permission(user, vhost); !exists {
-		return amqp.Errorf(amqp.NotFound, "user %s has no permission in vhost %s", quoted(user), quoted(vhost))
+		return errs.NotFound.Errorf("user %s has no permission in vhost %s", errs.Quote(user), errs.Quote(vhost))
 	}
 	return b.access.DeletePermission(accessStore{b, "delete a permission"}, user, vhost)
 }
 
-func noUser(name string) error { return amqp.Errorf(amqp.NotFound, "no user %s", quoted(name)) }
+// reviewSessions tells a user's connections of a change. The caller holds no lock.
+func (b *Broker) reviewSessions(user string) {
+	b.sessions.review(func(s *Session) bool { return s.user == user })
+}
+
+func noUser(name string) error { return errs.NotFound.Errorf("no user %s", errs.Quote(name)) }
+
+func indexOfExchange(permissions []access.TopicPermission, exchange string) int {
+	return slices.IndexFunc(permissions, func(p access.TopicPermission) bool { return p.Exchange == exchange })
+}
+
+// PutTopicPermission limits the routing keys that a user may use on an exchange,
+// on open connections too. The exchange may be declared later.
+func (b *Broker) PutTopicPermission(p access.TopicPermission) (created bool, err error) {
+	if err := p.Validate(); err != nil {
+		return false, err
+	}
+	b.catalog.mu.Lock()
+	defer b.catalog.mu.Unlock()
+	if err := b.rules().checkUserIn(p.User, p.VHost); err != nil {
+		return false, err
+	}
+	exists, err := b.rules().admitTopicPermission(p)
+	if err != nil {
+		return false, err
+	}
+	return !exists, b.access.PutTopicPermission(accessStore{b, "store a topic permission"}, p)
+}
+
+// DeleteTopicPermission lets a user use every routing key of an exchange again.
+func (b *Broker) DeleteTopicPermission(user, vhost, exchange string) error {
+	b.catalog.mu.Lock()
+	defer b.catalog.mu.Unlock()
+	if indexOfExchange(b.access.TopicPermissionsOf(user, vhost), exchange) < 0 {
+		return errs.NotFound.Errorf("user %s has no topic permission for exchange %s in vhost %s", errs.Quote(user), errs.Quote(exchange), errs.Quote(vhost))
+	}
+	return b.access.DeleteTopicPermission(accessStore{b, "delete a topic permission"}, user, vhost, exchange)
+}

@@ -4,7 +4,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"runnel/amqp"
+	"runnel/internal/broker/errs"
 )
 
 // VHost is a namespace of queues and exchanges. It is safe for concurrent use.
@@ -12,10 +12,10 @@ type VHost struct {
 	broker *Broker
 	name   string
 	info   atomic.Pointer[VHostInfo]
-	// deleted is set, under Broker.definitionsMu, from when nothing more may be declared.
+	// deleted is set, under catalog.mu, from when nothing more may be declared.
 	deleted atomic.Bool
 
-	// mu guards the maps and all bindings. Changing them takes Broker.definitionsMu
+	// mu guards the maps and all bindings. Changing them takes catalog.mu
 	// first, so its holder may read them without mu.
 	mu        sync.RWMutex
 	queues    map[string]*Queue
@@ -27,8 +27,8 @@ type VHost struct {
 func newVHost(b *Broker, name string) *VHost {
 	v := &VHost{broker: b, name: name, queues: make(map[string]*Queue), exchanges: make(map[string]*exchange)}
 	v.deletedQueues = make(map[uint64]*Queue)
-	for exchangeName, kind := range builtInExchanges {
-		x, _ := newExchange(declared{vhostName: name, name: exchangeName, durable: true}, kind, false) // the kinds are valid
+	for exchangeName, typeName := range builtInExchanges {
+		x, _ := newExchange(declared{vhostName: name, name: exchangeName, durable: true}, typeName, false) // the types are valid
 		v.exchanges[exchangeName] = x
 	}
 	return v
@@ -40,7 +40,7 @@ func (v *VHost) Name() string { return v.name }
 // Info returns what is defined about it. The tags must not be modified.
 func (v *VHost) Info() VHostInfo { return *v.info.Load() }
 
-// checkPresent refuses to add to a deleted virtual host. The caller holds definitionsMu.
+// checkPresent refuses to add to a deleted virtual host. The caller holds catalog.mu.
 func (v *VHost) checkPresent() error {
 	if v.deleted.Load() {
 		return noVHost(v.name)
@@ -54,26 +54,17 @@ func (v *VHost) findQueue(name string) *Queue {
 	return v.queues[name]
 }
 
-// describe names a queue or an exchange in a reply text.
+func (v *VHost) findExchange(name string) *exchange {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.exchanges[name]
+}
+
+// describe names a queue or an exchange in an error's text.
 func (v *VHost) describe(kind, name string) string {
-	return kind + " " + quoted(name) + " in vhost " + quoted(v.name)
+	return errs.Describe(kind, name, v.name)
 }
 
 func (v *VHost) notFound(kind, name string) error {
-	return amqp.Errorf(amqp.NotFound, "no %s", v.describe(kind, name))
-}
-
-func (v *VHost) inequivalent(kind, name, field string, received, current amqp.Value) error {
-	return refusal("inequivalent arg '%s' for %s: received %s but current is %s", field, v.describe(kind, name), received, current)
-}
-
-// checkSame refuses a declare whose flags are not those of what exists.
-func (v *VHost) checkSame(kind string, current *declared, durable, autoDelete bool) error {
-	switch {
-	case durable != current.durable:
-		return v.inequivalent(kind, current.name, "durable", amqp.Bool(durable), amqp.Bool(current.durable))
-	case autoDelete != current.autoDelete:
-		return v.inequivalent(kind, current.name, "auto_delete", amqp.Bool(autoDelete), amqp.Bool(current.autoDelete))
-	}
-	return nil
+	return errs.NotFound.Errorf("no %s", v.describe(kind, name))
 }

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"sync"
 
-	"runnel/amqp"
 	"runnel/internal/broker/access"
+	"runnel/internal/broker/errs"
+	"runnel/internal/broker/queue"
 )
 
 const maxDescriptionBytes = 4096
@@ -20,43 +22,70 @@ type VHostInfo struct {
 // Validate says what keeps a virtual host from being stored.
 func (info VHostInfo) Validate() error {
 	if len(info.Description) > maxDescriptionBytes {
-		return refusal("the description takes %d bytes; the limit is %d", len(info.Description), maxDescriptionBytes)
+		return errs.Invalid.Errorf("the description takes %d bytes; the limit is %d", len(info.Description), maxDescriptionBytes)
 	}
 	return cmp.Or(access.CheckName("a vhost's name", info.Name), access.CheckTags(info.Tags))
 }
 
+func (info VHostInfo) equal(other VHostInfo) bool {
+	return info.Description == other.Description && slices.Equal(info.Tags, other.Tags)
+}
+
+// vhostSet is the virtual hosts of a broker.
+type vhostSet struct {
+	// changeMu is held through the making or deleting of one.
+	changeMu sync.Mutex
+	// Changing byName takes catalog.mu first, so its holder may read it without mu.
+	mu     sync.RWMutex
+	byName map[string]*VHost
+}
+
+// put makes a virtual host known, or describes it anew. The caller holds catalog.mu, or is alone.
+func (set *vhostSet) put(b *Broker, info VHostInfo) {
+	v := set.byName[info.Name]
+	if v == nil {
+		v = newVHost(b, info.Name)
+	}
+	set.add(v, info)
+}
+
+func (set *vhostSet) add(v *VHost, info VHostInfo) {
+	info.Tags = slices.Clone(info.Tags)
+	v.info.Store(&info)
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	set.byName[v.name] = v
+}
+
 // VHost returns a virtual host by name.
 func (b *Broker) VHost(name string) (*VHost, bool) {
-	b.vhostsMu.RLock()
-	defer b.vhostsMu.RUnlock()
-	vhost, ok := b.vhostsByName[name]
+	b.vhosts.mu.RLock()
+	defer b.vhosts.mu.RUnlock()
+	vhost, ok := b.vhosts.byName[name]
 	return vhost, ok
 }
 
 // VHosts returns all virtual hosts, by name.
 func (b *Broker) VHosts() []*VHost {
-	b.vhostsMu.RLock()
-	defer b.vhostsMu.RUnlock()
-	return slices.SortedFunc(maps.Values(b.vhostsByName), func(a, b *VHost) int { return cmp.Compare(a.name, b.name) })
+	b.vhosts.mu.RLock()
+	defer b.vhosts.mu.RUnlock()
+	return slices.SortedFunc(maps.Values(b.vhosts.byName), func(a, b *VHost) int { return cmp.Compare(a.name, b.name) })
 }
 
 // PutVHost adds a virtual host, in which nobody has a permission yet, or replaces
 // one's description and tags.
 func (b *Broker) PutVHost(info VHostInfo) (created bool, err error) {
-	if err := info.Validate(); err != nil {
-		return false, err
-	}
-	b.vhostChangeMu.Lock()
-	defer b.vhostChangeMu.Unlock()
-	b.definitionsMu.Lock()
-	defer b.definitionsMu.Unlock()
+	b.vhosts.changeMu.Lock()
+	defer b.vhosts.changeMu.Unlock()
+	b.catalog.mu.Lock()
+	defer b.catalog.mu.Unlock()
 	store := accessStore{b, "store a vhost"}
-	v, exists := b.VHost(info.Name)
-	switch limit := b.config.Limits.MaxVHosts; {
-	case exists && sameVHost(v.Info(), info):
+	exists, err := b.rules().admitVHost(info)
+	switch {
+	case err != nil:
+		return false, err
+	case exists && b.vhosts.byName[info.Name].Info().equal(info):
 		return false, nil
-	case !exists && len(b.vhostsByName) >= limit:
-		return false, refusal("cannot add vhost %s: the broker has %d vhosts (limits.max_vhosts)", quoted(info.Name), limit)
 	case !exists:
 		// Damage may have left permissions for a namesake.
 		if err := b.access.DeletePermissionsIn(store, info.Name); err != nil {
@@ -66,43 +95,28 @@ func (b *Broker) PutVHost(info VHostInfo) (created bool, err error) {
 	if err := store.Put(vhostPrefix+info.Name, info.encode()); err != nil {
 		return false, err
 	}
-	b.setVHost(info)
+	b.vhosts.put(b, info)
 	return !exists, nil
-}
-
-// setVHost makes a virtual host known. The caller holds definitionsMu, or is alone.
-func (b *Broker) setVHost(info VHostInfo) {
-	b.vhostsMu.Lock()
-	defer b.vhostsMu.Unlock()
-	v := b.vhostsByName[info.Name]
-	if v == nil {
-		v = newVHost(b, info.Name)
-		b.vhostsByName[info.Name] = v
-	}
-	info.Tags = slices.Clone(info.Tags)
-	v.info.Store(&info)
 }
 
 // DeleteVHost closes a virtual host's connections, and removes it with all that is
 // in it. Its own definition goes last: after a failure or a power cut it is there
 // with what is left, and can be deleted again.
 func (b *Broker) DeleteVHost(name string) error {
-	b.vhostChangeMu.Lock()
-	defer b.vhostChangeMu.Unlock()
+	b.vhosts.changeMu.Lock()
+	defer b.vhosts.changeMu.Unlock()
 	v, exists := b.VHost(name)
 	if !exists {
 		return noVHost(name)
 	}
 	// With the lock, no declare that has missed the mark is still under way.
-	b.definitionsMu.Lock()
+	b.catalog.mu.Lock()
 	v.deleted.Store(true)
 	queues, deleted := slices.Collect(maps.Values(v.queues)), slices.Collect(maps.Values(v.deletedQueues))
-	b.definitionsMu.Unlock()
-	for _, s := range b.sessionsWhere(func(s *Session) bool { return s.vhost == v }) {
-		s.client.AccessChanged(s)
-	}
+	b.catalog.mu.Unlock()
+	b.sessions.review(func(s *Session) bool { return s.vhost == v })
 	err := inParallel(queues, func(q *Queue) error {
-		_, err := q.delete(conditions{})
+		_, err := q.delete(queue.Conditions{})
 		return err
 	})
 	if err == nil {
@@ -118,8 +132,8 @@ func (b *Broker) DeleteVHost(name string) error {
 // undefine removes a virtual host that has no queue left.
 func (v *VHost) undefine() error {
 	b := v.broker
-	b.definitionsMu.Lock()
-	defer b.definitionsMu.Unlock()
+	b.catalog.mu.Lock()
+	defer b.catalog.mu.Unlock()
 	for name, x := range v.exchanges {
 		if _, builtIn := builtInExchanges[name]; !builtIn {
 			if err := v.removeExchange(x); err != nil {
@@ -144,10 +158,10 @@ func (v *VHost) undefine() error {
 	if err := access.Erase(store, vhostPrefix+v.name, v.name == access.DefaultVHost); err != nil {
 		return err
 	}
-	b.vhostsMu.Lock()
-	defer b.vhostsMu.Unlock()
-	delete(b.vhostsByName, v.name)
+	b.vhosts.mu.Lock()
+	defer b.vhosts.mu.Unlock()
+	delete(b.vhosts.byName, v.name)
 	return nil
 }
 
-func noVHost(name string) error { return amqp.Errorf(amqp.NotFound, "no vhost %s", quoted(name)) }
+func noVHost(name string) error { return errs.NotFound.Errorf("no vhost %s", errs.Quote(name)) }

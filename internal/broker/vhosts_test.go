@@ -9,7 +9,6 @@ import (
 	"sync"
 	"testing"
 
-	"runnel/amqp"
 	"runnel/internal/broker/access"
 	"runnel/internal/config"
 	"runnel/internal/storage/definitions"
@@ -48,8 +47,8 @@ func (n tenancy) furnish(vhost string) {
 	n.check(n.PutPermission(access.Permission{User: access.Guest, VHost: vhost, Configure: ".*", Write: ".*", Read: ".*"}))
 	s, err := n.Connect(access.Guest, vhost, nil)
 	n.check(nil, err)
-	n.check(s.Declare(&amqp.QueueDeclare{Queue: "q", Durable: true}))
-	n.check(nil, s.DeclareExchange(&amqp.ExchangeDeclare{Exchange: "x", Type: kindTopic, Durable: true}))
+	n.check(s.DeclareQueue(&QueueSpec{Name: "q", Durable: true}))
+	n.check(nil, s.DeclareExchange(&ExchangeSpec{Name: "x", Type: "topic", Durable: true}))
 	n.check(nil, s.Bind(&Binding{Source: "x", Destination: "q"}))
 	n.check(nil, s.Bind(&Binding{Source: "amq.topic", Destination: "amq.fanout", ToExchange: true}))
 }
@@ -82,8 +81,8 @@ func TestDeletingAVHostSurvivesAPowerCutAtAnyStep(t *testing.T) {
 		})
 		n.check(nil, n.DeleteVHost(doomed))
 		fs.SetHook(func(memfs.Op) error { return nil })
-		if n.queueCount != 1 || n.exchangeCount != 1 || n.bindingCount != 2 {
-			t.Errorf("still counting %d queues, %d exchanges, %d bindings", n.queueCount, n.exchangeCount, n.bindingCount)
+		if n.catalog.queues != 1 || n.catalog.exchanges != 1 || n.catalog.bindings != 2 {
+			t.Errorf("still counting %d queues, %d exchanges, %d bindings", n.catalog.queues, n.catalog.exchanges, n.catalog.bindings)
 		}
 		if _, exists := openTenancy(t, fs.PowerCut(rng)).VHost(doomed); exists {
 			t.Fatalf("vhost %s came back", doomed)
@@ -114,8 +113,8 @@ func TestDeclaresCannotOutliveTheirVHost(t *testing.T) {
 		clients.Go(func() {
 			for s, i := v.NewSession(), 0; ; i++ {
 				name := strconv.Itoa(4*i + client)
-				_, err := s.Declare(&amqp.QueueDeclare{Queue: name, Durable: true})
-				if s.DeclareExchange(&amqp.ExchangeDeclare{Exchange: name, Type: kindDirect, Durable: true}) != nil && err != nil {
+				_, err := s.DeclareQueue(&QueueSpec{Name: name, Durable: true})
+				if s.DeclareExchange(&ExchangeSpec{Name: name, Type: "direct", Durable: true}) != nil && err != nil {
 					return
 				}
 			}
@@ -123,8 +122,8 @@ func TestDeclaresCannotOutliveTheirVHost(t *testing.T) {
 	}
 	n.check(nil, n.DeleteVHost("doomed"))
 	clients.Wait()
-	if after := openTenancy(t, fs.Clone()); len(after.VHosts()) != 1 || n.queueCount+n.exchangeCount > 0 {
-		t.Errorf("%d queues and %d exchanges are left: %s", n.queueCount, n.exchangeCount, after.log)
+	if after := openTenancy(t, fs.Clone()); len(after.VHosts()) != 1 || n.catalog.queues+n.catalog.exchanges > 0 {
+		t.Errorf("%d queues and %d exchanges are left: %s", n.catalog.queues, n.catalog.exchanges, after.log)
 	}
 }
 
@@ -133,7 +132,7 @@ func TestAVHostWhoseDefinitionIsLostKeepsItsQueues(t *testing.T) {
 	openTenancy(t, fs).furnish("lost")
 	fs = fs.Clone()
 	store, _, err := definitions.Open(fs, "/data")
-	if err != nil || store.Delete(vhostPrefix+"lost") != nil || store.Put(settingPrefix+"x", []byte("anything")) != nil {
+	if err != nil || store.Delete(vhostPrefix+"lost") != nil || store.Put(definitions.SettingPrefix+"x", []byte("anything")) != nil {
 		t.Fatal("cannot edit the definitions")
 	}
 	for _, wantReports := range []int{1, 0} {

@@ -11,7 +11,7 @@ import (
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
-	"runnel/internal/broker"
+	"runnel/internal/broker/uplink"
 	"runnel/internal/config"
 	"runnel/internal/link/client"
 )
@@ -38,7 +38,7 @@ func dial(ctx context.Context, entry config.Forward, sourceName string, t timing
 	l := &link{timing: t, user: entry.Target().User}
 	endpoint := client.Endpoint{
 		URL: entry.Target().String(), Password: password, CAFile: entry.CAFile, CertFile: entry.CertFile, KeyFile: entry.KeyFile,
-		Name: "runnel uplink " + entry.Name, Heartbeat: t.heartbeat, Properties: amqp091.Table{broker.UplinkProperty: sourceName},
+		Name: "runnel uplink " + entry.Name, Heartbeat: t.heartbeat, Properties: amqp091.Table{uplink.ClientProperty: sourceName},
 		WrapConn: func(socket net.Conn) net.Conn {
 			l.socket = newPacedConn(socket, t.silence)
 			return l.socket

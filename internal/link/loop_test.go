@@ -9,7 +9,7 @@ import (
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
 	"runnel/amqp"
-	"runnel/internal/broker"
+	"runnel/internal/broker/message"
 	"runnel/internal/config"
 	"runnel/test/support/memfs"
 )
@@ -298,7 +298,7 @@ func TestThePathIsShort(t *testing.T) {
 	a.forwardTo(b)
 	a.publish(1)
 	a.awaitSent(1)
-	if path, _ := b.read("q")[0].Headers[broker.PathHeader].(string); len(path) != 12 {
+	if path, _ := b.read("q")[0].Headers[message.PathHeader].(string); len(path) != 12 {
 		t.Errorf("got %q", path)
 	}
 }

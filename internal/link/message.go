@@ -5,7 +5,8 @@ import (
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
-	"runnel/internal/broker"
+	"runnel/internal/broker/message"
+	"runnel/internal/broker/uplink"
 	"runnel/internal/config"
 )
 
@@ -21,7 +22,7 @@ const (
 	leastWireBytes = 100
 )
 
-func destination(m *broker.Outgoing, entry *config.Forward) (exchange, routingKey string) {
+func destination(m *uplink.Outgoing, entry *config.Forward) (exchange, routingKey string) {
 	exchange, routingKey = m.Exchange, m.RoutingKey
 	if entry.Exchange != nil {
 		exchange = *entry.Exchange
@@ -32,7 +33,7 @@ func destination(m *broker.Outgoing, entry *config.Forward) (exchange, routingKe
 	return exchange, routingKey
 }
 
-func newSentMessage(m *broker.Outgoing, entry *config.Forward) sentMessage {
+func newSentMessage(m *uplink.Outgoing, entry *config.Forward) sentMessage {
 	f := sentMessage{id: m.ID, offset: m.Offset, bodyBytes: int64(len(m.Body)), bytes: int64(len(m.Body) + len(m.Properties) + leastWireBytes)}
 	f.exchange, f.routingKey = destination(m, entry)
 	if m.InSequence {
@@ -43,14 +44,14 @@ func newSentMessage(m *broker.Outgoing, entry *config.Forward) sentMessage {
 
 // hasComeBack spots a loop through something that is no uplink, such as another
 // broker's shovel. The message has then lost its path, and would fill the disk.
-func hasComeBack(m *broker.Outgoing) bool {
+func hasComeBack(m *uplink.Outgoing) bool {
 	value, _ := m.Properties.Headers().Lookup(producerIDHeader)
 	producer, _ := value.Bytes()
 	return string(producer) == m.Producer
 }
 
 // publishing returns a message as it is sent by the given user.
-func publishing(m *broker.Outgoing, entry *config.Forward, user string) amqp091.Publishing {
+func publishing(m *uplink.Outgoing, entry *config.Forward, user string) amqp091.Publishing {
 	own, _ := m.Properties.Decode() // they were validated when they were published
 	p := amqp091.Publishing{
 		ContentType: own.ContentType, ContentEncoding: own.ContentEncoding, Headers: libraryTable(own.Headers),
@@ -75,7 +76,7 @@ func publishing(m *broker.Outgoing, entry *config.Forward, user string) amqp091.
 		delete(p.Headers, ccHeader)
 	}
 	if m.Path != "" {
-		p.Headers[broker.PathHeader] = m.Path
+		p.Headers[message.PathHeader] = m.Path
 	}
 	// An earlier hop's numbers need not rise in this queue, so they never go on.
 	delete(p.Headers, producerIDHeader)

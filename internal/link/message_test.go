@@ -9,7 +9,8 @@ import (
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
 	"runnel/amqp"
-	"runnel/internal/broker"
+	"runnel/internal/broker/message"
+	"runnel/internal/broker/uplink"
 	"runnel/internal/config"
 )
 
@@ -36,10 +37,10 @@ func TestAMessageCrossesAChainIntact(t *testing.T) {
 	if id, _ := got.Headers[producerIDHeader].(string); !strings.HasPrefix(id, "onward/") || got.Headers[producerSeqHeader] != int64(1) {
 		t.Errorf("the producer is %q at %v", id, got.Headers[producerSeqHeader])
 	}
-	if path, _ := got.Headers[broker.PathHeader].(string); len(strings.Fields(path)) != 2 {
+	if path, _ := got.Headers[message.PathHeader].(string); len(strings.Fields(path)) != 2 {
 		t.Errorf("the path is %q", path)
 	}
-	delete(got.Headers, broker.PathHeader)
+	delete(got.Headers, message.PathHeader)
 	delete(got.Headers, producerIDHeader)
 	delete(got.Headers, producerSeqHeader)
 	got.Acknowledger, got.ConsumerTag = want.Acknowledger, want.ConsumerTag
@@ -83,7 +84,7 @@ func TestWhatIsChangedOnTheWay(t *testing.T) {
 			want: amqp091.Publishing{Headers: amqp091.Table{"U": int16(-2), "L": int64(1 << 32)}},
 		},
 	} {
-		got := publishing(&broker.Outgoing{Properties: c.own.Append(nil), FromStream: c.fromStream}, &config.Forward{RoutingKey: c.routingKey}, "site")
+		got := publishing(&uplink.Outgoing{Properties: c.own.Append(nil), FromStream: c.fromStream}, &config.Forward{RoutingKey: c.routingKey}, "site")
 		if len(got.Headers) == 0 {
 			got.Headers = nil
 		}

@@ -9,7 +9,8 @@ import (
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
 	"runnel/amqp"
-	"runnel/internal/broker"
+	"runnel/internal/broker/queue"
+	"runnel/internal/broker/uplink"
 	"runnel/internal/ranges"
 )
 
@@ -17,11 +18,11 @@ import (
 type model struct {
 	t      *testing.T
 	edge   *box
-	source *broker.Source
-	rival  broker.Consumer
+	source *uplink.Source
+	rival  queue.Consumer
 
 	// travelling has not reached the far side, and arrived awaits its confirm.
-	travelling, arrived []broker.Outgoing
+	travelling, arrived []uplink.Outgoing
 	highest             map[string]int64
 	rivalHolds          []heldMessage
 	// stored and consumed count by message-id what the far side and the rival got.
@@ -43,7 +44,7 @@ func (m *model) open() {
 	var err error
 	m.source, err = m.edge.broker.OpenSource(uplinkTo("unused"), newSignal())
 	must(m.t, err)
-	m.rival, err = m.edge.queue("q").Get(&broker.ConsumeOptions{FileBodyBytes: 1 << 20, Waker: newSignal()})
+	m.rival, err = m.edge.queue("q").Get(&queue.ConsumeOptions{FileBodyBytes: 1 << 20, Waker: newSignal()})
 	must(m.t, err)
 }
 
@@ -90,9 +91,9 @@ func (m *model) rivalActs(random *rand.Rand) {
 		m.rival.Pause()
 		return
 	}
-	held, outcome := m.rivalHolds[0], broker.Requeued
+	held, outcome := m.rivalHolds[0], queue.Requeued
 	if m.rivalHolds = m.rivalHolds[1:]; random.IntN(3) == 0 {
-		outcome = broker.Acked
+		outcome = queue.Acked
 		m.consumed[held.number]++
 	}
 	m.rival.Settle(ranges.Range{From: held.id, To: held.id + 1}, outcome)

@@ -5,8 +5,8 @@ import (
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
-	"runnel/amqp"
 	"runnel/internal/broker"
+	"runnel/internal/broker/queue"
 )
 
 func TestMessagesAreHeldUntilTheFarSideCanRouteThem(t *testing.T) {
@@ -76,7 +76,7 @@ func TestAnOperatorSkipsAMessageThatIsNeverTaken(t *testing.T) {
 	if status := edge.awaitState(Held, "offset 3,"); status.Lag != 3 {
 		t.Errorf("got %+v", status)
 	}
-	_, err := edge.queue("q").SetBookmark("forward:up", amqp.Int64(4))
+	_, err := edge.queue("q").SetBookmark("forward:up", queue.Position{Kind: queue.AtOffset, Value: 4})
 	must(t, err)
 	edge.awaitSent(4)
 	centre.expect(span(1, 2), span(4, 5))

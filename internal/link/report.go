@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"runnel/internal/broker"
+	"runnel/internal/broker/uplink"
 )
 
 // A flapping link may log logBurst lines at once, and then one each logInterval.
@@ -20,7 +20,7 @@ type report struct {
 
 	mu     sync.Mutex
 	status Status
-	source *broker.Source // nil while there is none
+	source *uplink.Source // nil while there is none
 	// logged is what was last logged, so that retries do not repeat it.
 	logged string
 	// nextLogAt is when the lines so far would have been logged at one each logInterval.
@@ -37,7 +37,7 @@ func (r *report) snapshot() Status {
 	return status
 }
 
-func (r *report) setSource(source *broker.Source) {
+func (r *report) setSource(source *uplink.Source) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.source = source

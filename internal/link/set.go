@@ -20,7 +20,7 @@ type Set struct {
 	// mu is held through Apply and Close, which Statuses does not wait for.
 	mu      sync.Mutex
 	closed  bool
-	uplinks atomic.Pointer[[]*uplink]
+	uplinks atomic.Pointer[[]*runner]
 }
 
 // NewSet returns an empty set, which must be closed before the broker is.
@@ -47,8 +47,8 @@ func (s *Set) Close() {
 }
 
 func (s *Set) replace(entries []config.Forward) {
-	next := make([]*uplink, len(entries))
-	var leaving []*uplink
+	next := make([]*runner, len(entries))
+	var leaving []*runner
 	for _, u := range s.current() {
 		if i := slices.IndexFunc(entries, func(entry config.Forward) bool { return reflect.DeepEqual(entry, u.config) }); i >= 0 {
 			next[i] = u
@@ -70,7 +70,7 @@ func (s *Set) replace(entries []config.Forward) {
 	s.uplinks.Store(&next)
 }
 
-func (s *Set) current() []*uplink {
+func (s *Set) current() []*runner {
 	if uplinks := s.uplinks.Load(); uplinks != nil {
 		return *uplinks
 	}

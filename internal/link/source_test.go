@@ -11,6 +11,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/broker"
+	"runnel/internal/broker/queue"
 	"runnel/internal/config"
 	"runnel/test/support/memfs"
 )
@@ -63,7 +64,7 @@ func TestMovingTheBookmarkBackSendsAgain(t *testing.T) {
 	edge.publish(5)
 	edge.forward(uplinkTo(centre.addr))
 	edge.awaitSent(5)
-	_, err := edge.queue("q").SetBookmark("forward:up", amqp.Int64(4))
+	_, err := edge.queue("q").SetBookmark("forward:up", queue.Position{Kind: queue.AtOffset, Value: 4})
 	must(t, err)
 	edge.awaitSent(7)
 	must(t, edge.queue("q").DeleteBookmark("forward:up"))
@@ -232,7 +233,7 @@ func TestDeletingItsOldBookmarkInAnotherStreamLeavesAnUplinkAlone(t *testing.T) 
 	t.Parallel()
 	edge := newBoxWith(t, asStream)
 	edge.declare("former", asStream)
-	_, err := edge.queue("former").SetBookmark("forward:up", amqp.Int64(1))
+	_, err := edge.queue("former").SetBookmark("forward:up", queue.Position{Kind: queue.AtOffset, Value: 1})
 	must(t, err)
 	expectTheSameResend(t, edge, func() { must(t, edge.queue("former").DeleteBookmark("forward:up")) })
 }

@@ -33,7 +33,7 @@ type suspect struct {
 }
 
 // testLink waits out that time. The next request shows whether the link has lasted.
-func (u *uplink) testLink(ctx context.Context, s suspect) {
+func (u *runner) testLink(ctx context.Context, s suspect) {
 	if s.strikes > 1 {
 		u.pause(ctx, 2*s.lasted)
 	}

@@ -8,7 +8,8 @@ import (
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
-	"runnel/internal/broker"
+	"runnel/internal/broker/queue"
+	"runnel/internal/broker/uplink"
 )
 
 const (
@@ -37,7 +38,7 @@ func refusalOf(f sentMessage, what string) *refusal {
 
 // transfer sends messages on one channel.
 type transfer struct {
-	*uplink
+	*runner
 	link    *link
 	channel *amqp091.Channel
 	returns chan amqp091.Return
@@ -54,12 +55,12 @@ type transfer struct {
 	refused *refusal
 	blocked bool
 	// idleLag is the source's lag, unchanged since idleSince though nothing was in flight.
-	idleLag   broker.Lag
+	idleLag   queue.Lag
 	idleSince time.Time
 }
 
-func (u *uplink) newTransfer(ctx context.Context, l *link) (*transfer, error) {
-	t := &transfer{uplink: u, link: l, window: newWindow(), began: time.Now(), sent: make(chan error, 1)}
+func (u *runner) newTransfer(ctx context.Context, l *link) (*transfer, error) {
+	t := &transfer{runner: u, link: l, window: newWindow(), began: time.Now(), sent: make(chan error, 1)}
 	return t, l.call(ctx, func() (err error) {
 		if t.channel, err = l.conn.Channel(); err != nil {
 			return err
@@ -167,7 +168,7 @@ func (t *transfer) fill() error {
 }
 
 // publish runs beside the transfer, since writes block. Closing the link ends it.
-func (t *transfer) publish(messages []broker.Outgoing) error {
+func (t *transfer) publish(messages []uplink.Outgoing) error {
 	const mandatory, immediate = true, false
 	for i := range messages {
 		exchange, routingKey := destination(&messages[i], &t.config)

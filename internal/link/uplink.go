@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"runnel/internal/broker"
+	"runnel/internal/broker/uplink"
 	"runnel/internal/config"
 )
 
@@ -23,7 +24,8 @@ func (s signal) Wake() {
 	}
 }
 
-type uplink struct {
+// runner keeps one uplink going.
+type runner struct {
 	broker *broker.Broker
 	config config.Forward
 	timing timing
@@ -35,7 +37,7 @@ type uplink struct {
 	done           chan struct{}
 
 	// The rest belongs to the uplink's goroutine.
-	source *broker.Source
+	source *uplink.Source
 	// failures and timeouts count those since the uplink last worked.
 	failures, timeouts int
 	// slowStart says that a message was refused, so the window opens by steps.
@@ -45,9 +47,9 @@ type uplink struct {
 }
 
 // startUplink starts a goroutine, which cancel ends.
-func startUplink(b *broker.Broker, entry config.Forward, logger *slog.Logger, t timing) *uplink {
+func startUplink(b *broker.Broker, entry config.Forward, logger *slog.Logger, t timing) *runner {
 	ctx, cancel := context.WithCancel(context.Background())
-	u := &uplink{broker: b, config: entry, timing: t, wake: newSignal(), retryNow: newSignal(), cancel: cancel, done: make(chan struct{})}
+	u := &runner{broker: b, config: entry, timing: t, wake: newSignal(), retryNow: newSignal(), cancel: cancel, done: make(chan struct{})}
 	url := entry.Target().String()
 	u.report.logger = logger.With("uplink", entry.Name, "queue", entry.Queue, "url", url)
 	u.report.status = Status{Name: entry.Name, VHost: entry.VHost, Queue: entry.Queue, URL: url, State: Connecting, Since: time.Now()}
@@ -55,7 +57,7 @@ func startUplink(b *broker.Broker, entry config.Forward, logger *slog.Logger, t 
 	return u
 }
 
-func (u *uplink) run(ctx context.Context) {
+func (u *runner) run(ctx context.Context) {
 	defer close(u.done)
 	defer u.report.logger.Info("the uplink has stopped")
 	for ctx.Err() == nil {
@@ -69,7 +71,7 @@ func (u *uplink) run(ctx context.Context) {
 // sourceWaker also interrupts whatever the uplink waits for, once its source has ended.
 type sourceWaker struct {
 	wake   signal
-	source atomic.Pointer[broker.Source]
+	source atomic.Pointer[uplink.Source]
 	cancel context.CancelFunc
 }
 
@@ -81,7 +83,7 @@ func (w *sourceWaker) Wake() {
 }
 
 // useSource forwards until the source or the uplink ends. It fails only if the source cannot be opened.
-func (u *uplink) useSource(ctx context.Context) (err error) {
+func (u *runner) useSource(ctx context.Context) (err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	waker := &sourceWaker{wake: u.wake, cancel: cancel}
@@ -114,7 +116,7 @@ func (u *uplink) useSource(ctx context.Context) (err error) {
 
 // useLink connects and sends. It returns nil only when ctx has ended, and a
 // *refusal if a message has ended the connection.
-func (u *uplink) useLink(ctx context.Context) error {
+func (u *runner) useLink(ctx context.Context) error {
 	earlier := u.suspect
 	u.suspect = suspect{}
 	l, err := dial(ctx, u.config, u.source.Name(), u.timing, u.wake)
@@ -148,12 +150,12 @@ func (u *uplink) useLink(ctx context.Context) error {
 	return nil
 }
 
-func (u *uplink) backOff(ctx context.Context, wastedBytes int64) {
+func (u *runner) backOff(ctx context.Context, wastedBytes int64) {
 	u.pause(ctx, u.timing.retryDelay(u.failures, wastedBytes))
 	u.failures++
 }
 
-func (u *uplink) pause(ctx context.Context, delay time.Duration) {
+func (u *runner) pause(ctx context.Context, delay time.Duration) {
 	select {
 	case <-time.After(delay):
 	case <-u.retryNow:

@@ -6,7 +6,7 @@ import (
 	"io/fs"
 	"syscall"
 
-	"runnel/internal/broker"
+	"runnel/internal/storage/datadir"
 	"runnel/internal/storage/vfs"
 )
 
@@ -22,7 +22,7 @@ func explainOpen(dir string, err error) error {
 		return fmt.Errorf("cannot write to the data folder %q: it is on a read-only file system; mount that for writing%s", dir, orAnother)
 	case errors.Is(err, syscall.ENOTDIR):
 		return fmt.Errorf("the data folder %q, or a part of its path, is not a folder; move that file away%s", dir, orAnother)
-	case errors.Is(err, broker.ErrNewerFormat):
+	case errors.Is(err, datadir.ErrNewerFormat):
 		return fmt.Errorf("the data folder %q has a newer format than this runnel reads, and was left untouched; upgrade runnel%s", dir, orAnother)
 	}
 	return fmt.Errorf("cannot open the data folder %q: %w; mend that%s", dir, err, orAnother)

@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"testing"
 
-	"runnel/internal/broker"
+	"runnel/internal/storage/datadir"
 )
 
 // Most of these cannot be provoked by a test that may run as root.
@@ -20,7 +20,7 @@ func TestExplanationsNameCauseAndFix(t *testing.T) {
 	for want, err := range map[string]error{
 		"open /d/f: permission denied; give this user access": openErr(syscall.EACCES),
 		"read-only file system; mount":                        openErr(syscall.EROFS),
-		"upgrade runnel":                                      openErr(broker.ErrNewerFormat),
+		"upgrade runnel":                                      openErr(datadir.ErrNewerFormat),
 		"input/output error; mend that":                       openErr(syscall.EIO),
 		"a port from 1024 up with --amqp-addr":                listenErr(syscall.EACCES),
 		"this machine has no such address":                    listenErr(syscall.EADDRNOTAVAIL),

@@ -16,10 +16,10 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"runnel/internal/broker"
 	"runnel/internal/cluster/replica"
 	"runnel/internal/config"
 	"runnel/internal/front/amqp091"
+	"runnel/internal/storage/datadir"
 	"runnel/internal/storage/vfs"
 )
 
@@ -82,7 +82,7 @@ func Run(options Options) (err error) {
 		}
 		defer n.cluster.close()
 	}
-	lock, err := broker.LockFolder(vfs.OS{}, n.config.DataDir)
+	lock, err := datadir.New(vfs.OS{}, n.config.DataDir).Lock()
 	if err != nil {
 		return explainOpen(n.config.DataDir, err)
 	}

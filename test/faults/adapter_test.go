@@ -13,13 +13,15 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/broker"
+	"runnel/internal/broker/queue"
 	"runnel/internal/config"
 	"runnel/internal/ranges"
 	"runnel/internal/storage/clock"
+	"runnel/internal/storage/datadir"
 	"runnel/internal/storage/vfs"
 )
 
-var errNewerFormat = broker.ErrNewerFormat
+var errNewerFormat = datadir.ErrNewerFormat
 
 // node is a running broker, as its clients and its operator see it.
 type node struct {
@@ -107,12 +109,12 @@ func (n *node) declare(spec queueSpec) error {
 		arguments = arguments.With("x-dead-letter-exchange", amqp.String(spec.deadExchange)).
 			With("x-dead-letter-routing-key", amqp.String(spec.deadKey))
 	}
-	_, err := n.session.Declare(&amqp.QueueDeclare{Queue: spec.name, Durable: !spec.transient, AutoDelete: spec.autoDelete, Arguments: arguments})
+	_, err := n.session.DeclareQueue(&broker.QueueSpec{Name: spec.name, Durable: !spec.transient, AutoDelete: spec.autoDelete, Arguments: arguments})
 	return err
 }
 
 func (n *node) delete(name string) error {
-	_, err := n.session.Delete(name, false, false)
+	_, err := n.session.DeleteQueue(name, false, false)
 	return err
 }
 
@@ -134,14 +136,14 @@ func (n *node) count(name string) (messages int, exists bool) {
 	return int(count), true
 }
 
-// wakeFlag is a broker.Waker.
+// wakeFlag is a queue.Waker.
 type wakeFlag struct{ atomic.Bool }
 
 func (f *wakeFlag) Wake() { f.Store(true) }
 
 // publish sends messages as one read of a socket, and returns which were confirmed.
 func (n *node) publish(messages []message) (confirmed []bool, err error) {
-	confirms := broker.NewConfirms(new(wakeFlag))
+	confirms := queue.NewConfirms(new(wakeFlag))
 	if err := n.send(messages, confirms); err != nil {
 		return nil, err
 	}
@@ -159,20 +161,20 @@ func (n *node) publish(messages []message) (confirmed []bool, err error) {
 
 func (n *node) publishUnconfirmed(messages []message) error { return n.send(messages, nil) }
 
-func (n *node) send(messages []message, confirms *broker.Confirms) error {
-	outbox := n.broker.NewOutbox()
+func (n *node) send(messages []message, confirms *queue.Confirms) error {
+	publisher := n.session.NewPublisher(false)
 	for _, m := range messages {
-		var message broker.Message
-		message.Key, message.Header, message.Body = []byte(m.queue), m.properties(), m.body()
-		message.Persistent, message.Priority, message.Expires = !m.transient, m.priority, m.expiration != ""
-		message.HasProducer = m.hasProducer()
-		queues, err := n.session.Route(nil, &message)
-		if err != nil {
-			return errors.Join(err, outbox.Flush())
+		pub := m.publication()
+		if err := publisher.Prepare(pub); err != nil {
+			return errors.Join(err, publisher.Flush())
 		}
-		outbox.Add(&message, queues, confirms)
+		publisher.Add(pub, confirms)
 	}
-	return outbox.Flush()
+	return publisher.Flush()
+}
+
+func (m message) publication() *broker.Publication {
+	return broker.NewPublication("", m.queue, m.properties(), m.body())
 }
 
 // subscription describes a consumer. With a tag it is tracked, and start then
@@ -183,7 +185,7 @@ type subscription struct {
 
 type consumer struct {
 	queue  string
-	source broker.Consumer
+	source queue.Consumer
 	woken  wakeFlag
 }
 
@@ -204,9 +206,11 @@ func (n *node) subscribe(s subscription) (*consumer, error) {
 		arguments = arguments.With("x-stream-filter", amqp.String(s.filter))
 	}
 	c := &consumer{queue: s.queue}
-	c.source, err = q.Consume(&broker.ConsumeOptions{
-		Tag: s.tag, TagChosen: s.tag != "", Arguments: arguments, FileBodyBytes: fileBodyBytes, Waker: &c.woken,
-	})
+	options := &queue.ConsumeOptions{Tag: s.tag, Tracked: s.tag != "", FileBodyBytes: fileBodyBytes, Waker: &c.woken}
+	if err := q.ParseConsumeOptions(arguments, options); err != nil {
+		return nil, err
+	}
+	c.source, err = q.Consume(options)
 	return c, err
 }
 
@@ -243,7 +247,7 @@ func (c *consumer) read(limit int) ([]delivery, error) {
 	return got, nil
 }
 
-func bodyOf(d *broker.Delivery) ([]byte, error) {
+func bodyOf(d *queue.Delivery) ([]byte, error) {
 	if !d.FromFile {
 		return d.Body, nil
 	}
@@ -253,7 +257,7 @@ func bodyOf(d *broker.Delivery) ([]byte, error) {
 	return body, err
 }
 
-func (c *consumer) identify(d *broker.Delivery) (int, error) {
+func (c *consumer) identify(d *queue.Delivery) (int, error) {
 	body, err := bodyOf(d)
 	if err != nil {
 		return 0, err
@@ -267,7 +271,7 @@ func (c *consumer) identify(d *broker.Delivery) (int, error) {
 
 func (c *consumer) ack(deliveries []delivery) {
 	for _, d := range deliveries {
-		c.source.Settle(ranges.Range{From: d.offset, To: d.offset + 1}, broker.Acked)
+		c.source.Settle(ranges.Range{From: d.offset, To: d.offset + 1}, queue.Acked)
 	}
 	c.source.Save()
 }

@@ -8,6 +8,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/broker"
+	"runnel/internal/broker/queue"
 	"runnel/internal/ranges"
 )
 
@@ -15,12 +16,12 @@ const (
 	classicKind = "classic"
 	quorumKind  = "quorum"
 
-	acked    = broker.Acked
-	rejected = broker.Rejected
-	requeued = broker.Requeued
+	acked    = queue.Acked
+	rejected = queue.Rejected
+	requeued = queue.Requeued
 )
 
-type outcome = broker.Outcome
+type outcome = queue.Outcome
 
 // receipt is a message as it came out of a queue. Its queue is the one that it
 // was published to.
@@ -46,7 +47,7 @@ func idsIn(receipts []receipt) []int {
 type taker struct {
 	node   *node
 	queue  string
-	source broker.Consumer
+	source queue.Consumer
 	got    []receipt
 }
 
@@ -58,8 +59,8 @@ const (
 )
 
 // take receives up to limit messages. The node drops the taker if its caller does not.
-func (n *node) take(queue string, method takeMethod, limit int) (*taker, error) {
-	q, err := n.session.Queue(queue)
+func (n *node) take(name string, method takeMethod, limit int) (*taker, error) {
+	q, err := n.session.Queue(name)
 	if err != nil {
 		return nil, err
 	}
@@ -67,8 +68,8 @@ func (n *node) take(queue string, method takeMethod, limit int) (*taker, error) 
 	if method == byGet {
 		open = q.Get
 	}
-	t := &taker{node: n, queue: queue}
-	if t.source, err = open(&broker.ConsumeOptions{FileBodyBytes: fileBodyBytes, Waker: woken}); err != nil {
+	t := &taker{node: n, queue: name}
+	if t.source, err = open(&queue.ConsumeOptions{FileBodyBytes: fileBodyBytes, Waker: woken}); err != nil {
 		return nil, err
 	}
 	n.takers = append(n.takers, t)
@@ -80,7 +81,7 @@ func (n *node) take(queue string, method takeMethod, limit int) (*taker, error) 
 			return t, err
 		}
 		if idleTurns == maxIdleTurns {
-			return t, fmt.Errorf("%s: the consumer is woken for ever", queue)
+			return t, fmt.Errorf("%s: the consumer is woken for ever", name)
 		}
 	}
 	return t, nil
@@ -103,7 +104,7 @@ func (t *taker) receive(limit int) error {
 	return nil
 }
 
-func receiptOf(d *broker.Delivery) (receipt, error) {
+func receiptOf(d *queue.Delivery) (receipt, error) {
 	body, bodyErr := bodyOf(d)
 	properties, err := amqp.Properties(d.Header).Decode()
 	if err := errors.Join(bodyErr, err); err != nil {
@@ -148,7 +149,7 @@ type exchangeSpec struct {
 }
 
 func (n *node) declareExchange(spec exchangeSpec) error {
-	declare := amqp.ExchangeDeclare{Exchange: spec.name, Type: "direct", Durable: !spec.transient, AutoDelete: spec.autoDelete}
+	declare := broker.ExchangeSpec{Name: spec.name, Type: "direct", Durable: !spec.transient, AutoDelete: spec.autoDelete}
 	if spec.alternate != "" {
 		declare.Arguments = declare.Arguments.With("alternate-exchange", amqp.String(spec.alternate))
 	}
@@ -158,7 +159,7 @@ func (n *node) declareExchange(spec exchangeSpec) error {
 func (n *node) deleteExchange(name string) error { return n.session.DeleteExchange(name, false) }
 
 func (n *node) hasExchange(name string) bool {
-	return n.session.DeclareExchange(&amqp.ExchangeDeclare{Exchange: name, Passive: true}) == nil
+	return n.session.CheckExchange(name) == nil
 }
 
 // link is a binding, with a routing key that no other has.
@@ -178,10 +179,9 @@ func (n *node) unbind(l link) error { return n.session.Unbind(l.binding()) }
 
 // route returns the queues that a message would reach, which are none if the exchange is missing.
 func (n *node) route(exchange, key string) (names []string) {
-	var message broker.Message
-	message.Exchange, message.Key, message.Header = []byte(exchange), []byte(key), propertiesInTurn[0]
-	queues, _ := n.session.Route(nil, &message)
-	for _, q := range queues {
+	pub := broker.NewPublication(exchange, key, propertiesInTurn[0], nil)
+	_ = n.session.NewPublisher(false).Prepare(pub)
+	for _, q := range pub.Queues {
 		names = append(names, q.Name())
 	}
 	return names

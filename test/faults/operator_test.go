@@ -11,6 +11,8 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/broker"
+	"runnel/internal/broker/errs"
+	"runnel/internal/broker/queue"
 	"runnel/internal/config"
 	"runnel/test/support/memfs"
 )
@@ -22,17 +24,24 @@ func (r *rig) queue(name string) *broker.Queue {
 	return q
 }
 
-func (r *rig) wantRefusal(err error, code amqp.ReplyCode, text string) {
+func (r *rig) wantRefusal(err error, kind errs.Kind, text string) {
 	r.t.Helper()
-	if fault, ok := errors.AsType[*amqp.Error](err); !ok || fault.Code != code || !strings.Contains(fault.Text, text) {
-		r.t.Errorf("got %v, want %v with %q", err, code, text)
+	if fault, ok := errors.AsType[*errs.Error](err); !ok || fault.Kind != kind || !strings.Contains(fault.Text, text) {
+		r.t.Errorf("got %v, want %v with %q", err, kind, text)
 	}
 }
 
-func (r *rig) setBookmark(queue, name string, position amqp.Value) {
+func (r *rig) trySetBookmark(stream, name string, offset amqp.Value) error {
+	position, err := queue.ParsePosition("the offset", offset)
+	if err == nil {
+		_, err = r.queue(stream).SetBookmark(name, position)
+	}
+	return err
+}
+
+func (r *rig) setBookmark(stream, name string, offset amqp.Value) {
 	r.t.Helper()
-	_, err := r.queue(queue).SetBookmark(name, position)
-	r.must(err)
+	r.must(r.trySetBookmark(stream, name, offset))
 }
 
 func TestSnapshotsCountWhatHappened(t *testing.T) {
@@ -51,11 +60,11 @@ func TestSnapshotsCountWhatHappened(t *testing.T) {
 
 	queues := r.node.broker.Queues()
 	classic, stream := queues[0], queues[1]
-	if want := (broker.Traffic{Published: 6, PublishedBytes: 300, Delivered: 5, DeliveredBytes: 250, Redelivered: 1, Acked: 2, Rejected: 1}); classic.Traffic != want ||
+	if want := (queue.Traffic{Published: 6, PublishedBytes: 300, Delivered: 5, DeliveredBytes: 250, Redelivered: 1, Acked: 2, Rejected: 1}); classic.Traffic != want ||
 		classic.Messages != 2 || classic.Unacked != 1 || classic.DiskBytes < 300 {
 		t.Errorf("the queue is %+v", classic)
 	}
-	if want := (broker.Traffic{Published: 5, PublishedBytes: 500, Delivered: 3, DeliveredBytes: 300, Acked: 3}); stream.Traffic != want ||
+	if want := (queue.Traffic{Published: 5, PublishedBytes: 500, Delivered: 3, DeliveredBytes: 300, Acked: 3}); stream.Traffic != want ||
 		stream.Messages != 5 || stream.FirstOffset != 1 || stream.NextOffset != 6 || stream.Retention.MaxLength != 100 ||
 		!stream.OldestTime.Equal(began) || !stream.NewestTime.Equal(began.Add(time.Minute)) {
 		t.Errorf("the stream is %+v", stream)
@@ -90,9 +99,9 @@ func TestLagLeavesOutGapsAndCoversAbsentReaders(t *testing.T) {
 	r.crash(powerCut)
 	r.boot()
 	r.publish("s", 3, 100)
-	want := []broker.BookmarkInfo{
-		{VHost: "/", Stream: "s", Name: "awaited", Offset: 1, Lag: 8, State: broker.StateAbsent, Retains: true, Awaited: true},
-		{VHost: "/", Stream: "s", Name: "gone", Offset: 3, Lag: 6, State: broker.StateAbsent},
+	want := []queue.BookmarkInfo{
+		{VHost: "/", Stream: "s", Name: "awaited", Offset: 1, Lag: 8, State: queue.StateAbsent, Retains: true, Awaited: true},
+		{VHost: "/", Stream: "s", Name: "gone", Offset: 3, Lag: 6, State: queue.StateAbsent},
 	}
 	if got := r.node.broker.Bookmarks(); !slices.Equal(got, want) || r.queue("s").Info().NextOffset < 100 {
 		t.Errorf("got %+v, want %+v after a gap", got, want)
@@ -116,17 +125,14 @@ func TestAnOperatorSetsAndDeletesBookmarksDurably(t *testing.T) {
 	live, err := r.node.subscribe(resuming("s", "back"))
 	r.must(err)
 	defer live.drop()
-	set := func(queue, name string, position amqp.Value) error {
-		_, err := r.queue(queue).SetBookmark(name, position)
-		return err
-	}
-	r.wantRefusal(set("s", "back", amqp.Int64(1)), amqp.ResourceLocked, "in use")
-	r.wantRefusal(r.queue("s").DeleteBookmark("back"), amqp.ResourceLocked, "in use")
-	r.wantRefusal(r.queue("s").DeleteBookmark("unknown"), amqp.NotFound, "unknown")
-	r.wantRefusal(set("s", "", amqp.Int64(1)), amqp.PreconditionFailed, "1 to 255")
-	r.wantRefusal(set("s", "x", amqp.String("soon")), amqp.PreconditionFailed, "soon")
-	r.wantRefusal(set("s", "x", amqp.Void()), amqp.PreconditionFailed, "no offset")
-	r.wantRefusal(set(durableQueue.name, "x", amqp.Int64(1)), amqp.PreconditionFailed, "not a stream")
+	set := r.trySetBookmark
+	r.wantRefusal(set("s", "back", amqp.Int64(1)), errs.Locked, "in use")
+	r.wantRefusal(r.queue("s").DeleteBookmark("back"), errs.Locked, "in use")
+	r.wantRefusal(r.queue("s").DeleteBookmark("unknown"), errs.NotFound, "unknown")
+	r.wantRefusal(set("s", "", amqp.Int64(1)), errs.Invalid, "1 to 255")
+	r.wantRefusal(set("s", "x", amqp.String("soon")), errs.Invalid, "soon")
+	r.wantRefusal(set("s", "x", amqp.Void()), errs.Invalid, "no offset")
+	r.wantRefusal(set(durableQueue.name, "x", amqp.Int64(1)), errs.Invalid, "not a stream")
 }
 
 func TestRetentionChangesInPlaceAndClientsStillDeclare(t *testing.T) {
@@ -142,15 +148,15 @@ func TestRetentionChangesInPlaceAndClientsStillDeclare(t *testing.T) {
 	r.must(change("x-stream-retain-for", amqp.String("reader")))
 	r.must(change("x-max-length", amqp.Int64(2)))
 
-	r.wantRefusal(change("x-max-length", amqp.Int64(-1)), amqp.PreconditionFailed, "x-max-length is -1")
-	r.wantRefusal(change("x-queue-type", amqp.String("classic")), amqp.PreconditionFailed, "cannot be changed")
+	r.wantRefusal(change("x-max-length", amqp.Int64(-1)), errs.Invalid, "x-max-length is -1")
+	r.wantRefusal(change("x-queue-type", amqp.String("classic")), errs.Invalid, "cannot be changed")
 	r.disk.SetHook(func(op memfs.Op) error {
 		if op.Kind == memfs.OpWrite {
 			return syscall.EIO
 		}
 		return nil
 	})
-	r.wantRefusal(change("x-stream-retain-for", amqp.Void()), amqp.InternalError, "could not change")
+	r.wantRefusal(change("x-stream-retain-for", amqp.Void()), errs.Internal, "could not change")
 	r.disk.SetHook(nil)
 	r.wantHeld("s", ids[2:])
 
@@ -161,7 +167,7 @@ func TestRetentionChangesInPlaceAndClientsStillDeclare(t *testing.T) {
 	r.must(r.node.declare(spec))
 	r.must(r.node.declare(queueSpec{name: "s", segmentBytes: 1 << 10, maxLength: 2, retainFor: "reader"}))
 	spec.maxBytes = 1 << 20
-	r.wantRefusal(r.node.declare(spec), amqp.PreconditionFailed, "x-max-length-bytes")
+	r.wantRefusal(r.node.declare(spec), errs.Invalid, "x-max-length-bytes")
 	if length, _ := r.queue("s").Info().Arguments.Lookup("x-max-length"); !length.Equal(amqp.Int64(2)) {
 		t.Errorf("x-max-length is shown as %v", length)
 	}
@@ -169,14 +175,16 @@ func TestRetentionChangesInPlaceAndClientsStillDeclare(t *testing.T) {
 	r.wantHeld("s", ids[8:])
 }
 
-func (r *rig) browse(queue string, arguments amqp.Table, limits broker.PageLimits) (ids []int, page *broker.Page) {
+func (r *rig) browse(name string, arguments amqp.Table, limits queue.PageLimits) (ids []int, page *queue.Page) {
 	r.t.Helper()
-	page, err := r.queue(queue).Browse(arguments, limits)
+	from, err := r.queue(name).ParseSelection(arguments)
+	r.must(err)
+	page, err = r.queue(name).Browse(from, limits)
 	r.must(err)
 	return r.idsOfStored(page.Messages), page
 }
 
-func (r *rig) idsOfStored(messages []broker.StoredMessage) (ids []int) {
+func (r *rig) idsOfStored(messages []queue.StoredMessage) (ids []int) {
 	for _, stored := range messages {
 		m, intact := recognize(stored.Body)
 		if !intact {
@@ -196,18 +204,18 @@ func TestBrowsingPagesThroughAQueueAndChangesNothing(t *testing.T) {
 		r := runningRig(t, newMachine(config.SyncAlways), spec)
 		ids := slices.Concat(r.publish(spec.name, 8, 100), r.publish(spec.name, 1, maxBodyBytes), r.publish(spec.name, 3, 100))
 		var got []int
-		for page := (&broker.Page{}); !page.End; {
+		for page := (&queue.Page{}); !page.End; {
 			var some []int
-			if some, page = r.browse(spec.name, startingAt(amqp.Int64(page.Next)), broker.PageLimits{Messages: 5}); len(some) > 5 {
+			if some, page = r.browse(spec.name, startingAt(amqp.Int64(page.Next)), queue.PageLimits{Messages: 5}); len(some) > 5 {
 				t.Fatalf("a page has %v", some)
 			}
 			got = append(got, some...)
 		}
-		red, _ := r.browse(spec.name, amqp.Table(nil).With("x-stream-filter", amqp.String("red")), broker.PageLimits{Messages: 100})
+		red, _ := r.browse(spec.name, amqp.Table(nil).With("x-stream-filter", amqp.String("red")), queue.PageLimits{Messages: 100})
 		if !slices.Equal(got, ids) || !slices.Equal(red, []int{1, 4, 7, 10}) {
 			t.Errorf("%s: the pages have %v, and %v are red", spec.name, got, red)
 		}
-		cut, err := r.queue(spec.name).Browse(startingAt(amqp.Int64(9)), broker.PageLimits{Messages: 1, BodyBytes: 10})
+		cut, err := r.queue(spec.name).Browse(queue.Selection{Start: queue.Position{Kind: queue.AtOffset, Value: 9}}, queue.PageLimits{Messages: 1, BodyBytes: 10})
 		r.must(err)
 		if m := cut.Messages[0]; len(m.Body) != 10 || m.BodyBytes != maxBodyBytes || m.RoutingKey != spec.name {
 			t.Errorf("%s: the cut message is %+v", spec.name, m)
@@ -215,8 +223,8 @@ func TestBrowsingPagesThroughAQueueAndChangesNothing(t *testing.T) {
 		if info := r.queue(spec.name).Info(); info.Messages != int64(len(ids)) || info.Delivered != 0 {
 			t.Errorf("browsing leaves %+v", info)
 		}
-		_, err = r.queue(spec.name).Browse(nil, broker.PageLimits{Messages: broker.MaxPageMessages + 1})
-		r.wantRefusal(err, amqp.PreconditionFailed, "from 1 to 1000")
+		_, err = r.queue(spec.name).Browse(queue.Selection{}, queue.PageLimits{Messages: queue.MaxPageMessages + 1})
+		r.wantRefusal(err, errs.Invalid, "from 1 to 1000")
 	}
 }
 
@@ -225,11 +233,11 @@ func TestBrowsingFindsATimeAndBoundsItsSearch(t *testing.T) {
 	r.publish("s", 210_000, minBodyBytes)
 	r.pass(time.Minute)
 	recent := r.publish("s", 2, 100)
-	if got, _ := r.browse("s", startingAt(amqp.String("30s")), broker.PageLimits{Messages: 10}); !slices.Equal(got, recent) {
+	if got, _ := r.browse("s", startingAt(amqp.String("30s")), queue.PageLimits{Messages: 10}); !slices.Equal(got, recent) {
 		t.Errorf("the last 30 s have %v", got)
 	}
 	nothing := amqp.Table(nil).With("x-stream-filter", amqp.TableValue(amqp.Table(nil).With("colour", amqp.String("none"))))
-	if got, page := r.browse("s", nothing, broker.PageLimits{Messages: 10}); len(got) > 0 || page.End || page.Next < 100_000 {
+	if got, page := r.browse("s", nothing, queue.PageLimits{Messages: 10}); len(got) > 0 || page.End || page.Next < 100_000 {
 		t.Errorf("a search for nothing gives %+v", page)
 	}
 }
@@ -239,7 +247,7 @@ func TestPublishAndGetWithoutAConnection(t *testing.T) {
 	m.config.Limits.MaxMessageSize, m.config.Storage.Budget = 64<<10, smallDiskBytes
 	r := runningRig(t, m, durableQueue, queueSpec{name: "s"})
 	publish := func(m message) (bool, error) {
-		return r.node.session.Publish(&broker.Publication{RoutingKey: m.queue, Properties: m.properties(), Body: m.body()})
+		return r.node.session.Publish(m.publication())
 	}
 	for _, m := range append(r.compose(durableQueue.name, 4, 100), r.compose("nowhere", 1, 100)...) {
 		if routed, err := publish(m); err != nil || routed != (m.queue == durableQueue.name) {
@@ -250,21 +258,21 @@ func TestPublishAndGetWithoutAConnection(t *testing.T) {
 	r.boot()
 	for _, step := range []struct {
 		count   int
-		outcome broker.Outcome
+		outcome queue.Outcome
 		want    []int
-	}{{2, broker.Requeued, []int{1, 2}}, {1, broker.Acked, []int{1}}, {1, broker.Rejected, []int{2}}, {9, broker.Acked, []int{3, 4}}, {1, broker.Acked, nil}} {
-		taken, err := r.queue(durableQueue.name).Take(broker.PageLimits{Messages: step.count}, step.outcome)
+	}{{2, queue.Requeued, []int{1, 2}}, {1, queue.Acked, []int{1}}, {1, queue.Rejected, []int{2}}, {9, queue.Acked, []int{3, 4}}, {1, queue.Acked, nil}} {
+		taken, err := r.queue(durableQueue.name).Take(queue.PageLimits{Messages: step.count}, step.outcome)
 		if r.must(err); !slices.Equal(r.idsOfStored(taken), step.want) {
 			t.Fatalf("got %v, want %v", r.idsOfStored(taken), step.want)
 		}
 	}
-	_, err := r.queue("s").Take(broker.PageLimits{Messages: 1}, broker.Acked)
-	r.wantRefusal(err, amqp.PreconditionFailed, "stream")
+	_, err := r.queue("s").Take(queue.PageLimits{Messages: 1}, queue.Acked)
+	r.wantRefusal(err, errs.Invalid, "stream")
 	_, err = publish(r.compose("s", 1, maxBodyBytes)[0])
-	r.wantRefusal(err, amqp.PreconditionFailed, "limits.max_message_size")
+	r.wantRefusal(err, errs.Invalid, "limits.max_message_size")
 	r.publishUntilBlocked("s")
 	_, err = publish(r.compose("s", 1, 100)[0])
-	r.wantRefusal(err, amqp.ResourceError, "blocked")
+	r.wantRefusal(err, errs.Exhausted, "blocked")
 }
 
 // alive asks as a watchdog does: now and then.

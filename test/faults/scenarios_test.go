@@ -10,7 +10,7 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"runnel/internal/broker"
+	"runnel/internal/broker/queue"
 	"runnel/internal/config"
 	"runnel/test/support/memfs"
 )
@@ -240,7 +240,7 @@ func TestAMessageDroppedJustBeforeItsDeliveryIsNoFailure(t *testing.T) {
 	r.must(err)
 	defer c.drop()
 	// Without a pause the consumer holds on to the batch, and so to the second message.
-	var first *broker.Delivery
+	var first *queue.Delivery
 	for turn := 0; first == nil && turn < maxIdleTurns; turn++ {
 		first = c.source.Next()
 	}

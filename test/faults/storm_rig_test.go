@@ -6,6 +6,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/broker"
+	"runnel/internal/broker/queue"
 	"runnel/internal/storage/definitions"
 	"runnel/test/support/clocktest"
 )
@@ -70,18 +71,18 @@ func (f *follower) answer(result error) {
 
 // republish sends a received message on with the headers that it came with, and reports whether it was confirmed.
 func (n *node) republish(queue string, r receipt) (bool, error) {
-	return n.session.Publish(&broker.Publication{RoutingKey: queue, Properties: amqp.Properties(r.header), Body: r.body()})
+	return n.session.Publish(broker.NewPublication("", queue, amqp.Properties(r.header), r.body()))
 }
 
 // ready returns the IDs of the messages that wait in a queue.
-func (n *node) ready(queue string) (ids []int, err error) {
-	q, err := n.session.Queue(queue)
+func (n *node) ready(name string) (ids []int, err error) {
+	q, err := n.session.Queue(name)
 	if err != nil {
 		return nil, err
 	}
-	var from amqp.Table
+	var from queue.Selection
 	for {
-		page, err := q.Browse(from, broker.PageLimits{Messages: broker.MaxPageMessages})
+		page, err := q.Browse(from, queue.PageLimits{Messages: queue.MaxPageMessages})
 		if err != nil {
 			return nil, err
 		}
@@ -92,12 +93,12 @@ func (n *node) ready(queue string) (ids []int, err error) {
 		if page.End {
 			return ids, nil
 		}
-		from = amqp.Table(nil).With("x-stream-offset", amqp.Int64(page.Next))
+		from.Start = queue.Position{Kind: queue.AtOffset, Value: page.Next}
 	}
 }
 
 func (n *node) deleteIfEmpty(name string) error {
-	_, err := n.session.Delete(name, false, true)
+	_, err := n.session.DeleteQueue(name, false, true)
 	return err
 }
 

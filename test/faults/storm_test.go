@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"runnel/internal/broker"
+	"runnel/internal/broker/errs"
 	"runnel/internal/config"
 )
 
@@ -95,7 +96,7 @@ func newStorm(t *testing.T, seed uint64) *storm {
 	}
 	s := &storm{rig: newRig(t, m), rng: seeded(seed), debts: map[debt]*terms{}}
 	t.Cleanup(func() {
-		s.follower.answer(broker.ErrNotLeading)
+		s.follower.answer(errs.ErrNotLeading)
 		if t.Failed() {
 			t.Log("after: " + strings.Join(s.history, ", "))
 		}
@@ -262,7 +263,7 @@ func (s *storm) allowDoubles() {
 
 func (s *storm) restart() {
 	away := s.follower.isAway()
-	s.follower.answer(broker.ErrNotLeading)
+	s.follower.answer(errs.ErrNotLeading)
 	stopping := s.node
 	s.node = nil
 	err := stopping.stop()
@@ -280,7 +281,7 @@ func (s *storm) crash(cause crash) {
 	s.allowDoubles()
 	next := s.after(cause, s.rng)
 	next.clock.Advance(time.Since(s.started))
-	s.follower.answer(broker.ErrNotLeading)
+	s.follower.answer(errs.ErrNotLeading)
 	s.abandon()
 	s.machine = next
 	s.start()

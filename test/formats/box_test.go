@@ -10,6 +10,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/broker"
+	"runnel/internal/broker/queue"
 	"runnel/internal/config"
 	"runnel/test/support/clocktest"
 	"runnel/test/support/memfs"
@@ -84,7 +85,7 @@ func table(pairs ...any) (t amqp.Table) {
 
 func (b *box) declare(name string, arguments ...any) *broker.Queue {
 	b.t.Helper()
-	q, err := b.session.Declare(&amqp.QueueDeclare{Queue: name, Durable: true, Arguments: table(arguments...)})
+	q, err := b.session.DeclareQueue(&broker.QueueSpec{Name: name, Durable: true, Arguments: table(arguments...)})
 	b.must(err)
 	return q
 }
@@ -103,7 +104,7 @@ func (b *box) queue(name string) *broker.Queue {
 
 func (b *box) delete(queue string) {
 	b.t.Helper()
-	_, err := b.session.Delete(queue, false, false)
+	_, err := b.session.DeleteQueue(queue, false, false)
 	b.must(err)
 }
 
@@ -127,29 +128,23 @@ func named(bodyBytes int, names string) (messages []message) {
 	return messages
 }
 
-func (b *box) route(exchange, key string, m message) (*broker.Message, []*broker.Queue) {
+func (b *box) prepare(publisher *broker.Publisher, exchange, key string, m message) *broker.Publication {
 	b.t.Helper()
 	m.properties.DeliveryMode = 2
-	properties := m.properties.Append(nil)
-	routed := new(broker.Message)
-	routed.Exchange, routed.Key, routed.Header, routed.Body = []byte(exchange), []byte(key), properties, m.body()
-	var err error
-	routed.Traits, err = broker.TraitsOf(new(properties.Envelope()))
-	b.must(err)
-	queues, err := b.session.Route(nil, routed)
-	b.must(err)
-	return routed, queues
+	pub := broker.NewPublication(exchange, key, m.properties.Append(nil), m.body())
+	b.must(publisher.Prepare(pub))
+	return pub
 }
 
 // publishVia sends messages as one write, and waits for their confirms.
 func (b *box) publishVia(exchange, key string, messages ...message) {
 	b.t.Helper()
-	outbox, confirms := b.NewOutbox(), broker.NewConfirms(nil)
+	publisher, confirms := b.session.NewPublisher(true), queue.NewConfirms(nil)
 	for _, m := range messages {
-		routed, queues := b.route(exchange, key, m)
-		outbox.Add(routed, queues, confirms)
+		publisher.Add(b.prepare(publisher, exchange, key, m), confirms)
 	}
-	if b.must(outbox.Flush()); !confirms.AllStored() {
+	b.must(publisher.Flush())
+	if !confirms.AllStored() {
 		b.t.Fatalf("a message for %s was nacked", key)
 	}
 }
@@ -160,7 +155,7 @@ func (b *box) publish(queue string, messages ...message) {
 }
 
 // wantMessages checks the names and the bodies of messages.
-func (b *box) wantMessages(got []broker.StoredMessage, names string) []broker.StoredMessage {
+func (b *box) wantMessages(got []queue.StoredMessage, names string) []queue.StoredMessage {
 	b.t.Helper()
 	var found []string
 	for _, m := range got {
@@ -176,20 +171,22 @@ func (b *box) wantMessages(got []broker.StoredMessage, names string) []broker.St
 	return got
 }
 
-var wholePage = broker.PageLimits{Messages: broker.MaxPageMessages}
+var wholePage = queue.PageLimits{Messages: queue.MaxPageMessages}
 
 // wantHeld checks what a reader with the given arguments finds in a queue.
-func (b *box) wantHeld(queue, names string, arguments ...any) []broker.StoredMessage {
+func (b *box) wantHeld(name, names string, arguments ...any) []queue.StoredMessage {
 	b.t.Helper()
-	page, err := b.queue(queue).Browse(table(arguments...), wholePage)
+	from, err := b.queue(name).ParseSelection(table(arguments...))
+	b.must(err)
+	page, err := b.queue(name).Browse(from, wholePage)
 	b.must(err)
 	return b.wantMessages(page.Messages, names)
 }
 
 // take gets the next messages of a queue, and settles them.
-func (b *box) take(queue, names string, outcome broker.Outcome) []broker.StoredMessage {
+func (b *box) take(name, names string, outcome queue.Outcome) []queue.StoredMessage {
 	b.t.Helper()
-	got, err := b.queue(queue).Take(broker.PageLimits{Messages: len(strings.Fields(names))}, outcome)
+	got, err := b.queue(name).Take(queue.PageLimits{Messages: len(strings.Fields(names))}, outcome)
 	b.must(err)
 	return b.wantMessages(got, names)
 }

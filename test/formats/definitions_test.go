@@ -88,9 +88,9 @@ var definitionHoldings = []holding{
 		check: func(b *box) {
 			vhost, _ := b.VHost(site)
 			for _, x := range exchanges {
-				info, _ := vhost.Exchange(x.Exchange)
+				info, _ := vhost.Exchange(x.Name)
 				want(b, "the exchange", fmt.Sprint(info), fmt.Sprint(broker.ExchangeInfo{
-					Name: x.Exchange, Type: x.Type, Durable: true, AutoDelete: x.AutoDelete, Internal: x.Internal, Arguments: x.Arguments,
+					Name: x.Name, Type: x.Type, Durable: true, AutoDelete: x.AutoDelete, Internal: x.Internal, Arguments: x.Arguments,
 				}))
 			}
 			b.wantRouted("direct", "key", nil, "by key")
@@ -142,11 +142,11 @@ var (
 	userTags         = []string{access.TagMonitoring, "fleet"}
 	sensorPermission = access.Permission{User: "sensor", VHost: site, Configure: "", Write: "^readings$", Read: "^(?!secret).*"}
 
-	exchanges = []amqp.ExchangeDeclare{
-		{Exchange: "direct", Type: "direct", Durable: true, Arguments: table("alternate-exchange", "fanout")},
-		{Exchange: "fanout", Type: "fanout", Durable: true},
-		{Exchange: "topic", Type: "topic", Durable: true, Internal: true},
-		{Exchange: "headers", Type: "headers", Durable: true, AutoDelete: true},
+	exchanges = []broker.ExchangeSpec{
+		{Name: "direct", Type: "direct", Durable: true, Arguments: table("alternate-exchange", "fanout")},
+		{Name: "fanout", Type: "fanout", Durable: true},
+		{Name: "topic", Type: "topic", Durable: true, Internal: true},
+		{Name: "headers", Type: "headers", Durable: true, AutoDelete: true},
 	}
 	bindings = []broker.Binding{
 		{Source: "direct", Destination: "by key", RoutingKey: "key"},
@@ -163,9 +163,9 @@ var (
 
 func (b *box) wantRouted(exchange, key string, headers amqp.Table, names string) {
 	b.t.Helper()
-	_, queues := b.route(exchange, key, message{properties: amqp.BasicProperties{Headers: headers}})
+	pub := b.prepare(b.session.NewPublisher(true), exchange, key, message{properties: amqp.BasicProperties{Headers: headers}})
 	var got []string
-	for _, q := range queues {
+	for _, q := range pub.Queues {
 		got = append(got, q.Name())
 	}
 	slices.Sort(got)

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"runnel/amqp"
-	"runnel/internal/broker"
 	"runnel/internal/broker/access"
+	"runnel/internal/broker/queue"
 	"runnel/internal/cluster/replica"
 	"runnel/internal/storage/definitions"
 )
@@ -39,7 +39,7 @@ var format2Holdings = []holding{
 			b.declare("closed", "x-max-length", 0, "x-overflow", "reject-publish")
 			b.declare("deleted", "x-dead-letter-exchange", "", "x-dead-letter-routing-key", "closed")
 			b.publish("deleted", named(10, "dead alive")...)
-			b.take("deleted", "dead", broker.Rejected)
+			b.take("deleted", "dead", queue.Rejected)
 			b.delete("deleted")
 		},
 		check: func(b *box) {

@@ -9,6 +9,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/broker"
+	"runnel/internal/broker/queue"
 	"runnel/internal/config"
 )
 
@@ -18,12 +19,12 @@ var queueHoldings = []holding{
 		secondRun: func(b *box) {
 			b.declare("jobs", "x-max-priority", 2)
 			b.publish("jobs", ranked("a0 b1 c2 d0 e1 f2 g1")...)
-			b.take("jobs", "c2 f2 b1", broker.Acked)
-			b.take("jobs", "e1", broker.Requeued)
+			b.take("jobs", "c2 f2 b1", queue.Acked)
+			b.take("jobs", "e1", queue.Requeued)
 			b.publish("jobs", ranked("h2")...)
 		},
 		check: func(b *box) {
-			b.wantRedelivered(b.take("jobs", "h2 e1 g1 a0 d0", broker.Acked), false, true, false, false, false)
+			b.wantRedelivered(b.take("jobs", "h2 e1 g1 a0 d0", queue.Acked), false, true, false, false, false)
 			b.wantHeld("jobs", "")
 		},
 	},
@@ -32,13 +33,13 @@ var queueHoldings = []holding{
 		thirdRun: func(b *box) {
 			b.declare("busy", "x-queue-type", "quorum", "x-delivery-limit", 1)
 			b.publish("busy", named(10, "a b c")...)
-			b.take("busy", "a", broker.Acked)
-			b.take("busy", "b", broker.Requeued)
+			b.take("busy", "a", queue.Acked)
+			b.take("busy", "b", queue.Requeued)
 		},
 		check: func(b *box) {
 			// Only a clean stop knows what was not delivered. The counts of deliveries start again.
-			b.wantRedelivered(b.take("busy", "b c", broker.Requeued), true, b.state != stopped)
-			b.take("busy", "b", broker.Requeued)
+			b.wantRedelivered(b.take("busy", "b c", queue.Requeued), true, b.state != stopped)
+			b.take("busy", "b", queue.Requeued)
 			b.wantHeld("busy", "c")
 		},
 	},
@@ -49,9 +50,9 @@ var queueHoldings = []holding{
 			b.declare("dying", "x-queue-type", "classic", "x-max-length", 1, "x-delivery-limit", 0, "x-dead-letter-exchange", "",
 				"x-dead-letter-routing-key", "full", "x-dead-letter-strategy", "at-least-once")
 			b.publish("dying", named(10, "rejected")...)
-			b.take("dying", "rejected", broker.Rejected)
+			b.take("dying", "rejected", queue.Rejected)
 			b.publish("dying", named(10, "delivery_limit")...)
-			b.take("dying", "delivery_limit", broker.Requeued)
+			b.take("dying", "delivery_limit", queue.Requeued)
 			b.publish("dying", message{name: "expired", properties: amqp.BasicProperties{Expiration: "0"}})
 			b.Tick()
 			b.publish("dying", named(10, "maxlen")...)
@@ -94,7 +95,7 @@ var queueHoldings = []holding{
 		name: "queues that are transient or delete themselves",
 		thirdRun: func(b *box) {
 			for name, durable := range map[string]bool{"transient": false, "auto-delete": true} {
-				_, err := b.session.Declare(&amqp.QueueDeclare{Queue: name, Durable: durable, AutoDelete: durable})
+				_, err := b.session.DeclareQueue(&broker.QueueSpec{Name: name, Durable: durable, AutoDelete: durable})
 				b.must(err)
 				b.publish(name, named(10, "a")...)
 			}
@@ -102,7 +103,7 @@ var queueHoldings = []holding{
 		check: func(b *box) {
 			want(b, "auto-delete", b.queue("auto-delete").Info().AutoDelete, true)
 			b.wantHeld("auto-delete", "a")
-			_, err := b.session.Declare(&amqp.QueueDeclare{Queue: "transient"})
+			_, err := b.session.DeclareQueue(&broker.QueueSpec{Name: "transient"})
 			b.must(err)
 			b.wantHeld("transient", "")
 		},
@@ -150,7 +151,7 @@ func ranked(names string) []message {
 	return messages
 }
 
-func (b *box) wantRedelivered(got []broker.StoredMessage, flags ...bool) {
+func (b *box) wantRedelivered(got []queue.StoredMessage, flags ...bool) {
 	b.t.Helper()
 	for i, m := range got {
 		want(b, fmt.Sprintf("%.2q is redelivered", m.Body), m.Redelivered, flags[i])

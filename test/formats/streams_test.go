@@ -10,6 +10,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/broker"
+	"runnel/internal/broker/queue"
 	"runnel/internal/ranges"
 	"runnel/internal/storage/vfs"
 	"runnel/test/support/vfstest"
@@ -226,7 +227,7 @@ func numbered(producer string, sequence int) message {
 	return message{fmt.Sprint(producer, sequence), 300, amqp.BasicProperties{Headers: table("x-producer-id", producer, "x-producer-seq", sequence)}}
 }
 
-func offsetsOf(messages []broker.StoredMessage) string {
+func offsetsOf(messages []queue.StoredMessage) string {
 	var offsets []int64
 	for _, m := range messages {
 		offsets = append(offsets, m.Offset)
@@ -251,7 +252,7 @@ func (b *box) writeFile(name, contents string) {
 
 func (b *box) setBookmark(q *broker.Queue, name string, offset int64) {
 	b.t.Helper()
-	_, err := q.SetBookmark(name, amqp.Int64(offset))
+	_, err := q.SetBookmark(name, queue.Position{Kind: queue.AtOffset, Value: offset})
 	b.must(err)
 }
 
@@ -272,9 +273,9 @@ func (f *wakeFlag) Wake() { f.Store(true) }
 func (b *box) consume(stream, tag string, acknowledged int, arguments ...any) {
 	b.t.Helper()
 	var woken wakeFlag
-	consumer, err := b.queue(stream).Consume(&broker.ConsumeOptions{HandlesAsItReads: true,
-		Tag: tag, TagChosen: true, Arguments: table(arguments...), FileBodyBytes: largeBytes, Waker: &woken,
-	})
+	options := &queue.ConsumeOptions{Tag: tag, Tracked: true, HandlesAsItReads: true, FileBodyBytes: largeBytes, Waker: &woken}
+	b.must(b.queue(stream).ParseConsumeOptions(table(arguments...), options))
+	consumer, err := b.queue(stream).Consume(options)
 	b.must(err)
 	var delivered []int64
 	for d := consumer.Next(); d != nil || woken.Swap(false); d = consumer.Next() {
@@ -285,7 +286,7 @@ func (b *box) consume(stream, tag string, acknowledged int, arguments ...any) {
 	consumer.Pause()
 	consumer.Written()
 	for _, id := range delivered[:acknowledged] {
-		consumer.Settle(ranges.Range{From: id, To: id + 1}, broker.Acked)
+		consumer.Settle(ranges.Range{From: id, To: id + 1}, queue.Acked)
 	}
 	consumer.Close(true)
 }

@@ -13,5 +13,5 @@
 // keys are absent, so a new folder needs no write. Deleting either stores a table
 // that says "deleted". No entry can let guest in from another machine.
 //
-// An error meant for a client is an *amqp.Error, and never holds a secret.
+// An error meant for a client is an *errs.Error, and never holds a secret.
 package access

@@ -6,15 +6,14 @@ import (
 	"net/netip"
 	"strings"
 
-	"runnel/amqp"
+	"runnel/internal/broker/errs"
 )
 
 var (
 	// ErrRemoteGuest refuses guest from another machine, whatever the password.
-	ErrRemoteGuest = amqp.Errorf(amqp.AccessRefused,
-		"user 'guest' may connect only from the broker's own machine (loopback); add a user there with: runnel users add NAME")
+	ErrRemoteGuest = errs.Forbidden.Errorf("user 'guest' may connect only from the broker's own machine (loopback); add a user there with: runnel users add NAME")
 	// ErrBusy says that the password was not checked in time. It may be right.
-	ErrBusy = amqp.Errorf(amqp.ConnectionForced, "too many logins are waiting for their passwords to be checked; try again")
+	ErrBusy = errs.Unavailable.Errorf("too many logins are waiting for their passwords to be checked; try again")
 )
 
 // Login returns the user that a name and a password prove. An unknown name and a
@@ -33,14 +32,14 @@ func (d *Directory) Login(ctx context.Context, name, password string, from netip
 	if current, _ := d.User(name); right && current.Password == user.Password {
 		return current, nil
 	}
-	return User{}, amqp.Errorf(amqp.AccessRefused, "login was refused for user %.64q: wrong name or password", name)
+	return User{}, errs.Forbidden.Errorf("login was refused for user %.64q: wrong name or password", name)
 }
 
 // LoginByCertificate returns the user that a verified client certificate names: by
 // its whole subject, as RFC 4514 writes it, or else by its common name.
 func (d *Directory) LoginByCertificate(state *tls.ConnectionState, from netip.Addr) (User, error) {
 	if !HasCertificate(state) {
-		return User{}, amqp.Errorf(amqp.AccessRefused, "EXTERNAL needs TLS with a client certificate that tls.client_ca_file vouches for")
+		return User{}, errs.Forbidden.Errorf("EXTERNAL needs TLS with a client certificate that tls.client_ca_file vouches for")
 	}
 	subject := state.VerifiedChains[0][0].Subject
 	names := []string{subject.String()}
@@ -55,7 +54,7 @@ func (d *Directory) LoginByCertificate(state *tls.ConnectionState, from netip.Ad
 			return user, nil
 		}
 	}
-	return User{}, amqp.Errorf(amqp.AccessRefused, "no user is named after the certificate %.100q; add its common name with: runnel users add NAME", names[0])
+	return User{}, errs.Forbidden.Errorf("no user is named after the certificate %.100q; add its common name with: runnel users add NAME", names[0])
 }
 
 // HasCertificate reports whether the client has proved a certificate. state may be nil.

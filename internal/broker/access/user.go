@@ -6,7 +6,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"runnel/amqp"
+	"runnel/internal/broker/errs"
 )
 
 const (
@@ -95,5 +95,5 @@ func CheckTags(tags []string) error {
 }
 
 func refusal(format string, args ...any) error {
-	return amqp.Errorf(amqp.PreconditionFailed, format, args...)
+	return errs.Invalid.Errorf(format, args...)
 }

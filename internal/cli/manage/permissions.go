@@ -7,9 +7,9 @@ import (
 	"net/http"
 	"slices"
 
-	"runnel/amqp"
 	"runnel/internal/api"
 	"runnel/internal/broker/access"
+	"runnel/internal/broker/errs"
 	"runnel/internal/cli/command"
 	"runnel/internal/cli/local"
 )
@@ -65,7 +65,7 @@ func permissionFromFlags(c command.Call) (api.Permission, error) {
 }
 
 func asUsageError(err error) error {
-	if refusal, ok := errors.AsType[*amqp.Error](err); ok {
+	if refusal, ok := errors.AsType[*errs.Error](err); ok {
 		return command.UsageErrorf("%s", refusal.Text)
 	}
 	return err

@@ -10,6 +10,7 @@ import (
 	"runnel/internal/cli/command"
 	"runnel/internal/cli/local"
 	"runnel/internal/node"
+	"runnel/internal/storage/datadir"
 	"runnel/internal/storage/vfs"
 )
 
@@ -65,7 +66,7 @@ func explainCheck(dir string, err error) error {
 		return fmt.Errorf("cannot read the data folder %q: %w; run the check as the broker's user", dir, node.PathCause(err))
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
 		return fmt.Errorf("there is no data folder at %q; name the broker's with %s", dir, command.DataDirOption.Usage())
-	case errors.Is(err, broker.ErrNewerFormat):
+	case errors.Is(err, datadir.ErrNewerFormat):
 		return fmt.Errorf("the data folder %q has a newer format than this runnel reads; check it with a newer runnel", dir)
 	}
 	return fmt.Errorf("cannot check the data folder %q: %w", dir, err)

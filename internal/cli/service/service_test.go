@@ -11,7 +11,9 @@ import (
 	"testing"
 
 	"runnel/internal/broker"
+	"runnel/internal/broker/queue"
 	"runnel/internal/config"
+	"runnel/internal/storage/datadir"
 	"runnel/internal/storage/vfs"
 )
 
@@ -23,7 +25,7 @@ func TestExplanationsNameCauseAndFix(t *testing.T) {
 	for want, err := range map[string]error{
 		"stop it, then check again": explainCheck("/d", wrap(vfs.ErrLocked)),
 		"as the broker's user":      explainCheck("/d", wrap(syscall.EACCES)),
-		"with a newer runnel":       explainCheck("/d", wrap(broker.ErrNewerFormat)),
+		"with a newer runnel":       explainCheck("/d", wrap(datadir.ErrNewerFormat)),
 	} {
 		if !strings.Contains(err.Error(), want) {
 			t.Errorf("%q lacks %q", err, want)
@@ -61,15 +63,15 @@ func TestLoggerFollowsTheSettings(t *testing.T) {
 }
 
 func TestReport(t *testing.T) {
-	sound := broker.QueueReport{Stream: true, VHost: "site", Name: "a", Messages: 1, Bytes: 1536, Segments: 1, Notes: []string{"a torn tail"}}
-	damaged := broker.QueueReport{Stream: true, VHost: "/", Name: "b\n\x1b[2J", Messages: 9, Bytes: 512, Segments: 2, Bookmarks: 1, Problems: []string{"tag \x1b\n"}}
+	sound := queue.Report{Stream: true, VHost: "site", Name: "a", Messages: 1, Bytes: 1536, Segments: 1, Notes: []string{"a torn tail"}}
+	damaged := queue.Report{Stream: true, VHost: "/", Name: "b\n\x1b[2J", Messages: 9, Bytes: 512, Segments: 2, Bookmarks: 1, Problems: []string{"tag \x1b\n"}}
 	for want, report := range map[string]broker.CheckReport{
 		`Data folder "/d"
 Stream "a" in "site": ok, 1 message, 1.5 KiB in 1 segment, 0 bookmarks
   note: a torn tail
 
 The folder is sound: 1 stream, 1 message, 1.5 KiB. There is nothing to do.
-`: {Queues: []broker.QueueReport{sound}},
+`: {Queues: []queue.Report{sound}},
 		`Data folder "/d"
   damage: the version marker is zeroed
 Stream "b\n\x1b[2J": DAMAGED, 9 messages, 512 B in 2 segments, 1 bookmark
@@ -77,7 +79,7 @@ Stream "b\n\x1b[2J": DAMAGED, 9 messages, 512 B in 2 segments, 1 bookmark
 
 Found 2 problems in 1 stream, 9 messages, 512 B.
 
-` + adviceOnDamage: {Problems: []string{"the version marker is zeroed"}, Queues: []broker.QueueReport{damaged}},
+` + adviceOnDamage: {Problems: []string{"the version marker is zeroed"}, Queues: []queue.Report{damaged}},
 	} {
 		var got strings.Builder
 		printReport(&got, "/d", report)

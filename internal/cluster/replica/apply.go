@@ -9,6 +9,7 @@ import (
 
 	"runnel/internal/broker"
 	"runnel/internal/broker/access"
+	"runnel/internal/storage/datadir"
 	"runnel/internal/storage/definitions"
 	"runnel/internal/storage/vfs"
 	"runnel/offsets"
@@ -186,7 +187,7 @@ func (f *Folder) openBookmarks() (file *offsets.File, err error) {
 	file = f.bookmarks[id]
 	if file == nil {
 		// What damage took is among what the first round brings.
-		if file, err = offsets.Open(filepath.Join(f.layout.QueueDir(id), broker.BookmarksFile), vfs.On(f.fs, offsets.Options{})); err != nil {
+		if file, err = offsets.Open(filepath.Join(f.layout.QueueDir(id), datadir.BookmarksFile), vfs.On(f.fs, offsets.Options{})); err != nil {
 			return nil, err
 		}
 		f.bookmarks[id] = file

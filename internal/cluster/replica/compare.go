@@ -9,7 +9,10 @@ import (
 	"time"
 
 	"runnel/internal/broker"
+	"runnel/internal/broker/errs"
+	"runnel/internal/broker/queue"
 	"runnel/internal/ranges"
+	"runnel/internal/storage/datadir"
 	"runnel/internal/storage/seglog"
 	"runnel/internal/storage/vfs"
 )
@@ -29,7 +32,7 @@ type comparison struct {
 	out    frameWriter
 	have   map[logID][]byte
 	plan   plan
-	// whole and fresh are as in [broker.Loan].
+	// whole and fresh are as in [queue.Loan].
 	whole, fresh bool
 	// reopened says that the broker was closed for a repair, and may have compacted its acknowledgements.
 	reopened bool
@@ -57,7 +60,7 @@ func (m *Repairer) compare(ctx context.Context, c *comparison) error {
 				return err
 			}
 		case <-ctx.Done():
-			return broker.ErrNotLeading
+			return errs.ErrNotLeading
 		}
 	}
 	defer func() { <-m.comparisonLock }()
@@ -207,7 +210,7 @@ func (c *comparison) unopened() (ids []uint64) {
 // ask tells the follower which offsets the leader lacks, and returns the queues by their IDs.
 func (c *comparison) ask() (map[uint64]*broker.Queue, error) {
 	queues := make(map[uint64]*broker.Queue)
-	c.plan.loans = make(map[uint64]*broker.Loan)
+	c.plan.loans = make(map[uint64]*queue.Loan)
 	for _, q := range c.leader.broker.StoredQueues() {
 		queues[q.ID()] = q
 		if err := c.askAbout(q); err != nil {
@@ -244,7 +247,7 @@ func (c *comparison) askAbout(q *broker.Queue) error {
 		}
 		c.want(at, &wanted, ahead || q.BookmarksDamaged())
 	}
-	at := logID{q.ID(), broker.AcksFolder}
+	at := logID{q.ID(), datadir.AcksFolder}
 	if !c.fresh || files.Acks == nil || c.have[at] == nil {
 		return nil
 	}
@@ -273,9 +276,9 @@ func encodeRuns(runs []ranges.Range) (encoded []byte) {
 	return encoded
 }
 
-func (c *comparison) loan(id uint64) *broker.Loan {
+func (c *comparison) loan(id uint64) *queue.Loan {
 	if c.plan.loans[id] == nil {
-		c.plan.loans[id] = &broker.Loan{
+		c.plan.loans[id] = &queue.Loan{
 			Dir: filepath.Join(c.loanDir(), strconv.FormatUint(id, 10)), Whole: c.whole, Fresh: c.fresh,
 			Bounds: make(map[string]ranges.Range),
 		}

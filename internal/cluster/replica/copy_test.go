@@ -110,7 +110,7 @@ func TestSlowFollowerIsTrackedInBoundedMemory(t *testing.T) {
 		name := fmt.Sprint("queue-", i)
 		b.leader.Changed(b.declare(name, nil), 1)
 		if i > 0 {
-			_, err := b.session.Delete(name, false, false)
+			_, err := b.session.DeleteQueue(name, false, false)
 			must(t, err)
 		}
 	}

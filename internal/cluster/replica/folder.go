@@ -10,6 +10,7 @@ import (
 
 	"runnel/internal/broker"
 	"runnel/internal/config"
+	"runnel/internal/storage/datadir"
 	"runnel/internal/storage/definitions"
 	"runnel/internal/storage/seglog"
 	"runnel/internal/storage/vfs"
@@ -172,7 +173,7 @@ type pendingSyncs struct {
 func (f *Folder) startSyncs(flags uint64, bookmarksToo bool) (d pendingSyncs) {
 	for at, commit := range f.unsynced.commits {
 		done, _ := commit.Result() // waiting gives the error
-		if done || flags&syncAll != 0 || flags&syncMessages != 0 && at.folder != broker.AcksFolder {
+		if done || flags&syncAll != 0 || flags&syncMessages != 0 && at.folder != datadir.AcksFolder {
 			commit.Notify(noWaker{})
 			d.commits = append(d.commits, commit)
 			delete(f.unsynced.commits, at)

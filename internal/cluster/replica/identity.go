@@ -10,12 +10,13 @@ import (
 	"strings"
 
 	"runnel/internal/broker"
+	"runnel/internal/storage/datadir"
 	"runnel/internal/storage/definitions"
 	"runnel/internal/storage/vfs"
 )
 
 // identityKey is the one definition that is never copied.
-const identityKey = broker.SettingPrefix + "replica"
+const identityKey = definitions.SettingPrefix + "replica"
 
 // Identity is a data folder's place in its cluster. It is zero for a folder that never replicated.
 type Identity struct {
@@ -94,7 +95,7 @@ type FolderState struct {
 	Empty bool
 
 	dir         string
-	layout      broker.Layout
+	layout      datadir.Folder
 	definitions *definitions.Store
 	trusted     bool
 	// undefined says that it has no definitions but settings.
@@ -103,8 +104,8 @@ type FolderState struct {
 
 // Inspect reads a folder whose lock the caller holds. It writes nothing.
 func Inspect(fsys vfs.FS, dir string) (*FolderState, error) {
-	layout, err := broker.NewLayout(fsys, dir)
-	if err != nil {
+	layout := datadir.New(fsys, dir)
+	if _, err := layout.ReadMarker(); err != nil {
 		return nil, err
 	}
 	store, report, err := definitions.Open(fsys, dir)
@@ -117,7 +118,7 @@ func Inspect(fsys vfs.FS, dir string) (*FolderState, error) {
 	}
 	s := &FolderState{undefined: true, dir: dir, layout: layout, definitions: store, trusted: report.Trusted}
 	for key := range store.All() {
-		s.undefined = s.undefined && strings.HasPrefix(key, broker.SettingPrefix)
+		s.undefined = s.undefined && strings.HasPrefix(key, definitions.SettingPrefix)
 	}
 	s.Empty = s.undefined && len(queues) == 0 && !layout.HasForeignClock()
 	s.Identity, err = decodeIdentity(store.Get(identityKey))

@@ -10,6 +10,7 @@ import (
 
 	"runnel/internal/api"
 	"runnel/internal/broker"
+	"runnel/internal/broker/errs"
 )
 
 const (
@@ -97,7 +98,7 @@ func (l *Leader) admit(k link, follower greeting, losses uint64) (*peer, error) 
 		}
 		l.mu.Lock()
 		if l.closed {
-			return nil, broker.ErrNotLeading
+			return nil, errs.ErrNotLeading
 		}
 	}
 	if l.losses != losses {

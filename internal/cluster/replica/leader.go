@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"runnel/internal/broker"
+	"runnel/internal/broker/errs"
 	"runnel/internal/storage/definitions"
 )
 
@@ -117,7 +118,7 @@ func (l *Leader) Close() {
 	l.mu.Unlock()
 	l.end()
 	for _, w := range waiters {
-		w.copied(broker.ErrNotLeading)
+		w.copied(errs.ErrNotLeading)
 	}
 	l.running.Wait()
 }
@@ -192,7 +193,7 @@ func (l *Leader) await(messages bool, copied func(error)) {
 	l.mu.Lock()
 	if l.closed {
 		l.mu.Unlock()
-		copied(broker.ErrNotLeading)
+		copied(errs.ErrNotLeading)
 		return
 	}
 	l.ticket++

@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"runnel/internal/broker"
 	"runnel/internal/ranges"
+	"runnel/internal/storage/datadir"
 	"runnel/internal/storage/vfs"
 )
 
@@ -117,11 +117,11 @@ func (l lender) lendQueue(id uint64, requests map[string]*request) error {
 	if !lent {
 		return nil
 	}
-	if l.mirrors[id][broker.AcksFolder] != nil {
-		_, err := l.lendLog(logID{id, broker.AcksFolder}, &request{offsets: *ranges.Of(ranges.Range{From: 1, To: math.MaxInt64})})
+	if l.mirrors[id][datadir.AcksFolder] != nil {
+		_, err := l.lendLog(logID{id, datadir.AcksFolder}, &request{offsets: *ranges.Of(ranges.Range{From: 1, To: math.MaxInt64})})
 		return err
 	}
-	return l.lendFile(logID{queue: id}, filepath.Join(l.layout.QueueDir(id), broker.BookmarksFile))
+	return l.lendFile(logID{queue: id}, filepath.Join(l.layout.QueueDir(id), datadir.BookmarksFile))
 }
 
 func (l lender) lendLog(at logID, r *request) (lent bool, err error) {
@@ -173,7 +173,7 @@ func readAround(file io.ReaderAt, piece []byte, position int64) {
 
 // join records that the folder is a copy of the leader's from now on.
 func (f *Folder) join(leader greeting, elected bool) error {
-	if err := errors.Join(f.layout.Prepare(), vfs.RemoveTree(f.fs, filepath.Join(f.dir, loanFolder))); err != nil {
+	if err := errors.Join(f.layout.Prepare(), f.layout.RemoveTransient(), vfs.RemoveTree(f.fs, filepath.Join(f.dir, loanFolder))); err != nil {
 		return err
 	}
 	joined := Identity{

@@ -13,6 +13,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/broker"
+	"runnel/internal/broker/queue"
 	"runnel/internal/storage/definitions"
 	"runnel/internal/storage/vfs"
 	"runnel/test/support/memfs"
@@ -105,11 +106,11 @@ func newRuin(t *testing.T, rng *rand.Rand, moreChanges int) *ruin {
 		b.publish("events", 1200, 0)
 		b.publish("jobs", 1200, 0)
 	}
-	_, err := events.SetBookmark("reader", amqp.Int64(3))
+	_, err := events.SetBookmark("reader", queue.Position{Kind: queue.AtOffset, Value: 3})
 	must(t, err)
-	_, err = jobs.Take(broker.PageLimits{Messages: 2}, broker.Acked)
+	_, err = jobs.Take(queue.PageLimits{Messages: 2}, queue.Acked)
 	must(t, err)
-	_, err = b.session.Delete("doomed", false, false)
+	_, err = b.session.DeleteQueue("doomed", false, false)
 	must(t, err)
 	b.declare("late", nil)
 	b.publish("late", 10, 0)
@@ -249,9 +250,9 @@ func TestPowerCutWhileRepairingLosesNothing(t *testing.T) {
 }
 
 // bodies returns the numbers of the messages that a queue holds.
-func (b *box) bodies(queue string) (numbers []string) {
+func (b *box) bodies(name string) (numbers []string) {
 	b.t.Helper()
-	page, err := b.queue(queue).Browse(amqp.Table(nil).With("x-stream-offset", firstPosition), broker.PageLimits{Messages: broker.MaxPageMessages})
+	page, err := b.queue(name).Browse(queue.Selection{}, queue.PageLimits{Messages: queue.MaxPageMessages})
 	must(b.t, err)
 	for _, m := range page.Messages {
 		numbers = append(numbers, strings.TrimSpace(string(m.Body)))
@@ -276,9 +277,9 @@ func (b *box) wantBodies(queue, want string) {
 	}
 }
 
-func (b *box) take(queue string) (numbers []string) {
+func (b *box) take(name string) (numbers []string) {
 	b.t.Helper()
-	taken, err := b.queue(queue).Take(broker.PageLimits{Messages: broker.MaxPageMessages}, broker.Acked)
+	taken, err := b.queue(name).Take(queue.PageLimits{Messages: queue.MaxPageMessages}, queue.Acked)
 	must(b.t, err)
 	for _, m := range taken {
 		numbers = append(numbers, strings.TrimSpace(string(m.Body)))
@@ -301,7 +302,7 @@ func TestFollowerThatReturnsLaterBringsBackWhatWasLost(t *testing.T) {
 				b := restartAlone(t, r.leader)
 				b.publish("events", 10, 0)
 				b.publish("jobs", 1200, 0)
-				_, err := b.queue("events").SetBookmark("reader", amqp.String("next"))
+				_, err := b.queue("events").SetBookmark("reader", queue.Position{Kind: queue.AtNext})
 				must(t, err)
 				// The queue runs empty, frees its segments and compacts its acknowledgements.
 				taken := b.take("jobs")
@@ -340,7 +341,7 @@ func TestWhatWasDroppedOnPurposeStaysAway(t *testing.T) {
 			b := restartAlone(t, r.leader)
 			_, eventsErr := b.queue("events").Purge()
 			_, jobsErr := b.queue("jobs").Purge()
-			_, lateErr := b.session.Delete("late", false, false)
+			_, lateErr := b.session.DeleteQueue("late", false, false)
 			must(t, errors.Join(eventsErr, jobsErr, lateErr))
 			b.close()
 			b, stop := restartAlone(t, r.leader).welcome(r.follower)
@@ -415,7 +416,7 @@ func TestResentMessagesAreNotRestoredToo(t *testing.T) {
 	publish := func(b *box, sequences ...int64) {
 		for _, sequence := range sequences {
 			properties := amqp.BasicProperties{Headers: amqp.Table(nil).With("x-producer-id", amqp.String("meter")).With("x-producer-seq", amqp.Int64(sequence))}
-			_, err := b.session.Publish(&broker.Publication{RoutingKey: "events", Properties: properties.Append(nil), Body: fmt.Append(nil, sequence)})
+			_, err := b.session.Publish(broker.NewPublication("", "events", properties.Append(nil), fmt.Append(nil, sequence)))
 			must(t, err)
 		}
 	}
@@ -453,7 +454,7 @@ func TestFollowerThatLacksAQueueIsNotInSync(t *testing.T) {
 			t.Fatalf("got %+v", status)
 		}
 	}
-	_, err := b.session.Delete("jobs", false, false)
+	_, err := b.session.DeleteQueue("jobs", false, false)
 	must(t, err)
 	b.awaitInSync()
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"runnel/internal/broker"
+	"runnel/internal/broker/queue"
 	"runnel/internal/storage/definitions"
 	"runnel/internal/storage/vfs"
 )
@@ -95,7 +96,7 @@ type plan struct {
 	adopt bool
 	// unopened are the queues to replace.
 	unopened []uint64
-	loans    map[uint64]*broker.Loan
+	loans    map[uint64]*queue.Loan
 }
 
 // Start says how a node comes to lead.
@@ -324,7 +325,7 @@ func (m *Repairer) applyLoans(p *plan, open func() (*broker.Broker, error)) erro
 	return m.restore(p.loans, "follower", p.follower.Name, open)
 }
 
-func (m *Repairer) restore(loans map[uint64]*broker.Loan, sourceKind, source string, open func() (*broker.Broker, error)) error {
+func (m *Repairer) restore(loans map[uint64]*queue.Loan, sourceKind, source string, open func() (*broker.Broker, error)) error {
 	b, err := open()
 	if err != nil {
 		return err
@@ -354,7 +355,7 @@ func (m *Repairer) replace(ids []uint64, open func() (*broker.Broker, error)) er
 	if err != nil {
 		return err
 	}
-	remains := make(map[uint64]*broker.Loan)
+	remains := make(map[uint64]*queue.Loan)
 	for _, q := range b.Unopened() {
 		if !wanted[q.ID()] || !q.Replaceable() {
 			continue
@@ -363,7 +364,7 @@ func (m *Repairer) replace(ids []uint64, open func() (*broker.Broker, error)) er
 			m.Logger.Error("could not move aside a queue that cannot be opened", "queue", q.Name(), "error", err)
 		} else {
 			m.Logger.Warn("replacing a queue that cannot be opened by the follower's", "queue", q.Name(), "kept", aside)
-			remains[q.ID()] = &broker.Loan{Dir: aside, Whole: true, Bookmarks: true}
+			remains[q.ID()] = &queue.Loan{Dir: aside, Whole: true, Bookmarks: true}
 		}
 	}
 	if err := b.Close(); err != nil {

@@ -17,6 +17,7 @@ import (
 	"runnel/amqp"
 	"runnel/internal/broker"
 	"runnel/internal/broker/access"
+	"runnel/internal/broker/queue"
 	"runnel/internal/config"
 	"runnel/internal/storage/clock"
 	"runnel/internal/storage/vfs"
@@ -33,7 +34,7 @@ var (
 	must            = vfstest.Must
 	listen          = net.Listen
 	newClock        = clock.System
-	firstPosition   = amqp.String("first")
+	firstPosition   = queue.Position{Kind: queue.AtFirst}
 	quiet           = slog.New(slog.DiscardHandler)
 	testCredentials = sync.OnceValues(func() (*Credentials, error) { return NewCredentials(testSecret) })
 )
@@ -185,7 +186,7 @@ func (b *box) awaitCaughtUp() {
 
 func (b *box) declare(name string, arguments amqp.Table) *broker.Queue {
 	b.t.Helper()
-	q, err := b.session.Declare(&amqp.QueueDeclare{Queue: name, Durable: true, Arguments: arguments})
+	q, err := b.session.DeclareQueue(&broker.QueueSpec{Name: name, Durable: true, Arguments: arguments})
 	must(b.t, err)
 	return q
 }
@@ -197,7 +198,7 @@ func (b *box) publish(queue string, bodyBytes int, priority uint8) {
 	b.t.Helper()
 	b.made++
 	properties := amqp.BasicProperties{DeliveryMode: 2, Priority: priority}
-	_, err := b.session.Publish(&broker.Publication{RoutingKey: queue, Properties: properties.Append(nil), Body: fmt.Appendf(nil, "%*d", bodyBytes, b.made)})
+	_, err := b.session.Publish(broker.NewPublication("", queue, properties.Append(nil), fmt.Appendf(nil, "%*d", bodyBytes, b.made)))
 	must(b.t, err)
 }
 
@@ -222,20 +223,20 @@ func (b *box) change(rng *rand.Rand) {
 			err = b.leader.AwaitAll()
 		}
 	case choice < 72 && q.IsStream():
-		_, err = q.SetBookmark(name, amqp.String([]string{"first", "next"}[rng.IntN(2)]))
+		_, err = q.SetBookmark(name, []queue.Position{firstPosition, {Kind: queue.AtNext}}[rng.IntN(2)])
 	case choice < 78 && q.IsStream():
 		if bookmarks := q.Bookmarks(); len(bookmarks) > 0 {
 			err = q.DeleteBookmark(bookmarks[0].Name)
 		}
 	case choice < 78:
 		// Nobody is told when an acknowledgement is safe, so this asks.
-		if _, err = q.Take(broker.PageLimits{Messages: 2}, broker.Acked); err == nil && b.leader != nil {
+		if _, err = q.Take(queue.PageLimits{Messages: 2}, queue.Acked); err == nil && b.leader != nil {
 			err = b.leader.AwaitAll()
 		}
 	case choice < 82:
 		_, err = q.Purge()
 	case choice < 87:
-		_, err = b.session.Delete(q.Name(), false, false)
+		_, err = b.session.DeleteQueue(q.Name(), false, false)
 	case choice < 92:
 		_, err = b.PutUser(access.User{Name: name, Tags: []string{fmt.Sprint(rng.Int())}})
 	case choice < 95:
@@ -256,12 +257,13 @@ func (b *box) view() string {
 	for _, q := range slices.SortedFunc(slices.Values(b.StoredQueues()), func(a, b *broker.Queue) int { return cmp.Compare(a.Name(), b.Name()) }) {
 		fmt.Fprint(&text, q.Name(), ":")
 		for position := firstPosition; ; {
-			page, err := q.Browse(amqp.Table(nil).With("x-stream-offset", position), broker.PageLimits{Messages: broker.MaxPageMessages})
+			page, err := q.Browse(queue.Selection{Start: position}, queue.PageLimits{Messages: queue.MaxPageMessages})
 			must(b.t, err)
 			for _, m := range page.Messages {
 				fmt.Fprintf(&text, " %d=%x", m.Offset, crc32.ChecksumIEEE(m.Body))
 			}
-			if position = amqp.Int64(page.Next); page.End {
+			position = queue.Position{Kind: queue.AtOffset, Value: page.Next}
+			if page.End {
 				break
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"maps"
 
 	"runnel/internal/broker"
+	"runnel/internal/storage/datadir"
 	"runnel/internal/storage/definitions"
 	"runnel/internal/storage/seglog"
 	"runnel/offsets"
@@ -98,7 +99,7 @@ func (s *sender) feedFor(q *broker.Queue) (*queueFeed, error) {
 		feed.messages[folder] = open(folder, log)
 	}
 	if files.Acks != nil {
-		feed.acks = open(broker.AcksFolder, files.Acks)
+		feed.acks = open(datadir.AcksFolder, files.Acks)
 	}
 	s.queues[q] = feed
 	return feed, errs
@@ -127,7 +128,7 @@ func (s *sender) send(r *round, feeds []*queueFeed) error {
 	for _, feed := range feeds {
 		var err error
 		if feed.acks != nil {
-			err = s.sendLog(logID{feed.id, broker.AcksFolder}, feed.acks, (*seglog.Feed).Send)
+			err = s.sendLog(logID{feed.id, datadir.AcksFolder}, feed.acks, (*seglog.Feed).Send)
 		} else {
 			err = s.sendBookmarks(feed)
 		}

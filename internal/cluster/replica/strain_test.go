@@ -10,6 +10,8 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/broker"
+	"runnel/internal/broker/queue"
+	"runnel/internal/storage/datadir"
 	"runnel/test/support/memfs"
 	"runnel/test/support/vfstest"
 )
@@ -24,12 +26,12 @@ func (b *box) strain(rng *rand.Rand, queues []*broker.Queue) {
 			for range 15 {
 				q := queues[rng.IntN(len(queues))]
 				if !q.IsStream() && rng.IntN(3) == 0 {
-					_, _ = q.Take(broker.PageLimits{Messages: 2}, broker.Acked)
+					_, _ = q.Take(queue.PageLimits{Messages: 2}, queue.Acked)
 					continue
 				}
 				properties := amqp.BasicProperties{DeliveryMode: 2}
 				body := fmt.Appendf(nil, "%*d", []int{10, 1500, 30_000}[rng.IntN(3)], rng.Int())
-				_, _ = session.Publish(&broker.Publication{RoutingKey: q.Name(), Properties: properties.Append(nil), Body: body})
+				_, _ = session.Publish(broker.NewPublication("", q.Name(), properties.Append(nil), body))
 			}
 		})
 	}
@@ -50,7 +52,7 @@ func TestFollowerEqualsALeaderWhoseSegmentsFailToBeWritten(t *testing.T) {
 			b.disk.SetHook(func(op memfs.Op) error {
 				mu.Lock()
 				defer mu.Unlock()
-				ofMessages := strings.HasSuffix(op.Path, ".seg") && !strings.Contains(op.Path, broker.AcksFolder)
+				ofMessages := strings.HasSuffix(op.Path, ".seg") && !strings.Contains(op.Path, datadir.AcksFolder)
 				if ofMessages && (op.Kind == memfs.OpSync || op.Kind == memfs.OpWrite) && faults.IntN(15) == 0 {
 					return syscall.EIO
 				}

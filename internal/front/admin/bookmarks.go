@@ -8,27 +8,27 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/api"
-	"runnel/internal/broker"
 	"runnel/internal/broker/access"
+	"runnel/internal/broker/queue"
 )
 
-var waitingReasons = map[broker.ReaderState]string{
-	broker.StateCaughtUp:       "it has everything",
-	broker.StateReading:        "it is being sent messages",
-	broker.StateUnacknowledged: "it has been sent everything, and has not acknowledged all of it",
-	broker.StatePrefetchFull:   "its prefetch is used up, so it gets no more until it acknowledges",
-	broker.StateSlowSocket:     "the client or its network is not taking what is sent",
-	broker.StateBlocked:        "its connection also publishes and is blocked, so its acknowledgements are not read",
-	broker.StateStandby:        "another consumer is the single active one",
-	broker.StateAbsent:         "no consumer is connected",
+var waitingReasons = map[queue.ReaderState]string{
+	queue.StateCaughtUp:       "it has everything",
+	queue.StateReading:        "it is being sent messages",
+	queue.StateUnacknowledged: "it has been sent everything, and has not acknowledged all of it",
+	queue.StatePrefetchFull:   "its prefetch is used up, so it gets no more until it acknowledges",
+	queue.StateSlowSocket:     "the client or its network is not taking what is sent",
+	queue.StateBlocked:        "its connection also publishes and is blocked, so its acknowledgements are not read",
+	queue.StateStandby:        "another consumer is the single active one",
+	queue.StateAbsent:         "no consumer is connected",
 }
 
-func describeWaiting(state broker.ReaderState) api.Waiting {
+func describeWaiting(state queue.ReaderState) api.Waiting {
 	return api.Waiting{State: string(state), Reason: waitingReasons[state]}
 }
 
 // describeBookmark lets an uplink speak for its bookmark, since it knows better what holds it up.
-func (r *request) describeBookmark(b *broker.BookmarkInfo) api.Bookmark {
+func (r *request) describeBookmark(b *queue.BookmarkInfo) api.Bookmark {
 	described := api.Bookmark{
 		VHost: b.VHost, Stream: b.Stream, Name: b.Name, Offset: b.Offset, Lag: b.Lag,
 		Consumers: b.Consumers, Retained: b.Retains, Waiting: describeWaiting(b.State),
@@ -37,7 +37,7 @@ func (r *request) describeBookmark(b *broker.BookmarkInfo) api.Bookmark {
 		described.Reason = "retention waits for it, but no consumer has used it yet"
 	}
 	for _, uplink := range r.Uplinks {
-		if b.Name == broker.UplinkTagPrefix+uplink.Name && b.VHost == uplink.VHost && b.Stream == uplink.Queue && uplink.State != uplinkRunning {
+		if b.Name == queue.UplinkTagPrefix+uplink.Name && b.VHost == uplink.VHost && b.Stream == uplink.Queue && uplink.State != uplinkRunning {
 			described.Reason = "its uplink is " + uplink.State
 			if uplink.LastError != "" {
 				described.Reason = fmt.Sprintf("%s: %s", described.Reason, uplink.LastError)
@@ -47,8 +47,8 @@ func (r *request) describeBookmark(b *broker.BookmarkInfo) api.Bookmark {
 	return described
 }
 
-func (r *request) replyBookmarks(bookmarks []broker.BookmarkInfo) error {
-	return replyList(r, bookmarks, func(b *broker.BookmarkInfo) string { return b.Name }, r.describeBookmark)
+func (r *request) replyBookmarks(bookmarks []queue.BookmarkInfo) error {
+	return replyList(r, bookmarks, func(b *queue.BookmarkInfo) string { return b.Name }, r.describeBookmark)
 }
 
 func (h *Handler) listBookmarks(r *request) error {
@@ -56,7 +56,7 @@ func (h *Handler) listBookmarks(r *request) error {
 	if err != nil {
 		return err
 	}
-	return r.replyBookmarks(only(r.Broker.Bookmarks(), func(b *broker.BookmarkInfo) bool { return listed(b.VHost) }))
+	return r.replyBookmarks(only(r.Broker.Bookmarks(), func(b *queue.BookmarkInfo) bool { return listed(b.VHost) }))
 }
 
 func (h *Handler) listStreamBookmarks(r *request) error {
@@ -73,7 +73,7 @@ func (h *Handler) getBookmark(r *request) error {
 		return err
 	}
 	bookmarks, name := q.Bookmarks(), r.PathValue("bookmark")
-	i := slices.IndexFunc(bookmarks, func(b broker.BookmarkInfo) bool { return b.Name == name })
+	i := slices.IndexFunc(bookmarks, func(b queue.BookmarkInfo) bool { return b.Name == name })
 	if i < 0 {
 		return notFound("no bookmark %.255q in %s", name, q)
 	}
@@ -97,10 +97,14 @@ func (h *Handler) putBookmark(r *request) error {
 		return err
 	}
 	q, err := r.queueFor(access.Read)
-	if err == nil {
-		_, err = q.SetBookmark(name, position)
-	}
 	if err != nil {
+		return err
+	}
+	start, err := queue.ParsePosition("the offset", position)
+	if err != nil {
+		return err
+	}
+	if _, err := q.SetBookmark(name, start); err != nil {
 		return err
 	}
 	return h.getBookmark(r)

@@ -4,16 +4,16 @@ import (
 	"strings"
 
 	"runnel/internal/api"
-	"runnel/internal/broker"
+	"runnel/internal/broker/queue"
 )
 
-func (h *Handler) describeConsumer(c *broker.ConsumerInfo) api.Consumer {
+func (h *Handler) describeConsumer(c *queue.ConsumerInfo) api.Consumer {
 	described := api.Consumer{
 		ConsumerTag: c.Tag, Queue: api.QueueName{Name: c.Queue, VHost: c.VHost}, AckRequired: !c.NoAck, Exclusive: c.Exclusive,
 		PrefetchCount: int(c.Prefetch), Active: true, ActivityStatus: "up", Arguments: toJSON(c.Arguments),
 		Unacknowledged: c.Unacked, Waiting: describeWaiting(c.State),
 	}
-	if c.State == broker.StateStandby {
+	if c.State == queue.StateStandby {
 		described.Active, described.ActivityStatus = false, "waiting"
 	}
 	if c.Connection != "" { // an uplink has none
@@ -35,6 +35,6 @@ func (h *Handler) listConsumers(r *request) error {
 	if err != nil {
 		return err
 	}
-	consumers := only(r.Broker.Consumers(), func(c *broker.ConsumerInfo) bool { return listed(c.VHost) })
-	return replyList(r, consumers, func(c *broker.ConsumerInfo) string { return c.Tag }, h.describeConsumer)
+	consumers := only(r.Broker.Consumers(), func(c *queue.ConsumerInfo) bool { return listed(c.VHost) })
+	return replyList(r, consumers, func(c *queue.ConsumerInfo) string { return c.Tag }, h.describeConsumer)
 }

@@ -200,8 +200,8 @@ func TestExportLeavesOutWhatCouldNotBeImported(t *testing.T) {
 	v, _ := r.broker.VHost("/")
 	session := v.NewSession()
 	defer session.Close()
-	for _, declare := range []amqp.QueueDeclare{{Queue: "own", Exclusive: true}, {}, {Queue: "\xff"}} {
-		q, err := session.Declare(&declare)
+	for _, declare := range []broker.QueueSpec{{Name: "own", Exclusive: true}, {}, {Name: "\xff"}} {
+		q, err := session.DeclareQueue(&declare)
 		r.must(err)
 		r.must(session.Bind(&broker.Binding{Source: "amq.topic", Destination: q.Name()}))
 	}

@@ -6,9 +6,8 @@ import (
 	"net/http"
 	"strings"
 
-	"runnel/amqp"
 	"runnel/internal/api"
-	"runnel/internal/broker"
+	"runnel/internal/broker/errs"
 )
 
 // failure returns an error that the client gets with that status.
@@ -29,30 +28,29 @@ func notFound(format string, args ...any) error {
 	return failure(http.StatusNotFound, format, args...)
 }
 
-// explain gives any error a status. The broker's refusals carry AMQP's codes.
+// statuses has the one for each kind of error that the broker returns.
+var statuses = map[errs.Kind]int{
+	errs.Invalid:     http.StatusBadRequest,
+	errs.Malformed:   http.StatusBadRequest,
+	errs.NotFound:    http.StatusNotFound,
+	errs.Forbidden:   http.StatusForbidden,
+	errs.NoEntry:     http.StatusBadRequest,
+	errs.Locked:      http.StatusConflict,
+	errs.Exhausted:   http.StatusServiceUnavailable,
+	errs.Unavailable: http.StatusServiceUnavailable,
+	errs.Internal:    http.StatusInternalServerError,
+}
+
+// explain gives any error a status.
 func explain(err error) *api.Error {
 	if explained, ok := errors.AsType[*api.Error](err); ok {
 		return explained
 	}
-	if errors.Is(err, broker.ErrNotLeading) {
+	if errors.Is(err, errs.ErrNotLeading) {
 		return failure(http.StatusServiceUnavailable, "%v", err)
 	}
-	refusal, ok := errors.AsType[*amqp.Error](err)
-	if !ok {
-		return failure(http.StatusInternalServerError, "%v", err)
+	if refusal, ok := errors.AsType[*errs.Error](err); ok {
+		return failure(statuses[refusal.Kind], "%s", refusal.Text)
 	}
-	status := http.StatusBadRequest
-	switch refusal.Code {
-	case amqp.NotFound:
-		status = http.StatusNotFound
-	case amqp.AccessRefused:
-		status = http.StatusForbidden
-	case amqp.ResourceLocked:
-		status = http.StatusConflict
-	case amqp.ResourceError, amqp.ConnectionForced:
-		status = http.StatusServiceUnavailable
-	case amqp.InternalError:
-		status = http.StatusInternalServerError
-	}
-	return failure(status, "%s", refusal.Text)
+	return failure(http.StatusInternalServerError, "%v", err)
 }

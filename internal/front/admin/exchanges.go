@@ -1,9 +1,9 @@
 package admin
 
 import (
-	"runnel/amqp"
 	"runnel/internal/api"
 	"runnel/internal/broker"
+	routing "runnel/internal/broker/route"
 )
 
 func describeExchange(vhost string, x broker.ExchangeInfo) api.Exchange {
@@ -57,16 +57,16 @@ func (h *Handler) getExchange(r *request) error {
 	return r.replyOne(describeExchange(r.PathValue("vhost"), x))
 }
 
-func exchangeDeclare(name string, settings *api.ExchangeSettings) (*amqp.ExchangeDeclare, error) {
+func exchangeDeclare(name string, settings *api.ExchangeSettings) (*broker.ExchangeSpec, error) {
 	if err := checkName("the exchange's name", name); err != nil {
 		return nil, err
 	}
 	if settings.Type == "" {
-		return nil, badRequest("type must be given: direct, fanout, topic or headers")
+		return nil, badRequest("type must be given: %s", routing.ListTypes("or"))
 	}
 	arguments, err := toAMQP(settings.Arguments)
-	return &amqp.ExchangeDeclare{
-		Exchange: name, Type: settings.Type, Durable: settings.Durable,
+	return &broker.ExchangeSpec{
+		Name: name, Type: settings.Type, Durable: settings.Durable,
 		AutoDelete: settings.AutoDelete, Internal: settings.Internal, Arguments: arguments,
 	}, err
 }
@@ -81,7 +81,7 @@ func (h *Handler) putExchange(r *request) error {
 		return err
 	}
 	return r.inSession(func(v *broker.VHost, session *broker.Session) error {
-		_, existed := v.Exchange(declare.Exchange)
+		_, existed := v.Exchange(declare.Name)
 		return r.replyPut(!existed, session.DeclareExchange(declare))
 	})
 }

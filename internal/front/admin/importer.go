@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"runnel/amqp"
 	"runnel/internal/api"
 	"runnel/internal/broker"
 	"runnel/internal/units"
@@ -252,11 +251,7 @@ func (im *importer) reject(e *entry, why error) {
 		im.note(e.end, why)
 		return
 	}
-	reason := why.Error()
-	if refusal, ok := errors.AsType[*amqp.Error](why); ok {
-		reason = refusal.Text
-	}
-	im.problem(fmt.Sprintf("%s[%d], %s: %s", e.section, e.index, label(e.kind, e.vhost, e.name), reason))
+	im.problem(fmt.Sprintf("%s[%d], %s: %s", e.section, e.index, label(e.kind, e.vhost, e.name), why))
 }
 
 // eachEntry passes the items of a list to read, one at a time.

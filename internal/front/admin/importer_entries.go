@@ -8,10 +8,11 @@ import (
 	"fmt"
 	"strings"
 
-	"runnel/amqp"
 	"runnel/internal/api"
 	"runnel/internal/broker"
 	"runnel/internal/broker/access"
+	"runnel/internal/broker/errs"
+	"runnel/internal/broker/queue"
 )
 
 var knownSections = [...]string{
@@ -225,7 +226,7 @@ func (im *importer) readQueue(e *entry, item []byte) error {
 	im.later(e, func(plan *broker.Import) (broker.Effect, error) {
 		effect, err := plan.Queue(e.vhost, declare)
 		if err == nil {
-			im.noteIdle(e, broker.IdleQueueArguments(declare.Arguments))
+			im.noteIdle(e, queue.IdleArguments(declare.Arguments))
 		}
 		return effect, err
 	})
@@ -258,7 +259,7 @@ func (im *importer) readBinding(e *entry, item []byte) error {
 	ends := [...]end{{kindExchange, e.vhost, given.Source}, {given.DestinationType, e.vhost, given.Destination}}
 	im.later(e, func(plan *broker.Import) (broker.Effect, error) {
 		effect, err := plan.Bind(e.vhost, binding)
-		if refusal, ok := errors.AsType[*amqp.Error](err); ok && refusal.Code == amqp.NotFound {
+		if errs.Is(err, errs.NotFound) {
 			// Publishers to its source would be confirmed, and their messages dropped.
 			if binding.ToExchange && im.lacksExchange(e.vhost, given.Destination) && !im.lacksExchange(e.vhost, given.Source) {
 				return 0, broker.Unsafe(label(kindExchange, "", given.Destination) + " was not imported, so messages for it are dropped")

@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"runnel/amqp"
 	"runnel/internal/broker/access"
+	"runnel/internal/broker/errs"
 )
 
 const (
@@ -88,8 +88,7 @@ func checkLocal(r *http.Request) error {
 	if _, err := netip.ParseAddr(host); err == nil || host == "" || host == "localhost" {
 		return nil
 	}
-	return amqp.Errorf(amqp.AccessRefused,
-		"user 'guest' must ask for localhost or 127.0.0.1, not %.64q; or add a user with: runnel users add NAME", host)
+	return errs.Forbidden.Errorf("user 'guest' must ask for localhost or 127.0.0.1, not %.64q; or add a user with: runnel users add NAME", host)
 }
 
 // refusalLog logs refused logins, but not each one of a flood.

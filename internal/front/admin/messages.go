@@ -11,6 +11,7 @@ import (
 	"runnel/amqp"
 	"runnel/internal/api"
 	"runnel/internal/broker"
+	"runnel/internal/broker/queue"
 )
 
 const (
@@ -83,21 +84,21 @@ func (r *request) publication() (_ *broker.Publication, err error) {
 	if err := properties.decode(given.Properties); err != nil {
 		return nil, err
 	}
-	p := &broker.Publication{Exchange: r.exchangeName("exchange"), RoutingKey: given.RoutingKey}
+	var body []byte
 	switch encoding := cmp.Or(given.PayloadEncoding, api.EncodingString); {
 	case given.Payload == nil:
 		return nil, badRequest(`payload must be given, even if it is ""`)
 	case encoding == api.EncodingString:
-		p.Body = []byte(*given.Payload)
+		body = []byte(*given.Payload)
 	case encoding != api.EncodingBase64:
 		return nil, badRequest(`payload_encoding is %.40q; it must be "string" or "base64"`, encoding)
 	default:
-		if p.Body, err = base64.StdEncoding.DecodeString(*given.Payload); err != nil {
+		if body, err = base64.StdEncoding.DecodeString(*given.Payload); err != nil {
 			return nil, badRequest("payload: %v", err)
 		}
 	}
-	p.Properties, err = encodeProperties(&properties.Properties)
-	return p, err
+	encoded, err := encodeProperties(&properties.Properties)
+	return broker.NewPublication(r.exchangeName("exchange"), given.RoutingKey, encoded, body), err
 }
 
 func (h *Handler) publish(r *request) error {
@@ -115,7 +116,7 @@ func (h *Handler) publish(r *request) error {
 }
 
 // describeMessage gives a body as text if it is text, and asBase64 is not set.
-func describeMessage(m *broker.StoredMessage, asBase64 bool) api.Message {
+func describeMessage(m *queue.StoredMessage, asBase64 bool) api.Message {
 	described := api.Message{
 		Exchange: m.Exchange, RoutingKey: m.RoutingKey, Redelivered: m.Redelivered, Properties: describeProperties(m.Properties),
 		PayloadBytes: int64(m.BodyBytes), Truncated: len(m.Body) < m.BodyBytes,
@@ -144,9 +145,9 @@ func withoutPartialRune(text []byte) []byte {
 	return text
 }
 
-var ackModes = map[string]broker.Outcome{
-	"ack_requeue_true": broker.Requeued, "reject_requeue_true": broker.Requeued,
-	"ack_requeue_false": broker.Acked, "reject_requeue_false": broker.Rejected,
+var ackModes = map[string]queue.Outcome{
+	"ack_requeue_true": queue.Requeued, "reject_requeue_true": queue.Requeued,
+	"ack_requeue_false": queue.Acked, "reject_requeue_false": queue.Rejected,
 }
 
 func (h *Handler) getMessages(r *request) error {
@@ -172,15 +173,15 @@ func (h *Handler) getMessages(r *request) error {
 		return err
 	}
 	// Scripts ask for a huge count to mean all there is.
-	taken, err := q.Take(broker.PageLimits{Messages: min(clampInt(int64(get.Count)), broker.MaxPageMessages), BodyBytes: clampInt(int64(get.Truncate))}, outcome)
+	taken, err := q.Take(queue.PageLimits{Messages: min(clampInt(int64(get.Count)), queue.MaxPageMessages), BodyBytes: clampInt(int64(get.Truncate))}, outcome)
 	if err != nil {
 		return err
 	}
 	left, _ := q.Counts()
-	if outcome != broker.Requeued {
+	if outcome != queue.Requeued {
 		left += int64(len(taken))
 	}
-	return streamList(r, taken, func(m *broker.StoredMessage) json.RawMessage {
+	return streamList(r, taken, func(m *queue.StoredMessage) json.RawMessage {
 		described := describeMessage(m, get.Encoding == api.EncodingBase64)
 		left = max(left-1, 0)
 		described.MessageCount = left
@@ -190,8 +191,8 @@ func (h *Handler) getMessages(r *request) error {
 
 func (h *Handler) browse(r *request) error {
 	options := r.query()
-	limits := broker.PageLimits{
-		Messages:  options.number("count", defaultBrowseCount, broker.MaxPageMessages),
+	limits := queue.PageLimits{
+		Messages:  options.number("count", defaultBrowseCount, queue.MaxPageMessages),
 		BodyBytes: min(options.number("truncate", defaultShownBytes, math.MaxInt32), maxShownBytes),
 	}
 	arguments, err := browseArguments(options)
@@ -205,11 +206,15 @@ func (h *Handler) browse(r *request) error {
 	if err != nil {
 		return err
 	}
-	page, err := q.Browse(arguments, limits)
+	from, err := q.ParseSelection(arguments)
 	if err != nil {
 		return err
 	}
-	return r.reply(api.Messages{NextOffset: page.Next, End: page.End, Messages: mapped(page.Messages, func(m *broker.StoredMessage) api.Message {
+	page, err := q.Browse(from, limits)
+	if err != nil {
+		return err
+	}
+	return r.reply(api.Messages{NextOffset: page.Next, End: page.End, Messages: mapped(page.Messages, func(m *queue.StoredMessage) api.Message {
 		described := describeMessage(m, false)
 		described.Offset, described.Time = m.Offset, jsonTime(m.Time)
 		return described
@@ -238,5 +243,5 @@ func browseArguments(options *query) (amqp.Table, error) {
 		return nil, err
 	}
 	position, err := parsePosition(options.Get("offset"), options.Get("time"))
-	return arguments.With(broker.OffsetHeader, position), err
+	return arguments.With(queue.OffsetHeader, position), err
 }

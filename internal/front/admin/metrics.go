@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"runnel/internal/broker"
+	"runnel/internal/broker/queue"
 )
 
 // compressFromQueues is where a scrape grows large enough to be worth the megabyte that gzip takes.
@@ -18,7 +19,7 @@ const compressFromQueues = 100
 var metricsRoutes = []route{{"GET", "/metrics", monitor | onFollower, (*Handler).metrics}}
 
 func (h *Handler) metrics(r *request) error {
-	var queues []broker.QueueInfo
+	var queues []queue.Info
 	if r.Broker != nil {
 		queues = r.Broker.Queues()
 	}
@@ -38,7 +39,7 @@ func (r *request) acceptsGzip() bool {
 	return slices.Contains(strings.Split(strings.ReplaceAll(r.Header.Get("Accept-Encoding"), " ", ""), ","), "gzip")
 }
 
-func (h *Handler) writeMetrics(w *bufio.Writer, r *request, queues []broker.QueueInfo) error {
+func (h *Handler) writeMetrics(w *bufio.Writer, r *request, queues []queue.Info) error {
 	e := &exposition{Writer: w}
 	h.writeProcessMetrics(e, r)
 	if r.Replication != nil {

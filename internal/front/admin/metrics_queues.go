@@ -6,11 +6,11 @@ import (
 	"strings"
 	"time"
 
-	"runnel/internal/broker"
+	"runnel/internal/broker/queue"
 )
 
-func writeQueueMetrics(e *exposition, r *request, all []broker.QueueInfo) {
-	type info = broker.QueueInfo
+func writeQueueMetrics(e *exposition, r *request, all []queue.Info) {
+	type info = queue.Info
 	streams, others := splitStreams(all)
 
 	t := writeCommonMetrics(e, "queue", others)
@@ -34,8 +34,8 @@ func writeQueueMetrics(e *exposition, r *request, all []broker.QueueInfo) {
 }
 
 // splitStreams reorders all, and keeps the order within each part.
-func splitStreams(all []broker.QueueInfo) (streams, others []broker.QueueInfo) {
-	others = only(all, func(q *broker.QueueInfo) bool {
+func splitStreams(all []queue.Info) (streams, others []queue.Info) {
+	others = only(all, func(q *queue.Info) bool {
 		if q.Type == typeStream {
 			streams = append(streams, *q)
 		}
@@ -44,13 +44,13 @@ func splitStreams(all []broker.QueueInfo) (streams, others []broker.QueueInfo) {
 	return streams, others
 }
 
-func newQueueTable(e *exposition, noun string, queues []broker.QueueInfo) seriesTable[broker.QueueInfo] {
-	return newSeriesTable(e, "runnel_"+noun+"_", queues, func(q *broker.QueueInfo) labels { return labelled("vhost", q.VHost).with(noun, q.Name) })
+func newQueueTable(e *exposition, noun string, queues []queue.Info) seriesTable[queue.Info] {
+	return newSeriesTable(e, "runnel_"+noun+"_", queues, func(q *queue.Info) labels { return labelled("vhost", q.VHost).with(noun, q.Name) })
 }
 
 // writeCommonMetrics writes what queues and streams both have, under the one name or the other.
-func writeCommonMetrics(e *exposition, noun string, queues []broker.QueueInfo) seriesTable[broker.QueueInfo] {
-	type info = broker.QueueInfo
+func writeCommonMetrics(e *exposition, noun string, queues []queue.Info) seriesTable[queue.Info] {
+	type info = queue.Info
 	t := newQueueTable(e, noun, queues)
 	t.gauges("up", "0 if its files could not be opened.", func(q *info) int64 { return oneIf(q.Fault == "") })
 	t.gauges("messages", "Messages that a new consumer could get.", func(q *info) int64 { return q.Messages })
@@ -67,7 +67,7 @@ func writeCommonMetrics(e *exposition, noun string, queues []broker.QueueInfo) s
 	return t
 }
 
-func writeReaderMetrics(e *exposition, r *request, streams seriesTable[broker.QueueInfo]) {
+func writeReaderMetrics(e *exposition, r *request, streams seriesTable[queue.Info]) {
 	t := seriesTable[reader]{exposition: e, prefix: "runnel_stream_consumer_"}
 	for i := range streams.rows {
 		readers := r.readers(&streams.rows[i])

@@ -19,6 +19,8 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/api"
+	"runnel/internal/broker"
+	"runnel/internal/broker/queue"
 	"runnel/internal/config"
 	"runnel/test/support/testenv"
 )
@@ -60,7 +62,7 @@ func (r *rig) declareQueues(count int) {
 	session := v.NewSession()
 	defer session.Close()
 	for i := range count {
-		_, err := session.Declare(&amqp.QueueDeclare{Queue: fmt.Sprintf("q%05d", i)})
+		_, err := session.DeclareQueue(&broker.QueueSpec{Name: fmt.Sprintf("q%05d", i)})
 		r.must(err)
 	}
 }
@@ -188,12 +190,12 @@ func TestPromtoolAcceptsTheMetricsWhateverTheNames(t *testing.T) {
 	for _, name := range names {
 		// A queue's name loses its line ends when it is declared, and a bookmark's does not.
 		stream := "s" + strings.NewReplacer("\n", "N", "\r", "R").Replace(name)
-		_, err := session.Declare(&amqp.QueueDeclare{Queue: stream, Durable: true, Arguments: amqp.Table{}.With(argQueueType, amqp.String(typeStream))})
+		_, err := session.DeclareQueue(&broker.QueueSpec{Name: stream, Durable: true, Arguments: amqp.Table{}.With(argQueueType, amqp.String(typeStream))})
 		r.must(err)
 		q, err := v.Inspect(stream)
 		r.must(err)
 		for _, bookmark := range names {
-			_, err := q.SetBookmark(bookmark, amqp.String("first"))
+			_, err := q.SetBookmark(bookmark, queue.Position{Kind: queue.AtFirst})
 			r.must(err)
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"runnel/internal/api"
-	"runnel/internal/broker"
+	"runnel/internal/broker/queue"
 	"runnel/internal/front/amqp091"
 )
 
@@ -81,7 +81,7 @@ func (h *Handler) pageSnapshot(r *request) error {
 }
 
 func (h *Handler) fillView(s *snapshot, r *request, view string, l listing) {
-	visible := func() (streams, others []broker.QueueInfo) {
+	visible := func() (streams, others []queue.Info) {
 		all, _ := r.queues() // with no virtual host in the path, none can be missing
 		return splitStreams(all)
 	}
@@ -109,8 +109,8 @@ func (h *Handler) fillView(s *snapshot, r *request, view string, l listing) {
 	}
 }
 
-func (h *Handler) showQueues(r *request, queues []broker.QueueInfo, l listing) *api.Page[shownQueue] {
-	rank := func(q *broker.QueueInfo) int64 {
+func (h *Handler) showQueues(r *request, queues []queue.Info, l listing) *api.Page[shownQueue] {
+	rank := func(q *queue.Info) int64 {
 		switch {
 		case l.sort == "name":
 			return 0
@@ -127,8 +127,8 @@ func (h *Handler) showQueues(r *request, queues []broker.QueueInfo, l listing) *
 		}
 		return worst
 	}
-	return pageOf(queues, l, func(q *broker.QueueInfo) bool { return l.matches(q.Name) }, rank,
-		func(q *broker.QueueInfo) shownQueue { return h.showQueue(r, q, readersInList) })
+	return pageOf(queues, l, func(q *queue.Info) bool { return l.matches(q.Name) }, rank,
+		func(q *queue.Info) shownQueue { return h.showQueue(r, q, readersInList) })
 }
 
 // urgency ranks a backlog coarsely, so that rows do not change places with every message.
@@ -140,7 +140,7 @@ func urgency(backlog int64, consumers int) int64 {
 	return 1 + int64(math.Log10(float64(backlog)))
 }
 
-func (h *Handler) showQueue(r *request, q *broker.QueueInfo, maxReaders int) shownQueue {
+func (h *Handler) showQueue(r *request, q *queue.Info, maxReaders int) shownQueue {
 	readers := r.readers(q)
 	slices.SortStableFunc(readers, func(a, b reader) int {
 		return cmp.Or(cmp.Compare(urgency(b.Lag, b.Consumers), urgency(a.Lag, a.Consumers)), strings.Compare(a.Name, b.Name))

@@ -5,10 +5,11 @@ import (
 	"math"
 	"time"
 
-	"runnel/amqp"
 	"runnel/internal/api"
 	"runnel/internal/broker"
 	"runnel/internal/broker/access"
+	"runnel/internal/broker/errs"
+	"runnel/internal/broker/queue"
 )
 
 const (
@@ -17,12 +18,12 @@ const (
 )
 
 // queues returns those in the virtual host of the path, or in all that the caller may see.
-func (r *request) queues() ([]broker.QueueInfo, error) {
+func (r *request) queues() ([]queue.Info, error) {
 	listed, err := r.listed()
 	if err != nil {
 		return nil, err
 	}
-	return only(r.Broker.Queues(), func(q *broker.QueueInfo) bool { return listed(q.VHost) }), nil
+	return only(r.Broker.Queues(), func(q *queue.Info) bool { return listed(q.VHost) }), nil
 }
 
 // queue returns the queue in the path.
@@ -43,7 +44,7 @@ func (r *request) queueFor(right access.Right) (*broker.Queue, error) {
 }
 
 // countMessages adds a queue's messages. A stream's are all ready, acknowledged or not.
-func countMessages(counts *api.MessageCounts, q *broker.QueueInfo) {
+func countMessages(counts *api.MessageCounts, q *queue.Info) {
 	counts.MessagesReady += q.Messages
 	counts.MessagesUnacknowledged += q.Unacked
 	counts.DeadLetters += q.DeadLetters.Count
@@ -53,7 +54,7 @@ func countMessages(counts *api.MessageCounts, q *broker.QueueInfo) {
 	}
 }
 
-func (h *Handler) messageStats(vhost, name string, traffic *broker.Traffic, now time.Time) api.MessageStats {
+func (h *Handler) messageStats(vhost, name string, traffic *queue.Traffic, now time.Time) api.MessageStats {
 	rate := func(kind string, value int64) api.Rate {
 		return h.rates.of(counter{kind: kind, vhost: vhost, name: name}, value, h.started, now)
 	}
@@ -65,7 +66,7 @@ func (h *Handler) messageStats(vhost, name string, traffic *broker.Traffic, now 
 	}
 }
 
-func (h *Handler) describeQueue(q *broker.QueueInfo, now time.Time) api.Queue {
+func (h *Handler) describeQueue(q *queue.Info, now time.Time) api.Queue {
 	described := api.Queue{
 		Name: q.Name, VHost: q.VHost, Type: q.Type, Durable: q.Durable, AutoDelete: q.AutoDelete, Exclusive: q.Exclusive,
 		Arguments: toJSON(q.Arguments), Node: h.node, State: "running", Problem: q.Fault, DeadLettersHeld: q.DeadLetters.Obstacle,
@@ -97,8 +98,8 @@ func (h *Handler) listQueues(r *request) error {
 		return err
 	}
 	now := time.Now()
-	return replyList(r, queues, func(q *broker.QueueInfo) string { return q.Name },
-		func(q *broker.QueueInfo) api.Queue { return h.describeQueue(q, now) })
+	return replyList(r, queues, func(q *queue.Info) string { return q.Name },
+		func(q *queue.Info) api.Queue { return h.describeQueue(q, now) })
 }
 
 func (h *Handler) getQueue(r *request) error {
@@ -112,7 +113,7 @@ func (h *Handler) getQueue(r *request) error {
 	return r.replyOne(described)
 }
 
-func queueDeclare(name string, settings *api.QueueSettings) (*amqp.QueueDeclare, error) {
+func queueDeclare(name string, settings *api.QueueSettings) (*broker.QueueSpec, error) {
 	if name == "" {
 		return nil, badRequest("the queue has no name")
 	}
@@ -126,7 +127,7 @@ func queueDeclare(name string, settings *api.QueueSettings) (*amqp.QueueDeclare,
 		table[argQueueType] = settings.Type
 	}
 	queueType, _ := table[argQueueType].(string)
-	declare := &amqp.QueueDeclare{Queue: name, Durable: !isClassic(queueType), AutoDelete: settings.AutoDelete}
+	declare := &broker.QueueSpec{Name: name, Durable: !isClassic(queueType), AutoDelete: settings.AutoDelete}
 	if settings.Durable != nil {
 		declare.Durable = *settings.Durable
 	}
@@ -151,8 +152,8 @@ func (h *Handler) putQueue(r *request) error {
 		return err
 	}
 	return r.inSession(func(v *broker.VHost, session *broker.Session) error {
-		_, missing := v.Inspect(declare.Queue)
-		_, err := session.Declare(declare)
+		_, missing := v.Inspect(declare.Name)
+		_, err := session.DeclareQueue(declare)
 		return r.replyPut(missing != nil, err)
 	})
 }
@@ -176,7 +177,7 @@ func (h *Handler) deleteQueue(r *request) error {
 // checkShared keeps all but administrators away from the contents of a connection's own queue.
 func (r *request) checkShared(q *broker.Queue) error {
 	if q.Info().Exclusive && !r.isAdministrator() {
-		return amqp.Errorf(amqp.ResourceLocked, "%s is exclusive to a connection", q)
+		return errs.Locked.Errorf("%s is exclusive to a connection", q)
 	}
 	return nil
 }
@@ -188,7 +189,7 @@ func (r *request) queueToRead() (*broker.Queue, error) {
 		return nil, err
 	}
 	if fault := q.Info().Fault; fault != "" {
-		return nil, amqp.Errorf(amqp.InternalError, "%s could not be opened: %s", q, fault)
+		return nil, errs.Internal.Errorf("%s could not be opened: %s", q, fault)
 	}
 	return q, r.checkShared(q)
 }

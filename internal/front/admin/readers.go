@@ -3,6 +3,7 @@ package admin
 import (
 	"runnel/internal/api"
 	"runnel/internal/broker"
+	"runnel/internal/broker/queue"
 )
 
 // reader is a bookmark with the consumers that use it, or a consumer that has none.
@@ -25,7 +26,7 @@ type reader struct {
 }
 
 // readers returns everybody who reads a queue or, being absent, has a place in it.
-func (r *request) readers(info *broker.QueueInfo) []reader {
+func (r *request) readers(info *queue.Info) []reader {
 	if info.Type != typeStream && info.Consumers == 0 {
 		return nil
 	}
@@ -53,7 +54,7 @@ func (r *request) readers(info *broker.QueueInfo) []reader {
 			continue
 		}
 		for i := range readers {
-			if readers[i].Name == broker.UplinkTagPrefix+uplink.Name {
+			if readers[i].Name == queue.UplinkTagPrefix+uplink.Name {
 				readers[i].Uplink = uplink.State
 			}
 		}
@@ -61,16 +62,16 @@ func (r *request) readers(info *broker.QueueInfo) []reader {
 	return readers
 }
 
-func (each *reader) add(c *broker.ConsumerInfo) {
+func (each *reader) add(c *queue.ConsumerInfo) {
 	each.Consumers++
 	each.Unacknowledged += c.Unacked
-	if c.Connection != "" && (each.Channel == "" || c.State != broker.StateStandby) {
+	if c.Connection != "" && (each.Channel == "" || c.State != queue.StateStandby) {
 		each.Channel, each.Prefetch = channelName(c.Connection, c.Channel), c.Prefetch
 	}
 }
 
 // lookUp returns nil if the queue has gone since it was listed.
-func (r *request) lookUp(info *broker.QueueInfo) *broker.Queue {
+func (r *request) lookUp(info *queue.Info) *broker.Queue {
 	v, exists := r.Broker.VHost(info.VHost)
 	if !exists {
 		return nil

@@ -7,12 +7,12 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/api"
-	"runnel/internal/broker"
 	"runnel/internal/broker/access"
+	"runnel/internal/broker/queue"
 	"runnel/internal/units"
 )
 
-func describeRetention(retention *broker.Retention) api.Retention {
+func describeRetention(retention *queue.Retention) api.Retention {
 	described := api.Retention{RetainFor: retention.RetainFor}
 	if retention.MaxAge > 0 {
 		described.MaxAge = new(formatAge(retention.MaxAge))

@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"runnel/internal/api"
-	"runnel/internal/broker"
+	"runnel/internal/broker/queue"
 )
 
 func (h *Handler) getStatus(r *request) error { return r.replyOne(h.status(r)) }
@@ -43,7 +43,7 @@ func (h *Handler) status(r *request) api.Status {
 // summary adds up what the caller may see.
 type summary struct {
 	totals  api.Totals
-	traffic broker.Traffic
+	traffic queue.Traffic
 	damage  []api.Damage
 }
 
@@ -89,7 +89,7 @@ func (r *request) summarize() summary {
 	return sum
 }
 
-func addTraffic(sum, more *broker.Traffic) {
+func addTraffic(sum, more *queue.Traffic) {
 	sum.Published += more.Published
 	sum.PublishedBytes += more.PublishedBytes
 	sum.Delivered += more.Delivered
@@ -102,7 +102,7 @@ func addTraffic(sum, more *broker.Traffic) {
 	sum.UnroutableDeadLetters += more.UnroutableDeadLetters
 }
 
-func describeDamage(q *broker.QueueInfo) api.Damage {
+func describeDamage(q *queue.Info) api.Damage {
 	damage := api.Damage{VHost: q.VHost, Queue: q.Name, Count: q.Damage, Detail: "damaged or missing data was passed over; the log says which"}
 	if q.Fault != "" {
 		damage.Count, damage.Detail = max(q.Damage, 1), "it cannot be opened: "+q.Fault

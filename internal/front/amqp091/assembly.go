@@ -11,8 +11,7 @@ import (
 // assembly is a message that is copied together from its frames, because it is
 // large or they are mixed with others.
 type assembly struct {
-	message   broker.Message
-	mandatory bool
+	message broker.Publication
 	// body is nil until the header has come.
 	body      *buffers.Buffer
 	bodyBytes int
@@ -22,7 +21,8 @@ type assembly struct {
 }
 
 func (c *connection) startAssembly(ch *channel, method *amqp.BasicPublish) error {
-	ch.assembly = &assembly{mandatory: method.Mandatory, incoming: &c.server.incoming}
+	ch.assembly = &assembly{incoming: &c.server.incoming}
+	ch.assembly.message.Mandatory = method.Mandatory
 	ch.assembly.message.Exchange, ch.assembly.message.Key = slices.Clone(method.Exchange), slices.Clone(method.RoutingKey)
 	return ch.assembly.charge(len(method.Exchange) + len(method.RoutingKey))
 }
@@ -54,7 +54,7 @@ func (c *connection) handleContent(ch *channel, frame *amqp.Frame) error {
 		a.uncharge() // the transaction counts it from here on
 	}
 	c.batch.assembled = append(c.batch.assembled, a)
-	if err := c.accept(ch, &a.message, a.mandatory); err != nil || a.bodyBytes < maxReadBytes {
+	if err := c.accept(ch, &a.message); err != nil || a.bodyBytes < maxReadBytes {
 		return err
 	}
 	// The next message may need the memory that this one counts for.

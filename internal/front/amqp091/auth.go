@@ -5,12 +5,14 @@ import (
 	"crypto/tls"
 	"net"
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
 
 	"runnel/amqp"
 	"runnel/internal/broker"
 	"runnel/internal/broker/access"
+	"runnel/internal/broker/uplink"
 )
 
 // mechanisms offers EXTERNAL only to a client that could use it.
@@ -58,21 +60,25 @@ func (c *connection) enter(user access.User, vhost string) error {
 	if current, _ := b.Access().User(user.Name); current.Password != user.Password {
 		return amqp.Errorf(amqp.AccessRefused, "user %.64q has changed since the login; log in again", user.Name)
 	}
-	var err error
-	c.session, err = b.Connect(user.Name, vhost, c)
-	if err == nil {
-		c.session.NoteClient(c.facts.clientProperties)
+	session, err := b.Connect(user.Name, vhost, c)
+	if err != nil {
+		return err
 	}
-	return err
+	c.session, c.publisher = session, session.NewPublisher(slices.Contains(user.Tags, access.TagImpersonator))
+	property, _ := c.facts.clientProperties.Lookup(uplink.ClientProperty)
+	if name, isUplink := property.Bytes(); isUplink {
+		session.ServeUplink(string(name))
+	}
+	return nil
 }
 
 // AccessChanged ends the connection if it may not stay, or consumes what it may not read.
 func (c *connection) AccessChanged(session *broker.Session) {
-	fault := session.Revoked()
-	if fault == nil && c.facts.open.Load() {
-		fault = c.checkConsumers(session)
+	err := session.Revoked()
+	if err == nil && c.facts.open.Load() {
+		err = c.checkConsumers(session)
 	}
-	if fault != nil {
+	if fault, ok := asFault(err); ok {
 		c.server.logger.Info("closing a connection", "client", c.socket.RemoteAddr().String(), "reason", fault.Error())
 		c.abort(fault)
 		// A client that reads slowly must not keep its deliveries coming.
@@ -80,7 +86,7 @@ func (c *connection) AccessChanged(session *broker.Session) {
 	}
 }
 
-func (c *connection) checkConsumers(session *broker.Session) *amqp.Error {
+func (c *connection) checkConsumers(session *broker.Session) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, ch := range c.channels {

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"runnel/amqp"
-	"runnel/internal/broker"
+	"runnel/internal/storage/diskguard"
 )
 
 // hangUpInterval is how often a blocked connection is checked for a client that has left.
@@ -16,7 +16,7 @@ var errLeftBlocked = errors.New("the client left while it was blocked")
 // mustWait reports whether an alarm, if there is one, blocks this connection.
 // Acknowledgements would wait behind a blocked publish, and they may be what frees
 // the disk. So a client that holds deliveries may use most of the reserve.
-func (c *connection) mustWait(alarm *broker.Alarm) bool {
+func (c *connection) mustWait(alarm *diskguard.Alarm) bool {
 	if alarm == nil {
 		return false
 	}
@@ -38,7 +38,7 @@ func (c *connection) holdsDeliveries() bool {
 }
 
 // block stops reading from a publisher until the alarm clears. Its deliveries go on.
-func (c *connection) block(alarm *broker.Alarm) error {
+func (c *connection) block(alarm *diskguard.Alarm) error {
 	if err := c.finishBatch(); err != nil {
 		return err
 	}

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 
 	"runnel/amqp"
-	"runnel/internal/broker"
+	"runnel/internal/broker/queue"
 )
 
 // channel is one channel of a connection.
@@ -22,7 +22,7 @@ type channel struct {
 	replies      *consumer
 	replyAddress string
 	// confirms is nil until confirm.select. Setting it takes connection.mu too.
-	confirms    *broker.Confirms
+	confirms    *queue.Confirms
 	confirmTask task
 
 	// connection.mu guards the rest.
@@ -145,7 +145,7 @@ func (c *connection) selectConfirms(ch *channel) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	ch.confirmTask.list, ch.confirmTask.channel = &c.ready, ch
-	ch.confirms = broker.NewConfirms(&ch.confirmTask)
+	ch.confirms = queue.NewConfirms(&ch.confirmTask)
 }
 
 // queueConfirms adds the answers that are due to the output. The caller holds mu.

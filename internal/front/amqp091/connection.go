@@ -35,13 +35,12 @@ type connection struct {
 	overLimit  bool
 
 	// The handshake sets these.
-	user string
-	// impersonates lets the user publish with any user_id.
-	impersonates bool
-	session      *broker.Session
-	frameMax     int
-	channelMax   uint16
-	heartbeat    time.Duration
+	user       string
+	session    *broker.Session
+	publisher  *broker.Publisher
+	frameMax   int
+	channelMax uint16
+	heartbeat  time.Duration
 	// The client has said that it understands these methods.
 	takesCancel, takesBlocked bool
 	library                   library
@@ -149,7 +148,7 @@ func (*clientClose) Error() string { return "closed by the client" }
 // end closes the channels, says goodbye if the socket allows, and stops the writer.
 func (c *connection) end(why error) {
 	var goodbye amqp.Method
-	fault, isFault := errors.AsType[*amqp.Error](why)
+	fault, isFault := asFault(why)
 	closed, byClient := errors.AsType[*clientClose](why)
 	switch {
 	case byClient:

@@ -3,9 +3,11 @@ package amqp091
 import (
 	"crypto/rand"
 	"math"
+	"strings"
 
 	"runnel/amqp"
 	"runnel/internal/broker"
+	"runnel/internal/broker/queue"
 )
 
 // getter names the consumer that serves a channel's gets from a queue.
@@ -19,7 +21,7 @@ type consumer struct {
 	task
 	tag    []byte
 	noAck  bool
-	source broker.Consumer
+	source queue.Consumer
 	// reads is the queue that it needs the permission for. Direct replies need none.
 	reads string
 
@@ -37,14 +39,14 @@ type consumer struct {
 	cancelled, closed  bool
 }
 
-func (c *connection) newConsumer(ch *channel, tag string, noAck bool) (*consumer, *broker.ConsumeOptions) {
+func (c *connection) newConsumer(ch *channel, tag string, noAck bool) (*consumer, *queue.ConsumeOptions) {
 	added := &consumer{tag: []byte(tag), noAck: noAck}
 	added.list, added.channel, added.consumer = &c.ready, ch, added
-	return added, &broker.ConsumeOptions{Tag: tag, NoAck: noAck, FileBodyBytes: c.fileBodyBytes(), Waker: &added.task, Peer: consumerPeer{c, added}}
+	return added, &queue.ConsumeOptions{Tag: tag, NoAck: noAck, FileBodyBytes: c.fileBodyBytes(), Waker: &added.task, Peer: consumerPeer{c, added}}
 }
 
 // adopt gives a consumer its source and its place in the channel. The caller holds mu.
-func (ch *channel) adopt(added *consumer, source broker.Consumer) {
+func (ch *channel) adopt(added *consumer, source queue.Consumer) {
 	if ch.all == nil {
 		ch.consumers, ch.all, ch.getters = make(map[string]*consumer), make(map[*consumer]struct{}), make(map[getter]*consumer)
 	}
@@ -69,11 +71,9 @@ func (c *connection) consume(ch *channel, m *amqp.BasicConsume) error {
 		return err
 	}
 	added, options := c.newConsumer(ch, tag, m.NoAck)
-	options.TagChosen, options.Exclusive, options.Arguments = m.ConsumerTag != "", m.Exclusive, m.Arguments
-	options.HandlesAsItReads = c.library.handlesAsItReads
-	source, err := q.Consume(options)
+	source, err := c.startConsumer(q, m, options)
 	if err != nil {
-		if m.Queue == broker.ReplyQueue {
+		if m.Queue == replyQueue {
 			_ = q.Delete(false, false) // it is not stored, so nothing can fail
 		}
 		return err
@@ -84,7 +84,7 @@ func (c *connection) consume(ch *channel, m *amqp.BasicConsume) error {
 	added.prefetch, added.ownPrefetch = ch.prefetch, ch.prefetch
 	ch.adopt(added, source)
 	ch.consumers[tag], c.consumes = added, true
-	if m.Queue == broker.ReplyQueue {
+	if m.Queue == replyQueue {
 		ch.replies, ch.replyAddress = added, q.Name()
 	} else {
 		added.reads = q.Name()
@@ -100,24 +100,34 @@ func (c *connection) consume(ch *channel, m *amqp.BasicConsume) error {
 	return c.flushReplies()
 }
 
-// queueToConsume finds the queue, or makes the one that a channel's direct replies go to.
-func (c *connection) queueToConsume(ch *channel, m *amqp.BasicConsume) (*broker.Queue, error) {
-	switch {
-	case m.Queue != broker.ReplyQueue:
-		return c.queueNamed(ch, m.Queue)
-	case !m.NoAck:
-		return nil, amqp.Errorf(amqp.PreconditionFailed, "reply consumer cannot acknowledge; consume from %s with no-ack", m.Queue)
-	case c.awaitsReplies(ch):
-		return nil, amqp.Errorf(amqp.PreconditionFailed, "reply consumer already set on channel %d", ch.id)
+func (c *connection) startConsumer(q *broker.Queue, m *amqp.BasicConsume, options *queue.ConsumeOptions) (queue.Consumer, error) {
+	if err := q.ParseConsumeOptions(m.Arguments, options); err != nil {
+		return nil, err
 	}
-	return c.session.DeclareReplies()
+	options.Exclusive, options.HandlesAsItReads = m.Exclusive, c.library.handlesAsItReads
+	// A tag of the client's own choice names a bookmark, unless the client says where to start.
+	implied := options.Start.Kind == queue.Unspecified && !isLibraryTag(m.ConsumerTag)
+	options.Tracked = m.ConsumerTag != "" && (options.Pinned || implied)
+	return q.Consume(options)
 }
 
-// awaitsReplies reports whether the channel has a consumer of direct replies that nobody has cancelled.
-func (c *connection) awaitsReplies(ch *channel) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return ch.replies != nil && !ch.replies.cancelled
+// isLibraryTag reports whether a client library made the tag up. Unrelated
+// processes share some of those, and must not share a bookmark.
+func isLibraryTag(tag string) bool {
+	const digits = "0123456789"
+	for _, prefix := range [...]string{"amq.ctag-", "ctag-", "bunny-"} {
+		if strings.HasPrefix(tag, prefix) {
+			return true
+		}
+	}
+	// pika puts the channel's number in: ctag1.5e2c.
+	if rest, ok := strings.CutPrefix(tag, "ctag"); ok {
+		after := strings.TrimLeft(rest, digits)
+		return len(after) < len(rest) && strings.HasPrefix(after, ".")
+	}
+	// kombu counts: None1.
+	rest, ok := strings.CutPrefix(tag, "None")
+	return ok && rest != "" && strings.TrimLeft(rest, digits) == ""
 }
 
 // get has the writer answer basic.get, since a large body goes out as any

@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 
 	"runnel/amqp"
-	"runnel/internal/broker"
+	"runnel/internal/broker/queue"
 )
 
 const (
@@ -12,7 +12,7 @@ const (
 	maxDeliverBytes    = amqp.FrameOverhead + 16 + 3*255
 	streamHeadersBytes = 64
 	// lagToOffsetBytes lies between the values of those two headers, which come last.
-	lagToOffsetBytes = 8 + 1 + len(broker.OffsetHeader) + 1
+	lagToOffsetBytes = 8 + 1 + len(queue.OffsetHeader) + 1
 	// maxKeptScratch is the most scratch space that an idle writer keeps.
 	maxKeptScratch = 1 << 10
 )
@@ -73,7 +73,7 @@ func (w *writer) deliverRun(c *consumer) {
 }
 
 // deliver adds one message to the output, and reports whether it could.
-func (w *writer) deliver(last *preamble, c *consumer, d *broker.Delivery) bool {
+func (w *writer) deliver(last *preamble, c *consumer, d *queue.Delivery) bool {
 	ch := c.channel
 	copied := d.Body
 	if d.FromFile || len(copied) >= minLoanBytes && w.frameMax >= minLoanBytes {
@@ -108,7 +108,7 @@ func (w *writer) deliver(last *preamble, c *consumer, d *broker.Delivery) bool {
 
 // appendPreamble encodes a delivery's method and header, unless the header
 // cannot fit in one of this connection's frames.
-func (w *writer) appendPreamble(p *preamble, c *consumer, tag int64, d *broker.Delivery) bool {
+func (w *writer) appendPreamble(p *preamble, c *consumer, tag int64, d *queue.Delivery) bool {
 	header := amqp.ContentHeader{BodySize: uint64(d.BodyBytes), Properties: d.Header}
 	offsetAt := 0
 	if !header.Properties.InDialect(w.library.dialect) {
@@ -116,11 +116,11 @@ func (w *writer) appendPreamble(p *preamble, c *consumer, tag int64, d *broker.D
 		header.Properties = w.readable
 	}
 	if d.ShowLag {
-		w.withLag, _ = header.Properties.AppendWithHeader(w.withLag[:0], broker.LagHeader, amqp.Int64(d.Lag))
+		w.withLag, _ = header.Properties.AppendWithHeader(w.withLag[:0], queue.LagHeader, amqp.Int64(d.Lag))
 		header.Properties = w.withLag
 	}
 	if d.ShowOffset {
-		w.properties, offsetAt = header.Properties.AppendWithHeader(w.properties[:0], broker.OffsetHeader, amqp.Int64(d.Offset))
+		w.properties, offsetAt = header.Properties.AppendWithHeader(w.properties[:0], queue.OffsetHeader, amqp.Int64(d.Offset))
 		header.Properties = w.properties
 	}
 	if propertiesAt+len(header.Properties)+1 > w.frameMax {
@@ -144,7 +144,7 @@ func (w *writer) appendPreamble(p *preamble, c *consumer, tag int64, d *broker.D
 	return true
 }
 
-func (p *preamble) repeat(out []byte, tag int64, d *broker.Delivery) []byte {
+func (p *preamble) repeat(out []byte, tag int64, d *queue.Delivery) []byte {
 	start := len(out)
 	out = append(out, out[p.start:p.end]...)
 	copied := out[start:]
@@ -161,7 +161,7 @@ func (p *preamble) repeat(out []byte, tag int64, d *broker.Delivery) []byte {
 
 // refuseDelivery ends the connection of a client whose frames are too small for
 // a message's properties, which the protocol cannot split. The message stays unsettled.
-func (w *writer) refuseDelivery(c *consumer, d *broker.Delivery) {
+func (w *writer) refuseDelivery(c *consumer, d *queue.Delivery) {
 	if d.FromFile {
 		d.File.Close()
 	}

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"runnel/amqp"
-	"runnel/internal/broker"
+	"runnel/internal/broker/queue"
 )
 
 // hasLeft reports whether the client is gone. The reader calls it now and then while it
@@ -36,7 +36,7 @@ func (c *connection) hasLeft() bool {
 // awaitConfirms returns nil once every outcome is known, or why nobody waits to hear
 // them. They may take as long as a follower is away, and the client's deliveries and
 // exclusive queues must not be held meanwhile.
-func (c *connection) awaitConfirms(confirms *broker.Confirms) error {
+func (c *connection) awaitConfirms(confirms *queue.Confirms) error {
 	var ticks <-chan time.Time
 	for progress := confirms.Progress(); progress != nil; {
 		if c.deserted {

@@ -6,11 +6,9 @@ import (
 	"io"
 	"os"
 	"runtime"
-	"slices"
 	"time"
 
 	"runnel/amqp"
-	"runnel/internal/broker/access"
 )
 
 // handshakeFrameMax is above the specification's 4096, which some clients'
@@ -52,7 +50,7 @@ func (c *connection) handshake() error {
 	if err != nil {
 		return err
 	}
-	c.user, c.impersonates = user.Name, slices.Contains(user.Tags, access.TagImpersonator)
+	c.user = user.Name
 
 	offer := &amqp.ConnectionTune{
 		ChannelMax: uint16(c.server.config.Limits.MaxChannels),
@@ -198,7 +196,7 @@ func (c *connection) expect(want amqp.Method, deadline time.Time) error {
 
 // endHandshake tells the client why it is refused. Writes may fail: it may have gone.
 func (c *connection) endHandshake(why error) {
-	fault, isFault := errors.AsType[*amqp.Error](why)
+	fault, isFault := asFault(why)
 	_, byClient := errors.AsType[*clientClose](why)
 	switch {
 	case byClient:

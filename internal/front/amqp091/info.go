@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"runnel/amqp"
-	"runnel/internal/broker"
+	"runnel/internal/broker/queue"
 )
 
 const (
@@ -120,11 +120,11 @@ type consumerPeer struct {
 	consumer   *consumer
 }
 
-func (peer consumerPeer) Describe() broker.PeerInfo {
+func (peer consumerPeer) Describe() queue.PeerInfo {
 	c, ch := peer.connection, peer.consumer.channel
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return broker.PeerInfo{
+	return queue.PeerInfo{
 		Connection: c.facts.name, User: c.user, Channel: int(ch.id), Prefetch: cmp.Or(peer.consumer.prefetch, ch.globalPrefetch),
 		SlowSocket: c.facts.slowSocket(), Blocked: c.facts.blocked.Load(),
 	}

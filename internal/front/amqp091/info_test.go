@@ -7,11 +7,11 @@ import (
 	"time"
 
 	"runnel/amqp"
-	"runnel/internal/broker"
+	"runnel/internal/broker/queue"
 )
 
 // awaitReader waits until the only bookmark is in a state, with that lag.
-func (r *rig) awaitReader(state broker.ReaderState, lag int64) {
+func (r *rig) awaitReader(state queue.ReaderState, lag int64) {
 	r.t.Helper()
 	for deadline := time.Now().Add(patience); ; time.Sleep(time.Millisecond) {
 		all := r.server.broker.Bookmarks()
@@ -37,28 +37,28 @@ func TestAReaderSaysWhyItIsBehind(t *testing.T) {
 	consume := &amqp.BasicConsume{Queue: testStream, ConsumerTag: "reader", Arguments: amqp.Table{}.With("x-single-active-consumer", amqp.Bool(true))}
 	reader.call(1, &amqp.BasicQos{PrefetchCount: 3}, &amqp.BasicQosOk{})
 	reader.call(1, consume, &amqp.BasicConsumeOk{})
-	r.awaitReader(broker.StateCaughtUp, 0)
+	r.awaitReader(queue.StateCaughtUp, 0)
 
 	standby := r.connect()
 	standby.call(1, consume, &amqp.BasicConsumeOk{})
 	publisher.publishAndWait(2, 10)
-	r.awaitReader(broker.StateUnacknowledged, 2)
+	r.awaitReader(queue.StateUnacknowledged, 2)
 	publisher.publishAndWait(3, 10)
-	r.awaitReader(broker.StatePrefetchFull, 5)
-	states := map[broker.ReaderState]broker.ConsumerInfo{}
+	r.awaitReader(queue.StatePrefetchFull, 5)
+	states := map[queue.ReaderState]queue.ConsumerInfo{}
 	for _, c := range r.server.broker.Consumers() {
 		states[c.State] = c
 	}
-	if c := states[broker.StatePrefetchFull]; c.Unacked != 3 || c.Prefetch != 3 || c.Offset != 4 || c.Lag != 5 || c.User != "guest" || states[broker.StateStandby].Lag != 5 {
+	if c := states[queue.StatePrefetchFull]; c.Unacked != 3 || c.Prefetch != 3 || c.Offset != 4 || c.Lag != 5 || c.User != "guest" || states[queue.StateStandby].Lag != 5 {
 		t.Errorf("the consumers are %+v", states)
 	}
 
 	// The standby has no prefetch limit, and reads nothing.
 	publisher.publishAndWait(200, 10<<10)
 	must(t, reader.socket.Close())
-	r.awaitReader(broker.StateSlowSocket, 205)
+	r.awaitReader(queue.StateSlowSocket, 205)
 	must(t, standby.socket.Close())
-	r.awaitReader(broker.StateAbsent, 205)
+	r.awaitReader(queue.StateAbsent, 205)
 }
 
 func TestAReaderBehindABlockedPublishSaysSo(t *testing.T) {
@@ -70,12 +70,12 @@ func TestAReaderBehindABlockedPublishSaysSo(t *testing.T) {
 	r.fs.SetCapacity(r.fs.UsedBytes())
 	r.server.broker.Tick()
 	p.write(publishFrames(nil, 10))
-	r.awaitReader(broker.StateBlocked, 1)
+	r.awaitReader(queue.StateBlocked, 1)
 	if all := r.server.Connections(); !all[0].Blocked {
 		t.Errorf("the connections are %+v", all)
 	}
 	r.fs.SetCapacity(1 << 30)
-	r.awaitReader(broker.StateUnacknowledged, 2)
+	r.awaitReader(queue.StateUnacknowledged, 2)
 }
 
 func TestConnectionsAreListedAndClosedWithAReason(t *testing.T) {

@@ -2,7 +2,7 @@ package amqp091
 
 import (
 	"runnel/amqp"
-	"runnel/internal/broker"
+	"runnel/internal/broker/queue"
 	"runnel/internal/buffers"
 	"runnel/internal/storage/seglog"
 )
@@ -30,7 +30,7 @@ type loanedPart struct {
 }
 
 // add frames a delivery's body, and leaves its bytes where they are.
-func (l *loans) add(out *buffers.Buffer, channel uint16, d *broker.Delivery, frameMax int) {
+func (l *loans) add(out *buffers.Buffer, channel uint16, d *queue.Delivery, frameMax int) {
 	l.held, l.bytes = append(l.held, d.Hold()), l.bytes+len(d.Body)
 	for rest := d.Body; len(rest) > 0; {
 		size := min(len(rest), frameMax-amqp.FrameOverhead)

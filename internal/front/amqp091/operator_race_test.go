@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"runnel/amqp"
-	"runnel/internal/broker"
+	"runnel/internal/broker/queue"
 	"runnel/internal/config"
 )
 
@@ -46,10 +46,10 @@ func TestAnOperatorWorksBesideClientsOnAFullDisk(t *testing.T) {
 		return q.ChangeRetention(amqp.Table{}.With("x-max-length", amqp.Int64(1+turn%3*500)).With("x-stream-retain-for", amqp.String([]string{"", "idle"}[turn/20%2])))
 	})
 	repeat(func(turn int64) error {
-		if _, err := q.SetBookmark("idle", amqp.Int64(turn)); err != nil {
+		if _, err := q.SetBookmark("idle", queue.Position{Kind: queue.AtOffset, Value: turn}); err != nil {
 			return err
 		}
-		_, err := q.Browse(nil, broker.PageLimits{Messages: 5})
+		_, err := q.Browse(queue.Selection{}, queue.PageLimits{Messages: 5})
 		return err
 	})
 

@@ -7,24 +7,13 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/broker"
+	"runnel/internal/broker/queue"
 	"runnel/internal/buffers"
 )
 
 // awaitContent is what publish returns to have its frame handled again once more
 // input has come.
 const awaitContent = -1
-
-// route remembers, within one read, what the last message meant and where it
-// went. Its slices borrow from the batch's messages.
-type route struct {
-	known                bool
-	exchange, routingKey []byte
-	properties           amqp.Properties
-	traits               broker.Traits
-	// wantsReply says that reply-to asks for a direct reply.
-	wantsReply bool
-	queues     []*broker.Queue
-}
 
 // publish handles the basic.publish frame of methodSize bytes that data starts
 // with. A message whose header and one body frame follow is taken where it lies,
@@ -57,7 +46,7 @@ func (c *connection) publish(ch *channel, data []byte, methodSize int) (contentS
 		return 0, err
 	}
 	first := publishPreamble{data[:methodSize+size], methodSize + bodySizeAt}
-	var message broker.Message
+	message := broker.Publication{Mandatory: method.Mandatory}
 	message.Exchange, message.Key, message.Header = method.Exchange, method.RoutingKey, header.Properties
 	if header.BodySize > 0 {
 		frame, bodySize, err := amqp.ParseFrame(rest[size:], c.frameMax)
@@ -69,7 +58,7 @@ func (c *connection) publish(ch *channel, data []byte, methodSize int) (contentS
 		}
 		message.Body, size = frame.Payload, size+bodySize
 	}
-	err = c.accept(ch, &message, method.Mandatory)
+	err = c.accept(ch, &message)
 	// Messages often differ only in their bodies, and then need no decoding or routing.
 	for err == nil && ch.tx == nil && c.server.broker.Alarm() == nil {
 		body, nextSize := first.match(rest[size:], ch.id, c.frameMax)
@@ -77,7 +66,7 @@ func (c *connection) publish(ch *channel, data []byte, methodSize int) (contentS
 			break
 		}
 		message.Body, size = body, size+nextSize
-		err = c.post(ch, &message, c.batch.route.queues, ch.confirms, method.Mandatory)
+		err = c.post(ch, &message, ch.confirms)
 	}
 	return size, err
 }
@@ -108,98 +97,46 @@ func (c *connection) checkSizes(header *amqp.ContentHeader) error {
 	return c.server.broker.CheckSizes(header.BodySize, len(header.Properties))
 }
 
-// accept routes a whole message into the batch's outbox, or the channel's transaction.
-func (c *connection) accept(ch *channel, message *broker.Message, mandatory bool) error {
-	r := &c.batch.route
-	if !r.known || !bytes.Equal(message.Header, r.properties) || !bytes.Equal(message.Key, r.routingKey) || !bytes.Equal(message.Exchange, r.exchange) {
-		if err := c.findRoute(message); err != nil {
-			return err
-		}
+// accept gives a whole message to the publisher, or to the channel's transaction.
+func (c *connection) accept(ch *channel, message *broker.Publication) error {
+	if err := c.publisher.Prepare(message); err != nil {
+		return err
 	}
-	message.Traits = r.traits
-	if message.Republished {
-		message.DropPath()
-	}
-	if message.HasBCC {
-		message.HideBCC()
-	}
-	if r.wantsReply {
+	if message.HasReplyTo {
 		if err := c.addressReply(ch, message); err != nil {
 			return err
 		}
 	}
 	if ch.tx != nil {
-		return ch.tx.addMessage(message, r.queues, mandatory)
+		return ch.tx.addMessage(message)
 	}
-	return c.post(ch, message, r.queues, ch.confirms, mandatory)
+	return c.post(ch, message, ch.confirms)
 }
 
-// findRoute checks a message and makes it the batch's last.
-func (c *connection) findRoute(message *broker.Message) (err error) {
-	r := &c.batch.route
-	r.known, r.exchange, r.routingKey, r.properties = false, message.Exchange, message.Key, message.Header
-	if err := r.properties.Validate(); err != nil {
-		return err
-	}
-	envelope := r.properties.Envelope()
-	if err := broker.CheckUserID(&envelope, c.user); err != nil && !c.impersonates {
-		return err
-	}
-	r.wantsReply = string(envelope.ReplyTo) == broker.ReplyQueue
-	if r.traits, err = broker.TraitsOf(&envelope); err != nil {
-		return err
-	}
-	message.Traits = r.traits
-	if r.queues, err = c.session.Route(r.queues[:0], message); err == nil {
-		err = broker.CheckProducer(message, r.queues)
-	}
-	r.traits, r.known = message.Traits, err == nil
-	return err
-}
-
-// addressReply puts the address of the channel's reply consumer in reply-to.
-func (c *connection) addressReply(ch *channel, message *broker.Message) error {
-	if !c.awaitsReplies(ch) {
-		return amqp.Errorf(amqp.PreconditionFailed, "fast reply consumer does not exist; consume from %s on this channel first", broker.ReplyQueue)
-	}
-	properties, err := amqp.Properties(message.Header).Decode()
-	properties.ReplyTo = ch.replyAddress
-	message.Header = properties.Append(nil)
-	return err
-}
-
-// post adds a routed message to the batch's outbox.
-func (c *connection) post(ch *channel, message *broker.Message, queues []*broker.Queue, confirms *broker.Confirms, mandatory bool) error {
-	returned := mandatory && len(queues) == 0 && !message.Looped
-	if returned {
+// post adds a prepared message to the batch.
+func (c *connection) post(ch *channel, message *broker.Publication, confirms *queue.Confirms) error {
+	if message.Returned() {
 		if err := c.sendReturn(ch, message); err != nil {
 			return err
 		}
 	}
-	if c.batch.outbox == nil {
-		c.batch.outbox = c.server.broker.NewOutbox()
-	}
-	if c.batch.publisher != ch {
+	if c.batch.publishedOn != ch {
 		c.batch.countPublished()
-		c.batch.publisher = ch
+		c.batch.publishedOn = ch
 	}
 	c.batch.published++
-	if returned {
-		c.batch.outbox.AddReturned(message, confirms)
-	} else {
-		c.batch.outbox.Add(message, queues, confirms)
-	}
+	c.publisher.Add(message, confirms)
 	return nil
 }
 
 func (b *readBatch) countPublished() {
-	if b.publisher != nil {
-		b.publisher.published.Add(b.published)
+	if b.publishedOn != nil {
+		b.publishedOn.published.Add(b.published)
 	}
-	b.publisher, b.published = nil, 0
+	b.publishedOn, b.published = nil, 0
 }
 
-func (c *connection) sendReturn(ch *channel, message *broker.Message) error {
+func (c *connection) sendReturn(ch *channel, message *broker.Publication) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.queue(&amqp.BasicReturn{Code: amqp.NoRoute, Text: []byte(amqp.NoRoute.String()), Exchange: message.Exchange, RoutingKey: message.Key}, ch.id)
@@ -218,15 +155,11 @@ func (c *connection) sendReturn(ch *channel, message *broker.Message) error {
 // storeMessages writes the batch's messages, and gives back what they borrowed.
 func (c *connection) storeMessages() error {
 	b := &c.batch
-	var err error
-	if b.outbox != nil {
-		b.countPublished()
-		err = b.outbox.Flush()
-	}
+	b.countPublished()
+	err := c.publisher.Flush()
 	for _, a := range b.assembled {
 		a.release()
 	}
-	clear(b.route.queues)
-	b.outbox, b.assembled, b.route = nil, nil, route{queues: b.route.queues[:0]}
+	b.assembled = nil
 	return err
 }

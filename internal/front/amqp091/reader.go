@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"runnel/amqp"
-	"runnel/internal/broker"
 )
 
 const (
@@ -24,12 +23,10 @@ const (
 // from the read buffer, so it is finished before the next read, and before any
 // method whose outcome could depend on it.
 type readBatch struct {
-	outbox *broker.Outbox
-	route  route
-	// published counts the latest messages, all from publisher.
-	publisher *channel
-	published int64
-	// assembled holds the copied messages that are in the outbox.
+	// published counts the latest messages, all from publishedOn.
+	publishedOn *channel
+	published   int64
+	// assembled holds the copied messages that the publisher has borrowed.
 	assembled []*assembly
 	acks      ackRun
 	// settled holds the consumers that have outcomes to save.
@@ -64,9 +61,9 @@ func (c *connection) read() error {
 func (c *connection) finishRead() error {
 	b := &c.batch
 	awaited := len(b.settled) > 0 || b.acks.channel != nil
-	if b.outbox != nil {
+	if c.publisher.Pending() {
 		// Deliveries must not wait for the disk.
-		awaited = !c.consumes && b.outbox.ExpediteIfLone()
+		awaited = !c.consumes && c.publisher.ExpediteIfLone()
 	}
 	if !awaited {
 		return c.finishBatch()
@@ -130,7 +127,7 @@ func (c *connection) handleFrames() error {
 
 // fail closes the channel if the error is of that kind, and else returns the error.
 func (c *connection) fail(ch *channel, err error) error {
-	fault, ok := errors.AsType[*amqp.Error](err)
+	fault, ok := asFault(err)
 	if !ok || ch == nil || fault.Code.ClosesConnection() {
 		return err
 	}

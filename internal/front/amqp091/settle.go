@@ -4,7 +4,7 @@ import (
 	"math"
 
 	"runnel/amqp"
-	"runnel/internal/broker"
+	"runnel/internal/broker/queue"
 	"runnel/internal/ranges"
 )
 
@@ -20,12 +20,12 @@ var allTags = ranges.Range{To: math.MaxInt64}
 func (c *connection) settle(ch *channel, payload []byte) error {
 	var m amqp.BasicNack
 	var err error
-	outcome := broker.Rejected
+	outcome := queue.Rejected
 	switch c.method {
 	case amqp.IDBasicAck:
 		var ack amqp.BasicAck
 		err = ack.Decode(payload)
-		m.DeliveryTag, m.Multiple, outcome = ack.DeliveryTag, ack.Multiple, broker.Acked
+		m.DeliveryTag, m.Multiple, outcome = ack.DeliveryTag, ack.Multiple, queue.Acked
 	case amqp.IDBasicReject:
 		var reject amqp.BasicReject
 		err = reject.Decode(payload)
@@ -37,13 +37,13 @@ func (c *connection) settle(ch *channel, payload []byte) error {
 		return err
 	}
 	if m.Requeue {
-		outcome = broker.Requeued
+		outcome = queue.Requeued
 	}
 	if m.DeliveryTag >= math.MaxInt64 {
 		return unknownTag(m.DeliveryTag)
 	}
 	tag, acks := int64(m.DeliveryTag), &c.batch.acks
-	single := outcome == broker.Acked && !m.Multiple
+	single := outcome == queue.Acked && !m.Multiple
 	if single && acks.channel == ch && acks.tags.To == tag {
 		acks.tags.To++
 		return nil
@@ -77,7 +77,7 @@ func (c *connection) applyAcks() error {
 		return nil
 	}
 	c.batch.acks = ackRun{}
-	err := c.settleTags(acks.channel, acks.tags, acks.tags, broker.Acked)
+	err := c.settleTags(acks.channel, acks.tags, acks.tags, queue.Acked)
 	if err == nil {
 		return nil
 	}
@@ -88,9 +88,9 @@ func (c *connection) applyAcks() error {
 }
 
 // settleTags settles the deliveries within tags. All of named must be outstanding.
-func (c *connection) settleTags(ch *channel, named, tags ranges.Range, outcome broker.Outcome) (err error) {
+func (c *connection) settleTags(ch *channel, named, tags ranges.Range, outcome queue.Outcome) (err error) {
 	// A bookmark must not get ahead of what the client published before.
-	if c.batch.outbox != nil {
+	if c.publisher.Pending() {
 		if err := c.storeMessages(); err != nil {
 			return err
 		}
@@ -131,7 +131,7 @@ func (c *connection) recover(ch *channel, requeue, noWait bool) error {
 		return amqp.Errorf(amqp.NotImplemented, "basic.recover with requeue=false is not supported")
 	}
 	c.mu.Lock()
-	ch.unacked.take(allTags, func(r run) { c.applySettlement(settlement{r, broker.Requeued}) })
+	ch.unacked.take(allTags, func(r run) { c.applySettlement(settlement{r, queue.Requeued}) })
 	c.mu.Unlock()
 	c.saveSettled()
 	return c.reply(ch, noWait, &amqp.BasicRecoverOk{})

@@ -2,6 +2,7 @@ package amqp091
 
 import (
 	"cmp"
+	"strings"
 
 	"runnel/amqp"
 	"runnel/internal/broker"
@@ -28,7 +29,7 @@ func (c *connection) handleTopology(ch *channel, method amqp.Method) error {
 		err = c.session.Unbind(ch.queueBinding(m.Exchange, m.Queue, m.RoutingKey, m.Arguments))
 		answer = &amqp.QueueUnbindOk{}
 	case *amqp.ExchangeDeclare:
-		err = c.session.DeclareExchange(m)
+		err = c.declareExchange(m)
 		answer, noWait = &amqp.ExchangeDeclareOk{}, m.NoWait
 	case *amqp.ExchangeDelete:
 		err = c.session.DeleteExchange(m.Exchange, m.IfUnused)
@@ -61,14 +62,30 @@ func (ch *channel) queueBinding(exchange, queue, routingKey string, arguments am
 	return &broker.Binding{Source: exchange, Destination: queue, RoutingKey: routingKey, Arguments: arguments}
 }
 
+func (c *connection) declareExchange(m *amqp.ExchangeDeclare) error {
+	if m.Passive {
+		return c.session.CheckExchange(m.Exchange)
+	}
+	return c.session.DeclareExchange(&broker.ExchangeSpec{
+		Name: m.Exchange, Type: m.Type, Durable: m.Durable, AutoDelete: m.AutoDelete, Internal: m.Internal, Arguments: m.Arguments,
+	})
+}
+
 func (c *connection) declareQueue(ch *channel, m *amqp.QueueDeclare) (*amqp.QueueDeclareOk, error) {
-	if m.Queue == broker.ReplyQueue {
+	if m.Queue == replyQueue {
 		return &amqp.QueueDeclareOk{Queue: m.Queue, ConsumerCount: 1}, nil
 	}
-	if m.Passive {
-		m.Queue = cmp.Or(m.Queue, ch.lastQueue)
+	var q *broker.Queue
+	var err error
+	switch {
+	case strings.HasPrefix(m.Queue, replyPrefix):
+		// A server may ask whether the client that wants a direct reply is still there.
+		q, err = c.session.VHost().Inspect(m.Queue)
+	case m.Passive:
+		q, err = c.session.CheckQueue(cmp.Or(m.Queue, ch.lastQueue))
+	default:
+		q, err = c.session.DeclareQueue(&broker.QueueSpec{Name: m.Queue, Durable: m.Durable, Exclusive: m.Exclusive, AutoDelete: m.AutoDelete, Arguments: m.Arguments})
 	}
-	q, err := c.session.Declare(m)
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +105,7 @@ func (c *connection) deleteQueue(ch *channel, m *amqp.QueueDelete) error {
 	c.mu.Lock()
 	c.deleting = true
 	c.mu.Unlock()
-	messages, err := c.session.Delete(cmp.Or(m.Queue, ch.lastQueue), m.IfUnused, m.IfEmpty)
+	messages, err := c.session.DeleteQueue(cmp.Or(m.Queue, ch.lastQueue), m.IfUnused, m.IfEmpty)
 
 	c.mu.Lock()
 	defer c.mu.Unlock()

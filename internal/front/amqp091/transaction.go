@@ -1,10 +1,10 @@
 package amqp091
 
 import (
-	"slices"
-
 	"runnel/amqp"
 	"runnel/internal/broker"
+	"runnel/internal/broker/errs"
+	"runnel/internal/broker/queue"
 )
 
 // heldOverheadBytes is what a held message costs besides its own bytes.
@@ -13,11 +13,11 @@ const heldOverheadBytes = 192
 // transaction is what a channel has done since its last commit or rollback.
 type transaction struct {
 	// These belong to the reader. The messages count as half-received.
-	messages []heldMessage
+	messages []broker.Publication
 	charged  int64
 	incoming *budget
 	// confirms outlive a commit, since they keep a producer's messages in order after a return.
-	confirms *broker.Confirms
+	confirms *queue.Confirms
 
 	// settlements are out of the ledger, but count against prefetch until the
 	// commit. connection.mu guards them.
@@ -25,15 +25,9 @@ type transaction struct {
 	deliveries  int64
 }
 
-type heldMessage struct {
-	broker.Message
-	queues    []*broker.Queue
-	mandatory bool
-}
-
 type settlement struct {
 	run
-	outcome broker.Outcome
+	outcome queue.Outcome
 }
 
 var errNotTransactional = amqp.Errorf(amqp.PreconditionFailed, "channel is not transactional; send tx.select first")
@@ -45,22 +39,20 @@ func (c *connection) selectTx(ch *channel) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if ch.tx == nil {
-		ch.tx = &transaction{incoming: &c.server.incoming, confirms: broker.NewConfirms(nil)}
+		ch.tx = &transaction{incoming: &c.server.incoming, confirms: queue.NewConfirms(nil)}
 	}
 	c.queue(&amqp.TxSelectOk{}, ch.id)
 	return c.flushReplies()
 }
 
-// addMessage keeps a copy of a routed message.
-func (tx *transaction) addMessage(message *broker.Message, queues []*broker.Queue, mandatory bool) error {
-	size := int64(heldOverheadBytes + len(message.Exchange) + len(message.Key) + len(message.Header) + len(message.Body) + 8*len(queues))
+// addMessage keeps a copy of a prepared message.
+func (tx *transaction) addMessage(message *broker.Publication) error {
+	size := int64(heldOverheadBytes + len(message.Exchange) + len(message.Key) + len(message.Header) + len(message.Body) + 8*len(message.Queues))
 	if !tx.incoming.take(size) {
 		return tx.incoming.exhausted(amqp.ContentTooLarge)
 	}
 	tx.charged += size
-	held := heldMessage{*message, slices.Clone(queues), mandatory}
-	held.Exchange, held.Key, held.Header, held.Body = slices.Clone(held.Exchange), slices.Clone(held.Key), slices.Clone(held.Header), slices.Clone(held.Body)
-	tx.messages = append(tx.messages, held)
+	tx.messages = append(tx.messages, message.Clone())
 	return nil
 }
 
@@ -78,8 +70,7 @@ func (c *connection) commit(ch *channel) error {
 	}
 	defer tx.dropMessages()
 	for i := range tx.messages {
-		held := &tx.messages[i]
-		if err := c.post(ch, &held.Message, held.queues, tx.confirms, held.mandatory); err != nil {
+		if err := c.post(ch, &tx.messages[i], tx.confirms); err != nil {
 			return err
 		}
 	}
@@ -91,7 +82,7 @@ func (c *connection) commit(ch *channel) error {
 	}
 	switch stored := tx.confirms.AllStored(); {
 	case tx.confirms.LeadLost():
-		return amqp.Errorf(amqp.ConnectionForced, "%v; the transaction may or may not be committed", broker.ErrNotLeading)
+		return amqp.Errorf(amqp.ConnectionForced, "%v; the transaction may or may not be committed", errs.ErrNotLeading)
 	case !stored:
 		return amqp.Errorf(amqp.PreconditionFailed, "partial tx completion: a queue was full or could not store a message, or its producer has yet to resend a returned one")
 	}

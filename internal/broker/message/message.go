@@ -1,0 +1,157 @@
+package message
+
+import (
+	"errors"
+	"iter"
+	"slices"
+	"strconv"
+
+	"runnel/amqp"
+	"runnel/internal/broker/args"
+	"runnel/internal/broker/errs"
+	"runnel/internal/storage/seglog"
+)
+
+const (
+	// MaxPropertiesBytes bounds a message's properties. It leaves room in a frame
+	// of 128 KiB for the headers that a delivery adds.
+	MaxPropertiesBytes = 127 << 10
+	// MaxTTLMillis is the longest time to live: ten years, as in RabbitMQ.
+	MaxTTLMillis = 315_360_000_000
+
+	headerCC            = "CC"
+	headerBCC           = "BCC"
+	headerDeliveryCount = "x-delivery-count"
+
+	persistentMode = 2
+)
+
+// Message is a published message. Its Key is the routing key, and its Header the properties.
+type Message struct {
+	seglog.Record
+	Traits
+	// PrivateHeader, if set, is the Header for queues that dead-letter. It has BCC or a trail.
+	PrivateHeader []byte
+}
+
+// Traits is what a message's properties mean to the broker.
+type Traits struct {
+	Persistent bool
+	Priority   uint8
+	// Expires says that it has a time to live of its own.
+	Expires bool
+	// HasCopies says that CC or BCC gives more routing keys, and HasBCC that BCC is there.
+	HasCopies, HasBCC bool
+	// HasProducer says that it has a header for de-duplication.
+	HasProducer bool
+	HasReplyTo  bool
+	// HasPath says that it has a [PathHeader]. Routing then sets Looped if a queue
+	// that it matched has had it before.
+	HasPath, Looped bool
+}
+
+// Parse validates the properties and sets the traits. It refuses a message that claims
+// to be from someone other than user, unless that is empty.
+func (m *Message) Parse(user string) error {
+	properties := amqp.Properties(m.Header)
+	if fault, malformed := errors.AsType[*amqp.Error](properties.Validate()); malformed {
+		return errs.Malformed.Errorf("%s", fault.Text)
+	}
+	envelope := properties.Envelope()
+	if len(envelope.UserID) > 0 && user != "" && string(envelope.UserID) != user {
+		return errs.Invalid.Errorf("user_id property set to %.80q but authenticated user was %.80q", envelope.UserID, user)
+	}
+	return m.read(&envelope)
+}
+
+func (t *Traits) read(envelope *amqp.Envelope) error {
+	*t = Traits{
+		Persistent: envelope.DeliveryMode == persistentMode, Priority: envelope.Priority,
+		Expires: len(envelope.Expiration) > 0, HasReplyTo: len(envelope.ReplyTo) > 0,
+	}
+	if t.Expires && parseTTL(envelope.Expiration) == args.Unset {
+		return errs.Invalid.Errorf("invalid expiration %.40q; it must be a whole number of milliseconds from 0 to %d", envelope.Expiration, int64(MaxTTLMillis))
+	}
+	for name, value := range envelope.Headers.All() {
+		switch string(name) {
+		case headerProducerID, headerProducerSeq:
+			t.HasProducer = t.HasProducer || value.Kind() != amqp.KindVoid
+		case headerTrail:
+			return errs.Invalid.Errorf("the header %s is reserved for the broker", headerTrail)
+		case PathHeader:
+			t.HasPath = true
+		case headerCC, headerBCC:
+			if value.Kind() != amqp.KindArray {
+				return args.Arg{Name: "the header " + string(name), Value: value}.Refuse("an array of routing keys")
+			}
+			t.HasCopies, t.HasBCC = true, t.HasBCC || string(name) == headerBCC
+		}
+	}
+	return nil
+}
+
+// NoProperties returns the properties of a message that has none.
+func NoProperties() []byte { return new(amqp.BasicProperties).Append(nil) }
+
+// Headers borrows the headers from properties, for routing and filters.
+func Headers(properties []byte) amqp.Table { return amqp.Properties(properties).Headers() }
+
+// TTLMillis returns a message's own time to live, or [args.Unset].
+func TTLMillis(properties []byte) int64 {
+	return parseTTL(amqp.Properties(properties).Envelope().Expiration)
+}
+
+func parseTTL(expiration []byte) int64 {
+	if len(expiration) == 0 {
+		return args.Unset
+	}
+	millis, err := strconv.ParseUint(string(expiration), 10, 63)
+	if err != nil || millis > MaxTTLMillis {
+		return args.Unset
+	}
+	return int64(millis)
+}
+
+// CopyKeys yields the routing keys in the CC and BCC headers.
+func CopyKeys(headers amqp.Table) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for _, name := range [...]string{headerCC, headerBCC} {
+			keys, _ := args.Lookup(headers, name).Value.Array()
+			for value := range keys.All() {
+				if key, ok := value.Bytes(); ok && !yield(key) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// HideBCC leaves the BCC header of a routed message only to queues that dead-letter.
+func (m *Message) HideBCC() {
+	m.PrivateHeader, m.Header = slices.Clone(m.Header), Public(m.Header)
+}
+
+// Public returns a copy of properties without the headers that clients must not see.
+func Public(properties []byte) []byte { return withoutHeaders(properties, headerBCC, headerTrail) }
+
+func withoutHeaders(encoded amqp.Properties, names ...string) []byte {
+	properties, _ := encoded.Decode() // they were validated
+	properties.Headers = args.Without(properties.Headers, names...)
+	return properties.Append(nil)
+}
+
+// HasPrivateHeaders reports whether stored properties need [Public].
+func HasPrivateHeaders(properties []byte) bool {
+	for name := range Headers(properties).All() {
+		if string(name) == headerBCC || string(name) == headerTrail {
+			return true
+		}
+	}
+	return false
+}
+
+// WithDeliveryCount returns a copy of properties that says how often the message has come back.
+func WithDeliveryCount(properties []byte, count int64) []byte {
+	counted, _ := amqp.Properties(properties).AppendWithHeader(nil, headerDeliveryCount, amqp.Int64(count))
+	return counted
+}

@@ -1,0 +1,230 @@
+package queue
+
+import (
+	"math"
+	"slices"
+	"strings"
+
+	"runnel/amqp"
+	"runnel/internal/broker/args"
+	"runnel/internal/broker/errs"
+	"runnel/internal/broker/message"
+)
+
+// The names of a queue's arguments.
+const (
+	ArgQueueType      = "x-queue-type"
+	ArgMaxAge         = "x-max-age"
+	ArgMaxLength      = "x-max-length"
+	ArgMaxLengthBytes = "x-max-length-bytes"
+	ArgSegmentBytes   = "x-stream-max-segment-size-bytes"
+	ArgRetainFor      = "x-stream-retain-for"
+	ArgMessageTTL     = "x-message-ttl"
+	ArgExpires        = "x-expires"
+	ArgDeadExchange   = "x-dead-letter-exchange"
+	ArgDeadKey        = "x-dead-letter-routing-key"
+	ArgDeadStrategy   = "x-dead-letter-strategy"
+	ArgOverflow       = "x-overflow"
+	ArgDeliveryLimit  = "x-delivery-limit"
+	ArgMaxPriority    = "x-max-priority"
+	ArgSingleActive   = "x-single-active-consumer"
+)
+
+const maxRetainFor = 64
+
+// argument is all that the broker knows about one argument of a queue.
+type argument struct {
+	name string
+	// stream and classic say what each kind of queue makes of it.
+	stream, classic treatment
+	// changeable says that an operator may change it in a stream.
+	changeable bool
+	// parse sets its field in s, also if it is absent. It may look at the fields of earlier rows.
+	parse func(p *args.Parser, name string, s *Settings)
+	// same is nil if a declare may differ in it from the queue.
+	same func(a, b *Settings) bool
+	// weaker reports whether it makes a queue keep less than is wanted. It is nil if it cannot.
+	weaker func(has, wants *Settings) bool
+}
+
+type treatment int
+
+const (
+	applied treatment = iota
+	// ignored is checked and kept, and has no effect.
+	ignored
+	refused
+)
+
+// arguments has a row for each. A new argument is a row here and a field in [Settings].
+var arguments = []argument{
+	{
+		name: ArgQueueType,
+		parse: func(p *args.Parser, name string, s *Settings) {
+			s.Type = p.Choice(name, TypeClassic, TypeQuorum, TypeStream)
+			p.Lenient = s.IsStream()
+		},
+		same:   func(a, b *Settings) bool { return a.Type == b.Type },
+		weaker: func(has, wants *Settings) bool { return wants.IsStream() && !has.IsStream() },
+	},
+	limit(argument{name: ArgMaxLength, changeable: true}, 0, math.MaxInt64, func(s *Settings) *int64 { return &s.MaxLength }),
+	limit(argument{name: ArgMaxLengthBytes, changeable: true}, 0, math.MaxInt64, func(s *Settings) *int64 { return &s.MaxLengthBytes }),
+	{
+		name: ArgMaxAge, classic: refused, changeable: true,
+		parse: func(p *args.Parser, name string, s *Settings) { s.MaxAge = p.Age(name) },
+		same:  func(a, b *Settings) bool { return a.MaxAge == b.MaxAge },
+		weaker: func(has, wants *Settings) bool {
+			return has.MaxAge > 0 && (wants.MaxAge == 0 || has.MaxAge < wants.MaxAge)
+		},
+	},
+	{
+		name: ArgRetainFor, classic: refused, changeable: true,
+		parse: func(p *args.Parser, name string, s *Settings) { s.RetainFor = p.Names(name, "bookmark", maxRetainFor) },
+		same:  func(a, b *Settings) bool { return slices.Equal(a.RetainFor, b.RetainFor) },
+		weaker: func(has, wants *Settings) bool {
+			return slices.ContainsFunc(wants.RetainFor, func(name string) bool { return !slices.Contains(has.RetainFor, name) })
+		},
+	},
+	{
+		name: ArgSegmentBytes, classic: refused,
+		parse: func(p *args.Parser, name string, s *Settings) { s.SegmentBytes = p.Number(name, 1, math.MaxInt64) },
+		same:  func(a, b *Settings) bool { return a.SegmentBytes == b.SegmentBytes },
+	},
+	limit(argument{name: ArgMessageTTL, stream: ignored}, 0, message.MaxTTLMillis, func(s *Settings) *int64 { return &s.MessageTTLMillis }),
+	limit(argument{name: ArgExpires, stream: refused}, 1, message.MaxTTLMillis, func(s *Settings) *int64 { return &s.ExpiresMillis }),
+	{
+		name: ArgDeadExchange, stream: refused,
+		parse: func(p *args.Parser, name string, s *Settings) { s.DeadExchange = p.Name(name) },
+		same:  func(a, b *Settings) bool { return a.DeadExchange == b.DeadExchange },
+		weaker: func(has, wants *Settings) bool {
+			return wants.DeadExchange.Given && has.DeadExchange != wants.DeadExchange
+		},
+	},
+	{
+		name: ArgDeadKey, stream: refused,
+		parse: func(p *args.Parser, name string, s *Settings) {
+			s.DeadKey = p.Name(name)
+			if !s.DeadExchange.Given {
+				p.Forbid(name, "given with "+ArgDeadExchange)
+			}
+		},
+		same:   func(a, b *Settings) bool { return a.DeadKey == b.DeadKey },
+		weaker: func(has, wants *Settings) bool { return wants.DeadExchange.Given && has.DeadKey != wants.DeadKey },
+	},
+	{
+		name: ArgOverflow, stream: refused,
+		parse: func(p *args.Parser, name string, s *Settings) {
+			s.Overflow = p.Choice(name, DropHead, RejectPublish, RejectPublishDLX)
+		},
+		same:   func(a, b *Settings) bool { return a.Overflow == b.Overflow },
+		weaker: func(has, wants *Settings) bool { return wants.Overflow != DropHead && has.Overflow == DropHead },
+	},
+	limit(argument{name: ArgDeliveryLimit, stream: refused}, args.Unset, math.MaxInt64, func(s *Settings) *int64 { return &s.DeliveryLimit }),
+	{
+		name: ArgMaxPriority, stream: refused,
+		parse: func(p *args.Parser, name string, s *Settings) {
+			s.MaxPriority = max(p.Number(name, 0, math.MaxUint8), 0)
+		},
+		same: func(a, b *Settings) bool { return a.MaxPriority == b.MaxPriority },
+	},
+	{
+		name:  ArgSingleActive,
+		parse: func(p *args.Parser, name string, s *Settings) { s.SingleActive = p.Flag(name) },
+		same:  func(a, b *Settings) bool { return a.SingleActive == b.SingleActive },
+	},
+	{
+		name: ArgDeadStrategy, stream: refused,
+		parse: func(p *args.Parser, name string, s *Settings) {
+			s.DeadLettersWait = p.Choice(name, "at-most-once", "at-least-once") == "at-least-once"
+		},
+	},
+	{
+		name: "x-queue-mode", stream: ignored, classic: ignored,
+		parse: func(p *args.Parser, name string, _ *Settings) { p.Choice(name, "default", "lazy") },
+	},
+}
+
+// limit completes the row of a number by which a queue keeps less, the lower it is.
+func limit(a argument, lowest, highest int64, field func(*Settings) *int64) argument {
+	a.parse = func(p *args.Parser, name string, s *Settings) { *field(s) = p.Number(name, lowest, highest) }
+	a.same = func(a, b *Settings) bool { return *field(a) == *field(b) }
+	a.weaker = func(has, wants *Settings) bool {
+		return *field(has) != args.Unset && (*field(wants) == args.Unset || *field(has) < *field(wants))
+	}
+	return a
+}
+
+func (a *argument) treatmentIn(s *Settings) treatment {
+	if s.IsStream() {
+		return a.stream
+	}
+	return a.classic
+}
+
+func (s *Settings) parse() error {
+	p := args.NewParser(s.Arguments)
+	for _, a := range arguments {
+		switch {
+		case a.treatmentIn(s) != refused:
+		case s.IsStream():
+			p.Forbid(a.name, "left out for a stream, which is limited by x-max-age, x-max-length or x-max-length-bytes")
+		default:
+			p.Forbid(a.name, `left out unless x-queue-type is "stream"`)
+		}
+		a.parse(p, a.name, s)
+	}
+	return p.Err
+}
+
+// Difference returns the first argument in which a declare differs from the queue, or "".
+// What an operator has changed is no longer the clients' to say.
+func (s *Settings) Difference(declared *Settings) string {
+	for _, a := range arguments {
+		_, changed := s.changed.Lookup(a.name)
+		if !changed && a.same != nil && !a.same(s, declared) {
+			return a.name
+		}
+	}
+	return ""
+}
+
+// Weakness returns the first argument by which the queue keeps less than is wanted, or "".
+func (s *Settings) Weakness(wanted *Settings) string {
+	for _, a := range arguments {
+		if a.weaker != nil && a.weaker(s, wanted) {
+			return a.name
+		}
+	}
+	return ""
+}
+
+// IdleArguments names those of a valid queue's arguments that change nothing here.
+func IdleArguments(declared amqp.Table) []string {
+	s := &Settings{Arguments: declared}
+	_ = s.parse() // they are valid
+	return args.NamesBesides(declared, namesWhere(func(a *argument) bool { return a.treatmentIn(s) == applied })...)
+}
+
+// MergeChanges adds an operator's changes to the earlier ones, or names one that is not allowed.
+func MergeChanges(earlier, changes amqp.Table) (amqp.Table, error) {
+	changeable := namesWhere(func(a *argument) bool { return a.changeable })
+	merged := slices.Clone(earlier)
+	for name, value := range changes.All() {
+		if !slices.Contains(changeable, string(name)) {
+			return nil, errs.Invalid.Errorf("%s cannot be changed; only %s can", errs.Quote(string(name)), strings.Join(changeable, ", "))
+		}
+		merged = args.Without(merged, string(name)).With(string(name), value)
+	}
+	return merged, nil
+}
+
+// namesWhere returns them in order.
+func namesWhere(chosen func(*argument) bool) (names []string) {
+	for _, a := range arguments {
+		if chosen(&a) {
+			names = append(names, a.name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}

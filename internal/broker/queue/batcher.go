@@ -1,0 +1,191 @@
+package queue
+
+import (
+	"slices"
+	"sync"
+
+	"runnel/internal/broker/message"
+	"runnel/internal/config"
+)
+
+// maxRoundRecords bounds the memory of a batcher whose messages fan out.
+const maxRoundRecords = 1 << 14
+
+// Batcher gathers the messages of one read, so that each queue gets them in one
+// write. It is for one goroutine at a time, and holds no memory while it is empty.
+type Batcher struct {
+	shared *Shared
+	// syncs says that confirms wait for a sync at all.
+	syncs bool
+	// deadLetters says that no client has just sent the messages. Their confirms always wait for a sync.
+	deadLetters bool
+	round       *round
+}
+
+// round is what a batcher has gathered.
+type round struct {
+	// batches[:used] are in use, and the rest keep their memory for later.
+	batches   []*Batch
+	used      int
+	last      *Batch
+	byAddress map[address]*Batch
+	records   int
+	// confirming holds the channels with messages here.
+	confirming []*Confirms
+	// lone says that Flush may sync the only message itself.
+	lone bool
+	lost error
+	// unconfirmed is the latest producer on a channel without confirms.
+	unconfirmed *producer
+	// These count what was added since the last write.
+	taken      Traffic
+	unroutable int64
+}
+
+var rounds = sync.Pool{New: func() any { return &round{byAddress: make(map[address]*Batch)} }}
+
+// NewBatcher returns one for clients' messages, or else for dead letters.
+func NewBatcher(shared *Shared, deadLetters bool) Batcher {
+	return Batcher{shared: shared, syncs: shared.Config.Storage.Sync == config.SyncAlways, deadLetters: deadLetters}
+}
+
+// Add takes a message for the given queues, which may be none. Its bytes are borrowed
+// until Flush. If confirms is not nil, the message gets its next tag. returned says
+// that it goes back to its publisher.
+func (w *Batcher) Add(m *message.Message, queues []*Queue, confirms *Confirms, returned bool) {
+	if w.round == nil {
+		w.round = rounds.Get().(*round)
+	}
+	r := w.round
+	if r.records >= maxRoundRecords {
+		w.write()
+	}
+	r.taken.Published++
+	r.taken.PublishedBytes += int64(len(m.Body))
+	if len(queues) == 0 && !m.Looped {
+		r.unroutable++
+	}
+	from := sender{confirms: confirms, count: 1}
+	if confirms != nil {
+		if !confirms.inRound {
+			confirms.inRound = true
+			r.confirming = append(r.confirming, confirms)
+		}
+		confirms.published++
+		from.firstTag = confirms.published
+	}
+	var sequence int64
+	if m.HasProducer {
+		var admitted bool
+		sequence, admitted = w.identify(m, &from)
+		if !admitted {
+			confirms.add(from.firstTag, 1, nil)
+			return
+		}
+		if returned && from.producer != nil {
+			from.producer.lost(sequence)
+		}
+	}
+	for _, q := range queues {
+		settings := q.Settings()
+		to := address{q, settings.levelFor(m.Priority)}
+		b := r.last
+		if b == nil || b.address != to {
+			b = r.batchFor(to)
+		}
+		if confirms != nil {
+			from.synced = q.Env.Stored() && (w.deadLetters || w.syncs && (m.Persistent || settings.Type != TypeClassic))
+		}
+		b.add(m, &from, sequence)
+	}
+	r.records += len(queues)
+}
+
+// identify finds a message's producer, and reports whether the message may be stored.
+func (w *Batcher) identify(m *message.Message, from *sender) (sequence int64, admitted bool) {
+	id, sequence, ok := m.Producer()
+	switch r := w.round; {
+	case !ok:
+		return 0, true
+	case from.confirms == nil:
+		if r.unconfirmed == nil || !slices.Equal(r.unconfirmed.id, id) {
+			r.unconfirmed = &producer{id: slices.Clone(id)}
+		}
+		from.producer = r.unconfirmed
+		return sequence, true
+	}
+	from.producer = from.confirms.producers.find(id)
+	admitted = from.producer.admit(sequence)
+	if !admitted && w.shared.resendLog.Allow() {
+		missing, _ := from.producer.missing.Min()
+		w.shared.Log.Warn("nacking a producer's messages until it resends those that were returned or nacked, or opens a new channel",
+			"producer", string(id), "resend_from", missing)
+	}
+	return sequence, admitted
+}
+
+func (r *round) batchFor(to address) *Batch {
+	b := r.byAddress[to]
+	if b == nil {
+		if r.used == len(r.batches) {
+			r.batches = append(r.batches, new(Batch))
+		}
+		b = r.batches[r.used]
+		r.used++
+		b.address, r.byAddress[to] = to, b
+	}
+	r.last = b
+	return b
+}
+
+// Pending reports whether anything was added since the last Flush.
+func (w *Batcher) Pending() bool { return w.round != nil }
+
+// ExpediteIfLone reports whether just one message is pending. Its publisher then
+// probably waits for the confirm, so Flush may also do a quick sync.
+func (w *Batcher) ExpediteIfLone() bool {
+	if w.round == nil {
+		return false
+	}
+	w.round.lone = w.round.taken.Published == 1
+	return w.round.lone
+}
+
+// Flush writes the messages. Those that could not be written are nacked; if any of
+// them had no confirms, that is the error.
+func (w *Batcher) Flush() error {
+	r := w.round
+	if r == nil {
+		return nil
+	}
+	w.write()
+	lost := r.lost
+	w.round, r.lost, r.lone = nil, nil, false
+	rounds.Put(r)
+	return lost
+}
+
+func (w *Batcher) write() {
+	r := w.round
+	if !w.deadLetters {
+		w.shared.Counters.Traffic.add(&r.taken)
+		addIfAny(&w.shared.Counters.Unroutable, r.unroutable)
+	}
+	r.taken, r.unroutable = Traffic{}, 0
+	for _, b := range r.batches[:r.used] {
+		if err := b.queue.append(b, w.deadLetters); err != nil {
+			r.lost = err
+		}
+		w.shared.Disk.Spend(b.bytes)
+		b.reset()
+	}
+	for _, confirms := range r.confirming {
+		if r.lone {
+			confirms.syncIfOnly()
+		}
+		confirms.endRound()
+	}
+	clear(r.confirming)
+	clear(r.byAddress)
+	r.used, r.last, r.records, r.confirming = 0, nil, 0, r.confirming[:0]
+}

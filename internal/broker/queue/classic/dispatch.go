@@ -1,0 +1,120 @@
+package classic
+
+import (
+	"slices"
+
+	"runnel/internal/ranges"
+)
+
+const (
+	// A consumer with no prefetch limit is given this many messages ahead of its
+	// socket: enough to fill a write, or few if it has rivals that may be faster.
+	soleWindow   = 4096
+	sharedWindow = 256
+	// turnsPerBacklog is how many turns each consumer gets of a backlog. Below
+	// that many messages each, they take one in turn.
+	turnsPerBacklog = 64
+)
+
+// dispatcher decides which consumer gets which message. store.mu guards it.
+type dispatcher struct {
+	// consumers are in the order they came.
+	consumers []*consumer
+	// available holds those that may have room, highest priority first and then in turn.
+	available []*consumer
+}
+
+// assignment is consecutive messages given to a consumer and not yet sent.
+type assignment struct {
+	ranges.Range
+	// fresh messages were given out as they arrived, and so have not expired.
+	fresh, redelivered bool
+	returns            int64
+}
+
+// room returns how many more messages a consumer can be given.
+func (s *store) room(c *consumer) int64 {
+	if c.cancelled || s.env.Settings().SingleActive && c != s.consumers[0] {
+		return 0
+	}
+	window := int64(soleWindow)
+	if len(s.consumers) > 1 && !s.env.Settings().SingleActive {
+		window = sharedWindow
+	}
+	return min(c.credit, window) - c.held
+}
+
+// lineUp puts a consumer that has room behind the others of its priority.
+func (s *store) lineUp(c *consumer) {
+	if c.available || s.room(c) <= 0 {
+		return
+	}
+	place := len(s.available)
+	for place > 0 && s.available[place-1].priority < c.priority {
+		place--
+	}
+	c.available, s.available = true, slices.Insert(s.available, place, c)
+}
+
+// dispatch gives ready messages to consumers with room, in turn.
+func (s *store) dispatch(fresh bool) {
+	for s.ready.Len() > 0 && len(s.available) > 0 {
+		c, rivals := s.available[0], int64(len(s.available))
+		c.available, s.available = false, ranges.Splice(s.available, 0, 1, nil)
+		share := s.room(c)
+		if share <= 0 {
+			continue
+		}
+		if rivals > 1 {
+			share = min(share, max(s.ready.Len()/(rivals*turnsPerBacklog), 1))
+		}
+		c.assign(s.takeHead(share, fresh))
+		c.Waker.Wake()
+		s.lineUp(c)
+	}
+}
+
+// takeHead removes up to limit alike messages from the front of ready.
+func (s *store) takeHead(limit int64, fresh bool) assignment {
+	a := assignment{Range: s.head(limit), fresh: fresh}
+	if again := s.redelivered.From(a.From); len(again) > 0 {
+		a.redelivered = again[0].From <= a.From
+		switch {
+		case !a.redelivered:
+			a.To = min(a.To, again[0].From)
+		case !s.countsReturns():
+			a.To = min(a.To, again[0].To)
+		default:
+			a.To, a.returns = a.From+1, s.returns[a.From]
+			if back := s.returned.From(a.From); len(back) > 0 && back[0].From <= a.From {
+				a.returns = max(a.returns, 1)
+			}
+		}
+	}
+	s.unready(a.Range)
+	return a
+}
+
+// takeBack returns to ready the last of a consumer's assignments, until it holds no more than keep.
+func (s *store) takeBack(c *consumer, keep int64) {
+	for c.held > keep {
+		last := &c.assigned[len(c.assigned)-1]
+		ids := ranges.Range{From: max(last.From, last.To-(c.held-keep)), To: last.To}
+		s.makeReady(ids)
+		c.held -= ids.Len()
+		last.To = ids.From
+		if last.Len() == 0 {
+			c.assigned = c.assigned[:len(c.assigned)-1]
+		}
+	}
+}
+
+// removeConsumer ends a consumer's turns, and lets the next single active consumer have them.
+func (s *store) removeConsumer(c *consumer) {
+	c.cancelled = true
+	same := func(other *consumer) bool { return other == c }
+	s.consumers, s.available = slices.DeleteFunc(s.consumers, same), slices.DeleteFunc(s.available, same)
+	if len(s.consumers) > 0 {
+		s.lineUp(s.consumers[0])
+	}
+}

@@ -1,0 +1,322 @@
+package classic
+
+import (
+	"errors"
+	"slices"
+	"sync"
+
+	"runnel/internal/broker/args"
+	"runnel/internal/broker/message"
+	"runnel/internal/broker/queue"
+	"runnel/internal/ranges"
+	"runnel/internal/storage/seglog"
+)
+
+// store is all the parts of one queue.
+type store struct {
+	env *queue.Env
+	// logs has one for each priority level.
+	logs []*seglog.Log
+	// acks is nil if the queue does not outlive the broker.
+	acks *ackLog
+
+	// appendMu is held from an append until its IDs are in live.
+	appendMu sync.Mutex
+	// appended says that there was an append since the last tick.
+	appended bool
+
+	mu sync.Mutex
+	// live holds every message that is not finished, and ready those of them
+	// that no consumer has.
+	live, ready ranges.Set
+	// readyBytes is the size of the ready bodies, if the queue has a limit on that.
+	readyBytes int64
+	meter      queue.Cursor
+	// redelivered holds the live messages that may have been delivered before.
+	redelivered ranges.Set
+	// returns counts the requeues of a message, if the queue keeps count. The first
+	// needs no entry, since returned shows it. A crash sets redelivered for messages
+	// that never came back, so that cannot serve.
+	returns  map[int64]int64
+	returned ranges.Set
+	// unlogged holds what acks has not been told of.
+	unlogged ackChanges
+	losses   losses
+	dispatcher
+	reaper
+}
+
+// Open is the [queue.Opener] of this kind.
+func Open(env *queue.Env, onDamage func(seglog.Damage)) (queue.Parts, error) {
+	s := &store{env: env}
+	if env.Settings().DeadExchange.Given {
+		s.abandoned = make(chan struct{})
+	}
+	if err := s.recover(onDamage); err != nil {
+		return queue.Parts{}, errors.Join(err, s.closeLogs())
+	}
+	parts := queue.Parts{Store: s, Repairer: s, Forwarder: s, Logs: s.logs, Backlog: s, Reaper: s}
+	if s.acks != nil {
+		parts.AckLog = s.acks.log
+	}
+	return parts, nil
+}
+
+func (s *store) recover(onDamage func(seglog.Damage)) error {
+	settings := s.env.Settings()
+	for level := range int(settings.MaxPriority) + 1 {
+		log, err := s.env.OpenLog(settings.FolderOf(level), seglog.LogOptions{
+			SegmentBytes: s.env.Disk.SegmentSize(), ReadUnsynced: true, OnDamage: s.losses.noting(level, onDamage),
+		})
+		if err != nil {
+			return err
+		}
+		s.logs = append(s.logs, log)
+		if err := log.Extents(func(first, next int64) {
+			s.live.Add(ranges.Range{From: queue.IDOf(level, first), To: queue.IDOf(level, next)})
+		}); err != nil {
+			return err
+		}
+	}
+	s.meter.Logs = s.logs
+	if s.env.Stored() {
+		s.presumeAbsent()
+		if err := s.replayAcks(onDamage); err != nil {
+			return err
+		}
+		s.boundAbsent()
+	}
+	waiting := s.live.Clone()
+	for reason := range s.dead {
+		s.dead[reason] = s.dead[reason].Common(&waiting) // some may be gone through damage
+		s.untried[reason] = s.dead[reason].Clone()
+		waiting.Subtract(&s.dead[reason])
+	}
+	for _, ids := range waiting.Runs() {
+		s.makeReady(ids)
+	}
+	return nil
+}
+
+func (s *store) Start() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// Any stored message may have a time to live of its own.
+	s.expiring = s.env.Settings().MessageTTLMillis != args.Unset || s.live.Len() > 0
+	s.rebalance(false)
+	if s.dead.count() > 0 {
+		s.wakeReaper()
+	}
+	if s.logs[len(s.logs)-1].Stats().Segments > 0 || len(s.logs) > 1 {
+		s.env.TickSoon()
+	}
+}
+
+func (s *store) Append(b *queue.Batch) error {
+	defer s.logFinished()
+	s.appendMu.Lock()
+	defer s.appendMu.Unlock()
+	s.appended = true
+	for len(b.Waiting()) > 0 {
+		fitting := s.fitting(b.Waiting())
+		if fitting == 0 && (s.env.Settings().Overflow != queue.RejectPublishDLX || !s.env.Settings().DeadExchange.Given) {
+			b.Rejected()
+			continue
+		}
+		records := b.Waiting()[:max(fitting, 1)]
+		receipt, err := s.logs[b.Level()].Append(records)
+		if err != nil {
+			return err
+		}
+		first := queue.IDOf(b.Level(), receipt.First)
+		s.enqueue(ranges.Range{From: first, To: first + int64(receipt.Count)}, records, b.Expires(), fitting > 0)
+		if fitting > 0 {
+			b.Stored(receipt.Count, receipt.Commit)
+		} else {
+			b.Rejected()
+		}
+	}
+	return nil
+}
+
+// enqueue takes in messages that have been appended, or dead-letters them if they were not accepted.
+func (s *store) enqueue(ids ranges.Range, records []seglog.Record, expires, accepted bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.live.Add(ids)
+	if !accepted || s.deleted.Load() {
+		s.deadLetter(ids, message.MaxLength)
+		return
+	}
+	fresh := s.ready.Len() == 0
+	s.ready.Add(ids)
+	if s.env.Settings().MaxLengthBytes != args.Unset {
+		for i := range ids.Len() {
+			s.readyBytes += int64(len(records[i].Body))
+		}
+	}
+	s.expiring = s.expiring || expires
+	s.rebalance(fresh)
+}
+
+// rebalance hands out what it can after a change, and applies the limits to
+// the rest. With fresh set, all that is ready has only just arrived. The caller holds mu.
+func (s *store) rebalance(fresh bool) {
+	s.dispatch(fresh)
+	s.dropOverflow()
+	s.watchHead()
+}
+
+// makeReady and unready move messages into and out of ready. The caller holds mu.
+func (s *store) makeReady(ids ranges.Range) {
+	s.ready.Add(ids)
+	s.readyBytes += s.measure(ids)
+}
+
+func (s *store) unready(ids ranges.Range) {
+	s.ready.Remove(ids)
+	if s.ready.Len() == 0 {
+		s.readyBytes = 0
+	} else {
+		s.readyBytes -= s.measure(ids)
+	}
+}
+
+// head returns up to limit consecutive messages from the front of ready, which is not empty.
+func (s *store) head(limit int64) ranges.Range {
+	ids := s.ready.Runs()[0]
+	return ranges.Range{From: ids.From, To: ids.From + min(ids.Len(), limit)}
+}
+
+// finish forgets messages that are not ready. The caller holds mu, and then calls logFinished.
+func (s *store) finish(ids ranges.Range) {
+	s.live.Remove(ids)
+	s.redelivered.Remove(ids)
+	s.returned.Remove(ids)
+	for id := ids.From; id < ids.To && len(s.returns) > 0; id++ {
+		delete(s.returns, id)
+	}
+	if s.acks != nil {
+		s.noteFinished(ids)
+	}
+	s.env.TickSoon()
+}
+
+// requeue takes back messages that were delivered. The caller holds mu, and then rebalances.
+func (s *store) requeue(back *ranges.Set) {
+	var spent ranges.Set
+	if s.countsReturns() {
+		spent = s.countReturns(back)
+	}
+	s.redelivered.Merge(back)
+	s.ready.Merge(back)
+	for _, ids := range back.Runs() {
+		s.readyBytes += s.measure(ids)
+	}
+	for _, ids := range spent.Runs() {
+		s.unready(ids)
+		s.deadLetter(ids, message.DeliveryLimit)
+	}
+}
+
+func (s *store) countsReturns() bool {
+	settings := s.env.Settings()
+	return settings.DeliveryLimit != args.Unset || settings.Type == queue.TypeQuorum
+}
+
+// countReturns counts one more for each message, and returns those that are past the limit.
+func (s *store) countReturns(back *ranges.Set) (spent ranges.Set) {
+	limit := s.env.Settings().DeliveryLimit
+	if limit == 0 {
+		return back.Clone()
+	}
+	again := back.Common(&s.returned)
+	s.returned.Merge(back)
+	if s.returns == nil {
+		s.returns = make(map[int64]int64)
+	}
+	for _, ids := range again.Runs() {
+		for id := ids.From; id < ids.To; id++ {
+			s.returns[id] = max(s.returns[id], 1) + 1
+			if limit != args.Unset && s.returns[id] > limit {
+				spent.Add(ranges.Range{From: id, To: id + 1})
+			}
+		}
+	}
+	return spent
+}
+
+func (s *store) Count() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.ready.Len()
+}
+
+func (s *store) Describe(info *queue.Info) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// Unlike the consumers' own counts, this covers gets and cancelled consumers.
+	info.Messages, info.Unacked = s.ready.Len(), s.live.Len()-s.ready.Len()-s.dead.count()
+}
+
+// Purge leaves the messages that consumers hold.
+func (s *store) Purge() (int64, error) {
+	purged := s.finishReady()
+	// Freeing first makes room for the record on a full disk.
+	err := s.dropFinished(true)
+	if s.acks != nil {
+		err = errors.Join(err, s.syncAcks())
+	}
+	return purged, err
+}
+
+func (s *store) finishReady() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	ready := s.ready
+	s.ready, s.readyBytes = ranges.Set{}, 0
+	for _, ids := range ready.Runs() {
+		s.finish(ids)
+	}
+	s.finishAbsent()
+	return ready.Len()
+}
+
+func (s *store) Tick() {
+	s.resumeReaping()
+	s.env.ReportFailure("free finished segments", s.dropFinished(s.env.Disk.Full()))
+	s.logFinished()
+	if s.acks != nil {
+		s.env.ReportFailure("compact the acknowledgements", s.compactAcks())
+	}
+	if s.deleted.Load() && s.Unsent().Count == 0 {
+		if err := s.env.DeadLettersSent(); err != nil {
+			s.env.TickSoon()
+		}
+	}
+}
+
+func (s *store) Close() error {
+	var err error
+	if s.acks != nil {
+		err = s.logStop()
+	}
+	s.mu.Lock()
+	s.meter.Close()
+	s.mu.Unlock()
+	return errors.Join(err, s.closeLogs())
+}
+
+func (s *store) allLogs() []*seglog.Log {
+	if s.acks == nil {
+		return s.logs
+	}
+	return append(slices.Clip(s.logs), s.acks.log)
+}
+
+func (s *store) closeLogs() (err error) {
+	for _, log := range s.allLogs() {
+		err = errors.Join(err, log.Close())
+	}
+	return err
+}

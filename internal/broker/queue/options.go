@@ -1,0 +1,155 @@
+package queue
+
+import (
+	"math"
+
+	"runnel/amqp"
+	"runnel/internal/broker/args"
+	"runnel/internal/broker/errs"
+	"runnel/internal/broker/filter"
+	"runnel/internal/units"
+)
+
+// The names of a consumer's arguments. See also package filter.
+const (
+	ArgOffset    = "x-stream-offset"
+	ArgTracking  = "x-stream-automatic-offset-tracking"
+	ArgLag       = "x-stream-lag"
+	ArgStopAtEnd = "x-stream-stop-at-end"
+	ArgPriority  = "x-priority"
+)
+
+// ConsumeOptions describe a new consumer.
+type ConsumeOptions struct {
+	Tag              string
+	NoAck, Exclusive bool
+	// FileBodyBytes is the size from which a body is wanted as a file.
+	FileBodyBytes int
+	// Waker is told when Next may have more, or the consumer has ended.
+	Waker Waker
+	// Peer is nil for a consumer inside the broker.
+	Peer Peer
+	// Arguments are only shown to operators. They are copied.
+	Arguments amqp.Table
+	// Uplink lets it have a reserved tag, and says that its leaving is no reason to auto-delete the queue.
+	Uplink bool
+
+	// Priority puts it before other consumers of a classic queue.
+	Priority int64
+
+	// The rest is for streams.
+	Selection
+	// Tracked says that it keeps its place in the bookmark named Tag, which then outranks Start.
+	// Pinned says that the client asked for that in so many words, so the bookmark is never evicted.
+	Tracked, Pinned bool
+	// SingleActive makes it stand by while its tag has another consumer.
+	SingleActive       bool
+	ShowLag, StopAtEnd bool
+	// HandlesAsItReads says that the client has handled all that it has read from
+	// its socket. Only then can a clean close stand in for acknowledgements.
+	HandlesAsItReads bool
+}
+
+// Selection is the messages that a reader wants.
+type Selection struct {
+	Start Position
+	// Filter is nil to pass everything.
+	Filter *filter.Filter
+}
+
+// ParseConsumeOptions sets the options that a client gives as arguments. It passes
+// over those that mean nothing to this kind of queue, and leaves Tracked to the caller.
+func (q *Queue) ParseConsumeOptions(arguments amqp.Table, options *ConsumeOptions) (err error) {
+	options.Arguments = arguments
+	if !q.IsStream() {
+		p := args.Parser{Table: arguments}
+		if _, given := p.Next(ArgPriority); given {
+			options.Priority = p.Number(ArgPriority, math.MinInt32, math.MaxInt32)
+		}
+		p.Forbid(ArgOffset, "left out unless the queue is a stream")
+		return p.Err
+	}
+	if options.Selection, err = q.ParseSelection(arguments); err != nil {
+		return err
+	}
+	for _, flag := range [...]struct {
+		name string
+		set  *bool
+	}{{ArgTracking, &options.Pinned}, {ArgSingleActive, &options.SingleActive}, {ArgLag, &options.ShowLag}, {ArgStopAtEnd, &options.StopAtEnd}} {
+		if *flag.set, err = filter.Flag(flag.name, args.Lookup(arguments, flag.name).Value); err != nil {
+			return errs.Invalid.Errorf("%s", err)
+		}
+	}
+	return nil
+}
+
+// ParseSelection reads x-stream-offset and the filter from a reader's arguments.
+func (q *Queue) ParseSelection(arguments amqp.Table) (s Selection, err error) {
+	if s.Start, err = ParsePosition(ArgOffset, args.Lookup(arguments, ArgOffset).Value); err != nil {
+		return s, err
+	}
+	if s.Filter, err = filter.Parse(arguments, q.Env.Config.Limits.MaxFilterTerms); err != nil {
+		return s, errs.Invalid.Errorf("%s", err)
+	}
+	return s, nil
+}
+
+// Position is where a reader asks to start.
+type Position struct {
+	Kind  PositionKind
+	Value int64
+}
+
+// PositionKind says what a position's Value is.
+type PositionKind int
+
+const (
+	// Unspecified reads as AtFirst.
+	Unspecified PositionKind = iota
+	AtFirst
+	AtLast
+	AtNext
+	AtOffset    // Value
+	BeforeEnd   // Value messages
+	AtTimestamp // Value, in seconds
+	AtAge       // Value, as a time.Duration
+)
+
+// IsFirst reports whether it is the oldest message.
+func (p Position) IsFirst() bool { return p.Kind == Unspecified || p.Kind == AtFirst }
+
+// maxTimestamp is the year 5138 in seconds, but 1973 in milliseconds.
+const maxTimestamp = 100_000_000_000
+
+// ParsePosition reads any value of x-stream-offset. The name is for its errors.
+func ParsePosition(name string, value amqp.Value) (Position, error) {
+	arg := args.Arg{Name: name, Value: value}
+	if !arg.Given() {
+		return Position{}, nil
+	}
+	if seconds, ok := value.Timestamp(); ok {
+		if seconds >= maxTimestamp {
+			return Position{}, arg.Refuse("a timestamp in seconds, and this one looks like milliseconds")
+		}
+		return Position{AtTimestamp, max(seconds, -maxTimestamp)}, nil
+	}
+	if n, ok := arg.Number(); ok {
+		if n < 0 {
+			return Position{BeforeEnd, -max(n, -1<<62)}, nil
+		}
+		return Position{AtOffset, n}, nil
+	}
+	text, _ := arg.Text()
+	switch text {
+	case "first":
+		return Position{Kind: AtFirst}, nil
+	case "last":
+		return Position{Kind: AtLast}, nil
+	case "next":
+		return Position{Kind: AtNext}, nil
+	}
+	if age, err := units.ParseAge(text); err == nil {
+		return Position{AtAge, int64(age)}, nil
+	}
+	return Position{}, arg.Refuse(`"first", "last", "next", a whole number, a timestamp, or an age such as "1h"`)
+}

@@ -1,0 +1,329 @@
+package stream
+
+import (
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"runnel/internal/broker/errs"
+	"runnel/internal/broker/queue"
+	"runnel/internal/ranges"
+	"runnel/internal/storage/seglog"
+	"runnel/offsets"
+)
+
+// tracker keeps a stream's bookmarks in step with its live consumers.
+type tracker struct {
+	env  *queue.Env
+	file *offsets.File
+
+	mu   sync.Mutex
+	live map[string]*liveTag
+	// allMade says that every bookmark is known to be on the disk. A killed
+	// process or a failed sync may have left one in memory only.
+	allMade bool
+	// open says that the file has unsynced writes, and so holds a descriptor.
+	open   bool
+	closed bool
+}
+
+// liveTag is a bookmark in use. It is the lowest of its active consumers' positions.
+type liveTag struct {
+	bookmark offsets.Bookmark
+	// active is never empty while the tag is live. standbys wait, in order, for it to become so.
+	active, standbys []*tracking
+	// unsynced says that the bookmark is new, and that its loss would skip messages.
+	unsynced bool
+}
+
+// tracking is one consumer's share in a bookmark. It belongs to the consumer,
+// which changes position only under tracker.mu, and leaves it alone while it stands by.
+type tracking struct {
+	consumer *consumer
+	tag      *liveTag
+	pinned   bool
+	position int64
+	// unsettled holds the offsets delivered and not yet settled.
+	unsettled ranges.Set
+	// written is the offset up to which all deliveries have reached the socket.
+	written int64
+	// answered says that the client has acknowledged or rejected something, and
+	// answerSaved that the bookmark says so too.
+	answered, answerSaved bool
+	// start is where it began to read.
+	start int64
+	// rewound is what was settled provisionally before start, once that is taken back
+	// and until the consumer collects it. tracker.mu guards it; hasRewound mirrors it.
+	rewound    ranges.Range
+	hasRewound atomic.Bool
+}
+
+// resumeOffset is where a bookmark's next consumer starts.
+func resumeOffset(bookmark offsets.Bookmark) int64 { return bookmark.Offset + bookmark.Provisional }
+
+// recover mends the file, and makes sure that no bookmark lies beyond the end
+// of the stream, where it would hide new messages.
+func (t *tracker) recover(log *seglog.Log) {
+	var highest int64
+	for _, bookmark := range t.file.List() {
+		highest = max(highest, resumeOffset(bookmark))
+	}
+	// A consumer may have seen the offsets below its bookmark, so it is the stream that moves.
+	if next := log.Stats().Next; highest > next {
+		t.env.Logger().Warn("a bookmark lies beyond the end of the stream, which goes on from there", "end", next, "bookmark", highest)
+		t.env.ReportFailure("skip to a bookmark", log.SkipTo(highest))
+	}
+	_ = t.sync()
+}
+
+// firstStart is where a tag that has no bookmark starts.
+type firstStart struct {
+	offset int64
+	// oldest says that asking again would give the oldest message again, and so skip none.
+	oldest bool
+}
+
+// join adds a consumer to its tag, and returns where it starts: at the bookmark,
+// or else at start, which then becomes the bookmark. With single set it stands by
+// if the tag has another consumer.
+func (t *tracker) join(joining *tracking, start firstStart, single bool) (offset int64, standby bool, err error) {
+	t.mu.Lock()
+	unsure, err := t.enter(joining, start, single)
+	offset, standby = joining.position, joining.consumer.standby.Load()
+	t.mu.Unlock()
+	if err == nil && unsure {
+		err = t.makeDurable(joining)
+	}
+	return offset, standby, err
+}
+
+// makeDurable syncs the bookmark of a consumer that has just entered, or turns
+// the consumer away. Were a power cut or a failover to take a new bookmark,
+// "next" would move and skip.
+func (t *tracker) makeDurable(joining *tracking) error {
+	live := joining.tag
+	err := t.env.AwaitCopies()
+	if err == nil {
+		err = t.sync()
+	}
+	t.mu.Lock()
+	if err == nil {
+		t.allMade, live.unsynced = true, false
+	}
+	refused := live.unsynced
+	t.mu.Unlock()
+	switch {
+	case err == nil:
+		t.env.NoteBookmarks(true)
+		return nil
+	case !refused:
+		return nil
+	}
+	t.leave(joining, false)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if tag := joining.consumer.Tag; t.live[tag] == nil && live.unsynced && !t.closed {
+		t.remove(tag)
+	}
+	if errors.Is(err, errBookmarkUnsynced) {
+		return t.env.StorageError("store a new bookmark", err)
+	}
+	return err
+}
+
+// enter reports whether the bookmark may not be on the disk. The caller holds mu.
+func (t *tracker) enter(joining *tracking, start firstStart, single bool) (unsure bool, err error) {
+	if t.closed {
+		return false, t.env.Gone()
+	}
+	tag := joining.consumer.Tag
+	live := t.live[tag]
+	if live == nil {
+		bookmark, exists := t.file.Get(tag)
+		unsure = !exists
+		if unsure {
+			bookmark = offsets.Bookmark{Tag: tag, Offset: start.offset}
+		}
+		live = &liveTag{bookmark: bookmark, unsynced: !exists && !start.oldest}
+	}
+	live.bookmark.Pinned = live.bookmark.Pinned || joining.pinned
+	if err := t.putMakingRoom(live.bookmark); err != nil {
+		return false, err
+	}
+	joining.tag = live
+	if single && len(live.active) > 0 {
+		joining.consumer.standby.Store(true)
+		live.standbys = append(live.standbys, joining)
+	} else {
+		live.activate(joining)
+	}
+	if t.live == nil {
+		t.live = make(map[string]*liveTag)
+	}
+	t.live[tag] = live
+	return unsure || live.unsynced || !t.allMade, nil
+}
+
+// activate starts a consumer at the bookmark.
+func (live *liveTag) activate(starting *tracking) {
+	starting.start = resumeOffset(live.bookmark)
+	starting.position, starting.written = starting.start, starting.start
+	live.active = append(live.active, starting)
+	starting.consumer.offset.Store(starting.position)
+	starting.consumer.standby.Store(false)
+}
+
+func (t *tracker) putMakingRoom(bookmark offsets.Bookmark) error {
+	for errors.Is(t.put(bookmark), offsets.ErrFull) {
+		evicted := t.evict()
+		if !evicted {
+			return errs.Invalid.Errorf("cannot track consumer tag %s: the stream has %d bookmarks (streams.max_bookmarks), all in use or set with %s",
+				errs.Quote(bookmark.Tag), t.env.Config.Streams.MaxBookmarks, queue.ArgTracking)
+		}
+	}
+	return nil
+}
+
+// remove deletes a bookmark. If the disk refuses, the next sync tries again.
+func (t *tracker) remove(tag string) {
+	t.env.ReportFailure("delete a bookmark", t.file.Delete(tag))
+	t.env.NoteChange()
+}
+
+// evict deletes the longest-unused bookmark that never set the flag, if there is one.
+func (t *tracker) evict() bool {
+	retaining := t.env.Settings().Retention.RetainFor
+	for _, bookmark := range t.file.List() {
+		if !bookmark.Pinned && t.live[bookmark.Tag] == nil && !slices.Contains(retaining, bookmark.Tag) {
+			t.remove(bookmark.Tag)
+			t.env.Logger().Warn("dropped the longest-unused bookmark to make room (streams.max_bookmarks)",
+				"consumer", bookmark.Tag, "bookmark", bookmark.Offset)
+			return true
+		}
+	}
+	return false
+}
+
+// move sets a consumer's position, and writes the bookmark if that changes it.
+func (t *tracker) move(share *tracking, position int64) {
+	if position == share.position && share.answered == share.answerSaved {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	share.position, share.answerSaved = position, share.answered
+	t.update(share.tag, share.answered)
+}
+
+// update moves a bookmark up to the lowest position of its active consumers. What was
+// settled provisionally holds it in place until the tag first answers.
+func (t *tracker) update(live *liveTag, answered bool) {
+	moved := live.bookmark
+	if answered && moved.Provisional > 0 {
+		moved.Provisional = 0
+		live.rewind()
+	}
+	position := live.active[0].firstUnsettled()
+	for _, other := range live.active[1:] {
+		position = min(position, other.firstUnsettled())
+	}
+	if moved.Provisional > 0 {
+		extendProvisional(&moved, position)
+	} else {
+		moved.Offset = max(moved.Offset, position)
+	}
+	moved.Acknowledged = moved.Acknowledged || answered
+	t.store(live, moved)
+}
+
+func (t *tracker) store(live *liveTag, moved offsets.Bookmark) {
+	if moved != live.bookmark && !t.closed {
+		live.bookmark = moved
+		_ = t.put(moved) // a known tag always has room
+	}
+}
+
+// put writes a bookmark, and fails only with offsets.ErrFull. One that the disk
+// refuses is kept in memory, and each tick tries again.
+func (t *tracker) put(bookmark offsets.Bookmark) error {
+	err := t.file.Put(bookmark)
+	if errors.Is(err, offsets.ErrFull) {
+		return err
+	}
+	t.env.ReportFailure("write a bookmark", err)
+	t.env.NoteChange()
+	t.env.TickSoon()
+	if !t.open {
+		t.open = true
+		open, limit := t.env.OpenBookmarks.Add(1), t.env.MaxOpenBookmarks
+		if limit > 0 && open > limit {
+			t.markSynced()
+			t.env.ReportFailure("sync bookmarks", t.file.Sync())
+		}
+	}
+	return nil
+}
+
+func (t *tracker) markSynced() {
+	if t.open {
+		t.open = false
+		t.env.OpenBookmarks.Add(-1)
+	}
+}
+
+var errBookmarkUnsynced = errors.New("the disk failed, so the change may not survive a restart")
+
+// sync logs why it fails, and the next tick then tries again.
+func (t *tracker) sync() error {
+	err := t.file.Sync()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.markSynced()
+	if err == nil {
+		return nil
+	}
+	if !t.closed {
+		t.env.ReportFailure("sync bookmarks", err)
+		t.env.TickSoon()
+	}
+	t.allMade = false
+	return errBookmarkUnsynced
+}
+
+// leave takes a consumer off its tag. One that was cut off may be back in a
+// moment, so the bookmark then stays until another consumer moves or leaves in order.
+func (t *tracker) leave(share *tracking, inOrder bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	live, isLeaving := share.tag, func(other *tracking) bool { return other == share }
+	if share.consumer.standby.Load() {
+		live.standbys = slices.DeleteFunc(live.standbys, isLeaving)
+		return
+	}
+	if inOrder {
+		t.update(live, false)
+	}
+	live.active = slices.DeleteFunc(live.active, isLeaving)
+	switch {
+	case len(live.active) > 0:
+		if inOrder && share.unsettled.Len() == 0 {
+			t.update(live, false)
+		}
+	case len(live.standbys) > 0:
+		next := live.standbys[0]
+		live.standbys = slices.Delete(live.standbys, 0, 1)
+		live.activate(next)
+		next.consumer.Waker.Wake()
+	default:
+		delete(t.live, live.bookmark.Tag)
+	}
+}
+
+func (t *tracker) close() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.closed = true
+	t.markSynced()
+	return t.file.Close()
+}
