@@ -26,8 +26,8 @@ func timeLeft(t *testing.T) time.Duration {
 	return math.MaxInt64
 }
 
-// shownBytes of a process's last output follow a failure. They hold a dump of its goroutines.
-const shownBytes = 1 << 20
+// shownBytes of a process's last output follow a failure, and all from a crash on.
+const shownBytes = 16 * KiB
 
 // CrashReport matches the output of a Go program that has crashed or raced.
 var CrashReport = regexp.MustCompile(`WARNING: DATA RACE|\bpanic\b|fatal error:|SIGQUIT`)
@@ -69,12 +69,14 @@ func StartProcess(t *testing.T, cmd *exec.Cmd) *Process {
 	t.Cleanup(func() {
 		_ = cmd.Process.Kill()
 		<-p.exited
-		if report := CrashReport.FindString(p.Text()); report != "" {
-			t.Errorf("the output of %s contains %q", cmd.Args[0], report)
+		text := p.Text()
+		end := len(text)
+		if at := CrashReport.FindStringIndex(text); at != nil {
+			t.Errorf("the output of %s contains %q", cmd.Args[0], text[at[0]:at[1]])
+			end = at[0]
 		}
 		if t.Failed() {
-			text := p.Text()
-			t.Logf("output of %s:\n%s", cmd, text[max(0, len(text)-shownBytes):])
+			t.Logf("output of %s:\n%s", cmd, text[max(0, end-shownBytes):])
 		}
 	})
 	return p
