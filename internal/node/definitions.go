@@ -8,7 +8,7 @@ import (
 
 	"runnel/internal/api"
 	"runnel/internal/broker"
-	"runnel/internal/front/admin"
+	"runnel/internal/front/admin/definitions"
 	"runnel/internal/textfile"
 )
 
@@ -50,9 +50,9 @@ type definitionsFile struct {
 }
 
 func (f definitionsFile) load() error {
-	report, err := admin.Import(f.broker, f.text, admin.ImportOptions{AtStart: true})
+	report, err := definitions.Import(f.broker, f.text, definitions.ImportOptions{AtStart: true})
 	if err == nil {
-		admin.LogImport(f.logger, report)
+		definitions.LogImport(f.logger, report)
 	}
 	return err
 }
@@ -99,14 +99,14 @@ func checkDefinitions(path string) error {
 	if err != nil {
 		return err
 	}
-	if err := admin.CheckDefinitions(text); err != nil {
+	if err := definitions.Check(text); err != nil {
 		return fmt.Errorf("definitions_file %q: %w", path, err)
 	}
 	return nil
 }
 
 func readDefinitions(path string) ([]byte, error) {
-	text, err := textfile.Read(path, admin.MaxDefinitionsBytes)
+	text, err := textfile.Read(path, definitions.MaxBytes)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read definitions_file %q: %w", path, err)
 	}

@@ -1,82 +1,25 @@
 // Package admin is runnel's HTTP interface: the management API, the metrics and
 // the status page, on TCP with a login and on a Unix socket without one.
 //
-// A node may gain and lose its broker while it runs, so nothing here keeps one:
-// each request fetches a [Backend].
+// It joins the routes of the packages rest, metrics and page to the plumbing of package web.
 package admin
 
 import (
-	"context"
-	"io"
-	"log/slog"
-	"os"
 	"slices"
-	"sync"
-	"time"
 
-	"runnel/internal/api"
-	"runnel/internal/broker"
-	"runnel/internal/broker/access"
-	"runnel/internal/config"
-	"runnel/internal/front/amqp091"
+	"runnel/internal/front/admin/metrics"
+	"runnel/internal/front/admin/page"
+	"runnel/internal/front/admin/rest"
+	"runnel/internal/front/admin/web"
 )
 
-// Backend is the node as one request finds it.
-type Backend struct {
-	// Broker and Server are nil unless the node leads.
-	Broker *broker.Broker
-	Server *amqp091.Server
-	// Directory checks logins. It is nil while a follower has no definitions yet.
-	Directory *access.Directory
-	// Health is why the node cannot do its job, or nil.
-	Health  error
-	Uplinks []api.Uplink
-	// Replication is nil on a node that stands alone.
-	Replication *api.Replication
+// What a node gives to its handler.
+type (
+	Options = web.Options
+	Backend = web.Backend
+)
 
-	// Stopping, which may be nil, is closed to cut the request short.
-	Stopping <-chan struct{}
-	// Release, which may be nil, is called once the request has no more use for the broker.
-	Release func()
-}
+// New returns a handler with every route.
+func New(options Options) *web.Handler { return web.New(options, routes()) }
 
-// Options configure a handler. Its functions are called from any goroutine.
-type Options struct {
-	Config    config.Config
-	Logger    *slog.Logger
-	Version   string
-	Listeners []api.Listener
-	Backend   func() Backend
-	// Promote makes a follower the leader. It is called with no Backend held, and may be nil.
-	Promote func(ctx context.Context, force bool) error
-	// Backup writes an archive of the data folder. It is called with a Backend held, and may be nil.
-	Backup func(ctx context.Context, archive io.Writer) error
-}
-
-// Handler answers every route.
-type Handler struct {
-	Options
-	routes  []route
-	node    string
-	started time.Time
-	rates   rates
-	// bulk has a place for each request that may keep a large body or answer in memory.
-	bulk     chan struct{}
-	refusals refusalLog
-	// userChangeMu is held from reading a user to storing it.
-	userChangeMu sync.Mutex
-}
-
-// New returns a handler, for [Handler.NetworkServer] and [Handler.SocketServer] to serve.
-func New(options Options) *Handler {
-	name := options.Config.Replication.Name
-	if name == "" {
-		name, _ = os.Hostname() // an empty name does no harm
-	}
-	h := &Handler{Options: options, routes: allRoutes(), node: "runnel@" + name, started: time.Now(), bulk: make(chan struct{}, maxBulkRequests)}
-	h.Listeners = slices.Clone(h.Listeners)
-	for i := range h.Listeners {
-		h.Listeners[i].Node = h.node
-	}
-	return h
-}
+func routes() []web.Route { return slices.Concat(rest.Routes(), metrics.Routes, page.Routes) }

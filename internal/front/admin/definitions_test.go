@@ -17,6 +17,8 @@ import (
 	"runnel/internal/api"
 	"runnel/internal/broker"
 	"runnel/internal/config"
+	"runnel/internal/front/admin/convert"
+	"runnel/internal/front/admin/definitions"
 	"runnel/test/support/memfs"
 )
 
@@ -65,14 +67,14 @@ func TestImportOfRabbitMQsExport(t *testing.T) {
 		t.Fatal("a dry run changed something")
 	}
 	report := decoded[api.ImportReport](r.importFile("", file))
-	if rehearsed.DryRun = false; string(mustMarshal(rehearsed)) != string(mustMarshal(report)) {
+	if rehearsed.DryRun = false; string(convert.MustMarshal(rehearsed)) != string(convert.MustMarshal(report)) {
 		t.Errorf("the dry run said %+v, and the import %+v", rehearsed, report)
 	}
 	if got, want := fmt.Sprint(report.Users, report.VHosts, report.Permissions, report.Queues, report.Exchanges, report.Bindings),
 		"{4 1 0 0} {1 1 0 0} {4 0 1 0} {5 0 0 0} {2 0 0 1} {3 0 0 1}"; got != want {
 		t.Errorf("the counts are %s, want %s", got, want)
 	}
-	unsupported := mapped(report.Unsupported, func(u *api.Unsupported) string { return u.Kind + " " + u.Name })
+	unsupported := convert.Map(report.Unsupported, func(u *api.Unsupported) string { return u.Kind + " " + u.Name })
 	if want := []string{
 		"vhost plant/north", "user sensor", "policy ttl", "parameter limits", "parameter cap", "parameter up",
 		"exchange shards", "queue mätare/1", "binding shards -> jobs",
@@ -117,7 +119,7 @@ func TestAFaultyFileChangesNothingAndEachFaultIsNamed(t *testing.T) {
 		`"queues":[` + queue("a", `,"durable":"yes"`) + "]":                                         "durable must be true or false",
 		`"queues":[` + queue("a", `,"arguments":{"x-message-ttl":-1}`) + "]":                        "x-message-ttl",
 		`"queues":[` + queue("a", `,"type":"stream","durable":false`) + "]":                         "must be durable",
-		`"queues":[` + queue("a", `,"x":"`+strings.Repeat("x", maxBodyBytes)+`"`) + "]":             "larger than the limit",
+		`"queues":[` + queue("a", `,"x":"`+strings.Repeat("x", 128<<10)+`"`) + "]":                  "larger than the limit",
 		`"queues":[{"name":"a","vhost":"elsewhere"}]`:                                               "no vhost 'elsewhere'",
 		`"queues":[{"name":"a"}]`:                                                                   "names no vhost",
 		`"queues":{}`:                                                                               "queues must be a list",
@@ -134,9 +136,9 @@ func TestAFaultyFileChangesNothingAndEachFaultIsNamed(t *testing.T) {
 	}
 	for file, cause := range map[string]string{
 		"": "empty", "null": "no definitions", "[]": "must be an object", `{"error":"not_authorized"}`: "no definitions",
-		`{"vhosts":[{"name":"a"},{"name":"b"}]}`:                   "limits.max_vhosts",
-		`{"policies":[` + strings.Repeat("0,", maxEntries) + "0]}": "more than 500000 entries",
-		`{"queues":[` + strings.Repeat("0,", 2*maxListed) + "0]}":  "and 995 more",
+		`{"vhosts":[{"name":"a"},{"name":"b"}]}`:                "limits.max_vhosts",
+		`{"policies":[` + strings.Repeat("0,", 500_000) + "0]}": "more than 500000 entries",
+		`{"queues":[` + strings.Repeat("0,", 2*1000) + "0]}":    "and 995 more",
 	} {
 		r.importFile("", file).expect(400, cause)
 	}
@@ -224,7 +226,7 @@ func fleet(devices int) string {
 		file.Queues = append(file.Queues, api.QueueDefinition{Name: name, VHost: "fleet", QueueSettings: api.QueueSettings{Durable: new(true)}})
 		file.Bindings = append(file.Bindings, api.Binding{Source: "x", VHost: "fleet", Destination: name, DestinationType: "queue", RoutingKey: name})
 	}
-	return string(mustMarshal(file))
+	return string(convert.MustMarshal(file))
 }
 
 func TestALargeImportSyncsNoMoreThanASmallOne(t *testing.T) {
@@ -323,7 +325,7 @@ func BenchmarkImport10000Queues(b *testing.B) {
 			b.Fatal(err)
 		}
 		b.StartTimer()
-		if _, err := Import(target, file, ImportOptions{}); err != nil {
+		if _, err := definitions.Import(target, file, definitions.ImportOptions{}); err != nil {
 			b.Fatal(err)
 		}
 		b.StopTimer()

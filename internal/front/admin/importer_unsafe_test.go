@@ -91,5 +91,6 @@ func TestAnImportedUserKeepsNoTagOrPasswordThatTheFileDenies(t *testing.T) {
 }
 
 func TestAnUnsafeEntryIsFoundBeyondThoseThatAReportLists(t *testing.T) {
+	const maxListed = 1000
 	newRig(t).importFile("", `{"policies":[`+strings.Repeat("{},", maxListed)+`{"definition":{"dead-letter-exchange":"d"}}]}`).expect(400, "could be lost")
 }

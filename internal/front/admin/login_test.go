@@ -7,26 +7,27 @@ import (
 	"testing"
 
 	"runnel/internal/api"
+	"runnel/internal/front/admin/web"
 )
 
 // filled returns a request line for a route, with a name in each place.
-func filled(to *route) string {
-	return to.method + " " + to.path.Path("/", "x", "q", "x", "x")
+func filled(to *web.Route) string {
+	return to.Method + " " + to.Path.Path("/", "x", "q", "x", "x")
 }
 
 func TestEveryRouteButHealthzNeedsALogin(t *testing.T) {
 	r := newRig(t)
 	r.addUser("sensor", "")
-	for _, to := range r.routes {
+	for _, to := range routes() {
 		anonymous := r.send(filled(&to), "", func(r *http.Request) { r.Header.Del("Authorization") })
-		if to.path == api.RouteHealthz {
+		if to.Path == api.RouteHealthz {
 			anonymous.expect(200, "ok")
 			continue
 		}
 		if got := anonymous.expect(401).Header().Get("WWW-Authenticate"); !strings.HasPrefix(got, "Basic ") {
 			t.Errorf("%s: the challenge is %q", filled(&to), got)
 		}
-		if to.needs&socketOnly == 0 {
+		if to.Needs&web.SocketOnly == 0 {
 			r.send(filled(&to), "", as("sensor")).expect(401, "may use only AMQP")
 		} else {
 			r.send(filled(&to), "").expect(403, "Unix socket")
@@ -57,12 +58,12 @@ func TestGuestIsLetInOnlyOnItsOwnBehalfFromLoopback(t *testing.T) {
 
 func TestAnotherSiteCannotActThroughABrowser(t *testing.T) {
 	r := newRig(t)
-	for _, to := range r.routes {
-		if to.needs&public != 0 {
+	for _, to := range routes() {
+		if to.Needs&web.Public != 0 {
 			continue
 		}
 		r.send(filled(&to), "{}", withHeader("Sec-Fetch-Site", "cross-site"), withHeader("Sec-Fetch-Dest", "image")).expect(403, "another site")
-		if to.method != http.MethodGet {
+		if to.Method != http.MethodGet {
 			// A form's target, another port of this host, and plain HTTP on a LAN, where only Origin is sent.
 			r.send(filled(&to), "{}", withHeader("Sec-Fetch-Site", "same-site"), withHeader("Sec-Fetch-Dest", "document")).expect(403, "another site")
 			r.send(filled(&to), "{}", withHeader("Origin", "http://localhost:8080")).expect(403, "another site")
@@ -85,9 +86,9 @@ func TestMonitoringSeesEverythingButSecretsAndChangesNothing(t *testing.T) {
 	r.send("GET /api/queues/%2F/x/messages", "", as("watcher")).expect(403, "read access")
 	r.send("PUT /api/permissions/%2F/watcher", `{"configure":".*","write":".*","read":".*"}`).expect(201)
 	r.send("GET /api/queues/%2F/x/messages", "", as("watcher")).expect(200)
-	for _, to := range r.routes {
-		path := string(to.path)
-		if to.method != http.MethodGet || strings.Contains(path, "/users") || strings.Contains(path, "permissions") || strings.Contains(path, "definitions") {
+	for _, to := range routes() {
+		path := string(to.Path)
+		if to.Method != http.MethodGet || strings.Contains(path, "/users") || strings.Contains(path, "permissions") || strings.Contains(path, "definitions") {
 			r.send(filled(&to), "{}", as("watcher")).expect(403)
 		}
 	}
@@ -130,8 +131,8 @@ func TestAFollowerShowsItselfAndNamesTheLeader(t *testing.T) {
 		Directory: r.broker.Access(), Health: errors.New("<catching up>"),
 		Replication: &api.Replication{Role: api.RoleFollower, Leader: "box-a:5680", Epoch: 3},
 	}
-	for _, to := range r.routes {
-		if got := r.send(filled(&to), "", onSocket); to.needs&onFollower == 0 {
+	for _, to := range routes() {
+		if got := r.send(filled(&to), "", onSocket); to.Needs&web.OnFollower == 0 {
 			got.expect(503, "box-a:5680")
 		}
 	}

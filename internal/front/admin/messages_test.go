@@ -2,14 +2,13 @@ package admin
 
 import (
 	"fmt"
-	"math"
 	"net/url"
 	"slices"
 	"testing"
 
-	"runnel/amqp"
 	"runnel/internal/api"
 	"runnel/internal/config"
+	"runnel/internal/front/admin/convert"
 )
 
 func (r *rig) publishTo(queue, fields string) {
@@ -74,7 +73,7 @@ func TestBrowsingByOffsetTimeAndFilter(t *testing.T) {
 		"filter=" + url.QueryEscape(`{"n":2}`): {2},
 	} {
 		page := decoded[api.Messages](r.send("GET /api/queues/%2F/s/messages?"+query, ""))
-		if got := mapped(page.Messages, func(m *api.Message) int64 { return m.Offset }); !slices.Equal(got, want) {
+		if got := convert.Map(page.Messages, func(m *api.Message) int64 { return m.Offset }); !slices.Equal(got, want) {
 			t.Errorf("%s: got %v, want %v", query, got, want)
 		}
 	}
@@ -103,12 +102,4 @@ func TestRetentionAndBookmarksAreChangedInPlace(t *testing.T) {
 	r.send("GET /api/bookmarks", "").expect(200, "its uplink is down: connection refused")
 	r.send("DELETE "+stream+"/bookmarks/forward:up", "").expect(204)
 	r.send("GET "+stream+"/bookmarks/forward:up", "").expect(404)
-}
-
-func TestValuesThatJSONLacksAreShownAsText(t *testing.T) {
-	table := amqp.Table(nil).With("bytes", amqp.String("\xff")).With("nan", amqp.Float64(math.NaN())).
-		With("time", amqp.Timestamp(5)).With("huge", amqp.Float64(1e300)).With("time", amqp.Int32(6))
-	if got, want := canonical(table), `{"bytes":"base64:/w==","huge":1e+300,"nan":"NaN","time":5}`; got != want {
-		t.Errorf("got %s, want %s", got, want)
-	}
 }

@@ -11,11 +11,9 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
-	"unicode/utf8"
 
 	"runnel/amqp"
 	"runnel/internal/api"
@@ -190,7 +188,7 @@ func TestPromtoolAcceptsTheMetricsWhateverTheNames(t *testing.T) {
 	for _, name := range names {
 		// A queue's name loses its line ends when it is declared, and a bookmark's does not.
 		stream := "s" + strings.NewReplacer("\n", "N", "\r", "R").Replace(name)
-		_, err := session.DeclareQueue(&broker.QueueSpec{Name: stream, Durable: true, Arguments: amqp.Table{}.With(argQueueType, amqp.String(typeStream))})
+		_, err := session.DeclareQueue(&broker.QueueSpec{Name: stream, Durable: true, Arguments: amqp.Table{}.With(queue.ArgQueueType, amqp.String(queue.TypeStream))})
 		r.must(err)
 		q, err := v.Inspect(stream)
 		r.must(err)
@@ -218,34 +216,9 @@ func TestPromtoolAcceptsTheMetricsWhateverTheNames(t *testing.T) {
 	}
 }
 
-// A name that can be read back cannot be mistaken for another.
-func FuzzLabelValuesCanBeReadBack(f *testing.F) {
-	for _, seed := range []string{"", "plain", "\"\\\n\\n", "\x00\r\t", "\xff\xfe", "\ufffd", "\ufffdFF", "\xef\xbf", "é\xc3"} {
-		f.Add(seed)
-	}
-	escape := regexp.MustCompile(`\\.|\x{fffd}[0-9A-F]{2}`)
-	f.Fuzz(func(t *testing.T, name string) {
-		written := string(labelled("l", name))
-		value := written[len(`l="`) : len(written)-1]
-		if !utf8.ValidString(value) || strings.ContainsAny(escape.ReplaceAllString(value, ""), "\"\\\n\x00") {
-			t.Fatalf("%q is written %q", name, written)
-		}
-		read := escape.ReplaceAllStringFunc(value, func(escaped string) string {
-			if escaped[0] == '\\' {
-				return strings.Replace(escaped[1:], "n", "\n", 1)
-			}
-			b, _ := strconv.ParseUint(escaped[len(escaped)-2:], 16, 8)
-			return string([]byte{byte(b)})
-		})
-		if read != name {
-			t.Errorf("%q is written %q, which reads %q", name, written, read)
-		}
-	})
-}
-
 func TestALongScrapeIsCompressedOnRequest(t *testing.T) {
 	r := newRig(t)
-	r.declareQueues(compressFromQueues)
+	r.declareQueues(100) // the fewest that are compressed
 	const last = `runnel_queue_rejected_total{vhost="/",queue="q00099"} 0` + "\n"
 	r.send("GET /metrics", "", withHeader("Accept-Encoding", "gzip;q=0")).expect(200, last)
 	got := r.send("GET /metrics", "", withHeader("Accept-Encoding", "br, gzip"))

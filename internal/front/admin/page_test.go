@@ -4,6 +4,9 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+
+	"runnel/internal/api"
+	"runnel/internal/front/admin/page"
 )
 
 func TestThePageNeedsALoginAndServesOnlyItsOwnFiles(t *testing.T) {
@@ -14,9 +17,9 @@ func TestThePageNeedsALoginAndServesOnlyItsOwnFiles(t *testing.T) {
 	for _, path := range []string{"/page/missing.js", "/page/..%2Fpage.go", "/page/%2E%2E", "/page/%2E"} {
 		r.send("GET "+path, "").expect(404)
 	}
-	for _, route := range pageRoutes {
-		if route.method != http.MethodGet {
-			t.Errorf("%s %s lets the page change something", route.method, route.path)
+	for _, route := range page.Routes {
+		if route.Method != http.MethodGet {
+			t.Errorf("%s %s lets the page change something", route.Method, route.Path)
 		}
 	}
 }
@@ -44,8 +47,8 @@ func TestThePageShowsATenantOnlyItsOwn(t *testing.T) {
 
 func TestAPagePastTheEndIsTheLast(t *testing.T) {
 	r := newRig(t)
-	r.declareQueues(rowsPerPage + 1)
-	queues := decoded[snapshot](r.send("GET /page/snapshot?view=queues&page=2147483647", "")).Queues
+	r.declareQueues(51) // one more than a page
+	queues := decoded[struct{ Queues api.Page[api.Queue] }](r.send("GET /page/snapshot?view=queues&page=2147483647", "")).Queues
 	if queues.Page != 2 || len(queues.Items) != 1 || queues.Items[0].Name != "q00050" {
 		t.Errorf("got %+v", queues)
 	}

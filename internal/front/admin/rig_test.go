@@ -12,6 +12,7 @@ import (
 	"runnel/internal/api"
 	"runnel/internal/broker"
 	"runnel/internal/config"
+	"runnel/internal/front/admin/web"
 	"runnel/internal/front/amqp091"
 	"runnel/test/support/memfs"
 )
@@ -21,7 +22,7 @@ var discard = slog.New(slog.DiscardHandler)
 // rig is a handler in front of a real broker, whose files are in memory.
 type rig struct {
 	testing.TB
-	*Handler
+	*web.Handler
 	fs     *memfs.FS
 	config config.Config
 	broker *broker.Broker
@@ -73,7 +74,11 @@ func (r *rig) send(line, body string, changes ...func(*http.Request)) answer {
 		change(request)
 	}
 	got := answer{r.TB, httptest.NewRecorder(), line}
-	r.serve(got.ResponseRecorder, request, request.RemoteAddr == "@")
+	server := r.NetworkServer(1)
+	if request.RemoteAddr == "@" {
+		server = r.SocketServer(1)
+	}
+	server.Handler.ServeHTTP(got.ResponseRecorder, request)
 	return got
 }
 
@@ -102,7 +107,7 @@ func (r *rig) addUser(name, tags string) {
 func (a answer) expect(status int, parts ...string) answer {
 	a.Helper()
 	text := a.Body.String()
-	if a.Code >= 400 && a.Header().Get("Content-Type") == contentTypeJSON {
+	if a.Code >= 400 && a.Header().Get("Content-Type") == "application/json" {
 		var refusal api.Error
 		if err := json.Unmarshal(a.Body.Bytes(), &refusal); err != nil || refusal.Reason == "" {
 			a.Errorf("%s: the error has no reason: %s", a.asked, text)

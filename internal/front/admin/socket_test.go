@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"runnel/internal/api"
+	"runnel/internal/front/admin/web"
 )
 
 func (r *rig) serveSocket(path string, maxConnections int) *api.Client {
@@ -126,7 +127,7 @@ func TestPromoteHoldsNoBackend(t *testing.T) {
 
 func TestAStalledClientDoesNotKeepTheBrokerFromStopping(t *testing.T) {
 	for _, stalled := range []string{
-		"POST /api/definitions HTTP/1.1\r\nHost: x\r\nContent-Length: 9999999\r\n\r\n" + strings.Repeat(" ", 2*maxBodyBytes),
+		"POST /api/definitions HTTP/1.1\r\nHost: x\r\nContent-Length: 9999999\r\n\r\n" + strings.Repeat(" ", 2*web.MaxBodyBytes),
 		"GET /api/backup HTTP/1.1\r\nHost: x\r\n\r\n",
 	} {
 		r, path := newRig(t), filepath.Join(t.TempDir(), "s")
@@ -154,6 +155,7 @@ func TestAStalledClientDoesNotKeepTheBrokerFromStopping(t *testing.T) {
 func TestConnectionsAndHeadersAreLimited(t *testing.T) {
 	r, path := newRig(t), filepath.Join(t.TempDir(), "s")
 	r.serveSocket(path, 2)
+	const maxHeaderBytes = 16 << 10
 	ask := func(padding int) (status int) {
 		conn, err := net.Dial("unix", path)
 		r.must(err)

@@ -9,6 +9,8 @@ import (
 	"runnel/amqp"
 	"runnel/internal/api"
 	"runnel/internal/broker"
+	"runnel/internal/front/admin/convert"
+	"runnel/internal/front/admin/web"
 )
 
 func TestAnyNameWorksInEveryPlace(t *testing.T) {
@@ -19,8 +21,8 @@ func TestAnyNameWorksInEveryPlace(t *testing.T) {
 		r.send("PUT "+api.RouteQueue.Path(name, name), `{"type":"stream"}`).expect(201)
 		r.send("PUT "+api.RouteExchange.Path(name, name), `{"type":"direct"}`).expect(201)
 		between := api.RouteBindingsBetween.Path(name, name, "q", name)
-		location := r.send("POST "+between, `{"routing_key":`+string(mustMarshal(name))+"}").expect(201).Header().Get("Location")
-		r.send("POST "+api.RoutePublish.Path(name, name), `{"payload":"","routing_key":`+string(mustMarshal(name))+"}").expectJSON(`{"routed":true}`)
+		location := r.send("POST "+between, `{"routing_key":`+string(convert.MustMarshal(name))+"}").expect(201).Header().Get("Location")
+		r.send("POST "+api.RoutePublish.Path(name, name), `{"payload":"","routing_key":`+string(convert.MustMarshal(name))+"}").expectJSON(`{"routed":true}`)
 		bookmark := decoded[api.Bookmark](r.send("PUT "+api.RouteBookmark.Path(name, name, name), `{"offset":"first"}`))
 		if bookmark.VHost != name || bookmark.Stream != name || bookmark.Name != name || bookmark.Lag != 1 {
 			t.Errorf("%q: the bookmark is %+v", name, bookmark)
@@ -114,12 +116,13 @@ func TestBodiesAreBounded(t *testing.T) {
 	r := newRig(t)
 	padded := func(size int) string { return "{}" + strings.Repeat(" ", size-2) }
 	for _, length := range []func(*http.Request){func(*http.Request) {}, unknownLength} {
-		r.send("PUT /api/vhosts/%2F", padded(maxBodyBytes), length).expect(204)
-		r.send("PUT /api/vhosts/%2F", padded(maxBodyBytes+1), length).expect(413, "128")
-		r.send("POST /api/exchanges/%2F/amq.topic/publish", padded(maxPublishBytes+1), length).expect(413, "32")
+		r.send("PUT /api/vhosts/%2F", padded(web.MaxBodyBytes), length).expect(204)
+		r.send("PUT /api/vhosts/%2F", padded(web.MaxBodyBytes+1), length).expect(413, "128")
+		r.send("POST /api/exchanges/%2F/amq.topic/publish", padded(32<<20+1), length).expect(413, "32")
 	}
-	if len(r.bulk) != 0 {
-		t.Error("a large request kept its turn")
+	// Only two large requests run at once, so the third shows that each gives up its turn.
+	for range 3 {
+		r.send("POST /api/exchanges/%2F/amq.topic/publish", padded(web.MaxBodyBytes+1)).expect(400, "payload must be given")
 	}
 }
 

@@ -1,0 +1,76 @@
+package convert
+
+import (
+	"encoding/json"
+	"strconv"
+	"time"
+
+	"runnel/amqp"
+	"runnel/internal/api"
+	"runnel/internal/broker/errs"
+	"runnel/internal/broker/queue"
+	"runnel/internal/units"
+)
+
+func DescribeRetention(retention *queue.Retention) api.Retention {
+	described := api.Retention{RetainFor: retention.RetainFor}
+	if retention.MaxAge > 0 {
+		described.MaxAge = new(formatAge(retention.MaxAge))
+	}
+	if retention.MaxLength > 0 {
+		described.MaxLength = new(retention.MaxLength)
+	}
+	if retention.MaxLengthBytes > 0 {
+		described.MaxLengthBytes = new(retention.MaxLengthBytes)
+	}
+	return described
+}
+
+// formatAge leaves out months, since few would guess that "1M" is 30 days.
+func formatAge(age time.Duration) string {
+	for _, unit := range [...]struct {
+		length time.Duration
+		letter string
+	}{{units.Year, "Y"}, {units.Day, "D"}, {time.Hour, "h"}, {time.Minute, "m"}} {
+		if age%unit.length == 0 {
+			return strconv.FormatInt(int64(age/unit.length), 10) + unit.letter
+		}
+	}
+	return strconv.FormatInt(int64(age/time.Second), 10) + "s"
+}
+
+// RetentionChanges refuses a field that it does not know, since a misspelt limit would fill the disk.
+func RetentionChanges(fields map[string]json.RawMessage) (amqp.Table, error) {
+	var change api.RetentionChange
+	if err := DecodeJSON(MustMarshal(fields), &change); err != nil {
+		return nil, errs.Invalid.Errorf("the request's body: %v", err)
+	}
+	var changes amqp.Table
+	set := func(field, argument string, limited bool, value func() amqp.Value) {
+		if given := fields[field]; given != nil && limited {
+			changes = changes.With(argument, value())
+		} else if given != nil {
+			changes = changes.With(argument, amqp.Void())
+		}
+		delete(fields, field)
+	}
+	set("max_age", "x-max-age", change.MaxAge != nil && *change.MaxAge != "", func() amqp.Value { return amqp.String(*change.MaxAge) })
+	set("max_length", "x-max-length", change.MaxLength != nil && *change.MaxLength != 0, func() amqp.Value { return amqp.Int64(*change.MaxLength) })
+	set("max_length_bytes", "x-max-length-bytes", change.MaxLengthBytes != nil && *change.MaxLengthBytes != 0,
+		func() amqp.Value { return amqp.Int64(*change.MaxLengthBytes) })
+	set("retain_for", "x-stream-retain-for", len(change.RetainFor) > 0, func() amqp.Value {
+		var names amqp.Array
+		for _, name := range change.RetainFor {
+			names = names.With(amqp.String(name))
+		}
+		return amqp.ArrayValue(names)
+	})
+	const accepted = "max_age, max_length, max_length_bytes or retain_for"
+	for unknown := range fields {
+		return nil, errs.Invalid.Errorf("%.40q is not a limit; give %s", unknown, accepted)
+	}
+	if len(changes) == 0 {
+		return nil, errs.Invalid.Errorf("there is nothing to change; give %s", accepted)
+	}
+	return changes, nil
+}

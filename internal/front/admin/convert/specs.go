@@ -1,0 +1,68 @@
+package convert
+
+import (
+	"maps"
+
+	"runnel/internal/api"
+	"runnel/internal/broker"
+	"runnel/internal/broker/errs"
+	"runnel/internal/broker/queue"
+	"runnel/internal/broker/route"
+)
+
+// RabbitVersion is the RabbitMQ whose API and definitions these follow. Tools refuse to work without one.
+const RabbitVersion = "4.0.0"
+
+func QueueSpec(name string, settings *api.QueueSettings) (*broker.QueueSpec, error) {
+	if name == "" {
+		return nil, errs.Invalid.Errorf("the queue has no name")
+	}
+	if err := CheckName("the queue's name", name); err != nil {
+		return nil, err
+	}
+	table := api.Table{}
+	maps.Copy(table, settings.Arguments)
+	// As in RabbitMQ, the argument wins.
+	if table[queue.ArgQueueType] == nil && !IsClassic(settings.Type) {
+		table[queue.ArgQueueType] = settings.Type
+	}
+	queueType, _ := table[queue.ArgQueueType].(string)
+	spec := &broker.QueueSpec{Name: name, Durable: !IsClassic(queueType), AutoDelete: settings.AutoDelete}
+	if settings.Durable != nil {
+		spec.Durable = *settings.Durable
+	}
+	var err error
+	spec.Arguments, err = TableToAMQP(table)
+	return spec, err
+}
+
+// IsClassic knows that RabbitMQ writes "undefined" for a type that was never chosen.
+func IsClassic(queueType string) bool {
+	return queueType == "" || queueType == "classic" || queueType == "undefined"
+}
+
+func ExchangeSpec(name string, settings *api.ExchangeSettings) (*broker.ExchangeSpec, error) {
+	if err := CheckName("the exchange's name", name); err != nil {
+		return nil, err
+	}
+	if settings.Type == "" {
+		return nil, errs.Invalid.Errorf("type must be given: %s", route.ListTypes("or"))
+	}
+	arguments, err := TableToAMQP(settings.Arguments)
+	return &broker.ExchangeSpec{
+		Name: name, Type: settings.Type, Durable: settings.Durable,
+		AutoDelete: settings.AutoDelete, Internal: settings.Internal, Arguments: arguments,
+	}, err
+}
+
+func DescribeExchange(vhost string, x broker.ExchangeInfo) api.Exchange {
+	return api.Exchange{
+		Name: x.Name, VHost: vhost, Type: x.Type, Durable: x.Durable, AutoDelete: x.AutoDelete, Internal: x.Internal,
+		Arguments: TableToJSON(x.Arguments),
+	}
+}
+
+func VHostSettings(v *broker.VHost) api.VHostSettings {
+	info := v.Info()
+	return api.VHostSettings{Description: info.Description, Tags: info.Tags, DefaultQueueType: "classic"}
+}

@@ -1,0 +1,104 @@
+// Package rest has the handlers of the management API. A new route is a path in package api,
+// a line in [Routes], and a handler in the file for its subject.
+package rest
+
+import (
+	"runnel/internal/api"
+	"runnel/internal/front/admin/web"
+)
+
+// Routes returns the API, in the order in which its routes are tried.
+func Routes() []web.Route {
+	users := new(userChanges)
+	return []web.Route{
+		web.On("GET", api.RouteHealthz, web.Public|web.OnFollower, healthz),
+		web.On("GET", api.RouteStatus, web.Viewer|web.OnFollower, getStatus),
+		web.On("GET", api.RouteWhoami, web.Viewer|web.OnFollower, whoami),
+		web.On("GET", api.RouteHealthCheck, web.Viewer|web.OnFollower, healthCheck),
+		web.On("GET", api.RouteClusterName, web.Viewer|web.OnFollower, clusterName),
+		web.On("GET", api.RouteAliveness, web.Viewer, aliveness),
+		web.On("GET", api.RouteOverview, web.Viewer, getOverview),
+		web.On("GET", api.RouteNodes, web.Monitor, listNodes),
+		web.On("GET", api.RouteNode, web.Monitor, getNode),
+
+		web.On("GET", api.RouteQueues, web.Viewer, listQueues),
+		web.On("GET", api.RouteQueuesIn, web.Viewer, listQueues),
+		web.On("GET", api.RouteQueue, web.Viewer, getQueue),
+		web.On("PUT", api.RouteQueue, web.Operator, putQueue),
+		web.On("DELETE", api.RouteQueue, web.Operator, deleteQueue),
+		web.On("DELETE", api.RouteQueueContents, web.Operator, purgeQueue),
+		web.On("POST", api.RouteQueueGet, web.Operator, getMessages),
+		web.On("GET", api.RouteMessages, web.Viewer, Browse),
+
+		web.On("GET", api.RouteRetention, web.Viewer, getRetention),
+		web.On("PATCH", api.RouteRetention, web.Operator, patchRetention),
+		web.On("GET", api.RouteBookmarks, web.Viewer, listBookmarks),
+		web.On("GET", api.RouteBookmarksIn, web.Viewer, listBookmarks),
+		web.On("GET", api.RouteStreamBookmarks, web.Viewer, listStreamBookmarks),
+		web.On("GET", api.RouteBookmark, web.Viewer, getBookmark),
+		web.On("PUT", api.RouteBookmark, web.Operator, putBookmark),
+		web.On("DELETE", api.RouteBookmark, web.Operator, deleteBookmark),
+
+		web.On("GET", api.RouteExchanges, web.Viewer, listExchanges),
+		web.On("GET", api.RouteExchangesIn, web.Viewer, listExchanges),
+		web.On("GET", api.RouteExchange, web.Viewer, getExchange),
+		web.On("PUT", api.RouteExchange, web.Operator, putExchange),
+		web.On("DELETE", api.RouteExchange, web.Operator, deleteExchange),
+		web.On("POST", api.RoutePublish, web.Operator, publish),
+
+		web.On("GET", api.RouteBindings, web.Viewer, listBindings),
+		web.On("GET", api.RouteBindingsIn, web.Viewer, listBindings),
+		web.On("GET", api.RouteQueueBindings, web.Viewer, listQueueBindings),
+		web.On("GET", api.RouteBindingsFrom, web.Viewer, listBindingsFrom),
+		web.On("GET", api.RouteBindingsTo, web.Viewer, listBindingsTo),
+		web.On("GET", api.RouteBindingsBetween, web.Viewer, listBindingsBetween),
+		web.On("POST", api.RouteBindingsBetween, web.Operator, postBinding),
+		web.On("GET", api.RouteBinding, web.Viewer, getBinding),
+		web.On("DELETE", api.RouteBinding, web.Operator, deleteBinding),
+
+		web.On("GET", api.RouteConnections, web.Viewer, listConnections),
+		web.On("GET", api.RouteVHostConnections, web.Viewer, listConnections),
+		web.On("GET", api.RouteUserConnections, web.Viewer, listConnections),
+		web.On("DELETE", api.RouteUserConnections, web.Operator, closeConnections),
+		web.On("GET", api.RouteConnection, web.Viewer, getConnection),
+		web.On("DELETE", api.RouteConnection, web.Operator, closeConnections),
+		web.On("GET", api.RouteChannels, web.Viewer, listChannels),
+		web.On("GET", api.RouteVHostChannels, web.Viewer, listChannels),
+		web.On("GET", api.RouteConnectionChannels, web.Viewer, listChannels),
+		web.On("GET", api.RouteChannel, web.Viewer, getChannel),
+		web.On("GET", api.RouteConsumers, web.Viewer, listConsumers),
+		web.On("GET", api.RouteConsumersIn, web.Viewer, listConsumers),
+
+		web.On("GET", api.RouteVHosts, web.Viewer, listVHosts),
+		web.On("GET", api.RouteVHost, web.Viewer, getVHost),
+		web.On("PUT", api.RouteVHost, web.Administrator, putVHost),
+		web.On("DELETE", api.RouteVHost, web.Administrator, deleteVHost),
+		web.On("GET", api.RouteUsers, web.Administrator, listUsers),
+		web.On("GET", api.RouteUser, web.Administrator, getUser),
+		web.On("PUT", api.RouteUser, web.Administrator, users.putUser),
+		web.On("DELETE", api.RouteUser, web.Administrator, users.deleteUser),
+		web.On("GET", api.RoutePermissions, web.Administrator, listPermissions),
+		web.On("GET", api.RouteUserPermissions, web.Administrator, listPermissions),
+		web.On("GET", api.RouteVHostPermissions, web.Administrator, listPermissions),
+		web.On("GET", api.RoutePermission, web.Administrator, getPermission),
+		web.On("PUT", api.RoutePermission, web.Administrator, putPermission),
+		web.On("DELETE", api.RoutePermission, web.Administrator, deletePermission),
+		web.On("GET", api.RouteTopicPermissions, web.Administrator, listTopicPermissions),
+		web.On("GET", api.RouteUserTopicPermissions, web.Administrator, listTopicPermissions),
+		web.On("GET", api.RouteVHostTopicPermissions, web.Administrator, listTopicPermissions),
+		web.On("GET", api.RouteTopicPermissionsOf, web.Administrator, getTopicPermissions),
+		web.On("PUT", api.RouteTopicPermissionsOf, web.Administrator, putTopicPermission),
+		web.On("DELETE", api.RouteTopicPermissionsOf, web.Administrator, deleteTopicPermissions),
+		web.On("GET", api.RouteTopicPermission, web.Administrator, getTopicPermissions),
+		web.On("PUT", api.RouteTopicPermission, web.Administrator, putTopicPermission),
+		web.On("DELETE", api.RouteTopicPermission, web.Administrator, deleteTopicPermissions),
+
+		web.On("GET", api.RouteDefinitions, web.Administrator, exportDefinitions),
+		web.On("POST", api.RouteDefinitions, web.Administrator, users.importDefinitions),
+		web.On("GET", api.RouteDefinitionsIn, web.Administrator, exportDefinitions),
+		web.On("POST", api.RouteDefinitionsIn, web.Administrator, users.importDefinitions),
+
+		web.On("POST", api.RoutePromote, web.SocketOnly|web.OnFollower, promote),
+		web.On("GET", api.RouteBackup, web.SocketOnly, backup),
+	}
+}

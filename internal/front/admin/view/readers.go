@@ -1,0 +1,121 @@
+package view
+
+import (
+	"fmt"
+
+	"runnel/internal/api"
+	"runnel/internal/broker"
+	"runnel/internal/broker/queue"
+	"runnel/internal/front/admin/web"
+)
+
+var waitingReasons = map[queue.ReaderState]string{
+	queue.StateCaughtUp:       "it has everything",
+	queue.StateReading:        "it is being sent messages",
+	queue.StateUnacknowledged: "it has been sent everything, and has not acknowledged all of it",
+	queue.StatePrefetchFull:   "its prefetch is used up, so it gets no more until it acknowledges",
+	queue.StateSlowSocket:     "the client or its network is not taking what is sent",
+	queue.StateBlocked:        "its connection also publishes and is blocked, so its acknowledgements are not read",
+	queue.StateStandby:        "another consumer is the single active one",
+	queue.StateAbsent:         "no consumer is connected",
+}
+
+func describeWaiting(state queue.ReaderState) api.Waiting {
+	return api.Waiting{State: string(state), Reason: waitingReasons[state]}
+}
+
+// Bookmark lets an uplink speak for its bookmark, since it knows better what holds it up.
+func Bookmark(r *web.Request, b *queue.BookmarkInfo) api.Bookmark {
+	described := api.Bookmark{
+		VHost: b.VHost, Stream: b.Stream, Name: b.Name, Offset: b.Offset, Lag: b.Lag,
+		Consumers: b.Consumers, Retained: b.Retains, Waiting: describeWaiting(b.State),
+	}
+	if b.Awaited {
+		described.Reason = "retention waits for it, but no consumer has used it yet"
+	}
+	for _, uplink := range r.Uplinks {
+		if b.Name == queue.UplinkTagPrefix+uplink.Name && b.VHost == uplink.VHost && b.Stream == uplink.Queue && uplink.State != UplinkRunning {
+			described.Reason = "its uplink is " + uplink.State
+			if uplink.LastError != "" {
+				described.Reason = fmt.Sprintf("%s: %s", described.Reason, uplink.LastError)
+			}
+		}
+	}
+	return described
+}
+
+const UplinkRunning = "running"
+
+// Reader is a bookmark with the consumers that use it, or a consumer that has none.
+type Reader struct {
+	Name string `json:"name"`
+	// Offset and Lag are for streams.
+	Offset int64 `json:"offset"`
+	Lag    int64 `json:"lag"`
+	api.Waiting
+	Bookmark bool `json:"bookmark"`
+	Retained bool `json:"retained"`
+	// Uplink is the state of the uplink that it belongs to, if any.
+	Uplink string `json:"uplink,omitempty"`
+
+	Consumers      int   `json:"consumers"`
+	Unacknowledged int64 `json:"unacknowledged"`
+	// Channel and Prefetch are those of one of its consumers that is not on standby.
+	Channel  string `json:"channel,omitempty"`
+	Prefetch int64  `json:"prefetch"`
+}
+
+// Readers returns everybody who reads a queue or, being absent, has a place in it.
+func Readers(r *web.Request, info *queue.Info) []Reader {
+	if info.Type != queue.TypeStream && info.Consumers == 0 {
+		return nil
+	}
+	q := lookUp(r, info)
+	if q == nil {
+		return nil
+	}
+	var readers []Reader
+	bookmarkAt := map[string]int{}
+	for i, bookmark := range q.Bookmarks() {
+		b := Bookmark(r, &bookmark)
+		bookmarkAt[b.Name] = i
+		readers = append(readers, Reader{Name: b.Name, Offset: b.Offset, Lag: b.Lag, Waiting: b.Waiting, Bookmark: true, Retained: b.Retained})
+	}
+	for _, c := range q.Consumers() {
+		i, found := bookmarkAt[c.Tag]
+		if !found || !c.Tracked {
+			i = len(readers)
+			readers = append(readers, Reader{Name: c.Tag, Offset: c.Offset, Lag: c.Lag, Waiting: describeWaiting(c.State)})
+		}
+		readers[i].add(&c)
+	}
+	for _, uplink := range r.Uplinks {
+		if uplink.VHost != info.VHost || uplink.Queue != info.Name {
+			continue
+		}
+		for i := range readers {
+			if readers[i].Name == queue.UplinkTagPrefix+uplink.Name {
+				readers[i].Uplink = uplink.State
+			}
+		}
+	}
+	return readers
+}
+
+func (each *Reader) add(c *queue.ConsumerInfo) {
+	each.Consumers++
+	each.Unacknowledged += c.Unacked
+	if c.Connection != "" && (each.Channel == "" || c.State != queue.StateStandby) {
+		each.Channel, each.Prefetch = ChannelName(c.Connection, c.Channel), c.Prefetch
+	}
+}
+
+// lookUp returns nil if the queue has gone since it was listed.
+func lookUp(r *web.Request, info *queue.Info) *broker.Queue {
+	v, exists := r.Broker.VHost(info.VHost)
+	if !exists {
+		return nil
+	}
+	q, _ := v.Inspect(info.Name)
+	return q
+}
