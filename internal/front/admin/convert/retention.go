@@ -54,11 +54,11 @@ func RetentionChanges(fields map[string]json.RawMessage) (amqp.Table, error) {
 		}
 		delete(fields, field)
 	}
-	set("max_age", "x-max-age", change.MaxAge != nil && *change.MaxAge != "", func() amqp.Value { return amqp.String(*change.MaxAge) })
-	set("max_length", "x-max-length", change.MaxLength != nil && *change.MaxLength != 0, func() amqp.Value { return amqp.Int64(*change.MaxLength) })
-	set("max_length_bytes", "x-max-length-bytes", change.MaxLengthBytes != nil && *change.MaxLengthBytes != 0,
+	set("max_age", queue.ArgMaxAge, change.MaxAge != nil && *change.MaxAge != "", func() amqp.Value { return amqp.String(*change.MaxAge) })
+	set("max_length", queue.ArgMaxLength, change.MaxLength != nil && *change.MaxLength != 0, func() amqp.Value { return amqp.Int64(*change.MaxLength) })
+	set("max_length_bytes", queue.ArgMaxLengthBytes, change.MaxLengthBytes != nil && *change.MaxLengthBytes != 0,
 		func() amqp.Value { return amqp.Int64(*change.MaxLengthBytes) })
-	set("retain_for", "x-stream-retain-for", len(change.RetainFor) > 0, func() amqp.Value {
+	set("retain_for", queue.ArgRetainFor, len(change.RetainFor) > 0, func() amqp.Value {
 		var names amqp.Array
 		for _, name := range change.RetainFor {
 			names = names.With(amqp.String(name))

@@ -14,24 +14,23 @@ import (
 	"runnel/internal/front/admin/web"
 )
 
-func replyBookmarks(r *web.Request, bookmarks []queue.BookmarkInfo) error {
-	return web.ReplyList(r, bookmarks, func(b *queue.BookmarkInfo) string { return b.Name }, func(b *queue.BookmarkInfo) api.Bookmark { return view.Bookmark(r, b) })
+var (
+	listBookmarks       = list(findBookmarks, bookmarkName, view.Bookmark)
+	listStreamBookmarks = list(findStreamBookmarks, bookmarkName, view.Bookmark)
+)
+
+func bookmarkName(b *queue.BookmarkInfo) string { return b.Name }
+
+func findBookmarks(r *web.Request) ([]queue.BookmarkInfo, error) {
+	return web.InVHosts(r, r.Broker.Bookmarks, func(b *queue.BookmarkInfo) string { return b.VHost })
 }
 
-func listBookmarks(r *web.Request) error {
-	listed, err := r.VHostFilter()
-	if err != nil {
-		return err
-	}
-	return replyBookmarks(r, convert.Filter(r.Broker.Bookmarks(), func(b *queue.BookmarkInfo) bool { return listed(b.VHost) }))
-}
-
-func listStreamBookmarks(r *web.Request) error {
+func findStreamBookmarks(r *web.Request) ([]queue.BookmarkInfo, error) {
 	q, err := findStream(r)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return replyBookmarks(r, q.Bookmarks())
+	return q.Bookmarks(), nil
 }
 
 func getBookmark(r *web.Request) error {

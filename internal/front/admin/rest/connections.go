@@ -50,9 +50,5 @@ func getChannel(r *web.Request) error {
 }
 
 func findConsumers(r *web.Request) ([]queue.ConsumerInfo, error) {
-	listed, err := r.VHostFilter()
-	if err != nil {
-		return nil, err
-	}
-	return convert.Filter(r.Broker.Consumers(), func(c *queue.ConsumerInfo) bool { return listed(c.VHost) }), nil
+	return web.InVHosts(r, r.Broker.Consumers, func(c *queue.ConsumerInfo) string { return c.VHost })
 }

@@ -13,7 +13,7 @@ import (
 	"runnel/internal/front/admin/web"
 )
 
-// queueFor is queue for a caller who needs a right to it.
+// queueFor returns the queue in the path, if the caller has the right to it.
 func queueFor(r *web.Request, right access.Right) (*broker.Queue, error) {
 	if err := r.PermitQueue(right); err != nil {
 		return nil, err

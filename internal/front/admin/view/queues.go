@@ -15,11 +15,7 @@ import (
 
 // FindQueues returns those in the virtual host of the path, or in all that the caller may see.
 func FindQueues(r *web.Request) ([]queue.Info, error) {
-	listed, err := r.VHostFilter()
-	if err != nil {
-		return nil, err
-	}
-	return convert.Filter(r.Broker.Queues(), func(q *queue.Info) bool { return listed(q.VHost) }), nil
+	return web.InVHosts(r, r.Broker.Queues, func(q *queue.Info) string { return q.VHost })
 }
 
 // FindQueue returns the queue in the path.

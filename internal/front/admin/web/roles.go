@@ -5,6 +5,7 @@ import (
 
 	"runnel/internal/broker"
 	"runnel/internal/broker/access"
+	"runnel/internal/front/admin/convert"
 )
 
 // Needs says whom a route serves.
@@ -82,13 +83,16 @@ func (r *Request) VHosts() ([]*broker.VHost, error) {
 	return slices.DeleteFunc(r.Broker.VHosts(), func(v *broker.VHost) bool { return !r.SeesVHost(v.Name()) }), nil
 }
 
-// VHostFilter returns a test for the names of the virtual hosts that vhosts returns.
-func (r *Request) VHostFilter() (func(vhost string) bool, error) {
+// InVHosts returns the items that lie in the virtual hosts of [Request.VHosts].
+func InVHosts[T any](r *Request, all func() []T, vhostOf func(*T) string) ([]T, error) {
 	if r.PathValue("vhost") == "" {
-		return r.SeesVHost, nil
+		return convert.Filter(all(), func(item *T) bool { return r.SeesVHost(vhostOf(item)) }), nil
 	}
 	v, err := r.VHost()
-	return func(vhost string) bool { return vhost == v.Name() }, err
+	if err != nil {
+		return nil, err
+	}
+	return convert.Filter(all(), func(item *T) bool { return vhostOf(item) == v.Name() }), nil
 }
 
 // InSession runs work with the caller's permissions in the path's virtual host.
