@@ -11,6 +11,7 @@ import (
 	"runnel/internal/broker"
 	"runnel/internal/config"
 	"runnel/internal/front/amqp091"
+	"runnel/internal/front/wire"
 )
 
 func openBroker(b *testing.B, settings config.Config) *broker.Broker {
@@ -42,13 +43,10 @@ func serve(b *testing.B) string {
 	if err != nil {
 		b.Fatal(err)
 	}
-	served := make(chan error, 1)
-	go func() { served <- s.Serve(listener) }()
+	go func() { _ = wire.Accept(listener, slog.Default(), s.Take) }() // it ends only when closed
 	b.Cleanup(func() {
+		listener.Close()
 		s.Shutdown()
-		if err := <-served; err != nil {
-			b.Error(err)
-		}
 	})
 	return "amqp://guest:guest@" + listener.Addr().String()
 }

@@ -16,6 +16,7 @@ import (
 	"runnel/internal/broker"
 	"runnel/internal/config"
 	server "runnel/internal/front/amqp091"
+	"runnel/internal/front/wire"
 	"runnel/test/support/memfs"
 	"runnel/test/support/testenv"
 )
@@ -65,15 +66,14 @@ func (b *box) start() {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	serving := server.New(opened, server.Options{Config: b.options.Config, Logger: slog.New(slog.DiscardHandler)})
-	served := make(chan error, 1)
-	go func() { served <- serving.Serve(listener) }()
+	go func() { _ = wire.Accept(listener, b.options.Logger, serving.Take) }() // it ends only when closed
 	uplinks := NewSet(opened, b.options.Logger)
 	uplinks.timing = eager
 	b.broker, b.addr, b.uplinks = opened, listener.Addr().String(), uplinks
 	b.stop = sync.OnceFunc(func() {
 		uplinks.Close()
+		listener.Close()
 		serving.Shutdown()
-		must(t, <-served)
 		must(t, opened.Close())
 	})
 	t.Cleanup(b.stop)

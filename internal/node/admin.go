@@ -19,7 +19,7 @@ const answerGrace = time.Second
 // startAdmin serves HTTP and the Unix socket until stop is called. The folder must be locked.
 func (n *node) startAdmin() (stop func(), err error) {
 	options := admin.Options{
-		Config: n.options.Config, Logger: n.logger, Version: n.options.Version, Listeners: n.ports.forAPI(), Backend: n.backend,
+		Config: n.options.Config, Logger: n.logger, Version: n.options.Version, Listeners: portsForAPI(n.ports), Backend: n.backend,
 		Backup: n.backup,
 	}
 	if n.cluster != nil {
@@ -32,8 +32,13 @@ func (n *node) startAdmin() (stop func(), err error) {
 		return nil, err
 	}
 	networkServer := handler.NetworkServer(n.shares.httpClients)
-	for _, listener := range n.ports.forHTTP() {
-		go func() { _ = networkServer.Serve(listener) }() // it retries, and ends only with stop
+	for _, p := range n.ports {
+		if p.Protocol != protocolHTTP {
+			continue
+		}
+		for _, listener := range p.Listeners {
+			go func() { _ = networkServer.Serve(listener) }() // it retries, and ends only with stop
+		}
 	}
 	return func() {
 		closeSocket()
@@ -62,7 +67,7 @@ func (n *node) backend() admin.Backend {
 	}
 	return admin.Backend{
 		Replication: replication,
-		Broker:      l.broker, Server: l.server, Directory: l.broker.Access(), Health: l.broker.Healthy(),
+		Broker:      l.broker, Server: l.amqp, Directory: l.broker.Access(), Health: l.broker.Healthy(),
 		Uplinks: describeUplinks(l.uplinks.Statuses()), Stopping: l.requests.stopping, Release: l.requests.active.Done,
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"runnel/internal/config"
+	"runnel/internal/front/wire"
 	"runnel/internal/link/client"
 )
 
@@ -16,8 +17,8 @@ func CheckFiles(cfg config.Config) (faults []error) {
 			faults = append(faults, fmt.Errorf("%s%w", where, err))
 		}
 	}
-	if cfg.AMQP.TLSAddr != "" || cfg.HTTP.TLSAddr != "" {
-		_, err := loadCertificates(cfg.TLS, slog.New(slog.DiscardHandler))
+	if portsOf(&cfg).NeedTLS() {
+		_, err := wire.LoadCertificates(cfg.TLS, slog.New(slog.DiscardHandler))
 		note("", err)
 	}
 	for _, f := range cfg.Forward {

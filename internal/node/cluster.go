@@ -14,6 +14,7 @@ import (
 	"runnel/internal/cluster/replica"
 	"runnel/internal/config"
 	"runnel/internal/front/admin"
+	"runnel/internal/front/wire"
 	"runnel/internal/storage/clock"
 	"runnel/internal/storage/vfs"
 )
@@ -71,7 +72,7 @@ func joinCluster(cfg *config.Config, logger *slog.Logger) (*cluster, error) {
 	})
 	if addr := c.settings.Listen; addr != "" {
 		if c.port, err = net.Listen("tcp", addr); err != nil {
-			return nil, explainListen("followers", addr, "replication.listen =", err)
+			return nil, wire.ExplainListen("followers", addr, "replication.listen =", err)
 		}
 	}
 	return c, nil
@@ -84,20 +85,23 @@ func (c *cluster) close() {
 }
 
 // currentLeader is for the replication port.
-func (n *node) currentLeader() (*replica.Leader, func(net.Conn)) {
+func (n *node) currentLeader(protocol string) (*replica.Leader, func(net.Conn)) {
 	if l := n.leading.Load(); l != nil {
-		return l.replicator, l.server.Take
+		if server := l.servers[protocol]; server != nil {
+			return l.replicator, server.Take
+		}
+		return l.replicator, nil
 	}
 	return n.cluster.starting.Load(), nil
 }
 
 // proxy takes a client to the leader, in a goroutine that ends with the client.
-func (c *cluster) proxy(socket net.Conn, takeHere func(net.Conn) bool) {
+func (c *cluster) proxy(protocol string, socket net.Conn, takeHere func(net.Conn) bool) {
 	select {
 	case c.proxySlots <- struct{}{}:
 		go func() {
 			defer func() { <-c.proxySlots }()
-			c.follower.Proxy(socket, takeHere)
+			c.follower.Proxy(protocol, socket, takeHere)
 		}()
 	default:
 		socket.Close()

@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"testing"
 
+	"runnel/internal/front/wire"
 	"runnel/internal/storage/datadir"
 )
 
@@ -16,7 +17,7 @@ func TestExplanationsNameCauseAndFix(t *testing.T) {
 	openErr := func(err error) error {
 		return explainOpen("/d", fmt.Errorf("broker: %w", &fs.PathError{Op: "open", Path: "/d/f", Err: err}))
 	}
-	listenErr := func(err error) error { return explainListen("AMQP", ":1", "--amqp-addr", &net.OpError{Err: err}) }
+	listenErr := func(err error) error { return wire.ExplainListen("AMQP", ":1", "--amqp-addr", &net.OpError{Err: err}) }
 	for want, err := range map[string]error{
 		"open /d/f: permission denied; give this user access": openErr(syscall.EACCES),
 		"read-only file system; mount":                        openErr(syscall.EROFS),

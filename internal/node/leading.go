@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"runnel/internal/broker"
 	"runnel/internal/cluster/election"
 	"runnel/internal/cluster/replica"
 	"runnel/internal/front/amqp091"
+	"runnel/internal/front/wire"
 	"runnel/internal/link"
 )
 
@@ -42,8 +44,10 @@ type leadership struct {
 // leading is the part of a node that runs only while it is the leader.
 type leading struct {
 	leadership
-	broker   *broker.Broker
-	server   *amqp091.Server
+	broker *broker.Broker
+	// servers holds one for each protocol, amqp among them.
+	servers  map[string]wire.Server
+	amqp     *amqp091.Server
 	uplinks  *link.Set
 	requests *requests
 	// replicator is nil if the node does not replicate.
@@ -155,7 +159,7 @@ func (n *node) beginServing(l *leading) error {
 	if err := loadDefinitions(cfg.DefinitionsFile, l.broker, l.requests, n.logger); err != nil {
 		return err
 	}
-	l.server = amqp091.New(l.broker, amqp091.Options{Config: cfg, Logger: n.logger, Version: n.options.Version})
+	n.startServers(l)
 	l.uplinks = link.NewSet(l.broker, n.logger)
 	l.uplinks.Apply(cfg.Forward)
 	n.leading.Store(l)
@@ -221,7 +225,11 @@ func (n *node) stopLeading(resign bool) error {
 	defer n.mu.Unlock()
 	l := n.leading.Swap(nil)
 	giveUp := time.AfterFunc(copiesGrace, l.stopReplicating)
-	l.server.Shutdown()
+	var stopping sync.WaitGroup
+	for _, server := range l.servers {
+		stopping.Go(server.Shutdown)
+	}
+	stopping.Wait()
 	l.requests.stop()
 	l.uplinks.Close()
 	giveUp.Stop()

@@ -2,23 +2,21 @@
 // wires the broker to all that serves it.
 //
 // The folder's lock, the listeners and HTTP last as long as the process. The
-// broker, its AMQP server and the uplinks are the leading part, which can stop
+// broker, its servers and the uplinks are the leading part, which can stop
 // and start again.
 package node
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"net"
 	"os"
 	"sync"
 	"sync/atomic"
 
 	"runnel/internal/cluster/replica"
 	"runnel/internal/config"
-	"runnel/internal/front/amqp091"
+	"runnel/internal/front/wire"
 	"runnel/internal/storage/datadir"
 	"runnel/internal/storage/vfs"
 )
@@ -44,8 +42,8 @@ type node struct {
 	supervisor *supervisor
 	shares     descriptorShares
 	// certificates is nil without a TLS listener.
-	certificates *certificates
-	ports        *listeners
+	certificates *wire.Certificates
+	ports        wire.Ports
 	// cluster is nil if the node does not replicate.
 	cluster *cluster
 
@@ -59,22 +57,22 @@ type node struct {
 
 // Run serves until Stop is closed or a listener fails.
 func Run(options Options) (err error) {
-	n := &node{options: options, logger: options.Logger, config: options.Config}
-	if n.supervisor, err = supervise(n.logger); err != nil {
+	n := &node{options: options, logger: options.Logger, config: options.Config, ports: portsOf(&options.Config)}
+	if n.supervisor, err = supervise(n.ports, n.logger); err != nil {
 		return err
 	}
 	defer n.supervisor.close()
 	// The ports come first, so that failing to get one leaves the disk untouched.
-	if n.ports, err = listen(n.config, n.supervisor.inherited); err != nil {
+	if err := n.ports.Listen(n.supervisor.inherited); err != nil {
 		return err
 	}
-	defer n.ports.close()
-	n.shares = shareDescriptors(&n.config, descriptorLimit(), n.ports.needTLS(), n.logger)
-	if n.ports.needTLS() {
-		if n.certificates, err = loadCertificates(n.config.TLS, n.logger); err != nil {
+	defer n.ports.Close()
+	n.shares = shareDescriptors(&n.config, descriptorLimit(), n.ports.NeedTLS(), n.logger)
+	if n.ports.NeedTLS() {
+		if n.certificates, err = wire.LoadCertificates(n.config.TLS, n.logger); err != nil {
 			return err
 		}
-		n.ports.secure(newHandshaker(n.certificates, n.shares.tlsHandshakes, n.config.Limits.HandshakeTimeout, n.logger))
+		n.ports.Secure(n.certificates, n.shares.tlsHandshakes, n.config.Limits.HandshakeTimeout, n.logger)
 	}
 	if n.config.Replication.Enabled() {
 		if n.cluster, err = joinCluster(&n.config, n.logger); err != nil {
@@ -90,7 +88,7 @@ func Run(options Options) (err error) {
 	// A leader hears its followers before it serves anyone.
 	if c := n.cluster; c != nil && c.port != nil {
 		port := replica.NewPort(c.credentials, n.logger, n.currentLeader)
-		go func() { _ = amqp091.Accept(c.port, n.logger, port.Take) }() // it retries, and ends only when closed
+		go func() { _ = wire.Accept(c.port, n.logger, port.Take) }() // it retries, and ends only when closed
 	}
 
 	ctx, stopRoles := context.WithCancel(context.Background())
@@ -107,7 +105,7 @@ func Run(options Options) (err error) {
 		return rolesErr
 	}
 	err = n.serve(rolesEnded)
-	n.ports.close()
+	n.ports.Close()
 	stopRoles()
 	<-rolesEnded
 	if rolesErr != nil {
@@ -124,16 +122,8 @@ func (n *node) serve(rolesEnded <-chan struct{}) error {
 		return err
 	}
 	defer stopAdmin()
-	amqpPorts := n.ports.forAMQP()
-	failed := make(chan error, len(amqpPorts))
-	for _, port := range amqpPorts {
-		// It ends when the port is closed, and by then nobody reads its result.
-		go func() {
-			err := amqp091.Accept(port, n.logger, n.take)
-			failed <- fmt.Errorf("cannot accept connections on %s: %w", port.Addr(), err)
-		}()
-	}
-	addresses := n.ports.describe()
+	failed := n.acceptClients()
+	addresses := portsForLog(n.ports)
 	if c := n.cluster; c != nil && c.port != nil {
 		addresses = append(addresses, "replication", c.port.Addr().String())
 	}
@@ -153,24 +143,4 @@ func (n *node) serve(rolesEnded <-chan struct{}) error {
 			n.supervisor.reloaded(n.reload())
 		}
 	}
-}
-
-// take hands an AMQP client, past any TLS handshake, to whoever serves now. It must not block.
-func (n *node) take(socket net.Conn) {
-	switch {
-	case n.takeHere(socket):
-	case n.cluster != nil:
-		n.cluster.proxy(socket, n.takeHere)
-	default:
-		socket.Close()
-	}
-}
-
-// takeHere serves a client if the node leads.
-func (n *node) takeHere(socket net.Conn) bool {
-	l := n.leading.Load()
-	if l != nil {
-		l.server.Take(socket)
-	}
-	return l != nil
 }

@@ -33,7 +33,8 @@ func (n *node) reload() error {
 
 	var certificatesErr error
 	if n.certificates != nil {
-		if certificatesErr = n.certificates.load(next.TLS); certificatesErr != nil {
+		certificatesErr = n.certificates.Load(next.TLS)
+		if certificatesErr != nil {
 			n.logger.Error("could not reload the certificates; keeping the old ones", "error", certificatesErr)
 		} else {
 			n.config.TLS = next.TLS

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"runnel/internal/broker"
+	"runnel/internal/front/wire"
 	"runnel/internal/node/systemd"
 	"runnel/internal/units"
 )
@@ -17,9 +18,6 @@ import (
 // runtimeMemoryPercent of the unit's limit goes to the Go runtime. The rest is
 // for what it does not count: the program's code, sockets and cached files.
 const runtimeMemoryPercent = 80
-
-// socketNames are the values of FileDescriptorName, the default first.
-var socketNames = []string{"amqp", "amqps", "http", "https"}
 
 // A supervisor is the node's tie to systemd. Only Run's goroutine calls it.
 type supervisor struct {
@@ -32,7 +30,11 @@ type supervisor struct {
 	reloadFailed atomic.Bool
 }
 
-func supervise(logger *slog.Logger) (*supervisor, error) {
+func supervise(ports wire.Ports, logger *slog.Logger) (*supervisor, error) {
+	var socketNames []string
+	for _, p := range ports {
+		socketNames = append(socketNames, p.Name)
+	}
 	sockets, err := systemd.InheritSockets(os.Getenv, socketNames)
 	if err != nil {
 		return nil, err

@@ -15,7 +15,7 @@ func TestNodeThatCallsItselfIsToldSo(t *testing.T) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	defer listener.Close()
-	port := NewPort(own, quiet, func() (*Leader, func(net.Conn)) { return nil, nil })
+	port := NewPort(own, quiet, func(string) (*Leader, func(net.Conn)) { return nil, nil })
 	for want, caller := range map[string]*Credentials{"this very node": own, "not the leader": other} {
 		go func() {
 			if socket, err := listener.Accept(); err == nil {

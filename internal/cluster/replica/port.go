@@ -19,15 +19,15 @@ const (
 type Port struct {
 	credentials *Credentials
 	logger      *slog.Logger
-	// current returns the leader and its way to take a client, or nil while the node does not lead.
-	// There is no way yet while the leader waits for its followers.
-	current    func() (*Leader, func(net.Conn))
+	// current returns the leader and its way to take a client of that protocol, or nil while the
+	// node does not lead. There is no way yet while the leader waits for its followers.
+	current    func(protocol string) (*Leader, func(net.Conn))
 	handshakes chan struct{}
 	loggedAt   atomic.Pointer[time.Time]
 }
 
 // NewPort returns a port that asks current for each caller.
-func NewPort(credentials *Credentials, logger *slog.Logger, current func() (*Leader, func(net.Conn))) *Port {
+func NewPort(credentials *Credentials, logger *slog.Logger, current func(protocol string) (*Leader, func(net.Conn))) *Port {
 	return &Port{credentials: credentials, logger: logger, current: current, handshakes: make(chan struct{}, maxHandshakes)}
 }
 
@@ -49,7 +49,11 @@ func (p *Port) Take(socket net.Conn) {
 // serve reports whether it has handed the link on.
 func (p *Port) serve(k link, caller greeting, greetErr error) bool {
 	refusal := "that node is not the leader"
-	leader, takeClient := p.current()
+	var protocol string
+	if caller.Client != nil {
+		protocol = caller.Client.Protocol
+	}
+	leader, takeClient := p.current(protocol)
 	switch {
 	case caller.Version == 0:
 		return false

@@ -17,6 +17,7 @@ const leaderWait = 5 * time.Second
 // clientInfo is what a follower has seen of a client. The leader judges the
 // client by these, and never by the follower's own address.
 type clientInfo struct {
+	Protocol   string         `json:"protocol"`
 	Remote     netip.AddrPort `json:"remote"`
 	Local      netip.AddrPort `json:"local"`
 	TLSVersion uint16         `json:"tls_version,omitempty"`
@@ -25,8 +26,8 @@ type clientInfo struct {
 	Certificate []byte `json:"certificate,omitempty"`
 }
 
-func describeClient(socket net.Conn) *clientInfo {
-	info := new(clientInfo)
+func describeClient(protocol string, socket net.Conn) *clientInfo {
+	info := &clientInfo{Protocol: protocol}
 	if remote, ok := socket.RemoteAddr().(*net.TCPAddr); ok {
 		info.Remote = remote.AddrPort()
 	}
@@ -101,16 +102,16 @@ func (f *Follower) setProxy(p *proxy) {
 	f.proxy, f.changed = p, make(chan struct{})
 }
 
-// Proxy connects an AMQP client to the leader, and returns when either has hung up.
+// Proxy connects a client of any protocol to the leader, and returns when either has hung up.
 // While there is no leader it waits a little, and offers the client to takeHere.
-func (f *Follower) Proxy(socket net.Conn, takeHere func(net.Conn) bool) {
+func (f *Follower) Proxy(protocol string, socket net.Conn, takeHere func(net.Conn) bool) {
 	patience, cancel := context.WithTimeout(context.Background(), leaderWait)
 	defer cancel()
 	for !takeHere(socket) {
 		f.mu.Lock()
 		p, changed := f.proxy, f.changed
 		f.mu.Unlock()
-		if p != nil && p.forward(patience, f.Credentials, socket) {
+		if p != nil && p.forward(patience, f.Credentials, protocol, socket) {
 			return
 		}
 		select {
@@ -125,7 +126,7 @@ func (f *Follower) Proxy(socket net.Conn, takeHere func(net.Conn) bool) {
 }
 
 // forward reports false if the leader could not be reached, and the client is untouched.
-func (p *proxy) forward(patience context.Context, credentials *Credentials, socket net.Conn) bool {
+func (p *proxy) forward(patience context.Context, credentials *Credentials, protocol string, socket net.Conn) bool {
 	select {
 	case <-p.known:
 	default:
@@ -134,7 +135,7 @@ func (p *proxy) forward(patience context.Context, credentials *Credentials, sock
 	dialing, cancel := context.WithCancel(patience)
 	defer cancel()
 	defer context.AfterFunc(p.lifetime, cancel)()
-	k, _, err := credentials.dial(dialing, p.address, greeting{Purpose: purposeClient, Cluster: p.cluster, Client: describeClient(socket)})
+	k, _, err := credentials.dial(dialing, p.address, greeting{Purpose: purposeClient, Cluster: p.cluster, Client: describeClient(protocol, socket)})
 	if err != nil {
 		return false
 	}

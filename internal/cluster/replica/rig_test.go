@@ -118,7 +118,7 @@ func leadPaused(t testing.TB, disk *memfs.FS, repairer *Repairer) *box {
 	b.leader = leader
 	b.port, err = listen("tcp", "127.0.0.1:0")
 	must(t, err)
-	port := NewPort(credentials, quiet, func() (*Leader, func(net.Conn)) { return leader, nil })
+	port := NewPort(credentials, quiet, func(string) (*Leader, func(net.Conn)) { return leader, nil })
 	go func() {
 		for {
 			socket, err := b.port.Accept()

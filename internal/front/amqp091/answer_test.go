@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"runnel/amqp"
+	"runnel/internal/front/wire"
 	"runnel/test/support/memfs"
 	"runnel/test/support/testenv"
 )
@@ -32,7 +33,7 @@ func (p *peer) expectBody(want []byte) {
 
 // The reader begins the write that an acknowledgement sets free, whichever way the body goes.
 func TestReadingGoesOnWhileADeliveryDoesNotFitTheSocket(t *testing.T) {
-	for _, bodyBytes := range []int{minLoanBytes - 1, minLoanBytes, sendFileBytes} {
+	for _, bodyBytes := range []int{wire.MinBorrowBytes - 1, wire.MinBorrowBytes, sendFileBytes} {
 		t.Run(strconv.Itoa(bodyBytes), func(t *testing.T) {
 			const messages = 20
 			r := startRig(t)

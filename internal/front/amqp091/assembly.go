@@ -6,6 +6,7 @@ import (
 	"runnel/amqp"
 	"runnel/internal/broker"
 	"runnel/internal/buffers"
+	"runnel/internal/front/wire"
 )
 
 // assembly is a message that is copied together from its frames, because it is
@@ -17,18 +18,18 @@ type assembly struct {
 	bodyBytes int
 	// charged is what the message counts against incoming.
 	charged  int64
-	incoming *budget
+	incoming *wire.Budget
 }
 
-func (c *connection) startAssembly(ch *channel, method *amqp.BasicPublish) error {
-	ch.assembly = &assembly{incoming: &c.server.incoming}
+func (p *publishing) startAssembly(ch *channel, method *amqp.BasicPublish) error {
+	ch.assembly = &assembly{incoming: p.incoming}
 	ch.assembly.message.Mandatory = method.Mandatory
 	ch.assembly.message.Exchange, ch.assembly.message.Key = slices.Clone(method.Exchange), slices.Clone(method.RoutingKey)
 	return ch.assembly.charge(len(method.Exchange) + len(method.RoutingKey))
 }
 
 // handleContent handles a header or a body frame.
-func (c *connection) handleContent(ch *channel, frame *amqp.Frame) error {
+func (p *publishing) handleContent(ch *channel, frame *amqp.Frame) error {
 	kind := "body"
 	if frame.Type == amqp.FrameHeader {
 		kind = "header"
@@ -42,7 +43,7 @@ func (c *connection) handleContent(ch *channel, frame *amqp.Frame) error {
 	a := ch.assembly
 	var err error
 	if frame.Type == amqp.FrameHeader {
-		err = c.addHeader(a, frame.Payload)
+		err = p.addHeader(a, frame.Payload)
 	} else {
 		err = a.addBody(frame.Payload)
 	}
@@ -53,20 +54,20 @@ func (c *connection) handleContent(ch *channel, frame *amqp.Frame) error {
 	if ch.tx != nil {
 		a.uncharge() // the transaction counts it from here on
 	}
-	c.batch.assembled = append(c.batch.assembled, a)
-	if err := c.accept(ch, &a.message); err != nil || a.bodyBytes < maxReadBytes {
+	p.assembled = append(p.assembled, a)
+	if err := p.accept(ch, &a.message); err != nil || a.bodyBytes < wire.MaxReadBytes {
 		return err
 	}
 	// The next message may need the memory that this one counts for.
-	return c.storeMessages()
+	return p.flush()
 }
 
-func (c *connection) addHeader(a *assembly, payload []byte) error {
+func (p *publishing) addHeader(a *assembly, payload []byte) error {
 	var header amqp.ContentHeader
 	if err := header.Decode(payload); err != nil {
 		return err
 	}
-	if err := c.checkSizes(&header); err != nil {
+	if err := p.checkSizes(&header); err != nil {
 		return err
 	}
 	if err := a.charge(len(header.Properties)); err != nil {
@@ -93,15 +94,15 @@ func (a *assembly) addBody(part []byte) error {
 }
 
 func (a *assembly) charge(bytes int) error {
-	if !a.incoming.take(int64(bytes)) {
-		return a.incoming.exhausted(amqp.ContentTooLarge)
+	if !a.incoming.Take(int64(bytes)) {
+		return errNoRoom(a.incoming)
 	}
 	a.charged += int64(bytes)
 	return nil
 }
 
 func (a *assembly) uncharge() {
-	a.incoming.giveBack(a.charged)
+	a.incoming.Release(a.charged)
 	a.charged = 0
 }
 

@@ -55,11 +55,11 @@ func (p passedOn) ConnectionState() tls.ConnectionState {
 
 func TestAConnectionThatWasPassedOnKeepsItsCertificate(t *testing.T) {
 	r := startRig(t)
-	_, err := r.server.broker.PutUser(access.User{Name: "pump"})
+	_, err := r.server.broker.PutUser(access.User{Name: "flush"})
 	must(t, err)
-	_, err = r.server.broker.PutPermission(access.Permission{User: "pump", VHost: "/"})
+	_, err = r.server.broker.PutPermission(access.Permission{User: "flush", VHost: "/"})
 	must(t, err)
-	for name, admitted := range map[string]bool{"pump": true, "stranger": false, "guest": false} {
+	for name, admitted := range map[string]bool{"flush": true, "stranger": false, "guest": false} {
 		near, far := net.Pipe()
 		r.server.Take(passedOn{far, name})
 		conn, err := amqp091.Open(near, amqp091.Config{SASL: []amqp091.Authentication{&amqp091.ExternalAuth{}}, Vhost: "/"})

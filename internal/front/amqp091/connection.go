@@ -1,250 +1,76 @@
 package amqp091
 
 import (
-	"crypto/tls"
-	"errors"
-	"io"
 	"log/slog"
+	"math"
 	"net"
-	"os"
-	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"runnel/amqp"
 	"runnel/internal/broker"
-	"runnel/internal/buffers"
+	"runnel/internal/front/wire"
 )
 
-const (
-	// closeTimeout is how long a client gets to take or answer connection.close.
-	closeTimeout = 2 * time.Second
-	// hangUpTimeout is how long it gets to close its socket after our close-ok.
-	hangUpTimeout = time.Second
-)
-
-// connection is one client.
+// connection is one client, as far as other goroutines than its own see it: the
+// server's, an operator's and the broker's. The work is done by its handshake, and
+// then by its reader and writer.
 type connection struct {
 	server *Server
-	socket net.Conn
-	// wire is the socket without its TLS, if any: closing it never waits for the
-	// client. descriptor is the wire's, or nil.
-	wire       net.Conn
-	descriptor syscall.RawConn
-	overLimit  bool
-
-	// The handshake sets these.
-	user       string
-	session    *broker.Session
-	publisher  *broker.Publisher
-	frameMax   int
-	channelMax uint16
-	heartbeat  time.Duration
-	// The client has said that it understands these methods.
-	takesCancel, takesBlocked bool
-	library                   library
-
-	// These belong to the reader.
-	in       input
+	socket *wire.Conn
+	client client
+	stats  connectionStats
+	out    outbox
+	// channels is changed only by the reader, with out.mu held.
 	channels map[uint16]*channel
-	recent   *channel
-	// method is what is being handled, to name in a close.
-	method amqp.MethodID
-	batch  readBatch
-	// consumes says that the client has started a consumer at some time.
-	consumes bool
-	writer   *writer
-	// exemptUntil is the end of the last disk alarm in which the client held deliveries.
-	exemptUntil chan struct{}
 
 	// aborted is why another goroutine has ended the connection; abortedSignal is then closed.
 	aborted       atomic.Pointer[amqp.Error]
 	abortedSignal chan struct{}
-
-	// deserted says that nobody waits for confirms any more. It belongs to the reader.
-	deserted bool
-
-	facts connectionFacts
-	ready readyList
-	// writeFailed is closed when the socket takes no more, and writerDone when the writer has ended.
-	writeFailed, writerDone chan struct{}
-
-	// mu guards what follows, and the delivery state of channels and consumers.
-	mu sync.Mutex
-	// out holds the frames that the writer has not taken. It is nil when empty.
-	out *buffers.Buffer
-	// outHint is the size of the last write, and so a guess at the next.
-	outHint int
-	// deleting is set while the reader handles queue.delete, and ended then
-	// gathers the consumers whose basic.cancel must follow its answer.
-	deleting bool
-	ended    []*consumer
-	// wrote is broadcast after each write.
-	wrote sync.Cond
-	// broken says that a write has failed, and ending that no frame may be added.
-	broken, ending bool
 }
 
-func newConnection(s *Server, socket net.Conn, overLimit bool) *connection {
-	c := &connection{server: s, socket: socket, overLimit: overLimit, abortedSignal: make(chan struct{})}
-	c.in = input{socket: socket, incoming: &s.incoming}
-	c.wire = beneathTLS(socket)
-	if withDescriptor, ok := c.wire.(syscall.Conn); ok {
-		c.descriptor, _ = withDescriptor.SyscallConn() // without it, reads and bodies take the plain way
-	}
-	if _, encrypted := socket.(*tls.Conn); !encrypted {
-		c.in.raw = c.descriptor
-	}
-	if c.descriptor != nil && peerIP(socket.RemoteAddr()).IsLoopback() {
-		skipPacing(c.descriptor)
-	}
-	c.wrote.L = &c.mu
+func newConnection(s *Server, socket net.Conn) *connection {
+	c := &connection{server: s, socket: wire.NewConn(socket, &s.limits.Incoming), channels: make(map[uint16]*channel), abortedSignal: make(chan struct{})}
+	c.out.socket, c.out.wrote.L = c.socket, &c.out.mu
+	c.out.ready.wake, c.out.failed = make(chan struct{}, 1), make(chan struct{})
 	return c
-}
-
-func beneathTLS(socket net.Conn) net.Conn {
-	if secured, ok := socket.(*tls.Conn); ok {
-		return secured.NetConn()
-	}
-	return socket
 }
 
 func (c *connection) logger() *slog.Logger {
 	logger := c.server.logger.With("client", c.socket.RemoteAddr().String())
-	if c.user != "" {
-		logger = logger.With("user", c.user)
+	if c.client.user != "" {
+		logger = logger.With("user", c.client.user)
 	}
 	return logger
 }
 
-// run is the connection's reader. It starts the writer, and outlives it.
-func (c *connection) run() {
+// run makes the handshake, and goes on as the reader. It starts the writer, and outlives it.
+func (c *connection) run(overLimit bool) {
 	defer c.socket.Close()
-	defer c.in.release()
-	if err := c.handshake(); err != nil {
+	defer c.socket.In.Release()
+	h := handshake{conn: c, server: c.server, socket: c.socket, client: &c.client, overLimit: overLimit}
+	if err := h.run(); err != nil {
 		c.noteClosed()
-		if c.session != nil {
-			c.session.Close()
+		if h.session != nil {
+			h.session.Close()
 		}
-		c.endHandshake(err)
+		h.refuse(err)
 		return
 	}
 	c.logger().Debug("connection opened")
-	c.ready.wake = make(chan struct{}, 1)
-	c.writeFailed, c.writerDone = make(chan struct{}), make(chan struct{})
-	c.writer = newWriter(c)
-	go c.writer.run()
-	c.end(c.read())
+	w := newWriter(c)
+	go w.run()
+	r := newReader(c, h.session, w)
+	r.end(r.read())
 }
 
-// clientClose is how the reader ends when the client sends connection.close.
-type clientClose struct {
-	code amqp.ReplyCode
-}
+func (c *connection) closeNow() { wire.CloseNow(c.socket.Conn) }
 
-func (*clientClose) Error() string { return "closed by the client" }
-
-// end closes the channels, says goodbye if the socket allows, and stops the writer.
-func (c *connection) end(why error) {
-	var goodbye amqp.Method
-	fault, isFault := asFault(why)
-	closed, byClient := errors.AsType[*clientClose](why)
-	switch {
-	case byClient:
-		goodbye = &amqp.ConnectionCloseOk{}
-		c.logger().Debug("connection closed", "code", int(closed.code))
-	case isFault:
-		goodbye = &amqp.ConnectionClose{Code: fault.Code, Text: fault.Error(), Cause: c.method}
-		if fault.Code != amqp.ConnectionForced {
-			c.logger().Warn("closing a connection", "reason", fault.Error())
-		}
-	case errors.Is(why, os.ErrDeadlineExceeded):
-		c.logger().Warn("closing a connection", "reason", "missed heartbeats", "heartbeat", c.heartbeat)
-		c.wire.Close()
-	default:
-		c.logger().Info("connection lost", "reason", why)
-		c.wire.Close()
-	}
-	c.deserted = c.deserted || goodbye == nil
-	for _, ch := range c.channels {
-		c.stopDeliveries(ch)
-	}
-	for _, ch := range c.channels {
-		c.shutChannel(ch, byClient && closed.code == amqp.ReplySuccess)
-	}
-	c.session.Close()
-	c.mu.Lock()
-	if goodbye != nil {
-		c.queue(goodbye, 0)
-	}
-	c.ending = true
-	c.mu.Unlock()
-	c.ready.signal()
-	c.awaitEnd(isFault, byClient)
-}
-
-// awaitEnd lets the writer finish, and the client read our connection.close.
-func (c *connection) awaitEnd(sentClose, sentCloseOk bool) {
-	// What is already on its way to a slow client comes before the goodbye.
-	_ = c.socket.SetWriteDeadline(time.Now().Add(stallTimeout))
-	if sentClose {
-		// A client in the middle of a write reads nothing until we have read that.
-		c.linger()
-		c.socket.Close()
-	}
-	<-c.writerDone
-	if sentCloseOk {
-		// Some libraries take it for a lost connection if we hang up before they do.
-		_ = c.socket.SetReadDeadline(time.Now().Add(hangUpTimeout))
-		_, _ = io.Copy(io.Discard, c.socket)
-	}
-}
-
-// linger discards input until the client answers our close, hangs up or takes
-// too long. Closing a socket with unread input would reset it, and might take
-// the reason from the client.
-func (c *connection) linger() {
-	_ = c.socket.SetReadDeadline(time.Now().Add(closeTimeout))
-	for {
-		frame, size, err := amqp.ParseFrame(c.in.pending(), max(c.frameMax+frameSlack, handshakeFrameMax))
-		switch {
-		case err == nil:
-			if id := frame.MethodID(); frame.Type == amqp.FrameMethod && (id == amqp.IDConnectionCloseOk || id == amqp.IDConnectionClose) {
-				c.awaitWriterDone()
-				return
-			}
-			c.in.consume(size)
-		case errors.Is(err, amqp.ErrIncomplete):
-			if c.in.fill() != nil {
-				c.awaitWriterDone()
-				return
-			}
-		default:
-			// Frames can no longer be told apart, so only the end of the input will do.
-			c.awaitWriterDone()
-			c.drain()
-			return
-		}
-	}
-}
-
-// drain ends our side, and discards input until the client's ends or the read deadline passes.
-func (c *connection) drain() {
-	if half, ok := c.socket.(interface{ CloseWrite() error }); ok {
-		_ = half.CloseWrite()
-	}
-	_, _ = io.Copy(io.Discard, c.socket)
-}
-
-func (c *connection) awaitWriterDone() {
-	if c.writerDone == nil {
-		return
-	}
-	select {
-	case <-c.writerDone:
-	case <-time.After(closeTimeout):
-	}
+// evict is abort with a time limit: a client that reads slowly or not at all must not
+// keep its consumers.
+func (c *connection) evict(fault *amqp.Error) {
+	c.abort(fault)
+	time.AfterFunc(shutdownGrace, c.closeNow)
 }
 
 // abort makes the reader end the connection with an error. Any goroutine may call it.
@@ -265,7 +91,8 @@ func (c *connection) fill(deadline time.Time) error {
 	// Checked after setting the deadline, which could have undone that of abort.
 	var err error
 	if c.aborted.Load() == nil {
-		if err = c.in.fill(); err == nil {
+		err = c.socket.In.Fill()
+		if err == nil {
 			return nil
 		}
 	}
@@ -273,4 +100,37 @@ func (c *connection) fill(deadline time.Time) error {
 		return fault
 	}
 	return err
+}
+
+// AccessChanged ends the connection if it may not stay, or consumes what it may not read.
+func (c *connection) AccessChanged(session *broker.Session) {
+	err := session.Revoked()
+	if err == nil && c.stats.open.Load() {
+		err = c.checkConsumers(session)
+	}
+	if fault, ok := asFault(err); ok {
+		c.server.logger.Info("closing a connection", "client", c.socket.RemoteAddr().String(), "reason", fault.Error())
+		c.evict(fault)
+	}
+}
+
+func (c *connection) checkConsumers(session *broker.Session) error {
+	c.out.mu.Lock()
+	defer c.out.mu.Unlock()
+	for _, ch := range c.channels {
+		for _, consumer := range ch.consumers {
+			if fault := session.CheckRead(consumer.reads); fault != nil && consumer.reads != "" {
+				return fault
+			}
+		}
+	}
+	return nil
+}
+
+// fileBodyBytes returns the size from which a body goes straight from its file.
+func (c *connection) fileBodyBytes() int {
+	if !c.socket.Out.CanSendFile() || c.client.frameMax < minSendFileFrame {
+		return math.MaxInt
+	}
+	return sendFileBytes
 }

@@ -1,8 +1,8 @@
 package amqp091
 
 import (
+	"cmp"
 	"crypto/rand"
-	"math"
 	"strings"
 
 	"runnel/amqp"
@@ -16,12 +16,13 @@ type getter struct {
 	noAck bool
 }
 
-// consumer joins a broker's consumer to a channel. connection.mu guards it.
+// consumer is a consumer as its channel knows it. outbox.mu guards it.
 type consumer struct {
-	task
-	tag    []byte
-	noAck  bool
-	source queue.Consumer
+	waker
+	tag   []byte
+	noAck bool
+	// queueSide is the same consumer as its queue knows it.
+	queueSide queue.Consumer
 	// reads is the queue that it needs the permission for. Direct replies need none.
 	reads string
 
@@ -33,36 +34,48 @@ type consumer struct {
 	getting  bool
 	// full says that it waits for credit, and starved that the channel has none.
 	full, starved bool
-	// unwritten says that the write under way has to be reported to source, and
+	// unwritten says that the write under way has to be reported to queueSide, and
 	// unsaved that the reader's batch has.
 	unwritten, unsaved bool
 	cancelled, closed  bool
 }
 
-func (c *connection) newConsumer(ch *channel, tag string, noAck bool) (*consumer, *queue.ConsumeOptions) {
-	added := &consumer{tag: []byte(tag), noAck: noAck}
-	added.list, added.channel, added.consumer = &c.ready, ch, added
-	return added, &queue.ConsumeOptions{Tag: tag, NoAck: noAck, FileBodyBytes: c.fileBodyBytes(), Waker: &added.task, Peer: consumerPeer{c, added}}
+// consuming starts a connection's consumers, sets their prefetch and settles their
+// deliveries. It belongs to the reader.
+type consuming struct {
+	conn    *connection
+	out     *outbox
+	session *broker.Session
+	// started says that the client has had a consumer at some time.
+	started bool
+	// settled holds the consumers that have outcomes to save.
+	settled []*consumer
 }
 
-// adopt gives a consumer its source and its place in the channel. The caller holds mu.
-func (ch *channel) adopt(added *consumer, source queue.Consumer) {
+func (c *consuming) newConsumer(ch *channel, tag string, noAck bool) (*consumer, *queue.ConsumeOptions) {
+	added := &consumer{tag: []byte(tag), noAck: noAck}
+	added.list, added.channel, added.consumer = &c.out.ready, ch, added
+	return added, &queue.ConsumeOptions{Tag: tag, NoAck: noAck, FileBodyBytes: c.conn.fileBodyBytes(), Waker: &added.waker, Peer: consumerPeer{c.conn, added}}
+}
+
+// addConsumer gives a consumer its queueSide and its place in the channel. The caller holds outbox.mu.
+func (ch *channel) addConsumer(added *consumer, queueSide queue.Consumer) {
 	if ch.all == nil {
 		ch.consumers, ch.all, ch.getters = make(map[string]*consumer), make(map[*consumer]struct{}), make(map[getter]*consumer)
 	}
-	added.source, ch.all[added] = source, struct{}{}
+	added.queueSide, ch.all[added] = queueSide, struct{}{}
 	added.Wake()
 }
 
-func (c *connection) consume(ch *channel, m *amqp.BasicConsume) error {
+func (c *consuming) consume(ch *channel, m *amqp.BasicConsume) error {
 	tag := m.ConsumerTag
 	if tag == "" {
 		tag = "amq.ctag-" + rand.Text()
 	}
-	c.mu.Lock()
+	c.out.mu.Lock()
 	taken := ch.consumers[tag] != nil
 	c.reservePrefetch(ch)
-	c.mu.Unlock()
+	c.out.mu.Unlock()
 	if taken {
 		return amqp.Errorf(amqp.NotAllowed, "consumer tag %.80q is in use on channel %d", tag, ch.id)
 	}
@@ -71,7 +84,7 @@ func (c *connection) consume(ch *channel, m *amqp.BasicConsume) error {
 		return err
 	}
 	added, options := c.newConsumer(ch, tag, m.NoAck)
-	source, err := c.startConsumer(q, m, options)
+	queueSide, err := c.startConsumer(q, m, options)
 	if err != nil {
 		if m.Queue == replyQueue {
 			_ = q.Delete(false, false) // it is not stored, so nothing can fail
@@ -79,11 +92,11 @@ func (c *connection) consume(ch *channel, m *amqp.BasicConsume) error {
 		return err
 	}
 
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	c.out.mu.Lock()
+	defer c.out.mu.Unlock()
 	added.prefetch, added.ownPrefetch = ch.prefetch, ch.prefetch
-	ch.adopt(added, source)
-	ch.consumers[tag], c.consumes = added, true
+	ch.addConsumer(added, queueSide)
+	ch.consumers[tag], c.started = added, true
 	if m.Queue == replyQueue {
 		ch.replies, ch.replyAddress = added, q.Name()
 	} else {
@@ -94,17 +107,17 @@ func (c *connection) consume(ch *channel, m *amqp.BasicConsume) error {
 		}
 	}
 	if !m.NoWait {
-		c.queue(&amqp.BasicConsumeOk{ConsumerTag: tag}, ch.id)
+		c.out.queue(&amqp.BasicConsumeOk{ConsumerTag: tag}, ch.id)
 	}
-	added.offer()
-	return c.flushReplies()
+	added.updateCredit()
+	return c.out.flushReplies()
 }
 
-func (c *connection) startConsumer(q *broker.Queue, m *amqp.BasicConsume, options *queue.ConsumeOptions) (queue.Consumer, error) {
+func (c *consuming) startConsumer(q *broker.Queue, m *amqp.BasicConsume, options *queue.ConsumeOptions) (queue.Consumer, error) {
 	if err := q.ParseConsumeOptions(m.Arguments, options); err != nil {
 		return nil, err
 	}
-	options.Exclusive, options.HandlesAsItReads = m.Exclusive, c.library.handlesAsItReads
+	options.Exclusive, options.HandlesAsItReads = m.Exclusive, c.conn.client.library.handlesAsItReads
 	// A tag of the client's own choice names a bookmark, unless the client says where to start.
 	implied := options.Start.Kind == queue.Unspecified && !isLibraryTag(m.ConsumerTag)
 	options.Tracked = m.ConsumerTag != "" && (options.Pinned || implied)
@@ -132,59 +145,51 @@ func isLibraryTag(tag string) bool {
 
 // get has the writer answer basic.get, since a large body goes out as any
 // delivery's does, and waits for that to keep the answers in order.
-func (c *connection) get(ch *channel, m *amqp.BasicGet) error {
-	q, err := c.queueNamed(ch, m.Queue)
+func (c *consuming) get(ch *channel, m *amqp.BasicGet) error {
+	q, err := c.session.Queue(cmp.Or(m.Queue, ch.lastQueue))
 	if err != nil {
 		return err
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if ch.ledgerRoom() <= 0 {
+	c.out.mu.Lock()
+	defer c.out.mu.Unlock()
+	if ch.unackedRoom() <= 0 {
 		return amqp.Errorf(amqp.PreconditionFailed, "channel %d has %d unacknowledged deliveries; acknowledge some first", ch.id, ch.unacked.count)
 	}
 	serving := ch.getters[getter{q, m.NoAck}]
 	if serving == nil {
 		added, options := c.newConsumer(ch, "", m.NoAck)
-		source, err := q.Get(options)
+		queueSide, err := q.Get(options)
 		if err != nil {
 			return err
 		}
-		ch.adopt(added, source)
+		ch.addConsumer(added, queueSide)
 		added.getsFrom, added.cancelled = q, true
 		serving, ch.getters[getter{q, m.NoAck}] = added, added
 	}
 	serving.getting = true
 	serving.Wake()
-	c.awaitWriter(func() bool { return !serving.getting || ch.stopped })
+	c.out.awaitWriter(func() bool { return !serving.getting || ch.stopped })
 	return nil
 }
 
-// fileBodyBytes returns the size from which a body goes straight from its file.
-func (c *connection) fileBodyBytes() int {
-	if !canSendFile || c.in.raw == nil || c.frameMax < minSendFileFrame {
-		return math.MaxInt
-	}
-	return sendFileBytes
-}
-
 // cancel succeeds for an unknown tag, as the specification asks.
-func (c *connection) cancel(ch *channel, m *amqp.BasicCancel) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+func (ch *channel) cancel(m *amqp.BasicCancel) error {
+	ch.out.mu.Lock()
+	defer ch.out.mu.Unlock()
 	if consumer := ch.consumers[m.ConsumerTag]; consumer != nil {
 		consumer.cancel()
 	}
 	if !m.NoWait {
-		c.queue(&amqp.BasicCancelOk{ConsumerTag: m.ConsumerTag}, ch.id)
+		ch.out.queue(&amqp.BasicCancelOk{ConsumerTag: m.ConsumerTag}, ch.id)
 	}
-	return c.flushReplies()
+	return ch.out.flushReplies()
 }
 
 // cancel ends the deliveries. The consumer lives on until those made are settled.
 func (c *consumer) cancel() {
 	c.cancelled = true
 	delete(c.channel.consumers, string(c.tag))
-	c.source.Cancel()
+	c.queueSide.Cancel()
 	c.closeIfDone()
 }
 
@@ -204,5 +209,5 @@ func (c *consumer) close(clean bool) {
 	c.cancelled, c.closed = true, true
 	delete(c.channel.all, c)
 	delete(c.channel.getters, getter{c.getsFrom, c.noAck})
-	c.source.Close(clean)
+	c.queueSide.Close(clean)
 }

@@ -19,9 +19,9 @@ func (c *consumer) credit() int64 {
 
 // credit returns how many more deliveries the channel's own limits allow.
 func (ch *channel) credit() int64 {
-	credit := ch.ledgerRoom()
+	credit := ch.unackedRoom()
 	if ch.globalPrefetch > 0 {
-		outstanding := ch.unacked.count - ch.gotten
+		outstanding := ch.unacked.count - ch.unackedGets
 		if ch.tx != nil {
 			outstanding += ch.tx.deliveries
 		}
@@ -30,23 +30,24 @@ func (ch *channel) credit() int64 {
 	return max(credit, 0)
 }
 
-func (ch *channel) ledgerRoom() int64 {
-	room := maxLedgerRuns - len(ch.unacked.runs)
+func (ch *channel) unackedRoom() int64 {
+	room := maxUnackedRuns - len(ch.unacked.runs)
 	if ch.tx != nil {
 		room -= len(ch.tx.settlements)
 	}
 	return int64(room)
 }
 
-// offer tells the queue of the consumer's credit, which may have changed, and
+// updateCredit tells the queue of the consumer's credit, which may have changed, and
 // sees to it that a consumer that ran out is woken when it has more.
-func (c *consumer) offer() {
+func (c *consumer) updateCredit() {
 	credit, ch := c.credit(), c.channel
-	c.source.Allow(credit)
+	c.queueSide.Allow(credit)
 	switch {
 	case c.cancelled || ch.stopped:
 	case credit == 0:
-		if c.full = true; !c.starved && ch.credit() == 0 {
+		c.full = true
+		if !c.starved && ch.credit() == 0 {
 			c.starved, ch.starved = true, append(ch.starved, c)
 		}
 	case c.full:
@@ -63,8 +64,9 @@ func (ch *channel) resumeStarved() {
 	}
 	for i := range ch.starved {
 		consumer := ch.starved[(i+1)%len(ch.starved)]
-		if consumer.starved = false; !consumer.closed {
-			consumer.offer()
+		consumer.starved = false
+		if !consumer.closed {
+			consumer.updateCredit()
 		}
 	}
 	clear(ch.starved)

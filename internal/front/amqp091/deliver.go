@@ -5,6 +5,8 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/broker/queue"
+	"runnel/internal/buffers"
+	"runnel/internal/front/wire"
 )
 
 const (
@@ -17,20 +19,20 @@ const (
 	maxKeptScratch = 1 << 10
 )
 
-// preamble locates, in the output, the method and header frames of a delivery.
+// deliveryTemplate locates, in the output, the method and header frames of a delivery.
 // The next delivery, if it is alike, copies them and changes a few numbers.
-type preamble struct {
+type deliveryTemplate struct {
 	start, end int
 	// These count from start. offsetAt is zero if the offset is not shown.
 	tagAt, bodySizeAt, offsetAt int
 }
 
-// serve adds a consumer's next messages to the output. The caller holds mu.
+// serve adds a consumer's next messages to the output. The caller holds outbox.mu.
 func (w *writer) serve(c *consumer) {
-	if c.source == nil || c.cancelled && !c.getting {
+	if c.queueSide == nil || c.cancelled && !c.getting {
 		return
 	}
-	if c.source.Ended() {
+	if c.queueSide.Ended() {
 		w.cancelByServer(c)
 		return
 	}
@@ -41,31 +43,37 @@ func (w *writer) serve(c *consumer) {
 	} else {
 		w.deliverRun(c)
 	}
-	c.source.Pause()
-	c.offer()
+	c.queueSide.Pause()
+	c.updateCredit()
 	if max(cap(w.readable), cap(w.withLag), cap(w.properties)) > maxKeptScratch {
 		w.readable, w.withLag, w.properties = nil, nil, nil
 	}
 }
 
 func (w *writer) answerGet(c *consumer) {
-	if d := c.source.Next(); d != nil {
-		w.deliver(new(preamble), c, d)
+	d := c.queueSide.Next()
+	if d != nil {
+		w.deliver(new(deliveryTemplate), c, d)
 	} else {
-		w.queue(&amqp.BasicGetEmpty{}, c.channel.id)
+		w.out.queue(&amqp.BasicGetEmpty{}, c.channel.id)
 	}
 	c.getting = false
 }
 
 // deliverRun delivers until the consumer, its credit or the output's room runs out.
 func (w *writer) deliverRun(c *consumer) {
-	var last preamble
+	var last deliveryTemplate
 	for credit := c.credit(); credit > 0; credit-- {
 		if w.isFull() {
 			c.Wake()
 			return
 		}
-		if d := c.source.Next(); d == nil || !w.deliver(&last, c, d) {
+		d := c.queueSide.Next()
+		if d == nil {
+			return
+		}
+		delivered := w.deliver(&last, c, d)
+		if !delivered {
 			return
 		}
 	}
@@ -73,46 +81,49 @@ func (w *writer) deliverRun(c *consumer) {
 }
 
 // deliver adds one message to the output, and reports whether it could.
-func (w *writer) deliver(last *preamble, c *consumer, d *queue.Delivery) bool {
+func (w *writer) deliver(last *deliveryTemplate, c *consumer, d *queue.Delivery) bool {
 	ch := c.channel
 	copied := d.Body
-	if d.FromFile || len(copied) >= minLoanBytes && w.frameMax >= minLoanBytes {
+	if d.FromFile || len(copied) >= wire.MinBorrowBytes && w.client.frameMax >= wire.MinBorrowBytes {
 		copied = nil
 	}
-	out := w.output(maxDeliverBytes + contentBytes(len(d.Header)+streamHeadersBytes, len(copied), w.frameMax))
+	out := w.out.frames.Room(maxDeliverBytes + contentBytes(len(d.Header)+streamHeadersBytes, len(copied), w.client.frameMax))
 	tag := ch.lastTag + 1
 	if d.Repeat && last.end > 0 {
 		out.B = last.repeat(out.B, tag, d)
-	} else if !w.appendPreamble(last, c, tag, d) {
-		w.refuseDelivery(c, d)
-		return false
+	} else {
+		fits := w.appendMethodAndHeader(last, c, tag, d)
+		if !fits {
+			w.refuseDelivery(c, d)
+			return false
+		}
 	}
 	switch {
 	case d.FromFile:
 		w.file = fileBody{d.File, ch.id}
 	case len(copied) < len(d.Body):
-		w.loans.add(out, ch.id, d, w.frameMax)
+		w.borrowBody(out, ch.id, d)
 	default:
-		out.B = amqp.AppendBody(out.B, ch.id, copied, w.frameMax)
+		out.B = amqp.AppendBody(out.B, ch.id, copied, w.client.frameMax)
 	}
 	ch.lastTag = tag
 	if !c.noAck {
 		ch.unacked.add(tag, c, d.ID)
 		c.unacked++
 		if c.getting {
-			ch.gotten++
+			ch.unackedGets++
 		}
 	}
 	return true
 }
 
-// appendPreamble encodes a delivery's method and header, unless the header
+// appendMethodAndHeader encodes a delivery's method and header, unless the header
 // cannot fit in one of this connection's frames.
-func (w *writer) appendPreamble(p *preamble, c *consumer, tag int64, d *queue.Delivery) bool {
+func (w *writer) appendMethodAndHeader(p *deliveryTemplate, c *consumer, tag int64, d *queue.Delivery) bool {
 	header := amqp.ContentHeader{BodySize: uint64(d.BodyBytes), Properties: d.Header}
 	offsetAt := 0
-	if !header.Properties.InDialect(w.library.dialect) {
-		w.readable = w.appendReadable(w.readable[:0], header.Properties)
+	if !header.Properties.InDialect(w.client.library.dialect) {
+		w.readable = w.client.appendReadable(w.readable[:0], header.Properties)
 		header.Properties = w.readable
 	}
 	if d.ShowLag {
@@ -123,11 +134,11 @@ func (w *writer) appendPreamble(p *preamble, c *consumer, tag int64, d *queue.De
 		w.properties, offsetAt = header.Properties.AppendWithHeader(w.properties[:0], queue.OffsetHeader, amqp.Int64(d.Offset))
 		header.Properties = w.properties
 	}
-	if propertiesAt+len(header.Properties)+1 > w.frameMax {
+	if propertiesAt+len(header.Properties)+1 > w.client.frameMax {
 		return false
 	}
-	out := w.out
-	*p = preamble{start: len(out.B), tagAt: deliveryTagAt + len(c.tag)}
+	out := w.out.frames.Room(0)
+	*p = deliveryTemplate{start: len(out.B), tagAt: deliveryTagAt + len(c.tag)}
 	if c.getting {
 		left, _ := c.getsFrom.Counts()
 		method := amqp.BasicGetOk{DeliveryTag: uint64(tag), Redelivered: d.Redelivered, Exchange: d.Exchange, RoutingKey: d.Key, MessageCount: count32(left)}
@@ -138,13 +149,14 @@ func (w *writer) appendPreamble(p *preamble, c *consumer, tag int64, d *queue.De
 	}
 	headerAt := len(out.B) - p.start
 	out.B = header.Append(out.B, c.channel.id)
-	if p.end, p.bodySizeAt = len(out.B), headerAt+bodySizeAt; d.ShowOffset {
+	p.end, p.bodySizeAt = len(out.B), headerAt+bodySizeAt
+	if d.ShowOffset {
 		p.offsetAt = headerAt + propertiesAt + offsetAt
 	}
 	return true
 }
 
-func (p *preamble) repeat(out []byte, tag int64, d *queue.Delivery) []byte {
+func (p *deliveryTemplate) repeat(out []byte, tag int64, d *queue.Delivery) []byte {
 	start := len(out)
 	out = append(out, out[p.start:p.end]...)
 	copied := out[start:]
@@ -168,19 +180,30 @@ func (w *writer) refuseDelivery(c *consumer, d *queue.Delivery) {
 	// Not reporting the write keeps a no_ack consumer's bookmark before the message.
 	w.served, c.unwritten = w.served[:len(w.served)-1], false
 	c.channel.stopped = true
-	w.wrote.Broadcast()
-	w.abort(amqp.Errorf(amqp.FrameError, "the properties of the message at offset %d take %d bytes, which do not fit the frame_max of %d that this client chose",
-		d.Offset, len(d.Header), w.frameMax))
+	w.out.wrote.Broadcast()
+	w.conn.abort(amqp.Errorf(amqp.FrameError, "the properties of the message at offset %d take %d bytes, which do not fit the frame_max of %d that this client chose",
+		d.Offset, len(d.Header), w.client.frameMax))
 }
 
 // cancelByServer ends a consumer that will get no more, and tells a client that can take it.
 func (w *writer) cancelByServer(c *consumer) {
-	if w.deleting {
-		w.ended = append(w.ended, c)
+	if w.out.deleting {
+		w.out.ended = append(w.out.ended, c)
 		return
 	}
-	if w.takesCancel {
-		w.queue(&amqp.BasicCancel{ConsumerTag: string(c.tag), NoWait: true}, c.channel.id)
+	if w.client.takesCancel {
+		w.out.queue(&amqp.BasicCancel{ConsumerTag: string(c.tag), NoWait: true}, c.channel.id)
 	}
 	c.cancel()
+}
+
+// borrowBody frames a delivery's body, and leaves its bytes where they are.
+func (w *writer) borrowBody(out *buffers.Buffer, channel uint16, d *queue.Delivery) {
+	w.borrowed.Hold(d.Hold())
+	for rest := d.Body; len(rest) > 0; {
+		size := min(len(rest), w.client.frameMax-amqp.FrameOverhead)
+		out.B = amqp.AppendFrameStart(out.B, amqp.FrameBody, channel, size)
+		w.borrowed.Insert(len(out.B), rest[:size])
+		out.B, rest = append(out.B, amqp.FrameEnd), rest[size:]
+	}
 }

@@ -5,6 +5,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/broker/errs"
+	"runnel/internal/front/wire"
 )
 
 // replyCodes has the code for each kind of error that the broker returns.
@@ -26,4 +27,15 @@ func asFault(err error) (*amqp.Error, bool) {
 		return &amqp.Error{Code: replyCodes[refusal.Kind], Text: refusal.Text}, true
 	}
 	return errors.AsType[*amqp.Error](err)
+}
+
+// errNoRoom refuses a message that the budget of half-received ones has no room for.
+func errNoRoom(incoming *wire.Budget) error {
+	return amqp.Errorf(amqp.ContentTooLarge, "%s", incoming.Exhausted().Text)
+}
+
+// PlainRefusal is the answer to a client that comes to a TLS port without TLS.
+func PlainRefusal() []byte {
+	fault := amqp.Errorf(amqp.NotAllowed, "this port needs TLS; connect with amqps://")
+	return (&amqp.ConnectionClose{Code: fault.Code, Text: fault.Error()}).Append(nil, 0)
 }

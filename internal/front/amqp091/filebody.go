@@ -1,12 +1,12 @@
 package amqp091
 
 import (
-	"errors"
 	"fmt"
 	"syscall"
 
 	"runnel/amqp"
 	"runnel/internal/buffers"
+	"runnel/internal/front/wire"
 	"runnel/internal/storage/seglog"
 )
 
@@ -17,10 +17,6 @@ const (
 	// minSendFileFrame keeps small frames from taking a system call each.
 	minSendFileFrame = 64 << 10
 )
-
-// errUnreadableBody is the disk failing in the middle of a message. The message
-// cannot be taken back, so the connection ends.
-var errUnreadableBody = errors.New("could not read a message's body")
 
 // fileBody is a body that is sent from its file, without being held in memory.
 type fileBody struct {
@@ -34,14 +30,14 @@ func (f *fileBody) pending() bool { return f.File != nil }
 func (w *writer) writeWithFile(out *buffers.Buffer) error {
 	body := &w.file
 	var file syscall.RawConn
-	if withDescriptor, ok := body.File.(syscall.Conn); ok && w.fileBodyBytes() == sendFileBytes {
+	if withDescriptor, ok := body.File.(syscall.Conn); ok && w.conn.fileBodyBytes() == sendFileBytes {
 		file, _ = withDescriptor.SyscallConn() // without it the body is copied
 	}
 	for position, end := body.Position, body.Position+body.Size; position < end; {
-		size := int(min(end-position, int64(w.frameMax-amqp.FrameOverhead)))
+		size := int(min(end-position, int64(w.client.frameMax-amqp.FrameOverhead)))
 		out.B = amqp.AppendFrameStart(out.B, amqp.FrameBody, body.channel, size)
 		if file != nil {
-			if err := sendFile(w.in.raw, out.B, file, position, size); err != nil {
+			if err := w.socket.SendFile(out.B, file, position, size); err != nil {
 				return err
 			}
 			out.B = out.B[:0]
@@ -49,8 +45,9 @@ func (w *writer) writeWithFile(out *buffers.Buffer) error {
 			return err
 		}
 		out.B = append(out.B, amqp.FrameEnd)
-		if position += int64(size); position == end || len(out.B) >= writeTargetBytes/2 {
-			if err := w.sink.write(out.B); err != nil {
+		position += int64(size)
+		if position == end || len(out.B) >= wire.WriteTargetBytes/2 {
+			if err := w.socket.Write(out.B); err != nil {
 				return err
 			}
 			out.B = out.B[:0]
@@ -64,7 +61,7 @@ func (f *fileBody) appendTo(out *buffers.Buffer, position int64, size int) error
 	start := len(out.B)
 	out.B = out.B[:start+size]
 	if n, err := f.File.ReadAt(out.B[start:], position); n < size {
-		return fmt.Errorf("%w: %w", errUnreadableBody, err)
+		return fmt.Errorf("%w: %w", wire.ErrUnreadableFile, err)
 	}
 	return nil
 }

@@ -65,7 +65,7 @@ func FuzzSession(f *testing.F) {
 		sender.Wait()
 
 		r.stop()
-		if held := r.server.incoming.used.Load(); held != 0 {
+		if held := r.server.limits.Incoming.Used(); held != 0 {
 			t.Errorf("%d bytes still count as half received", held)
 		}
 		if open := r.fs.OpenFiles(); open != 0 {

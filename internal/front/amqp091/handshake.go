@@ -6,9 +6,12 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"slices"
 	"time"
 
 	"runnel/amqp"
+	"runnel/internal/broker"
+	"runnel/internal/front/wire"
 )
 
 // handshakeFrameMax is above the specification's 4096, which some clients'
@@ -26,67 +29,93 @@ var (
 	errUnexpectedTLS = errors.New("the client uses TLS, and this port does not; connect to amqp.tls_addr, or with amqp://")
 )
 
+// client is what the handshake has learned and agreed. It does not change afterwards.
+type client struct {
+	name, user, vhost, mechanism string
+	mayImpersonate               bool
+	properties                   amqp.Table
+	library                      library
+	// The client has said that it understands these methods.
+	takesCancel, takesBlocked bool
+
+	frameMax   int
+	channelMax uint16
+	heartbeat  time.Duration
+	openedAt   time.Time
+}
+
 // handshake takes a new connection as far as connection.open-ok. It writes to
 // the socket itself, since the writer has not started.
-func (c *connection) handshake() error {
-	timeout := c.server.config.Limits.HandshakeTimeout
-	if c.overLimit {
+type handshake struct {
+	conn      *connection
+	server    *Server
+	socket    *wire.Conn
+	client    *client
+	overLimit bool
+	deadline  time.Time
+	// method is what is being handled, to name in a close.
+	method amqp.MethodID
+	// session is set once the client is let into its virtual host.
+	session *broker.Session
+}
+
+func (h *handshake) run() error {
+	timeout := h.server.config.Limits.HandshakeTimeout
+	if h.overLimit {
 		timeout = min(timeout, closeTimeout)
 	}
-	deadline := time.Now().Add(timeout)
-	if err := c.socket.SetWriteDeadline(deadline.Add(closeTimeout)); err != nil {
+	h.deadline = time.Now().Add(timeout)
+	if err := h.socket.SetWriteDeadline(h.deadline.Add(closeTimeout)); err != nil {
 		return err
 	}
-	if err := c.readProtocolHeader(deadline); err != nil {
+	if err := h.readProtocolHeader(); err != nil {
 		return err
 	}
 	var startOk amqp.ConnectionStartOk
-	if err := c.exchange(c.greeting(), &startOk, deadline); err != nil {
+	if err := h.exchange(h.greeting(), &startOk); err != nil {
 		return err
 	}
-	c.noteCapabilities(startOk.ClientProperties)
-	c.facts.noteClient(&startOk)
-	user, err := c.authenticate(startOk.Mechanism, startOk.Response, deadline)
+	h.client.learn(&startOk)
+	user, err := h.authenticate(startOk.Mechanism, startOk.Response)
 	if err != nil {
 		return err
 	}
-	c.user = user.Name
+	h.client.user = user.Name
 
 	offer := &amqp.ConnectionTune{
-		ChannelMax: uint16(c.server.config.Limits.MaxChannels),
-		FrameMax:   uint32(c.server.config.AMQP.FrameMax),
-		Heartbeat:  uint16(c.server.config.AMQP.Heartbeat / time.Second),
+		ChannelMax: uint16(h.server.config.Limits.MaxChannels),
+		FrameMax:   uint32(h.server.config.AMQP.FrameMax),
+		Heartbeat:  uint16(h.server.config.AMQP.Heartbeat / time.Second),
 	}
 	var tuneOk amqp.ConnectionTuneOk
-	if err := c.exchange(offer, &tuneOk, deadline); err != nil {
+	if err := h.exchange(offer, &tuneOk); err != nil {
 		return err
 	}
-	if err := c.tune(offer, &tuneOk); err != nil {
+	if err := h.tune(offer, &tuneOk); err != nil {
 		return err
 	}
 	var open amqp.ConnectionOpen
-	if err := c.expect(&open, deadline); err != nil {
+	if err := h.expect(&open); err != nil {
 		return err
 	}
-	if c.overLimit {
-		return amqp.Errorf(amqp.NotAllowed, "the broker has %d connections (limits.max_connections)", c.server.config.Limits.MaxConnections)
+	if h.overLimit {
+		return amqp.Errorf(amqp.NotAllowed, "the broker has %d connections (limits.max_connections)", h.server.config.Limits.MaxConnections)
 	}
-	if err := c.enter(user, open.VirtualHost); err != nil {
+	if err := h.enter(user, open.VirtualHost); err != nil {
 		return err
 	}
-	c.facts.vhost = open.VirtualHost
-	c.channels = make(map[uint16]*channel)
+	h.client.vhost = open.VirtualHost
 	// A client that has been told so finds itself listed.
-	c.noteOpen()
-	if err := c.write(&amqp.ConnectionOpenOk{}); err != nil {
+	h.conn.noteOpen()
+	if err := h.write(&amqp.ConnectionOpenOk{}); err != nil {
 		return err
 	}
-	return c.socket.SetWriteDeadline(time.Time{})
+	return h.socket.SetWriteDeadline(time.Time{})
 }
 
-func (c *connection) readProtocolHeader(deadline time.Time) error {
+func (h *handshake) readProtocolHeader() error {
 	for {
-		got := c.in.pending()
+		got := h.socket.In.Pending()
 		got = got[:min(len(got), len(amqp.ProtocolHeader))]
 		if string(got) != amqp.ProtocolHeader[:len(got)] && string(got) != protocolHeader09[:len(got)] {
 			if got[0] == tlsRecordStart {
@@ -95,16 +124,16 @@ func (c *connection) readProtocolHeader(deadline time.Time) error {
 			return errWrongProtocol
 		}
 		if len(got) == len(amqp.ProtocolHeader) {
-			c.in.consume(len(got))
+			h.socket.In.Consume(len(got))
 			return nil
 		}
-		if err := c.fill(deadline); err != nil {
+		if err := h.conn.fill(h.deadline); err != nil {
 			return err
 		}
 	}
 }
 
-func (c *connection) greeting() *amqp.ConnectionStart {
+func (h *handshake) greeting() *amqp.ConnectionStart {
 	var capabilities amqp.Table
 	for _, name := range [...]string{
 		"publisher_confirms", "basic.nack", "consumer_cancel_notify", "connection.blocked",
@@ -117,15 +146,23 @@ func (c *connection) greeting() *amqp.ConnectionStart {
 		VersionMinor: 9,
 		ServerProperties: amqp.Table(nil).
 			With("product", amqp.String("runnel")).
-			With("version", amqp.String(c.server.version)).
+			With("version", amqp.String(h.server.version)).
 			With("platform", amqp.String(runtime.GOOS+"/"+runtime.GOARCH)).
 			With("capabilities", amqp.TableValue(capabilities)),
-		Mechanisms: c.mechanisms(),
+		Mechanisms: h.mechanisms(),
 		Locales:    "en_US",
 	}
 }
 
-func (c *connection) noteCapabilities(properties amqp.Table) {
+func (c *client) learn(startOk *amqp.ConnectionStartOk) {
+	properties := startOk.ClientProperties
+	c.mechanism = startOk.Mechanism
+	for name, value := range properties.All() {
+		if with := c.properties.With(string(name), value); len(with) <= maxClientPropertiesBytes {
+			c.properties = with
+		}
+	}
+	c.properties = slices.Clone(c.properties)
 	value, _ := properties.Lookup("capabilities")
 	capabilities, _ := value.Table()
 	has := func(name string) bool {
@@ -138,7 +175,7 @@ func (c *connection) noteCapabilities(properties amqp.Table) {
 }
 
 // tune takes the client's answer to our limits. Its 0, no limit of its own, means ours.
-func (c *connection) tune(offer *amqp.ConnectionTune, answer *amqp.ConnectionTuneOk) error {
+func (h *handshake) tune(offer *amqp.ConnectionTune, answer *amqp.ConnectionTuneOk) error {
 	frameMax := cmp.Or(answer.FrameMax, offer.FrameMax)
 	if frameMax < amqp.MinFrameMax || frameMax > offer.FrameMax {
 		return amqp.Errorf(amqp.NotAllowed, "frame_max is %d; it must be from %d to %d", frameMax, amqp.MinFrameMax, offer.FrameMax)
@@ -146,29 +183,29 @@ func (c *connection) tune(offer *amqp.ConnectionTune, answer *amqp.ConnectionTun
 	if answer.ChannelMax > offer.ChannelMax {
 		return amqp.Errorf(amqp.NotAllowed, "channel_max is %d; it must be at most %d", answer.ChannelMax, offer.ChannelMax)
 	}
-	c.frameMax, c.channelMax = int(frameMax), cmp.Or(answer.ChannelMax, offer.ChannelMax)
-	c.heartbeat = time.Duration(answer.Heartbeat) * time.Second
+	h.client.frameMax, h.client.channelMax = int(frameMax), cmp.Or(answer.ChannelMax, offer.ChannelMax)
+	h.client.heartbeat = time.Duration(answer.Heartbeat) * time.Second
 	return nil
 }
 
-func (c *connection) write(method amqp.Method) error {
-	_, err := c.socket.Write(method.Append(nil, 0))
+func (h *handshake) write(method amqp.Method) error {
+	_, err := h.socket.Write(method.Append(nil, 0))
 	return err
 }
 
-func (c *connection) exchange(send, answer amqp.Method, deadline time.Time) error {
-	if err := c.write(send); err != nil {
+func (h *handshake) exchange(send, answer amqp.Method) error {
+	if err := h.write(send); err != nil {
 		return err
 	}
-	return c.expect(answer, deadline)
+	return h.expect(answer)
 }
 
 // expect decodes the next method into want. What it aliases lasts until the next read.
-func (c *connection) expect(want amqp.Method, deadline time.Time) error {
+func (h *handshake) expect(want amqp.Method) error {
 	for {
-		frame, size, err := amqp.ParseFrame(c.in.pending(), handshakeFrameMax)
+		frame, size, err := amqp.ParseFrame(h.socket.In.Pending(), handshakeFrameMax)
 		if errors.Is(err, amqp.ErrIncomplete) {
-			if err := c.fill(deadline); err != nil {
+			if err := h.conn.fill(h.deadline); err != nil {
 				return err
 			}
 			continue
@@ -176,46 +213,46 @@ func (c *connection) expect(want amqp.Method, deadline time.Time) error {
 		if err != nil {
 			return err
 		}
-		c.in.consume(size)
+		h.socket.In.Consume(size)
 		if frame.Type == amqp.FrameHeartbeat && frame.Channel == 0 {
 			continue
 		}
 		if frame.Type != amqp.FrameMethod {
 			return amqp.Errorf(amqp.UnexpectedFrame, "expected %s, got a frame of type %d", want.ID(), frame.Type)
 		}
-		c.method = frame.MethodID()
-		if c.method == amqp.IDConnectionClose {
+		h.method = frame.MethodID()
+		if h.method == amqp.IDConnectionClose {
 			return &clientClose{}
 		}
-		if c.method != want.ID() || frame.Channel != 0 {
-			return amqp.Errorf(amqp.CommandInvalid, "expected %s on channel 0, got %s on channel %d", want.ID(), c.method, frame.Channel)
+		if h.method != want.ID() || frame.Channel != 0 {
+			return amqp.Errorf(amqp.CommandInvalid, "expected %s on channel 0, got %s on channel %d", want.ID(), h.method, frame.Channel)
 		}
 		return want.Decode(frame.Payload)
 	}
 }
 
-// endHandshake tells the client why it is refused. Writes may fail: it may have gone.
-func (c *connection) endHandshake(why error) {
+// refuse tells the client why it is refused. Writes may fail: it may have gone.
+func (h *handshake) refuse(why error) {
 	fault, isFault := asFault(why)
 	_, byClient := errors.AsType[*clientClose](why)
 	switch {
 	case byClient:
-		_ = c.write(&amqp.ConnectionCloseOk{})
+		_ = h.write(&amqp.ConnectionCloseOk{})
 	case isFault:
 		if fault != errShutdown {
-			c.logger().Warn("refusing a connection", "reason", fault.Error())
+			h.conn.logger().Warn("refusing a connection", "reason", fault.Error())
 		}
-		_ = c.write(&amqp.ConnectionClose{Code: fault.Code, Text: fault.Error(), Cause: c.method})
-		c.linger()
+		_ = h.write(&amqp.ConnectionClose{Code: fault.Code, Text: fault.Error(), Cause: h.method})
+		h.conn.linger(nil)
 	case errors.Is(why, errWrongProtocol), errors.Is(why, errUnexpectedTLS):
-		c.logger().Warn("refusing a connection", "reason", why)
-		_, _ = io.WriteString(c.socket, amqp.ProtocolHeader)
-		_ = c.socket.SetReadDeadline(time.Now().Add(closeTimeout))
-		c.drain()
+		h.conn.logger().Warn("refusing a connection", "reason", why)
+		_, _ = io.WriteString(h.socket, amqp.ProtocolHeader)
+		_ = h.socket.SetReadDeadline(time.Now().Add(closeTimeout))
+		wire.Drain(h.socket.Conn)
 	case errors.Is(why, os.ErrDeadlineExceeded):
-		c.logger().Warn("refusing a connection", "reason", "the handshake took too long (limits.handshake_timeout)")
+		h.conn.logger().Warn("refusing a connection", "reason", "the handshake took too long (limits.handshake_timeout)")
 	default:
 		// Port scans and health checks end here.
-		c.logger().Debug("connection lost during the handshake", "reason", why)
+		h.conn.logger().Debug("connection lost during the handshake", "reason", why)
 	}
 }

@@ -64,14 +64,10 @@ type serverCounters struct {
 	opened, receivedBytes, sentBytes atomic.Int64
 }
 
-// connectionFacts is what a connection keeps for an operator.
-type connectionFacts struct {
-	// open is set as the handshake ends, and with it all that is not atomic is fixed.
-	open                   atomic.Bool
-	name, vhost, mechanism string
-	clientProperties       amqp.Table
-	openedAt               time.Time
-
+// connectionStats is what a connection keeps for an operator.
+type connectionStats struct {
+	// open is set as the handshake ends. From then on, anybody may read connection.client.
+	open                     atomic.Bool
 	receivedBytes, sentBytes atomic.Int64
 	blocked                  atomic.Bool
 	// writingSince counts from processStart, and is zero between writes.
@@ -80,37 +76,27 @@ type connectionFacts struct {
 
 var processStart = time.Now()
 
-func (f *connectionFacts) noteClient(startOk *amqp.ConnectionStartOk) {
-	f.mechanism = startOk.Mechanism
-	for name, value := range startOk.ClientProperties.All() {
-		if with := f.clientProperties.With(string(name), value); len(with) <= maxClientPropertiesBytes {
-			f.clientProperties = with
-		}
-	}
-	f.clientProperties = slices.Clone(f.clientProperties)
-}
-
-func (f *connectionFacts) slowSocket() bool {
-	since := f.writingSince.Load()
+func (s *connectionStats) slowSocket() bool {
+	since := s.writingSince.Load()
 	return since != 0 && time.Since(processStart)-time.Duration(since) > slowWrite
 }
 
 func (c *connection) noteOpen() {
-	c.facts.name = c.socket.RemoteAddr().String() + " -> " + c.socket.LocalAddr().String()
-	c.facts.openedAt = time.Now()
-	c.facts.open.Store(true)
+	c.client.name = c.socket.RemoteAddr().String() + " -> " + c.socket.LocalAddr().String()
+	c.client.openedAt = time.Now()
+	c.stats.open.Store(true)
 	c.server.counters.opened.Add(1)
 }
 
-func (c *connection) noteClosed() { c.facts.open.Store(false) }
+func (c *connection) noteClosed() { c.stats.open.Store(false) }
 
 func (c *connection) noteReceived(bytes int) {
-	c.facts.receivedBytes.Add(int64(bytes))
+	c.stats.receivedBytes.Add(int64(bytes))
 	c.server.counters.receivedBytes.Add(int64(bytes))
 }
 
 func (c *connection) noteSent(bytes int64) {
-	c.facts.sentBytes.Add(bytes)
+	c.stats.sentBytes.Add(bytes)
 	c.server.counters.sentBytes.Add(bytes)
 }
 
@@ -122,11 +108,11 @@ type consumerPeer struct {
 
 func (peer consumerPeer) Describe() queue.PeerInfo {
 	c, ch := peer.connection, peer.consumer.channel
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	c.out.mu.Lock()
+	defer c.out.mu.Unlock()
 	return queue.PeerInfo{
-		Connection: c.facts.name, User: c.user, Channel: int(ch.id), Prefetch: cmp.Or(peer.consumer.prefetch, ch.globalPrefetch),
-		SlowSocket: c.facts.slowSocket(), Blocked: c.facts.blocked.Load(),
+		Connection: c.client.name, User: c.client.user, Channel: int(ch.id), Prefetch: cmp.Or(peer.consumer.prefetch, ch.globalPrefetch),
+		SlowSocket: c.stats.slowSocket(), Blocked: c.stats.blocked.Load(),
 	}
 }
 
@@ -134,11 +120,11 @@ func (peer consumerPeer) Describe() queue.PeerInfo {
 func (s *Server) openConnections() []*connection {
 	var open []*connection
 	s.eachConnection(func(c *connection) {
-		if c.facts.open.Load() {
+		if c.stats.open.Load() {
 			open = append(open, c)
 		}
 	})
-	slices.SortFunc(open, func(a, b *connection) int { return strings.Compare(a.facts.name, b.facts.name) })
+	slices.SortFunc(open, func(a, b *connection) int { return strings.Compare(a.client.name, b.client.name) })
 	return open
 }
 
@@ -153,20 +139,14 @@ func (s *Server) Connections() []ConnectionInfo {
 }
 
 func (c *connection) info() ConnectionInfo {
-	f := &c.facts
 	info := ConnectionInfo{
-		Name: f.name, PeerAddr: c.socket.RemoteAddr().String(), LocalAddr: c.socket.LocalAddr().String(),
-		VHost: f.vhost, User: c.user, Mechanism: f.mechanism, ClientProperties: f.clientProperties, ConnectedAt: f.openedAt,
-		FrameMax: c.frameMax, ChannelMax: int(c.channelMax), Heartbeat: c.heartbeat,
-		ReceivedBytes: f.receivedBytes.Load(), SentBytes: f.sentBytes.Load(), Blocked: f.blocked.Load(), SlowSocket: f.slowSocket(),
+		Name: c.client.name, PeerAddr: c.socket.RemoteAddr().String(), LocalAddr: c.socket.LocalAddr().String(),
+		VHost: c.client.vhost, User: c.client.user, Mechanism: c.client.mechanism, ClientProperties: c.client.properties, ConnectedAt: c.client.openedAt, TLS: c.socket.TLS(),
+		FrameMax: c.client.frameMax, ChannelMax: int(c.client.channelMax), Heartbeat: c.client.heartbeat,
+		ReceivedBytes: c.stats.receivedBytes.Load(), SentBytes: c.stats.sentBytes.Load(), Blocked: c.stats.blocked.Load(), SlowSocket: c.stats.slowSocket(),
 	}
-	if secure, ok := c.socket.(interface{ ConnectionState() tls.ConnectionState }); ok {
-		if state := secure.ConnectionState(); state.Version != 0 {
-			info.TLS = &state
-		}
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	c.out.mu.Lock()
+	defer c.out.mu.Unlock()
 	info.Channels = len(c.channels)
 	for _, ch := range c.channels {
 		info.Consumers += len(ch.consumers)
@@ -178,19 +158,19 @@ func (c *connection) info() ConnectionInfo {
 func (s *Server) Channels() []ChannelInfo {
 	var infos []ChannelInfo
 	for _, c := range s.openConnections() {
-		c.mu.Lock()
+		c.out.mu.Lock()
 		for _, id := range slices.Sorted(maps.Keys(c.channels)) {
 			infos = append(infos, c.channelInfo(c.channels[id]))
 		}
-		c.mu.Unlock()
+		c.out.mu.Unlock()
 	}
 	return infos
 }
 
-// channelInfo needs mu held.
+// channelInfo needs outbox.mu held.
 func (c *connection) channelInfo(ch *channel) ChannelInfo {
 	info := ChannelInfo{
-		Connection: c.facts.name, PeerAddr: c.socket.RemoteAddr().String(), VHost: c.facts.vhost, User: c.user, Number: int(ch.id),
+		Connection: c.client.name, PeerAddr: c.socket.RemoteAddr().String(), VHost: c.client.vhost, User: c.client.user, Number: int(ch.id),
 		Confirm: ch.confirms != nil, Transactional: ch.tx != nil, Prefetch: ch.prefetch, GlobalPrefetch: ch.globalPrefetch,
 		Consumers: len(ch.consumers), Published: ch.published.Load(), Delivered: ch.lastTag, Unacked: ch.unacked.count,
 	}
@@ -204,10 +184,10 @@ func (c *connection) channelInfo(ch *channel) ChannelInfo {
 func (s *Server) Totals() Totals {
 	totals := Totals{ConnectionsOpened: s.counters.opened.Load(), ReceivedBytes: s.counters.receivedBytes.Load(), SentBytes: s.counters.sentBytes.Load()}
 	for _, c := range s.openConnections() {
-		c.mu.Lock()
+		c.out.mu.Lock()
 		totals.Connections++
 		totals.Channels += len(c.channels)
-		c.mu.Unlock()
+		c.out.mu.Unlock()
 	}
 	return totals
 }
@@ -217,12 +197,10 @@ func (s *Server) Totals() Totals {
 func (s *Server) CloseConnection(name, reason string) (found bool) {
 	reason = cmp.Or(reason, "closed by an operator")
 	for _, c := range s.openConnections() {
-		if c.facts.name == name {
+		if c.client.name == name {
 			found = true
 			c.logger().Info("an operator closes a connection", "reason", reason)
-			c.abort(amqp.Errorf(amqp.ConnectionForced, "%s", reason))
-			// A client that reads nothing would hold its consumers until the write timed out.
-			time.AfterFunc(shutdownGrace, func() { c.wire.Close() })
+			c.evict(amqp.Errorf(amqp.ConnectionForced, "%s", reason))
 		}
 	}
 	return found

@@ -10,3 +10,13 @@ const (
 	bodySizeAt      = frameStartBytes + 4
 	propertiesAt    = bodySizeAt + 8
 )
+
+// contentBytes is the most that a message's header and body frames take.
+func contentBytes(propertyBytes, bodyBytes, frameMax int) int {
+	const headerFields = 14
+	size := amqp.FrameOverhead + headerFields + propertyBytes + bodyBytes + amqp.FrameOverhead
+	if perFrame := frameMax - amqp.FrameOverhead; bodyBytes > perFrame {
+		size += bodyBytes / perFrame * amqp.FrameOverhead
+	}
+	return size
+}

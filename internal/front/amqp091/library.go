@@ -38,7 +38,7 @@ func libraryOf(properties amqp.Table) library {
 
 // appendReadable appends properties in the client's dialect. If wider numbers
 // leave no room in a frame, those that most libraries read are the best there is.
-func (c *connection) appendReadable(dst []byte, properties amqp.Properties) amqp.Properties {
+func (c *client) appendReadable(dst []byte, properties amqp.Properties) amqp.Properties {
 	readable := properties.AppendInDialect(dst, c.library.dialect)
 	if propertiesAt+len(readable)+streamHeadersBytes >= c.frameMax {
 		return properties.AppendInDialect(readable[:len(dst)], amqp.DialectRabbitMQ)

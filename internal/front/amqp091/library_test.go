@@ -86,10 +86,10 @@ func TestWhichConsumersAPrefetchReaches(t *testing.T) {
 			p.call(1, &amqp.BasicQos{PrefetchCount: 2}, &amqp.BasicQosOk{})
 			p.call(1, &amqp.BasicConsume{Queue: testStream, ConsumerTag: "first"}, &amqp.BasicConsumeOk{})
 			c := r.server.openConnections()[0]
-			c.mu.Lock()
+			c.out.mu.Lock()
 			ch := c.channels[1]
 			first := ch.consumers["first"]
-			c.mu.Unlock()
+			c.out.mu.Unlock()
 			var last *prefetchChange // its timer may fire though it was stopped
 			for _, step := range test.steps {
 				switch step {
@@ -98,12 +98,12 @@ func TestWhichConsumersAPrefetchReaches(t *testing.T) {
 				case declare:
 					p.call(1, declareStream("other"), &amqp.QueueDeclareOk{})
 				case wait:
-					c.endPrefetchDelay(ch, last)
+					(&consuming{conn: c, out: &c.out}).endPrefetchDelay(ch, last)
 				default:
 					p.call(1, &amqp.BasicQos{PrefetchCount: uint16(step)}, &amqp.BasicQosOk{})
-					c.mu.Lock()
+					c.out.mu.Lock()
 					last = cmp.Or(ch.prefetchChange, last)
-					c.mu.Unlock()
+					c.out.mu.Unlock()
 				}
 			}
 			if got := (consumerPeer{c, first}).Describe().Prefetch; got != test.want {

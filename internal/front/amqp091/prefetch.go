@@ -18,7 +18,7 @@ const (
 // one for their next consumer, as RabbitMQ takes it, and Celery for those that are
 // running. So it holds for the running ones only until a consume shows otherwise,
 // and a higher limit waits a little first, since deliveries cannot be taken back.
-// connection.mu guards it.
+// outbox.mu guards it.
 type prefetchChange struct {
 	// timer is nil once the wait is over.
 	timer  *time.Timer
@@ -27,12 +27,12 @@ type prefetchChange struct {
 	declaring bool
 }
 
-func (c *connection) setPrefetch(ch *channel, m *amqp.BasicQos) error {
+func (c *consuming) setPrefetch(ch *channel, m *amqp.BasicQos) error {
 	if m.PrefetchSize != 0 {
 		return amqp.Errorf(amqp.NotImplemented, "basic.qos with prefetch_size=%d is not supported; use prefetch_count", m.PrefetchSize)
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	c.out.mu.Lock()
+	defer c.out.mu.Unlock()
 	if count := int64(m.PrefetchCount); m.Global {
 		ch.globalPrefetch = count
 	} else if count != ch.prefetch {
@@ -40,11 +40,11 @@ func (c *connection) setPrefetch(ch *channel, m *amqp.BasicQos) error {
 	}
 	ch.resumeStarved()
 	ch.applyPrefetch()
-	c.queue(&amqp.BasicQosOk{}, ch.id)
-	return c.flushReplies()
+	c.out.queue(&amqp.BasicQosOk{}, ch.id)
+	return c.out.flushReplies()
 }
 
-func (c *connection) changePrefetch(ch *channel, count int64) {
+func (c *consuming) changePrefetch(ch *channel, count int64) {
 	again := ch.prefetchChange != nil
 	if again {
 		ch.keepPrefetchChange()
@@ -56,20 +56,20 @@ func (c *connection) changePrefetch(ch *channel, count int64) {
 	change := &prefetchChange{}
 	ch.prefetchChange = change
 	// Celery takes no task while it waits, and may have thousands to hold.
-	if !again || !c.library.adjustsPrefetch {
-		change.timer = time.AfterFunc(c.server.prefetchDelay, func() { c.endPrefetchDelay(ch, change) })
+	if !again || !c.conn.client.library.adjustsPrefetch {
+		change.timer = time.AfterFunc(c.conn.server.prefetchDelay, func() { c.endPrefetchDelay(ch, change) })
 	}
 }
 
-func (c *connection) endPrefetchDelay(ch *channel, change *prefetchChange) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+func (c *consuming) endPrefetchDelay(ch *channel, change *prefetchChange) {
+	c.out.mu.Lock()
+	defer c.out.mu.Unlock()
 	change.delays++
 	switch {
 	case ch.prefetchChange != change:
 	case change.declaring && change.delays < maxPrefetchDelays:
 		change.declaring = false
-		change.timer.Reset(c.server.prefetchDelay)
+		change.timer.Reset(c.conn.server.prefetchDelay)
 	default:
 		change.timer = nil
 		ch.applyPrefetch()
@@ -77,19 +77,19 @@ func (c *connection) endPrefetchDelay(ch *channel, change *prefetchChange) {
 }
 
 // noteDeclaring keeps a change waiting, since a consume may be on its way.
-func (c *connection) noteDeclaring(ch *channel) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+func (ch *channel) noteDeclaring() {
+	ch.out.mu.Lock()
+	defer ch.out.mu.Unlock()
 	if ch.prefetchChange != nil {
 		ch.prefetchChange.declaring = true
 	}
 }
 
-// reservePrefetch leaves the last change to a consumer that is about to start. The caller holds mu.
-func (c *connection) reservePrefetch(ch *channel) {
+// reservePrefetch leaves the last change to a consumer that is about to start. The caller holds outbox.mu.
+func (c *consuming) reservePrefetch(ch *channel) {
 	switch change := ch.prefetchChange; {
 	case change == nil:
-	case change.timer == nil && c.library.adjustsPrefetch:
+	case change.timer == nil && c.conn.client.library.adjustsPrefetch:
 		ch.keepPrefetchChange()
 	default:
 		ch.dropPrefetchChange()
@@ -122,6 +122,6 @@ func (ch *channel) applyPrefetch() {
 		if change != nil && (change.timer == nil || lower) {
 			consumer.prefetch = ch.prefetch
 		}
-		consumer.offer()
+		consumer.updateCredit()
 	}
 }

@@ -9,77 +9,79 @@ import (
 	"runnel/internal/broker"
 	"runnel/internal/broker/queue"
 	"runnel/internal/buffers"
+	"runnel/internal/front/wire"
 )
 
 // awaitContent is what publish returns to have its frame handled again once more
 // input has come.
 const awaitContent = -1
 
-// publish handles the basic.publish frame of methodSize bytes that data starts
-// with. A message whose header and one body frame follow is taken where it lies,
-// as are any like it, and the size of what followed is returned. Any other is
+// publishing turns a connection's publishes into calls of the broker's Publisher. It
+// belongs to the reader. What it has not flushed borrows from the read buffer.
+type publishing struct {
+	broker    *broker.Broker
+	publisher *broker.Publisher
+	client    *client
+	incoming  *wire.Budget
+	// published counts the latest messages, all from publishedOn.
+	publishedOn *channel
+	published   int64
+	// assembled holds the copied messages that the publisher has borrowed.
+	assembled []*assembly
+}
+
+// publish takes a message whose header and one body frame follow its method where it
+// lies, as it does any like it, and returns the size of what followed. Any other is
 // copied as its frames come.
-func (c *connection) publish(ch *channel, data []byte, methodSize int) (contentSize int, err error) {
-	var method amqp.BasicPublish
-	if err := method.Decode(data[frameStartBytes : methodSize-1]); err != nil {
-		return 0, err
-	}
-	if method.Immediate {
-		return 0, amqp.Errorf(amqp.NotImplemented, "basic.publish with immediate=true is not supported")
-	}
-	if alarm := c.server.broker.Alarm(); c.mustWait(alarm) {
-		if err := c.block(alarm); err != nil || ch.closing {
-			return 0, err
-		}
-	}
+func (p *publishing) publish(ch *channel, method *amqp.BasicPublish, data []byte, methodSize int) (contentSize int, err error) {
 	rest := data[methodSize:]
-	frame, size, err := amqp.ParseFrame(rest, c.frameMax)
+	frame, size, err := amqp.ParseFrame(rest, p.client.frameMax)
 	if errors.Is(err, amqp.ErrIncomplete) {
 		return awaitContent, nil
 	}
 	var header amqp.ContentHeader
 	if err != nil || frame.Type != amqp.FrameHeader || frame.Channel != ch.id || header.Decode(frame.Payload) != nil ||
-		header.BodySize > uint64(c.frameMax-amqp.FrameOverhead) {
-		return 0, c.startAssembly(ch, &method)
+		header.BodySize > uint64(p.client.frameMax-amqp.FrameOverhead) {
+		return 0, p.startAssembly(ch, method)
 	}
-	if err := c.checkSizes(&header); err != nil {
+	if err := p.checkSizes(&header); err != nil {
 		return 0, err
 	}
-	first := publishPreamble{data[:methodSize+size], methodSize + bodySizeAt}
+	first := publishTemplate{data[:methodSize+size], methodSize + bodySizeAt}
 	message := broker.Publication{Mandatory: method.Mandatory}
 	message.Exchange, message.Key, message.Header = method.Exchange, method.RoutingKey, header.Properties
 	if header.BodySize > 0 {
-		frame, bodySize, err := amqp.ParseFrame(rest[size:], c.frameMax)
+		frame, bodySize, err := amqp.ParseFrame(rest[size:], p.client.frameMax)
 		if errors.Is(err, amqp.ErrIncomplete) {
 			return awaitContent, nil
 		}
 		if err != nil || frame.Type != amqp.FrameBody || frame.Channel != ch.id || uint64(len(frame.Payload)) != header.BodySize {
-			return 0, c.startAssembly(ch, &method)
+			return 0, p.startAssembly(ch, method)
 		}
 		message.Body, size = frame.Payload, size+bodySize
 	}
-	err = c.accept(ch, &message)
+	err = p.accept(ch, &message)
 	// Messages often differ only in their bodies, and then need no decoding or routing.
-	for err == nil && ch.tx == nil && c.server.broker.Alarm() == nil {
-		body, nextSize := first.match(rest[size:], ch.id, c.frameMax)
-		if body == nil || c.server.broker.CheckSizes(uint64(len(body)), 0) != nil {
+	for err == nil && ch.tx == nil && p.broker.Alarm() == nil {
+		body, nextSize := first.match(rest[size:], ch.id, p.client.frameMax)
+		if body == nil || p.broker.CheckSizes(uint64(len(body)), 0) != nil {
 			break
 		}
 		message.Body, size = body, size+nextSize
-		err = c.post(ch, &message, ch.confirms)
+		err = p.post(ch, &message, ch.confirms)
 	}
 	return size, err
 }
 
-// publishPreamble is the method and header frames of a message.
-type publishPreamble struct {
+// publishTemplate is the method and header frames of a message.
+type publishTemplate struct {
 	frames     []byte
 	bodySizeAt int
 }
 
 // match returns the body and the whole size of the message that data starts with,
-// if that has the same preamble but for its body's size, and one whole body frame.
-func (p *publishPreamble) match(data []byte, channel uint16, frameMax int) (body []byte, size int) {
+// if that has the same frames but for its body's size, and one whole body frame.
+func (p *publishTemplate) match(data []byte, channel uint16, frameMax int) (body []byte, size int) {
 	at, end := p.bodySizeAt, len(p.frames)
 	if len(data) < end || !bytes.Equal(data[:at], p.frames[:at]) || !bytes.Equal(data[at+8:end], p.frames[at+8:]) {
 		return nil, 0
@@ -93,73 +95,72 @@ func (p *publishPreamble) match(data []byte, channel uint16, frameMax int) (body
 }
 
 // checkSizes refuses a message as soon as its header shows it to be too large.
-func (c *connection) checkSizes(header *amqp.ContentHeader) error {
-	return c.server.broker.CheckSizes(header.BodySize, len(header.Properties))
+func (p *publishing) checkSizes(header *amqp.ContentHeader) error {
+	return p.broker.CheckSizes(header.BodySize, len(header.Properties))
 }
 
 // accept gives a whole message to the publisher, or to the channel's transaction.
-func (c *connection) accept(ch *channel, message *broker.Publication) error {
-	if err := c.publisher.Prepare(message); err != nil {
+func (p *publishing) accept(ch *channel, message *broker.Publication) error {
+	if err := p.publisher.Prepare(message); err != nil {
 		return err
 	}
 	if message.HasReplyTo {
-		if err := c.addressReply(ch, message); err != nil {
+		if err := ch.addressReply(message); err != nil {
 			return err
 		}
 	}
 	if ch.tx != nil {
 		return ch.tx.addMessage(message)
 	}
-	return c.post(ch, message, ch.confirms)
+	return p.post(ch, message, ch.confirms)
 }
 
 // post adds a prepared message to the batch.
-func (c *connection) post(ch *channel, message *broker.Publication, confirms *queue.Confirms) error {
+func (p *publishing) post(ch *channel, message *broker.Publication, confirms *queue.Confirms) error {
 	if message.Returned() {
-		if err := c.sendReturn(ch, message); err != nil {
+		if err := p.sendReturn(ch, message); err != nil {
 			return err
 		}
 	}
-	if c.batch.publishedOn != ch {
-		c.batch.countPublished()
-		c.batch.publishedOn = ch
+	if p.publishedOn != ch {
+		p.countPublished()
+		p.publishedOn = ch
 	}
-	c.batch.published++
-	c.publisher.Add(message, confirms)
+	p.published++
+	p.publisher.Add(message, confirms)
 	return nil
 }
 
-func (b *readBatch) countPublished() {
-	if b.publishedOn != nil {
-		b.publishedOn.published.Add(b.published)
+func (p *publishing) countPublished() {
+	if p.publishedOn != nil {
+		p.publishedOn.published.Add(p.published)
 	}
-	b.publishedOn, b.published = nil, 0
+	p.publishedOn, p.published = nil, 0
 }
 
-func (c *connection) sendReturn(ch *channel, message *broker.Publication) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.queue(&amqp.BasicReturn{Code: amqp.NoRoute, Text: []byte(amqp.NoRoute.String()), Exchange: message.Exchange, RoutingKey: message.Key}, ch.id)
+func (p *publishing) sendReturn(ch *channel, message *broker.Publication) error {
+	ch.out.mu.Lock()
+	defer ch.out.mu.Unlock()
+	ch.out.queue(&amqp.BasicReturn{Code: amqp.NoRoute, Text: []byte(amqp.NoRoute.String()), Exchange: message.Exchange, RoutingKey: message.Key}, ch.id)
 	header := amqp.ContentHeader{BodySize: uint64(len(message.Body)), Properties: message.Header}
-	if !header.Properties.InDialect(c.library.dialect) {
+	if !header.Properties.InDialect(p.client.library.dialect) {
 		scratch := buffers.Get(len(header.Properties))
 		defer scratch.Release()
-		header.Properties = c.appendReadable(scratch.B, header.Properties)
+		header.Properties = p.client.appendReadable(scratch.B, header.Properties)
 	}
-	out := c.output(contentBytes(len(header.Properties), len(message.Body), c.frameMax))
+	out := ch.out.frames.Room(contentBytes(len(header.Properties), len(message.Body), p.client.frameMax))
 	out.B = header.Append(out.B, ch.id)
-	out.B = amqp.AppendBody(out.B, ch.id, message.Body, c.frameMax)
-	return c.flushReplies()
+	out.B = amqp.AppendBody(out.B, ch.id, message.Body, p.client.frameMax)
+	return ch.out.flushReplies()
 }
 
-// storeMessages writes the batch's messages, and gives back what they borrowed.
-func (c *connection) storeMessages() error {
-	b := &c.batch
-	b.countPublished()
-	err := c.publisher.Flush()
-	for _, a := range b.assembled {
+// flush writes the batch's messages, and gives back what they borrowed.
+func (p *publishing) flush() error {
+	p.countPublished()
+	err := p.publisher.Flush()
+	for _, a := range p.assembled {
 		a.release()
 	}
-	b.assembled = nil
+	p.assembled = nil
 	return err
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"runnel/amqp"
+	"runnel/internal/broker"
+	"runnel/internal/front/wire"
 )
 
 const (
@@ -19,38 +21,58 @@ const (
 	classConnection = 10
 )
 
-// readBatch is the work that the frames of one read have piled up. It borrows
-// from the read buffer, so it is finished before the next read, and before any
-// method whose outcome could depend on it.
-type readBatch struct {
-	// published counts the latest messages, all from publishedOn.
-	publishedOn *channel
-	published   int64
-	// assembled holds the copied messages that the publisher has borrowed.
-	assembled []*assembly
-	acks      ackRun
-	// settled holds the consumers that have outcomes to save.
-	settled []*consumer
+// reader handles a connection's input, in the goroutine that has made the handshake.
+// The work that the frames of one read pile up is a batch. That borrows from the read
+// buffer, so it is finished before the next read, and before any method whose outcome
+// could depend on it.
+type reader struct {
+	conn   *connection
+	in     *wire.Input
+	out    *outbox
+	writer *writer
+
+	publishing publishing
+	consuming  consuming
+	topology   topology
+
+	// method is what is being handled, to name in a close, and recent the last channel used.
+	method amqp.MethodID
+	recent *channel
+	acks   ackRun
+	// exemptUntil is the end of the last disk alarm in which the client held deliveries.
+	exemptUntil chan struct{}
+	// clientGone says that nobody waits for confirms any more.
+	clientGone bool
+}
+
+func newReader(c *connection, session *broker.Session, w *writer) *reader {
+	s := c.server
+	return &reader{
+		conn: c, in: &c.socket.In, out: &c.out, writer: w, topology: topology{session},
+		publishing: publishing{broker: s.broker, publisher: session.NewPublisher(c.client.mayImpersonate), client: &c.client, incoming: &s.limits.Incoming},
+		consuming:  consuming{conn: c, out: &c.out, session: session},
+	}
 }
 
 // read handles frames until the connection ends, and returns why it did.
-func (c *connection) read() error {
-	defer c.noteClosed()
+func (r *reader) read() error {
+	defer r.conn.noteClosed()
 	for {
-		err := c.handleFrames()
-		if err = cmp.Or(c.finishRead(), err); err != nil {
+		err := r.handleFrames()
+		err = cmp.Or(r.finishRead(), err)
+		if err != nil {
 			return err
 		}
 		var deadline time.Time
-		if c.heartbeat > 0 {
-			deadline = time.Now().Add(2*c.heartbeat + heartbeatSlack)
+		if r.conn.client.heartbeat > 0 {
+			deadline = time.Now().Add(2*r.conn.client.heartbeat + heartbeatSlack)
 		}
-		c.method = 0
-		before := len(c.in.pending())
-		if err := c.fill(deadline); err != nil {
+		r.method = 0
+		before := len(r.in.Pending())
+		if err := r.conn.fill(deadline); err != nil {
 			return err
 		}
-		c.noteReceived(len(c.in.pending()) - before)
+		r.conn.noteReceived(len(r.in.Pending()) - before)
 	}
 }
 
@@ -58,67 +80,68 @@ func (c *connection) read() error {
 // acknowledged, or sent one message, is probably waiting for what that sets
 // free. The reader then writes it, since waking the writer's thread takes
 // longer than all the rest.
-func (c *connection) finishRead() error {
-	b := &c.batch
-	awaited := len(b.settled) > 0 || b.acks.channel != nil
-	if c.publisher.Pending() {
+func (r *reader) finishRead() error {
+	awaited := len(r.consuming.settled) > 0 || r.acks.channel != nil
+	if r.publishing.publisher.Pending() {
 		// Deliveries must not wait for the disk.
-		awaited = !c.consumes && c.publisher.ExpediteIfLone()
+		awaited = !r.consuming.started && r.publishing.publisher.ExpediteIfLone()
 	}
 	if !awaited {
-		return c.finishBatch()
+		return r.finishBatch()
 	}
-	c.ready.hold()
-	err := c.finishBatch()
-	if c.ready.release() {
-		c.writer.pumpHere()
+	r.out.ready.hold()
+	err := r.finishBatch()
+	woken := r.out.ready.release()
+	if woken {
+		r.writer.tryFlush()
 	}
 	return err
 }
 
 // finishBatch stores the messages, and then the acknowledgements: a client that
 // publishes a result before it acknowledges the cause must not lose the result.
-func (c *connection) finishBatch() error {
-	storeErr := c.storeMessages()
-	ackErr := c.applyAcks()
-	c.saveSettled()
+func (r *reader) finishBatch() error {
+	storeErr := r.publishing.flush()
+	ackErr := r.applyAcks()
+	r.consuming.saveSettled()
 	return cmp.Or(storeErr, ackErr)
 }
 
 // handleFrames handles the whole frames in the input. An error ends the connection.
-func (c *connection) handleFrames() error {
+func (r *reader) handleFrames() error {
 	for {
-		data := c.in.pending()
-		frame, size, err := amqp.ParseFrame(data, c.frameMax+frameSlack)
+		data := r.in.Pending()
+		frame, size, err := amqp.ParseFrame(data, r.conn.client.frameMax+frameSlack)
 		if err != nil {
 			if errors.Is(err, amqp.ErrIncomplete) {
 				return nil
 			}
-			c.method = 0
-			_, _, err = amqp.ParseFrame(data, c.frameMax) // to name the agreed limit
+			r.method = 0
+			_, _, err = amqp.ParseFrame(data, r.conn.client.frameMax) // to name the agreed limit
 			return err
 		}
-		c.method = 0
+		r.method = 0
 		if frame.Type == amqp.FrameMethod {
-			c.method = frame.MethodID()
+			r.method = frame.MethodID()
 		}
-		ch := c.recent
+		ch := r.recent
 		if ch == nil || ch.id != frame.Channel {
-			ch = c.channels[frame.Channel]
-			c.recent = ch
+			ch = r.conn.channels[frame.Channel]
+			r.recent = ch
 		}
-		if c.method == amqp.IDBasicPublish && ch != nil && ch.takesMethods() {
+		if r.method == amqp.IDBasicPublish && ch != nil && ch.takesMethods() {
 			var contentSize int
-			if contentSize, err = c.publish(ch, data, size); contentSize == awaitContent {
+			contentSize, err = r.handlePublish(ch, data, size)
+			if contentSize == awaitContent {
 				return nil
 			}
 			size += contentSize
 		} else {
-			err = c.handleFrame(ch, &frame)
+			err = r.handleFrame(ch, &frame)
 		}
-		c.in.consume(size)
+		r.in.Consume(size)
 		if err != nil {
-			if err := c.fail(ch, err); err != nil {
+			if err := r.fail(ch, err); err != nil {
 				return err
 			}
 		}
@@ -126,74 +149,20 @@ func (c *connection) handleFrames() error {
 }
 
 // fail closes the channel if the error is of that kind, and else returns the error.
-func (c *connection) fail(ch *channel, err error) error {
+func (r *reader) fail(ch *channel, err error) error {
 	fault, ok := asFault(err)
 	if !ok || ch == nil || fault.Code.ClosesConnection() {
 		return err
 	}
-	cause := c.method
+	cause := r.method
 	if cause == 0 {
 		cause = amqp.IDBasicPublish
 	}
-	if err := c.finishBatch(); err != nil || ch.closing {
+	if err := r.finishBatch(); err != nil || ch.closing {
 		return err
 	}
-	c.logger().Info("closing a channel", "channel", ch.id, "method", cause.String(), "reason", fault.Error())
-	c.shutChannel(ch, false)
+	r.conn.logger().Info("closing a channel", "channel", ch.id, "method", cause.String(), "reason", fault.Error())
+	r.shutChannel(ch, false)
 	ch.closing = true
-	return c.send(&amqp.ChannelClose{Code: fault.Code, Text: fault.Error(), Cause: cause}, ch.id)
-}
-
-// handleFrame handles any frame but a publish that is in order. ch is nil if
-// the frame's channel is not open.
-func (c *connection) handleFrame(ch *channel, frame *amqp.Frame) error {
-	switch {
-	case frame.Type == amqp.FrameHeartbeat:
-		if frame.Channel != 0 {
-			return amqp.Errorf(amqp.FrameError, "a heartbeat came on channel %d; it belongs on channel 0", frame.Channel)
-		}
-		return nil
-	case ch != nil && ch.closing:
-		return c.handleWhileClosing(ch)
-	case frame.Type != amqp.FrameMethod:
-		return c.handleContent(ch, frame)
-	case ch != nil && ch.assembly != nil:
-		return amqp.Errorf(amqp.UnexpectedFrame, "expected the rest of a message on channel %d, got %s", ch.id, c.method)
-	case ch != nil && (c.method == amqp.IDBasicAck || c.method == amqp.IDBasicNack || c.method == amqp.IDBasicReject):
-		return c.settle(ch, frame.Payload)
-	}
-	method, err := amqp.DecodeMethod(frame.Payload)
-	if err != nil {
-		return err
-	}
-	id := c.method
-	if err := c.finishBatch(); err != nil {
-		return err
-	}
-	switch c.method = id; {
-	case frame.Channel == 0:
-		return c.handleConnectionMethod(method)
-	case id>>16 == classConnection:
-		return amqp.Errorf(amqp.CommandInvalid, "%s came on channel %d; it belongs on channel 0", id, frame.Channel)
-	case ch == nil:
-		return c.handleOnUnopened(frame.Channel)
-	case ch.closing: // an acknowledgement just before was at fault
-		return c.handleWhileClosing(ch)
-	default:
-		return c.handleChannelMethod(ch, method)
-	}
-}
-
-func (c *connection) handleConnectionMethod(method amqp.Method) error {
-	if closing, ok := method.(*amqp.ConnectionClose); ok {
-		return &clientClose{closing.Code}
-	}
-	if c.method == amqp.IDConnectionUpdateSecret {
-		// It renews a token. A login by password does not expire, so as in RabbitMQ nothing changes.
-		return c.send(&amqp.ConnectionUpdateSecretOk{}, 0)
-	}
-	if c.method>>16 == classConnection {
-		return amqp.Errorf(amqp.CommandInvalid, "%s is not expected on an open connection", c.method)
-	}
-	return amqp.Errorf(amqp.ChannelError, "%s came on channel 0, which is for the connection", c.method)
+	return r.out.send(&amqp.ChannelClose{Code: fault.Code, Text: fault.Error(), Cause: cause}, ch.id)
 }

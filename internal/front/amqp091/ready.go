@@ -5,37 +5,38 @@ import (
 	"sync/atomic"
 )
 
-// task is something that may have frames to send: a consumer or, if that is
+// waker stands for something that may have frames to send: a consumer or, if that is
 // nil, a channel's confirms.
-type task struct {
+type waker struct {
 	list     *readyList
 	channel  *channel
 	consumer *consumer
-	// listed says that the task is waiting for its turn.
+	// listed says that the waker is waiting for its turn.
 	listed atomic.Bool
 }
 
-// Wake gives the task a turn with the writer. Any goroutine may call it, with any lock held.
-func (t *task) Wake() {
-	if t.listed.Swap(true) {
+// Wake gives the waker a turn with the writer. Any goroutine may call it, with any lock held.
+func (w *waker) Wake() {
+	wasListed := w.listed.Swap(true)
+	if wasListed {
 		return
 	}
-	t.list.mu.Lock()
-	t.list.tasks = append(t.list.tasks, t)
-	held := t.list.held
-	t.list.mu.Unlock()
+	w.list.mu.Lock()
+	w.list.wakers = append(w.list.wakers, w)
+	held := w.list.held
+	w.list.mu.Unlock()
 	if !held {
-		t.list.signal()
+		w.list.signal()
 	}
 }
 
-// readyList holds a connection's woken tasks, so that the writer looks at no others.
+// readyList holds a connection's wakers that have work, so that the writer looks at no others.
 type readyList struct {
 	wake chan struct{}
 
-	mu    sync.Mutex
-	tasks []*task
-	// held says that the reader is about to look at the tasks, so the writer may sleep.
+	mu     sync.Mutex
+	wakers []*waker
+	// held says that the reader is about to look at the wakers, so the writer may sleep.
 	held bool
 }
 
@@ -45,12 +46,12 @@ func (l *readyList) hold() {
 	l.held = true
 }
 
-// release ends a hold. If it reports woken tasks, the caller must serve them or signal.
+// release ends a hold. If it reports that any is woken, the caller must serve them or signal.
 func (l *readyList) release() (woken bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.held = false
-	return len(l.tasks) > 0
+	return len(l.wakers) > 0
 }
 
 // signal makes the writer look for work.
@@ -61,12 +62,12 @@ func (l *readyList) signal() {
 	}
 }
 
-// moveTo appends the woken tasks to turns, in the order they were woken.
-func (l *readyList) moveTo(turns []*task) []*task {
+// moveTo appends the list to the writer's, in the order of waking.
+func (l *readyList) moveTo(woken []*waker) []*waker {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	turns = append(turns, l.tasks...)
-	clear(l.tasks)
-	l.tasks = l.tasks[:0]
-	return turns
+	woken = append(woken, l.wakers...)
+	clear(l.wakers)
+	l.wakers = l.wakers[:0]
+	return woken
 }

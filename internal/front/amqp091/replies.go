@@ -1,6 +1,7 @@
 package amqp091
 
 import (
+	"cmp"
 	"crypto/rand"
 
 	"runnel/amqp"
@@ -15,31 +16,31 @@ const (
 )
 
 // queueToConsume finds the queue, or makes the one that a channel's direct replies go to.
-func (c *connection) queueToConsume(ch *channel, m *amqp.BasicConsume) (*broker.Queue, error) {
+func (c *consuming) queueToConsume(ch *channel, m *amqp.BasicConsume) (*broker.Queue, error) {
 	switch {
 	case m.Queue != replyQueue:
-		return c.queueNamed(ch, m.Queue)
+		return c.session.Queue(cmp.Or(m.Queue, ch.lastQueue))
 	case !m.NoAck:
 		return nil, amqp.Errorf(amqp.PreconditionFailed, "reply consumer cannot acknowledge; consume from %s with no-ack", m.Queue)
-	case c.awaitsReplies(ch):
+	case ch.awaitsReplies():
 		return nil, amqp.Errorf(amqp.PreconditionFailed, "reply consumer already set on channel %d", ch.id)
 	}
 	return c.session.DeclareTemporary(replyPrefix + rand.Text())
 }
 
 // awaitsReplies reports whether the channel has a consumer of direct replies that nobody has cancelled.
-func (c *connection) awaitsReplies(ch *channel) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+func (ch *channel) awaitsReplies() bool {
+	ch.out.mu.Lock()
+	defer ch.out.mu.Unlock()
 	return ch.replies != nil && !ch.replies.cancelled
 }
 
 // addressReply puts the address of the channel's reply consumer in a reply-to that asks for a direct reply.
-func (c *connection) addressReply(ch *channel, pub *broker.Publication) error {
+func (ch *channel) addressReply(pub *broker.Publication) error {
 	if string(amqp.Properties(pub.Header).Envelope().ReplyTo) != replyQueue {
 		return nil
 	}
-	if !c.awaitsReplies(ch) {
+	if !ch.awaitsReplies() {
 		return amqp.Errorf(amqp.PreconditionFailed, "fast reply consumer does not exist; consume from %s on this channel first", replyQueue)
 	}
 	properties, err := amqp.Properties(pub.Header).Decode()

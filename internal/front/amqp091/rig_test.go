@@ -34,13 +34,12 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// rig is a server on a file system in memory. It is its own listener: clients
-// come through socket pairs, with any address and no network.
+// rig is a server on a file system in memory. Clients come through
+// socket pairs, with any address and no network.
 type rig struct {
-	t       *testing.T
-	server  *Server
-	fs      *memfs.FS
-	sockets chan net.Conn
+	t      *testing.T
+	server *Server
+	fs     *memfs.FS
 	// socketBytes, if set, is the send buffer of the server's later sockets.
 	socketBytes int
 	// stop ends the server and the broker, at the latest when the test ends.
@@ -54,40 +53,19 @@ func startRig(t *testing.T, changes ...func(*config.Config)) *rig {
 	for _, change := range changes {
 		change(&cfg)
 	}
-	r := &rig{t: t, fs: memfs.New(), sockets: make(chan net.Conn)}
+	r := &rig{t: t, fs: memfs.New()}
 	b, err := broker.Open(broker.Options{Config: cfg, Logger: logger, FS: r.fs})
 	must(t, err)
 	r.server = New(b, Options{Config: cfg, Logger: logger})
-	served := make(chan error, 1)
-	listener := &handListener{sockets: r.sockets, closed: make(chan struct{})}
-	go func() { served <- r.server.Serve(listener) }()
 	r.stop = sync.OnceFunc(func() {
 		r.server.Shutdown()
-		if err := errors.Join(<-served, b.Close()); err != nil {
+		if err := b.Close(); err != nil {
 			t.Errorf("stopping: %v", err)
 		}
 	})
 	t.Cleanup(r.stop)
 	return r
 }
-
-// handListener accepts the sockets that it is handed.
-type handListener struct {
-	sockets <-chan net.Conn
-	closed  chan struct{}
-}
-
-func (l *handListener) Accept() (net.Conn, error) {
-	select {
-	case socket := <-l.sockets:
-		return socket, nil
-	case <-l.closed:
-		return nil, net.ErrClosed
-	}
-}
-
-func (l *handListener) Close() error   { close(l.closed); return nil }
-func (l *handListener) Addr() net.Addr { return loopback }
 
 // disguised is a socket that claims a peer.
 type disguised struct {
@@ -122,7 +100,7 @@ func (r *rig) dial(from net.Addr) *peer {
 	if r.socketBytes > 0 {
 		must(r.t, ends[1].SetWriteBuffer(r.socketBytes))
 	}
-	r.sockets <- disguised{ends[1], from}
+	r.server.Take(disguised{ends[1], from})
 	return &peer{t: r.t, socket: ends[0], buffer: make([]byte, 2*testFrameMax)}
 }
 

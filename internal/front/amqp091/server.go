@@ -1,6 +1,7 @@
 package amqp091
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net"
@@ -9,30 +10,28 @@ import (
 
 	"runnel/internal/broker"
 	"runnel/internal/config"
+	"runnel/internal/front/wire"
 )
 
-const (
-	// maxRefusing bounds the connections past the limit that are being told so.
-	// Any more are closed without a word.
-	maxRefusing = 16
-	// shutdownGrace is how long clients get to take their last frames.
-	shutdownGrace = 3 * time.Second
-)
+// shutdownGrace is how long clients get to take their last frames.
+const shutdownGrace = 3 * time.Second
 
 // Options configure a server.
 type Options struct {
 	Config  config.Config
 	Logger  *slog.Logger
 	Version string
+	// Limits are shared with the servers of other protocols. With nil, the server has its own.
+	Limits *wire.Limits
 }
 
-// Server serves one broker on any number of listeners.
+// Server serves one broker to the clients that it is given.
 type Server struct {
 	broker   *broker.Broker
 	config   config.Config
 	logger   *slog.Logger
 	version  string
-	incoming budget
+	limits   *wire.Limits
 	counters serverCounters
 	// prefetchDelay is the constant of that name, but in tests.
 	prefetchDelay time.Duration
@@ -43,36 +42,19 @@ type Server struct {
 	running  sync.WaitGroup // of connections
 
 	mu          sync.Mutex
-	listeners   []net.Listener
 	connections map[*connection]struct{}
-	refusing    int
 }
 
-// New returns a server that is not yet listening.
+// New returns a server with no clients.
 func New(b *broker.Broker, options Options) *Server {
 	s := &Server{
-		broker: b, config: options.Config, logger: options.Logger, version: options.Version,
+		broker: b, config: options.Config, logger: options.Logger, version: options.Version, limits: cmp.Or(options.Limits, wire.NewLimits(options.Config.Limits)),
 		connections: make(map[*connection]struct{}), prefetchDelay: prefetchDelay,
 	}
 	s.lifetime, s.quit = context.WithCancel(context.Background())
 	// The largest message must fit together with its properties and one read.
-	s.incoming.limit = max(s.config.Limits.MaxIncomingBytes, s.config.Limits.MaxMessageSize+2*int64(s.config.AMQP.FrameMax)+maxReadBytes)
+	s.limits.Incoming.Fit(s.config.Limits.MaxMessageSize + 2*int64(s.config.AMQP.FrameMax) + wire.MaxReadBytes)
 	return s
-}
-
-// Serve accepts connections until Shutdown closes the listener, and then returns nil.
-func (s *Server) Serve(listener net.Listener) error {
-	s.mu.Lock()
-	if s.stopping() {
-		s.mu.Unlock()
-		return listener.Close()
-	}
-	s.listeners = append(s.listeners, listener)
-	s.mu.Unlock()
-	if err := Accept(listener, s.logger, s.Take); !s.stopping() {
-		return err
-	}
-	return nil
 }
 
 func (s *Server) stopping() bool { return s.lifetime.Err() != nil }
@@ -82,40 +64,36 @@ func (s *Server) stopping() bool { return s.lifetime.Err() != nil }
 func (s *Server) Take(socket net.Conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	overLimit := len(s.connections)-s.refusing >= s.config.Limits.MaxConnections
-	if s.stopping() || overLimit && s.refusing >= min(maxRefusing, s.config.Limits.MaxConnections/4+2) {
-		beneathTLS(socket).Close()
+	if s.stopping() {
+		wire.CloseNow(socket)
 		return
 	}
-	if overLimit {
-		s.refusing++
+	overLimit, ok := s.limits.Admit()
+	if !ok {
+		wire.CloseNow(socket)
+		return
 	}
-	c := newConnection(s, socket, overLimit)
+	c := newConnection(s, socket)
 	s.connections[c] = struct{}{}
 	s.running.Go(func() {
-		c.run()
+		c.run(overLimit)
+		s.limits.Leave(overLimit)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		delete(s.connections, c)
-		if overLimit {
-			s.refusing--
-		}
 	})
 }
 
-// Shutdown stops listening, answers the publishes already read, closes every
+// Shutdown takes no more clients, answers the publishes already read, closes every
 // connection with code 320, and returns when all have ended.
 func (s *Server) Shutdown() {
 	s.mu.Lock()
 	s.quit()
-	for _, listener := range s.listeners {
-		listener.Close()
-	}
 	s.mu.Unlock()
 	s.broker.BeginShutdown()
 	s.eachConnection(func(c *connection) { c.abort(errShutdown) })
 	force := time.AfterFunc(shutdownGrace, func() {
-		s.eachConnection(func(c *connection) { c.wire.Close() })
+		s.eachConnection((*connection).closeNow)
 	})
 	defer force.Stop()
 	s.running.Wait()

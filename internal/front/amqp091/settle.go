@@ -17,11 +17,11 @@ type ackRun struct {
 var allTags = ranges.Range{To: math.MaxInt64}
 
 // settle handles basic.ack, basic.nack and basic.reject.
-func (c *connection) settle(ch *channel, payload []byte) error {
+func (r *reader) settle(ch *channel, payload []byte) error {
 	var m amqp.BasicNack
 	var err error
 	outcome := queue.Rejected
-	switch c.method {
+	switch r.method {
 	case amqp.IDBasicAck:
 		var ack amqp.BasicAck
 		err = ack.Decode(payload)
@@ -42,13 +42,13 @@ func (c *connection) settle(ch *channel, payload []byte) error {
 	if m.DeliveryTag >= math.MaxInt64 {
 		return unknownTag(m.DeliveryTag)
 	}
-	tag, acks := int64(m.DeliveryTag), &c.batch.acks
+	tag, acks := int64(m.DeliveryTag), &r.acks
 	single := outcome == queue.Acked && !m.Multiple
 	if single && acks.channel == ch && acks.tags.To == tag {
 		acks.tags.To++
 		return nil
 	}
-	if err := c.applyAcks(); err != nil || ch.closing {
+	if err := r.applyAcks(); err != nil || ch.closing {
 		return err
 	}
 	named := ranges.Range{From: tag, To: tag + 1}
@@ -57,11 +57,11 @@ func (c *connection) settle(ch *channel, payload []byte) error {
 		*acks = ackRun{ch, named}
 		return nil
 	case !m.Multiple:
-		return c.settleTags(ch, named, named, outcome)
+		return r.settleTags(ch, named, named, outcome)
 	case tag == 0:
-		return c.settleTags(ch, ranges.Range{}, allTags, outcome)
+		return r.settleTags(ch, ranges.Range{}, allTags, outcome)
 	default:
-		return c.settleTags(ch, named, ranges.Range{To: tag + 1}, outcome)
+		return r.settleTags(ch, named, ranges.Range{To: tag + 1}, outcome)
 	}
 }
 
@@ -71,32 +71,36 @@ func unknownTag(tag uint64) error {
 
 // applyAcks applies the batch's run of acknowledgements. A fault in it closes
 // its channel, and only an error that ends the connection is returned.
-func (c *connection) applyAcks() error {
-	acks := c.batch.acks
+func (r *reader) applyAcks() error {
+	acks := r.acks
 	if acks.channel == nil {
 		return nil
 	}
-	c.batch.acks = ackRun{}
-	err := c.settleTags(acks.channel, acks.tags, acks.tags, queue.Acked)
+	r.acks = ackRun{}
+	err := r.settleTags(acks.channel, acks.tags, acks.tags, queue.Acked)
 	if err == nil {
 		return nil
 	}
-	handling := c.method
-	defer func() { c.method = handling }()
-	c.method = amqp.IDBasicAck
-	return c.fail(acks.channel, err)
+	handling := r.method
+	defer func() { r.method = handling }()
+	r.method = amqp.IDBasicAck
+	return r.fail(acks.channel, err)
 }
 
 // settleTags settles the deliveries within tags. All of named must be outstanding.
-func (c *connection) settleTags(ch *channel, named, tags ranges.Range, outcome queue.Outcome) (err error) {
+func (r *reader) settleTags(ch *channel, named, tags ranges.Range, outcome queue.Outcome) error {
 	// A bookmark must not get ahead of what the client published before.
-	if c.publisher.Pending() {
-		if err := c.storeMessages(); err != nil {
+	if r.publishing.publisher.Pending() {
+		if err := r.publishing.flush(); err != nil {
 			return err
 		}
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	return r.consuming.applyOutcome(ch, named, tags, outcome)
+}
+
+func (c *consuming) applyOutcome(ch *channel, named, tags ranges.Range, outcome queue.Outcome) (err error) {
+	c.out.mu.Lock()
+	defer c.out.mu.Unlock()
 	if missing := ch.unacked.firstMissing(named.From, named.To); missing < named.To {
 		err = unknownTag(uint64(missing))
 		tags = ranges.Range{From: named.From, To: missing}
@@ -111,49 +115,49 @@ func (c *connection) settleTags(ch *channel, named, tags ranges.Range, outcome q
 	return err
 }
 
-// applySettlement needs mu held, and saveSettled after it.
-func (c *connection) applySettlement(s settlement) {
+// applySettlement needs outbox.mu held, and saveSettled after it.
+func (c *consuming) applySettlement(s settlement) {
 	consumer := s.consumer
-	consumer.source.Settle(s.offsets(), s.outcome)
+	consumer.queueSide.Settle(s.offsets(), s.outcome)
 	consumer.unacked -= s.tags.Len()
 	if consumer.getsFrom != nil {
-		consumer.channel.gotten -= s.tags.Len()
+		consumer.channel.unackedGets -= s.tags.Len()
 	}
 	if !consumer.unsaved {
 		consumer.unsaved = true
-		c.batch.settled = append(c.batch.settled, consumer)
+		c.settled = append(c.settled, consumer)
 	}
 }
 
 // recover requeues all of a channel's deliveries, whether or not it is transactional.
-func (c *connection) recover(ch *channel, requeue, noWait bool) error {
+func (c *consuming) recover(ch *channel, requeue, noWait bool) error {
 	if !requeue {
 		return amqp.Errorf(amqp.NotImplemented, "basic.recover with requeue=false is not supported")
 	}
-	c.mu.Lock()
+	c.out.mu.Lock()
 	ch.unacked.take(allTags, func(r run) { c.applySettlement(settlement{r, queue.Requeued}) })
-	c.mu.Unlock()
+	c.out.mu.Unlock()
 	c.saveSettled()
-	return c.reply(ch, noWait, &amqp.BasicRecoverOk{})
+	return ch.reply(noWait, &amqp.BasicRecoverOk{})
 }
 
 // saveSettled writes the outcomes of the batch, once for each consumer, and
 // passes on the credit that they free.
-func (c *connection) saveSettled() {
-	if len(c.batch.settled) == 0 {
+func (c *consuming) saveSettled() {
+	if len(c.settled) == 0 {
 		return
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, consumer := range c.batch.settled {
+	c.out.mu.Lock()
+	defer c.out.mu.Unlock()
+	for _, consumer := range c.settled {
 		consumer.unsaved = false
 		if !consumer.closed {
 			consumer.channel.resumeStarved()
-			consumer.offer()
-			consumer.source.Save()
+			consumer.updateCredit()
+			consumer.queueSide.Save()
 			consumer.closeIfDone()
 		}
 	}
-	clear(c.batch.settled)
-	c.batch.settled = c.batch.settled[:0]
+	clear(c.settled)
+	c.settled = c.settled[:0]
 }

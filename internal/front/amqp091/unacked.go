@@ -8,13 +8,13 @@ import (
 	"runnel/internal/ranges"
 )
 
-// maxLedgerRuns bounds the memory of a channel with no prefetch limit. It is
+// maxUnackedRuns bounds the memory of a channel with no prefetch limit. It is
 // above the highest prefetch count, and deliveries pause when it is reached.
-const maxLedgerRuns = 1 << 17
+const maxUnackedRuns = 1 << 17
 
-// ledger holds a channel's unacknowledged deliveries, as runs in which both the
+// unackedSet holds a channel's unacknowledged deliveries, as runs in which both the
 // tags and the offsets are consecutive.
-type ledger struct {
+type unackedSet struct {
 	runs  []run // by tag
 	count int64
 }
@@ -37,7 +37,7 @@ func (r run) offsets() ranges.Range {
 }
 
 // add records a delivery, whose tag is the highest so far.
-func (l *ledger) add(tag int64, c *consumer, offset int64) {
+func (l *unackedSet) add(tag int64, c *consumer, offset int64) {
 	l.count++
 	if n := len(l.runs); n > 0 {
 		if last := &l.runs[n-1]; last.consumer == c && last.tags.To == tag && last.offsets().To == offset {
@@ -49,7 +49,7 @@ func (l *ledger) add(tag int64, c *consumer, offset int64) {
 }
 
 // search returns the index of the first run with this tag or a higher one.
-func (l *ledger) search(tag int64) int {
+func (l *unackedSet) search(tag int64) int {
 	if len(l.runs) == 0 || l.runs[0].tags.To > tag {
 		return 0
 	}
@@ -57,8 +57,8 @@ func (l *ledger) search(tag int64) int {
 }
 
 // firstMissing returns the lowest tag, from the given one up, that is not in the
-// ledger. It looks no further than limit.
-func (l *ledger) firstMissing(tag, limit int64) int64 {
+// set. It looks no further than limit.
+func (l *unackedSet) firstMissing(tag, limit int64) int64 {
 	for _, r := range l.runs[l.search(tag):] {
 		if tag >= limit || r.tags.From > tag {
 			break
@@ -69,7 +69,7 @@ func (l *ledger) firstMissing(tag, limit int64) int64 {
 }
 
 // take removes the deliveries within tags, and passes each run of them to taken.
-func (l *ledger) take(tags ranges.Range, taken func(run)) {
+func (l *unackedSet) take(tags ranges.Range, taken func(run)) {
 	first := l.search(tags.From)
 	end := first
 	for ; end < len(l.runs) && l.runs[end].tags.From < tags.To && tags.Len() > 0; end++ {
@@ -93,7 +93,7 @@ func (l *ledger) take(tags ranges.Range, taken func(run)) {
 }
 
 // restore puts back runs that were taken.
-func (l *ledger) restore(runs []run) {
+func (l *unackedSet) restore(runs []run) {
 	for _, r := range runs {
 		l.count += r.tags.Len()
 	}

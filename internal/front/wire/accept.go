@@ -1,4 +1,4 @@
-package amqp091
+package wire
 
 import (
 	"errors"

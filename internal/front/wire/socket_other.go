@@ -1,6 +1,6 @@
 //go:build !linux
 
-package amqp091
+package wire
 
 import (
 	"errors"

@@ -1,4 +1,4 @@
-package amqp091
+package wire
 
 import (
 	"cmp"
@@ -54,7 +54,7 @@ func sendFile(socket syscall.RawConn, head []byte, file syscall.RawConn, positio
 					n, sendErr = unix.Sendfile(int(to), int(from), &position, size)
 					size -= max(n, 0)
 					if n == 0 && sendErr == nil || errors.Is(sendErr, unix.EIO) {
-						sendErr = fmt.Errorf("%w: %w", errUnreadableBody, cmp.Or(sendErr, io.ErrUnexpectedEOF))
+						sendErr = fmt.Errorf("%w: %w", ErrUnreadableFile, cmp.Or(sendErr, io.ErrUnexpectedEOF))
 					}
 				}
 				if sendErr != nil && !errors.Is(sendErr, unix.EINTR) {

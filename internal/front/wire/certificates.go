@@ -1,4 +1,4 @@
-package node
+package wire
 
 import (
 	"crypto"
@@ -18,20 +18,21 @@ import (
 // maxPEMBytes is several times a whole system's bundle of authorities.
 const maxPEMBytes = 1 << 20
 
-// certificates is what new TLS connections are set up with.
-type certificates struct {
+// Certificates is what new TLS connections are set up with.
+type Certificates struct {
 	logger  *slog.Logger
 	current atomic.Pointer[tls.Config]
 	signers chan struct{}
 }
 
-func loadCertificates(files config.TLS, logger *slog.Logger) (*certificates, error) {
-	c := &certificates{logger: logger, signers: make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1))}
-	return c, c.load(files)
+// LoadCertificates reads the files that the config names.
+func LoadCertificates(files config.TLS, logger *slog.Logger) (*Certificates, error) {
+	c := &Certificates{logger: logger, signers: make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1))}
+	return c, c.Load(files)
 }
 
-// load reads all the files, and changes nothing if one is at fault.
-func (c *certificates) load(files config.TLS) error {
+// Load reads all the files, and changes nothing if one is at fault.
+func (c *Certificates) Load(files config.TLS) error {
 	certPEM, err := readPEM("tls.cert_file", files.CertFile)
 	if err != nil {
 		return err

@@ -1,4 +1,4 @@
-package amqp091
+package wire
 
 import (
 	"errors"
@@ -6,24 +6,23 @@ import (
 	"net"
 	"syscall"
 
-	"runnel/amqp"
 	"runnel/internal/buffers"
 )
 
 const (
-	// A read asks for more the fuller the last one was, between these bounds.
 	minReadBytes = 4 << 10
-	maxReadBytes = 256 << 10
+	// MaxReadBytes bounds one read, which asks for more the fuller the last one was.
+	MaxReadBytes = 256 << 10
 )
 
-// input is what has been read from a socket and not yet handled. It has a buffer
+// Input is what has been read from a socket and not yet handled. It has a buffer
 // only while there is something in it. It belongs to the reader.
-type input struct {
+type Input struct {
 	socket net.Conn
 	// raw lets a read wait for data before it borrows a buffer. It is nil if the
 	// socket has no descriptor of its own.
 	raw      syscall.RawConn
-	incoming *budget
+	incoming *Budget
 
 	buffer *buffers.Buffer
 	// start is where the bytes not yet handled begin in the buffer.
@@ -37,18 +36,19 @@ type input struct {
 	err     error
 }
 
-// pending returns the bytes not yet handled. They stay valid until the next fill.
-func (in *input) pending() []byte {
+// Pending returns the bytes not yet handled. They stay valid until the next Fill.
+func (in *Input) Pending() []byte {
 	if in.buffer == nil {
 		return nil
 	}
 	return in.buffer.B[in.start:]
 }
 
-func (in *input) consume(n int) { in.start += n }
+// Consume marks bytes as handled.
+func (in *Input) Consume(n int) { in.start += n }
 
-// fill waits for more bytes.
-func (in *input) fill() error {
+// Fill waits for more bytes.
+func (in *Input) Fill() error {
 	if in.raw == nil {
 		return in.fillBlocking()
 	}
@@ -58,7 +58,7 @@ func (in *input) fill() error {
 	in.err = nil
 	err := in.raw.Read(in.attempt)
 	if in.charged > 0 {
-		in.incoming.giveBack(in.charged)
+		in.incoming.Release(in.charged)
 		in.charged = 0
 	}
 	if in.err != nil {
@@ -67,31 +67,32 @@ func (in *input) fill() error {
 	return err
 }
 
-// fillBlocking is fill for a socket that can wait only by reading, as TLS does.
-func (in *input) fillBlocking() error {
-	if pending := int64(len(in.pending())); pending == 0 {
+// fillBlocking is Fill for a socket that can wait only by reading, as TLS does.
+func (in *Input) fillBlocking() error {
+	if pending := int64(len(in.Pending())); pending == 0 {
 		// One byte is waited for without a buffer. It is never a whole frame, so more must follow.
-		in.release()
+		in.Release()
 		if _, err := io.ReadFull(in.socket, in.first[:]); err != nil {
 			return err
 		}
 		in.room()[0] = in.first[0]
 		in.received(1)
 	} else if pending > minReadBytes {
-		if !in.incoming.take(pending) {
-			return in.incoming.exhausted(amqp.ResourceError)
+		if !in.incoming.Take(pending) {
+			return in.incoming.Exhausted()
 		}
-		defer in.incoming.giveBack(pending)
+		defer in.incoming.Release(pending)
 	}
 	n, err := in.socket.Read(in.room())
-	if in.received(n); n > 0 {
+	in.received(n)
+	if n > 0 {
 		return nil
 	}
 	return err
 }
 
 // tryRead reads without blocking, and reports whether the wait is over.
-func (in *input) tryRead(fd uintptr) bool {
+func (in *Input) tryRead(fd uintptr) bool {
 	for {
 		n, err := readNow(fd, in.room())
 		switch {
@@ -112,57 +113,57 @@ func (in *input) tryRead(fd uintptr) bool {
 }
 
 // room moves the pending bytes to the front of a buffer, and returns the rest of it.
-func (in *input) room() []byte {
+func (in *Input) room() []byte {
 	in.readSize = max(in.readSize, minReadBytes)
-	pending := len(in.pending())
+	pending := len(in.Pending())
 	// A buffer grows with the bytes that have come, never with a length that a frame claims.
 	size := max(in.readSize, pending+pending/2)
 	if in.buffer == nil || cap(in.buffer.B) < size {
 		in.moveTo(buffers.Get(size))
 	} else if in.start > 0 {
-		in.buffer.B = in.buffer.B[:copy(in.buffer.B, in.pending())]
+		in.buffer.B = in.buffer.B[:copy(in.buffer.B, in.Pending())]
 		in.start = 0
 	}
 	return in.buffer.B[pending:cap(in.buffer.B)]
 }
 
-func (in *input) received(n int) {
+func (in *Input) received(n int) {
 	filled := len(in.buffer.B) + n
 	in.buffer.B = in.buffer.B[:filled]
 	if filled == cap(in.buffer.B) {
-		in.readSize = min(4*in.readSize, maxReadBytes)
+		in.readSize = min(4*in.readSize, MaxReadBytes)
 	} else if filled < in.readSize/8 {
 		in.readSize /= 2
 	}
 }
 
 // shrink holds no more than need be during a wait, and counts what it does hold.
-func (in *input) shrink() error {
-	pending := len(in.pending())
+func (in *Input) shrink() error {
+	pending := len(in.Pending())
 	if pending == 0 {
-		in.release()
+		in.Release()
 		return nil
 	}
 	if pending <= cap(in.buffer.B)/4 {
 		in.moveTo(buffers.Get(pending))
 	}
 	if in.charged == 0 && pending > minReadBytes {
-		if !in.incoming.take(int64(pending)) {
-			return in.incoming.exhausted(amqp.ResourceError)
+		if !in.incoming.Take(int64(pending)) {
+			return in.incoming.Exhausted()
 		}
 		in.charged = int64(pending)
 	}
 	return nil
 }
 
-func (in *input) moveTo(buffer *buffers.Buffer) {
-	buffer.B = append(buffer.B, in.pending()...)
-	in.release()
+func (in *Input) moveTo(buffer *buffers.Buffer) {
+	buffer.B = append(buffer.B, in.Pending()...)
+	in.Release()
 	in.buffer = buffer
 }
 
-// release drops the buffer and anything in it.
-func (in *input) release() {
+// Release drops the buffer and anything in it.
+func (in *Input) Release() {
 	if in.buffer != nil {
 		in.buffer.Release()
 	}

@@ -1,4 +1,4 @@
-package node
+package wire
 
 import (
 	"context"
@@ -9,13 +9,9 @@ import (
 	"io"
 	"log/slog"
 	"net"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
-
-	"runnel/amqp"
-	"runnel/internal/front/amqp091"
 )
 
 // refusalTimeout is how long a client without TLS gets to read why it is refused.
@@ -23,15 +19,26 @@ const refusalTimeout = time.Second
 
 // handshaker sets up TLS for all listeners.
 type handshaker struct {
-	certificates *certificates
+	certificates *Certificates
 	timeout      time.Duration
 	logger       *slog.Logger
 	// slots holds a token for each handshake. More clients wait in the kernel's queue.
 	slots chan struct{}
 }
 
-func newHandshaker(c *certificates, atOnce int, timeout time.Duration, logger *slog.Logger) *handshaker {
-	return &handshaker{certificates: c, timeout: timeout, logger: logger, slots: make(chan struct{}, atOnce)}
+// Secure puts TLS on the ports that are for it, with at most atOnce handshakes under way.
+func (ports Ports) Secure(c *Certificates, atOnce int, timeout time.Duration, logger *slog.Logger) {
+	h := &handshaker{certificates: c, timeout: timeout, logger: logger, slots: make(chan struct{}, atOnce)}
+	for _, p := range ports {
+		if !p.TLS {
+			continue
+		}
+		for i, plain := range p.Listeners {
+			l := &tlsListener{Listener: plain, handshaker: h, refusal: p.PlainRefusal, secured: make(chan net.Conn)}
+			l.lifetime, l.end = context.WithCancel(context.Background())
+			p.Listeners[i] = l
+		}
+	}
 }
 
 // tlsListener yields connections whose handshake is done, so that whoever takes
@@ -39,6 +46,7 @@ func newHandshaker(c *certificates, atOnce int, timeout time.Duration, logger *s
 type tlsListener struct {
 	net.Listener
 	*handshaker
+	refusal func(start string) []byte
 	// start runs the accept loop, from the first Accept until Close.
 	start    sync.Once
 	lifetime context.Context
@@ -46,17 +54,11 @@ type tlsListener struct {
 	secured  chan net.Conn
 }
 
-func (h *handshaker) wrap(plain net.Listener) net.Listener {
-	l := &tlsListener{Listener: plain, handshaker: h, secured: make(chan net.Conn)}
-	l.lifetime, l.end = context.WithCancel(context.Background())
-	return l
-}
-
 func (l *tlsListener) Accept() (net.Conn, error) {
 	l.start.Do(func() {
 		go func() {
 			defer l.end()
-			_ = amqp091.Accept(l.Listener, l.logger, l.admit) // it ends only when closed
+			_ = Accept(l.Listener, l.logger, l.admit) // it ends only when closed
 		}()
 	})
 	select {
@@ -112,23 +114,10 @@ func (l *tlsListener) refuse(socket net.Conn, err error) {
 	}
 	logger.Warn("refusing a TLS connection", "reason", explainHandshake(err, time.Now()))
 	_ = socket.SetDeadline(time.Now().Add(refusalTimeout))
-	if plain, ok := errors.AsType[tls.RecordHeaderError](err); ok && plain.Conn != nil {
-		_, _ = socket.Write(plainRefusal(string(plain.RecordHeader[:])))
+	if plain, ok := errors.AsType[tls.RecordHeaderError](err); ok && plain.Conn != nil && l.refusal != nil {
+		_, _ = socket.Write(l.refusal(string(plain.RecordHeader[:])))
 	}
-	// Closing with unread input would reset the connection, and take the reason from the client.
-	if half, ok := socket.(interface{ CloseWrite() error }); ok {
-		_ = half.CloseWrite()
-	}
-	_, _ = io.Copy(io.Discard, socket)
-}
-
-// plainRefusal answers a client without TLS in its own protocol, before it can send an AMQP password.
-func plainRefusal(start string) []byte {
-	if strings.HasPrefix(start, "AMQP") {
-		fault := amqp.Errorf(amqp.NotAllowed, "this port needs TLS; connect with amqps://")
-		return (&amqp.ConnectionClose{Code: fault.Code, Text: fault.Error()}).Append(nil, 0)
-	}
-	return []byte("HTTP/1.0 400 Bad Request\r\nContent-Type: text/plain\r\n\r\nthis port needs TLS; connect with https://\n")
+	Drain(socket)
 }
 
 func explainHandshake(err error, now time.Time) string {

@@ -8,7 +8,7 @@ import (
 	"runnel/internal/ranges"
 )
 
-// unacked is one delivery. A list of them, by tag, is the ledger's model.
+// unacked is one delivery. A list of them, by tag, is the set's model.
 type unacked struct {
 	tag      int64
 	consumer *consumer
@@ -22,11 +22,11 @@ func appendRun(list []unacked, r run) []unacked {
 	return list
 }
 
-func TestLedgerMatchesAList(t *testing.T) {
+func TestUnackedSetMatchesAList(t *testing.T) {
 	for seed := range uint64(100) {
 		rng := rand.New(rand.NewPCG(seed, 0))
 		consumers := []*consumer{{}, {}, {}}
-		var l ledger
+		var l unackedSet
 		var model []unacked
 		last := unacked{consumer: consumers[0]}
 
@@ -66,7 +66,7 @@ func TestLedgerMatchesAList(t *testing.T) {
 				held = appendRun(held, r)
 			}
 			if !slices.Equal(held, model) || l.count != int64(len(model)) || len(l.runs) != fewestRuns(model) {
-				t.Fatalf("seed %d, step %d: the ledger counts %d in %v, want %v in %d runs", seed, step, l.count, l.runs, model, fewestRuns(model))
+				t.Fatalf("seed %d, step %d: the set counts %d in %v, want %v in %d runs", seed, step, l.count, l.runs, model, fewestRuns(model))
 			}
 		}
 	}

@@ -1,0 +1,92 @@
+package wire
+
+import (
+	"crypto/tls"
+	"io"
+	"net"
+	"net/netip"
+	"syscall"
+)
+
+// Conn is a client's socket. In belongs to the goroutine that reads, and Out to
+// whoever writes.
+type Conn struct {
+	net.Conn
+	In  Input
+	Out Output
+}
+
+// NewConn takes a socket whose TLS handshake, if any, is done. One with no
+// descriptor of its own is served through its Read and Write.
+func NewConn(socket net.Conn, incoming *Budget) *Conn {
+	raw := descriptorOf(socket)
+	c := &Conn{Conn: socket, In: Input{socket: socket, raw: raw, incoming: incoming}, Out: Output{socket: socket, raw: raw}}
+	if descriptor := descriptorOf(beneathTLS(socket)); descriptor != nil && c.PeerIP().IsLoopback() {
+		skipPacing(descriptor)
+	}
+	return c
+}
+
+// descriptorOf returns nil if there is none.
+func descriptorOf(socket net.Conn) syscall.RawConn {
+	if withDescriptor, ok := socket.(syscall.Conn); ok {
+		if raw, err := withDescriptor.SyscallConn(); err == nil {
+			return raw
+		}
+	}
+	return nil
+}
+
+func beneathTLS(socket net.Conn) net.Conn {
+	if secured, ok := socket.(*tls.Conn); ok {
+		return secured.NetConn()
+	}
+	return socket
+}
+
+// CloseNow closes a socket without the goodbye of TLS, so it never waits for the client.
+func CloseNow(socket net.Conn) { beneathTLS(socket).Close() }
+
+// Drain ends our side, and discards input until the client's ends or the read deadline
+// passes. Closing with unread input would reset the connection, and the client might
+// lose the last that it was sent.
+func Drain(socket net.Conn) {
+	if half, ok := socket.(interface{ CloseWrite() error }); ok {
+		_ = half.CloseWrite()
+	}
+	_, _ = io.Copy(io.Discard, socket)
+}
+
+// PeerIP returns the invalid address, which is not loopback, for anything but TCP.
+func (c *Conn) PeerIP() netip.Addr {
+	if tcp, ok := c.RemoteAddr().(*net.TCPAddr); ok {
+		return tcp.AddrPort().Addr().Unmap()
+	}
+	return netip.Addr{}
+}
+
+// TLS returns nil for a plain connection. One that a follower has passed on
+// reports its client's state.
+func (c *Conn) TLS() *tls.ConnectionState {
+	if secured, ok := c.Conn.(interface{ ConnectionState() tls.ConnectionState }); ok {
+		if state := secured.ConnectionState(); state.HandshakeComplete || len(state.VerifiedChains) > 0 {
+			return &state
+		}
+	}
+	return nil
+}
+
+// HasHungUp reports whether the client is known to have closed its side, even with input unread.
+func (c *Conn) HasHungUp() bool {
+	// It may be beneath TLS, or be the link of a follower that passes the client on.
+	socket := c.Conn
+	for {
+		wrapper, ok := socket.(interface{ NetConn() net.Conn })
+		if !ok {
+			break
+		}
+		socket = wrapper.NetConn()
+	}
+	descriptor := descriptorOf(socket)
+	return descriptor != nil && hasHungUp(descriptor)
+}
