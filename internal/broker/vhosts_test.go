@@ -26,7 +26,7 @@ func openTenancy(t *testing.T, fs *memfs.FS) tenancy {
 	t.Helper()
 	cfg, log := config.Default(), new(strings.Builder)
 	cfg.DataDir = "/data"
-	b, err := Open(Options{Config: cfg, Logger: slog.New(slog.NewTextHandler(log, nil)), FS: fs, ManualTicks: true})
+	b, err := Open(Options{Config: cfg, Logger: slog.New(slog.NewTextHandler(log, nil)), FS: fs})
 	n := tenancy{b, t, log}
 	n.check(nil, err)
 	t.Cleanup(func() { b.Close() })

@@ -12,6 +12,7 @@ import (
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
 	"runnel/internal/broker"
+	"runnel/internal/broker/queue"
 	"runnel/internal/config"
 	"runnel/test/support/clocktest"
 	"runnel/test/support/testenv"
@@ -99,8 +100,7 @@ func TestAStepOfTheBrokersClockNeitherDropsALinkNorHidesSilence(t *testing.T) {
 	edge.forward(uplinkTo(relay.Addr()))
 	for i, step := range []time.Duration{0, year, -2 * year} {
 		wall.StepWall(step)
-		edge.broker.Tick()
-		centre.broker.Tick()
+		time.Sleep(queue.TickInterval) // at which the brokers read their clocks
 		edge.publish(1)
 		edge.awaitSent(int64(i + 1))
 	}

@@ -19,7 +19,7 @@ func openInMemory(t *testing.T, fs *memfs.FS) *broker.Broker {
 	t.Helper()
 	cfg := config.Default()
 	cfg.DataDir = "/data"
-	b, err := broker.Open(broker.Options{Config: cfg, Logger: slog.New(slog.DiscardHandler), FS: fs, ManualTicks: true})
+	b, err := broker.Open(broker.Options{Config: cfg, Logger: slog.New(slog.DiscardHandler), FS: fs})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -78,7 +78,8 @@ func TestPublishersStayBlockedUntilDefinitionsFileIsStored(t *testing.T) {
 	})
 	requests := startWithDefinitions(t, b, `{"queues": [{"name": "q", "vhost": "/"}]}`)
 	working.Store(true)
-	b.Tick()
+	b.HoldPublishers("for a look at the disk")
+	b.HoldPublishers("")
 	if b.Alarm() == nil && len(b.Queues()) == 0 {
 		t.Error("publishers go on before the file's queue exists")
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"runnel/amqp"
@@ -52,16 +53,23 @@ func (b *box) start() {
 	b.t.Helper()
 	var err error
 	logger := slog.New(slog.NewTextHandler(&b.log, nil))
-	b.Broker, err = broker.Open(broker.Options{Config: b.config, Logger: logger, FS: b.disk, Clock: b.clock, ManualTicks: true})
+	b.Broker, err = broker.Open(broker.Options{Config: b.config, Logger: logger, FS: b.disk, Clock: b.clock})
 	b.must(err)
+	synctest.Wait() // for the dead letters that the start found
 	if vhost, exists := b.VHost(site); exists {
 		b.session = vhost.NewSession()
 	}
 }
 
+// tick lets the broker's tickers fire, in the fake time of the synctest bubble that a running box needs.
+func (b *box) tick() {
+	time.Sleep(queue.TickInterval)
+	synctest.Wait()
+}
+
 func (b *box) pass(d time.Duration) {
 	b.clock.Advance(d)
-	b.Tick()
+	b.tick()
 }
 
 // table takes names and values in turn.

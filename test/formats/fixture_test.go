@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"runnel/internal/broker"
 	"runnel/internal/storage/vfs"
@@ -29,7 +30,8 @@ var (
 
 // What today's code writes is as documented, and of no kind that the fixtures lack.
 func TestNewFolders(t *testing.T) {
-	folders := writeFolders(t)
+	var folders map[state]*memfs.FS
+	synctest.Test(t, func(t *testing.T) { folders = writeFolders(t) })
 	if *write != "" {
 		for left, disk := range folders {
 			checkHoldings(t, disk, left, latestFormat)
@@ -60,10 +62,12 @@ func TestFoldersOfEveryFormatStillOpen(t *testing.T) {
 
 // An older release must refuse the folder before anything of the new format is in it.
 func TestAStartMarksAFormat1FolderAsFormat2(t *testing.T) {
-	b := laterBox(t, unpackFixture(t, 1, stopped), stopped)
-	b.start()
-	defer func() { b.must(b.Close()) }()
-	want(b, "the marker", string(vfstest.Read(t, b.disk, dataDir+"/FORMAT")), strings.Repeat("runnel data format 2\n", 2))
+	synctest.Test(t, func(t *testing.T) {
+		b := laterBox(t, unpackFixture(t, 1, stopped), stopped)
+		b.start()
+		defer func() { b.must(b.Close()) }()
+		want(b, "the marker", string(vfstest.Read(t, b.disk, dataDir+"/FORMAT")), strings.Repeat("runnel data format 2\n", 2))
+	})
 }
 
 func unpackFixture(t *testing.T, format int, left state) *memfs.FS {
@@ -91,13 +95,15 @@ func checkHoldings(t *testing.T, disk *memfs.FS, left state, format int) {
 			continue
 		}
 		t.Run(h.name, func(t *testing.T) {
-			b := laterBox(t, disk, left)
-			b.start()
-			defer func() { b.must(b.Close()) }()
-			h.check(b)
-			if strings.Contains(b.log.String(), "level=ERROR") {
-				t.Errorf("the broker has logged:\n%s", &b.log)
-			}
+			synctest.Test(t, func(t *testing.T) {
+				b := laterBox(t, disk, left)
+				b.start()
+				defer func() { b.must(b.Close()) }()
+				h.check(b)
+				if strings.Contains(b.log.String(), "level=ERROR") {
+					t.Errorf("the broker has logged:\n%s", &b.log)
+				}
+			})
 		})
 	}
 }

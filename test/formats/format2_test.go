@@ -47,7 +47,7 @@ var format2Holdings = []holding{
 			want(b, "clients find no queue", err != nil, true)
 			b.delete("closed")
 			b.declare("closed")
-			b.Tick()
+			b.tick()
 			b.wantHeld("closed", "dead")
 		},
 	},
@@ -57,13 +57,13 @@ var format2Holdings = []holding{
 			b.declare("lap 1", "x-max-length", 0, "x-dead-letter-exchange", "", "x-dead-letter-routing-key", "lap 2")
 			b.declare("lap 2", "x-max-length", 1, "x-dead-letter-exchange", "", "x-dead-letter-routing-key", "lap 1")
 			b.publish("lap 1", message{name: "a", properties: amqp.BasicProperties{MessageID: "a"}})
-			b.Tick()
+			b.tick()
 		},
 		check: func(b *box) {
 			_, shown := b.wantHeld("lap 2", "a")[0].Properties.Headers().Lookup("x-runnel-trail")
 			want(b, "the trail is shown", shown, false)
 			b.publish("lap 2", named(10, "b")...)
-			b.Tick()
+			b.tick()
 			want(b, "the loops", b.queue("lap 2").Info().LoopedDeadLetters, 1)
 			b.wantHeld("lap 2", "b")
 		},

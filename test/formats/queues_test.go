@@ -54,7 +54,7 @@ var queueHoldings = []holding{
 			b.publish("dying", named(10, "delivery_limit")...)
 			b.take("dying", "delivery_limit", queue.Requeued)
 			b.publish("dying", message{name: "expired", properties: amqp.BasicProperties{Expiration: "0"}})
-			b.Tick()
+			b.tick()
 			b.publish("dying", named(10, "maxlen")...)
 			b.publish("dying", named(10, "alive")...)
 		},
@@ -62,7 +62,7 @@ var queueHoldings = []holding{
 			b.wantHeld("dying", "alive")
 			b.delete("full")
 			b.declare("full")
-			b.Tick()
+			b.tick()
 			for _, m := range b.wantHeld("full", "rejected expired maxlen delivery_limit") {
 				value, _ := m.Properties.Headers().Lookup("x-first-death-reason")
 				reason, _ := value.Bytes()
@@ -81,9 +81,10 @@ var queueHoldings = []holding{
 				minutes int
 				left    string
 			}{{9, "own queue's"}, {2, "queue's"}, {58, "queue's"}, {2, ""}} {
-				b.clock.Advance(time.Duration(step.minutes) * time.Minute)
-				b.Tick()
-				b.Tick()
+				// The reaper's timer would not notice that the clock has jumped, but a start looks afresh.
+				b.must(b.Close())
+				b.start()
+				b.pass(time.Duration(step.minutes) * time.Minute)
 				b.wantHeld("fleeting", step.left)
 			}
 			b.pass(4 * time.Hour)

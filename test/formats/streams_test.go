@@ -179,10 +179,10 @@ var streamHoldings = []holding{
 			b.setBookmark(q, "slow", 2)
 		},
 		check: func(b *box) {
-			b.Tick()
+			b.tick()
 			b.wantHeld("awaited", "b c d")
 			b.setBookmark(b.queue("awaited"), "slow", 5)
-			b.Tick()
+			b.tick()
 			b.wantHeld("awaited", "d")
 		},
 	},

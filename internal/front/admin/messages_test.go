@@ -9,6 +9,7 @@ import (
 	"runnel/internal/api"
 	"runnel/internal/config"
 	"runnel/internal/front/admin/convert"
+	"runnel/test/support/testenv"
 )
 
 func (r *rig) publishTo(queue, fields string) {
@@ -33,7 +34,7 @@ func TestGetReturnsWhatWasPublished(t *testing.T) {
 	get(`"ackmode":"ack_requeue_false","truncate":2`).expect(200, `"message_count":1,"payload_bytes":3,"payload":"n","payload_encoding":"string","truncated":true`)
 	get(`"ackmode":"reject_requeue_false"`).expect(200, `"payload":"/wA="`)
 	get(`"ackmode":"ack_requeue_false"`).expectJSON("[]")
-	r.broker.Tick()
+	testenv.Eventually(t, "the dead letter", func() bool { return r.broker.Totals().DeadLetters == 0 })
 	r.send("GET /api/queues/%2F/dead?columns=messages", "").expectJSON(`{"messages":1}`)
 }
 

@@ -45,7 +45,7 @@ func newRig(t testing.TB, changes ...func(*config.Config)) *rig {
 func (r *rig) open() {
 	r.Helper()
 	var err error
-	r.broker, err = broker.Open(broker.Options{Config: r.config, Logger: r.Logger, FS: r.fs, ManualTicks: true})
+	r.broker, err = broker.Open(broker.Options{Config: r.config, Logger: r.Logger, FS: r.fs})
 	r.must(err)
 	r.backend = Backend{Broker: r.broker, Server: amqp091.New(r.broker, amqp091.Options{Config: r.config, Logger: r.Logger}), Directory: r.broker.Access()}
 }
