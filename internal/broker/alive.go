@@ -20,7 +20,7 @@ type activities struct {
 // Alive returns an error that names any work which has made no progress for
 // longer than patience: a sync or a write on a hung disk, a background loop, or
 // a lock that is never released. A full or failing disk, which a restart would
-// not mend, passes. It returns at once and writes nothing; what it learns of
+// not cure, passes. It returns at once and writes nothing; what it learns of
 // locks and queues, it reports at the next call.
 func (b *Broker) Alive(patience time.Duration) error {
 	l := &b.liveness

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -63,11 +64,8 @@ func (s *Session) Bind(named *Binding) error {
 	v, b := s.vhost, s.vhost.broker
 	b.catalog.mu.Lock()
 	defer b.catalog.mu.Unlock()
-	if err := s.permitBinding(named); err != nil {
-		return err
-	}
 	bound, err := b.rules().findBinding(v, named)
-	if err != nil {
+	if err := cmp.Or(s.permitBinding(named), err); err != nil {
 		return err
 	}
 	if exists, err := b.rules().admitBinding(bound); exists || err != nil {

@@ -113,14 +113,12 @@ func (b *Broker) allQueues() (queues []*Queue) {
 	return queues
 }
 
-// deletedQueues returns those that live on to send their dead letters.
-func (b *Broker) deletedQueues() (queues []*Queue) {
+// queuesWithDeleted adds those that live on to send their dead letters.
+func (b *Broker) queuesWithDeleted() (queues []*Queue) {
 	for _, v := range b.VHosts() {
 		v.mu.RLock()
-		queues = slices.AppendSeq(queues, maps.Values(v.deletedQueues))
+		queues = slices.AppendSeq(slices.AppendSeq(queues, maps.Values(v.queues)), maps.Values(v.deletedQueues))
 		v.mu.RUnlock()
 	}
 	return queues
 }
-
-func (b *Broker) queuesWithDeleted() []*Queue { return append(b.allQueues(), b.deletedQueues()...) }

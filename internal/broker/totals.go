@@ -43,10 +43,9 @@ func (b *Broker) Totals() Totals {
 		totals.Consumers += info.Consumers
 		totals.Messages += info.Messages
 		totals.Unacked += info.Unacked
-		totals.DeadLetters += info.DeadLetters.Count
 	}
-	for _, q := range b.deletedQueues() {
-		totals.DeadLetters += q.Info().DeadLetters.Count
+	for _, q := range b.queuesWithDeleted() {
+		totals.DeadLetters += q.Unsent().Count
 	}
 	return totals
 }

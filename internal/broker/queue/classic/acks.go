@@ -239,7 +239,7 @@ func (s *store) syncAcks() error {
 	a := s.acks
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if s.writeFinished() == nil && a.last != nil {
+	if err := s.writeFinished(); err == nil && a.last != nil {
 		_ = a.last.Wait() // a failure sets behind
 	}
 	if a.behind.Load() {

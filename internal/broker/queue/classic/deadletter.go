@@ -62,7 +62,7 @@ type deadLetters struct {
 	pause string
 }
 
-func (d *deadLetters) add(ids ranges.Range, reason message.Reason) {
+func (d *deadLetters) addDead(ids ranges.Range, reason message.Reason) {
 	d.dead[reason].Add(ids)
 	d.untried[reason].Add(ids)
 }

@@ -48,7 +48,7 @@ func (s *store) deadLetter(ids ranges.Range, reason message.Reason) {
 		s.finish(ids)
 		return
 	}
-	s.deadLetters.add(ids, reason)
+	s.addDead(ids, reason)
 	if s.acks != nil {
 		s.unlogged.dead[reason].Add(ids)
 	}

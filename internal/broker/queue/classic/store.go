@@ -2,7 +2,6 @@ package classic
 
 import (
 	"errors"
-	"slices"
 	"sync"
 
 	"runnel/internal/broker/args"
@@ -72,9 +71,7 @@ func (s *store) recover(onDamage func(seglog.Damage)) error {
 			return err
 		}
 		s.logs = append(s.logs, log)
-		if err := log.Extents(func(first, next int64) {
-			s.live.Add(ranges.Range{From: queue.IDOf(level, first), To: queue.IDOf(level, next)})
-		}); err != nil {
+		if err := log.Extents(func(first, next int64) { s.live.Add(levelIDs(level, first, next)) }); err != nil {
 			return err
 		}
 	}
@@ -307,16 +304,12 @@ func (s *store) Close() error {
 	return errors.Join(err, s.closeLogs())
 }
 
-func (s *store) allLogs() []*seglog.Log {
-	if s.acks == nil {
-		return s.logs
-	}
-	return append(slices.Clip(s.logs), s.acks.log)
-}
-
 func (s *store) closeLogs() (err error) {
-	for _, log := range s.allLogs() {
+	for _, log := range s.logs {
 		err = errors.Join(err, log.Close())
+	}
+	if s.acks != nil {
+		err = errors.Join(err, s.acks.log.Close())
 	}
 	return err
 }
