@@ -65,8 +65,12 @@ func FuzzSession(f *testing.F) {
 		sender.Wait()
 
 		r.stop()
-		if held := r.server.limits.Incoming.Used(); held != 0 {
-			t.Errorf("%d bytes still count as half received", held)
+		const whole = 1 << 40
+		incoming := &r.server.limits.Incoming
+		incoming.Fit(whole)
+		tookAll, tookMore := incoming.Take(whole), incoming.Take(1)
+		if !tookAll || tookMore {
+			t.Error("the count of half-received bytes is not back at zero")
 		}
 		if open := r.fs.OpenFiles(); open != 0 {
 			t.Errorf("%d files are still open", open)

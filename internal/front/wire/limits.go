@@ -75,9 +75,6 @@ func (b *Budget) Take(bytes int64) bool {
 // Release gives bytes back.
 func (b *Budget) Release(bytes int64) { b.used.Add(-bytes) }
 
-// Used returns the bytes that are taken.
-func (b *Budget) Used() int64 { return b.used.Load() }
-
 // Exhausted is the error for a Take that has failed.
 func (b *Budget) Exhausted() *errs.Error {
 	return &errs.Error{Kind: errs.Exhausted, Text: "the broker holds " + units.FormatBytes(b.limit) + " of half-received messages (limits.max_incoming_bytes); try again later"}
