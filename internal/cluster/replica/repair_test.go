@@ -17,6 +17,7 @@ import (
 	"runnel/internal/storage/definitions"
 	"runnel/internal/storage/vfs"
 	"runnel/test/support/memfs"
+	"runnel/test/support/testenv"
 	"runnel/test/support/vfstest"
 )
 
@@ -309,8 +310,9 @@ func TestFollowerThatReturnsLaterBringsBackWhatWasLost(t *testing.T) {
 				for range 300 {
 					b.publish("jobs", 10, 0)
 					b.take("jobs")
-					b.Tick()
 				}
+				before := b.queue("jobs").Info().Segments
+				testenv.Eventually(t, "a tick frees segments", func() bool { return b.queue("jobs").Info().Segments < before })
 				b.close()
 				b, stop := restartAlone(t, r.leader).welcome(r.follower)
 				b.wantBodies("events", allEvents+" 1001")

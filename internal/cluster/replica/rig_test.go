@@ -78,7 +78,7 @@ func openPaused(t testing.TB, disk *memfs.FS, replicator broker.Replicator) *box
 	if _, is := rebooted.Load(disk); is {
 		source = laterBoot{source}
 	}
-	b, err := broker.Open(broker.Options{Config: testConfig(), Logger: errorLog, FS: disk, ManualTicks: true, Replicator: replicator, Paused: true, Clock: source})
+	b, err := broker.Open(broker.Options{Config: testConfig(), Logger: errorLog, FS: disk, Replicator: replicator, Paused: true, Clock: source})
 	must(t, err)
 	vhost, _ := b.VHost("/")
 	return &box{Broker: b, t: t, disk: disk, session: vhost.NewSession()}
@@ -239,10 +239,8 @@ func (b *box) change(rng *rand.Rand) {
 		_, err = b.session.DeleteQueue(q.Name(), false, false)
 	case choice < 92:
 		_, err = b.PutUser(access.User{Name: name, Tags: []string{fmt.Sprint(rng.Int())}})
-	case choice < 95:
-		_ = b.DeleteUser(name) // it may not exist
 	default:
-		b.Tick()
+		_ = b.DeleteUser(name) // it may not exist
 	}
 	must(b.t, err)
 }

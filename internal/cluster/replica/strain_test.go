@@ -60,7 +60,6 @@ func TestFollowerEqualsALeaderWhoseSegmentsFailToBeWritten(t *testing.T) {
 			})
 			b.strain(rng, queues)
 			b.disk.SetHook(nil)
-			b.Tick()
 			b.awaitCaughtUp()
 			b.wantCopy(other.PowerCut(rng))
 		}

@@ -8,6 +8,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/broker/queue"
+	"runnel/test/support/testenv"
 )
 
 // awaitReader waits until the only bookmark is in a state, with that lag.
@@ -68,7 +69,7 @@ func TestAReaderBehindABlockedPublishSaysSo(t *testing.T) {
 	p.call(1, &amqp.BasicConsume{Queue: testStream, ConsumerTag: "reader"}, &amqp.BasicConsumeOk{})
 	p.expect(&amqp.BasicDeliver{})
 	r.fs.SetCapacity(r.fs.UsedBytes())
-	r.server.broker.Tick()
+	testenv.Eventually(t, "the alarm", r.server.broker.LowOnDisk)
 	p.write(publishFrames(nil, 10))
 	r.awaitReader(queue.StateBlocked, 1)
 	if all := r.server.Connections(); !all[0].Blocked {
