@@ -5,7 +5,6 @@
 package route
 
 import (
-	"slices"
 	"strings"
 
 	"runnel/amqp"
@@ -55,8 +54,9 @@ type Match[D comparable] struct {
 	// Found may hold a destination several times.
 	Found []D
 
-	// states and nextStates serve topic matching.
-	states, nextStates []*topicNode[D]
+	// These are scratch space for the tables.
+	topic      topicWalk[D]
+	headerKeys []uint64
 }
 
 // NewTable returns an empty table for a type of exchange.
@@ -82,12 +82,4 @@ func ListTypes(conjunction string) string {
 	names := Types()
 	last := len(names) - 1
 	return strings.Join(names[:last], ", ") + " " + conjunction + " " + names[last]
-}
-
-// removeOne takes one binding's destination out of a list, which has it once for each binding.
-func removeOne[D comparable](list []D, destination D) []D {
-	if i := slices.Index(list, destination); i >= 0 {
-		return slices.Delete(list, i, i+1)
-	}
-	return list
 }

@@ -18,9 +18,7 @@ type topicNode[D comparable] struct {
 	words map[string]*topicNode[D]
 	// star and hash are the children for * and #.
 	star, hash *topicNode[D]
-	// repeats says that this is a # node, which takes any number of words.
-	repeats bool
-	ends    []D
+	ends       bag[D]
 }
 
 func newTopic[D comparable]() Table[D] { return new(topicNode[D]) }
@@ -65,11 +63,11 @@ func (n *topicNode[D]) Add(b Binding[D]) {
 	node := n
 	for _, word := range patternWords(b.Key) {
 		if node.child(word) == nil {
-			node.setChild(word, &topicNode[D]{repeats: word == anyWords})
+			node.setChild(word, new(topicNode[D]))
 		}
 		node = node.child(word)
 	}
-	node.ends = append(node.ends, b.Destination)
+	node.ends.add(b.Destination)
 }
 
 func (n *topicNode[D]) Remove(b Binding[D]) {
@@ -79,7 +77,7 @@ func (n *topicNode[D]) Remove(b Binding[D]) {
 // prune removes a destination below the node, and the nodes that are left empty.
 func (n *topicNode[D]) prune(words []string, d D) {
 	if len(words) == 0 {
-		n.ends = removeOne(n.ends, d)
+		n.ends.remove(d)
 		return
 	}
 	child := n.child(words[0])
@@ -90,34 +88,68 @@ func (n *topicNode[D]) prune(words []string, d D) {
 }
 
 func (n *topicNode[D]) isEmpty() bool {
-	return len(n.ends) == 0 && len(n.words) == 0 && n.star == nil && n.hash == nil
+	return len(n.ends.items) == 0 && len(n.words) == 0 && n.star == nil && n.hash == nil
 }
 
 func (n *topicNode[D]) Match(m *Match[D]) {
-	states, next := enter(m.states[:0], n), m.nextStates
-	for rest, more := m.Key, len(m.Key) > 0; more && len(states) > 0; {
+	w := &m.topic
+	w.next, w.hashes = w.next[:0], w.hashes[:0]
+	w.enter(n)
+	for rest, more := m.Key, len(m.Key) > 0; more && len(w.next)+len(w.hashes) > 0; {
 		var word []byte
 		word, rest, more = bytes.Cut(rest, []byte("."))
-		next = next[:0]
-		for _, node := range states {
-			if node.repeats {
-				next = enter(next, node)
+		w.states, w.next = w.next, w.states[:0]
+		// A # node that this word reaches takes only later words.
+		for _, nodes := range [...][]*topicNode[D]{w.states, w.hashes} {
+			for _, node := range nodes {
+				if child := node.words[string(word)]; child != nil {
+					w.enter(child)
+				}
+				if node.star != nil {
+					w.enter(node.star)
+				}
 			}
-			next = enter(enter(next, node.words[string(word)]), node.star)
 		}
-		states, next = next, states
 	}
-	for _, node := range states {
-		m.Found = append(m.Found, node.ends...)
+	for _, nodes := range [...][]*topicNode[D]{w.next, w.hashes} {
+		for _, node := range nodes {
+			m.Found = append(m.Found, node.ends.items...)
+		}
 	}
-	m.states, m.nextStates = states, next
+	if len(w.hashes) > maxSearchedItems {
+		clear(w.reached)
+	}
 }
 
-// enter adds a node, if any, and the # nodes after it, which may take no word.
-// Only a # node can be reached in two ways.
-func enter[D comparable](states []*topicNode[D], node *topicNode[D]) []*topicNode[D] {
-	for ; node != nil && (!node.repeats || !slices.Contains(states, node)); node = node.hash {
-		states = append(states, node)
+// topicWalk is the nodes that the words so far lead to.
+type topicWalk[D comparable] struct {
+	// next has those that the latest word leads to, and states those of the word before.
+	states, next []*topicNode[D]
+	// hashes has the # nodes, which stay once they are reached, since they take any
+	// number of words. Only they can be reached in two ways.
+	hashes []*topicNode[D]
+	// reached holds the hashes that are too far down the list to search for.
+	reached map[*topicNode[D]]struct{}
+}
+
+// enter adds a node, and the # nodes after it, which may take no word.
+func (w *topicWalk[D]) enter(node *topicNode[D]) {
+	w.next = append(w.next, node)
+	for hash := node.hash; hash != nil && !w.has(hash); hash = hash.hash {
+		if len(w.hashes) >= maxSearchedItems {
+			if w.reached == nil {
+				w.reached = make(map[*topicNode[D]]struct{})
+			}
+			w.reached[hash] = struct{}{}
+		}
+		w.hashes = append(w.hashes, hash)
 	}
-	return states
+}
+
+func (w *topicWalk[D]) has(hash *topicNode[D]) bool {
+	if len(w.hashes) <= maxSearchedItems {
+		return slices.Contains(w.hashes, hash)
+	}
+	_, found := w.reached[hash]
+	return found || slices.Contains(w.hashes[:maxSearchedItems], hash)
 }

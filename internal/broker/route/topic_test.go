@@ -76,3 +76,33 @@ func TestManyHashesDoNotMakeMatchingExplode(t *testing.T) {
 		t.Errorf("reached %d queues, want 1", len(m.Found))
 	}
 }
+
+func TestPatternsDenseInWildcardsAgreeWithTheDefinition(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 0))
+	var tree topicNode[int]
+	patterns := make([][]string, 2000)
+	for i := range patterns {
+		key := randomTopic(rng) + "." + randomTopic(rng)
+		patterns[i] = patternWords(key)
+		tree.Add(Binding[int]{Key: key, Destination: i})
+	}
+	var m Match[int]
+	for range 100 {
+		key := randomTopic(rng) + "." + randomTopic(rng)
+		m.Key, m.Found = []byte(key), m.Found[:0]
+		tree.Match(&m)
+		var want []int
+		for i, pattern := range patterns {
+			if wordsMatch(pattern, patternWords(key)) {
+				want = append(want, i)
+			}
+		}
+		slices.Sort(m.Found)
+		if !slices.Equal(m.Found, want) {
+			t.Fatalf("%q reached %v, want %v", key, m.Found, want)
+		}
+	}
+	if m.topic.reached == nil {
+		t.Error("no key reached many # nodes")
+	}
+}
