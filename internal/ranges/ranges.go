@@ -1,10 +1,11 @@
-// Package ranges keeps a set of integers as runs, so that a million
+// Package ranges keeps sets and maps of integers as runs, so that a million
 // consecutive offsets cost as little as one.
 package ranges
 
 import (
+	"iter"
+	"math"
 	"slices"
-	"sort"
 )
 
 // Range is the integers from From up to, but not including, To.
@@ -15,12 +16,16 @@ type Range struct {
 // Len returns how many integers r holds.
 func (r Range) Len() int64 { return r.To - r.From }
 
-// Set is a set of integers. The zero value is empty. Adding at the top and
-// removing at the bottom take constant time.
+func (r Range) within(bounds Range) Range {
+	return Range{max(r.From, bounds.From), min(r.To, bounds.To)}
+}
+
+// Everything is the range of all integers that a set can hold.
+var Everything = Range{math.MinInt64, math.MaxInt64}
+
+// Set is a set of integers. The zero value is empty. Its costs are those of a [Map].
 type Set struct {
-	// runs are sorted and not empty, and no two touch.
-	runs  []Range
-	count int64
+	members Map[struct{}]
 }
 
 // Of returns the set of one range.
@@ -31,145 +36,105 @@ func Of(r Range) *Set {
 }
 
 // Len returns how many integers the set holds.
-func (s *Set) Len() int64 { return s.count }
+func (s *Set) Len() int64 { return s.members.count }
 
-// Runs returns the set's runs in order. They are borrowed until it next changes.
-func (s *Set) Runs() []Range { return s.runs }
+// RunCount returns how many runs they make.
+func (s *Set) RunCount() int { return s.members.RunCount() }
+
+// All yields the set's runs in order. The set must not change meanwhile.
+func (s *Set) All() iter.Seq[Range] { return s.Within(Everything) }
+
+// Within is All for the part of the set that lies within bounds.
+func (s *Set) Within(bounds Range) iter.Seq[Range] {
+	return func(yield func(Range) bool) {
+		for run := range s.members.Within(bounds) {
+			if !yield(run.Range) {
+				return
+			}
+		}
+	}
+}
+
+// Runs returns a copy of the set's runs, in order.
+func (s *Set) Runs() []Range {
+	if s.Len() == 0 {
+		return nil
+	}
+	runs := make([]Range, 0, s.RunCount())
+	for run := range s.members.Within(Everything) {
+		runs = append(runs, run.Range)
+	}
+	return runs
+}
+
+// From returns a copy of the runs from n on.
+func (s *Set) From(n int64) []Range { return slices.Collect(s.Within(Range{n, math.MaxInt64})) }
 
 // Clone returns a set that shares no memory with s.
-func (s *Set) Clone() Set { return Set{slices.Clone(s.runs), s.count} }
+func (s *Set) Clone() Set { return Set{s.members.Clone()} }
+
+// First returns the lowest run, which is empty if the set is.
+func (s *Set) First() Range { return s.members.First(math.MinInt64).Range }
+
+// FirstFrom is First for the part of the set from n on.
+func (s *Set) FirstFrom(n int64) Range {
+	run := s.members.First(n).Range
+	if run.Len() > 0 {
+		run.From = max(run.From, n)
+	}
+	return run
+}
 
 // Min returns the lowest integer, if there is one.
-func (s *Set) Min() (int64, bool) {
-	if len(s.runs) == 0 {
-		return 0, false
-	}
-	return s.runs[0].From, true
-}
+func (s *Set) Min() (int64, bool) { return s.First().From, s.Len() > 0 }
 
 // Has reports whether the set holds n.
-func (s *Set) Has(n int64) bool {
-	runs := s.From(n)
-	return len(runs) > 0 && runs[0].From <= n
+func (s *Set) Has(n int64) bool { return s.HasAll(Range{n, n + 1}) }
+
+// HasAll reports whether the set holds all of a range that is not empty.
+func (s *Set) HasAll(r Range) bool {
+	run := s.members.First(r.From)
+	return run.From <= r.From && r.To <= run.To
 }
 
-// From returns the runs that hold n or anything higher, borrowed as by Runs.
-func (s *Set) From(n int64) []Range {
-	return s.runs[s.search(n):]
-}
-
-// search returns the index of the first run that holds n or anything higher.
-func (s *Set) search(n int64) int {
-	if len(s.runs) == 0 || s.runs[0].To > n {
-		return 0
-	}
-	return sort.Search(len(s.runs), func(i int) bool { return s.runs[i].To > n })
+// HasAny reports whether the set holds any of a range.
+func (s *Set) HasAny(r Range) bool {
+	run := s.members.First(r.From).Range
+	return run.within(r).Len() > 0
 }
 
 // Add puts a range in the set.
-func (s *Set) Add(r Range) {
-	if n := len(s.runs); n > 0 && s.runs[n-1].To == r.From && r.To > r.From {
-		s.runs[n-1].To = r.To
-		s.count += r.Len()
-		return
-	}
-	s.insert(r)
-}
-
-func (s *Set) insert(r Range) {
-	if r.To <= r.From {
-		return
-	}
-	first := s.search(r.From - 1)
-	end := first
-	for ; end < len(s.runs) && s.runs[end].From <= r.To; end++ {
-		run := s.runs[end]
-		r = Range{min(r.From, run.From), max(r.To, run.To)}
-		s.count -= run.Len()
-	}
-	s.count += r.Len()
-	s.runs = Splice(s.runs, first, end, []Range{r})
-}
+func (s *Set) Add(r Range) { s.members.Put(r, struct{}{}) }
 
 // Remove takes a range out of the set, and returns how many integers that removed.
-func (s *Set) Remove(r Range) int64 {
-	if r.To <= r.From {
-		return 0
-	}
-	before := s.count
-	first := s.search(r.From)
-	end := first
-	for ; end < len(s.runs) && s.runs[end].From < r.To; end++ {
-		s.count -= s.runs[end].Len()
-	}
-	if end == first {
-		return 0
-	}
-	kept := make([]Range, 0, 2)
-	for _, rest := range [...]Range{{s.runs[first].From, r.From}, {r.To, s.runs[end-1].To}} {
-		if rest.Len() > 0 {
-			kept = append(kept, rest)
-			s.count += rest.Len()
-		}
-	}
-	s.runs = Splice(s.runs, first, end, kept)
-	return before - s.count
-}
-
-// fewRuns is how many runs are added or removed one by one. More are done in one pass.
-const fewRuns = 8
+func (s *Set) Remove(r Range) int64 { return s.members.Remove(r) }
 
 // Subtract takes all of other out of the set.
 func (s *Set) Subtract(other *Set) {
-	if len(other.runs) <= fewRuns {
-		for _, r := range other.runs {
-			s.Remove(r)
-		}
-		return
+	if other.RunCount() >= s.RunCount() {
+		common := s.Common(other)
+		other = &common
 	}
-	var rest Set
-	for _, r := range s.runs {
-		for _, hole := range other.From(r.From) {
-			if hole.From >= r.To {
-				break
-			}
-			rest.Add(Range{r.From, hole.From})
-			r.From = hole.To
-		}
-		rest.Add(r)
+	for r := range other.All() {
+		s.Remove(r)
 	}
-	*s = rest
 }
 
-// Merge puts all of other in the set.
+// Merge puts all of another set in this one.
 func (s *Set) Merge(other *Set) {
-	a, b := s.runs, other.runs
-	if len(b) <= fewRuns {
-		for _, r := range b {
-			s.Add(r)
-		}
-		return
+	for r := range other.All() {
+		s.Add(r)
 	}
-	var both Set
-	for len(a)+len(b) > 0 {
-		if len(a) == 0 || len(b) > 0 && b[0].From < a[0].From {
-			a, b = b, a
-		}
-		both.Add(a[0])
-		a = a[1:]
-	}
-	*s = both
 }
 
 // Common returns the integers that are in both sets.
-func (s *Set) Common(other *Set) Set {
-	var common Set
-	for _, r := range s.runs {
-		for _, run := range other.From(r.From) {
-			if run.From >= r.To {
-				break
-			}
-			common.Add(Range{max(r.From, run.From), min(r.To, run.To)})
+func (s *Set) Common(other *Set) (common Set) {
+	if other.RunCount() < s.RunCount() {
+		s, other = other, s
+	}
+	for r := range s.All() {
+		for run := range other.Within(r) {
+			common.Add(run)
 		}
 	}
 	return common

@@ -48,9 +48,17 @@ func TestSetAgreesWithABitmap(t *testing.T) {
 			if lowest, ok := set.Min(); ok != (count > 0) || ok && lowest != want[0].From {
 				t.Fatalf("seed %d step %d: Min is %d, %t of %v", seed, step, lowest, ok, want)
 			}
-			later := slices.DeleteFunc(want, func(run Range) bool { return run.To <= from })
-			if !slices.Equal(set.From(from), later) {
-				t.Fatalf("seed %d step %d: From(%d) is %v, want %v", seed, step, from, set.From(from), later)
+			var later Range
+			if i := slices.IndexFunc(want, func(run Range) bool { return run.To > from }); i >= 0 {
+				later = Range{max(want[i].From, from), want[i].To}
+			}
+			if got := set.FirstFrom(from); got != later {
+				t.Fatalf("seed %d step %d: FirstFrom(%d) is %v, want %v", seed, step, from, got, later)
+			}
+			asked := members[from+1 : from+4]
+			r = Range{from + 1, from + 4}
+			if set.HasAny(r) != slices.Contains(asked, true) || set.HasAll(r) == slices.Contains(asked, false) {
+				t.Fatalf("seed %d step %d: of %v, %v has any: %t, and all: %t", seed, step, r, want, set.HasAny(r), set.HasAll(r))
 			}
 		}
 	}

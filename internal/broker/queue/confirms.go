@@ -128,12 +128,12 @@ func (c *Confirms) Answer(answer func(tag uint64, multiple, stored bool)) {
 	c.decide()
 	for c.answered < c.decided {
 		upTo, stored := c.decided, true
-		if runs := c.lost.Runs(); len(runs) > 0 {
-			stored = uint64(runs[0].From) > c.answered+1
+		if lost := c.lost.First(); lost.Len() > 0 {
+			stored = uint64(lost.From) > c.answered+1
 			if stored {
-				upTo = min(upTo, uint64(runs[0].From)-1)
+				upTo = min(upTo, uint64(lost.From)-1)
 			} else {
-				upTo = min(upTo, uint64(runs[0].To)-1)
+				upTo = min(upTo, uint64(lost.To)-1)
 				c.lost.Remove(ranges.Range{To: int64(upTo) + 1})
 			}
 		}

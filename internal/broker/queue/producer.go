@@ -97,9 +97,9 @@ func (p *producer) admit(sequence int64) bool {
 		return false
 	}
 	if anyMissing {
-		before := len(p.missing.Runs())
+		before := p.missing.RunCount()
 		p.missing.Remove(this)
-		p.set.missingRuns += len(p.missing.Runs()) - before
+		p.set.missingRuns += p.missing.RunCount() - before
 	}
 	return true
 }
@@ -108,9 +108,9 @@ func (p *producer) addMissing(sequences ranges.Range) {
 	if p.set == nil || p.set.missingRuns > maxMissingRuns {
 		return
 	}
-	before := len(p.missing.Runs())
+	before := p.missing.RunCount()
 	p.missing.Add(sequences)
-	p.set.missingRuns += len(p.missing.Runs()) - before
+	p.set.missingRuns += p.missing.RunCount() - before
 }
 
 // lost notes messages that were returned or nacked.

@@ -91,10 +91,7 @@ func (a *arrivals) claim(headers amqp.Table) bool {
 	if diedIn := message.LastDeathQueue(headers); len(diedIn) > 0 {
 		source.diedIn = string(diedIn[:min(len(diedIn), 255)])
 	}
-	owns := func(w arrivalWay) bool {
-		runs := w.ids.From(first.ID)
-		return w.name != way && len(runs) > 0 && runs[0].From <= first.ID
-	}
+	owns := func(w arrivalWay) bool { return w.name != way && w.ids.Has(first.ID) }
 	if slices.ContainsFunc(a.young[source], owns) || slices.ContainsFunc(a.old[source], owns) {
 		return false
 	}
@@ -108,8 +105,8 @@ func (a *arrivals) claim(headers amqp.Table) bool {
 		a.young[source] = ways
 	}
 	ids := &ways[at].ids
-	before := len(ids.Runs())
+	before := ids.RunCount()
 	ids.Add(ranges.Range{From: first.ID - first.Skipped, To: first.ID + 1})
-	a.youngRanges += len(ids.Runs()) - before
+	a.youngRanges += ids.RunCount() - before
 	return true
 }

@@ -31,7 +31,7 @@ func (c *connection) holdsDeliveries() bool {
 	c.out.mu.Lock()
 	defer c.out.mu.Unlock()
 	for _, ch := range c.channels {
-		if ch.unacked.count > 0 {
+		if ch.unacked.len() > 0 {
 			return true
 		}
 	}

@@ -153,7 +153,7 @@ func (c *consuming) get(ch *channel, m *amqp.BasicGet) error {
 	c.out.mu.Lock()
 	defer c.out.mu.Unlock()
 	if ch.unackedRoom() <= 0 {
-		return amqp.Errorf(amqp.PreconditionFailed, "channel %d has %d unacknowledged deliveries; acknowledge some first", ch.id, ch.unacked.count)
+		return amqp.Errorf(amqp.PreconditionFailed, "channel %d has %d unacknowledged deliveries; acknowledge some first", ch.id, ch.unacked.len())
 	}
 	serving := ch.getters[getter{q, m.NoAck}]
 	if serving == nil {

@@ -21,7 +21,7 @@ func (c *consumer) credit() int64 {
 func (ch *channel) credit() int64 {
 	credit := ch.unackedRoom()
 	if ch.globalPrefetch > 0 {
-		outstanding := ch.unacked.count - ch.unackedGets
+		outstanding := ch.unacked.len() - ch.unackedGets
 		if ch.tx != nil {
 			outstanding += ch.tx.deliveries
 		}
@@ -31,7 +31,7 @@ func (ch *channel) credit() int64 {
 }
 
 func (ch *channel) unackedRoom() int64 {
-	room := maxUnackedRuns - len(ch.unacked.runs)
+	room := maxUnackedRuns - ch.unacked.byTag.RunCount()
 	if ch.tx != nil {
 		room -= len(ch.tx.settlements)
 	}

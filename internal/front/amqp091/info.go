@@ -172,7 +172,7 @@ func (c *connection) channelInfo(ch *channel) ChannelInfo {
 	info := ChannelInfo{
 		Connection: c.client.name, PeerAddr: c.socket.RemoteAddr().String(), VHost: c.client.vhost, User: c.client.user, Number: int(ch.id),
 		Confirm: ch.confirms != nil, Transactional: ch.tx != nil, Prefetch: ch.prefetch, GlobalPrefetch: ch.globalPrefetch,
-		Consumers: len(ch.consumers), Published: ch.published.Load(), Delivered: ch.lastTag, Unacked: ch.unacked.count,
+		Consumers: len(ch.consumers), Published: ch.published.Load(), Delivered: ch.lastTag, Unacked: ch.unacked.len(),
 	}
 	if ch.confirms != nil {
 		info.Unconfirmed = ch.confirms.Unanswered()

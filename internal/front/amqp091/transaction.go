@@ -106,11 +106,9 @@ func (ch *channel) rollBack() error {
 	tx.dropMessages()
 	ch.out.mu.Lock()
 	defer ch.out.mu.Unlock()
-	var runs []run
 	for _, s := range tx.settlements {
-		runs = append(runs, s.run)
+		ch.unacked.restore(s.run)
 	}
-	ch.unacked.restore(runs)
 	tx.settlements, tx.deliveries = nil, 0
 	ch.out.queue(&amqp.TxRollbackOk{}, ch.id)
 	return ch.out.flushReplies()

@@ -1,6 +1,7 @@
 package amqp091
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -62,11 +63,11 @@ func TestUnackedSetMatchesAList(t *testing.T) {
 			}
 
 			var held []unacked
-			for _, r := range l.runs {
-				held = appendRun(held, r)
+			for r := range l.byTag.Within(allTags) {
+				held = appendRun(held, run{r.Range, r.Value})
 			}
-			if !slices.Equal(held, model) || l.count != int64(len(model)) || len(l.runs) != fewestRuns(model) {
-				t.Fatalf("seed %d, step %d: the set counts %d in %v, want %v in %d runs", seed, step, l.count, l.runs, model, fewestRuns(model))
+			if !slices.Equal(held, model) || l.len() != int64(len(model)) || l.byTag.RunCount() != fewestRuns(model) {
+				t.Fatalf("seed %d, step %d: the set counts %d in %v, want %v in %d runs", seed, step, l.len(), held, model, fewestRuns(model))
 			}
 		}
 	}
@@ -104,4 +105,34 @@ func fewestRuns(list []unacked) (runs int) {
 		}
 	}
 	return runs
+}
+
+func BenchmarkAckInRandomOrder(b *testing.B) {
+	for _, size := range []int{maxUnackedRuns / 10, maxUnackedRuns} {
+		b.Run(fmt.Sprint(size), func(b *testing.B) {
+			order, c := rand.New(rand.NewPCG(1, 0)).Perm(size), new(consumer)
+			for b.Loop() {
+				var l unackedSet
+				for tag := range int64(size) {
+					l.add(tag, c, tag)
+				}
+				for _, tag := range order {
+					l.take(ranges.Range{From: int64(tag), To: int64(tag) + 1}, func(run) {})
+				}
+			}
+			b.ReportMetric(float64(b.Elapsed())/float64(b.N*size), "ns/ack")
+		})
+	}
+}
+
+func BenchmarkAckInOrder(b *testing.B) {
+	var l unackedSet
+	c := new(consumer)
+	for tag := int64(0); b.Loop(); {
+		for range 100 {
+			tag++
+			l.add(tag, c, tag)
+		}
+		l.take(ranges.Range{To: tag + 1}, func(run) {})
+	}
 }

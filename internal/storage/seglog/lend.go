@@ -51,8 +51,7 @@ func (m *Mirror) Lend(wanted *ranges.Set, always bool, progress func() error) (p
 }
 
 func overlaps(offsets *ranges.Set, first, next int64) bool {
-	runs := offsets.From(first)
-	return first < next && len(runs) > 0 && runs[0].From < next
+	return offsets.HasAny(ranges.Range{From: first, To: next})
 }
 
 // listSegments describes the segment files in the log's folder, oldest first, without

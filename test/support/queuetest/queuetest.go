@@ -30,7 +30,7 @@ type Host struct {
 	Disk  *memfs.FS
 	Clock *clocktest.Source
 
-	t      *testing.T
+	t      testing.TB
 	shared *queue.Shared
 
 	mu     sync.Mutex
@@ -38,7 +38,7 @@ type Host struct {
 }
 
 // New starts a host on a disk, and closes its queues when the test ends.
-func New(t *testing.T, disk *memfs.FS) *Host {
+func New(t testing.TB, disk *memfs.FS) *Host {
 	const dir = "/data"
 	h := &Host{Disk: disk, Clock: clocktest.New(), t: t, queues: make(map[string]*queue.Queue)}
 	cfg, log := config.Default(), slog.New(slog.NewTextHandler(t.Output(), nil))
@@ -153,7 +153,7 @@ func (h *Host) WantHeld(q *queue.Queue, words string) []queue.StoredMessage {
 // Client is a consumer that remembers the IDs of what it was sent.
 type Client struct {
 	queue.Consumer
-	t     *testing.T
+	t     testing.TB
 	woken atomic.Bool
 	ids   map[string]int64
 }

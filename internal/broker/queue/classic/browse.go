@@ -42,9 +42,5 @@ func (s *store) Browse(page *queue.Page, from queue.Selection) error {
 func (s *store) readyFrom(id int64) ranges.Range {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	runs := s.ready.From(id)
-	if len(runs) == 0 {
-		return ranges.Range{}
-	}
-	return ranges.Range{From: max(runs[0].From, id), To: runs[0].To}
+	return s.ready.FirstFrom(id)
 }

@@ -204,7 +204,7 @@ func (c *consumer) recount() {
 
 func (c *consumer) Written() {
 	for c.NoAck && c.unsettled.Len() > 0 {
-		c.Settle(c.unsettled.Runs()[0], queue.Acked)
+		c.Settle(c.unsettled.First(), queue.Acked)
 	}
 	c.Save()
 }

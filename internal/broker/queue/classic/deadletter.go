@@ -22,10 +22,16 @@ func (d *deadIDs) count() (total int64) {
 }
 
 // front returns a copy of the first runs of the first reason that has any.
-func (d *deadIDs) front() (message.Reason, []ranges.Range) {
+func (d *deadIDs) front() (_ message.Reason, runs []ranges.Range) {
 	for reason := range message.ReasonCount {
-		if runs := d[reason].Runs(); len(runs) > 0 {
-			return reason, slices.Clone(runs[:min(len(runs), maxRoundMessages)])
+		for ids := range d[reason].All() {
+			runs = append(runs, ids)
+			if len(runs) == maxRoundMessages {
+				break
+			}
+		}
+		if len(runs) > 0 {
+			return reason, runs
 		}
 	}
 	return 0, nil
@@ -92,7 +98,7 @@ func (d *deadLetters) next() (group *heldGroup, reason message.Reason, runs []ra
 }
 
 func (g *heldGroup) isFull() bool {
-	return slices.ContainsFunc(g.ids[:], func(ids ranges.Set) bool { return len(ids.Runs()) >= maxHeldRuns })
+	return slices.ContainsFunc(g.ids[:], func(ids ranges.Set) bool { return ids.RunCount() >= maxHeldRuns })
 }
 
 // hold adds messages to the group of an obstacle.
@@ -190,7 +196,7 @@ func (s *store) endRound(r *round) {
 	s.pause = r.pause
 	s.noteStored(r, &done)
 	s.dead[r.reason].Subtract(&done)
-	for _, ids := range done.Runs() {
+	for ids := range done.All() {
 		s.finish(ids)
 	}
 	s.reportDrops(r, &done)

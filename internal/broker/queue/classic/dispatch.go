@@ -77,16 +77,16 @@ func (s *store) dispatch(fresh bool) {
 // takeHead removes up to limit alike messages from the front of ready.
 func (s *store) takeHead(limit int64, fresh bool) assignment {
 	a := assignment{Range: s.head(limit), fresh: fresh}
-	if again := s.redelivered.From(a.From); len(again) > 0 {
-		a.redelivered = again[0].From <= a.From
+	if again := s.redelivered.FirstFrom(a.From); again.Len() > 0 {
+		a.redelivered = again.From == a.From
 		switch {
 		case !a.redelivered:
-			a.To = min(a.To, again[0].From)
+			a.To = min(a.To, again.From)
 		case !s.countsReturns():
-			a.To = min(a.To, again[0].To)
+			a.To = min(a.To, again.To)
 		default:
 			a.To, a.returns = a.From+1, s.returns[a.From]
-			if back := s.returned.From(a.From); len(back) > 0 && back[0].From <= a.From {
+			if s.returned.Has(a.From) {
 				a.returns = max(a.returns, 1)
 			}
 		}

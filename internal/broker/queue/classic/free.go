@@ -4,7 +4,6 @@ import (
 	"errors"
 	"slices"
 
-	"runnel/internal/broker/queue"
 	"runnel/internal/ranges"
 	"runnel/internal/storage/diskguard"
 	"runnel/internal/storage/seglog"
@@ -43,8 +42,7 @@ func (s *store) dropFinished(wantRoom bool) (err error) {
 			s.env.TickSoon()
 		}
 		err = errors.Join(err, log.DropIf(func(first, next int64) bool {
-			later := live.From(queue.IDOf(level, first))
-			finished := next <= covered[level] && (len(later) == 0 || later[0].From >= queue.IDOf(level, next))
+			finished := next <= covered[level] && !live.HasAny(levelIDs(level, first, next))
 			return finished && (first < newest || wantRoom || large && quiet)
 		}))
 	}

@@ -199,8 +199,8 @@ func (s *store) expireHead(reader *queue.Cursor) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// Consumers may have taken some of them meanwhile.
-	for runs := s.ready.From(front.From); len(runs) > 0 && max(runs[0].From, front.From) < id; runs = s.ready.From(front.From) {
-		ids := ranges.Range{From: max(runs[0].From, front.From), To: min(runs[0].To, id)}
+	for ids := s.ready.FirstFrom(front.From); ids.Len() > 0 && ids.From < id; ids = s.ready.FirstFrom(front.From) {
+		ids.To = min(ids.To, id)
 		s.unready(ids)
 		s.deadLetter(ids, message.Expired)
 	}

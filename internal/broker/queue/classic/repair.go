@@ -65,8 +65,8 @@ func (s *store) boundAbsent() {
 	for level, log := range s.logs {
 		absent.Remove(levelIDs(level, log.Stats().Next, queue.MaxOffset))
 	}
-	if runs := absent.Runs(); len(runs) > maxAbsentRuns {
-		absent.Remove(ranges.Range{To: runs[len(runs)-maxAbsentRuns].From})
+	for absent.RunCount() > maxAbsentRuns {
+		absent.Remove(absent.First())
 	}
 }
 
@@ -96,7 +96,7 @@ func (s *store) Missing(level int) (offsets ranges.Set, _ error) {
 	s.mu.Unlock()
 	ids.Add(levelIDs(level, next, queue.MaxOffset))
 	inLevel := ids.Common(ranges.Of(levelIDs(level, 1, queue.MaxOffset)))
-	for _, run := range inLevel.Runs() {
+	for run := range inLevel.All() {
 		offsets.Add(ranges.Range{From: queue.OffsetOf(run.From), To: queue.OffsetOf(run.To)})
 	}
 	return offsets, nil
@@ -105,7 +105,7 @@ func (s *store) Missing(level int) (offsets ranges.Set, _ error) {
 func (s *store) NoteSkipped(level int, offsets *ranges.Set) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, run := range offsets.Runs() {
+	for run := range offsets.All() {
 		s.losses.absent.Add(levelIDs(level, run.From, run.To))
 	}
 	s.boundAbsent()
@@ -148,7 +148,7 @@ func (s *store) Restore(loan *queue.Loan, wantedIn func(level int) (ranges.Set, 
 		}
 		s.NoteSkipped(level, &wanted)
 		restored = restored.Common(&wanted)
-		for _, run := range restored.Runs() {
+		for run := range restored.All() {
 			s.logDelivering()
 			s.redelivered.Add(levelIDs(level, run.From, run.To))
 		}
@@ -163,11 +163,11 @@ func (s *store) Restore(loan *queue.Loan, wantedIn func(level int) (ranges.Set, 
 // adoptFinished durably finishes those of a level's wanted offsets that are finished elsewhere.
 func (s *store) adoptFinished(level int, wanted, finished *ranges.Set) error {
 	var ids ranges.Set
-	for _, run := range wanted.Runs() {
+	for run := range wanted.All() {
 		ids.Add(levelIDs(level, run.From, run.To))
 	}
 	ids = ids.Common(finished)
-	for _, run := range ids.Runs() {
+	for run := range ids.All() {
 		wanted.Remove(ranges.Range{From: queue.OffsetOf(run.From), To: queue.OffsetOf(run.To)})
 	}
 	s.mu.Lock()

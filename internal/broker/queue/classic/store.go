@@ -89,7 +89,7 @@ func (s *store) recover(onDamage func(seglog.Damage)) error {
 		s.untried[reason] = s.dead[reason].Clone()
 		waiting.Subtract(&s.dead[reason])
 	}
-	for _, ids := range waiting.Runs() {
+	for ids := range waiting.All() {
 		s.makeReady(ids)
 	}
 	return nil
@@ -181,7 +181,7 @@ func (s *store) unready(ids ranges.Range) {
 
 // head returns up to limit consecutive messages from the front of ready, which is not empty.
 func (s *store) head(limit int64) ranges.Range {
-	ids := s.ready.Runs()[0]
+	ids := s.ready.First()
 	return ranges.Range{From: ids.From, To: ids.From + min(ids.Len(), limit)}
 }
 
@@ -207,10 +207,10 @@ func (s *store) requeue(back *ranges.Set) {
 	}
 	s.redelivered.Merge(back)
 	s.ready.Merge(back)
-	for _, ids := range back.Runs() {
+	for ids := range back.All() {
 		s.readyBytes += s.measure(ids)
 	}
-	for _, ids := range spent.Runs() {
+	for ids := range spent.All() {
 		s.unready(ids)
 		s.deadLetter(ids, message.DeliveryLimit)
 	}
@@ -232,7 +232,7 @@ func (s *store) countReturns(back *ranges.Set) (spent ranges.Set) {
 	if s.returns == nil {
 		s.returns = make(map[int64]int64)
 	}
-	for _, ids := range again.Runs() {
+	for ids := range again.All() {
 		for id := ids.From; id < ids.To; id++ {
 			s.returns[id] = max(s.returns[id], 1) + 1
 			if limit != args.Unset && s.returns[id] > limit {
@@ -272,7 +272,7 @@ func (s *store) finishReady() int64 {
 	defer s.mu.Unlock()
 	ready := s.ready
 	s.ready, s.readyBytes = ranges.Set{}, 0
-	for _, ids := range ready.Runs() {
+	for ids := range ready.All() {
 		s.finish(ids)
 	}
 	s.finishAbsent()

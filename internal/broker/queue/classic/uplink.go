@@ -34,7 +34,7 @@ func (s *store) Forward(options *queue.ConsumeOptions) (queue.UplinkConsumer, er
 func (s *store) HasUnsent(_ string, level int, offsets ranges.Range) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return countWithin(&s.live, levelIDs(level, offsets.From, offsets.To)) > 0
+	return s.live.HasAny(levelIDs(level, offsets.From, offsets.To))
 }
 
 func (u *uplinkConsumer) MayRead(unconfirmed *ranges.Set) bool {
@@ -61,11 +61,8 @@ func (u *uplinkConsumer) Number(id int64, unconfirmed *ranges.Set) bool {
 }
 
 func countWithin(set *ranges.Set, bounds ranges.Range) (count int64) {
-	for _, run := range set.From(bounds.From) {
-		if run.From >= bounds.To {
-			break
-		}
-		count += min(run.To, bounds.To) - max(run.From, bounds.From)
+	for run := range set.Within(bounds) {
+		count += run.Len()
 	}
 	return count
 }
@@ -84,7 +81,7 @@ func (u *uplinkConsumer) PutBack(unconfirmed *ranges.Set) {
 	u.unsettled.Subtract(unconfirmed)
 	u.NoteSettled(unconfirmed.Len(), queue.Requeued)
 	s.mu.Lock()
-	for _, ids := range unconfirmed.Runs() {
+	for ids := range unconfirmed.All() {
 		s.makeReady(ids)
 	}
 	u.inFlight.Store(0)

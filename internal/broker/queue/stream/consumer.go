@@ -180,7 +180,7 @@ func (c *consumer) lagAfter(offset int64) int64 {
 func (c *consumer) nextRequeued() *queue.Delivery {
 	c.reader.Release()
 	for passed := 0; passed < queue.MaxScanned && c.requeued.Len() > 0; passed++ {
-		first := c.requeued.Runs()[0]
+		first := c.requeued.First()
 		entry, next, err := c.rereader.Fetch(first.From)
 		if err != nil {
 			c.wait(err)

@@ -26,7 +26,7 @@ func (u uplinkConsumer) Number(int64, *ranges.Set) bool { return true }
 func (u uplinkConsumer) Confirm(offsets ranges.Range)   { u.Settle(offsets, queue.Acked) }
 
 func (u uplinkConsumer) PutBack(unconfirmed *ranges.Set) {
-	for _, offsets := range unconfirmed.Runs() {
+	for offsets := range unconfirmed.All() {
 		u.Settle(offsets, queue.Requeued)
 	}
 }
