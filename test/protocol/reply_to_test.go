@@ -62,6 +62,15 @@ func TestReplyAddressExistsWhileItsConsumerDoes(t *testing.T) {
 	}
 }
 
+func TestRequestWithBCCToAQueueThatDeadLettersCanBeAnswered(t *testing.T) {
+	t.Parallel()
+	q := harness.AnyClient(t).NewQueue(table{"x-dead-letter-exchange": "amq.fanout"})
+	replies := q.SubscribeWith(directReplyTo, harness.ConsumeFlags{NoAck: true}, nil)
+	q.PutMessages(message{Body: []byte("request"), ReplyTo: directReplyTo, Headers: table{"BCC": []any{"nobody"}}})
+	must(t, q.Publish("", q.AwaitAndDrain("request")[0].ReplyTo, false, false, message{Body: []byte("reply")}))
+	replies.Expect("reply")
+}
+
 func TestDirectReplyToCanBeDeclaredLikeAQueue(t *testing.T) {
 	t.Parallel()
 	got, err := harness.AnyClient(t).QueueDeclare(directReplyTo, false, false, false, false, nil)

@@ -131,6 +131,17 @@ func (m *Message) HideBCC() {
 	m.PrivateHeader, m.Header = slices.Clone(m.Header), Public(m.Header)
 }
 
+// SetReplyTo replaces that property of a routed message, for every queue.
+func (m *Message) SetReplyTo(address string) {
+	for _, header := range [...]*[]byte{&m.Header, &m.PrivateHeader} {
+		if *header != nil {
+			properties, _ := amqp.Properties(*header).Decode() // they were validated
+			properties.ReplyTo = address
+			*header = properties.Append(nil)
+		}
+	}
+}
+
 // Public returns a copy of properties without the headers that clients must not see.
 func Public(properties []byte) []byte { return withoutHeaders(properties, headerBCC, headerTrail) }
 

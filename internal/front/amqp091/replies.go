@@ -43,8 +43,6 @@ func (ch *channel) addressReply(pub *broker.Publication) error {
 	if !ch.awaitsReplies() {
 		return amqp.Errorf(amqp.PreconditionFailed, "fast reply consumer does not exist; consume from %s on this channel first", replyQueue)
 	}
-	properties, err := amqp.Properties(pub.Header).Decode()
-	properties.ReplyTo = ch.replyAddress
-	pub.Header = properties.Append(nil)
-	return err
+	pub.SetReplyTo(ch.replyAddress)
+	return nil
 }
