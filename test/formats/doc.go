@@ -10,10 +10,10 @@
 // The files are:
 //
 //	history_test.go      the three runs of a broker that make the folders
-//	streams_test.go      what they hold, and how each thing must behave;
-//	queues_test.go       a new thing is a row of holdings
+//	streams_test.go      what they hold, and how each thing must behave
+//	queues_test.go
 //	definitions_test.go
-//	format2_test.go
+//	format2_test.go      likewise; a new thing is a row here, with since: 2
 //	decode_test.go       docs/formats.md as code, apart from the broker's own
 //	decode_log_test.go
 //	kinds_test.go        what the source code can store, which the fixtures must hold

@@ -145,7 +145,8 @@ func JoinTags(tags []string) string { return strings.Join(tags, tagSeparator) }
 func SplitTags(joined string) []string {
 	var tags []string
 	for tag := range strings.SplitSeq(joined, tagSeparator) {
-		if tag = strings.TrimSpace(tag); tag != "" {
+		tag = strings.TrimSpace(tag)
+		if tag != "" {
 			tags = append(tags, tag)
 		}
 	}

@@ -50,10 +50,12 @@ func (g *Guard) AllowsPublish(exchange []byte) bool {
 	if g == nil {
 		return true
 	}
-	if g.refresh(); g.patterns[Write].all || g.latest != nil && *g.latest == string(exchange) {
+	g.refresh()
+	if g.patterns[Write].all || g.latest != nil && *g.latest == string(exchange) {
 		return true
 	}
-	if g.latest = g.writable[string(exchange)]; g.latest != nil {
+	g.latest = g.writable[string(exchange)]
+	if g.latest != nil {
 		return true
 	}
 	name := string(exchange)

@@ -130,7 +130,8 @@ func (v *verifier) join(from string) *source {
 func (v *verifier) leave(from string, s *source) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if s.waiting--; s.waiting == 0 {
+	s.waiting--
+	if s.waiting == 0 {
 		delete(v.sources, from)
 	}
 }

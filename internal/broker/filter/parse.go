@@ -130,7 +130,8 @@ func (p *parser) build(match matchType, unfiltered bool) *Filter {
 }
 
 func (p *parser) countTerm() error {
-	if p.termsLeft--; p.termsLeft < 0 {
+	p.termsLeft--
+	if p.termsLeft < 0 {
 		return errTooManyTerms
 	}
 	return nil

@@ -133,7 +133,8 @@ func cornerOf(v amqp.Value) (point, bool) {
 	array, _ := v.Array()
 	var pair []amqp.Value
 	for item := range array.All() {
-		if pair = append(pair, item); len(pair) > 2 {
+		pair = append(pair, item)
+		if len(pair) > 2 {
 			break
 		}
 	}

@@ -95,7 +95,8 @@ func isDecimal(text []byte) bool {
 	}
 	if len(rest) > 0 && (rest[0] == 'e' || rest[0] == 'E') {
 		var exponent int
-		if exponent, rest = cutDigits(cutSign(rest[1:])); exponent == 0 || exponent > maxExponentDigits {
+		exponent, rest = cutDigits(cutSign(rest[1:]))
+		if exponent == 0 || exponent > maxExponentDigits {
 			return false
 		}
 	}

@@ -45,7 +45,8 @@ func yieldValues(v amqp.Value, yield func(value []byte)) {
 func nextValue(list []byte) (value, rest []byte) {
 	for len(list) > 0 {
 		value, list, _ = bytes.Cut(list, []byte{','})
-		if value = bytes.TrimSpace(value); len(value) > 0 {
+		value = bytes.TrimSpace(value)
+		if len(value) > 0 {
 			return slices.Clip(value), list
 		}
 	}
