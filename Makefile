@@ -11,11 +11,12 @@ DURATION ?= 30m
 ARGS ?=
 PREFIX ?= /usr/local
 DESTDIR ?=
+CARD_ARGS := --scale 1 --workloads '*-x100*,latency-confirm,fanout-first'
 TAGS := clients,dist,soak
 
 export GO
 
-.PHONY: build run install dist test test-clients test-dist test-arm test-boot power-cuts chaos soak lint bench bench-arm fuzz clean help
+.PHONY: build run install dist test test-clients test-dist test-arm test-boot power-cuts chaos soak lint bench bench-arm bench-card fuzz clean help
 
 build: ## Build the static binary bin/runnel
 	version=$$(build/version '$(VERSION)') && CGO_ENABLED=0 $(GO) build -trimpath -tags nethttpomithttp2 -buildvcs=false \
@@ -64,6 +65,10 @@ lint: ## Run go vet and golangci-lint, which must be installed
 # One package at a time, so that benchmarks do not compete for the processor.
 bench: ## Run the Go benchmarks (BENCH=REGEXP)
 	$(GO) test -p 1 -run '^$$' -bench '$(BENCH)' -benchmem $(GOTESTFLAGS) ./...
+
+bench-card: build ## Run runnel bench on a model of an SD card, as root (ARGS='--workloads publish-x100 --scale 30')
+	cd bench/card && $(GO) build -o '$(CURDIR)/bin/card' .
+	bench/card/run bin/card bin/runnel bench $(or $(ARGS),$(CARD_ARGS))
 
 # The benchmarks under test/ are left out, since they build the broker with Go.
 bench-arm: ## Cross-compile the Go benchmarks to bin/bench-ARCH/ (ARCHES='arm64 armhf')

@@ -56,6 +56,10 @@ func (r *round) measureLatency(sample func() time.Duration) {
 	}
 	r.result.Operations = r.count
 	r.cost.work += r.result.Elapsed
+	r.reportLatency(times)
+}
+
+func (r *round) reportLatency(times []float64) {
 	slices.Sort(times)
 	r.report("latency_p50", "us", median(times))
 	r.report("latency_p99", "us", times[(len(times)-1)-len(times)/100])
@@ -100,6 +104,11 @@ func (r *round) measurePeakMemory(operations int, tasks ...func()) {
 
 // measureWear reports the bytes written to disk per byte of payload.
 func (r *round) measureWear(messages int, s shape, work func()) {
+	r.measureWrites(messages, float64(messages)*float64(s.bodyBytes), "B/B", work)
+}
+
+// measureWrites reports the bytes written to disk, divided by per.
+func (r *round) measureWrites(messages int, per float64, unit string, work func()) {
 	written := func() (byDevice, byProcess int64) {
 		byDevice, err := box.DeviceWrittenBytes()
 		r.Check(err)
@@ -110,9 +119,8 @@ func (r *round) measureWear(messages int, s shape, work func()) {
 	deviceBefore, processBefore := written()
 	r.timed(messages, work)
 	deviceAfter, processAfter := written()
-	payload := float64(messages) * float64(s.bodyBytes)
-	r.report("device_writes", "B/B", float64(deviceAfter-deviceBefore)/payload)
-	r.report("broker_writes", "B/B", float64(processAfter-processBefore)/payload)
+	r.report("device_writes", unit, float64(deviceAfter-deviceBefore)/per)
+	r.report("broker_writes", unit, float64(processAfter-processBefore)/per)
 }
 
 // measureRestart kills the private broker, and times it from its start, with a

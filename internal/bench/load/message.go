@@ -29,7 +29,13 @@ const (
 // where a 16-byte body has only the first two parts.
 type shape struct {
 	bodyBytes int
-	filtered  bool // messages carry x-stream-filter-value
+	filtered  bool   // messages carry x-stream-filter-value
+	exchange  string // if not the default one
+	variant   int    // shapes that differ in this share no filler
+}
+
+func (s shape) filler() []byte {
+	return box.Noise((s.variant + 1) * s.bodyBytes)[s.variant*s.bodyBytes:]
 }
 
 func scramble(number uint64) uint64 { return number * 0x9E3779B97F4A7C15 }
@@ -50,13 +56,13 @@ func newBatch(s shape, queue string, frameMax, maxBytes int) *batch {
 	if s.filtered {
 		properties.Headers = amqp.Table{}.With("x-stream-filter-value", amqp.String(rareFilterValue))
 	}
-	message := (&amqp.BasicPublish{RoutingKey: []byte(queue)}).Append(nil, channel)
+	message := (&amqp.BasicPublish{Exchange: []byte(s.exchange), RoutingKey: []byte(queue)}).Append(nil, channel)
 	header := amqp.ContentHeader{BodySize: uint64(s.bodyBytes), Properties: properties.Append(nil)}
 	message = header.Append(message, channel)
 
 	b := &batch{shape: s, filterAt: bytes.LastIndex(message, []byte(rareFilterValue))}
 	b.stampAt = len(amqp.AppendFrameStart(message, amqp.FrameBody, channel, 0))
-	message = amqp.AppendBody(message, channel, box.Noise(s.bodyBytes), frameMax)
+	message = amqp.AppendBody(message, channel, s.filler(), frameMax)
 	b.messageBytes = len(message)
 	b.frames = bytes.Repeat(message, max(maxBytes/len(message), 1))
 	return b

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"runnel/amqp"
-	"runnel/internal/bench/box"
 	"runnel/internal/bench/task"
 	"runnel/internal/link/client"
 )
@@ -94,7 +93,7 @@ func (r *round) newPublisher(queue string, s shape) *publisher {
 // newConsumer connects a consumer, with a tag of its own, but does not start it.
 func (r *round) newConsumer(queue string, s shape, options consumeOptions) *consumer {
 	c := &consumer{Group: r.Group, consumeOptions: options, conn: r.dial(), queue: queue, tag: r.newName()}
-	c.body.filler = box.Noise(s.bodyBytes)
+	c.body.filler = s.filler()
 	c.prepare()
 	return c
 }

@@ -66,24 +66,6 @@ func drainClassic(prefetch uint16) func(*round) {
 	}
 }
 
-const manyPublishers = 100
-
-func publishToMany(r *round) {
-	each := max(r.count/manyPublishers, 1)
-	var firsts, tasks []func()
-	for _, queue := range r.newStreams(manyPublishers) {
-		p := r.newPublisher(queue, typical)
-		firsts = append(firsts, p.publishConfirmed)
-		tasks = append(tasks, func() {
-			for range each {
-				p.publishConfirmed()
-			}
-		})
-	}
-	r.Parallel(firsts...) // A broker may make a stream's files for its first message, which is setting up.
-	r.measureRate(each*manyPublishers, tasks...)
-}
-
 func declareStreams(r *round) {
 	r.controlConn() // Connecting is not timed.
 	elapsed := r.timed(r.count, func() { r.newStreams(r.count) })

@@ -48,6 +48,8 @@ const (
 	overheadBytes = 48
 	// syncedBytes is what a message with a sync to itself writes: two pages.
 	syncedBytes = 8 << 10
+	// manyBytes is what a message of the many publishers stores, with its share of their queues' files.
+	manyBytes = 1 << 10
 )
 
 var (
@@ -102,7 +104,15 @@ var workloads = []Workload{
 	prefetching(1, 20_000), prefetching(10, 100_000),
 	draining(1, 20_000), draining(10, 100_000),
 	{Name: "publish-x100", Description: "100 publishers, 100 streams, 200 B, one unconfirmed on each",
-		Count: 30_000, run: publishToMany, limit: manyConfirmsLimit, least: 10 * manyPublishers, extraTime: 1, bytesEach: syncedBytes},
+		Count: 30_000, run: publishFromMany(manyPublishers), limit: manyConfirmsLimit, least: 10 * manyPublishers, extraTime: 1, bytesEach: manyBytes},
+	{Name: "publish-x100-shared", Description: "the same, all on one stream",
+		Count: 30_000, run: publishFromMany(1), limit: manyConfirmsLimit, least: 10 * manyPublishers, bytesEach: manyBytes},
+	{Name: "classic-x100", Description: "the same on 100 classic queues, each with a consumer",
+		Count: 30_000, run: classicFromMany, limit: manyConfirmsLimit, least: 10 * manyPublishers, extraTime: 1, bytesEach: manyBytes},
+	{Name: "fanout-first", Description: "the first 50 B message to new queues, until its confirm",
+		Count: 1000, run: fanOutFirst, least: 5, countsQueues: true, bytesEach: 3 * syncedBytes},
+	{Name: "fanout-trickle", Description: "disk bytes for each 50 B message to all queues, 20 a second",
+		Count: 1000, Needs: NeedsPID, run: fanOutTrickle, least: 5, oneRound: true, countsQueues: true, bytesEach: 24 * syncedBytes},
 	{Name: "trickle", Description: "disk bytes per payload byte: 200 B, 20 a second, tracked",
 		Count: 400, Needs: NeedsPID, run: trickle, limit: wearLimit, least: 20, extraTime: 2, oneRound: true, bytesEach: 2 * syncedBytes},
 	ordinary,
