@@ -66,6 +66,9 @@ type record struct {
 	start int    // number of its first cell, or 0 while it is in memory only
 	slot  int    // which of its entries is the newest
 	round uint64 // File.round when that entry was written
+
+	listed    bool // it is in the list File.moved
+	nextMoved *record
 }
 
 func tagCells(tagLength int) int    { return (tagLength + tagBytesPerCell - 1) / tagBytesPerCell }
@@ -91,6 +94,11 @@ func (r *record) encodeEntry(c cell, slot int) {
 	binary.LittleEndian.PutUint32(c[28:], uint32(r.Provisional))
 	c[7] = byte(r.Provisional >> 32)
 	c.seal(r.entryNumber(slot))
+}
+
+func (r *record) decodeEntry(c cell) {
+	r.use, r.Offset, r.Provisional = c.use(), c.offset(), c.provisional()
+	r.Pinned, r.Acknowledged, r.deleted = c.flags()&flagPinned != 0, c.flags()&flagAcknowledged != 0, c.flags()&flagDeleted != 0
 }
 
 // encode fills the front of out with the whole record, and returns that part.

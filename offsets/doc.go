@@ -40,6 +40,9 @@
 // cut once Sync has returned. After a cut, a bookmark has a value that was Put,
 // no older than the last one synced.
 //
+// A program with many files can instead put [File.TakeMoves] in a log of its own.
+// A move there is an entry's cell, and then the tag.
+//
 // Every cell has a checksum from the start, and a disk writes a sector whole or
 // not at all. So a power cut may leave a new record incomplete, which is not
 // reported, but a bad cell or a wrong file size is always damage. A bookmark

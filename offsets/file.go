@@ -77,6 +77,11 @@ type File struct {
 	syncing vfs.File // the handle that a Sync is using, and will close
 	round   uint64   // rises whenever a Sync begins
 	dirty   bool     // changed since the last Sync began
+	// Since then, moved lists the records that were moved, and reshaped says that more has happened.
+	moved    *record
+	reshaped bool
+	// takenUse is lastUse as TakeMoves found it.
+	takenUse uint64
 	// nameDurable is false until we have synced the folder ourselves: a killed
 	// process may have renamed the file and got no further.
 	nameDurable bool

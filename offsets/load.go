@@ -100,9 +100,8 @@ func (l *loader) take(c cell, number int) {
 		copy(found.tag[c.part()*tagBytesPerCell:], c.payload())
 		found.partsSeen |= 1 << c.part()
 	} else if !found.hasEntry || c.use() > found.use {
-		found.hasEntry, found.slot, found.use = true, index-parts, c.use()
-		found.Offset, found.Pinned, found.deleted = c.offset(), c.flags()&flagPinned != 0, c.flags()&flagDeleted != 0
-		found.Acknowledged, found.Provisional = c.flags()&flagAcknowledged != 0, c.provisional()
+		found.hasEntry, found.slot = true, index-parts
+		found.decodeEntry(c)
 	}
 }
 

@@ -25,11 +25,12 @@ func (f *File) Sync() error {
 
 // sync is called with both locks held, and lets go of mu while it waits.
 func (f *File) sync() error {
+	_ = f.endMoves() // after an error the file is behind
 	catchUpErr := f.catchUp()
 	handle, syncName := f.handle, !f.nameDurable && f.cells > 0
 	f.syncing = handle
 	f.round++
-	f.dirty, f.nameDurable = false, true
+	f.dirty, f.reshaped, f.nameDurable = false, false, true
 
 	f.mu.Unlock()
 	var fileErr, nameErr error
@@ -56,7 +57,7 @@ func (f *File) sync() error {
 	}
 	err := cmp.Or(catchUpErr, fileErr, nameErr)
 	if err != nil {
-		f.dirty = true
+		f.dirty, f.reshaped = true, true
 	}
 	return err
 }

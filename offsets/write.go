@@ -26,6 +26,7 @@ func (f *File) store(r *record) error {
 	f.lastUse++
 	r.use = f.lastUse
 	f.dirty = true
+	f.reshaped = f.reshaped || r.start == 0 || r.deleted || f.behind
 
 	fits := r.start != 0 || f.hasRoomFor(r)
 	othersWaiting := f.behind || f.unplaced > 0 && r.start != 0
@@ -50,6 +51,11 @@ func (f *File) store(r *record) error {
 	case r.round != f.round:
 		r.slot, r.round = (r.slot+1)%entriesPerRecord, f.round
 	}
+	f.noteMoved(r)
+	return f.writeEntry(r)
+}
+
+func (f *File) writeEntry(r *record) error {
 	entry := cellAt(f.scratch[:], 0)
 	r.encodeEntry(entry, r.slot)
 	return f.writeCells(entry, r.entryNumber(r.slot))
@@ -114,7 +120,7 @@ func (f *File) rewrite() error {
 	for _, r := range records {
 		f.place(r)
 	}
-	f.behind, f.nameDurable, f.failedRewrites = false, false, 0
+	f.behind, f.nameDurable, f.reshaped, f.failedRewrites = false, false, true, 0
 	return nil
 }
 

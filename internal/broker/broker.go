@@ -99,10 +99,13 @@ func newBroker(options Options) *Broker {
 	shared.Folder = datadir.New(shared.FS, cfg.DataDir)
 	b.catalog.folder, b.catalog.uplinks = shared.Folder, cfg.Forward
 
-	storeOptions := StoreOptions(b.liveness.syncing.WatchSyncs(shared.FS), cfg, options.Clock.BootID())
+	watched := b.liveness.syncing.WatchSyncs(shared.FS)
+	shared.CommitLog = b.newCommitLog(watched)
+	storeOptions := StoreOptions(watched, cfg, options.Clock.BootID())
+	storeOptions.CommitLog = shared.CommitLog
 	storeOptions.OnSync, storeOptions.Now = b.syncs.observe, func() (int64, int64) { return shared.Clock.Now() }
 	shared.Store = seglog.NewStore(storeOptions)
-	storeOptions.FS, storeOptions.OnSync = vfs.NeverSync(shared.FS), nil
+	storeOptions.FS, storeOptions.OnSync, storeOptions.CommitLog = vfs.NeverSync(shared.FS), nil, nil
 	storeOptions.CacheBytes, storeOptions.MaxOpenFiles = storeOptions.CacheBytes/2, max(storeOptions.MaxOpenFiles/2, 1)
 	shared.TransientStore = seglog.NewStore(storeOptions)
 	return b
@@ -146,7 +149,8 @@ func (b *Broker) Close() error {
 	queues := b.queuesWithDeleted()
 	// A dead letter must not meet a closed queue, which it would take for a deleted one.
 	forEachInParallel(queues, (*Queue).Stop)
-	err := inParallel(queues, (*Queue).Close)
+	_ = b.shared.CommitLog.Stop() // one checkpoint spares each queue its own; Close tries again
+	err := errors.Join(inParallel(queues, (*Queue).Close), b.shared.CommitLog.Close())
 	b.closeStores()
 	b.removeTransient()
 	if clockErr := b.shared.Clock.Close(); clockErr != nil {

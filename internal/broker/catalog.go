@@ -24,6 +24,8 @@ type catalog struct {
 	// unrepaired says that a full disk kept the start from writing the format
 	// marker or repairing the definitions.
 	unrepaired bool
+	// onPrepared is called whenever the marker has been made durable.
+	onPrepared func()
 }
 
 // repair makes the marker and both copies of the definitions sound and durable.
@@ -35,6 +37,7 @@ func (c *catalog) repair() error {
 	if err := c.folder.Prepare(); err != nil {
 		return err
 	}
+	c.onPrepared()
 	if err := c.store.Repair(); err != nil {
 		return err
 	}

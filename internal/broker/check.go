@@ -9,7 +9,9 @@ import (
 	"runnel/internal/broker/queue"
 	"runnel/internal/config"
 	"runnel/internal/storage/clock"
+	"runnel/internal/storage/commitlog"
 	"runnel/internal/storage/datadir"
+	"runnel/internal/storage/seglog"
 	"runnel/internal/storage/vfs"
 )
 
@@ -41,7 +43,17 @@ func Check(options CheckOptions) (CheckReport, error) {
 		return CheckReport{}, err
 	}
 	defer lock.Close()
-	settings.FS = vfs.ReadOnly(settings.FS)
+	if _, err := datadir.New(settings.FS, options.Dir).ReadMarker(); err != nil {
+		return CheckReport{}, err
+	}
+	var report CheckReport
+	settings.FS, err = commitlog.Preview(commitlog.Options{
+		FS: settings.FS, Dir: options.Dir, Redo: seglog.Redo,
+		OnDamage: func(problem string) { report.Problems = append(report.Problems, problem) },
+	})
+	if err != nil {
+		return CheckReport{}, err
+	}
 	b := newBroker(settings)
 	defer b.closeStores()
 
@@ -52,7 +64,7 @@ func Check(options CheckOptions) (CheckReport, error) {
 	if found.marker == datadir.MarkerMissing && len(found.problems) == 0 && len(found.queues) == 0 {
 		return CheckReport{}, fmt.Errorf("%s holds no runnel data; name the broker's folder with --data-dir", options.Dir)
 	}
-	report := CheckReport{Problems: found.problems}
+	report.Problems = append(report.Problems, found.problems...)
 	for _, id := range found.orphans {
 		if !b.wasDeleted(found, id) {
 			report.Problems = append(report.Problems, b.shared.Folder.QueueDir(id)+": no definition names this queue folder")

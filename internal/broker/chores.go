@@ -94,6 +94,7 @@ func (b *Broker) tickQueues() {
 		q.Tick()
 		ticking.Progress()
 	})
+	b.shared.BookmarkSyncs.Run()
 }
 
 // expire applies the age limits, and then looks at the disk.

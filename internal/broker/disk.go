@@ -16,7 +16,14 @@ func (b *Broker) newDiskGuard(fsys vfs.FS) *diskguard.Guard {
 		DropOldest: storage.WhenFull == config.WhenFullDropOldest, Logger: shared.Log,
 	}
 	return diskguard.New(fsys, shared.Config.DataDir, options, diskguard.Queues{
-		SegmentBytes:  func() int64 { return shared.Store.Bytes() + shared.TransientStore.Bytes() },
+		SegmentBytes: func() int64 {
+			bytes := shared.Store.Bytes() + shared.TransientStore.Bytes()
+			// It grows too fast to be left to the walks of the folder.
+			if storage.Budget > 0 {
+				bytes += shared.CommitLog.Bytes()
+			}
+			return bytes
+		},
 		DamageReports: func() int64 { return shared.Counters.Damage.Load() + shared.Counters.TornTails.Load() },
 		RunningLow: func() {
 			for _, stream := range b.retainers() {

@@ -13,6 +13,12 @@ func (b *Broker) open(options Options) (err error) {
 			return err
 		}
 	}
+	if _, err := b.shared.Folder.ReadMarker(); err != nil {
+		return err
+	}
+	if err := b.shared.CommitLog.Replay(); err != nil {
+		return err
+	}
 	found, err := b.readInventory(options.Clock)
 	if err != nil {
 		return err
@@ -29,7 +35,7 @@ func (b *Broker) open(options Options) (err error) {
 	}
 	// Once repaired, the definitions look trustworthy, so what they lost must be set aside first.
 	b.clearOrphans(found)
-	b.catalog.unrepaired = true
+	b.catalog.unrepaired, b.catalog.onPrepared = true, b.startCommitLog
 	if err := b.catalog.repair(); err != nil {
 		b.shared.Log.Warn("could not write to the data folder; trying again at the next declare", "error", err)
 	}

@@ -18,7 +18,8 @@ import (
 // poweredBox is a broker on a disk whose power can be cut.
 type poweredBox struct {
 	*harness.Broker
-	disk *harness.LoopDisk
+	disk   *harness.LoopDisk
+	bootID string
 }
 
 func startPoweredBox(t *testing.T, settings ...string) *poweredBox {
@@ -29,18 +30,21 @@ func startPoweredBox(t *testing.T, settings ...string) *poweredBox {
 func startPoweredBoxOn(t *testing.T, f harness.FileSystem, settings ...string) *poweredBox {
 	t.Helper()
 	disk := f.NewDisk(t, max(128*harness.MiB, f.LeastBytes))
-	box := &poweredBox{disk.NewBroker(settings...), disk}
+	box := &poweredBox{Broker: disk.NewBroker(settings...), disk: disk}
 	box.boot()
 	return box
 }
 
 // boot starts the broker with a new boot ID, by which it tells a power cut from
 // a kill. The ID is replaced in a mount namespace that only the broker is in.
-func (box *poweredBox) boot() {
+func (box *poweredBox) boot() { box.bootAs(rand.Text()) }
+
+func (box *poweredBox) bootAs(id string) {
 	t := box.T
 	t.Helper()
+	box.bootID = id
 	idFile := filepath.Join(t.TempDir(), "boot_id")
-	must(t, os.WriteFile(idFile, []byte(rand.Text()+"\n"), 0o600))
+	must(t, os.WriteFile(idFile, []byte(id+"\n"), 0o600))
 	const script = `mount -n --bind "$BOOT_ID_FILE" /proc/sys/kernel/random/boot_id && exec "$@"`
 	isolate := func(cmd *exec.Cmd) {
 		cmd.Env = append(cmd.Environ(), "BOOT_ID_FILE="+idFile)

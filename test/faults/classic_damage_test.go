@@ -35,6 +35,7 @@ func newClassicSample(t *testing.T, how ending) (s *sample, inTurn, settled []in
 	}
 	r.syncAcks(rankedQueue.name)
 	how.end(r)
+	r.replayCommitLog()
 	s = &sample{machine: r.machine, files: r.files(), lastID: r.lastID}
 	s.locate(writes)
 	return s, idsIn(taken.got), settled

@@ -79,7 +79,7 @@ func TestDeadLettersWaitOnAFullDisk(t *testing.T) {
 
 func (r *rig) failSyncsOfAcks() {
 	r.disk.SetHook(func(op memfs.Op) error {
-		if matches, _ := path.Match(dataDir+"/queues/*/acks/*.seg", op.Path); matches && op.Kind == memfs.OpSync {
+		if matches, _ := path.Match(dataDir+"/queues/*/acks/*.seg", op.Path); (matches || isCommitLog(op.Path)) && op.Kind == memfs.OpSync {
 			return syscall.EIO
 		}
 		return nil

@@ -131,6 +131,8 @@ func TestBrokerWorksOnACompletelyFullDisk(t *testing.T) {
 				how.end(r)
 				r.fillDisk()
 				r.boot()
+				r.fillDisk() // the commit log has gone
+				r.node.tick()
 				if reason, _ := r.node.alarm(); reason == "" {
 					t.Error("publishers are not blocked")
 				}

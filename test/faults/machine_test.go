@@ -26,6 +26,8 @@ type machine struct {
 	disk   *memfs.FS
 	clock  *clocktest.Source
 	config config.Config
+	// claimedBytes, if not zero, is the size that the disk gives for itself.
+	claimedBytes int64
 }
 
 func newMachine(syncMode string) *machine {
@@ -34,7 +36,13 @@ func newMachine(syncMode string) *machine {
 	return m
 }
 
-func (m *machine) start() (*node, error)    { return startNode(m.disk, m.clock, m.config) }
+func (m *machine) start() (*node, error) {
+	if m.claimedBytes != 0 {
+		return startNode(claimedSize{m.disk, m.claimedBytes}, m.clock, m.config)
+	}
+	return startNode(m.disk, m.clock, m.config)
+}
+
 func (m *machine) check() (findings, error) { return checkFolder(m.disk, m.clock, dataDir) }
 
 // crash is a way for a broker to end without warning.
@@ -48,7 +56,7 @@ const (
 // after returns the machine as the next broker would find it if the crash came
 // at this instant. The receiver goes on unchanged.
 func (m *machine) after(cause crash, rng *rand.Rand) *machine {
-	next := &machine{clock: clocktest.New(), config: m.config}
+	next := &machine{clock: clocktest.New(), config: m.config, claimedBytes: m.claimedBytes}
 	for next.clock.BootID() != m.clock.BootID() {
 		next.clock.Reboot(0)
 	}

@@ -52,7 +52,7 @@ var repertoire = []struct {
 	{3, remove},
 	{3, purge},
 	{24, func(spec queueSpec) operation { return publish(spec) }},
-	{6, func(queueSpec) operation { return publish(workloadQueues...) }},
+	{14, func(queueSpec) operation { return publish(workloadQueues...) }},
 	{6, publishUnconfirmed},
 	{8, watch},
 	{14, acknowledge},

@@ -56,6 +56,7 @@ func newSample(t testing.TB, how ending) *sample {
 		s.held[spec.name] = r.read(subscription{queue: spec.name})
 	}
 	how.end(r)
+	r.replayCommitLog() // or it would repair what the tests damage
 	s.machine, s.files = r.machine, r.files()
 	s.locate(writes)
 	return s

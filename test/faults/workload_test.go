@@ -45,6 +45,10 @@ func newWorkload(syncMode string, seed uint64) *workload {
 		rng: seeded(seed), crashRNG: seeded(^seed), machine: newMachine(syncMode),
 		model: &model{syncsFirst: syncMode == config.SyncAlways, queues: map[string]*queueModel{}},
 	}
+	// Every other workload has a commit log so small that checkpoints are frequent.
+	if seed%2 == 1 {
+		w.machine.claimedBytes = smallLogDiskBytes
+	}
 	w.machine.config.Streams.MaxBookmarks = maxBookmarks
 	w.machine.config.Storage.CompressAfter = workloadCompressAfter
 	return w

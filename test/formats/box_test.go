@@ -32,6 +32,8 @@ type box struct {
 	config config.Config
 	// state is that in which the disk was left.
 	state state
+	// found is the disk as a later box got it.
+	found *memfs.FS
 
 	*broker.Broker
 	session *broker.Session

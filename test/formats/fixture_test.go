@@ -90,6 +90,10 @@ func checkHoldings(t *testing.T, disk *memfs.FS, left state, format int) {
 	if len(report.Problems) > 0 {
 		t.Errorf("the check finds %q", report.Problems)
 	}
+	checkEachHolding(t, disk, left, format)
+}
+
+func checkEachHolding(t *testing.T, disk *memfs.FS, left state, format int) {
 	for _, h := range holdings {
 		if h.since > format {
 			continue

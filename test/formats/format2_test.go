@@ -2,6 +2,7 @@ package formats
 
 import (
 	"encoding/json"
+	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"runnel/internal/broker/queue"
 	"runnel/internal/cluster/replica"
 	"runnel/internal/storage/definitions"
+	"runnel/internal/storage/vfs"
 )
 
 var (
@@ -99,6 +101,36 @@ var format2Holdings = []holding{
 			options := replica.RepairerOptions{FS: b.disk, Dir: dataDir, Logger: slog.New(slog.NewTextHandler(&log, nil))}
 			replica.NewRepairer(options, standing, replica.Start{})
 			want(b, "the complaints about the list of followers", log.String(), "")
+		},
+	},
+	{
+		name: "what only the commit log has", since: 2,
+		thirdRun: func(b *box) {
+			streams := []string{"logged 1", "logged 2", "logged and deleted"}
+			for _, name := range streams {
+				b.declareStream(name)
+				b.publish(name, named(10, "a b c")...)
+			}
+			b.delete(streams[2])
+			for _, offset := range []int{1, 2} {
+				for _, name := range streams[:2] {
+					b.consume(name, "reader", offset, tracking...)
+				}
+				b.Tick()
+			}
+		},
+		check: func(b *box) {
+			b.wantHeld("logged 1", "a b c")
+			b.wantBookmarks("logged 2", "reader@4")
+			if b.state != crashed {
+				return
+			}
+			// The same, had a power cut taken the stream's whole folder.
+			cut := laterBox(b.t, b.found, crashed)
+			cut.must(vfs.RemoveTree(cut.disk, fmt.Sprint(dataDir, "/queues/", b.queue("logged 1").ID())))
+			cut.start()
+			defer func() { cut.must(cut.Close()) }()
+			cut.wantHeld("logged 1", "a b c")
 		},
 	},
 	{

@@ -84,7 +84,7 @@ func (b *box) backUp() *memfs.FS {
 // laterBox has a copy of a folder, and has just booted at 13:00.
 func laterBox(t *testing.T, disk *memfs.FS, left state) *box {
 	b := newBox(t, disk.Clone())
-	b.state, b.config.Streams.MaxBookmarks = left, maxBookmarks
+	b.found, b.state, b.config.Streams.MaxBookmarks = disk, left, maxBookmarks
 	for range 3 {
 		b.clock.Reboot(20 * time.Minute)
 	}

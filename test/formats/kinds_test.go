@@ -27,6 +27,8 @@ var declarations = []struct{ family, files, pattern string }{
 	{"name", "storage/definitions/*.go", `"(definitions\.\w)"`},
 	{"name", "node/*.go", `DataDir, "(\w+)"\)`},
 	{"name", "storage/seglog/*.go", `(?:Suffix|Name) += "(?:packing)?([.\w]+)"`},
+	{"name", "storage/commitlog/*.go", `"(commit-log\.a)"`},
+	{"commit log entry", "storage/commitlog/*.go", `Kind = '(\w)'`},
 	{"batch attribute", "storage/seglog/*.go", constant("attribute")},
 	{"summary flag", "storage/seglog/*.go", constant("summary")},
 	{"block flag", "storage/seglog/*.go", constant("block")},

@@ -48,7 +48,6 @@ func TestUnitAllowsEverySystemCall(t *testing.T) {
 	// Each of these would break runnel, which shows that the trace and the check see it.
 	for setting, want := range map[string]string{
 		"SystemCallFilter=~@sync":          "fdatasync",
-		"SystemCallFilter=~syncfs":         "syncfs",
 		"SystemCallFilter=~@network-io":    "connect",
 		"ProtectClock=yes":                 "adjtimex",
 		"ProcSubset=pid":                   "boot_id",

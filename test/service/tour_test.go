@@ -63,7 +63,7 @@ func takeTour(t *testing.T, start func(*harness.Broker)) {
 	edge.ExpectCheck(0, "sound")
 }
 
-// tourManyQueues makes commits that each cover enough files to be one syncfs.
+// tourManyQueues makes commits that each cover many files, through the commit log.
 func tourManyQueues(c *harness.Client) {
 	const queues, rounds = 24, 3
 	for i := range queues {

@@ -11,6 +11,7 @@ import (
 	"runnel/internal/broker/message"
 	"runnel/internal/config"
 	"runnel/internal/storage/clock"
+	"runnel/internal/storage/commitlog"
 	"runnel/internal/storage/datadir"
 	"runnel/internal/storage/diskguard"
 	"runnel/internal/storage/seglog"
@@ -31,6 +32,9 @@ type Shared struct {
 	Disk   *diskguard.Guard
 	// TransientStore holds the logs that go with the broker, and never syncs.
 	Store, TransientStore *seglog.Store
+	CommitLog             *commitlog.Log
+	// BookmarkSyncs is run after each round of [Store.Tick].
+	BookmarkSyncs commitlog.BookmarkSyncs
 	// Followers is nil if there can be none.
 	Followers Followers
 	// OpenBookmarks counts the bookmark files with unsynced writes. Past

@@ -9,6 +9,7 @@ import (
 
 	"runnel/internal/broker"
 	"runnel/internal/broker/access"
+	"runnel/internal/storage/commitlog"
 	"runnel/internal/storage/datadir"
 	"runnel/internal/storage/definitions"
 	"runnel/internal/storage/vfs"
@@ -182,12 +183,12 @@ func (f *Folder) applyToLog(message []byte) error {
 }
 
 // openBookmarks returns the selected queue's file, which counts as unsynced from now on.
-func (f *Folder) openBookmarks() (file *offsets.File, err error) {
+func (f *Folder) openBookmarks() (file *commitlog.Bookmarks, err error) {
 	id := f.selected.queue
 	file = f.bookmarks[id]
 	if file == nil {
 		// What damage took is among what the first round brings.
-		if file, err = offsets.Open(filepath.Join(f.layout.QueueDir(id), datadir.BookmarksFile), vfs.On(f.fs, offsets.Options{})); err != nil {
+		if file, err = f.commitLog.OpenBookmarks(filepath.Join(f.layout.QueueDir(id), datadir.BookmarksFile), offsets.Options{}); err != nil {
 			return nil, err
 		}
 		f.bookmarks[id] = file
@@ -202,7 +203,7 @@ func (f *Folder) openBookmarks() (file *offsets.File, err error) {
 	return file, err
 }
 
-func (f *Folder) dropUnseenBookmarks(file *offsets.File, everUsed bool) (err error) {
+func (f *Folder) dropUnseenBookmarks(file *commitlog.Bookmarks, everUsed bool) (err error) {
 	own := file.ChangesSince(0)
 	// The stream's definition says that the file exists, so its absence would count as damage.
 	if everUsed && own.Version == 1 {

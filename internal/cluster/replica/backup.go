@@ -73,7 +73,7 @@ func ReadBackup(archive io.Reader, fsys vfs.FS, dir string, progress func(done, 
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, folder.close()) }()
-	if err := errors.Join(folder.layout.Prepare(), folder.layout.RemoveTransient()); err != nil {
+	if err := folder.prepare(); err != nil {
 		return 0, err
 	}
 	var done, total int64

@@ -10,11 +10,11 @@ import (
 
 	"runnel/internal/broker"
 	"runnel/internal/config"
+	"runnel/internal/storage/commitlog"
 	"runnel/internal/storage/datadir"
 	"runnel/internal/storage/definitions"
 	"runnel/internal/storage/seglog"
 	"runnel/internal/storage/vfs"
-	"runnel/offsets"
 )
 
 const (
@@ -29,8 +29,9 @@ const (
 // one goroutine, but for compress. After an error it is only fit to be closed.
 type Folder struct {
 	*FolderState
-	fs    vfs.FS
-	store *seglog.Store
+	fs        vfs.FS
+	store     *seglog.Store
+	commitLog *commitlog.Log
 	// keptFree is the room that messages must leave, so that it can still drop some.
 	keptFree int64
 	// defined has the keys of the queues' definitions, by ID.
@@ -43,7 +44,7 @@ type Folder struct {
 	selected logID
 	// seenTags are those of the bookmarks that have come since the selection.
 	seenTags  map[string]bool
-	bookmarks map[uint64]*offsets.File
+	bookmarks map[uint64]*commitlog.Bookmarks
 	unsynced  pendingWrites
 
 	// mirrorsMu is held to change mirrors, and by others to read it.
@@ -54,19 +55,27 @@ type Folder struct {
 // pendingWrites is what may not be durable yet.
 type pendingWrites struct {
 	commits   map[logID]*seglog.Commit
-	bookmarks []*offsets.File
+	bookmarks []*commitlog.Bookmarks
 }
 
-// openFolder writes nothing.
+// openFolder writes nothing but what a crash has left in the commit log.
 func openFolder(fsys vfs.FS, dir string, cfg *config.Config, bootID string) (*Folder, error) {
 	state, err := Inspect(fsys, dir)
 	if err != nil {
 		return nil, err
 	}
+	// The leader sends again what damage to the commit log has cost.
+	commitLog := commitlog.New(commitlog.Options{FS: fsys, Dir: dir, Redo: seglog.Redo})
+	// A log that stayed could later bring back what the leader has the mirrors cut off.
+	if err := errors.Join(commitLog.Replay(), commitLog.Kept()); err != nil {
+		return nil, err
+	}
+	storeOptions := broker.StoreOptions(fsys, cfg, bootID)
+	storeOptions.CommitLog = commitLog
 	f := &Folder{
-		FolderState: state, fs: fsys, store: seglog.NewStore(broker.StoreOptions(fsys, cfg, bootID)),
+		FolderState: state, fs: fsys, store: seglog.NewStore(storeOptions), commitLog: commitLog,
 		keptFree: cfg.Storage.Reserve / reserveShare,
-		defined:  make(map[uint64]string), seenTags: make(map[string]bool), bookmarks: make(map[uint64]*offsets.File),
+		defined:  make(map[uint64]string), seenTags: make(map[string]bool), bookmarks: make(map[uint64]*commitlog.Bookmarks),
 		mirrors:  make(map[uint64]map[string]*seglog.Mirror),
 		unsynced: pendingWrites{commits: make(map[logID]*seglog.Commit)},
 	}
@@ -76,6 +85,17 @@ func openFolder(fsys vfs.FS, dir string, cfg *config.Config, bootID string) (*Fo
 		}
 	}
 	return f, nil
+}
+
+// prepare makes what every data folder has, and removes what a killed broker leaves.
+func (f *Folder) prepare() error {
+	return errors.Join(f.layout.Prepare(), f.layout.RemoveTransient())
+}
+
+// startCommitLog must follow prepare, which makes the format marker durable.
+func (f *Folder) startCommitLog() {
+	space, _ := f.fs.Space(f.dir) // a disk of unknown size sets no limit
+	f.commitLog.Start(space.TotalBytes, 0)
 }
 
 func (f *Folder) setIdentity(id Identity) error {
@@ -166,7 +186,7 @@ func (f *Folder) closeQueue(id uint64) (err error) {
 // pendingSyncs is what has to finish before a barrier is answered.
 type pendingSyncs struct {
 	commits   []*seglog.Commit
-	bookmarks []*offsets.File
+	bookmarks []*commitlog.Bookmarks
 }
 
 // startSyncs starts the syncs that a barrier's flags ask for.
@@ -191,8 +211,14 @@ func (noWaker) Wake() {}
 
 // wait may be called from any goroutine.
 func (d pendingSyncs) wait() error {
-	for _, file := range d.bookmarks {
-		if err := file.Sync(); err != nil && !errors.Is(err, fs.ErrClosed) {
+	var syncs commitlog.BookmarkSyncs
+	errs := make([]error, len(d.bookmarks))
+	for i, file := range d.bookmarks {
+		syncs.Add(file, func(err error) { errs[i] = err })
+	}
+	syncs.Run()
+	for _, err := range errs {
+		if err != nil && !errors.Is(err, fs.ErrClosed) {
 			return err
 		}
 	}
@@ -226,9 +252,10 @@ func (f *Folder) compress(stop func() bool) error {
 // close syncs all that was written.
 func (f *Folder) close() (err error) {
 	err = f.startSyncs(syncAll, true).wait()
+	_ = f.commitLog.Stop() // one checkpoint spares each log its own; Close tries again
 	for _, id := range slices.AppendSeq(slices.Collect(maps.Keys(f.mirrors)), maps.Keys(f.bookmarks)) {
 		err = errors.Join(err, f.closeQueue(id))
 	}
 	f.store.Close()
-	return err
+	return errors.Join(err, f.commitLog.Close())
 }

@@ -173,9 +173,10 @@ func readAround(file io.ReaderAt, piece []byte, position int64) {
 
 // join records that the folder is a copy of the leader's from now on.
 func (f *Folder) join(leader greeting, elected bool) error {
-	if err := errors.Join(f.layout.Prepare(), f.layout.RemoveTransient(), vfs.RemoveTree(f.fs, filepath.Join(f.dir, loanFolder))); err != nil {
+	if err := errors.Join(f.prepare(), vfs.RemoveTree(f.fs, filepath.Join(f.dir, loanFolder))); err != nil {
 		return err
 	}
+	f.startCommitLog()
 	joined := Identity{
 		Node: f.Node, Cluster: leader.Cluster, Epoch: leader.Epoch, Following: true, Elected: elected,
 		Copied: f.dataEpoch(), Sequence: f.leaderSequence(),

@@ -166,6 +166,15 @@ func (g *Guard) Spend(bytes int64) {
 	}
 }
 
+// TrySpend is Spend for what can do without. It reports false, and frees nothing, if room is short.
+func (g *Guard) TrySpend(bytes int64) bool {
+	if g.Full() || g.credit.Load() <= bytes {
+		return false
+	}
+	g.credit.Add(-bytes)
+	return true
+}
+
 // CheckAfter is Check after a write has failed.
 func (g *Guard) CheckAfter(err error) {
 	if vfs.IsFull(err) {

@@ -53,9 +53,32 @@ func Open(fsys vfs.FS, path string) (*Journal, Contents, error) {
 	if err != nil {
 		return nil, Contents{}, err
 	}
+	return j.load(file)
+}
+
+// Encode returns a journal's file, for a caller that makes it durable in its own way.
+func Encode(entries [][]byte) []byte {
+	file, _ := encodeFile(rand.Uint32N(saltLimit), entries)
+	return file
+}
+
+// Decode returns the intact entries of a journal's file.
+func Decode(file []byte) [][]byte {
+	contents, _, _ := scan(file)
+	return contents.Entries
+}
+
+// Adopt is Open for a file to which the caller has written the result of Encode.
+func Adopt(fsys vfs.FS, path string, file []byte) *Journal {
+	j := &Journal{fsys: fsys, path: path, condition: unusable}
+	_, _, _ = j.load(vfs.Salvaged{Data: file}) // it is of this version
+	return j
+}
+
+func (j *Journal) load(file vfs.Salvaged) (*Journal, Contents, error) {
 	contents, head, end := scan(file.Data)
 	if head.version > formatVersion {
-		return nil, Contents{}, fmt.Errorf("journal: %s: format %d is newer than this program's %d", path, head.version, formatVersion)
+		return nil, Contents{}, fmt.Errorf("journal: %s: format %d is newer than this program's %d", j.path, head.version, formatVersion)
 	}
 	if file.Fault != nil {
 		contents.Torn, contents.Damaged = false, true

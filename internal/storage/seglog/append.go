@@ -53,8 +53,7 @@ func (l *Log) append(from *origin, records []Record) (Receipt, error) {
 		return Receipt{}, err
 	}
 	records = records[:min(len(records), maxAppendRecords)]
-	// Half, since one round's files are still open while the next one's gather.
-	l.store.syncer.waitBelow(max(l.store.options.MaxOpenFiles/2, 1))
+	l.store.syncer.waitForDescriptor()
 
 	l.writeMu.Lock()
 	defer l.writeMu.Unlock()
@@ -148,7 +147,8 @@ func (l *Log) writeEncoded(file vfs.File, position int64, buffer *buffers.Buffer
 	}
 	buffer.B = seg.appendEndMark(buffer.B, position+int64(len(buffer.B)))
 	end := position + int64(len(buffer.B))
-	if end > l.allocated && end-seg.size <= pageBytes && !l.unpadded {
+	// A file that is synced only at checkpoints gains nothing by them, unless it needs the room.
+	if end > l.allocated && end-seg.size <= pageBytes && !l.unpadded && (l.inPlace || !l.syncsLogged.Load()) {
 		// Growing with the file keeps a stream of few records small.
 		padded := min(end+min(end, maxPaddingBytes)+pageBytes-1, l.segmentBytes) / pageBytes * pageBytes
 		padding := int(padded - end)
@@ -179,7 +179,7 @@ func (l *Log) undoWrite(file *openFile, cause error) {
 	_, _ = file.WriteAt(seg.appendEndMark(nil, seg.size), seg.size)
 	// A sync of our own could swallow an error that is due to a pending commit.
 	l.mu.Lock()
-	l.joinCommit(file)
+	l.joinCommit(file, 0)
 	l.mu.Unlock()
 	_ = l.flush() // a failure seals the segment, which serves as well
 	if vfs.IsDamage(cause) && seg.count > 0 {
@@ -193,15 +193,31 @@ func (l *Log) retireActive() {
 	_ = l.saveManifest() // the next entry carries the change
 }
 
-// joinCommit hands the use of a changed file to the commit that will sync it.
+// joinCommit hands the use of a changed file to the commit that will sync it. If the
+// change is batches that continue the segment, extendsTo is their end, and else 0.
 // It reports false if a sync has failed. The caller holds both locks.
-func (l *Log) joinCommit(file *openFile) bool {
-	if l.failure != nil || l.commit != nil {
+func (l *Log) joinCommit(file *openFile, extendsTo int64) bool {
+	if l.failure != nil {
 		l.store.files.release(file)
-		return l.failure == nil
+		return false
 	}
-	l.commit = &Commit{log: l, file: file, from: highWaterMark{l.active, l.active.next, l.active.size}}
-	l.store.syncer.schedule(l.commit)
+	s, c := l.store.syncer, l.commit
+	if c == nil {
+		c = &Commit{log: l, from: highWaterMark{l.active, l.active.next, l.active.size}}
+		l.commit = c
+		s.schedule(c)
+	}
+	c.direct = c.direct || extendsTo == 0 || extendsTo-c.from.position > maxLoggedBytes
+	switch {
+	case c.file != nil:
+		l.store.files.release(file)
+	case c.direct || s.shouldHoldFile():
+		c.file = file
+		s.heldFiles.Add(1)
+	default:
+		c.unheldTo = extendsTo
+		l.store.files.release(file)
+	}
 	return true
 }
 
@@ -209,10 +225,14 @@ func (l *Log) joinCommit(file *openFile) bool {
 func (l *Log) record(batches []encodedBatch, file *openFile) (*Commit, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !l.joinCommit(file) {
+	seg := l.active
+	var extendsTo int64
+	if n := len(batches); n > 0 && batches[0].position == seg.size {
+		extendsTo = batches[n-1].end()
+	}
+	if !l.joinCommit(file, extendsTo) {
 		return nil, l.failure
 	}
-	seg := l.active
 	grown := seg.summary
 	for i := range batches {
 		grown.add(&batches[i].batch)

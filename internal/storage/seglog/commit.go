@@ -16,8 +16,14 @@ type Waker interface {
 // A log's commits finish in order. It is safe for concurrent use.
 type Commit struct {
 	log    *Log
-	file   *openFile
 	urgent atomic.Bool
+	// These change under Log.mu until the sync begins. A commit holds its file open, so
+	// that the sync sees any error that the writes ran into. If too many do, it has no
+	// file, and the batches up to unheldTo must be read back instead.
+	file     *openFile
+	unheldTo int64
+	// direct says that it is not for the commit log.
+	direct bool
 	// covers is the segment as it was when the sync began.
 	covers summary
 
@@ -104,7 +110,14 @@ func (l *Log) beginSync(c *Commit) bool {
 	}
 	c.covers = l.active.summary
 	l.commit, l.syncing = nil, c
+	l.store.syncer.noteTaken(c)
 	return true
+}
+
+func (c *Commit) releaseFile() {
+	if c.file != nil {
+		c.log.store.files.release(c.file)
+	}
 }
 
 func (l *Log) endSync(c *Commit, err error) {
@@ -112,7 +125,7 @@ func (l *Log) endSync(c *Commit, err error) {
 		l.failSync(c, err)
 		return
 	}
-	l.store.files.release(c.file)
+	c.releaseFile()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.syncing, l.synced = nil, c.covers
@@ -136,6 +149,7 @@ func (l *Log) failSync(c *Commit, err error) {
 	l.failedCommits = append(l.failedCommits, c)
 	if l.commit != nil {
 		l.failedCommits = append(l.failedCommits, l.commit)
+		l.store.syncer.noteTaken(l.commit)
 	}
 	l.commit, l.syncing = nil, nil
 	l.syncEnded.Broadcast()
@@ -151,15 +165,19 @@ func (l *Log) failSync(c *Commit, err error) {
 // flush waits until all that was written is synced, or abandoned because its
 // sync failed. The caller holds writeMu.
 func (l *Log) flush() error {
+	l.waitForSyncs()
+	return l.abandonIfFailed()
+}
+
+func (l *Log) waitForSyncs() {
 	l.mu.Lock()
+	defer l.mu.Unlock()
 	for l.commit != nil || l.syncing != nil {
 		if l.commit != nil {
 			l.store.syncer.hurry(l.commit)
 		}
 		l.syncEnded.Wait()
 	}
-	l.mu.Unlock()
-	return l.abandonIfFailed()
 }
 
 // abandonIfFailed seals a segment whose sync has failed, and returns that
@@ -194,7 +212,7 @@ func (l *Log) abandonIfFailed() error {
 	}
 	l.mu.Unlock()
 	for _, c := range failedCommits {
-		l.store.files.release(c.file)
+		c.releaseFile()
 	}
 	return failure
 }

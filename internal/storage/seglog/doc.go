@@ -47,8 +47,12 @@
 // that was torn, damaged or failed to sync is sealed, never appended to, and so
 // is one that has an index file.
 //
+// With a commit log, "synced" also means "in the commit log". A round puts the small
+// writes of several logs there, and a new log's first files go there before they are
+// written. [Redo] puts them back after a crash, before any log is opened.
+//
 // # Lock order
 //
-// Log.compressMu, Log.writeMu, Log.mu, syncer.mu. The locks of the two caches are leaves.
+// Log.compressMu, Log.writeMu, loggedFiles.syncMu, Log.mu, syncer.mu. The locks of the two caches are leaves.
 // Log.mu is never held during I/O, so a slow disk does not stall readers.
 package seglog

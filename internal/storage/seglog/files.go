@@ -11,8 +11,7 @@ import (
 )
 
 // fileCache keeps recently used segment files open. A file in use stays open
-// even past the limit, and one with unsynced bytes is in use by its Commit, so
-// the sync sees any error that the writes ran into.
+// even past the limit, and one with unsynced bytes may be in use by its Commit.
 type fileCache struct {
 	fs    vfs.FS
 	limit int

@@ -44,6 +44,10 @@ type Log struct {
 	mirrored     bool         // the log is a Mirror's
 	keepFrom     atomic.Int64 // see Keep
 
+	logged loggedFiles
+	// syncsLogged says that the last commit went to the commit log.
+	syncsLogged atomic.Bool
+
 	// compressMu is held by the one call that compresses.
 	compressMu sync.Mutex
 
@@ -62,6 +66,9 @@ type Log struct {
 	folderChanged  bool
 	// manifestStale says that it lists dropped segments that no entry can take back.
 	manifestStale bool
+	// blank says that the log has never had a file, and createdLogged that a replay
+	// of the commit log may make its first ones.
+	blank, createdLogged bool
 	// allocated is the size of the active segment's file, with its padding.
 	allocated int64
 	// unpadded says that the active segment gets no more padding; see DropPadding.
@@ -96,16 +103,13 @@ func (s *Store) Open(dir string, options LogOptions) (*Log, error) {
 	if options.SegmentBytes < 0 || options.SegmentBytes > maxSegmentBytes {
 		return nil, fmt.Errorf("segstore: a segment size of %d is not within 0 to %d", options.SegmentBytes, maxSegmentBytes)
 	}
-	l := &Log{
-		store: s, dir: dir,
-		segmentBytes: cmp.Or(options.SegmentBytes, defaultSegmentBytes),
-		readUnsynced: options.ReadUnsynced || s.options.ReadUnsynced,
-		inPlace:      options.InPlace,
-		retention:    options.Retention,
-		onDamage:     options.OnDamage,
-		copier:       options.Copier,
+	l, err := s.newLog(dir)
+	if err != nil {
+		return nil, fmt.Errorf("seglog: %w", err)
 	}
-	l.syncEnded.L = &l.mu
+	l.segmentBytes, l.retention = cmp.Or(options.SegmentBytes, defaultSegmentBytes), options.Retention
+	l.readUnsynced, l.inPlace = options.ReadUnsynced || s.options.ReadUnsynced, options.InPlace
+	l.onDamage, l.copier = options.OnDamage, options.Copier
 	if err := l.recover(); err != nil {
 		l.leaveStore()
 		return nil, fmt.Errorf("segstore: %w", err)
@@ -122,6 +126,8 @@ func (l *Log) Close() error {
 		return ErrClosed
 	}
 	err := l.flush()
+	// Its folder may be removed next, and its name be used again.
+	err = cmp.Or(err, l.forgetLogged())
 	l.storeWaitingIndexes()
 	if l.reserved != 0 || len(l.unsaved) > 0 || l.manifestBehind {
 		l.reserved = 0

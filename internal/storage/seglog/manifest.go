@@ -98,8 +98,11 @@ func replayManifest(entries [][]byte) (state logState, segments []summary, sound
 // saveManifest makes the log's state, and the segments in l.unsaved, durable.
 // The caller holds writeMu.
 func (l *Log) saveManifest() error {
-	l.manifestBehind = true
+	l.manifestBehind, l.blank = true, false
 	l.noteChange(0)
+	if err := l.forgetCreation(); err != nil {
+		return fmt.Errorf("seglog: %w", err)
+	}
 	// A file must be in its folder for good before the manifest names it.
 	if l.folderChanged {
 		if err := l.store.fs.SyncDir(l.dir); err != nil {

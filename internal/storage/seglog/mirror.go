@@ -38,13 +38,13 @@ type Mirror struct {
 // more than a fortieth of the disk.
 func (m *Mirror) KeepFree(bytes int64) { m.keptFree = bytes }
 
-func (m *Mirror) checkRoom() error {
+func (m *Mirror) checkRoom(dir string) error {
 	if m.keptFree == 0 {
 		return nil
 	}
 	const mostKeptShare = 40
 	// If the size is unknown, the write will tell.
-	if space, err := m.log.store.fs.Space(m.log.dir); err == nil && space.FreeBytes < min(m.keptFree, space.TotalBytes/mostKeptShare) {
+	if space, err := m.log.store.fs.Space(dir); err == nil && space.FreeBytes < min(m.keptFree, space.TotalBytes/mostKeptShare) {
 		return fmt.Errorf("only %d bytes are free: %w", space.FreeBytes, syscall.ENOSPC)
 	}
 	return nil
@@ -107,11 +107,16 @@ func (m *Mirror) apply(message []byte) (*Commit, error) {
 		l.compressMu.Lock()
 		defer l.compressMu.Unlock()
 	}
-	l.store.syncer.waitBelow(max(l.store.options.MaxOpenFiles/2, 1))
+	l.store.syncer.waitForDescriptor()
 	l.writeMu.Lock()
 	defer l.writeMu.Unlock()
 	if l.closed {
 		return nil, ErrClosed
+	}
+	if kind == messageBegin && l.blank && l.store.options.CommitLog.Started() {
+		if created, err := m.beginFirst(*d); created || err != nil {
+			return nil, err
+		}
 	}
 	if !m.clean {
 		if err := m.cleanUp(); err != nil {
@@ -119,7 +124,7 @@ func (m *Mirror) apply(message []byte) (*Commit, error) {
 		}
 	}
 	if kind == messageData || kind == messageBegin {
-		if err := m.checkRoom(); err != nil {
+		if err := m.checkRoom(l.dir); err != nil {
 			return nil, err
 		}
 	}
@@ -165,6 +170,12 @@ func (m *Mirror) setLayout(d *decoder) error {
 		}
 	}
 	l.manifestStale = l.manifestStale || state.start < l.start
+	// Segments that were not dropped by retention may be sent again, in part.
+	if l.manifestStale {
+		if err := l.forgetLogged(); err != nil {
+			return err
+		}
+	}
 	l.mu.Lock()
 	l.unlist(dropped)
 	l.start, l.next, l.droppedGaps = state.start, state.next, state.gaps
@@ -227,6 +238,20 @@ func (m *Mirror) resume(d *decoder) error {
 	l.mu.Unlock()
 	l.activate(reopened, found)
 	return m.cleanUp()
+}
+
+// beginFirst is begin for a mirror without files, if the commit log can make them.
+func (m *Mirror) beginFirst(d decoder) (created bool, err error) {
+	s := d.summary()
+	if d.failed {
+		return false, errBadMessage
+	}
+	if err := m.checkRoom(m.log.store.options.CommitLog.Dir()); err != nil {
+		return false, err
+	}
+	m.compressedAtBegin = m.compressedStamp.Load()
+	m.clean = m.log.createLogged(s.identity, 0)
+	return m.clean, nil
 }
 
 func (m *Mirror) begin(d *decoder) error {

@@ -15,8 +15,11 @@ import (
 // OpenMirror opens the log in dir to be kept equal to another. It writes
 // nothing. What is damaged, and all after it, counts as missing.
 func (s *Store) OpenMirror(dir string) (*Mirror, error) {
-	l := &Log{store: s, dir: dir, segmentBytes: maxSegmentBytes, mirrored: true}
-	l.syncEnded.L = &l.mu
+	l, err := s.newLog(dir)
+	if err != nil {
+		return nil, fmt.Errorf("seglog: %w", err)
+	}
+	l.segmentBytes, l.mirrored = maxSegmentBytes, true
 	m := &Mirror{log: l, compressedAtBegin: math.MinInt64}
 	m.compressedStamp.Store(math.MinInt64)
 	if err := m.load(); err != nil {
@@ -43,6 +46,7 @@ func (m *Mirror) load() error {
 	state, listed, sound := replayManifest(contents.Entries)
 	l.manifest, l.start, l.next, l.droppedGaps = manifest, state.start, state.next, state.gaps
 	l.producers.marks = state.marks
+	l.blank = hasNoFiles(entries)
 	r := &recovery{Log: l, state: state}
 	present, indexed, err := r.sortFiles(entries)
 	if err != nil {
@@ -85,7 +89,7 @@ func (m *Mirror) loadActive(r *recovery, listed summary) error {
 	if found.size < listed.size {
 		l.producers.marks = nil
 	}
-	if err := l.syncFile(found.path); err != nil {
+	if err := vfs.SyncFile(l.store.fs, found.path); err != nil {
 		if isShortage(err) {
 			return err
 		}
@@ -126,7 +130,11 @@ func (m *Mirror) orphanFiles(entries []vfs.Entry) (names []string) {
 // as a mirror's. The caller holds compressMu and writeMu.
 func (m *Mirror) cleanUp() error {
 	l := m.log
-	if err := vfs.EnsureDir(l.store.fs, l.dir); err != nil {
+	// A replay must not bring back what is about to be cut off.
+	if err := l.forgetLogged(); err != nil {
+		return err
+	}
+	if err := l.ensureDir(); err != nil {
 		return err
 	}
 	entries, err := l.store.fs.List(l.dir)

@@ -47,6 +47,7 @@ func (l *Log) recover() error {
 	state, listed, sound := replayManifest(contents.Entries)
 	l.manifest, l.start, l.next, l.droppedGaps = manifest, state.start, state.next, state.gaps
 	l.producers.marks.raiseAll(state.marks, l.store.options.MaxProducers)
+	l.blank = hasNoFiles(entries)
 	bootID := l.store.options.BootID
 	r := &recovery{
 		Log: l, state: state,
@@ -69,6 +70,13 @@ func (l *Log) recover() error {
 	}
 	r.settle()
 	return nil
+}
+
+// hasNoFiles reports whether a folder holds nothing of a log's.
+func hasNoFiles(entries []vfs.Entry) bool {
+	return !slices.ContainsFunc(entries, func(entry vfs.Entry) bool {
+		return entry.Name == manifestName || slices.Contains([]string{segmentSuffix, compressedSuffix, indexSuffix}, filepath.Ext(entry.Name))
+	})
 }
 
 // gatherSegments reconciles the segments that the manifest lists with the files.
@@ -223,7 +231,7 @@ func (r *recovery) resume(listed summary) error {
 		seg := r.keep(stored)
 		r.markUnsaved(seg)
 		r.cut = r.cut || stored.cut
-		if r.syncFile(seg.indexPath()) != nil {
+		if vfs.SyncFile(r.store.fs, seg.indexPath()) != nil {
 			r.storeIndex(seg, x)
 		}
 		return nil
@@ -267,7 +275,7 @@ func (r *recovery) resume(listed summary) error {
 		whole = whole && !seg.headerReported && found.unreadableTo == 0
 	}
 	// A killed process leaves bytes that readers must not see before they are synced.
-	if (r.state.open || r.unsure) && found.fileBytes > 0 && r.syncFile(seg.path()) != nil {
+	if (r.state.open || r.unsure) && found.fileBytes > 0 && vfs.SyncFile(r.store.fs, seg.path()) != nil {
 		whole, seg.cut = false, true
 	} else {
 		r.producers.marks.raiseAll(found.marks, r.store.options.MaxProducers)
@@ -323,15 +331,6 @@ func (r *recovery) checkTail(listed *summary, found *scanResult) tailState {
 		return tailTorn
 	}
 	return tailDamaged
-}
-
-func (l *Log) syncFile(path string) error {
-	file, err := l.store.fs.Open(path, vfs.Read)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	return file.Sync()
 }
 
 // settle skips the offsets that may have been used, and records the outcome as

@@ -99,6 +99,8 @@ func (l *Log) repair(seg *segment) (*index, error) {
 	if seg == l.active {
 		l.retireActive()
 	}
+	// What the disk has lost may still be in the commit log.
+	_ = l.logged.Checkpoint() // the scan tells
 	l.store.files.evict(seg, false)
 	known, indexErr := l.knownIndex(seg)
 	if isShortage(indexErr) {

@@ -64,7 +64,7 @@ func (l *Log) Restore(dir string, wanted *ranges.Set, producers bool) (restored 
 		l.writeMu.Lock()
 		defer l.writeMu.Unlock()
 		l.producers.marks.raiseAll(state.marks, l.store.options.MaxProducers)
-		if err = vfs.EnsureDir(l.store.fs, l.dir); err == nil {
+		if err = l.ensureDir(); err == nil {
 			err = l.saveManifest()
 		}
 	}
@@ -227,10 +227,13 @@ func (r *resendFinder) readNext() error {
 func (l *Log) applyMerge(lender *Log, g *segmentMerge) error {
 	l.writeMu.Lock()
 	defer l.writeMu.Unlock()
-	if err := vfs.EnsureDir(l.store.fs, l.dir); err != nil {
+	if err := l.ensureDir(); err != nil {
 		return err
 	}
 	l.flushAndSeal()
+	if err := l.forgetLogged(); err != nil {
+		return err
+	}
 	if g.own.count == 0 {
 		l.forget(g.replaced)
 		if err := l.discard(g.replaced); err != nil {
@@ -303,7 +306,7 @@ func (l *Log) placeFile(lender *Log, g *segmentMerge) (compressedBytes int64, er
 		source = filepath.Join(l.dir, compressingName)
 		err = l.writeMerged(source, lender, g)
 	} else {
-		err = l.syncFile(source)
+		err = vfs.SyncFile(l.store.fs, source)
 		if err == nil && g.lent.compressed {
 			compressedBytes, err = vfs.FileSize(l.store.fs, source)
 		}
@@ -379,7 +382,7 @@ func (l *Log) DropBelow(offset int64) error {
 	l.droppedGaps = append(l.droppedGaps[max(len(l.droppedGaps)-maxDroppedGaps+1, 0):], gap{l.start, offset})
 	l.start = offset
 	l.mu.Unlock()
-	if err := vfs.EnsureDir(l.store.fs, l.dir); err != nil {
+	if err := l.ensureDir(); err != nil {
 		return fmt.Errorf("seglog: %w", err)
 	}
 	return l.saveManifest()

@@ -12,7 +12,7 @@ import (
 // makeRoom leaves the log with an active segment that can take the record, and
 // with offsets reserved for a whole append. The caller holds writeMu.
 func (l *Log) makeRoom(first *Record, wall, stamp int64) error {
-	if l.active != nil && l.isFull(first, stamp) {
+	if l.active != nil && (l.isFull(first, stamp) || l.logged.failure(l.active.identity) != nil) {
 		l.flushAndSeal()
 	}
 	if l.active != nil && len(l.unsaved) == 0 && l.next+maxAppendRecords <= l.reserved {
@@ -24,16 +24,20 @@ func (l *Log) makeRoom(first *Record, wall, stamp int64) error {
 	if l.next > maxOffset-reservedOffsets {
 		return fmt.Errorf("segstore: %s: no offsets are left", l.dir)
 	}
+	id := identity{base: l.next, salt: rand.Uint64(), baseTime: wall, baseStamp: stamp}
+	if l.createLogged(id, l.next+reservedOffsets) {
+		return nil
+	}
 	if l.reserved == 0 {
 		// An earlier process may have died before it synced the names it made.
-		if err := vfs.EnsureDir(l.store.fs, l.dir); err != nil {
+		if err := l.ensureDir(); err != nil {
 			return fmt.Errorf("segstore: %w", err)
 		}
 		l.folderChanged = true
 		l.restoreEndMark()
 	}
 	if l.active == nil {
-		if err := l.addSegment(identity{base: l.next, salt: rand.Uint64(), baseTime: wall, baseStamp: stamp}); err != nil {
+		if err := l.addSegment(id); err != nil {
 			return fmt.Errorf("segstore: %w", err)
 		}
 	}
@@ -72,24 +76,31 @@ func (l *Log) restoreEndMark() {
 
 // addSegment makes an empty active segment.
 func (l *Log) addSegment(id identity) error {
-	seg := &segment{dir: l.dir, summary: emptySummary(id), live: new(index)}
-	contents := id.appendEndMark(id.header(), segmentHeaderBytes)
-	if err := l.writeFile(seg.path(), contents); err != nil {
+	if err := l.writeFile(segmentPath(l.dir, id.base, segmentSuffix), id.appendEndMark(id.header(), segmentHeaderBytes)); err != nil {
 		return err
 	}
-	l.allocated, l.unpadded = int64(len(contents)), false
-	l.markUnsaved(seg)
+	l.activateEmpty(id)
+	l.markUnsaved(l.active)
+	return nil
+}
 
+// activateEmpty makes a segment whose file was just written the active one.
+func (l *Log) activateEmpty(id identity) {
+	seg := &segment{dir: l.dir, summary: emptySummary(id), live: new(index)}
+	l.allocated, l.unpadded = segmentHeaderBytes+frameBytes, false
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.segments, l.active, l.next = append(l.segments, seg), seg, seg.base
 	l.addToTotals(0, seg.size)
 	l.synced, l.visibleSize = seg.summary, seg.size
-	return nil
 }
 
 // writeFile makes a synced file, whose name the next saveManifest makes durable.
 func (l *Log) writeFile(path string, contents []byte) error {
+	l.blank = false
+	if err := l.forgetCreation(); err != nil {
+		return err
+	}
 	file, err := l.store.fs.Open(path, vfs.Create)
 	if err != nil {
 		return err
@@ -197,7 +208,7 @@ func (l *Log) SkipTo(offset int64) error {
 		l.mu.Unlock()
 	}
 	l.manifestBehind = true
-	if err := vfs.EnsureDir(l.store.fs, l.dir); err != nil {
+	if err := l.ensureDir(); err != nil {
 		return fmt.Errorf("segstore: %w", err)
 	}
 	return l.saveManifest()

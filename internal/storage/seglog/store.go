@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"runnel/internal/storage/commitlog"
 	"runnel/internal/storage/vfs"
 )
 
@@ -33,6 +34,9 @@ var (
 type Options struct {
 	// FS is the file system; nil means the real one.
 	FS vfs.FS
+	// CommitLog, if not nil, lets small writes to many logs share one sync. It must
+	// have been opened with [Redo], and outlive the store.
+	CommitLog *commitlog.Log
 	// SyncInterval is the longest that a write stays unsynced when nobody waits
 	// for it. Zero means one second.
 	SyncInterval time.Duration
@@ -46,7 +50,7 @@ type Options struct {
 	// MaxProducers bounds the producers that each log remembers; the one that wrote
 	// longest ago is forgotten first. Zero means 1,024; the limit is 65,536.
 	MaxProducers int
-	// OnSync is told how long each round of syncs took. It must return at once.
+	// OnSync is told how long each sync took that commits waited for. It must return at once.
 	OnSync func(took time.Duration)
 	// Now returns the wall time in Unix milliseconds, and a stamp in milliseconds
 	// from a clock that never steps, by which [Log.Expire] judges age. If nil,
@@ -94,11 +98,19 @@ func NewStore(options Options) *Store {
 		fs:      retryingFS{options.FS, files},
 		files:   files,
 		chunks:  newChunkCache(cmp.Or(options.CacheBytes, defaultCacheBytes)),
-		syncer:  startSyncer(options.FS, cmp.Or(options.SyncInterval, defaultSyncInterval), options.OnSync),
+		syncer:  startSyncer(&options),
 	}
 	labels := options.Labels
 	s.encoders = &sync.Pool{New: func() any { return &encoder{labeler: newLabeler(labels)} }}
 	return s
+}
+
+// newLog returns a log that knows nothing of its folder yet.
+func (s *Store) newLog(dir string) (*Log, error) {
+	l := &Log{store: s, dir: dir}
+	l.logged.fs, l.logged.commits, l.logged.dir = s.fs, s.options.CommitLog, dir
+	l.syncEnded.L = &l.mu
+	return l, s.options.CommitLog.Unreplayed(dir)
 }
 
 // Bytes returns the room that the segments of all open logs take on disk.

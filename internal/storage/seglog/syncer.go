@@ -1,11 +1,10 @@
 package seglog
 
 import (
+	"cmp"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"runnel/internal/storage/vfs"
 )
 
 // quickSync is how long a sync may take for the waking of threads to matter beside it.
@@ -14,9 +13,7 @@ const quickSync = time.Millisecond
 // syncer makes written bytes durable in rounds. Whatever is written during one
 // round is covered by the next, which is what makes a group commit.
 type syncer struct {
-	fs       vfs.FS
 	interval time.Duration
-	onSync   func(time.Duration)
 	kick     chan struct{}
 	timer    *time.Timer
 	quit     chan struct{}
@@ -24,11 +21,14 @@ type syncer struct {
 	running sync.WaitGroup
 	// quick says that the last round took less than quickSync.
 	quick atomic.Bool
+	// heldFiles counts the pending commits that hold their file open, up to about maxHeldFiles.
+	heldFiles    atomic.Int64
+	maxHeldFiles int64
 
 	// turn is held through a round, and guards its scratch space.
 	turn  sync.Mutex
-	round []*Commit
-	files []vfs.File
+	taken []*Commit
+	round round
 
 	mu sync.Mutex
 	// pending holds the commits that no round has taken: one for each dirty log.
@@ -37,11 +37,20 @@ type syncer struct {
 }
 
 // startSyncer starts the goroutine that stop ends.
-func startSyncer(fsys vfs.FS, interval time.Duration, onSync func(time.Duration)) *syncer {
+func startSyncer(options *Options) *syncer {
+	interval, onSync := cmp.Or(options.SyncInterval, defaultSyncInterval), options.OnSync
+	// Half, since one round's files are still open while the next one's gather.
+	maxFiles := max(options.MaxOpenFiles/2, 1)
 	s := &syncer{
-		fs: fsys, interval: interval, onSync: onSync,
+		interval: interval, maxHeldFiles: int64(maxFiles),
 		kick: make(chan struct{}, 1), timer: time.NewTimer(interval), quit: make(chan struct{}),
 	}
+	s.round = round{fs: options.FS, commits: options.CommitLog, maxFiles: maxFiles, observe: func(took time.Duration) {
+		s.quick.Store(took < quickSync)
+		if onSync != nil {
+			onSync(took)
+		}
+	}}
 	s.timer.Stop()
 	s.running.Go(s.run)
 	return s
@@ -80,11 +89,26 @@ func (s *syncer) startRound() {
 	}
 }
 
-// waitBelow returns once fewer than limit logs wait for a round. It keeps the
-// dirty files, which cannot be closed, within bounds.
-func (s *syncer) waitBelow(limit int) {
+// shouldHoldFile reports whether a small commit keeps its file open. With a commit log
+// only some do, so that any number of logs can share a round and leave room for large ones.
+func (s *syncer) shouldHoldFile() bool {
+	return s.heldFiles.Load() < s.maxHeldFiles/2 || !s.round.commits.Started()
+}
+
+// noteTaken says that a commit is pending no longer. The caller holds Log.mu.
+func (s *syncer) noteTaken(c *Commit) {
+	if c.file != nil {
+		s.heldFiles.Add(-1)
+	}
+}
+
+// waitForDescriptor keeps the files that pending commits hold open within bounds.
+func (s *syncer) waitForDescriptor() {
+	if s.heldFiles.Load() < s.maxHeldFiles {
+		return
+	}
 	s.mu.Lock()
-	if len(s.pending) < limit {
+	if len(s.pending) == 0 {
 		s.mu.Unlock()
 		return
 	}
@@ -128,40 +152,30 @@ func (s *syncer) syncHere(c *Commit) {
 
 // syncRound needs turn held.
 func (s *syncer) syncRound(intervalOver bool) {
-	round, files := s.take(s.round, intervalOver), s.files
-	begun := round[:0]
-	for _, c := range round {
+	taken := s.take(s.taken, intervalOver)
+	begun := taken[:0]
+	for _, c := range taken {
 		if c.log.beginSync(c) {
 			c.log.awaitCopies(c)
-			begun, files = append(begun, c), append(files, c.file.File)
+			begun = append(begun, c)
 		}
 	}
 	if len(begun) > 0 {
-		started := time.Now()
-		errs := s.fs.SyncFiles(files)
-		took := time.Since(started)
-		s.quick.Store(took < quickSync)
-		if s.onSync != nil {
-			s.onSync(took)
-		}
-		for i, err := range errs {
-			begun[i].log.endSync(begun[i], err)
-		}
+		s.round.sync(begun)
 	}
-	clear(round)
-	clear(files)
-	s.round, s.files = round[:0], files[:0]
+	clear(taken)
+	s.taken = taken[:0]
 }
 
-// take moves the urgent commits, or all when the interval is over, to round.
+// take moves the urgent commits, or all when the interval is over, to taken.
 // Leaving the others spares flash that nobody is waiting for.
-func (s *syncer) take(round []*Commit, intervalOver bool) []*Commit {
+func (s *syncer) take(taken []*Commit, intervalOver bool) []*Commit {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	left := s.pending[:0]
 	for _, c := range s.pending {
 		if intervalOver || c.urgent.Load() {
-			round = append(round, c)
+			taken = append(taken, c)
 		} else {
 			left = append(left, c)
 		}
@@ -169,5 +183,5 @@ func (s *syncer) take(round []*Commit, intervalOver bool) []*Commit {
 	clear(s.pending[len(left):])
 	s.pending = left
 	s.timerSet = s.timerSet && !intervalOver
-	return round
+	return taken
 }

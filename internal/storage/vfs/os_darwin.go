@@ -8,9 +8,6 @@ func spaceLags(*unix.Statfs_t) bool { return false }
 
 func spaceUnitBytes(stat *unix.Statfs_t) int64 { return int64(stat.Bsize) }
 
-// syncFileSystem declines: macOS has no syncfs.
-func syncFileSystem([]File, []error) bool { return false }
-
 func (osFile) copyOnWriteFlags() (flags uint32, found bool) { return 0, false }
 func (osFile) disableCopyOnWrite()                          {}
 func (osFile) settleSpace()                                 {}

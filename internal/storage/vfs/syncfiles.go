@@ -5,28 +5,17 @@ import (
 	"sync/atomic"
 )
 
-const (
-	// From this many files on, one sync of the whole file system is cheaper
-	// than one for each, even though it also flushes other programs' data.
-	minFilesForSyncfs = 8
-	// Each sync in progress occupies a thread.
-	maxConcurrentSyncs = 16
-)
+// Each sync in progress occupies a thread.
+const maxConcurrentSyncs = 16
 
-// SyncFiles implements FS.
+// SyncFiles implements FS. Syncing at once lets the kernel merge the syncs into few
+// journal commits. It never uses syncfs, which waits for other programs' data, and on
+// overlayfs and FUSE succeeds with nothing stored.
 func (OS) SyncFiles(files []File) []error {
 	errs := make([]error, len(files))
-	if len(files) < minFilesForSyncfs || !syncFileSystem(files, errs) {
-		syncConcurrently(files, errs)
-	}
-	return errs
-}
-
-// syncConcurrently lets the kernel merge the syncs into few journal commits.
-func syncConcurrently(files []File, errs []error) {
 	if len(files) == 1 {
 		errs[0] = files[0].Sync()
-		return
+		return errs
 	}
 	var taken atomic.Int64
 	var workers sync.WaitGroup
@@ -38,4 +27,15 @@ func syncConcurrently(files []File, errs []error) {
 		})
 	}
 	workers.Wait()
+	return errs
+}
+
+// SyncFile makes durable what was written to a file through any descriptor.
+func SyncFile(fsys FS, path string) error {
+	file, err := fsys.Open(path, Read)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return file.Sync()
 }

@@ -31,6 +31,17 @@ func EnsureDir(fsys FS, dir string) error {
 	return fsys.SyncDir(parent)
 }
 
+// MakeDirs makes a folder and its missing parents, and syncs nothing.
+func MakeDirs(fsys FS, dir string) error {
+	err := fsys.Mkdir(dir)
+	if errors.Is(err, fs.ErrNotExist) && filepath.Dir(dir) != dir {
+		if err = MakeDirs(fsys, filepath.Dir(dir)); err == nil {
+			err = fsys.Mkdir(dir)
+		}
+	}
+	return ignoring(fs.ErrExist, err)
+}
+
 // RemoveTree removes as much as it can of a folder and all that it holds, and
 // returns the first error. A missing folder is none. It syncs nothing, so a
 // power cut may bring back any part until the parent has been synced.

@@ -47,8 +47,8 @@ type FS interface {
 	List(dir string) ([]Entry, error)
 	// SyncDir makes the names in a folder durable.
 	SyncDir(dir string) error
-	// SyncFiles makes many files durable at about the cost of one sync. The
-	// result holds one error, or nil, for each file.
+	// SyncFiles syncs many files at once. The result holds one error, or nil,
+	// for each file.
 	SyncFiles(files []File) []error
 	// Space describes the file system that holds dir.
 	Space(dir string) (Space, error)

@@ -34,7 +34,7 @@ func (s *store) Restore(loan *queue.Loan, wantedIn func(level int) (ranges.Set, 
 	// The bookmarks go first, since after a crash nothing would show what they had passed over.
 	if lent := s.lentBookmarks(loan); len(lent) > 0 {
 		coming, err := s.log.Restorable(loan.Dir, &wanted)
-		err = errors.Join(err, restoreBookmarks(s.tracker.file, lent, &coming, loan.Bookmarks || loan.Fresh))
+		err = errors.Join(err, restoreBookmarks(s.tracker.file.File, lent, &coming, loan.Bookmarks || loan.Fresh))
 		if err != nil {
 			return 0, err
 		}

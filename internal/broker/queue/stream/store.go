@@ -63,13 +63,13 @@ func Open(env *queue.Env, onDamage func(seglog.Damage)) (queue.Parts, error) {
 		return queue.Parts{}, err
 	}
 	path := filepath.Join(env.Dir(), datadir.BookmarksFile)
-	bookmarks, err := offsets.Open(path, vfs.On(env.FS, offsets.Options{
+	bookmarks, err := env.CommitLog.OpenBookmarks(path, offsets.Options{
 		MaxBookmarks: env.Config.Streams.MaxBookmarks,
 		OnDamage: func(err error) {
 			cause := strings.TrimPrefix(err.Error(), "offsets: "+path+": ")
 			onDamage(seglog.Damage{Path: path, Cause: cause + ", so bookmarks may be lost"})
 		},
-	}))
+	})
 	if err != nil {
 		return queue.Parts{}, errors.Join(err, log.Close())
 	}
@@ -83,7 +83,7 @@ func Open(env *queue.Env, onDamage func(seglog.Damage)) (queue.Parts, error) {
 	}
 	s.tracker = &tracker{env: env, file: bookmarks}
 	s.tracker.recover(log)
-	return queue.Parts{Store: s, Repairer: s, Forwarder: s, Logs: []*seglog.Log{log}, BookmarkFile: bookmarks, Bookmarks: s, Retainer: s}, nil
+	return queue.Parts{Store: s, Repairer: s, Forwarder: s, Logs: []*seglog.Log{log}, BookmarkFile: bookmarks.File, Bookmarks: s, Retainer: s}, nil
 }
 
 // Labels yields the values by which a log indexes a message, for filters.
@@ -199,7 +199,7 @@ func (s *store) Purge() (int64, error) {
 }
 
 func (s *store) Tick() {
-	_ = s.tracker.sync()
+	s.env.BookmarkSyncs.Add(s.tracker.file, func(err error) { _ = s.tracker.synced(err) })
 	s.logDrops()
 }
 

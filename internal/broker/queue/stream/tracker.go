@@ -9,6 +9,7 @@ import (
 	"runnel/internal/broker/errs"
 	"runnel/internal/broker/queue"
 	"runnel/internal/ranges"
+	"runnel/internal/storage/commitlog"
 	"runnel/internal/storage/seglog"
 	"runnel/offsets"
 )
@@ -16,7 +17,7 @@ import (
 // tracker keeps a stream's bookmarks in step with its live consumers.
 type tracker struct {
 	env  *queue.Env
-	file *offsets.File
+	file *commitlog.Bookmarks
 
 	mu   sync.Mutex
 	live map[string]*liveTag
@@ -274,9 +275,10 @@ func (t *tracker) markSynced() {
 
 var errBookmarkUnsynced = errors.New("the disk failed, so the change may not survive a restart")
 
-// sync logs why it fails, and the next tick then tries again.
-func (t *tracker) sync() error {
-	err := t.file.Sync()
+func (t *tracker) sync() error { return t.synced(t.file.Sync()) }
+
+// synced takes the result of a sync. It logs a failure, and the next tick then tries again.
+func (t *tracker) synced(err error) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.markSynced()
