@@ -1,6 +1,10 @@
 package amqp091
 
-import "math"
+import (
+	"math"
+
+	"runnel/internal/ranges"
+)
 
 // credit returns how many more deliveries the limits allow.
 func (c *consumer) credit() int64 {
@@ -56,19 +60,23 @@ func (c *consumer) updateCredit() {
 	}
 }
 
-// resumeStarved offers the channel's credit, if it has any, to the consumers
-// that wait for it. The first takes it, so it goes last the next time.
+// resumeStarved offers the channel's credit, if it has any, to the consumer that has
+// waited longest for it. The writer calls it again after each turn, for what is left.
 func (ch *channel) resumeStarved() {
-	if len(ch.starved) == 0 || ch.credit() == 0 {
-		return
-	}
-	for i := range ch.starved {
-		consumer := ch.starved[(i+1)%len(ch.starved)]
-		consumer.starved = false
-		if !consumer.closed {
-			consumer.updateCredit()
+	for len(ch.starved) > 0 && ch.credit() > 0 {
+		first := ch.starved[0]
+		if first.credit() > 0 {
+			first.updateCredit()
+			first.Wake()
+			return
 		}
+		ch.endStarving(first)
 	}
-	clear(ch.starved)
-	ch.starved = ch.starved[:0]
+}
+
+// endStarving takes a consumer off the waiting list, if it is first and there is credit.
+func (ch *channel) endStarving(c *consumer) {
+	if len(ch.starved) > 0 && ch.starved[0] == c && ch.credit() > 0 {
+		c.starved, ch.starved = false, ranges.Splice(ch.starved, 0, 1, nil)
+	}
 }

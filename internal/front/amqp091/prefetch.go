@@ -33,13 +33,16 @@ func (c *consuming) setPrefetch(ch *channel, m *amqp.BasicQos) error {
 	}
 	c.out.mu.Lock()
 	defer c.out.mu.Unlock()
-	if count := int64(m.PrefetchCount); m.Global {
+	// Libraries repeat the limit before each consume, which must not cost a look at every consumer.
+	switch count := int64(m.PrefetchCount); {
+	case m.Global && count != ch.globalPrefetch:
 		ch.globalPrefetch = count
-	} else if count != ch.prefetch {
+		ch.resumeStarved()
+		ch.applyPrefetch()
+	case !m.Global && count != ch.prefetch:
 		c.changePrefetch(ch, count)
+		ch.applyPrefetch()
 	}
-	ch.resumeStarved()
-	ch.applyPrefetch()
 	c.out.queue(&amqp.BasicQosOk{}, ch.id)
 	return c.out.flushReplies()
 }

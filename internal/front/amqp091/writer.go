@@ -146,7 +146,9 @@ func (w *writer) gather() {
 		case next.consumer == nil:
 			next.channel.queueConfirms()
 		default:
+			next.channel.endStarving(next.consumer)
 			w.serve(next.consumer)
+			next.channel.resumeStarved()
 		}
 	}
 	w.woken = ranges.Splice(w.woken, 0, done, nil)

@@ -29,8 +29,9 @@ type Reader struct {
 	// offset is the lowest that has not been returned or passed over.
 	offset  int64
 	skipped int64
-	// waker is set while the reader is in Log.waiting; Log.mu guards it.
-	waker Waker
+	// waker is set while the reader is in Log.waiting, at waitingAt. Log.mu guards both.
+	waker     Waker
+	waitingAt int
 
 	// The place of offset, which outlives a release.
 	segment *segment
@@ -244,7 +245,7 @@ func (r *Reader) Notify(w Waker) {
 		return
 	}
 	if r.waker == nil {
-		l.waiting = append(l.waiting, r)
+		r.waitingAt, l.waiting = len(l.waiting), append(l.waiting, r)
 	}
 	r.waker = w
 	if l.commit != nil && !l.readUnsynced {
@@ -260,7 +261,9 @@ func (r *Reader) Close() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if r.waker != nil {
-		r.waker = nil
-		l.waiting = slices.DeleteFunc(l.waiting, func(other *Reader) bool { return other == r })
+		last := len(l.waiting) - 1
+		moved := l.waiting[last]
+		l.waiting[r.waitingAt], moved.waitingAt = moved, r.waitingAt
+		r.waker, l.waiting = nil, slices.Delete(l.waiting, last, last+1)
 	}
 }

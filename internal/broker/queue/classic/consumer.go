@@ -1,6 +1,7 @@
 package classic
 
 import (
+	"container/list"
 	"errors"
 	"time"
 
@@ -25,8 +26,11 @@ type consumer struct {
 	assigned []assignment
 	// credit is how many messages the client could take, and held how many it has
 	// been given, both as of the last pause.
-	credit, held         int64
-	available, cancelled bool
+	credit, held int64
+	cancelled    bool
+	// listed and place are where it is in store.consumers and store.available.
+	listed *list.Element
+	place  place
 
 	// sending holds the assignments of the present run of Next calls.
 	sending  []assignment
@@ -61,7 +65,7 @@ func (s *store) addConsumer(added *consumer, exclusive bool) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.consumers = append(s.consumers, added)
+	added.listed = s.consumers.PushBack(added)
 	return nil
 }
 
@@ -75,7 +79,7 @@ func (c *consumer) describe(*queue.ConsumerInfo) (unsent int64, standby bool) {
 	s := c.store
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.ready.Len(), s.env.Settings().SingleActive && len(s.consumers) > 0 && s.consumers[0] != c
+	return s.ready.Len(), s.env.Settings().SingleActive && s.consumers.Len() > 0 && s.oldest() != c
 }
 
 // assign adds to the consumer's assignments. The caller holds store.mu.

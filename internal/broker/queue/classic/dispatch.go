@@ -1,7 +1,7 @@
 package classic
 
 import (
-	"slices"
+	"container/list"
 
 	"runnel/internal/ranges"
 )
@@ -19,9 +19,17 @@ const (
 // dispatcher decides which consumer gets which message. store.mu guards it.
 type dispatcher struct {
 	// consumers are in the order they came.
-	consumers []*consumer
-	// available holds those that may have room, highest priority first and then in turn.
-	available []*consumer
+	consumers list.List
+	// available holds those that may have room.
+	available line
+}
+
+// oldest returns the consumer that came first, or nil.
+func (d *dispatcher) oldest() *consumer {
+	if first := d.consumers.Front(); first != nil {
+		return first.Value.(*consumer)
+	}
+	return nil
 }
 
 // assignment is consecutive messages given to a consumer and not yet sent.
@@ -34,11 +42,11 @@ type assignment struct {
 
 // room returns how many more messages a consumer can be given.
 func (s *store) room(c *consumer) int64 {
-	if c.cancelled || s.env.Settings().SingleActive && c != s.consumers[0] {
+	if c.cancelled || s.env.Settings().SingleActive && c != s.oldest() {
 		return 0
 	}
 	window := int64(soleWindow)
-	if len(s.consumers) > 1 && !s.env.Settings().SingleActive {
+	if s.consumers.Len() > 1 && !s.env.Settings().SingleActive {
 		window = sharedWindow
 	}
 	return min(c.credit, window) - c.held
@@ -46,21 +54,16 @@ func (s *store) room(c *consumer) int64 {
 
 // lineUp puts a consumer that has room behind the others of its priority.
 func (s *store) lineUp(c *consumer) {
-	if c.available || s.room(c) <= 0 {
-		return
+	if !c.place.waiting && s.room(c) > 0 {
+		s.available.add(c)
 	}
-	place := len(s.available)
-	for place > 0 && s.available[place-1].priority < c.priority {
-		place--
-	}
-	c.available, s.available = true, slices.Insert(s.available, place, c)
 }
 
 // dispatch gives ready messages to consumers with room, in turn.
 func (s *store) dispatch(fresh bool) {
-	for s.ready.Len() > 0 && len(s.available) > 0 {
-		c, rivals := s.available[0], int64(len(s.available))
-		c.available, s.available = false, ranges.Splice(s.available, 0, 1, nil)
+	for s.ready.Len() > 0 && s.available.len > 0 {
+		c, rivals := s.available.first(), int64(s.available.len)
+		s.available.remove(c)
 		share := s.room(c)
 		if share <= 0 {
 			continue
@@ -112,9 +115,9 @@ func (s *store) takeBack(c *consumer, keep int64) {
 // removeConsumer ends a consumer's turns, and lets the next single active consumer have them.
 func (s *store) removeConsumer(c *consumer) {
 	c.cancelled = true
-	same := func(other *consumer) bool { return other == c }
-	s.consumers, s.available = slices.DeleteFunc(s.consumers, same), slices.DeleteFunc(s.available, same)
-	if len(s.consumers) > 0 {
-		s.lineUp(s.consumers[0])
+	s.consumers.Remove(c.listed)
+	s.available.remove(c)
+	if next := s.oldest(); next != nil {
+		s.lineUp(next)
 	}
 }

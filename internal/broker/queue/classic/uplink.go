@@ -56,7 +56,7 @@ func (u *uplinkConsumer) Number(id int64, unconfirmed *ranges.Set) bool {
 		u.numbered.Add(ranges.Range{From: id, To: id + 1})
 		return true
 	}
-	u.draining = len(s.consumers) == 1 && pending == countWithin(unconfirmed, older)
+	u.draining = s.consumers.Len() == 1 && pending == countWithin(unconfirmed, older)
 	return false
 }
 
