@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"runnel/internal/ranges"
 )
 
 const (
@@ -79,41 +81,55 @@ type mark struct {
 type marks map[producerKey]mark
 
 // raise notes a record, unless a later one of its producer is known.
-func (m *marks) raise(key producerKey, latest mark, limit int) {
-	known, ok := (*m)[key]
-	switch {
-	case ok && known.next >= latest.next:
-		return
-	case *m == nil:
+func (m *marks) raise(key producerKey, latest mark) {
+	if *m == nil {
 		*m = make(marks)
-	case !ok && len(*m) >= limit:
-		oldest := key
-		for other, candidate := range *m {
-			if oldest == key || candidate.next < known.next {
-				oldest, known = other, candidate
-			}
-		}
-		delete(*m, oldest)
 	}
-	(*m)[key] = latest
+	if known, ok := (*m)[key]; !ok || known.next < latest.next {
+		(*m)[key] = latest
+	}
 }
 
 func (m *marks) raiseAll(others marks, limit int) {
-	for _, key := range others.byAge() {
-		m.raise(key, others[key], limit)
+	for key, latest := range others {
+		m.raise(key, latest)
+	}
+	m.trim(limit)
+}
+
+// trim forgets all but the newest.
+func (m *marks) trim(limit int) {
+	if surplus := len(*m) - limit; surplus > 0 {
+		for _, old := range m.byAge()[:surplus] {
+			delete(*m, old.key)
+		}
 	}
 }
 
-func (m *marks) byAge() []producerKey {
-	return slices.SortedFunc(maps.Keys(*m), func(a, b producerKey) int {
-		return cmp.Or(cmp.Compare((*m)[a].next, (*m)[b].next), bytes.Compare(a[:], b[:]))
+// markAge is a producer's place in the order of forgetting.
+type markAge struct {
+	key  producerKey
+	next int64
+}
+
+func (m *marks) byAge() []markAge {
+	ages := make([]markAge, 0, len(*m))
+	for key, latest := range *m {
+		ages = append(ages, markAge{key, latest.next})
+	}
+	slices.SortFunc(ages, func(a, b markAge) int {
+		if a.next != b.next {
+			return cmp.Compare(a.next, b.next)
+		}
+		return bytes.Compare(a.key[:], b.key[:])
 	})
+	return ages
 }
 
 func (m *marks) append(dst []byte) []byte {
 	dst = appendUvarint(dst, int64(len(*m)))
-	for _, key := range m.byAge() {
-		dst = appendUvarint(appendUvarint(append(dst, key[:]...), (*m)[key].sequence), (*m)[key].next)
+	for _, age := range m.byAge() {
+		dst = appendUvarint(appendUvarint(append(dst, age.key[:]...), (*m)[age.key].sequence), age.next)
 	}
 	return dst
 }
@@ -125,7 +141,7 @@ func (d *decoder) marks() marks {
 		if d.failed {
 			return nil
 		}
-		m.raise(producerKey(key), found, maxProducers)
+		m.raise(producerKey(key), found)
 	}
 	return m
 }
@@ -135,6 +151,23 @@ type producers struct {
 	marks marks
 	// unsynced can take back the marks of records that may yet be lost, oldest first.
 	unsynced []markChange
+	// oldest is what is left of the marks as they were last sorted. Those that have risen since are passed over.
+	oldest []markAge
+}
+
+// forgetOldest drops one mark. A sort serves for as many calls, or rises, as there are marks.
+func (p *producers) forgetOldest() {
+	for len(p.marks) > 0 {
+		if len(p.oldest) == 0 {
+			p.oldest = p.marks.byAge()
+		}
+		old := p.oldest[0]
+		p.oldest = p.oldest[1:]
+		if latest, known := p.marks[old.key]; known && latest.next == old.next {
+			delete(p.marks, old.key)
+			return
+		}
+	}
 }
 
 type markChange struct {
@@ -166,10 +199,14 @@ func (l *Log) repeats(from *origin) (receipt Receipt, found bool) {
 func (l *Log) noteMark(key producerKey, latest mark, first int64) {
 	p := &l.producers
 	l.settleMarks()
-	if before := p.marks[key]; before.commit != latest.commit {
+	before, known := p.marks[key]
+	if before.commit != latest.commit {
 		p.unsynced = append(p.unsynced, markChange{key: key, before: before, first: first})
 	}
-	p.marks.raise(key, latest, l.store.options.MaxProducers)
+	if !known && len(p.marks) >= l.store.options.MaxProducers {
+		p.forgetOldest()
+	}
+	p.marks.raise(key, latest)
 }
 
 // settleMarks forgets how to take back the marks of synced records.
@@ -177,7 +214,13 @@ func (l *Log) settleMarks() {
 	l.mu.Lock()
 	synced := l.synced.next
 	l.mu.Unlock()
-	l.producers.unsynced = slices.DeleteFunc(l.producers.unsynced, func(change markChange) bool { return change.first < synced })
+	changes, settled := l.producers.unsynced, 0
+	for settled < len(changes) && changes[settled].first < synced {
+		settled++
+	}
+	if settled > 0 {
+		l.producers.unsynced = ranges.Splice(changes, 0, settled, nil)
+	}
 }
 
 // syncedMarks returns the marks as the synced records have them. A mark that

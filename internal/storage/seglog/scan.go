@@ -160,7 +160,10 @@ func (s *scanner) batchAt(position int64) (batch, error) {
 	}
 	if b.producerAt != 0 {
 		key, latest := b.producer(head)
-		s.result.marks.raise(key, latest, s.maxProducers)
+		s.result.marks.raise(key, latest)
+		if len(s.result.marks) > 2*s.maxProducers {
+			s.result.marks.trim(s.maxProducers)
+		}
 	}
 	return b, nil
 }
