@@ -38,6 +38,8 @@ type consumer struct {
 	cursor   queue.Cursor
 	// unsettled holds what was delivered and is not yet settled.
 	unsettled ranges.Set
+	// read has the sizes that it has found and store.sizes, if any, has not been told of.
+	read []span
 	// rewritten is an entry with changed headers.
 	rewritten seglog.Entry
 }
@@ -127,21 +129,54 @@ func (c *consumer) Next() *queue.Delivery {
 		if ids.To == a.To {
 			c.sending = ranges.Splice(c.sending, 0, 1, nil)
 		}
+		if s.sizes != nil && entry != nil {
+			c.noteSize(span{ids, int64(entry.BodyBytes)})
+		}
 		if usable {
 			c.Delivery.Repeat = c.Delivery.Repeat && passed == 0
 			c.unsettled.Add(ids)
 			return &c.Delivery
 		}
-		s.discard(ids, entry != nil)
+		c.discard(ids, entry != nil)
 	}
 	c.Waker.Wake()
 	return nil
+}
+
+func (c *consumer) noteSize(read span) {
+	if n := len(c.read); n > 0 && c.read[n-1].To == read.From {
+		c.read[n-1].To, c.read[n-1].bytes = read.To, c.read[n-1].bytes+read.bytes
+	} else {
+		c.read = append(c.read, read)
+	}
+}
+
+// reportSizes needs store.mu.
+func (c *consumer) reportSizes() {
+	for _, read := range c.read {
+		c.store.sizes.learn(read)
+	}
+	c.read = c.read[:0]
+}
+
+// discard ends messages that it found to be expired, or else gone.
+func (c *consumer) discard(ids ranges.Range, expired bool) {
+	s := c.store
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c.reportSizes()
+	if expired {
+		s.deadLetter(ids, message.Expired)
+	} else {
+		s.finish(ids)
+	}
 }
 
 // refill moves the consumer's assignments to sending.
 func (c *consumer) refill() {
 	s := c.store
 	s.mu.Lock()
+	c.reportSizes()
 	if c.getting && s.ready.Len() > 0 {
 		c.assign(s.takeHead(1, false))
 	}
@@ -185,6 +220,7 @@ func (c *consumer) Allow(credit int64) {
 	s := c.store
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	c.reportSizes()
 	c.recount()
 	c.credit = credit
 	if c.cancelled {
@@ -219,6 +255,7 @@ func (c *consumer) Settle(ids ranges.Range, outcome queue.Outcome) {
 	c.NoteSettled(ids.Len(), outcome)
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	c.reportSizes()
 	switch outcome {
 	case queue.Acked:
 		s.finish(ids)

@@ -4,7 +4,6 @@ import (
 	"runnel/internal/broker/args"
 	"runnel/internal/broker/message"
 	"runnel/internal/broker/queue"
-	"runnel/internal/ranges"
 	"runnel/internal/storage/seglog"
 )
 
@@ -17,10 +16,10 @@ func (s *store) fitting(records []seglog.Record) int {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	count, bytes := s.ready.Len(), s.readyBytes
+	var bytes int64
 	for i := range records {
-		count, bytes = count+1, bytes+int64(len(records[i].Body))
-		if s.exceeds(count, bytes) {
+		bytes += int64(len(records[i].Body))
+		if s.exceeds(int64(i+1), bytes) {
 			return i
 		}
 	}
@@ -30,17 +29,22 @@ func (s *store) fitting(records []seglog.Record) int {
 func (s *store) Refuses(count, bodyBytes int) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.env.Settings().Overflow != queue.DropHead && s.exceeds(s.ready.Len()+int64(count), s.readyBytes+int64(bodyBytes))
+	return s.env.Settings().Overflow != queue.DropHead && s.exceeds(int64(count), int64(bodyBytes))
 }
 
+// exceeds reports whether so many more ready messages would pass a limit. The caller holds mu.
 func (s *store) exceeds(count, bytes int64) bool {
 	limits := s.env.Settings()
-	return limits.MaxLength != args.Unset && count > limits.MaxLength || limits.MaxLengthBytes != args.Unset && bytes > limits.MaxLengthBytes
+	if limits.MaxLength != args.Unset && s.ready.Len()+count > limits.MaxLength {
+		return true
+	}
+	room := limits.MaxLengthBytes - bytes
+	return s.sizes != nil && s.sizes.bytes > room && s.readyBytes() > room
 }
 
 // dropOverflow drops the oldest messages of a queue that is too long. The caller holds mu.
 func (s *store) dropOverflow() {
-	for s.env.Settings().Overflow == queue.DropHead && s.ready.Len() > 0 && s.exceeds(s.ready.Len(), s.readyBytes) {
+	for s.env.Settings().Overflow == queue.DropHead && s.ready.Len() > 0 && s.exceeds(0, 0) {
 		surplus := int64(1)
 		if s.env.Settings().MaxLength != args.Unset {
 			surplus = max(surplus, s.ready.Len()-s.env.Settings().MaxLength)
@@ -49,28 +53,6 @@ func (s *store) dropOverflow() {
 		s.unready(ids)
 		s.deadLetter(ids, message.MaxLength)
 	}
-}
-
-// measure returns the size of the messages' bodies, if the queue has a limit on
-// that. Reading them again keeps a long queue's sizes out of memory. The caller holds mu.
-func (s *store) measure(ids ranges.Range) (bytes int64) {
-	if s.env.Settings().MaxLengthBytes == args.Unset {
-		return 0
-	}
-	defer s.meter.Release()
-	for id := ids.From; id < ids.To; {
-		entry, next, err := s.meter.Fetch(id)
-		if err != nil {
-			// The sum is put right when the queue next runs empty.
-			s.env.ReportFailure("read messages", err)
-			break
-		}
-		id = next
-		if entry != nil {
-			bytes += int64(entry.BodyBytes)
-		}
-	}
-	return bytes
 }
 
 // Drained reports whether the queue has nothing left for consumers.

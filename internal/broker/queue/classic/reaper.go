@@ -55,17 +55,6 @@ func (s *store) deadLetter(ids ranges.Range, reason message.Reason) {
 	s.wakeReaper()
 }
 
-// discard ends messages that a consumer found to be expired, or else gone.
-func (s *store) discard(ids ranges.Range, expired bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if expired {
-		s.deadLetter(ids, message.Expired)
-	} else {
-		s.finish(ids)
-	}
-}
-
 // timeLeft returns how long a message has to live. Like age, it goes by the run clock.
 func (s *store) timeLeft(entry *seglog.Entry) time.Duration {
 	ttl := s.env.Settings().MessageTTLMillis
@@ -182,6 +171,7 @@ func (s *store) expireHead(reader *queue.Cursor) bool {
 
 	// A message that is gone counts as expired, and dead-lettering finds it so.
 	id, wait := front.From, time.Duration(0)
+	expired := span{Range: ranges.Range{From: id, To: id}}
 	for id < front.To && wait <= 0 {
 		entry, next, err := reader.Fetch(id)
 		if err != nil {
@@ -191,6 +181,9 @@ func (s *store) expireHead(reader *queue.Cursor) bool {
 			wait = s.timeLeft(entry)
 		}
 		if wait <= 0 {
+			if entry != nil && id == expired.To {
+				expired.To, expired.bytes = next, expired.bytes+int64(entry.BodyBytes)
+			}
 			id = min(next, front.To)
 		}
 	}
@@ -202,6 +195,9 @@ func (s *store) expireHead(reader *queue.Cursor) bool {
 	for ids := s.ready.FirstFrom(front.From); ids.Len() > 0 && ids.From < id; ids = s.ready.FirstFrom(front.From) {
 		ids.To = min(ids.To, id)
 		s.unready(ids)
+		if s.sizes != nil {
+			s.sizes.learn(expired)
+		}
 		s.deadLetter(ids, message.Expired)
 	}
 	if wait <= 0 {

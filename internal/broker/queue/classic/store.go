@@ -28,9 +28,8 @@ type store struct {
 	// live holds every message that is not finished, and ready those of them
 	// that no consumer has.
 	live, ready ranges.Set
-	// readyBytes is the size of the ready bodies, if the queue has a limit on that.
-	readyBytes int64
-	meter      queue.Cursor
+	// sizes is nil unless the queue limits the size of the ready messages.
+	sizes *sizes
 	// redelivered holds the live messages that may have been delivered before.
 	redelivered ranges.Set
 	// returns counts the requeues of a message, if the queue keeps count. The first
@@ -75,7 +74,9 @@ func (s *store) recover(onDamage func(seglog.Damage)) error {
 			return err
 		}
 	}
-	s.meter.Logs = s.logs
+	if settings.MaxLengthBytes != args.Unset {
+		s.sizes = &sizes{meter: queue.Cursor{Logs: s.logs}, spans: spans{growing: make(map[int]span)}}
+	}
 	if s.env.Stored() {
 		s.presumeAbsent()
 		if err := s.replayAcks(onDamage); err != nil {
@@ -89,8 +90,9 @@ func (s *store) recover(onDamage func(seglog.Damage)) error {
 		s.untried[reason] = s.dead[reason].Clone()
 		waiting.Subtract(&s.dead[reason])
 	}
-	for ids := range waiting.All() {
-		s.makeReady(ids)
+	s.ready = waiting
+	if s.sizes != nil {
+		s.sizeReady(true)
 	}
 	return nil
 }
@@ -147,10 +149,12 @@ func (s *store) enqueue(ids ranges.Range, records []seglog.Record, expires, acce
 	}
 	fresh := s.ready.Len() == 0
 	s.ready.Add(ids)
-	if s.env.Settings().MaxLengthBytes != args.Unset {
+	if s.sizes != nil {
+		added := span{Range: ids}
 		for i := range ids.Len() {
-			s.readyBytes += int64(len(records[i].Body))
+			added.bytes += int64(len(records[i].Body))
 		}
+		s.addSizes(added)
 	}
 	s.expiring = s.expiring || expires
 	s.rebalance(fresh)
@@ -167,15 +171,15 @@ func (s *store) rebalance(fresh bool) {
 // makeReady and unready move messages into and out of ready. The caller holds mu.
 func (s *store) makeReady(ids ranges.Range) {
 	s.ready.Add(ids)
-	s.readyBytes += s.measure(ids)
+	if s.sizes != nil {
+		s.sizeUp(ids)
+	}
 }
 
 func (s *store) unready(ids ranges.Range) {
 	s.ready.Remove(ids)
-	if s.ready.Len() == 0 {
-		s.readyBytes = 0
-	} else {
-		s.readyBytes -= s.measure(ids)
+	if s.sizes != nil {
+		s.sizes.left(ids, s.ready.Len() == 0)
 	}
 }
 
@@ -187,6 +191,10 @@ func (s *store) head(limit int64) ranges.Range {
 
 // finish forgets messages that are not ready. The caller holds mu, and then calls logFinished.
 func (s *store) finish(ids ranges.Range) {
+	if s.sizes != nil {
+		s.sizeDown(ids) // while they can still be read
+		s.sizes.spans.forget(ids)
+	}
 	s.live.Remove(ids)
 	s.redelivered.Remove(ids)
 	s.returned.Remove(ids)
@@ -206,9 +214,8 @@ func (s *store) requeue(back *ranges.Set) {
 		spent = s.countReturns(back)
 	}
 	s.redelivered.Merge(back)
-	s.ready.Merge(back)
 	for ids := range back.All() {
-		s.readyBytes += s.measure(ids)
+		s.makeReady(ids)
 	}
 	for ids := range spent.All() {
 		s.unready(ids)
@@ -270,8 +277,8 @@ func (s *store) Purge() (int64, error) {
 func (s *store) finishReady() int64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	ready := s.ready
-	s.ready, s.readyBytes = ranges.Set{}, 0
+	ready := s.ready.Clone()
+	s.unready(ranges.Everything)
 	for ids := range ready.All() {
 		s.finish(ids)
 	}
@@ -299,7 +306,9 @@ func (s *store) Close() error {
 		err = s.logStop()
 	}
 	s.mu.Lock()
-	s.meter.Close()
+	if s.sizes != nil {
+		s.sizes.meter.Close()
+	}
 	s.mu.Unlock()
 	return errors.Join(err, s.closeLogs())
 }

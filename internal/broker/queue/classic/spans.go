@@ -1,0 +1,61 @@
+package classic
+
+import (
+	"runnel/internal/broker/queue"
+	"runnel/internal/ranges"
+)
+
+const (
+	// A span ends once it is worth a share of a segment to read. A start reads up to one at each end of a backlog.
+	spansPerSegment = 8
+	// One that is cut short, as by a crash, is kept if it has this share of that.
+	shortSpanShare = 16
+	// readOverheadBytes is what reading a message costs besides its body.
+	readOverheadBytes = 32
+)
+
+// spans knows the sizes of long runs of live messages, so that they need not be read.
+type spans struct {
+	whole ranges.Map[span]
+	// growing has the newest messages of each level.
+	growing map[int]span
+}
+
+// at returns the span that holds a message, or else a later one, or an empty one.
+func (p *spans) at(id int64) span { return p.whole.First(id).Value }
+
+// forget drops the spans that hold any of the messages.
+func (p *spans) forget(ids ranges.Range) {
+	for next := p.at(ids.From); next.Len() > 0 && next.From < ids.To; next = p.at(ids.From) {
+		p.whole.Remove(next.Range)
+	}
+}
+
+func (p *spans) put(added span) {
+	p.forget(added.Range)
+	p.whole.Put(added.Range, added)
+}
+
+// noteSpan adds messages to the growing span of their level. The caller holds mu.
+func (s *store) noteSpan(added span) {
+	level, wanted := queue.LevelOf(added.From), s.env.Disk.SegmentSize()/spansPerSegment
+	grown := s.sizes.spans.growing[level]
+	if grown.To != added.From {
+		s.endSpan(&grown, wanted/shortSpanShare)
+		grown = span{Range: ranges.Range{From: added.From}}
+	}
+	grown.To, grown.bytes = added.To, grown.bytes+added.bytes
+	s.endSpan(&grown, wanted)
+	s.sizes.spans.growing[level] = grown
+}
+
+// endSpan empties a growing span that is large enough, and keeps it unless consumers have got to it.
+func (s *store) endSpan(grown *span, leastBytes int64) {
+	if grown.Len() == 0 || grown.bytes+grown.Len()*readOverheadBytes < leastBytes {
+		return
+	}
+	if s.ready.HasAll(grown.Range) {
+		s.sizes.spans.put(*grown)
+	}
+	*grown = span{}
+}
