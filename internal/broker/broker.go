@@ -32,8 +32,6 @@ type Options struct {
 	Locked bool
 	// Replicator is nil if there can be no followers.
 	Replicator Replicator
-	// ManualTicks leaves it to the caller to run Tick.
-	ManualTicks bool
 	// Paused holds back retention, expiry and dead letters until [Broker.Resume].
 	Paused bool
 }
@@ -87,7 +85,6 @@ func Open(options Options) (*Broker, error) {
 func newBroker(options Options) *Broker {
 	cfg := &options.Config
 	shared := &queue.Shared{Config: cfg, Log: options.Logger, Followers: options.Replicator, MaxOpenBookmarks: int64(options.MaxOpenBookmarks)}
-	shared.ManualTicks = options.ManualTicks
 	b := &Broker{
 		shared: shared, replicator: options.Replicator,
 		vhosts:   vhostSet{byName: make(map[string]*VHost)},
@@ -135,9 +132,7 @@ func (b *Broker) Resume() {
 	for _, q := range b.queuesWithDeleted() {
 		q.start()
 	}
-	if !b.shared.ManualTicks {
-		b.startChores()
-	}
+	b.startChores()
 }
 
 // BeginShutdown says that the clients are about to be disconnected.

@@ -47,13 +47,6 @@ func (c *chores) stop() {
 	c.tickers.Wait()
 }
 
-// Tick does once what the broker otherwise does about every second.
-func (b *Broker) Tick() {
-	b.tickQueues()
-	b.compressCold()
-	b.expire()
-}
-
 func (c *chores) schedule(q *Queue) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

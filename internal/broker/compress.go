@@ -43,7 +43,7 @@ func (b *Broker) compressCold() {
 	}
 	b.liveness.compressing.Begin()
 	defer b.liveness.compressing.End()
-	pass := compressPass{broker: b, cutoff: b.shared.Clock.Cutoff(after), started: time.Now(), unlimited: low || b.shared.ManualTicks}
+	pass := compressPass{broker: b, cutoff: b.shared.Clock.Cutoff(after), started: time.Now(), unlimited: low}
 	for _, q := range b.allQueues() {
 		for _, log := range q.Parts.Logs {
 			finished, err := pass.compress(log)

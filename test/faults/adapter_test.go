@@ -33,7 +33,7 @@ type node struct {
 }
 
 func startNode(fsys vfs.FS, source clock.Source, settings config.Config) (*node, error) {
-	return openNode(broker.Options{Config: settings, FS: fsys, Clock: source, ManualTicks: true})
+	return openNode(broker.Options{Config: settings, FS: fsys, Clock: source})
 }
 
 func openNode(options broker.Options) (*node, error) {
@@ -55,7 +55,9 @@ func (n *node) stop() error {
 	return n.broker.Close()
 }
 
-func (n *node) tick() { n.broker.Tick() }
+// tick lets each of the broker's tickers fire once. The time of a bubble moves on
+// from there only when all that they have set off is done.
+func (n *node) tick() { time.Sleep(queue.TickInterval + time.Nanosecond) }
 
 // alarm returns why publishers are blocked, or "", and what tells them to go on.
 func (n *node) alarm() (reason string, cleared <-chan struct{}) {

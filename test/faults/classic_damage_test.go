@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"runnel/internal/config"
 )
@@ -48,10 +49,12 @@ func TestDamageToAnyFileOfAClassicQueueCostsOnlyWhatWasHit(t *testing.T) {
 	for _, how := range [...]ending{cleanStop, suddenCut} {
 		t.Run(how.name, func(t *testing.T) {
 			t.Parallel()
-			s, inTurn, settled := newClassicSample(t, how)
+			var s *sample
+			var inTurn, settled []int
+			synctest.Test(t, func(t *testing.T) { s, inTurn, settled = newClassicSample(t, how) })
 			for _, name := range s.files.paths() {
 				for _, hurt := range injuriesTo(s.files[name], s.usedBytes(name)) {
-					t.Run(strings.TrimPrefix(name, dataDir+"/")+" "+hurt.name, func(t *testing.T) {
+					runInBubble(t, strings.TrimPrefix(name, dataDir+"/")+" "+hurt.name, func(t *testing.T) {
 						c := damageCase{rig: s.rig(t), sample: s, path: name, hurt: hurt, clean: how.name == cleanStop.name}
 						c.runClassic(inTurn, settled)
 					})

@@ -29,52 +29,52 @@ func TestClassicQueuesWorkOnACompletelyFullDisk(t *testing.T) {
 	}
 	for _, how := range endings {
 		for remedyName, remedy := range remedies {
-			t.Run(how.name+"/"+remedyName, func(t *testing.T) {
-				synctest.Test(t, func(t *testing.T) {
-					m := newMachine(config.SyncAlways)
-					m.config.Storage.SegmentSize = 32 << 10
-					r := runningRig(t, m, queueSpec{name: bulk, kind: classicKind}, durableQueue)
-					r.publish(bulk, bulkCount, 2<<10)
-					small := r.publish(durableQueue.name, 5, 100)
-					how.end(r)
-					r.fillDisk()
-					r.boot()
-					if reason, _ := r.node.alarm(); reason == "" {
-						t.Error("publishers are not blocked")
-					}
-					r.settle(durableQueue.name, 2, acked)
-					remedy(r)
-					if reason, _ := r.node.alarm(); reason != "" {
-						t.Errorf("publishers are still blocked: %s", reason)
-					}
-					small = append(small, r.publish(durableQueue.name, 1, 100)...)
-					r.idleFor(1, func() {})
+			runInBubble(t, how.name+"/"+remedyName, func(t *testing.T) {
+				m := newMachine(config.SyncAlways)
+				m.config.Storage.SegmentSize = 32 << 10
+				r := runningRig(t, m, queueSpec{name: bulk, kind: classicKind}, durableQueue)
+				r.publish(bulk, bulkCount, 2<<10)
+				small := r.publish(durableQueue.name, 5, 100)
+				how.end(r)
+				r.fillDisk()
+				r.boot()
+				if reason, _ := r.node.alarm(); reason == "" {
+					t.Error("publishers are not blocked")
+				}
+				r.settle(durableQueue.name, 2, acked)
+				remedy(r)
+				if reason, _ := r.node.alarm(); reason != "" {
+					t.Errorf("publishers are still blocked: %s", reason)
+				}
+				small = append(small, r.publish(durableQueue.name, 1, 100)...)
+				r.idleFor(1, func() {})
 
-					r.crash(powerCut)
-					r.wantSound()
-					r.boot()
-					r.wantDrained(durableQueue.name, small[2:])
-					if count, _ := r.node.count(bulk); count > 0 {
-						t.Errorf("%d finished messages are back", count)
-					}
-				})
+				r.crash(powerCut)
+				r.wantSound()
+				r.boot()
+				r.wantDrained(durableQueue.name, small[2:])
+				if count, _ := r.node.count(bulk); count > 0 {
+					t.Errorf("%d finished messages are back", count)
+				}
 			})
 		}
 	}
 }
 
 func TestDeadLettersWaitOnAFullDisk(t *testing.T) {
-	r := runningRig(t, newMachine(config.SyncAlways), deadQueue, priorityQueue)
-	ids := r.publish(priorityQueue.name, 3, 100)
-	r.fillDisk()
-	r.settle(priorityQueue.name, len(ids), rejected)
-	r.node.tick()
-	r.node.tick()
-	r.wantDrained(deadQueue.name, nil)
-	r.disk.SetCapacity(smallDiskBytes)
-	r.node.tick()
-	r.node.tick()
-	r.wantDrained(deadQueue.name, ids)
+	synctest.Test(t, func(t *testing.T) {
+		r := runningRig(t, newMachine(config.SyncAlways), deadQueue, priorityQueue)
+		ids := r.publish(priorityQueue.name, 3, 100)
+		r.fillDisk()
+		r.settle(priorityQueue.name, len(ids), rejected)
+		r.node.tick()
+		r.node.tick()
+		r.wantDrained(deadQueue.name, nil)
+		r.disk.SetCapacity(smallDiskBytes)
+		r.node.tick()
+		r.node.tick()
+		r.wantDrained(deadQueue.name, ids)
+	})
 }
 
 func (r *rig) failSyncsOfAcks() {
@@ -100,52 +100,58 @@ func TestAcknowledgementsAreWrittenAgainAfterTheirSyncFails(t *testing.T) {
 }
 
 func TestAPurgeThatFailedCanBeRepeated(t *testing.T) {
-	r := runningRig(t, newMachine(config.SyncAlways), durableQueue)
-	ids := r.publish(durableQueue.name, 3, 100)
-	r.take(durableQueue.name, 1) // it keeps the segment
-	r.failSyncsOfAcks()
-	if r.node.purge(durableQueue.name) == nil {
-		t.Fatal("a purge succeeds though no sync works")
-	}
-	r.disk.SetHook(nil)
-	r.must(r.node.purge(durableQueue.name))
-	r.afterSomeCuts(func(after *rig) { after.wantDrained(durableQueue.name, ids[:1]) })
+	synctest.Test(t, func(t *testing.T) {
+		r := runningRig(t, newMachine(config.SyncAlways), durableQueue)
+		ids := r.publish(durableQueue.name, 3, 100)
+		r.take(durableQueue.name, 1) // it keeps the segment
+		r.failSyncsOfAcks()
+		if r.node.purge(durableQueue.name) == nil {
+			t.Fatal("a purge succeeds though no sync works")
+		}
+		r.disk.SetHook(nil)
+		r.must(r.node.purge(durableQueue.name))
+		r.afterSomeCuts(func(after *rig) { after.wantDrained(durableQueue.name, ids[:1]) })
+	})
 }
 
 func TestADeliveryOnAFullDiskIsFlaggedOnceThereIsRoom(t *testing.T) {
-	r := runningRig(t, newMachine(config.SyncAlways), durableQueue)
-	ids := r.publish(durableQueue.name, 1, 100)
-	r.fillDisk()
-	r.take(durableQueue.name, 1)
-	r.disk.SetCapacity(smallDiskBytes)
-	r.node.tick()
-	r.crash(kill)
-	r.boot()
-	if !r.wantDrained(durableQueue.name, ids)[0].redelivered {
-		t.Error("the message is not flagged as redelivered")
-	}
+	synctest.Test(t, func(t *testing.T) {
+		r := runningRig(t, newMachine(config.SyncAlways), durableQueue)
+		ids := r.publish(durableQueue.name, 1, 100)
+		r.fillDisk()
+		r.take(durableQueue.name, 1)
+		r.disk.SetCapacity(smallDiskBytes)
+		r.node.tick()
+		r.crash(kill)
+		r.boot()
+		if !r.wantDrained(durableQueue.name, ids)[0].redelivered {
+			t.Error("the message is not flagged as redelivered")
+		}
+	})
 }
 
 func TestADeadLetterThatOneTargetCannotStoreReachesTheOtherOnce(t *testing.T) {
-	source := queueSpec{name: "source", kind: classicKind, deadExchange: "amq.fanout", deadKey: "any"}
-	sound, failing := queueSpec{name: "sound", kind: classicKind}, queueSpec{name: "failing", kind: classicKind}
-	r := runningRig(t, newMachine(config.SyncAlways), failing, sound, source)
-	r.must(r.node.bind(link{source: "amq.fanout", destination: sound.name}))
-	r.must(r.node.bind(link{source: "amq.fanout", destination: failing.name}))
-	ids := r.publish(source.name, 3, 100)
-	r.disk.SetHook(func(op memfs.Op) error {
-		if strings.HasPrefix(op.Path, dataDir+"/queues/1") && op.Kind.Changes() {
-			return syscall.EIO
+	synctest.Test(t, func(t *testing.T) {
+		source := queueSpec{name: "source", kind: classicKind, deadExchange: "amq.fanout", deadKey: "any"}
+		sound, failing := queueSpec{name: "sound", kind: classicKind}, queueSpec{name: "failing", kind: classicKind}
+		r := runningRig(t, newMachine(config.SyncAlways), failing, sound, source)
+		r.must(r.node.bind(link{source: "amq.fanout", destination: sound.name}))
+		r.must(r.node.bind(link{source: "amq.fanout", destination: failing.name}))
+		ids := r.publish(source.name, 3, 100)
+		r.disk.SetHook(func(op memfs.Op) error {
+			if strings.HasPrefix(op.Path, dataDir+"/queues/1") && op.Kind.Changes() {
+				return syscall.EIO
+			}
+			return nil
+		})
+		r.settle(source.name, len(ids), rejected)
+		for range 3 {
+			r.node.tick()
 		}
-		return nil
-	})
-	r.settle(source.name, len(ids), rejected)
-	for range 3 {
+		r.wantDrained(failing.name, nil)
+		r.disk.SetHook(nil)
 		r.node.tick()
-	}
-	r.wantDrained(failing.name, nil)
-	r.disk.SetHook(nil)
-	r.node.tick()
-	r.wantDrained(sound.name, ids)
-	r.wantDrained(failing.name, ids)
+		r.wantDrained(sound.name, ids)
+		r.wantDrained(failing.name, ids)
+	})
 }

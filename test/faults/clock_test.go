@@ -3,6 +3,7 @@ package faults
 import (
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"runnel/internal/config"
@@ -48,7 +49,7 @@ func (r *rig) bootIn1970(off time.Duration) (correct func()) {
 
 func TestAgesSurviveARestart(t *testing.T) {
 	for _, how := range endings {
-		t.Run(how.name, func(t *testing.T) {
+		runInBubble(t, how.name, func(t *testing.T) {
 			r, ids := agingRig(t)
 			for range 3 {
 				r.pass(10 * time.Minute)
@@ -63,17 +64,19 @@ func TestAgesSurviveARestart(t *testing.T) {
 }
 
 func TestTimeWithTheBrokerStoppedCounts(t *testing.T) {
-	r, ids := agingRig(t)
-	r.clock.SetSynced(false)
-	r.stop()
-	r.clock.Advance(40 * time.Minute)
-	r.boot()
-	r.wantExpiryIn(20*time.Minute, ids, nil)
+	synctest.Test(t, func(t *testing.T) {
+		r, ids := agingRig(t)
+		r.clock.SetSynced(false)
+		r.stop()
+		r.clock.Advance(40 * time.Minute)
+		r.boot()
+		r.wantExpiryIn(20*time.Minute, ids, nil)
+	})
 }
 
 func TestTimeSwitchedOffCountsBetweenRightClocks(t *testing.T) {
 	for _, how := range endings {
-		t.Run(how.name, func(t *testing.T) {
+		runInBubble(t, how.name, func(t *testing.T) {
 			r, ids := agingRig(t)
 			how.end(r)
 			r.clock.Reboot(40 * time.Minute)
@@ -84,29 +87,33 @@ func TestTimeSwitchedOffCountsBetweenRightClocks(t *testing.T) {
 }
 
 func TestTimeSwitchedOffCountsOnceTheClockIsCorrected(t *testing.T) {
-	r, ids := agingRig(t)
-	r.stop()
-	correct := r.bootIn1970(2 * time.Hour)
-	fresh := r.publish("s", 5, 400)
-	r.pass(time.Minute)
-	r.wantHeld("s", slices.Concat(ids, fresh))
-	correct()
-	r.wantHeld("s", fresh)
+	synctest.Test(t, func(t *testing.T) {
+		r, ids := agingRig(t)
+		r.stop()
+		correct := r.bootIn1970(2 * time.Hour)
+		fresh := r.publish("s", 5, 400)
+		r.pass(time.Minute)
+		r.wantHeld("s", slices.Concat(ids, fresh))
+		correct()
+		r.wantHeld("s", fresh)
+	})
 }
 
 func TestAWrongClockAtBootExpiresNothing(t *testing.T) {
-	r, ids := agingRig(t)
-	r.stop()
-	r.clock.Reboot(0)
-	r.clock.SetSynced(false)
-	r.clock.StepWall(10 * year)
-	r.boot()
-	r.wantExpiryIn(time.Hour, ids, nil)
+	synctest.Test(t, func(t *testing.T) {
+		r, ids := agingRig(t)
+		r.stop()
+		r.clock.Reboot(0)
+		r.clock.SetSynced(false)
+		r.clock.StepWall(10 * year)
+		r.boot()
+		r.wantExpiryIn(time.Hour, ids, nil)
+	})
 }
 
 func TestBootIn1970AndItsCorrectionExpireNothing(t *testing.T) {
 	for _, how := range endings {
-		t.Run(how.name, func(t *testing.T) {
+		runInBubble(t, how.name, func(t *testing.T) {
 			r, older := agingRig(t)
 			r.pass(20 * time.Minute)
 			how.end(r)
@@ -132,7 +139,7 @@ func TestClockStepsNeitherHastenNorDelayExpiry(t *testing.T) {
 		"back and forward": {-year, year},
 	} {
 		for _, how := range endings {
-			t.Run(name+"/"+how.name, func(t *testing.T) {
+			runInBubble(t, name+"/"+how.name, func(t *testing.T) {
 				r, ids := agingRig(t)
 				for _, step := range steps {
 					r.clock.StepWall(step)
@@ -149,37 +156,41 @@ func TestClockStepsNeitherHastenNorDelayExpiry(t *testing.T) {
 }
 
 func TestQuietStreamsExpireAndFreeTheirSpace(t *testing.T) {
-	const maxAge = 5 * time.Second
-	r := runningRig(t, newMachine(config.SyncAlways),
-		queueSpec{name: "few", maxAge: maxAge}, queueSpec{name: "many", segmentBytes: 2 << 10, maxAge: maxAge})
-	few, many := r.publish("few", 3, 100), r.publish("many", 40, 400)
-	r.pass(maxAge - time.Millisecond)
-	r.wantHeld("few", few)
-	seen := r.wantHeld("many", many)
-	r.pass(5 * time.Second)
-	r.wantHeld("few", nil)
-	r.wantHeld("many", nil)
-	for _, name := range r.segments() {
-		if size := len(r.files()[name]); size > 0 {
-			t.Errorf("%s still takes %d bytes", name, size)
+	synctest.Test(t, func(t *testing.T) {
+		const maxAge = 5 * time.Second
+		r := runningRig(t, newMachine(config.SyncAlways),
+			queueSpec{name: "few", maxAge: maxAge}, queueSpec{name: "many", segmentBytes: 2 << 10, maxAge: maxAge})
+		few, many := r.publish("few", 3, 100), r.publish("many", 40, 400)
+		r.pass(maxAge - time.Millisecond)
+		r.wantHeld("few", few)
+		seen := r.wantHeld("many", many)
+		r.pass(5 * time.Second)
+		r.wantHeld("few", nil)
+		r.wantHeld("many", nil)
+		for _, name := range r.segments() {
+			if size := len(r.files()[name]); size > 0 {
+				t.Errorf("%s still takes %d bytes", name, size)
+			}
 		}
-	}
-	r.restart()
-	if got := r.wantHeld("many", r.publish("many", 1, 100)); got[0].offset != seen[len(seen)-1].offset+1 {
-		t.Errorf("offset %d follows %d", got[0].offset, seen[len(seen)-1].offset)
-	}
+		r.restart()
+		if got := r.wantHeld("many", r.publish("many", 1, 100)); got[0].offset != seen[len(seen)-1].offset+1 {
+			t.Errorf("offset %d follows %d", got[0].offset, seen[len(seen)-1].offset)
+		}
+	})
 }
 
 func TestATrickleExpiresInTime(t *testing.T) {
-	const maxAge, allowed = 100 * time.Second, 110 * time.Second
-	r := runningRig(t, newMachine(config.SyncAlways), queueSpec{name: "s", maxAge: maxAge})
-	for range 150 {
-		r.publish("s", 1, 20)
-		r.pass(time.Second)
-		held, _ := r.node.count("s")
-		// One message a second makes the count the age of the oldest.
-		if oldest := time.Duration(held) * time.Second; oldest > allowed || held < r.lastID && oldest < maxAge-time.Second {
-			t.Fatalf("after %d seconds the oldest message is %v old", r.lastID, oldest)
+	synctest.Test(t, func(t *testing.T) {
+		const maxAge, allowed = 100 * time.Second, 110 * time.Second
+		r := runningRig(t, newMachine(config.SyncAlways), queueSpec{name: "s", maxAge: maxAge})
+		for range 150 {
+			r.publish("s", 1, 20)
+			r.pass(time.Second)
+			held, _ := r.node.count("s")
+			// One message a second makes the count the age of the oldest.
+			if oldest := time.Duration(held) * time.Second; oldest > allowed || held < r.lastID && oldest < maxAge-time.Second {
+				t.Fatalf("after %d seconds the oldest message is %v old", r.lastID, oldest)
+			}
 		}
-	}
+	})
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"testing/synctest"
 
 	"runnel/internal/config"
 	"runnel/test/support/memfs"
@@ -53,64 +54,72 @@ func (r *rig) afterSomeCuts(check func(after *rig)) {
 }
 
 func TestABookmarkMadeJustBeforeAKillSurvivesALaterPowerCut(t *testing.T) {
-	r := runningRig(t, newMachine(config.SyncAlways), queueSpec{name: "s"})
-	r.publish("s", 1, 50)
-	r.acknowledge("s", "earlier", 1)
-	r.node.tick()
-	r.killBeforeSync("bookmarks", func() { r.read(resuming("s", "reader")) })
-	r.boot()
-	r.wantDelivered(resuming("s", "reader"), nil)
-	owed := r.publish("s", 3, 50)
-	r.afterSomeCuts(func(after *rig) { after.wantDelivered(resuming("s", "reader"), owed) })
+	synctest.Test(t, func(t *testing.T) {
+		r := runningRig(t, newMachine(config.SyncAlways), queueSpec{name: "s"})
+		r.publish("s", 1, 50)
+		r.acknowledge("s", "earlier", 1)
+		r.node.tick()
+		r.killBeforeSync("bookmarks", func() { r.read(resuming("s", "reader")) })
+		r.boot()
+		r.wantDelivered(resuming("s", "reader"), nil)
+		owed := r.publish("s", 3, 50)
+		r.afterSomeCuts(func(after *rig) { after.wantDelivered(resuming("s", "reader"), owed) })
+	})
 }
 
 func TestOffsetsShownByARecoveryThatCouldNotSyncAreNotReused(t *testing.T) {
-	r := runningRig(t, newMachine(config.SyncAlways), queueSpec{name: "s"})
-	r.publish("s", 3, 50)
-	r.killBeforeSync("*.seg", func() { r.publish("s", 3, 50) })
-	r.bootWithFailingDisk()
-	seen := r.read(subscription{queue: "s"})
-	r.afterSomeCuts(func(after *rig) {
-		after.publish("s", 1, 50)
-		got := after.read(subscription{queue: "s"})
-		if offset, highest := got[len(got)-1].offset, seen[len(seen)-1].offset; offset <= highest {
-			t.Fatalf("a new message has offset %d, though a consumer has seen %d", offset, highest)
-		}
+	synctest.Test(t, func(t *testing.T) {
+		r := runningRig(t, newMachine(config.SyncAlways), queueSpec{name: "s"})
+		r.publish("s", 3, 50)
+		r.killBeforeSync("*.seg", func() { r.publish("s", 3, 50) })
+		r.bootWithFailingDisk()
+		seen := r.read(subscription{queue: "s"})
+		r.afterSomeCuts(func(after *rig) {
+			after.publish("s", 1, 50)
+			got := after.read(subscription{queue: "s"})
+			if offset, highest := got[len(got)-1].offset, seen[len(seen)-1].offset; offset <= highest {
+				t.Fatalf("a new message has offset %d, though a consumer has seen %d", offset, highest)
+			}
+		})
 	})
 }
 
 func TestADeleteThatCannotBeMadeDurableLeavesNoEmptyQueue(t *testing.T) {
-	r := runningRig(t, newMachine(config.SyncAlways), queueSpec{name: "s"})
-	ids := r.publish("s", 3, 50)
-	r.killBeforeSync("definitions.?", func() { r.must(r.node.delete("s")) })
-	r.bootWithFailingDisk()
-	r.afterSomeCuts(func(after *rig) {
-		if _, exists := after.node.count("s"); exists {
-			after.wantHeld("s", ids)
-		}
+	synctest.Test(t, func(t *testing.T) {
+		r := runningRig(t, newMachine(config.SyncAlways), queueSpec{name: "s"})
+		ids := r.publish("s", 3, 50)
+		r.killBeforeSync("definitions.?", func() { r.must(r.node.delete("s")) })
+		r.bootWithFailingDisk()
+		r.afterSomeCuts(func(after *rig) {
+			if _, exists := after.node.count("s"); exists {
+				after.wantHeld("s", ids)
+			}
+		})
 	})
 }
 
 func TestAConsumeFailsIfItsNewBookmarkCannotBeSynced(t *testing.T) {
-	r := runningRig(t, newMachine(config.SyncAlways), queueSpec{name: "s"})
-	ids := r.publish("s", 2, 50)
-	r.disk.SetHook(func(op memfs.Op) error {
-		if op.Kind == memfs.OpSync && strings.Contains(op.Path, "bookmarks") {
-			return syscall.EIO
+	synctest.Test(t, func(t *testing.T) {
+		r := runningRig(t, newMachine(config.SyncAlways), queueSpec{name: "s"})
+		ids := r.publish("s", 2, 50)
+		r.disk.SetHook(func(op memfs.Op) error {
+			if op.Kind == memfs.OpSync && strings.Contains(op.Path, "bookmarks") {
+				return syscall.EIO
+			}
+			return nil
+		})
+		for range 2 {
+			if _, err := r.node.subscribe(resuming("s", "reader")); err == nil {
+				t.Fatal(`a consumer starts at "next" though a power cut would move that`)
+			}
 		}
-		return nil
-	})
-	for range 2 {
-		if _, err := r.node.subscribe(resuming("s", "reader")); err == nil {
-			t.Fatal(`a consumer starts at "next" though a power cut would move that`)
-		}
-	}
-	// Starting from the oldest message again would skip nothing.
-	r.wantDelivered(subscription{queue: "s", tag: "replayer", start: "first"}, ids)
+		// Starting from the oldest message again would skip nothing.
+		r.wantDelivered(subscription{queue: "s", tag: "replayer", start: "first"}, ids)
 
-	r.disk.SetHook(nil)
-	r.publish("s", 1, 50)
-	r.wantDelivered(resuming("s", "reader"), nil)
-	owed := r.publish("s", 3, 50)
-	r.afterSomeCuts(func(after *rig) { after.wantDelivered(resuming("s", "reader"), owed) })
+		r.disk.SetHook(nil)
+		r.publish("s", 1, 50)
+		r.wantDelivered(resuming("s", "reader"), nil)
+		owed := r.publish("s", 3, 50)
+		r.afterSomeCuts(func(after *rig) { after.wantDelivered(resuming("s", "reader"), owed) })
+	})
 }

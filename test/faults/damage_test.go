@@ -74,14 +74,14 @@ func TestDamageToAnyFileCostsOnlyWhatWasHit(t *testing.T) {
 	for _, how := range endings {
 		t.Run(how.name, func(t *testing.T) {
 			t.Parallel()
-			s, cases := newSample(t, how), 0
+			s, cases := sharedSample(t, how), 0
 			for _, name := range s.files.paths() {
 				if s.owner(name) == sampleQueues[1].name {
 					continue // its files are of the same kinds as the first queue's
 				}
 				for _, hurt := range injuriesTo(s.files[name], s.usedBytes(name)) {
 					cases++
-					t.Run(strings.TrimLeft(path.Base(name), "0")+" "+hurt.name, func(t *testing.T) {
+					runInBubble(t, strings.TrimLeft(path.Base(name), "0")+" "+hurt.name, func(t *testing.T) {
 						c := damageCase{rig: s.rig(t), sample: s, path: name, hurt: hurt, clean: how.name == cleanStop.name}
 						c.run()
 					})
@@ -263,9 +263,9 @@ func (c *damageCase) wantQueueToGoOn(queue string, held []int) []int {
 }
 
 func TestQueuesWithoutDefinitionsAreMovedAside(t *testing.T) {
-	s := newSample(t, cleanStop)
+	s := sharedSample(t, cleanStop)
 	for _, hurt := range []injury{{name: "missing"}, {name: "zeroed", readable: make([]byte, 4096)}, {name: "emptied", readable: []byte{}}} {
-		t.Run(hurt.name, func(t *testing.T) {
+		runInBubble(t, hurt.name, func(t *testing.T) {
 			r := s.rig(t)
 			r.inflict(dataDir+"/definitions.a", hurt)
 			r.inflict(dataDir+"/definitions.b", hurt)
@@ -298,7 +298,7 @@ func TestQueuesWithoutDefinitionsAreMovedAside(t *testing.T) {
 
 func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 	for _, how := range endings {
-		t.Run(how.name, func(t *testing.T) {
+		runInBubble(t, how.name, func(t *testing.T) {
 			r := newSample(t, how).rig(t)
 			r.writeFile(dataDir+"/FORMAT", []byte(strings.Repeat("runnel data format 3\n", 2)))
 			r.disk.SetHook(func(op memfs.Op) error {

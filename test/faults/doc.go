@@ -1,6 +1,7 @@
 // Package faults holds only tests. They run a whole broker on a file system in
 // memory and a clock moved by hand, and then cut its power, damage its files,
-// fill its disk and step its clock.
+// fill its disk and step its clock. The broker's own tickers, timers and reapers run
+// in the fake time of a synctest bubble, which passes only while a test sleeps.
 //
 // A workload does what clients do, and keeps a model of what they were promised.
 // Before an operation it notes what may now happen, and afterwards what must

@@ -123,7 +123,7 @@ func TestFailuresInRandomWorkloadsBreakNoPromise(t *testing.T) {
 
 func TestFailedSyncNacksAndItsMessagesAreNeverDelivered(t *testing.T) {
 	for _, how := range endings {
-		t.Run(how.name, func(t *testing.T) {
+		runInBubble(t, how.name, func(t *testing.T) {
 			r := runningRig(t, newMachine(config.SyncAlways), queueSpec{name: "s"})
 			kept := r.publish("s", 3, 100)
 			r.disk.SetHook(func(op memfs.Op) error {

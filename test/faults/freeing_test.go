@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"runnel/internal/config"
@@ -42,7 +43,7 @@ func TestManyDrainedQueuesDoNotFillTheDisk(t *testing.T) {
 		"budget": func(m *machine) { m.config.Storage.Budget = diskBytes },
 	} {
 		for _, whenFull := range []string{config.WhenFullBlock, config.WhenFullDropOldest} {
-			t.Run(setting+"/"+whenFull, func(t *testing.T) {
+			runInBubble(t, setting+"/"+whenFull, func(t *testing.T) {
 				m := newMachine(config.SyncAlways)
 				m.config.Storage.WhenFull = whenFull
 				limit(m)
@@ -72,7 +73,7 @@ func TestAcknowledgementLogsAreFreed(t *testing.T) {
 		"behind a waiting message":     {1, func(r *rig) { r.leaveAboveReserve(-400 << 10) }},
 		"on a disk that is quite full": {0, func(r *rig) { r.fillDisk() }},
 	} {
-		t.Run(name, func(t *testing.T) {
+		runInBubble(t, name, func(t *testing.T) {
 			const count = 3000
 			m := newMachine(config.SyncAlways)
 			m.config.Storage.SegmentSize = 64 << 10
@@ -105,55 +106,61 @@ func TestAcknowledgementLogsAreFreed(t *testing.T) {
 }
 
 func TestZerosWrittenAheadAreFreedAndStayFree(t *testing.T) {
-	r := runningRig(t, newMachine(config.SyncAlways))
-	ids := make(map[string][]int)
-	for i := range 10 {
-		name := fmt.Sprint("s", i)
-		r.must(r.node.declare(queueSpec{name: name}))
-		ids[name] = append(r.publish(name, 1, 64<<10), r.publish(name, 1, 100)...)
-	}
-	r.leaveAboveReserve(-100 << 10)
-	r.node.tick()
-	r.wantUnblocked()
-	before := r.disk.UsedBytes()
-	for name := range ids {
-		ids[name] = append(ids[name], r.publish(name, 1, 100)...)
-	}
-	if grown := r.disk.UsedBytes() - before; grown > 0 {
-		t.Errorf("ten small messages took %d bytes", grown)
-	}
-	r.crash(powerCut)
-	r.wantSound()
-	r.boot()
-	for name, want := range ids {
-		r.wantHeld(name, want)
-	}
+	synctest.Test(t, func(t *testing.T) {
+		r := runningRig(t, newMachine(config.SyncAlways))
+		ids := make(map[string][]int)
+		for i := range 10 {
+			name := fmt.Sprint("s", i)
+			r.must(r.node.declare(queueSpec{name: name}))
+			ids[name] = append(r.publish(name, 1, 64<<10), r.publish(name, 1, 100)...)
+		}
+		r.leaveAboveReserve(-100 << 10)
+		r.node.tick()
+		r.wantUnblocked()
+		before := r.disk.UsedBytes()
+		for name := range ids {
+			ids[name] = append(ids[name], r.publish(name, 1, 100)...)
+		}
+		if grown := r.disk.UsedBytes() - before; grown > 0 {
+			t.Errorf("ten small messages took %d bytes", grown)
+		}
+		r.crash(powerCut)
+		r.wantSound()
+		r.boot()
+		for name, want := range ids {
+			r.wantHeld(name, want)
+		}
+	})
 }
 
 func TestExpiredSegmentsGoBeforeTheNextTickIfRoomIsLacking(t *testing.T) {
-	m := newMachine(config.SyncAlways)
-	m.disk.SetCapacity(smallDiskBytes)
-	r := runningRig(t, m, queueSpec{name: "old", maxAge: time.Minute}, queueSpec{name: "new"})
-	r.publish("old", 250, 2<<10)
-	r.clock.Advance(time.Hour)
-	for range 250 {
-		r.publish("new", 1, 2<<10)
-		r.wantUnblocked()
-	}
+	synctest.Test(t, func(t *testing.T) {
+		m := newMachine(config.SyncAlways)
+		m.disk.SetCapacity(smallDiskBytes)
+		r := runningRig(t, m, queueSpec{name: "old", maxAge: time.Minute}, queueSpec{name: "new"})
+		r.publish("old", 250, 2<<10)
+		r.clock.Advance(time.Hour)
+		for range 250 {
+			r.publish("new", 1, 2<<10)
+			r.wantUnblocked()
+		}
+	})
 }
 
 func TestManyShortStreamsDoNotFillTheDisk(t *testing.T) {
-	const streams = 48
-	m := newMachine(config.SyncAlways)
-	m.disk.SetCapacity(32 << 20)
-	r := runningRig(t, m)
-	for i := range streams {
-		r.must(r.node.declare(queueSpec{name: fmt.Sprint("s", i), maxLength: 2}))
-	}
-	for i := range 40 * streams {
-		r.publish(fmt.Sprint("s", i%streams), 1, 32<<10)
-		r.wantUnblocked()
-	}
+	synctest.Test(t, func(t *testing.T) {
+		const streams = 48
+		m := newMachine(config.SyncAlways)
+		m.disk.SetCapacity(32 << 20)
+		r := runningRig(t, m)
+		for i := range streams {
+			r.must(r.node.declare(queueSpec{name: fmt.Sprint("s", i), maxLength: 2}))
+		}
+		for i := range 40 * streams {
+			r.publish(fmt.Sprint("s", i%streams), 1, 32<<10)
+			r.wantUnblocked()
+		}
+	})
 }
 
 func TestWhatGoesFromTheDamagedFolders(t *testing.T) {
@@ -170,7 +177,7 @@ func TestWhatGoesFromTheDamagedFolders(t *testing.T) {
 		{"never a queue by default", config.WhenFullBlock, 300, true, true, true},
 		{"a queue before a stream's messages", config.WhenFullDropOldest, 300, false, false, false},
 	} {
-		t.Run(test.name, func(t *testing.T) {
+		runInBubble(t, test.name, func(t *testing.T) {
 			m := newMachine(config.SyncAlways)
 			m.config.Storage.WhenFull = test.whenFull
 			r := runningRig(t, m, queueSpec{name: "s"})
@@ -194,75 +201,83 @@ func TestWhatGoesFromTheDamagedFolders(t *testing.T) {
 }
 
 func TestAQuotaIsAFullDisk(t *testing.T) {
-	r := runningRig(t, newMachine(config.SyncAlways), queueSpec{name: "s"})
-	r.disk.SetHook(func(op memfs.Op) error {
-		if op.Kind == memfs.OpWrite {
-			return syscall.EDQUOT
-		}
-		return nil
+	synctest.Test(t, func(t *testing.T) {
+		r := runningRig(t, newMachine(config.SyncAlways), queueSpec{name: "s"})
+		r.disk.SetHook(func(op memfs.Op) error {
+			if op.Kind == memfs.OpWrite {
+				return syscall.EDQUOT
+			}
+			return nil
+		})
+		r.offer(r.compose("s", 1, 100))
+		r.node.tick()
+		r.wantBlockedFor("quota")
+		r.disk.SetHook(nil)
+		r.node.tick()
+		r.wantUnblocked()
+		r.wantHeld("s", r.publish("s", 1, 100))
 	})
-	r.offer(r.compose("s", 1, 100))
-	r.node.tick()
-	r.wantBlockedFor("quota")
-	r.disk.SetHook(nil)
-	r.node.tick()
-	r.wantUnblocked()
-	r.wantHeld("s", r.publish("s", 1, 100))
 }
 
 func TestALargeWriteGetsRoomOrLeavesTheReserveAlone(t *testing.T) {
-	const diskBytes = 16 << 20
-	m := newMachine(config.SyncAlways)
-	m.disk.SetCapacity(diskBytes)
-	r := runningRig(t, m, durableQueue, queueSpec{name: "s"})
-	r.publish(durableQueue.name, 80, 128<<10)
-	r.settle(durableQueue.name, 80, acked)
-	ids := r.publish("s", 80, 128<<10)
+	synctest.Test(t, func(t *testing.T) {
+		const diskBytes = 16 << 20
+		m := newMachine(config.SyncAlways)
+		m.disk.SetCapacity(diskBytes)
+		r := runningRig(t, m, durableQueue, queueSpec{name: "s"})
+		r.publish(durableQueue.name, 80, 128<<10)
+		r.settle(durableQueue.name, 80, acked)
+		ids := r.publish("s", 80, 128<<10)
 
-	if r.offer(r.compose("s", 44, 128<<10)) != nil {
-		t.Error("a write was given most of the reserve")
-	}
-	r.wantUnblocked()
-	r.wantHeld("s", append(ids, r.publish("s", 32, 128<<10)...))
+		if r.offer(r.compose("s", 44, 128<<10)) != nil {
+			t.Error("a write was given most of the reserve")
+		}
+		r.wantUnblocked()
+		r.wantHeld("s", append(ids, r.publish("s", 32, 128<<10)...))
+	})
 }
 
 // The disk fills at each block in turn, so every kind of file gets to be the one with no room.
 func TestAFullDiskAndARestartReportNoDamage(t *testing.T) {
-	for _, how := range endings {
-		for blocks := range int64(40) {
-			r := runningRig(t, newMachine(config.SyncAlways), queueSpec{name: "s", segmentBytes: 6 << 10}, durableQueue)
-			r.disk.SetCapacity(r.disk.UsedBytes() + blocks*4<<10)
-			var ids []int
-			for range 40 {
-				ids = append(ids, r.offer(r.compose("s", 1, 2<<10))...)
-				if r.offer(r.compose(durableQueue.name, 1, 100)) != nil {
-					r.settle(durableQueue.name, 1, acked)
+	synctest.Test(t, func(t *testing.T) {
+		for _, how := range endings {
+			for blocks := range int64(40) {
+				r := runningRig(t, newMachine(config.SyncAlways), queueSpec{name: "s", segmentBytes: 6 << 10}, durableQueue)
+				r.disk.SetCapacity(r.disk.UsedBytes() + blocks*4<<10)
+				var ids []int
+				for range 40 {
+					ids = append(ids, r.offer(r.compose("s", 1, 2<<10))...)
+					if r.offer(r.compose(durableQueue.name, 1, 100)) != nil {
+						r.settle(durableQueue.name, 1, acked)
+					}
 				}
+				if how.name == cleanStop.name {
+					r.abandon() // the stop reports what it could not write
+				} else {
+					how.end(r)
+				}
+				r.wantSound()
+				r.boot()
+				r.wantHeld("s", ids)
+				if found := r.node.log.damage(); len(found) > 0 {
+					t.Fatalf("%s with %d blocks free: %v", how.name, blocks, found)
+				}
+				r.abandon()
 			}
-			if how.name == cleanStop.name {
-				r.abandon() // the stop reports what it could not write
-			} else {
-				how.end(r)
-			}
-			r.wantSound()
-			r.boot()
-			r.wantHeld("s", ids)
-			if found := r.node.log.damage(); len(found) > 0 {
-				t.Fatalf("%s with %d blocks free: %v", how.name, blocks, found)
-			}
-			r.abandon()
 		}
-	}
+	})
 }
 
 func TestADamagedClockFileIsKeptAside(t *testing.T) {
-	r := runningRig(t, newMachine(config.SyncAlways), durableQueue)
-	r.stop()
-	zeros := make([]byte, len(r.files()[clockPath]))
-	r.writeFile(clockPath, zeros)
-	r.boot()
-	kept := r.files()[path.Join(dataDir, "damaged", fmt.Sprint("clock.0-", len(zeros)))]
-	if !slices.Equal(kept, zeros) {
-		t.Errorf("these files are left: %q", r.files().paths())
-	}
+	synctest.Test(t, func(t *testing.T) {
+		r := runningRig(t, newMachine(config.SyncAlways), durableQueue)
+		r.stop()
+		zeros := make([]byte, len(r.files()[clockPath]))
+		r.writeFile(clockPath, zeros)
+		r.boot()
+		kept := r.files()[path.Join(dataDir, "damaged", fmt.Sprint("clock.0-", len(zeros)))]
+		if !slices.Equal(kept, zeros) {
+			t.Errorf("these files are left: %q", r.files().paths())
+		}
+	})
 }

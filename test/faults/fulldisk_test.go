@@ -3,6 +3,7 @@ package faults
 import (
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"runnel/internal/config"
@@ -38,7 +39,7 @@ func TestAlarmBlocksPublishersUntilThereIsRoom(t *testing.T) {
 	}
 	for setting, limit := range spaceLimits {
 		for remedyName, remedy := range remedies {
-			t.Run(setting+"/"+remedyName, func(t *testing.T) {
+			runInBubble(t, setting+"/"+remedyName, func(t *testing.T) {
 				m := newMachine(config.SyncAlways)
 				limit(m)
 				r := runningRig(t, m, queueSpec{name: "bulk", segmentBytes: 64 << 10, maxAge: 30 * time.Second}, queueSpec{name: "small"})
@@ -75,24 +76,26 @@ func TestAlarmBlocksPublishersUntilThereIsRoom(t *testing.T) {
 }
 
 func TestAlarmFollowsWhatOthersDoToTheDisk(t *testing.T) {
-	m := newMachine(config.SyncAlways)
-	m.disk.SetCapacity(smallDiskBytes)
-	r := runningRig(t, m)
-	r.writeFile("/foreign", make([]byte, smallDiskBytes*15/16))
-	r.pass(time.Second)
-	if reason, _ := r.node.alarm(); reason == "" {
-		t.Error("publishers are not blocked")
-	}
-	r.must(r.disk.Remove("/foreign"))
-	r.pass(time.Second)
-	if reason, _ := r.node.alarm(); reason != "" {
-		t.Errorf("publishers are still blocked: %s", reason)
-	}
+	synctest.Test(t, func(t *testing.T) {
+		m := newMachine(config.SyncAlways)
+		m.disk.SetCapacity(smallDiskBytes)
+		r := runningRig(t, m)
+		r.writeFile("/foreign", make([]byte, smallDiskBytes*15/16))
+		r.pass(time.Second)
+		if reason, _ := r.node.alarm(); reason == "" {
+			t.Error("publishers are not blocked")
+		}
+		r.must(r.disk.Remove("/foreign"))
+		r.pass(time.Second)
+		if reason, _ := r.node.alarm(); reason != "" {
+			t.Errorf("publishers are still blocked: %s", reason)
+		}
+	})
 }
 
 func TestPublishersThatIgnoreTheAlarmAreNacked(t *testing.T) {
 	for _, mode := range syncModes {
-		t.Run(mode, func(t *testing.T) {
+		runInBubble(t, mode, func(t *testing.T) {
 			m := newMachine(mode)
 			m.disk.SetCapacity(256 << 10)
 			r := runningRig(t, m, queueSpec{name: "s", segmentBytes: 32 << 10})
@@ -123,7 +126,7 @@ func TestBrokerWorksOnACompletelyFullDisk(t *testing.T) {
 	}
 	for _, how := range endings {
 		for remedyName, remedy := range remedies {
-			t.Run(how.name+"/"+remedyName, func(t *testing.T) {
+			runInBubble(t, how.name+"/"+remedyName, func(t *testing.T) {
 				r := runningRig(t, newMachine(config.SyncAlways), queueSpec{name: "bulk", segmentBytes: 32 << 10, maxAge: time.Hour}, queueSpec{name: "small"})
 				bulk, small := r.publish("bulk", 100, 2<<10), r.publish("small", 5, 100)
 				r.acknowledge("small", "reader", 1)
@@ -163,26 +166,28 @@ func TestBrokerWorksOnACompletelyFullDisk(t *testing.T) {
 }
 
 func TestFirstStartOnAFullDiskWaitsForRoom(t *testing.T) {
-	r := newRig(t, newMachine(config.SyncAlways))
-	r.must(vfs.EnsureDir(r.disk, dataDir))
-	r.fillDisk()
-	r.boot()
-	if reason, _ := r.node.alarm(); reason == "" {
-		t.Error("publishers are not blocked")
-	}
-	spec := queueSpec{name: "s"}
-	if r.node.declare(spec) == nil {
-		t.Error("a declare succeeds with nowhere to record it")
-	}
-	r.disk.SetCapacity(smallDiskBytes)
-	r.pass(time.Second)
-	if reason, _ := r.node.alarm(); reason != "" {
-		t.Errorf("publishers are still blocked: %s", reason)
-	}
-	r.must(r.node.declare(spec))
-	ids := r.publish("s", 3, 100)
-	r.crash(powerCut)
-	r.wantSound()
-	r.boot()
-	r.wantHeld("s", ids)
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, newMachine(config.SyncAlways))
+		r.must(vfs.EnsureDir(r.disk, dataDir))
+		r.fillDisk()
+		r.boot()
+		if reason, _ := r.node.alarm(); reason == "" {
+			t.Error("publishers are not blocked")
+		}
+		spec := queueSpec{name: "s"}
+		if r.node.declare(spec) == nil {
+			t.Error("a declare succeeds with nowhere to record it")
+		}
+		r.disk.SetCapacity(smallDiskBytes)
+		r.pass(time.Second)
+		if reason, _ := r.node.alarm(); reason != "" {
+			t.Errorf("publishers are still blocked: %s", reason)
+		}
+		r.must(r.node.declare(spec))
+		ids := r.publish("s", 3, 100)
+		r.crash(powerCut)
+		r.wantSound()
+		r.boot()
+		r.wantHeld("s", ids)
+	})
 }

@@ -27,8 +27,9 @@ func busyRig(t *testing.T, syncMode string) *rig {
 // idleFor lets both the machine's clock and the broker's timers run.
 func (r *rig) idleFor(seconds int, eachSecond func()) {
 	for range seconds {
-		r.pass(time.Second)
+		r.clock.Advance(time.Second)
 		time.Sleep(time.Second)
+		synctest.Wait()
 		eachSecond()
 	}
 	synctest.Wait()
@@ -53,58 +54,54 @@ func (r *rig) wantNoWritesDuring(wait func()) {
 // Nothing but the broker's own tickers and timers runs here.
 func TestIdleBrokerWritesNothingForADay(t *testing.T) {
 	for _, mode := range syncModes {
-		t.Run(mode, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				r := newRig(t, newMachine(mode))
-				r.config.Storage.Budget = 1 << 30
-				var err error
-				r.node, err = openNode(broker.Options{Config: r.config, FS: r.disk, Clock: runningClock{r.clock, time.Now()}})
+		runInBubble(t, mode, func(t *testing.T) {
+			r := newRig(t, newMachine(mode))
+			r.config.Storage.Budget = 1 << 30
+			var err error
+			r.node, err = openNode(broker.Options{Config: r.config, FS: r.disk, Clock: runningClock{r.clock, time.Now()}})
+			r.must(err)
+			for _, spec := range workloadQueues {
+				r.must(r.node.declare(spec))
+				r.publish(spec.name, 20, 400)
+				r.acknowledge(spec.name, "reader", 2)
+				c, err := r.node.subscribe(resuming(spec.name, "reader"))
 				r.must(err)
-				for _, spec := range workloadQueues {
-					r.must(r.node.declare(spec))
-					r.publish(spec.name, 20, 400)
-					r.acknowledge(spec.name, "reader", 2)
-					c, err := r.node.subscribe(resuming(spec.name, "reader"))
-					r.must(err)
-					defer c.drop()
-				}
-				for _, spec := range []queueSpec{durableQueue, {name: "aging", kind: classicKind, ttl: 7 * 24 * time.Hour}} {
-					r.must(r.node.declare(spec))
-					r.publish(spec.name, 3, 100)
-					r.settle(spec.name, 1, acked)
-				}
-				time.Sleep(2 * r.config.Storage.CompressAfter) // which writes, once
-				r.wantNoWritesDuring(func() { time.Sleep(25 * time.Hour) })
-			})
+				defer c.drop()
+			}
+			for _, spec := range []queueSpec{durableQueue, {name: "aging", kind: classicKind, ttl: 7 * 24 * time.Hour}} {
+				r.must(r.node.declare(spec))
+				r.publish(spec.name, 3, 100)
+				r.settle(spec.name, 1, acked)
+			}
+			time.Sleep(2 * r.config.Storage.CompressAfter) // which writes, once
+			r.wantNoWritesDuring(func() { time.Sleep(25 * time.Hour) })
 		})
 	}
 }
 
 func TestIdleBrokerWritesNothing(t *testing.T) {
 	for _, mode := range syncModes {
-		t.Run(mode, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				r := busyRig(t, mode)
-				var consumers []*consumer
-				for _, spec := range workloadQueues {
-					for _, tag := range [...]string{"", "reader", "waiter"} {
-						c, err := r.node.subscribe(resuming(spec.name, tag))
-						r.must(err)
-						defer c.drop()
-						consumers = append(consumers, c)
-					}
+		runInBubble(t, mode, func(t *testing.T) {
+			r := busyRig(t, mode)
+			var consumers []*consumer
+			for _, spec := range workloadQueues {
+				for _, tag := range [...]string{"", "reader", "waiter"} {
+					c, err := r.node.subscribe(resuming(spec.name, tag))
+					r.must(err)
+					defer c.drop()
+					consumers = append(consumers, c)
 				}
-				poll := func() {
-					for _, c := range consumers {
-						_, err := c.read(everything)
-						r.must(err)
-					}
+			}
+			poll := func() {
+				for _, c := range consumers {
+					_, err := c.read(everything)
+					r.must(err)
 				}
-				// By then the stream with an age limit is empty, which must be quiet too.
-				r.idleFor(70, poll)
-				r.wantHeld("by age", nil)
-				r.wantNoWritesFor(100, poll)
-			})
+			}
+			// By then the stream with an age limit is empty, which must be quiet too.
+			r.idleFor(70, poll)
+			r.wantHeld("by age", nil)
+			r.wantNoWritesFor(100, poll)
 		})
 	}
 }
@@ -136,7 +133,7 @@ func TestIdleClassicQueuesWriteNothing(t *testing.T) {
 
 func TestIdleRestartWritesOnlyTheClock(t *testing.T) {
 	for _, mode := range syncModes {
-		t.Run(mode, func(t *testing.T) {
+		runInBubble(t, mode, func(t *testing.T) {
 			r := busyRig(t, mode)
 			r.stop()
 			before := r.files()

@@ -272,6 +272,9 @@ func wait(d time.Duration) operation {
 	return operation{fmt.Sprint("wait ", d), func(w *workload) error {
 		w.machine.clock.Advance(d)
 		w.node.tick()
+		if w.model.classic != nil {
+			time.Sleep(d) // for the reapers' timers
+		}
 		time.Sleep(w.machine.config.Storage.SyncInterval)
 		synctest.Wait()
 		w.note(w.allSynced)

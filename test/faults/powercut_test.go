@@ -22,8 +22,22 @@ var (
 
 const scriptLength = 50
 
-// runInBubble gives the workload the fake time that it needs.
+// runInBubble gives the workload the fake time that it needs. Each examination has a
+// bubble of its own, so that the workload's broker stands still while its tickers run.
 func (w *workload) runInBubble(t *testing.T, script []operation) (violation error) {
+	requests, results := make(chan *examination), make(chan error)
+	defer close(requests)
+	go func() {
+		for e := range requests {
+			var err error
+			synctest.Test(t, func(*testing.T) { err = e.run() })
+			results <- err
+		}
+	}()
+	w.examiner = func(e *examination) error {
+		requests <- e
+		return <-results
+	}
 	synctest.Test(t, func(*testing.T) { violation = w.run(script) })
 	return violation
 }

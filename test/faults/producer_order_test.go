@@ -50,7 +50,7 @@ func (r *rig) failOnce(kind memfs.Kind) {
 
 func TestAResendAfterADiskFailureIsNotTakenForARepeat(t *testing.T) {
 	for _, kind := range []memfs.Kind{memfs.OpWrite, memfs.OpSync} {
-		t.Run(string(kind), func(t *testing.T) {
+		runInBubble(t, string(kind), func(t *testing.T) {
 			c := runningRig(t, newMachine(config.SyncAlways), onceStream).newChannel()
 			c.send(1)
 			c.wantAnswers(true)
@@ -104,21 +104,23 @@ func TestASyncThatFailsBetweenRoutingAndStoringHoldsBackTheNextMessage(t *testin
 }
 
 func TestTooManyMissingNumbersNackAProducerUntilANewChannel(t *testing.T) {
-	r := runningRig(t, newMachine(config.SyncAlways), onceStream)
-	c := r.newChannel()
-	c.send(1)
-	c.wantAnswers(true)
-	r.failOnce(memfs.OpWrite)
-	var scattered []int
-	for id := range 5000 {
-		scattered = append(scattered, 2*id+2)
-	}
-	for _, ids := range [][]int{scattered[:1], scattered[1:], scattered} {
-		c.send(ids...)
-		c.wantAnswers(false)
-	}
-	c = r.newChannel()
-	c.send(2, 4)
-	c.wantAnswers(true)
-	r.wantHeld(onceStream.name, []int{1, 2, 4})
+	synctest.Test(t, func(t *testing.T) {
+		r := runningRig(t, newMachine(config.SyncAlways), onceStream)
+		c := r.newChannel()
+		c.send(1)
+		c.wantAnswers(true)
+		r.failOnce(memfs.OpWrite)
+		var scattered []int
+		for id := range 5000 {
+			scattered = append(scattered, 2*id+2)
+		}
+		for _, ids := range [][]int{scattered[:1], scattered[1:], scattered} {
+			c.send(ids...)
+			c.wantAnswers(false)
+		}
+		c = r.newChannel()
+		c.send(2, 4)
+		c.wantAnswers(true)
+		r.wantHeld(onceStream.name, []int{1, 2, 4})
+	})
 }

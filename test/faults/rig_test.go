@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"runnel/internal/storage/vfs"
@@ -16,6 +17,11 @@ func TestMain(m *testing.M) {
 	// Thousands of short-lived brokers on a tiny heap would keep the collector running.
 	debug.SetGCPercent(800)
 	os.Exit(m.Run())
+}
+
+// runInBubble runs a subtest in which the broker's tickers and timers fire only while it sleeps.
+func runInBubble(t *testing.T, name string, test func(t *testing.T)) {
+	t.Run(name, func(t *testing.T) { synctest.Test(t, test) })
 }
 
 // rig drives one machine through a scenario, and ends the test at the first error.

@@ -5,6 +5,7 @@ import (
 	"path"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"runnel/internal/config"
 )
@@ -34,7 +35,13 @@ type batchPlace struct {
 	ids         []int
 }
 
-func newSample(t testing.TB, how ending) *sample {
+// sharedSample is newSample for a test that is in no bubble, unlike its subtests.
+func sharedSample(t *testing.T, how ending) (s *sample) {
+	synctest.Test(t, func(t *testing.T) { s = newSample(t, how) })
+	return s
+}
+
+func newSample(t *testing.T, how ending) *sample {
 	r := runningRig(t, newMachine(config.SyncAlways), sampleQueues...)
 	r.must(r.node.declare(queueSpec{name: "deleted"}))
 	r.publish("deleted", 2, 100)

@@ -36,77 +36,85 @@ func (r *rig) wantDroppedUnread(queue string, want int) {
 }
 
 func TestUnreadMessagesThatRetentionDropsAreCountedOnce(t *testing.T) {
-	for _, spec := range []queueSpec{{name: "s", segmentBytes: 2 << 10, maxLength: 10}, {name: "s", maxAge: time.Minute}} {
-		r := runningRig(t, newMachine(config.SyncAlways), spec)
-		sent := len(r.publish("s", 8, 400))
-		r.acknowledge("s", "ahead", 8)
-		r.acknowledge("s", "behind", 3)
-		r.node.tick()
-		r.crash(powerCut) // leaves a gap, which must not count
-		r.boot()
-		sent += len(r.publish("s", 40, 400))
-		r.pass(2 * time.Minute)
-		held, _ := r.node.count("s")
-		r.read(resuming("s", "behind"))
-		r.wantDroppedUnread("s", sent-held-3)
+	synctest.Test(t, func(t *testing.T) {
+		for _, spec := range []queueSpec{{name: "s", segmentBytes: 2 << 10, maxLength: 10}, {name: "s", maxAge: time.Minute}} {
+			r := runningRig(t, newMachine(config.SyncAlways), spec)
+			sent := len(r.publish("s", 8, 400))
+			r.acknowledge("s", "ahead", 8)
+			r.acknowledge("s", "behind", 3)
+			r.node.tick()
+			r.crash(powerCut) // leaves a gap, which must not count
+			r.boot()
+			sent += len(r.publish("s", 40, 400))
+			r.pass(2 * time.Minute)
+			held, _ := r.node.count("s")
+			r.read(resuming("s", "behind"))
+			r.wantDroppedUnread("s", sent-held-3)
 
-		r.publish("s", 1, 400)
-		before := r.queue("s").Info().DroppedUnread
-		r.must(r.node.purge("s"))
-		r.wantDroppedUnread("s", int(before))
-	}
+			r.publish("s", 1, 400)
+			before := r.queue("s").Info().DroppedUnread
+			r.must(r.node.purge("s"))
+			r.wantDroppedUnread("s", int(before))
+		}
+	})
 }
 
 func TestDropsCountAsUnreadOnlyIfSomeoneReads(t *testing.T) {
-	r := runningRig(t, newMachine(config.SyncAlways), queueSpec{name: "s", maxAge: time.Minute})
-	r.publish("s", 5, 100)
-	r.pass(2 * time.Minute)
-	r.wantDroppedUnread("s", 0)
+	synctest.Test(t, func(t *testing.T) {
+		r := runningRig(t, newMachine(config.SyncAlways), queueSpec{name: "s", maxAge: time.Minute})
+		r.publish("s", 5, 100)
+		r.pass(2 * time.Minute)
+		r.wantDroppedUnread("s", 0)
 
-	r.publish("s", 5, 100)
-	untracked, err := r.node.subscribe(subscription{queue: "s"})
-	r.must(err)
-	defer untracked.drop()
-	_, err = untracked.read(2)
-	r.must(err)
-	r.pass(2 * time.Minute)
-	r.wantDroppedUnread("s", 3)
+		r.publish("s", 5, 100)
+		untracked, err := r.node.subscribe(subscription{queue: "s"})
+		r.must(err)
+		defer untracked.drop()
+		_, err = untracked.read(2)
+		r.must(err)
+		r.pass(2 * time.Minute)
+		r.wantDroppedUnread("s", 3)
+	})
 }
 
 func TestAnUplinkPinsItsStreamFromTheStartUntilItIsRemoved(t *testing.T) {
-	m := newMachine(config.SyncAlways)
-	m.config.Forward = []config.Forward{
-		{Name: "centre", VHost: "/", Queue: "pinned", KeepUnsent: true},
-		{Name: "lossy", VHost: "/", Queue: "free"},
-	}
-	r := runningRig(t, m)
-	for _, name := range []string{"pinned", "free"} {
-		r.must(r.node.declare(queueSpec{name: name, segmentBytes: 1 << 10, maxLength: 1, maxAge: time.Minute}))
-	}
-	ids := r.publish("pinned", 20, 400)
-	r.publish("free", 20, 400)
-	r.stop()
-	r.clock.Advance(time.Hour)
-	r.boot()
-	r.node.tick()
-	r.wantHeld("pinned", ids)
-	r.wantHeld("free", nil)
+	synctest.Test(t, func(t *testing.T) {
+		m := newMachine(config.SyncAlways)
+		m.config.Forward = []config.Forward{
+			{Name: "centre", VHost: "/", Queue: "pinned", KeepUnsent: true},
+			{Name: "lossy", VHost: "/", Queue: "free"},
+		}
+		r := runningRig(t, m)
+		for _, name := range []string{"pinned", "free"} {
+			r.must(r.node.declare(queueSpec{name: name, segmentBytes: 1 << 10, maxLength: 1, maxAge: time.Minute}))
+		}
+		ids := r.publish("pinned", 20, 400)
+		r.publish("free", 20, 400)
+		r.stop()
+		r.clock.Advance(time.Hour)
+		r.boot()
+		r.node.tick()
+		r.wantHeld("pinned", ids)
+		r.wantHeld("free", nil)
 
-	r.node.broker.SetUplinks(nil)
-	r.node.tick()
-	r.wantHeld("pinned", nil)
+		r.node.broker.SetUplinks(nil)
+		r.node.tick()
+		r.wantHeld("pinned", nil)
+	})
 }
 
 func TestTheBookmarkThatRetentionWaitsForIsNeverEvicted(t *testing.T) {
-	m := newMachine(config.SyncAlways)
-	m.config.Streams.MaxBookmarks = 2
-	r := runningRig(t, m, queueSpec{name: "s", retainFor: "archive"})
-	for _, tag := range []string{"archive", "a", "b"} {
-		r.read(subscription{queue: "s", tag: tag})
-	}
-	if all := r.queue("s").Bookmarks(); len(all) != 2 || all[0].Name != "archive" || all[0].Awaited {
-		t.Errorf("the bookmarks are %+v", all)
-	}
+	synctest.Test(t, func(t *testing.T) {
+		m := newMachine(config.SyncAlways)
+		m.config.Streams.MaxBookmarks = 2
+		r := runningRig(t, m, queueSpec{name: "s", retainFor: "archive"})
+		for _, tag := range []string{"archive", "a", "b"} {
+			r.read(subscription{queue: "s", tag: tag})
+		}
+		if all := r.queue("s").Bookmarks(); len(all) != 2 || all[0].Name != "archive" || all[0].Awaited {
+			t.Errorf("the bookmarks are %+v", all)
+		}
+	})
 }
 
 func TestAFullDiskBlocksOrDropsTheOldest(t *testing.T) {
@@ -134,7 +142,7 @@ func TestAFullDiskBlocksOrDropsTheOldest(t *testing.T) {
 			r.wantDroppedUnread(queue, len(ids)-held)
 			return ids[len(ids)-held:]
 		}
-		t.Run(setting+"/block", func(t *testing.T) {
+		runInBubble(t, setting+"/block", func(t *testing.T) {
 			r := start(t, config.WhenFullBlock)
 			ids := r.publishUntilBlocked(pinned.name)
 			r.wantHeld(pinned.name, ids)
@@ -144,7 +152,7 @@ func TestAFullDiskBlocksOrDropsTheOldest(t *testing.T) {
 				t.Errorf("publishers are still blocked: %s", reason)
 			}
 		})
-		t.Run(setting+"/what is past its limit goes first", func(t *testing.T) {
+		runInBubble(t, setting+"/what is past its limit goes first", func(t *testing.T) {
 			r := start(t, config.WhenFullDropOldest)
 			spared := r.publish(older.name, 50, 2<<10)
 			newest := flood(r, pinned.name)
@@ -153,7 +161,7 @@ func TestAFullDiskBlocksOrDropsTheOldest(t *testing.T) {
 			r.wantHeld(older.name, spared)
 			r.wantHeld(pinned.name, newest)
 		})
-		t.Run(setting+"/small streams and queues are spared", func(t *testing.T) {
+		runInBubble(t, setting+"/small streams and queues are spared", func(t *testing.T) {
 			r := start(t, config.WhenFullDropOldest)
 			small, queued := r.publish(tiny.name, 3, 100), r.publish(durableQueue.name, 50, 2<<10)
 			r.wantHeld(older.name, flood(r, older.name))
@@ -164,17 +172,19 @@ func TestAFullDiskBlocksOrDropsTheOldest(t *testing.T) {
 }
 
 func TestDropOldestSparesStreamsThatCouldNotMakeEnoughRoom(t *testing.T) {
-	m := newMachine(config.SyncAlways)
-	m.config.Storage.WhenFull = config.WhenFullDropOldest
-	m.disk.SetCapacity(smallDiskBytes)
-	r := runningRig(t, m, queueSpec{name: "s", segmentBytes: 2 << 10})
-	ids := r.publish("s", 10, 500)
-	r.writeFile("/foreign", make([]byte, smallDiskBytes*15/16))
-	r.pass(time.Second)
-	if reason, _ := r.node.alarm(); reason == "" {
-		t.Error("publishers are not blocked")
-	}
-	r.wantHeld("s", ids)
+	synctest.Test(t, func(t *testing.T) {
+		m := newMachine(config.SyncAlways)
+		m.config.Storage.WhenFull = config.WhenFullDropOldest
+		m.disk.SetCapacity(smallDiskBytes)
+		r := runningRig(t, m, queueSpec{name: "s", segmentBytes: 2 << 10})
+		ids := r.publish("s", 10, 500)
+		r.writeFile("/foreign", make([]byte, smallDiskBytes*15/16))
+		r.pass(time.Second)
+		if reason, _ := r.node.alarm(); reason == "" {
+			t.Error("publishers are not blocked")
+		}
+		r.wantHeld("s", ids)
+	})
 }
 
 func TestColdSegmentsAreCompressedAndThenNothingIsWritten(t *testing.T) {
@@ -206,12 +216,13 @@ func TestColdSegmentsAreCompressedAndThenNothingIsWritten(t *testing.T) {
 
 func TestALowDiskIsCompressedSooner(t *testing.T) {
 	for setting, limit := range spaceLimits {
-		t.Run(setting, func(t *testing.T) {
+		runInBubble(t, setting, func(t *testing.T) {
 			m := newMachine(config.SyncAlways)
 			limit(m)
 			r := runningRig(t, m, queueSpec{name: "s", segmentBytes: 32 << 10})
 			ids := r.publishUntilBlocked("s")
 			r.pass(11 * time.Second)
+			r.node.tick() // the first may have looked at the disk before it compressed
 			if reason, _ := r.node.alarm(); reason != "" {
 				t.Errorf("publishers are still blocked: %s", reason)
 			}
@@ -223,12 +234,18 @@ func TestALowDiskIsCompressedSooner(t *testing.T) {
 // The stream is compressed, de-duplicates, and is far past its limit for a reader's sake.
 func TestDamageToACompressedStreamCostsAtMostOneSegment(t *testing.T) {
 	const perSegment, read = 11, 2
-	r := runningRig(t, newMachine(config.SyncAlways), queueSpec{name: onceStream.name, segmentBytes: 24 << 10, maxLength: 1, retainFor: sampleTag})
-	sent := r.compose(onceStream.name, 3*perSegment+1, 2<<10)
-	ids := r.offer(sent)
-	r.acknowledge(onceStream.name, sampleTag, read)
-	r.pass(2 * time.Hour)
-	r.stop()
+	var r *rig
+	var sent []message
+	var ids []int
+	synctest.Test(t, func(t *testing.T) {
+		r = runningRig(t, newMachine(config.SyncAlways), queueSpec{name: onceStream.name, segmentBytes: 24 << 10, maxLength: 1, retainFor: sampleTag})
+		sent = r.compose(onceStream.name, 3*perSegment+1, 2<<10)
+		ids = r.offer(sent)
+		r.acknowledge(onceStream.name, sampleTag, read)
+		r.pass(2 * time.Hour)
+		r.stop()
+	})
+	r.t = t
 	if packed := r.packedSegments(); len(packed) != 3 {
 		t.Fatalf("%q are compressed", packed)
 	}
@@ -237,7 +254,7 @@ func TestDamageToACompressedStreamCostsAtMostOneSegment(t *testing.T) {
 			continue
 		}
 		for _, hurt := range injuriesTo(contents, len(strings.TrimRight(string(contents), "\x00"))) {
-			t.Run(strings.TrimLeft(path.Base(name), "0")+" "+hurt.name, func(t *testing.T) {
+			runInBubble(t, strings.TrimLeft(path.Base(name), "0")+" "+hurt.name, func(t *testing.T) {
 				c := newRig(t, r.copy())
 				c.inflict(name, hurt)
 				c.boot()

@@ -13,13 +13,14 @@ import (
 )
 
 // workload runs operations on a broker and keeps its model. It must run in a
-// synctest bubble, where timed syncs happen only when it sleeps.
+// synctest bubble, where ticks and timed syncs happen only when it sleeps.
 type workload struct {
 	rng  *rand.Rand
 	node *node // nil while no broker runs
 	// cutEverywhere has every file operation examined, and interfere may fail or skip it.
 	cutEverywhere bool
 	interfere     func(memfs.Op) error
+	examiner      func(*examination) error
 
 	// mu makes a copy of the disk and a look at the model one instant.
 	mu        sync.Mutex
@@ -183,7 +184,7 @@ func (w *workload) examine(cause crash, moment string) {
 		w.kills++
 	}
 	e := examination{machine: w.machine.after(cause, w.crashRNG), model: w.model, cause: cause, useAtOnce: w.crashRNG.IntN(2) == 0}
-	if err := e.run(); err != nil {
+	if err := w.examiner(&e); err != nil {
 		w.violation = fmt.Errorf("%s %s: %w", cause, moment, err)
 	}
 }

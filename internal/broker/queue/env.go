@@ -42,7 +42,6 @@ type Shared struct {
 	OpenBookmarks    atomic.Int64
 	MaxOpenBookmarks int64
 	Counters         Counters
-	ManualTicks      bool
 
 	consumerCount            atomic.Int64
 	resendLog, dropOldestLog throttle.Throttle

@@ -88,10 +88,6 @@ func (s *store) watchHead() {
 
 // reapAfter sets the timer, unless it is due sooner. The caller holds mu.
 func (s *store) reapAfter(wait time.Duration) {
-	if s.env.ManualTicks {
-		s.wakeReaper()
-		return
-	}
 	due := time.Now().Add(wait)
 	if s.stopped || !s.timerDue.IsZero() && s.timerDue.Before(due) {
 		return
@@ -112,20 +108,18 @@ func (s *store) reapAfter(wait time.Duration) {
 // wakeReaper starts the goroutine that Stop waits for. The caller holds mu.
 func (s *store) wakeReaper() {
 	s.wanted = true
-	switch {
-	case s.working || s.stopped:
-	case s.env.ManualTicks:
-		s.env.TickSoon()
-	default:
-		s.working = true
-		s.worker.Go(func() {
-			for s.takeWork() {
-				s.reap()
-			}
-		})
+	if s.working || s.stopped {
+		return
 	}
+	s.working = true
+	s.worker.Go(func() {
+		for s.takeWork() {
+			s.reap()
+		}
+	})
 }
 
+// takeWork reports whether the reaper has been woken since the last call. If not, its goroutine must end.
 func (s *store) takeWork() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -136,15 +130,10 @@ func (s *store) takeWork() bool {
 // resumeReaping is the tick's part: it retries dead letters that were held up.
 func (s *store) resumeReaping() {
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	if s.dead.count() > 0 {
 		s.retryAll()
 		s.wakeReaper()
-	}
-	due := s.env.ManualTicks && s.wanted && !s.stopped
-	s.wanted = s.wanted && !due
-	s.mu.Unlock()
-	if due {
-		s.reap()
 	}
 }
 
