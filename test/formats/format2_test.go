@@ -116,7 +116,7 @@ var format2Holdings = []holding{
 				for _, name := range streams[:2] {
 					b.consume(name, "reader", offset, tracking...)
 				}
-				b.Tick()
+				b.tick()
 			}
 		},
 		check: func(b *box) {
