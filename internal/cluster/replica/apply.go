@@ -188,7 +188,7 @@ func (f *Folder) openBookmarks() (file *commitlog.Bookmarks, err error) {
 	file = f.bookmarks[id]
 	if file == nil {
 		// What damage took is among what the first round brings.
-		if file, err = f.commitLog.OpenBookmarks(filepath.Join(f.layout.QueueDir(id), datadir.BookmarksFile), offsets.Options{}); err != nil {
+		if file, err = f.commitLog.OpenBookmarks(f.fs, filepath.Join(f.layout.QueueDir(id), datadir.BookmarksFile), offsets.Options{}); err != nil {
 			return nil, err
 		}
 		f.bookmarks[id] = file

@@ -16,12 +16,12 @@ type Bookmarks struct {
 	path string
 }
 
-// OpenBookmarks is [offsets.Open] on the log's file system.
-func (l *Log) OpenBookmarks(path string, options offsets.Options) (*Bookmarks, error) {
+// OpenBookmarks is [offsets.Open] for a file that the log, if there is one, may stand in for.
+func (l *Log) OpenBookmarks(fsys vfs.FS, path string, options offsets.Options) (*Bookmarks, error) {
 	if err := l.Unreplayed(path); err != nil {
 		return nil, err
 	}
-	file, err := offsets.Open(path, vfs.On(l.options.FS, options))
+	file, err := offsets.Open(path, vfs.On(fsys, options))
 	if err != nil {
 		return nil, err
 	}

@@ -63,7 +63,7 @@ func Open(env *queue.Env, onDamage func(seglog.Damage)) (queue.Parts, error) {
 		return queue.Parts{}, err
 	}
 	path := filepath.Join(env.Dir(), datadir.BookmarksFile)
-	bookmarks, err := env.CommitLog.OpenBookmarks(path, offsets.Options{
+	bookmarks, err := env.CommitLog.OpenBookmarks(env.FS, path, offsets.Options{
 		MaxBookmarks: env.Config.Streams.MaxBookmarks,
 		OnDamage: func(err error) {
 			cause := strings.TrimPrefix(err.Error(), "offsets: "+path+": ")
