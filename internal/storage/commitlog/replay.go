@@ -30,6 +30,7 @@ func (l *Log) Replay() error {
 	}
 	defer c.close()
 	l.reportDamage(c)
+	l.syncRecords(c)
 	failed, err := l.replay(c, func(string) bool { return true })
 	if err == nil && len(failed) > 0 {
 		l.giveUpSpareRoom(c)
@@ -56,6 +57,20 @@ func (l *Log) Replay() error {
 		l.reportFailure(l.kept)
 	}
 	return nil
+}
+
+// syncRecords is for those that a killed process wrote and did not sync. A power cut
+// must not take a record that is half redone. On a failing disk the replay goes on
+// all the same, since the confirmed records need it.
+func (l *Log) syncRecords(c *contents) {
+	for _, f := range c.files {
+		if f.handle != nil {
+			_ = f.handle.Sync()
+		}
+	}
+	if len(c.files) > 0 {
+		_ = l.options.FS.SyncDir(l.options.Dir)
+	}
 }
 
 // keep leaves the files for the next Replay. The paths that failed can still be used
