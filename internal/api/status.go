@@ -13,6 +13,7 @@ type Status struct {
 	Healthy     bool         `json:"healthy"`
 	Problem     string       `json:"problem,omitempty"`
 	MemoryBytes int64        `json:"memory_bytes"`
+	Limits      Limits       `json:"limits"`
 	Runtime     Runtime      `json:"runtime"`
 	Listeners   []Listener   `json:"listeners"`
 	Disk        Disk         `json:"disk,omitzero"`
@@ -21,6 +22,20 @@ type Status struct {
 	Totals      Totals       `json:"totals"`
 	Uplinks     []Uplink     `json:"uplinks"`
 	Replication *Replication `json:"replication,omitempty"`
+}
+
+// Limits are those in force of the ones that follow the memory, named as in the config.
+type Limits struct {
+	Memory           int64 `json:"memory"`
+	MaxMessageSize   int64 `json:"max_message_size"`
+	MaxIncomingBytes int64 `json:"max_incoming_bytes"`
+	MaxConnections   int   `json:"max_connections"`
+	MaxConsumers     int   `json:"max_consumers"`
+	MaxQueues        int   `json:"max_queues"`
+	MaxExchanges     int   `json:"max_exchanges"`
+	MaxBindings      int   `json:"max_bindings"`
+	MaxUsers         int   `json:"max_users"`
+	MaxVHosts        int   `json:"max_vhosts"`
 }
 
 // Listener is an open port. Its protocol is amqp, amqp/ssl, http or https.

@@ -119,6 +119,7 @@ func (v *VHost) addBinding(b *binding) {
 	b.Destination.bindings().add(b)
 	b.source.table.Add(b.Binding)
 	v.broker.catalog.bindings++
+	v.broker.vhosts.bytes += b.cost()
 }
 
 // dropBindings removes bindings that are already dead on disk, and then the
@@ -138,6 +139,7 @@ func (v *VHost) dropBindings(set bindingSet) {
 	v.broker.catalog.bindings -= len(dropped)
 	for i := range dropped {
 		b := &dropped[i]
+		v.broker.vhosts.bytes -= b.cost()
 		if b.stored() {
 			key, _ := b.encode()
 			v.broker.catalog.store.Forget(key)

@@ -138,10 +138,10 @@ func (s *Session) createQueue(d *definition, exclusive bool) (*Queue, error) {
 	if q := v.queues[d.name]; q != nil {
 		return q, nil
 	}
-	if err := b.rules().admitQueue(d.name); err != nil {
+	q := b.newQueue(d, v)
+	if err := b.rules().admitQueue(q); err != nil {
 		return nil, err
 	}
-	q := b.newQueue(d, v)
 	if err := q.create(d.durable && !exclusive); err != nil {
 		return nil, b.shared.StorageError("declare a queue", err)
 	}

@@ -94,6 +94,7 @@ func (q *Queue) undefine(unsent queue.UnsentDeadLetters) error {
 		q.deleted, v.deletedQueues[q.id] = true, q
 	} else {
 		b.catalog.queues--
+		b.vhosts.bytes -= q.cost()
 	}
 	v.mu.Unlock()
 	v.dropBindings(q.bindings)
@@ -146,6 +147,7 @@ func (q *Queue) removeDeleted() error {
 		delete(v.deletedQueues, q.id)
 		v.mu.Unlock()
 		b.catalog.queues--
+		b.vhosts.bytes -= q.cost()
 	}
 	b.catalog.mu.Unlock()
 	if err != nil {

@@ -130,7 +130,7 @@ func (v *VHost) createExchange(x *exchange) (*exchange, error) {
 	if existing := v.exchanges[x.name]; existing != nil {
 		return existing, nil
 	}
-	if err := b.rules().admitExchange(x.name); err != nil {
+	if err := b.rules().admitExchange(x); err != nil {
 		return nil, err
 	}
 	var err error
@@ -151,6 +151,7 @@ func (v *VHost) addExchange(x *exchange) {
 	defer v.mu.Unlock()
 	v.exchanges[x.name] = x
 	v.broker.catalog.exchanges++
+	v.broker.vhosts.bytes += x.cost()
 }
 
 // DeleteExchange removes an exchange and its bindings. Deleting one that is not there succeeds.
@@ -192,6 +193,7 @@ func (v *VHost) removeExchange(x *exchange) error {
 	delete(v.exchanges, x.name)
 	v.mu.Unlock()
 	b.catalog.exchanges--
+	b.vhosts.bytes -= x.cost()
 	v.dropBindings(x.outgoing)
 	v.dropBindings(x.incoming)
 	return nil

@@ -186,7 +186,7 @@ func (im *Import) Exchange(vhost string, spec *ExchangeSpec) (Effect, error) {
 	if strings.HasPrefix(x.name, reservedPrefix) {
 		return 0, skippedReserved
 	}
-	if err := im.admitExchange(x.name); err != nil {
+	if err := im.admitExchange(x); err != nil {
 		return 0, err
 	}
 	im.newExchanges[key], im.exchanges = x, append(im.exchanges, x)
@@ -216,10 +216,10 @@ func (im *Import) Queue(vhost string, spec *QueueSpec) (Effect, error) {
 		weakness := cmp.Or(current.Settings().Weakness(settings), current.weakerFlag(&wanted.declared))
 		return nameTaken(current.difference(wanted, settings).field, weakness, im.newQueues[key] != nil)
 	}
-	if err := im.admitQueue(spec.Name); err != nil {
+	q := im.broker.newQueue(wanted, v)
+	if err := im.admitQueue(q); err != nil {
 		return 0, err
 	}
-	q := im.broker.newQueue(wanted, v)
 	im.newQueues[key], im.queues = q, append(im.queues, q)
 	return Created, nil
 }

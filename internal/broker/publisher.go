@@ -67,7 +67,7 @@ type Publisher struct {
 // NewPublisher returns one within the session's permissions. With impersonates set,
 // a message may name any user as its sender.
 func (s *Session) NewPublisher(impersonates bool) *Publisher {
-	p := &Publisher{session: s, batcher: queue.NewBatcher(s.vhost.broker.shared, false)}
+	p := &Publisher{session: s, batcher: queue.NewBatcher(s.vhost.broker.shared, &s.vhost.broker.sessions.turns, false)}
 	if !impersonates {
 		p.user = s.user
 	}
@@ -162,6 +162,10 @@ func (p *Publisher) Add(pub *Publication, confirms *queue.Confirms) {
 // Pending reports whether anything was added since the last Flush.
 func (p *Publisher) Pending() bool { return p.batcher.Pending() }
 
+// Yield is for a front end that may have to wait for its client between two calls of Add.
+// It is [queue.Batcher.Yield], and prepared messages stay valid.
+func (p *Publisher) Yield() error { return p.batcher.Yield() }
+
 // ExpediteIfLone is [queue.Batcher.ExpediteIfLone].
 func (p *Publisher) ExpediteIfLone() bool { return p.batcher.ExpediteIfLone() }
 
@@ -169,6 +173,9 @@ func (p *Publisher) ExpediteIfLone() bool { return p.batcher.ExpediteIfLone() }
 // written are nacked; if any of them had no confirms, that is the error.
 func (p *Publisher) Flush() error {
 	p.last, p.known = message.Message{}, false
+	if cap(p.queues) > maxKeptRoutes {
+		p.queues, p.sides = nil, nil
+	}
 	clear(p.queues)
 	clear(p.sides)
 	p.router.forget()
@@ -203,7 +210,7 @@ type deadLetterPublisher struct{ Publisher }
 
 func (v *VHost) beginDeadLetters() queue.DeadLetterPublisher {
 	v.broker.deadLetterMu.Lock()
-	return &deadLetterPublisher{Publisher{session: v.NewSession(), batcher: queue.NewBatcher(v.broker.shared, true)}}
+	return &deadLetterPublisher{Publisher{session: v.NewSession(), batcher: queue.NewBatcher(v.broker.shared, &v.broker.sessions.turns, true)}}
 }
 
 func (p *deadLetterPublisher) Route(m *message.Message) []*queue.Queue {

@@ -84,6 +84,7 @@ func (q *Queue) register() {
 		v.queues[q.name] = q
 	}
 	v.broker.catalog.queues++
+	v.broker.vhosts.bytes += q.cost()
 }
 
 // Exists reports whether the queue has not been deleted.

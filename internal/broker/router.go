@@ -8,10 +8,15 @@ import (
 	"runnel/internal/broker/route"
 )
 
+// maxKeptRoutes bounds the scratch space that an idle publisher keeps.
+const maxKeptRoutes = 128
+
 // router follows one message through the exchanges. It keeps its memory for the next.
 type router struct {
 	match  route.Match[destination]
 	queues []*Queue
+	// distinct is how many queues there were when doubles were last removed.
+	distinct int
 	// waiting holds the exchanges reached and not yet followed, and seen all that
 	// were reached but the first, so that the usual case needs no map.
 	waiting []*exchange
@@ -21,13 +26,15 @@ type router struct {
 // route returns, once each, the queues that a message goes to. They are borrowed
 // until the next call. The caller holds VHost.mu for reading.
 func (r *router) route(v *VHost, first *exchange, m *message.Message) []*Queue {
-	r.queues, r.match.Headers = r.queues[:0], message.Headers(m.Header)
+	r.queues, r.distinct, r.match.Headers = r.queues[:0], 0, message.Headers(m.Header)
 	for x := first; ; {
-		for _, d := range r.matchIn(v, x, m) {
-			if d.queue != nil {
-				r.queues = append(r.queues, d.queue)
-			} else if d.exchange != first {
-				r.reach(d.exchange)
+		matched := r.follow(v, x, first, m.Key)
+		if m.HasCopies {
+			matched = r.followCopies(v, x, first) || matched
+		}
+		if !matched && x.alternate.Given {
+			if alternate := v.exchanges[x.alternate.Text]; alternate != nil && alternate != first {
+				r.reach(alternate)
 			}
 		}
 		last := len(r.waiting) - 1
@@ -39,27 +46,41 @@ func (r *router) route(v *VHost, first *exchange, m *message.Message) []*Queue {
 	r.match.Key, r.match.Headers = nil, nil
 	clear(r.seen)
 	if len(r.queues) > 1 {
-		slices.SortFunc(r.queues, func(a, b *Queue) int { return cmp.Compare(a.id, b.id) })
-		r.queues = slices.Compact(r.queues)
+		r.removeDoubles()
 	}
 	return r.queues
 }
 
-// matchIn returns where one exchange sends a message.
-func (r *router) matchIn(v *VHost, x *exchange, m *message.Message) []destination {
+// follow notes where one exchange sends one key, and reports whether that is anywhere.
+func (r *router) follow(v *VHost, x, first *exchange, key []byte) bool {
+	// Many keys, or many exchanges, may each lead to the same queues.
+	if len(r.queues) > 2*r.distinct+maxKeptRoutes {
+		r.removeDoubles()
+	}
 	r.match.Found = r.match.Found[:0]
-	r.matchKey(v, x, m.Key)
-	if m.HasCopies {
-		for key := range message.CopyKeys(r.match.Headers) {
-			r.matchKey(v, x, key)
+	r.matchKey(v, x, key)
+	for _, d := range r.match.Found {
+		if d.queue != nil {
+			r.queues = append(r.queues, d.queue)
+		} else if d.exchange != first {
+			r.reach(d.exchange)
 		}
 	}
-	if len(r.match.Found) == 0 && x.alternate.Given {
-		if alternate := v.exchanges[x.alternate.Text]; alternate != nil {
-			r.match.Found = append(r.match.Found, destination{exchange: alternate})
-		}
+	return len(r.match.Found) > 0
+}
+
+// followCopies is follow for the keys in CC and BCC.
+func (r *router) followCopies(v *VHost, x, first *exchange) (matched bool) {
+	for key := range message.CopyKeys(r.match.Headers) {
+		matched = r.follow(v, x, first, key) || matched
 	}
-	return r.match.Found
+	return matched
+}
+
+func (r *router) removeDoubles() {
+	slices.SortFunc(r.queues, func(a, b *Queue) int { return cmp.Compare(a.id, b.id) })
+	r.queues = slices.Compact(r.queues)
+	r.distinct = len(r.queues)
 }
 
 func (r *router) matchKey(v *VHost, x *exchange, key []byte) {
@@ -84,6 +105,9 @@ func (r *router) reach(x *exchange) {
 
 // forget lets go of queues, which may be deleted before the next message.
 func (r *router) forget() {
+	if max(cap(r.queues), cap(r.match.Found), cap(r.waiting)) > maxKeptRoutes {
+		*r = router{}
+	}
 	clear(r.queues)
 	clear(r.match.Found)
 }

@@ -25,6 +25,7 @@ type rules struct {
 	newExchanges map[nameIn]*exchange
 	newQueues    map[nameIn]*Queue
 	newBindings  map[binding]*VHost
+	newBytes     int64
 }
 
 type (
@@ -113,12 +114,20 @@ func (r *rules) queue(v *VHost, name string) *Queue {
 }
 
 // admitExchange and admitQueue say why there is no room for a new one.
-func (r *rules) admitExchange(name string) error {
-	return r.checkLimit("declare exchange "+errs.Quote(name), "exchanges", r.broker.catalog.exchanges+len(r.newExchanges), r.limits().MaxExchanges)
+func (r *rules) admitExchange(x *exchange) error {
+	action := "declare exchange " + errs.Quote(x.name)
+	if err := r.checkLimit(action, "exchanges", r.broker.catalog.exchanges+len(r.newExchanges), r.limits().MaxExchanges); err != nil {
+		return err
+	}
+	return r.admitBytes(action, x.cost())
 }
 
-func (r *rules) admitQueue(name string) error {
-	return r.checkLimit("declare queue "+errs.Quote(name), "queues", r.broker.catalog.queues+len(r.newQueues), r.limits().MaxQueues)
+func (r *rules) admitQueue(q *Queue) error {
+	action := "declare queue " + errs.Quote(q.name)
+	if err := r.checkLimit(action, "queues", r.broker.catalog.queues+len(r.newQueues), r.limits().MaxQueues); err != nil {
+		return err
+	}
+	return r.admitBytes(action, q.cost())
 }
 
 // findBinding finds the ends of a binding. If one is missing, the error is [errs.NotFound].
@@ -151,7 +160,10 @@ func (r *rules) admitBinding(b *binding) (exists bool, err error) {
 	if err := b.source.table.Check(b.Binding); err != nil {
 		return false, err
 	}
-	return false, r.checkLimit("bind", "bindings", r.broker.catalog.bindings+len(r.newBindings), r.limits().MaxBindings)
+	if err := r.checkLimit("bind", "bindings", r.broker.catalog.bindings+len(r.newBindings), r.limits().MaxBindings); err != nil {
+		return false, err
+	}
+	return false, r.admitBytes("bind", b.cost())
 }
 
 // difference is a field in which a declare differs from what exists. The zero value is none.

@@ -35,6 +35,8 @@ type Client interface {
 type sessionSet struct {
 	mu  sync.Mutex
 	all map[*Session]struct{}
+	// turns are shared by their publishers.
+	turns queue.Turns
 }
 
 // review tells some of them that their access may have changed. The caller holds no lock.

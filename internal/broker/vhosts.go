@@ -38,6 +38,8 @@ type vhostSet struct {
 	// Changing byName takes catalog.mu first, so its holder may read it without mu.
 	mu     sync.RWMutex
 	byName map[string]*VHost
+	// bytes is the memory that their queues, exchanges and bindings take. catalog.mu guards it.
+	bytes int64
 }
 
 // put makes a virtual host known, or describes it anew. The caller holds catalog.mu, or is alone.

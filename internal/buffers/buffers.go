@@ -32,6 +32,15 @@ func Get(size int) *Buffer {
 	return &Buffer{B: make([]byte, 0, 1<<shift)}
 }
 
+// Capacity returns that of the buffer that Get lends for a size.
+func Capacity(size int) int {
+	shift := max(bits.Len(uint(max(size, 1)-1)), smallestShift)
+	if shift > largestShift {
+		return size
+	}
+	return 1 << shift
+}
+
 // Release gives the buffer back. No slice of it may be used afterwards.
 func (b *Buffer) Release() {
 	shift := bits.Len(uint(cap(b.B))) - 1

@@ -114,6 +114,7 @@ type StreamDefaults struct {
 
 // Limits is the [limits] section.
 type Limits struct {
+	Memory           int64 // what the broker may use in all; see memory.go
 	MaxMessageSize   int64
 	MaxIncomingBytes int64 // in all half-received messages; at least MaxMessageSize
 	MaxConnections   int
@@ -128,7 +129,7 @@ type Limits struct {
 	HandshakeTimeout time.Duration
 }
 
-// Default returns the settings of a broker that has no config file.
+// Default returns the settings of a broker that has no config file, and ample memory.
 func Default() Config {
 	return Config{
 		DataDir: "runnel-data",
@@ -147,6 +148,7 @@ func Default() Config {
 		},
 		Streams: Streams{CommitOnClose: true, MaxBookmarks: 10000, MaxProducers: 10000},
 		Limits: Limits{
+			Memory:           ampleMemory,
 			MaxMessageSize:   128 * units.MiB,
 			MaxIncomingBytes: 256 * units.MiB,
 			MaxConnections:   4096,

@@ -34,6 +34,7 @@ func TestReferenceFileHoldsTheDefaults(t *testing.T) {
 	if len(l.mistakes)+len(l.warnings) > 0 {
 		t.Fatal(l.mistakes, l.warnings)
 	}
+	l.fitMemory(0)
 	if !reflect.DeepEqual(l.cfg, Default()) {
 		t.Errorf("config.toml gives\n%+v\nwant\n%+v", l.cfg, Default())
 	}

@@ -24,6 +24,8 @@ type Sources struct {
 	// Environ holds NAME=VALUE pairs, as os.Environ returns them.
 	Environ []string
 	Flags   []Flag
+	// Memory is what the process may use, which some defaults follow. 0 means ample.
+	Memory int64
 }
 
 // Flag is a setting given on the command line.
@@ -52,6 +54,7 @@ func Load(sources Sources) (cfg Config, warnings []string, err error) {
 		l.setFromText(flag.Name, s, flag.Value)
 	}
 	if len(l.mistakes) == 0 {
+		l.fitMemory(sources.Memory)
 		l.checkIncomingBytes()
 		l.checkTLS()
 		l.checkReplication()
@@ -93,11 +96,7 @@ func (l *loader) checkIncomingBytes() {
 	if limits.MaxIncomingBytes >= limits.MaxMessageSize {
 		return
 	}
-	origin, ok := l.origins[maxIncomingBytesKey]
-	if !ok {
-		origin = l.origins[maxMessageSizeKey]
-	}
-	l.refuse(origin, "%s (%s) is below %s (%s); raise the first or lower the second",
+	l.refuse(l.origins[maxIncomingBytesKey], "%s (%s) is below %s (%s); raise the first or lower the second",
 		maxIncomingBytesKey, units.FormatBytes(limits.MaxIncomingBytes),
 		maxMessageSizeKey, units.FormatBytes(limits.MaxMessageSize))
 }

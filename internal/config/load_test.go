@@ -70,7 +70,7 @@ func TestEveryVariableSetsItsOwnField(t *testing.T) {
 		RUNNEL_DEFINITIONS_FILE=d RUNNEL_AMQP_TLS_ADDR=:1 RUNNEL_HTTP_TLS_ADDR=:2 RUNNEL_ADMIN_SOCKET=s
 		RUNNEL_TLS_CERT_FILE=c RUNNEL_TLS_KEY_FILE=k RUNNEL_TLS_CLIENT_CA_FILE=a RUNNEL_TLS_REQUIRE_CLIENT_CERT=true
 		RUNNEL_STORAGE_COMPRESS_AFTER=0 RUNNEL_STORAGE_WHEN_FULL=drop-oldest RUNNEL_STREAMS_MAX_PRODUCERS=8
-		RUNNEL_LIMITS_MAX_USERS=9 RUNNEL_LIMITS_MAX_VHOSTS=10
+		RUNNEL_LIMITS_MEMORY=1GB RUNNEL_LIMITS_MAX_USERS=9 RUNNEL_LIMITS_MAX_VHOSTS=10
 		RUNNEL_REPLICATION_SECRET=0123456789abcdef RUNNEL_REPLICATION_LISTEN=:3 RUNNEL_REPLICATION_ADVERTISE=a:3
 		RUNNEL_REPLICATION_NAME=n RUNNEL_REPLICATION_MIN_COPIES=2 RUNNEL_REPLICATION_ETCD=http://a:1,https://b:2/
 		RUNNEL_REPLICATION_ETCD_PREFIX=/p RUNNEL_REPLICATION_ETCD_USER=u RUNNEL_REPLICATION_ETCD_PASSWORD=p
@@ -89,7 +89,7 @@ func TestEveryVariableSetsItsOwnField(t *testing.T) {
 		Storage: Storage{Sync: SyncInterval, SyncInterval: 250 * time.Millisecond, SegmentSize: 1 << 30,
 			Budget: 5e9, CacheSize: 256 << 10, MaxOpenFiles: 8, WhenFull: WhenFullDropOldest},
 		Streams: Streams{MaxBookmarks: 1, MaxProducers: 8},
-		Limits: Limits{MaxMessageSize: 2000, MaxIncomingBytes: 3000, MaxConnections: 2, MaxChannels: 65535,
+		Limits: Limits{Memory: 1e9, MaxMessageSize: 2000, MaxIncomingBytes: 3000, MaxConnections: 2, MaxChannels: 65535,
 			MaxConsumers: 3, MaxQueues: 4, MaxExchanges: 6, MaxBindings: 7, MaxUsers: 9, MaxVHosts: 10,
 			MaxFilterTerms: 5, HandshakeTimeout: 90 * time.Second},
 	}

@@ -92,7 +92,7 @@ var badFiles = []string{
 	"[limits]\nmax_queues = 10.000",
 	"[limits]\nmax_channels = 65536",
 	"[limits]\nmax_connections = 4294967297",
-	"[limits]\nmax_message_size = '512MiB'",
+	"[limits]\nmemory = '64kB'",
 	"[limits]\nmax_message_size = '2MiB'\nmax_incoming_bytes = '1MiB'",
 	"[[streams.defaults]]\npattern = 'a'\nmax_age = '7d'\n[[streams.defaults]]\npattern = ''\nmax_age = '7D'\nmax_length = -1",
 	"data_dir = '''\nx'''\n[log]\nformat = 'xml'",

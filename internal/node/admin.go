@@ -18,8 +18,10 @@ const answerGrace = time.Second
 
 // startAdmin serves HTTP and the Unix socket until stop is called. The folder must be locked.
 func (n *node) startAdmin() (stop func(), err error) {
+	shown := n.options.Config
+	shown.Limits = n.config.Limits // as fitted to the descriptors
 	options := admin.Options{
-		Config: n.options.Config, Logger: n.logger, Version: n.options.Version, Listeners: portsForAPI(n.ports), Backend: n.backend,
+		Config: shown, Logger: n.logger, Version: n.options.Version, Listeners: portsForAPI(n.ports), Backend: n.backend,
 		Backup: n.backup,
 	}
 	if n.cluster != nil {

@@ -12,6 +12,8 @@ const (
 	fixedDescriptors = 16
 	maxHTTPClients   = 128
 	maxTLSHandshakes = 256
+	// There is one of either for each webClientBytes of the memory.
+	webClientBytes = 1 << 20
 	// plentyOfDescriptors stands for no limit, and fits an int everywhere.
 	plentyOfDescriptors = 1 << 30
 )
@@ -34,9 +36,9 @@ func descriptorLimit() int {
 // that connections can never take the descriptors that storage needs.
 func shareDescriptors(cfg *config.Config, limit int, withTLS bool, logger *slog.Logger) descriptorShares {
 	eighth, sixteenth := max(limit/8, 4), max(limit/16, 2)
-	shares := descriptorShares{bookmarks: eighth, httpClients: min(maxHTTPClients, sixteenth)}
+	shares := descriptorShares{bookmarks: eighth, httpClients: min(cfg.Limits.AtOnce(webClientBytes, maxHTTPClients), sixteenth)}
 	if withTLS {
-		shares.tlsHandshakes = min(maxTLSHandshakes, sixteenth)
+		shares.tlsHandshakes = min(cfg.Limits.AtOnce(webClientBytes, maxTLSHandshakes), sixteenth)
 	}
 	files := min(cfg.Storage.MaxOpenFiles, eighth)
 	// Transient queues have half as many files again, and some clients are being refused.

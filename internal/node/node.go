@@ -58,7 +58,7 @@ type node struct {
 // Run serves until Stop is closed or a listener fails.
 func Run(options Options) (err error) {
 	n := &node{options: options, logger: options.Logger, config: options.Config, ports: portsOf(&options.Config)}
-	if n.supervisor, err = supervise(n.ports, n.logger); err != nil {
+	if n.supervisor, err = supervise(n.ports, n.config.Limits.Memory, n.logger); err != nil {
 		return err
 	}
 	defer n.supervisor.close()
@@ -127,6 +127,7 @@ func (n *node) serve(rolesEnded <-chan struct{}) error {
 	if c := n.cluster; c != nil && c.port != nil {
 		addresses = append(addresses, "replication", c.port.Addr().String())
 	}
+	logLimits(n.logger, &n.config.Limits)
 	n.logger.Info("ready", append(addresses, "data_dir", n.options.Config.DataDir, "version", n.options.Version)...)
 	n.supervisor.ready(n.current)
 	defer n.supervisor.stopping()

@@ -15,9 +15,11 @@ import (
 	"runnel/internal/units"
 )
 
-// runtimeMemoryPercent of the unit's limit goes to the Go runtime. The rest is
-// for what it does not count: the program's code, sockets and cached files.
-const runtimeMemoryPercent = 80
+// runtimeShare is the part of the unit's limit that goes to the Go runtime. The rest
+// is for what it does not count: the program's code, sockets and cached files.
+func runtimeShare(groupBytes int64) int64 {
+	return max(min(groupBytes/100*80, groupBytes-24*units.MiB), groupBytes/2)
+}
 
 // A supervisor is the node's tie to systemd. Only Run's goroutine calls it.
 type supervisor struct {
@@ -28,9 +30,11 @@ type supervisor struct {
 	endPhase     func()
 	current      func() *broker.Broker
 	reloadFailed atomic.Bool
+	// chosenMemory is limits.memory if the user has set it below what there is, and else 0.
+	chosenMemory int64
 }
 
-func supervise(ports wire.Ports, logger *slog.Logger) (*supervisor, error) {
+func supervise(ports wire.Ports, memory int64, logger *slog.Logger) (*supervisor, error) {
 	var socketNames []string
 	for _, p := range ports {
 		socketNames = append(socketNames, p.Name)
@@ -40,6 +44,9 @@ func supervise(ports wire.Ports, logger *slog.Logger) (*supervisor, error) {
 		return nil, err
 	}
 	s := &supervisor{logger: logger, notifier: systemd.NewNotifier(os.Getenv, logger), sockets: sockets}
+	if memory < Memory() {
+		s.chosenMemory = memory
+	}
 	s.limitMemory()
 	s.endPhase = s.notifier.Starting("Opening the data folder")
 	return s, nil
@@ -104,11 +111,15 @@ func (s *supervisor) limitMemory() {
 		return
 	}
 	groupBytes := systemd.MemoryLimit(os.DirFS("/"))
+	if s.chosenMemory > 0 && (groupBytes == 0 || s.chosenMemory < groupBytes) {
+		debug.SetMemoryLimit(runtimeShare(s.chosenMemory))
+		return
+	}
 	if groupBytes == 0 {
 		debug.SetMemoryLimit(math.MaxInt64)
 		return
 	}
-	if bytes := groupBytes / 100 * runtimeMemoryPercent; debug.SetMemoryLimit(bytes) != bytes {
+	if bytes := runtimeShare(groupBytes); debug.SetMemoryLimit(bytes) != bytes {
 		s.logger.Info("memory is limited", "control_group", units.FormatBytes(groupBytes), "runtime", units.FormatBytes(debug.SetMemoryLimit(-1)))
 	}
 }

@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -9,6 +10,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/test/harness"
+	"runnel/test/support/testenv"
 )
 
 // expectChannelClose expects a reply code and a text that matches every pattern.
@@ -232,28 +234,41 @@ func TestHalfReceivedMessagesShareOneLimit(t *testing.T) {
 	}
 	holder := sendMost()
 	holder.RoundTrip()
-	expectChannelClose(sendMost(), amqp.ContentTooLarge, "7 MiB", `limits\.max_incoming_bytes`, "try again")
 	s.PublishSized(1, harness.MiB)
 
-	// The room comes back when a message is finished, and when its publisher goes.
-	holder.Write(harness.Frame(amqp.FrameBody, 2, "x"))
+	// Another publisher waits, until a message is finished or its publisher goes.
+	waiter := b.Confirming(t)
+	confirms := make(chan error, 1)
+	publish := func() {
+		confirm, err := waiter.PublishWithDeferredConfirm("", s.Name, false, false, message{Body: make([]byte, size)})
+		if err == nil && !confirm.Wait() {
+			err = errors.New("the message was nacked")
+		}
+		confirms <- err
+	}
+	go publish()
 	holder.RoundTrip()
+	s.ExpectCount(1)
+	holder.Write(harness.Frame(amqp.FrameBody, 2, "x"))
+	must(t, testenv.Receive(t, "a confirm", confirms))
 	quitter := sendMost()
 	quitter.RoundTrip()
+	go publish()
 	quitter.Reset()
-	eventually(t, "room for a whole message", func() bool {
-		c := sendMost()
-		c.Send(1, &amqp.BasicQos{})
-		return c.ReadMethod().ID() == amqp.IDBasicQosOk
-	})
-	s.ExpectCount(2)
+	must(t, testenv.Receive(t, "a confirm", confirms))
+	s.ExpectCount(4)
+
+	// One that would wait for itself is refused.
+	greedy := sendMost()
+	greedy.Write(amqp.AppendBody(harness.PublishStart(1, s.Name, nil, size), 1, make([]byte, size), amqp.MinFrameMax))
+	expectChannelClose(greedy, amqp.ContentTooLarge, "7 MiB", `limits\.max_incoming_bytes`, "try again")
 }
 
 func TestHalfReceivedFramesCountTowardsTheLimit(t *testing.T) {
 	t.Parallel()
 	b := harness.StartBroker(t, "RUNNEL_LIMITS_MAX_MESSAGE_SIZE=128KiB", "RUNNEL_LIMITS_MAX_INCOMING_BYTES=1MiB")
 	s := b.NewStream(t, nil)
-	whole := amqp.AppendBody(harness.PublishStart(1, s.Name, nil, 120*harness.KiB), 1, make([]byte, 120*harness.KiB), harness.DefaultFrameMax)
+	whole := harness.PublishStart(1, s.Name, amqp.Table{}.With("long", amqp.String(strings.Repeat("x", 120*harness.KiB))), 0)
 	for range 12 {
 		b.ConnectRaw(t).Write(whole[:len(whole)-1])
 	}

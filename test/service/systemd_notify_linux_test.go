@@ -191,10 +191,10 @@ func TestRuntimeTakesItsMemoryLimitFromTheControlGroup(t *testing.T) {
 	setLimit(100 * harness.MiB)
 	b := harness.NewBroker(t, "GOMEMLIMIT=")
 	b.StartThrough(script, isolate)
-	b.AwaitLine(t, `"control_group":"100(\.0)? MiB","runtime":"80(\.0)? MiB"`)
+	b.AwaitLine(t, `"control_group":"100(\.0)? MiB","runtime":"76(\.0)? MiB"`)
 	setLimit(50 * harness.MiB)
 	b.Signal(t, syscall.SIGHUP)
-	b.AwaitLine(t, `"runtime":"40(\.0)? MiB"`)
+	b.AwaitLine(t, `"runtime":"26(\.0)? MiB"`)
 
 	chosen := harness.NewBroker(t, "GOMEMLIMIT=30MiB")
 	chosen.StartThrough(script, isolate)

@@ -8,13 +8,31 @@ import (
 	"runnel/internal/config"
 )
 
-// maxRoundRecords bounds the memory of a batcher whose messages fan out.
-const maxRoundRecords = 1 << 14
+const (
+	// maxRoundRecords bounds the memory of a batcher whose messages fan out.
+	maxRoundRecords = 1 << 14
+	// A round of more than smallRoundRecords, with each queue counting as queueRecords, takes
+	// a turn. There is one for each largeRoundBytes of the broker's memory.
+	smallRoundRecords, queueRecords = 512, 4
+	largeRoundBytes, maxLargeRounds = 16 << 20, 1024
+)
+
+// Turns bounds how many batchers have a large round at once. The zero value is ready for use.
+type Turns struct {
+	once  sync.Once
+	taken chan struct{}
+}
+
+func (t *Turns) get(limits *config.Limits) chan struct{} {
+	t.once.Do(func() { t.taken = make(chan struct{}, limits.AtOnce(largeRoundBytes, maxLargeRounds)) })
+	return t.taken
+}
 
 // Batcher gathers the messages of one read, so that each queue gets them in one
 // write. It is for one goroutine at a time, and holds no memory while it is empty.
 type Batcher struct {
 	shared *Shared
+	turns  chan struct{}
 	// syncs says that confirms wait for a sync at all.
 	syncs bool
 	// deadLetters says that no client has just sent the messages. Their confirms always wait for a sync.
@@ -30,6 +48,9 @@ type round struct {
 	last      *Batch
 	byAddress map[address]*Batch
 	records   int
+	// large says that the round has outgrown smallRoundRecords at some time, and keeps that memory.
+	// Whoever uses it holds a turn.
+	large bool
 	// confirming holds the channels with messages here.
 	confirming []*Confirms
 	// lone says that Flush may sync the only message itself.
@@ -45,8 +66,8 @@ type round struct {
 var rounds = sync.Pool{New: func() any { return &round{byAddress: make(map[address]*Batch)} }}
 
 // NewBatcher returns one for clients' messages, or else for dead letters.
-func NewBatcher(shared *Shared, deadLetters bool) Batcher {
-	return Batcher{shared: shared, syncs: shared.Config.Storage.Sync == config.SyncAlways, deadLetters: deadLetters}
+func NewBatcher(shared *Shared, turns *Turns, deadLetters bool) Batcher {
+	return Batcher{shared: shared, turns: turns.get(&shared.Config.Limits), syncs: shared.Config.Storage.Sync == config.SyncAlways, deadLetters: deadLetters}
 }
 
 // Add takes a message for the given queues, which may be none. Its bytes are borrowed
@@ -54,11 +75,14 @@ func NewBatcher(shared *Shared, deadLetters bool) Batcher {
 // that it goes back to its publisher.
 func (w *Batcher) Add(m *message.Message, queues []*Queue, confirms *Confirms, returned bool) {
 	if w.round == nil {
-		w.round = rounds.Get().(*round)
+		w.round = w.newRound()
 	}
 	r := w.round
 	if r.records >= maxRoundRecords {
 		w.write()
+	} else if !r.large && r.records+queueRecords*(r.used+len(queues)) > smallRoundRecords {
+		w.turns <- struct{}{}
+		r.large = true
 	}
 	r.taken.Published++
 	r.taken.PublishedBytes += int64(len(m.Body))
@@ -99,6 +123,28 @@ func (w *Batcher) Add(m *message.Message, queues []*Queue, confirms *Confirms, r
 		b.add(m, &from, sequence)
 	}
 	r.records += len(queues)
+}
+
+// newRound never waits: without a free turn it leaves a large round to the garbage collector.
+func (w *Batcher) newRound() *round {
+	r := rounds.Get().(*round)
+	if !r.large {
+		return r
+	}
+	select {
+	case w.turns <- struct{}{}:
+		return r
+	default:
+		return rounds.New().(*round)
+	}
+}
+
+// Yield flushes if the batcher holds a turn that others may be waiting for.
+func (w *Batcher) Yield() error {
+	if w.round == nil || !w.round.large {
+		return nil
+	}
+	return w.Flush()
 }
 
 // identify finds a message's producer, and reports whether the message may be stored.
@@ -161,6 +207,9 @@ func (w *Batcher) Flush() error {
 	w.write()
 	lost := r.lost
 	w.round, r.lost, r.lone = nil, nil, false
+	if r.large {
+		<-w.turns
+	}
 	rounds.Put(r)
 	return lost
 }

@@ -17,7 +17,7 @@ import (
 const (
 	// MaxPageMessages bounds what one Browse or Take returns.
 	MaxPageMessages = 1000
-	// maxPageBytes ends a page early. Its first message may be larger.
+	// maxPageBytes ends a page early, or less where memory is short. Its first message may be larger.
 	maxPageBytes = 4 << 20
 	// A page also ends once this much has been looked at, whatever matched.
 	maxBrowsedMessages = 200_000
@@ -54,24 +54,25 @@ type Page struct {
 	Next int64
 	End  bool
 
-	limits                PageLimits
-	bytes                 int
+	limits PageLimits
+	// maxBodyBytes is the most that the memory allows of one body.
+	maxBodyBytes, bytes   int
 	browsed, browsedBytes int64
 }
 
-func newPage(limits PageLimits) (*Page, error) {
+func (q *Queue) newPage(limits PageLimits) (*Page, error) {
 	if limits.Messages < 1 || limits.Messages > MaxPageMessages {
 		return nil, errs.Invalid.Errorf("the count is %d; it must be from 1 to %d", limits.Messages, MaxPageMessages)
 	}
 	if limits.BodyBytes < 0 {
 		return nil, errs.Invalid.Errorf("the limit on bodies is %d; it must be 0 or more", limits.BodyBytes)
 	}
-	return &Page{limits: limits}, nil
+	return &Page{limits: limits, maxBodyBytes: int(min(q.Env.Config.Limits.ShownBodyBytes(), math.MaxInt32))}, nil
 }
 
 // Full reports whether the page must end here.
 func (p *Page) Full() bool {
-	return len(p.Messages) >= p.limits.Messages || p.bytes >= maxPageBytes || p.browsed >= maxBrowsedMessages || p.browsedBytes >= maxBrowsedBytes
+	return len(p.Messages) >= p.limits.Messages || p.bytes >= min(maxPageBytes, p.maxBodyBytes/2) || p.browsed >= maxBrowsedMessages || p.browsedBytes >= maxBrowsedBytes
 }
 
 // add copies the entry that the reader has just returned, if it is still there.
@@ -83,6 +84,9 @@ func (p *Page) add(reader *seglog.Reader, entry *seglog.Entry, id int64, redeliv
 	size := entry.BodyBytes
 	if p.limits.BodyBytes > 0 {
 		size = min(size, p.limits.BodyBytes)
+	}
+	if size > p.maxBodyBytes {
+		return errs.Invalid.Errorf("a message has %d bytes, and the broker's memory allows a reply to show %d (limits.memory); set truncate, or read it over AMQP", entry.BodyBytes, p.maxBodyBytes)
 	}
 	var err error
 	if m.Body, err = ReadBody(reader, entry, size); err == nil {
@@ -112,7 +116,7 @@ func (q *Queue) Browse(from Selection, limits PageLimits) (*Page, error) {
 	if err := q.CheckOpen(); err != nil {
 		return nil, err
 	}
-	page, err := newPage(limits)
+	page, err := q.newPage(limits)
 	if err != nil {
 		return nil, err
 	}
@@ -127,7 +131,7 @@ func (q *Queue) Take(limits PageLimits, outcome Outcome) ([]StoredMessage, error
 	if err := q.CheckOpen(); err != nil {
 		return nil, err
 	}
-	page, err := newPage(limits)
+	page, err := q.newPage(limits)
 	if err != nil {
 		return nil, err
 	}

@@ -24,7 +24,7 @@ type ConsumerBase struct {
 
 	env           *Env
 	uplink        bool
-	fileBodyBytes int
+	fileBodyBytes *int
 	ended         atomic.Bool
 	// uncounted is what it has done since Report was last called.
 	uncounted Traffic
@@ -45,7 +45,10 @@ type DescribeFunc func(info *ConsumerInfo) (unsent int64, standby bool)
 // Init comes before all else.
 func (c *ConsumerBase) Init(env *Env, options *ConsumeOptions) {
 	c.Tag, c.NoAck, c.Waker = options.Tag, options.NoAck, options.Waker
-	c.env, c.uplink, c.fileBodyBytes, c.peer = env, options.Uplink, options.FileBodyBytes, options.Peer
+	c.env, c.uplink, c.fileBodyBytes, c.peer = env, options.Uplink, options.FileBodyBytesAt, options.Peer
+	if c.fileBodyBytes == nil {
+		c.fileBodyBytes = new(options.FileBodyBytes)
+	}
 	if len(options.Arguments) <= maxShownArgumentsBytes {
 		c.arguments = slices.Clone(options.Arguments)
 	}
@@ -56,7 +59,7 @@ func (c *ConsumerBase) Prepare(reader *seglog.Reader, entry *seglog.Entry, id in
 	d := &c.Delivery
 	entry.Repeat = entry.Repeat && redelivered == d.Redelivered
 	d.Entry, d.ID, d.Redelivered, d.reader = entry, id, redelivered, reader
-	d.FromFile = entry.BodyBytes >= c.fileBodyBytes || len(entry.Body) < entry.BodyBytes
+	d.FromFile = entry.BodyBytes >= *c.fileBodyBytes || len(entry.Body) < entry.BodyBytes
 	if d.FromFile {
 		if d.File, err = reader.OpenBody(); err != nil {
 			return err

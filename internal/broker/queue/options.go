@@ -25,6 +25,8 @@ type ConsumeOptions struct {
 	NoAck, Exclusive bool
 	// FileBodyBytes is the size from which a body is wanted as a file.
 	FileBodyBytes int
+	// FileBodyBytesAt, if not nil, takes its place. The caller may change the value between calls of Next.
+	FileBodyBytesAt *int
 	// Waker is told when Next may have more, or the consumer has ended.
 	Waker Waker
 	// Peer is nil for a consumer inside the broker.

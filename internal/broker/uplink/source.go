@@ -101,7 +101,7 @@ func (s *Source) Read(count int, bytes int64) (messages []Outgoing, err error) {
 		inSequence := s.consumer.Number(d.ID, &s.unconfirmed)
 		s.unconfirmed.Add(ranges.Range{From: d.ID, To: d.ID + 1})
 		var body []byte
-		if body, err = copyBody(d); err != nil {
+		if body, err = copyBody(d, s.queue.Env.Config.Limits.LoadedBodyBytes()); err != nil {
 			err = fmt.Errorf("cannot read the message at offset %d of %s: %w", d.Offset, s.queue, err)
 			break
 		}
@@ -154,11 +154,14 @@ func (s *Source) changesProducer(m *Outgoing) bool {
 	return changes
 }
 
-func copyBody(d *queue.Delivery) ([]byte, error) {
+func copyBody(d *queue.Delivery, maxBytes int64) ([]byte, error) {
 	if !d.FromFile {
 		return slices.Clone(d.Body), nil
 	}
 	defer d.File.Close()
+	if d.File.Size > maxBytes {
+		return nil, fmt.Errorf("it has %d bytes, and the broker's memory allows an uplink %d (limits.memory)", d.File.Size, maxBytes)
+	}
 	return d.File.Load(int(d.File.Size))
 }
 

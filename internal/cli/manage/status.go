@@ -148,7 +148,9 @@ func (r statusReport) facts() *command.Table {
 	if r.Disk != (api.Disk{}) {
 		facts.Add("Disk", describeDisk(r.Disk))
 	}
-	facts.Add("Memory", units.FormatBytes(r.MemoryBytes))
+	facts.Add("Memory", units.FormatBytes(r.MemoryBytes)+" used of "+units.FormatBytes(r.Limits.Memory))
+	facts.Add("Limits", fmt.Sprintf("messages of %s, %d connections, %d consumers, %d queues, %d bindings",
+		units.FormatBytes(r.Limits.MaxMessageSize), r.Limits.MaxConnections, r.Limits.MaxConsumers, r.Limits.MaxQueues, r.Limits.MaxBindings))
 	if r.Replication != nil {
 		facts.Add("Replication", describeReplication(r.Replication))
 	}

@@ -31,6 +31,7 @@ func TestProblems(t *testing.T) {
 func TestStatusOfAFollower(t *testing.T) {
 	report := statusReport{Status: api.Status{
 		Version: "1", Node: "b\x1b", UptimeSeconds: 3700, DataDir: "/d", MemoryBytes: 8 << 20, Problem: "not in sync",
+		Limits:      api.Limits{Memory: 64 << 20, MaxMessageSize: 4 << 20, MaxConnections: 5, MaxConsumers: 6, MaxQueues: 7, MaxBindings: 8},
 		Listeners:   []api.Listener{{Protocol: "amqp/ssl", IPAddress: "::", Port: 5671}},
 		Replication: &api.Replication{Name: "b", Role: api.RoleFollower, Epoch: 3, Leader: "a", LagBytes: 2048, LastError: "cut off"},
 	}}
@@ -42,7 +43,8 @@ func TestStatusOfAFollower(t *testing.T) {
 
 Listening    amqps *:5671
 Data folder  /d
-Memory       8 MiB
+Memory       8 MiB used of 64 MiB
+Limits       messages of 4 MiB, 5 connections, 6 consumers, 7 queues, 8 bindings
 Replication  b is follower in epoch 3; the leader is a; not in sync, 2 KiB behind: cut off
 `
 	if got.String() != want {

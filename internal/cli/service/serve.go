@@ -39,6 +39,7 @@ RUNNEL_CONFIG may name the file.`,
 }
 
 func serve(c command.Call) error {
+	c.Sources.Memory = node.Memory()
 	cfg, warnings, err := local.LoadConfig(c.Sources)
 	if err != nil {
 		return err

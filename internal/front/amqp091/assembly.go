@@ -16,16 +16,15 @@ type assembly struct {
 	// body is nil until the header has come.
 	body      *buffers.Buffer
 	bodyBytes int
-	// charged is what the message counts against incoming.
-	charged  int64
-	incoming *wire.Budget
+	// charged is what the message counts against incoming, and whole what it will in the end.
+	charged, whole int64
+	incoming       *wire.Incoming
 }
 
-func (p *publishing) startAssembly(ch *channel, method *amqp.BasicPublish) error {
+func (p *publishing) startAssembly(ch *channel, method *amqp.BasicPublish) {
 	ch.assembly = &assembly{incoming: p.incoming}
 	ch.assembly.message.Mandatory = method.Mandatory
 	ch.assembly.message.Exchange, ch.assembly.message.Key = slices.Clone(method.Exchange), slices.Clone(method.RoutingKey)
-	return ch.assembly.charge(len(method.Exchange) + len(method.RoutingKey))
 }
 
 // handleContent handles a header or a body frame.
@@ -45,7 +44,7 @@ func (p *publishing) handleContent(ch *channel, frame *amqp.Frame) error {
 	if frame.Type == amqp.FrameHeader {
 		err = p.addHeader(a, frame.Payload)
 	} else {
-		err = a.addBody(frame.Payload)
+		err = p.addBody(a, frame.Payload)
 	}
 	if err != nil || len(a.body.B) < a.bodyBytes {
 		return err
@@ -70,34 +69,40 @@ func (p *publishing) addHeader(a *assembly, payload []byte) error {
 	if err := p.checkSizes(&header); err != nil {
 		return err
 	}
-	if err := a.charge(len(header.Properties)); err != nil {
+	a.whole = int64(len(header.Properties) + buffers.Capacity(int(header.BodySize)))
+	if err := p.charge(a, int64(len(header.Properties))); err != nil {
 		return err
 	}
 	a.message.Header, a.bodyBytes, a.body = slices.Clone(header.Properties), int(header.BodySize), buffers.Get(0)
 	return nil
 }
 
-func (a *assembly) addBody(part []byte) error {
-	received := len(a.body.B) + len(part)
-	if received > a.bodyBytes {
+func (a *assembly) checkFits(more int) error {
+	if received := len(a.body.B) + more; received > a.bodyBytes {
 		return amqp.Errorf(amqp.FrameError, "the body frames hold %d bytes, but the content header announced %d", received, a.bodyBytes)
 	}
-	if err := a.charge(len(part)); err != nil {
-		return err
-	}
-	if received > cap(a.body.B) {
-		// Memory follows the bytes that have come, not the size that was announced.
-		a.body.Grow(int(min(4*int64(received), int64(a.bodyBytes))) - len(a.body.B))
-	}
-	a.body.B = append(a.body.B, part...)
 	return nil
 }
 
-func (a *assembly) charge(bytes int) error {
-	if !a.incoming.Take(int64(bytes)) {
-		return errNoRoom(a.incoming)
+func (p *publishing) addBody(a *assembly, part []byte) error {
+	if err := a.checkFits(len(part)); err != nil {
+		return err
 	}
-	a.charged += int64(bytes)
+	if received := len(a.body.B) + len(part); received > cap(a.body.B) {
+		// Memory follows the bytes that have come, not the size that was announced.
+		size := buffers.Capacity(int(min(4*int64(received), int64(a.bodyBytes))))
+		if err := p.charge(a, int64(len(a.message.Header)+size)); err != nil {
+			return err
+		}
+		if a.charged == a.whole {
+			size = a.bodyBytes
+		}
+		larger := buffers.Get(size)
+		larger.B = append(larger.B, a.body.B...)
+		a.body.Release()
+		a.body = larger
+	}
+	a.body.B = append(a.body.B, part...)
 	return nil
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/broker/queue"
+	"runnel/internal/front/wire"
 )
 
 // channel is one channel of a connection.
@@ -43,6 +44,11 @@ type channel struct {
 	prefetchChange           *prefetchChange
 	lastTag                  int64
 	unacked                  unackedSet
+	// unackedCharged is what those count for in unackedBudget.
+	unackedCharged int64
+	unackedBudget  *wire.Budget
+	// budgetSpent is as of the last updateCredit, so that credit never changes unnoticed.
+	budgetSpent bool
 	// tx is nil until tx.select. Only the reader changes it, so it may read it unlocked.
 	tx *transaction
 }

@@ -52,6 +52,7 @@ func (r *reader) end(why error) {
 	for _, ch := range r.conn.channels {
 		r.shutChannel(ch, byClient && closed.code == amqp.ReplySuccess)
 	}
+	r.conn.server.limits.State.Release(channelBytes * int64(len(r.conn.channels)))
 	r.topology.session.Close()
 	r.out.mu.Lock()
 	if goodbye != nil {
@@ -149,4 +150,5 @@ func (r *reader) shutChannel(ch *channel, clean bool) {
 		consumer.close(clean)
 	}
 	ch.starved, ch.unacked = nil, unackedSet{}
+	ch.chargeRuns(0)
 }

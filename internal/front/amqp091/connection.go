@@ -30,8 +30,8 @@ type connection struct {
 }
 
 func newConnection(s *Server, socket net.Conn) *connection {
-	c := &connection{server: s, socket: wire.NewConn(socket, &s.limits.Incoming), channels: make(map[uint16]*channel), abortedSignal: make(chan struct{})}
-	c.out.socket, c.out.wrote.L = c.socket, &c.out.mu
+	c := &connection{server: s, socket: wire.NewConn(socket, s.limits), channels: make(map[uint16]*channel), abortedSignal: make(chan struct{})}
+	c.out.socket, c.out.wrote.L, c.out.maxReplyBytes = c.socket, &c.out.mu, s.config.Limits.ReplyBytes()
 	c.out.ready.wake, c.out.failed = make(chan struct{}, 1), make(chan struct{})
 	return c
 }

@@ -8,6 +8,7 @@ import (
 	"runnel/amqp"
 	"runnel/internal/broker"
 	"runnel/internal/broker/queue"
+	"runnel/internal/front/wire"
 )
 
 // getter names the consumer that serves a channel's gets from a queue.
@@ -25,6 +26,9 @@ type consumer struct {
 	queueSide queue.Consumer
 	// reads is the queue that it needs the permission for. Direct replies need none.
 	reads string
+	// charged is what it counts for in state.
+	charged int64
+	state   *wire.Budget
 
 	unacked int64
 	// prefetch is its limit, or zero for none. It is ownPrefetch but for the channel's prefetchChange.
@@ -53,9 +57,9 @@ type consuming struct {
 }
 
 func (c *consuming) newConsumer(ch *channel, tag string, noAck bool) (*consumer, *queue.ConsumeOptions) {
-	added := &consumer{tag: []byte(tag), noAck: noAck}
+	added := &consumer{tag: []byte(tag), noAck: noAck, state: &c.conn.server.limits.State}
 	added.list, added.channel, added.consumer = &c.out.ready, ch, added
-	return added, &queue.ConsumeOptions{Tag: tag, NoAck: noAck, FileBodyBytes: c.conn.fileBodyBytes(), Waker: &added.waker, Peer: consumerPeer{c.conn, added}}
+	return added, &queue.ConsumeOptions{Tag: tag, NoAck: noAck, FileBodyBytesAt: &c.out.fileBodyBytes, Waker: &added.waker, Peer: consumerPeer{c.conn, added}}
 }
 
 // addConsumer gives a consumer its queueSide and its place in the channel. The caller holds outbox.mu.
@@ -84,7 +88,7 @@ func (c *consuming) consume(ch *channel, m *amqp.BasicConsume) error {
 		return err
 	}
 	added, options := c.newConsumer(ch, tag, m.NoAck)
-	queueSide, err := c.startConsumer(q, m, options)
+	queueSide, err := c.startConsumer(q, m, added, options)
 	if err != nil {
 		if m.Queue == replyQueue {
 			_ = q.Delete(false, false) // it is not stored, so nothing can fail
@@ -113,7 +117,7 @@ func (c *consuming) consume(ch *channel, m *amqp.BasicConsume) error {
 	return c.out.flushReplies()
 }
 
-func (c *consuming) startConsumer(q *broker.Queue, m *amqp.BasicConsume, options *queue.ConsumeOptions) (queue.Consumer, error) {
+func (c *consuming) startConsumer(q *broker.Queue, m *amqp.BasicConsume, added *consumer, options *queue.ConsumeOptions) (queue.Consumer, error) {
 	if err := q.ParseConsumeOptions(m.Arguments, options); err != nil {
 		return nil, err
 	}
@@ -121,7 +125,15 @@ func (c *consuming) startConsumer(q *broker.Queue, m *amqp.BasicConsume, options
 	// A tag of the client's own choice names a bookmark, unless the client says where to start.
 	implied := options.Start.Kind == queue.Unspecified && !isLibraryTag(m.ConsumerTag)
 	options.Tracked = m.ConsumerTag != "" && (options.Pinned || implied)
-	return q.Consume(options)
+	added.charged = argumentsCost(m.Arguments)
+	if err := c.conn.takeState(added.charged, amqp.PreconditionFailed, "consume with these arguments"); err != nil {
+		return nil, err
+	}
+	queueSide, err := q.Consume(options)
+	if err != nil {
+		added.state.Release(added.charged)
+	}
+	return queueSide, err
 }
 
 // isLibraryTag reports whether a client library made the tag up. Unrelated
@@ -210,4 +222,5 @@ func (c *consumer) close(clean bool) {
 	delete(c.channel.all, c)
 	delete(c.channel.getters, getter{c.getsFrom, c.noAck})
 	c.queueSide.Close(clean)
+	c.state.Release(c.charged)
 }

@@ -35,16 +35,34 @@ func (ch *channel) credit() int64 {
 }
 
 func (ch *channel) unackedRoom() int64 {
-	room := maxUnackedRuns - ch.unacked.byTag.RunCount()
-	if ch.tx != nil {
-		room -= len(ch.tx.settlements)
+	if ch.budgetSpent {
+		return int64(freeUnackedRuns - ch.heldRuns())
 	}
-	return int64(room)
+	return int64(maxUnackedRuns - ch.heldRuns())
+}
+
+func (ch *channel) heldRuns() int {
+	if ch.tx != nil {
+		return ch.unacked.byTag.RunCount() + len(ch.tx.settlements)
+	}
+	return ch.unacked.byTag.RunCount()
+}
+
+// chargeRuns brings the channel's part in the broker's budget up to date. It moves in
+// steps, so that most channels never write to that.
+func (ch *channel) chargeRuns(runs int) {
+	bytes := int64(runs/freeUnackedRuns) * freeUnackedRuns * runBytes
+	if bytes != ch.unackedCharged {
+		ch.unackedBudget.Add(bytes - ch.unackedCharged)
+		ch.unackedCharged = bytes
+	}
+	ch.budgetSpent = ch.unackedBudget.Spent()
 }
 
 // updateCredit tells the queue of the consumer's credit, which may have changed, and
 // sees to it that a consumer that ran out is woken when it has more.
 func (c *consumer) updateCredit() {
+	c.channel.chargeRuns(c.channel.heldRuns())
 	credit, ch := c.credit(), c.channel
 	c.queueSide.Allow(credit)
 	switch {

@@ -36,6 +36,10 @@ func (w *writer) serve(c *consumer) {
 		w.cancelByServer(c)
 		return
 	}
+	if len(w.served) == 0 {
+		w.size.Enlarge()
+		w.out.fileBodyBytes = min(w.conn.fileBodyBytes(), w.size.Body)
+	}
 	c.unwritten = true
 	w.served = append(w.served, c)
 	if c.getting {

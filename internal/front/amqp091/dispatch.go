@@ -67,8 +67,11 @@ func (r *reader) handleOnUnopened(id uint16) error {
 		// Any number will do, since some libraries count upwards and reuse none.
 		return amqp.Errorf(amqp.NotAllowed, "cannot open channel %d: the open ones have reached the channel_max of %d (limits.max_channels)", id, r.conn.client.channelMax)
 	}
+	if err := r.conn.takeState(channelBytes, amqp.NotAllowed, "open a channel"); err != nil {
+		return err
+	}
 	r.out.mu.Lock()
-	r.conn.channels[id] = &channel{id: id, out: r.out}
+	r.conn.channels[id] = &channel{id: id, out: r.out, unackedBudget: &r.conn.server.limits.Unacked}
 	r.out.mu.Unlock()
 	return r.out.send(&amqp.ChannelOpenOk{}, id)
 }
@@ -90,6 +93,7 @@ func (r *reader) forget(ch *channel) {
 	r.out.mu.Lock()
 	defer r.out.mu.Unlock()
 	delete(r.conn.channels, ch.id)
+	r.conn.server.limits.State.Release(channelBytes)
 	r.recent = nil
 }
 

@@ -30,7 +30,7 @@ func asFault(err error) (*amqp.Error, bool) {
 }
 
 // errNoRoom refuses a message that the budget of half-received ones has no room for.
-func errNoRoom(incoming *wire.Budget) error {
+func errNoRoom(incoming *wire.Incoming) error {
 	return amqp.Errorf(amqp.ContentTooLarge, "%s", incoming.Exhausted().Text)
 }
 

@@ -33,8 +33,12 @@ func (w *writer) writeWithFile(out *buffers.Buffer) error {
 	if withDescriptor, ok := body.File.(syscall.Conn); ok && w.conn.fileBodyBytes() == sendFileBytes {
 		file, _ = withDescriptor.SyscallConn() // without it the body is copied
 	}
+	piece := w.client.frameMax - amqp.FrameOverhead
+	if file == nil {
+		piece = min(piece, w.size.Body-2*amqp.FrameOverhead)
+	}
 	for position, end := body.Position, body.Position+body.Size; position < end; {
-		size := int(min(end-position, int64(w.client.frameMax-amqp.FrameOverhead)))
+		size := int(min(end-position, int64(piece)))
 		out.B = amqp.AppendFrameStart(out.B, amqp.FrameBody, body.channel, size)
 		if file != nil {
 			if err := w.socket.SendFile(out.B, file, position, size); err != nil {
@@ -46,7 +50,7 @@ func (w *writer) writeWithFile(out *buffers.Buffer) error {
 		}
 		out.B = append(out.B, amqp.FrameEnd)
 		position += int64(size)
-		if position == end || len(out.B) >= wire.WriteTargetBytes/2 {
+		if position == end || len(out.B) >= w.size.Gathered/2 {
 			if err := w.socket.Write(out.B); err != nil {
 				return err
 			}

@@ -9,13 +9,8 @@ import (
 	"runnel/internal/front/wire"
 )
 
-const (
-	// maxReplyBytes is how much may wait for a client that does not read, before
-	// we stop reading from it.
-	maxReplyBytes = 1 << 20
-	// stallTimeout is how long the reader waits for such a client.
-	stallTimeout = time.Minute
-)
+// stallTimeout is how long the reader waits for a client that does not read.
+const stallTimeout = time.Minute
 
 var errStalled = errors.New("the client does not read what it asks for")
 
@@ -25,12 +20,19 @@ type outbox struct {
 	ready  readyList
 	// failed is closed when the socket takes no more.
 	failed chan struct{}
+	// maxReplyBytes is how much may wait for a client that does not read, before
+	// we stop reading from it.
+	maxReplyBytes int
 
 	// mu guards what follows. It guards the delivery state of channels and consumers
 	// too, so that a delivery is counted and framed in one step.
 	mu sync.Mutex
 	// frames holds those that the writer has not taken.
 	frames wire.Pending
+	// takenReplies is how much of the write under way was in frames before the writer added to it.
+	takenReplies int
+	// fileBodyBytes is the size from which the write being gathered leaves a body in its file.
+	fileBodyBytes int
 	// deleting is set while the reader handles queue.delete, and ended then
 	// gathers the consumers whose basic.cancel must follow its answer.
 	deleting bool
@@ -63,14 +65,16 @@ func (o *outbox) send(method amqp.Method, channel uint16) error {
 // flushReplies signals the writer, and waits if too much has piled up. The reader calls it with outbox.mu held.
 func (o *outbox) flushReplies() error {
 	o.ready.signal()
-	if o.frames.Len() > maxReplyBytes {
-		o.awaitWriter(func() bool { return o.frames.Len() <= maxReplyBytes })
+	if !o.hasRoom() {
+		o.awaitWriter(o.hasRoom)
 		if o.broken {
 			return errStalled
 		}
 	}
 	return nil
 }
+
+func (o *outbox) hasRoom() bool { return o.frames.Len()+o.takenReplies <= o.maxReplyBytes }
 
 // awaitWriter waits until the writer has made done true, or has failed. The
 // reader calls it with outbox.mu held. Since it hears no heartbeats meanwhile, the

@@ -19,10 +19,11 @@ const awaitContent = -1
 // publishing turns a connection's publishes into calls of the broker's Publisher. It
 // belongs to the reader. What it has not flushed borrows from the read buffer.
 type publishing struct {
+	conn      *connection
 	broker    *broker.Broker
 	publisher *broker.Publisher
 	client    *client
-	incoming  *wire.Budget
+	incoming  *wire.Incoming
 	// published counts the latest messages, all from publishedOn.
 	publishedOn *channel
 	published   int64
@@ -42,7 +43,8 @@ func (p *publishing) publish(ch *channel, method *amqp.BasicPublish, data []byte
 	var header amqp.ContentHeader
 	if err != nil || frame.Type != amqp.FrameHeader || frame.Channel != ch.id || header.Decode(frame.Payload) != nil ||
 		header.BodySize > uint64(p.client.frameMax-amqp.FrameOverhead) {
-		return 0, p.startAssembly(ch, method)
+		p.startAssembly(ch, method)
+		return 0, nil
 	}
 	if err := p.checkSizes(&header); err != nil {
 		return 0, err
@@ -52,11 +54,13 @@ func (p *publishing) publish(ch *channel, method *amqp.BasicPublish, data []byte
 	message.Exchange, message.Key, message.Header = method.Exchange, method.RoutingKey, header.Properties
 	if header.BodySize > 0 {
 		frame, bodySize, err := amqp.ParseFrame(rest[size:], p.client.frameMax)
-		if errors.Is(err, amqp.ErrIncomplete) {
+		// A read buffer does not grow for a body.
+		if errors.Is(err, amqp.ErrIncomplete) && methodSize+size+bodySize <= max(p.conn.socket.In.Capacity(), wire.MinReadBytes) {
 			return awaitContent, nil
 		}
 		if err != nil || frame.Type != amqp.FrameBody || frame.Channel != ch.id || uint64(len(frame.Payload)) != header.BodySize {
-			return 0, p.startAssembly(ch, method)
+			p.startAssembly(ch, method)
+			return 0, nil
 		}
 		message.Body, size = frame.Payload, size+bodySize
 	}
@@ -139,6 +143,21 @@ func (p *publishing) countPublished() {
 }
 
 func (p *publishing) sendReturn(ch *channel, message *broker.Publication) error {
+	mustWait := p.queueReturn(ch, message)
+	if !mustWait {
+		return nil
+	}
+	// Other publishers must not wait for a client that is slow to read.
+	if err := p.publisher.Yield(); err != nil {
+		return err
+	}
+	ch.out.mu.Lock()
+	defer ch.out.mu.Unlock()
+	return ch.out.flushReplies()
+}
+
+// queueReturn adds a message to the output, and reports whether too much has piled up there.
+func (p *publishing) queueReturn(ch *channel, message *broker.Publication) (full bool) {
 	ch.out.mu.Lock()
 	defer ch.out.mu.Unlock()
 	ch.out.queue(&amqp.BasicReturn{Code: amqp.NoRoute, Text: []byte(amqp.NoRoute.String()), Exchange: message.Exchange, RoutingKey: message.Key}, ch.id)
@@ -151,7 +170,8 @@ func (p *publishing) sendReturn(ch *channel, message *broker.Publication) error 
 	out := ch.out.frames.Room(contentBytes(len(header.Properties), len(message.Body), p.client.frameMax))
 	out.B = header.Append(out.B, ch.id)
 	out.B = amqp.AppendBody(out.B, ch.id, message.Body, p.client.frameMax)
-	return ch.out.flushReplies()
+	ch.out.ready.signal()
+	return !ch.out.hasRoom()
 }
 
 // flush writes the batch's messages, and gives back what they borrowed.

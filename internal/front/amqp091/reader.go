@@ -49,7 +49,7 @@ func newReader(c *connection, session *broker.Session, w *writer) *reader {
 	s := c.server
 	return &reader{
 		conn: c, in: &c.socket.In, out: &c.out, writer: w, topology: topology{session},
-		publishing: publishing{broker: s.broker, publisher: session.NewPublisher(c.client.mayImpersonate), client: &c.client, incoming: &s.limits.Incoming},
+		publishing: publishing{conn: c, broker: s.broker, publisher: session.NewPublisher(c.client.mayImpersonate), client: &c.client, incoming: &s.limits.Incoming},
 		consuming:  consuming{conn: c, out: &c.out, session: session},
 	}
 }
@@ -114,7 +114,7 @@ func (r *reader) handleFrames() error {
 		frame, size, err := amqp.ParseFrame(data, r.conn.client.frameMax+frameSlack)
 		if err != nil {
 			if errors.Is(err, amqp.ErrIncomplete) {
-				return nil
+				return r.splitBodyFrame(data)
 			}
 			r.method = 0
 			_, _, err = amqp.ParseFrame(data, r.conn.client.frameMax) // to name the agreed limit

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"runnel/internal/broker"
+	"runnel/internal/buffers"
 	"runnel/internal/config"
 	"runnel/internal/front/wire"
 )
@@ -52,8 +53,10 @@ func New(b *broker.Broker, options Options) *Server {
 		connections: make(map[*connection]struct{}), prefetchDelay: prefetchDelay,
 	}
 	s.lifetime, s.quit = context.WithCancel(context.Background())
-	// The largest message must fit together with its properties and one read.
-	s.limits.Incoming.Fit(s.config.Limits.MaxMessageSize + 2*int64(s.config.AMQP.FrameMax) + wire.MaxReadBytes)
+	largest := buffers.Capacity(int(s.config.Limits.MaxMessageSize)) + s.config.AMQP.FrameMax
+	s.limits.Incoming.FitMessage(int64(largest), int64(2*s.config.AMQP.FrameMax+wire.MaxReadBytes))
+	// Every connection may have some channels, and one all that it is offered.
+	s.limits.State.Fit(channelBytes * (2*int64(s.config.Limits.MaxConnections) + int64(s.config.Limits.MaxChannels)))
 	return s
 }
 

@@ -16,7 +16,7 @@ type transaction struct {
 	// These belong to the reader. The messages count as half-received.
 	messages []broker.Publication
 	charged  int64
-	incoming *wire.Budget
+	incoming *wire.Incoming
 	// confirms outlive a commit, since they keep a producer's messages in order after a return.
 	confirms *queue.Confirms
 
@@ -33,7 +33,7 @@ type settlement struct {
 
 var errNotTransactional = amqp.Errorf(amqp.PreconditionFailed, "channel is not transactional; send tx.select first")
 
-func (ch *channel) selectTx(incoming *wire.Budget) error {
+func (ch *channel) selectTx(incoming *wire.Incoming) error {
 	if ch.confirms != nil {
 		return amqp.Errorf(amqp.PreconditionFailed, "cannot switch from confirm to tx mode")
 	}

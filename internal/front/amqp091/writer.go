@@ -32,6 +32,8 @@ type writer struct {
 	// served holds the consumers that had a turn since the last write.
 	served   []*consumer
 	borrowed wire.Borrowed
+	// size is what the memory allows of the write.
+	size wire.WriteSize
 	// file is a body to send after the buffer.
 	file fileBody
 	// active says that something was written since the last heartbeat tick.
@@ -41,7 +43,7 @@ type writer struct {
 }
 
 func newWriter(c *connection) *writer {
-	return &writer{conn: c, client: &c.client, out: &c.out, socket: &c.socket.Out, done: make(chan struct{})}
+	return &writer{conn: c, client: &c.client, out: &c.out, socket: &c.socket.Out, size: wire.NewWriteSize(&c.server.limits.Writing), done: make(chan struct{})}
 }
 
 func (w *writer) run() {
@@ -116,13 +118,14 @@ func (w *writer) tryFlush() {
 
 // take begins a write with all that is ready. The caller holds outbox.mu.
 func (w *writer) take(heartbeatTick bool) {
+	w.out.takenReplies = w.out.frames.Len()
 	if !w.out.ending && !w.out.broken {
 		w.gather()
 		if heartbeatTick && !w.active && w.out.frames.Len() == 0 {
 			w.out.queueHeartbeat()
 		}
 	}
-	w.writing, w.taken = true, w.out.frames.Take()
+	w.writing, w.taken = true, w.out.frames.Take(&w.size)
 	w.active = !heartbeatTick && (w.active || w.taken != nil)
 	if w.taken != nil && !w.out.broken {
 		w.conn.noteSent(int64(len(w.taken.B)+w.borrowed.Len()) + w.file.Size)
@@ -156,7 +159,7 @@ func (w *writer) gather() {
 
 // isFull reports whether it is time to write.
 func (w *writer) isFull() bool {
-	return w.out.frames.Len() >= wire.WriteTargetBytes || w.borrowed.Len() >= wire.MaxBorrowedBytes || w.file.pending()
+	return w.out.frames.Len() >= w.size.Gathered || w.borrowed.Len() >= w.size.Borrowed || w.file.pending()
 }
 
 func (w *writer) write(out *buffers.Buffer) error {
@@ -180,7 +183,8 @@ func (w *writer) finishWrite(err error) {
 	if w.taken != nil {
 		w.taken.Release()
 	}
-	w.writing, w.taken = false, nil
+	w.writing, w.taken, w.out.takenReplies = false, nil, 0
+	w.size.Release()
 	if err != nil {
 		w.out.broken = true
 		close(w.out.failed)

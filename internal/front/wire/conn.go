@@ -18,11 +18,18 @@ type Conn struct {
 
 // NewConn takes a socket whose TLS handshake, if any, is done. One with no
 // descriptor of its own is served through its Read and Write.
-func NewConn(socket net.Conn, incoming *Budget) *Conn {
+func NewConn(socket net.Conn, limits *Limits) *Conn {
 	raw := descriptorOf(socket)
-	c := &Conn{Conn: socket, In: Input{socket: socket, raw: raw, incoming: incoming}, Out: Output{socket: socket, raw: raw}}
+	c := &Conn{Conn: socket, In: Input{socket: socket, raw: raw, limits: limits}, Out: Output{socket: socket, raw: raw}}
 	if descriptor := descriptorOf(beneathTLS(socket)); descriptor != nil && c.PeerIP().IsLoopback() {
 		skipPacing(descriptor)
+	}
+	if tcp, ok := beneathTLS(socket).(*net.TCPConn); ok {
+		if bytes := limits.socketBufferBytes(); bytes > 0 {
+			_, _ = tcp.SetReadBuffer(bytes), tcp.SetWriteBuffer(bytes) // the first read tells of a closed socket
+			limitUnsent(descriptorOf(tcp), bytes/4)
+			c.Out.copiesFiles = true
+		}
 	}
 	return c
 }

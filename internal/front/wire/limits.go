@@ -2,9 +2,7 @@ package wire
 
 import (
 	"sync"
-	"sync/atomic"
 
-	"runnel/internal/broker/errs"
 	"runnel/internal/config"
 	"runnel/internal/units"
 )
@@ -13,10 +11,17 @@ import (
 // Any more are closed without a word.
 const maxRefusing = 16
 
+// minSocketBufferBytes holds a whole packet of the loopback device, below which TCP crawls.
+const minSocketBufferBytes = 64 << 10
+
 // Limits hold for the clients of all protocols together.
 type Limits struct {
-	Incoming       Budget
-	maxConnections int
+	Incoming Incoming
+	// Reading and Writing are for buffers beyond the smallest, State for what a client
+	// keeps open on its connection, and Unacked for deliveries that it has not acknowledged.
+	Reading, Writing, State, Unacked Budget
+	memory                           int64
+	maxConnections                   int
 
 	mu             sync.Mutex
 	open, refusing int
@@ -24,7 +29,14 @@ type Limits struct {
 
 // NewLimits returns limits of which nothing is used.
 func NewLimits(settings config.Limits) *Limits {
-	return &Limits{Incoming: Budget{limit: settings.MaxIncomingBytes}, maxConnections: settings.MaxConnections}
+	return &Limits{
+		Incoming: Incoming{Budget: Budget{limit: settings.MaxIncomingBytes}, Turn: make(chan struct{}, 1), Freed: make(chan struct{}, 1)},
+		Reading:  Budget{limit: settings.ReadBufferBytes()},
+		Writing:  Budget{limit: settings.WriteBufferBytes()},
+		Unacked:  Budget{limit: settings.UnackedBytes()},
+		State:    Budget{limit: settings.ClientStateBytes()},
+		memory:   settings.Memory, maxConnections: settings.MaxConnections,
+	}
 }
 
 // Admit counts a new connection until Leave, unless ok is false. One that is over
@@ -54,28 +66,14 @@ func (l *Limits) Leave(overLimit bool) {
 	}
 }
 
-// Budget bounds the bytes of half-received messages.
-type Budget struct {
-	limit int64
-	used  atomic.Int64
-}
-
-// Fit raises the limit to at least that many bytes. Call it before the first client.
-func (b *Budget) Fit(bytes int64) { b.limit = max(b.limit, bytes) }
-
-// Take reports whether there was room for the bytes, which must then be released.
-func (b *Budget) Take(bytes int64) bool {
-	if b.used.Add(bytes) > b.limit {
-		b.used.Add(-bytes)
-		return false
+// socketBufferBytes returns the size for a new socket's buffers, or 0 to leave them to the
+// kernel. It lets each grow to megabytes, and a control group counts those too.
+func (l *Limits) socketBufferBytes() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	share := l.memory / 16 / int64(max(l.open, 1))
+	if l.memory >= units.GiB || share >= 2*units.MiB {
+		return 0
 	}
-	return true
-}
-
-// Release gives bytes back.
-func (b *Budget) Release(bytes int64) { b.used.Add(-bytes) }
-
-// Exhausted is the error for a Take that has failed.
-func (b *Budget) Exhausted() *errs.Error {
-	return &errs.Error{Kind: errs.Exhausted, Text: "the broker holds " + units.FormatBytes(b.limit) + " of half-received messages (limits.max_incoming_bytes); try again later"}
+	return int(max(share, minSocketBufferBytes))
 }

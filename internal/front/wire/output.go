@@ -22,6 +22,9 @@ type Output struct {
 	socket net.Conn
 	// raw is nil if the socket has no descriptor of its own.
 	raw syscall.RawConn
+	// copiesFiles is set where memory is short. The pages that sendfile lends to a socket
+	// count as ours, and cannot be dropped until a client on this machine has read them.
+	copiesFiles bool
 
 	// These serve writeSome, which is bound once so that a write allocates nothing.
 	attempt func(fd uintptr) bool
@@ -106,7 +109,7 @@ func (o *Output) advance(n int) {
 func (o *Output) IsDirect() bool { return o.raw != nil }
 
 // CanSendFile reports whether SendFile works.
-func (o *Output) CanSendFile() bool { return canSendFile && o.IsDirect() }
+func (o *Output) CanSendFile() bool { return canSendFile && o.IsDirect() && !o.copiesFiles }
 
 // SendFile writes head and then a range of a file, which does not pass through memory.
 func (o *Output) SendFile(head []byte, file syscall.RawConn, position int64, size int) error {
@@ -139,10 +142,18 @@ func (p *Pending) Len() int {
 }
 
 // Take returns the buffer, which the caller must release, or nil.
-func (p *Pending) Take() *buffers.Buffer {
+func (p *Pending) Take(size *WriteSize) *buffers.Buffer {
 	taken := p.buffer
-	if taken != nil {
-		p.buffer, p.hint = nil, min(len(taken.B), WriteTargetBytes)
+	if taken == nil {
+		return nil
+	}
+	p.buffer, p.hint = nil, min(len(taken.B), size.Gathered)
+	// The guess was too high, and a client that has stopped reading would hold all of it.
+	if cap(taken.B) > 2*max(len(taken.B), size.Gathered) {
+		defer taken.Release()
+		smaller := buffers.Get(len(taken.B))
+		smaller.B = append(smaller.B, taken.B...)
+		return smaller
 	}
 	return taken
 }

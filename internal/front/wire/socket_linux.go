@@ -83,3 +83,13 @@ func skipPacing(socket syscall.RawConn) {
 		_ = unix.SetsockoptString(int(fd), unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno") // it only saves time
 	})
 }
+
+// limitUnsent bounds what the kernel holds for a client that has stopped reading.
+func limitUnsent(socket syscall.RawConn, bytes int) {
+	if socket == nil {
+		return
+	}
+	_ = socket.Control(func(fd uintptr) {
+		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, bytes) // the send buffer is a bound too
+	})
+}

@@ -20,3 +20,5 @@ func sendFile(syscall.RawConn, []byte, syscall.RawConn, int64, int) error {
 func hasHungUp(syscall.RawConn) bool { return false }
 
 func skipPacing(syscall.RawConn) {}
+
+func limitUnsent(syscall.RawConn, int) {}

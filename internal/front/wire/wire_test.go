@@ -47,7 +47,7 @@ func TestBorrowedBodiesAreWrittenInTheirPlaces(t *testing.T) {
 	borrowed.Insert(1, []byte("one"))
 	borrowed.Insert(1, []byte("two"))
 	borrowed.Insert(2, []byte("three"))
-	if err := borrowed.Flush(&NewConn(socket, nil).Out, []byte("<>")); err != nil {
+	if err := borrowed.Flush(&NewConn(socket, new(Limits)).Out, []byte("<>")); err != nil {
 		t.Fatal(err)
 	}
 	socket.Close()

@@ -52,3 +52,15 @@ func lowestLimit(root fs.FS, mount, group string, files ...string) int64 {
 		}
 	}
 }
+
+// MachineMemory returns the size of the machine's memory, or 0 if that cannot be read.
+func MachineMemory(root fs.FS) (bytes int64) {
+	text, _ := fs.ReadFile(root, "proc/meminfo")
+	for line := range strings.Lines(string(text)) {
+		if fields := strings.Fields(line); len(fields) == 3 && fields[0] == "MemTotal:" {
+			kibibytes, _ := strconv.ParseInt(fields[1], 10, 64)
+			return kibibytes << 10
+		}
+	}
+	return 0
+}

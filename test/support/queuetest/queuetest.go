@@ -90,7 +90,9 @@ func (h *Host) Open(name string, kind queue.Opener, arguments ...any) *queue.Que
 		ScheduleTick:     func() {},
 		LastConsumerLeft: func() {},
 		NoteBookmarks:    func(bool) {},
-		BeginDeadLetters: func() queue.DeadLetterPublisher { return &deadLetters{h, queue.NewBatcher(h.shared, true)} },
+		BeginDeadLetters: func() queue.DeadLetterPublisher {
+			return &deadLetters{h, queue.NewBatcher(h.shared, new(queue.Turns), true)}
+		},
 	}}, settings)
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -124,7 +126,7 @@ func (d *deadLetters) Flush() { _ = d.batcher.Flush() } // the confirms tell of 
 func (h *Host) Publish(q *queue.Queue, properties amqp.BasicProperties, words string) bool {
 	h.t.Helper()
 	properties.DeliveryMode = 2
-	batcher, confirms := queue.NewBatcher(h.shared, false), queue.NewConfirms(nil)
+	batcher, confirms := queue.NewBatcher(h.shared, new(queue.Turns), false), queue.NewConfirms(nil)
 	for word := range strings.FieldsSeq(words) {
 		var m message.Message
 		m.Header, m.Body = properties.Append(nil), []byte(word)

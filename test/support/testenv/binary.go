@@ -18,6 +18,14 @@ const binaryVariable = "TEST_RUNNEL_BINARY"
 // RunWithBinary is m.Run, with binary set to the path of the runnel under test.
 // That is built with the race detector if the tests are.
 func RunWithBinary(m *testing.M, binary *string) int {
+	info, ok := debug.ReadBuildInfo()
+	return runWithBinary(m, binary, ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}))
+}
+
+// RunWithPlainBinary never builds in the race detector, which multiplies memory.
+func RunWithPlainBinary(m *testing.M, binary *string) int { return runWithBinary(m, binary, false) }
+
+func runWithBinary(m *testing.M, binary *string, race bool) int {
 	*binary = os.Getenv(binaryVariable)
 	if *binary != "" {
 		return m.Run()
@@ -31,8 +39,6 @@ func RunWithBinary(m *testing.M, binary *string) int {
 	_ = os.Chmod(dir, 0o755) // under root, some tests run the binary as another user
 
 	*binary = filepath.Join(dir, "runnel")
-	info, ok := debug.ReadBuildInfo()
-	race := ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 	// Unlike go build, go run keeps what it links in the build cache, so all suites
 	// share one build. With -exec it runs "cp EXECUTABLE binary" in place of runnel.
 	build := exec.Command("go", "run", "-buildvcs=false", fmt.Sprint("-race=", race), "-exec", "cp", "runnel", *binary)

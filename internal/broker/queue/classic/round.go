@@ -144,6 +144,9 @@ func (r *round) send(entry *seglog.Entry, ids ranges.Range) (more bool, err erro
 		return r.wait(ids, in, why), nil
 	}
 	if len(queues) > 0 {
+		if int64(entry.BodyBytes) > r.store.env.Config.Limits.LoadedBodyBytes() {
+			return r.wait(ids, obstacle{target: queues[0], oversized: true}, "one is too large for the broker's memory (limits.memory)"), nil
+		}
 		if letter.Body, err = queue.ReadBody(r.reader.Reader(), entry, entry.BodyBytes); err != nil {
 			return false, err
 		}

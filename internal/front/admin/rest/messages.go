@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"math"
+	"net/http"
 	"strings"
 
 	"runnel/amqp"
@@ -18,6 +19,8 @@ import (
 const (
 	// maxPublishBytes bounds the request that carries a message.
 	maxPublishBytes = 32 << 20
+	// escapedBytes is the most that JSON makes of one byte.
+	escapedBytes = 6
 	// maxShownBytes is the most that browsing shows of a body, and defaultShownBytes what it shows unasked.
 	maxShownBytes, defaultShownBytes = 4 << 20, 64 << 10
 	defaultBrowseCount               = 20
@@ -30,8 +33,18 @@ func readPublication(r *web.Request) (_ *broker.Publication, err error) {
 		Payload         *string         `json:"payload"`
 		PayloadEncoding string          `json:"payload_encoding"`
 	}
-	if err := r.DecodeUpTo(maxPublishBytes, &given); err != nil {
+	limits := &r.Node.Config.Limits
+	// No message that is allowed takes more, even with every byte escaped.
+	longest := escapedBytes * (limits.MaxMessageSize + web.MaxBodyBytes)
+	if longest < maxPublishBytes && r.ContentLength > longest {
+		return nil, api.Errorf(http.StatusRequestEntityTooLarge, "the request's body has %d bytes, and a message may have %d (limits.max_message_size)", r.ContentLength, limits.MaxMessageSize)
+	}
+	if err := r.DecodeUpTo(min(longest, maxPublishBytes), &given); err != nil {
 		return nil, err
+	}
+	// Decoded, a long list of small values takes many times its text.
+	if allowed := max(limits.RequestBodyBytes()/16, web.MaxBodyBytes); int64(len(given.Properties)) > allowed {
+		return nil, api.Errorf(http.StatusRequestEntityTooLarge, "properties has %d bytes, and the broker's memory allows %d (limits.memory)", len(given.Properties), allowed)
 	}
 	properties, err := convert.ParseProperties(given.Properties)
 	if err != nil {
@@ -116,7 +129,7 @@ func Browse(r *web.Request) error {
 	options := r.Query()
 	limits := queue.PageLimits{
 		Messages:  options.Number("count", defaultBrowseCount, queue.MaxPageMessages),
-		BodyBytes: min(options.Number("truncate", defaultShownBytes, math.MaxInt32), maxShownBytes),
+		BodyBytes: min(options.Number("truncate", defaultShownBytes, math.MaxInt32), int(min(maxShownBytes, r.Node.Config.Limits.ShownBodyBytes()))),
 	}
 	arguments, err := browseArguments(options)
 	if err = cmp.Or(options.Err, err); err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"runnel/internal/api"
 	"runnel/internal/broker/queue"
+	"runnel/internal/config"
 	"runnel/internal/front/admin/convert"
 	"runnel/internal/front/admin/web"
 )
@@ -19,7 +20,7 @@ func Status(r *web.Request) api.Status {
 	status := api.Status{
 		Version: r.Node.Version, Node: r.Node.Name, Time: convert.JSONTime(now), UptimeSeconds: int64(now.Sub(r.Node.Started) / time.Second),
 		DataDir: r.Node.Config.DataDir, Healthy: r.Health == nil, MemoryBytes: ResidentBytes(), Listeners: append([]api.Listener{}, r.Node.Listeners...),
-		Alarms: []api.Alarm{}, Damage: []api.Damage{}, Uplinks: []api.Uplink{}, Runtime: readRuntime(),
+		Alarms: []api.Alarm{}, Damage: []api.Damage{}, Uplinks: []api.Uplink{}, Runtime: readRuntime(), Limits: describeLimits(&r.Node.Config.Limits),
 	}
 	if r.Health != nil {
 		status.Problem = r.Health.Error()
@@ -43,6 +44,13 @@ func Status(r *web.Request) api.Status {
 	sum := Summarize(r)
 	status.Totals, status.Damage = sum.Totals, append(status.Damage, sum.damage...)
 	return status
+}
+
+func describeLimits(l *config.Limits) api.Limits {
+	return api.Limits{
+		Memory: l.Memory, MaxMessageSize: l.MaxMessageSize, MaxIncomingBytes: l.MaxIncomingBytes, MaxConnections: l.MaxConnections, MaxConsumers: l.MaxConsumers,
+		MaxQueues: l.MaxQueues, MaxExchanges: l.MaxExchanges, MaxBindings: l.MaxBindings, MaxUsers: l.MaxUsers, MaxVHosts: l.MaxVHosts,
+	}
 }
 
 // Summary adds up what the caller may see.

@@ -77,7 +77,7 @@ func New(options Options, routes []Route) *Handler {
 	if name == "" {
 		name, _ = os.Hostname() // an empty name does no harm
 	}
-	h := &Handler{Node: Node{Options: options, Name: "runnel@" + name, Started: time.Now()}, routes: routes, bulk: make(chan struct{}, maxBulkRequests)}
+	h := &Handler{Node: Node{Options: options, Name: "runnel@" + name, Started: time.Now()}, routes: routes, bulk: make(chan struct{}, options.Config.Limits.AtOnce(bulkRequestBytes, maxBulkRequests))}
 	h.Listeners = slices.Clone(h.Listeners)
 	for i := range h.Listeners {
 		h.Listeners[i].Node = h.Name

@@ -72,13 +72,17 @@ func StreamList[T any](r *Request, items []T, encode func(*T) json.RawMessage) e
 		if i > 0 {
 			text = append(text, ',')
 		}
-		text = append(text, encode(&items[i])...)
-		if len(text) >= ChunkBytes {
-			if _, err := r.Writer.Write(text); err != nil {
+		item := encode(&items[i])
+		if len(text)+len(item) < ChunkBytes {
+			text = append(text, item...)
+			continue
+		}
+		for _, part := range [...][]byte{text, item} {
+			if _, err := r.Writer.Write(part); err != nil {
 				return err
 			}
-			text = text[:0]
 		}
+		text = text[:0]
 	}
 	_, err := r.Writer.Write(append(text, "]\n"...))
 	return err

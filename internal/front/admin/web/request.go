@@ -22,6 +22,8 @@ const (
 	bulkTimeout = 5 * time.Minute
 	// maxBulkRequests is more than one, so that a stalled client does not hold up all others.
 	maxBulkRequests = 2
+	// There is one for each bulkRequestBytes of the memory, and a request of any kind for each requestBytes.
+	bulkRequestBytes, requestBytes = 64 << 20, 16 << 20
 	// bulkWait is how long such a request waits for its turn.
 	bulkWait = 30 * time.Second
 )
@@ -60,6 +62,10 @@ func (r *Request) DecodeUpTo(limit int64, into any) error {
 // ReadBody lets memory grow with the bytes that have come, never with the length that is claimed.
 func (r *Request) ReadBody(limit int64) ([]byte, error) {
 	tooLarge := api.Errorf(http.StatusRequestEntityTooLarge, "the request's body is larger than the limit of %s", units.FormatBytes(limit))
+	if allowed := r.Node.Config.Limits.RequestBodyBytes(); allowed < limit {
+		limit = allowed
+		tooLarge = api.Errorf(http.StatusRequestEntityTooLarge, "the request's body is larger than the %s that the broker's memory allows (limits.memory)", units.FormatBytes(limit))
+	}
 	if r.ContentLength > limit {
 		return nil, tooLarge
 	}
@@ -113,14 +119,19 @@ func (r *Request) AcquireBulk() error {
 	if r.holdsBulk {
 		return nil
 	}
+	err := r.awaitTurn(r.bulk, "other large requests are under way; try again")
+	r.holdsBulk = err == nil
+	return err
+}
+
+func (r *Request) awaitTurn(turns chan struct{}, refusal string) error {
 	select {
-	case r.bulk <- struct{}{}:
-		r.holdsBulk = true
+	case turns <- struct{}{}:
 		return nil
 	case <-r.Context().Done():
 		return r.Context().Err()
 	case <-time.After(bulkWait):
-		return api.Errorf(http.StatusServiceUnavailable, "other large requests are under way; try again")
+		return api.Errorf(http.StatusServiceUnavailable, "%s", refusal)
 	}
 }
 

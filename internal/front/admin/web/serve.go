@@ -11,7 +11,7 @@ import (
 )
 
 // serve takes a request from its route, through the checks, to its answer.
-func (h *Handler) serve(w http.ResponseWriter, incoming *http.Request, onSocket bool) {
+func (h *Handler) serve(w http.ResponseWriter, incoming *http.Request, onSocket bool, turns chan struct{}) {
 	header := w.Header()
 	header.Set("Cache-Control", "no-store")
 	// An answer holds users' text, which a browser must neither run nor show to another site.
@@ -31,8 +31,7 @@ func (h *Handler) serve(w http.ResponseWriter, incoming *http.Request, onSocket 
 		r.ReleaseBackend = sync.OnceFunc(r.holdBackend(cancel))
 		defer r.ReleaseBackend()
 		if err = h.admit(r, found); err == nil {
-			h.Rates.Sweep(r.Broker, r.Server.Connections, time.Now())
-			err = found.handle(r)
+			err = h.handleInTurn(r, found, turns)
 		}
 	}
 	if err == nil {
@@ -50,6 +49,18 @@ func (h *Handler) serve(w http.ResponseWriter, incoming *http.Request, onSocket 
 	}
 	explained := Explain(err)
 	_ = r.ReplyWith(explained.Status, explained) // there is nobody else to tell
+}
+
+// handleInTurn bounds the requests that hold a list of all queues, or a decoded body. A health check holds neither.
+func (h *Handler) handleInTurn(r *Request, to *Route, turns chan struct{}) error {
+	if to.Needs&Public == 0 {
+		if err := r.awaitTurn(turns, "as many requests are under way as the broker's memory allows (limits.memory); try again"); err != nil {
+			return err
+		}
+		defer func() { <-turns }()
+	}
+	h.Rates.Sweep(r.Broker, r.Server.Connections, time.Now())
+	return to.handle(r)
 }
 
 // holdBackend ends the request's waits, reads and writes if the backend stops. It

@@ -33,11 +33,13 @@ func (h *Handler) SocketServer(maxConnections int) *http.Server {
 
 func (h *Handler) newServer(onSocket bool, maxConnections int) *http.Server {
 	var open atomic.Int64
+	// Each server has its own, so that no client on the network holds up the commands.
+	turns := make(chan struct{}, h.Config.Limits.AtOnce(requestBytes, maxConnections))
 	// One request to a connection makes the limit on connections one on requests too.
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
 	return &http.Server{
-		Handler:        http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { h.serve(w, r, onSocket) }),
+		Handler:        http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { h.serve(w, r, onSocket, turns) }),
 		Protocols:      &protocols,
 		MaxHeaderBytes: maxHeaderBytes,
 		ReadTimeout:    readTimeout,

@@ -1,0 +1,28 @@
+package node
+
+import (
+	"log/slog"
+	"os"
+
+	"runnel/internal/config"
+	"runnel/internal/node/systemd"
+	"runnel/internal/units"
+)
+
+// Memory returns what the broker may use: its control group's limit, or else half of
+// the machine, which it shares with other programs. It returns 0 if neither is known.
+func Memory() int64 {
+	root := os.DirFS("/")
+	group, machine := systemd.MemoryLimit(root), systemd.MachineMemory(root)
+	if group > 0 && (group <= machine || machine == 0) {
+		return group
+	}
+	return machine / 2
+}
+
+func logLimits(logger *slog.Logger, l *config.Limits) {
+	logger.Info("limits", "memory", units.FormatBytes(l.Memory),
+		"max_message_size", units.FormatBytes(l.MaxMessageSize), "max_incoming_bytes", units.FormatBytes(l.MaxIncomingBytes),
+		"max_connections", l.MaxConnections, "max_consumers", l.MaxConsumers,
+		"max_queues", l.MaxQueues, "max_exchanges", l.MaxExchanges, "max_bindings", l.MaxBindings)
+}
