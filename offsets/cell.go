@@ -69,6 +69,8 @@ type record struct {
 
 	listed    bool // it is in the list File.moved
 	nextMoved *record
+	// older and newer are its neighbours in File.byUse.
+	older, newer *record
 }
 
 func tagCells(tagLength int) int    { return (tagLength + tagBytesPerCell - 1) / tagBytesPerCell }

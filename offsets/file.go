@@ -1,11 +1,10 @@
 package offsets
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
+	"iter"
 	"slices"
 	"strings"
 	"sync"
@@ -61,8 +60,9 @@ type File struct {
 	records   map[string]*record
 	liveCells int // what the records need, placed or not
 	lastUse   uint64
-	// deletedAt is the use at which a bookmark was last deleted.
-	deletedAt uint64
+	byUse     useList
+	// deletions are the latest ones, oldest first.
+	deletions []deletion
 	closed    bool
 
 	cells    int // size of the file; 0 if there is none
@@ -130,53 +130,16 @@ func (f *File) Get(tag string) (Bookmark, bool) {
 
 // List returns every bookmark, starting with the one that was Put longest ago.
 func (f *File) List() []Bookmark {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	bookmarks := make([]Bookmark, len(f.records))
-	for i, r := range f.recordsByUse() {
-		bookmarks[i] = r.Bookmark
-	}
-	return bookmarks
+	return slices.AppendSeq([]Bookmark{}, f.All())
 }
 
-// Changes are what a copy of a [File] needs to catch up with it.
-type Changes struct {
-	// Bookmarks are in the order of [File.List].
-	Bookmarks []Bookmark
-	// Complete says that the file holds no others, so a copy must drop the rest.
-	Complete bool
-	// Version is to be passed to the next [File.ChangesSince] of the same open
-	// file. It is 1 if the file never had a bookmark.
-	Version uint64
-}
-
-// ChangesSince returns the bookmarks that were Put after an earlier call gave
-// the version. For version 0, or if any was deleted since, it returns them all.
-func (f *File) ChangesSince(version uint64) Changes {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	changes := Changes{Version: f.lastUse + 1}
-	if version == changes.Version {
-		return changes
+// All yields what [File.List] returns, without a copy. The loop must not call the file's methods.
+func (f *File) All() iter.Seq[Bookmark] {
+	return func(yield func(Bookmark) bool) {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.byUse.all(func(r *record) bool { return yield(r.Bookmark) })
 	}
-	changes.Complete = f.deletedAt >= version
-	var changed []*record
-	for _, r := range f.records {
-		if changes.Complete || r.use >= version {
-			changed = append(changed, r)
-		}
-	}
-	slices.SortFunc(changed, compareUse)
-	for _, r := range changed {
-		changes.Bookmarks = append(changes.Bookmarks, r.Bookmark)
-	}
-	return changes
-}
-
-func compareUse(a, b *record) int { return cmp.Compare(a.use, b.use) }
-
-func (f *File) recordsByUse() []*record {
-	return slices.SortedFunc(maps.Values(f.records), compareUse)
 }
 
 // Put creates or replaces a bookmark. For a known tag that is one write and no
@@ -224,7 +187,8 @@ func (f *File) Delete(tag string) error {
 	}
 	delete(f.records, tag)
 	f.liveCells -= recordCells(len(tag))
-	f.deletedAt = f.lastUse + 1
+	f.byUse.remove(r)
+	f.noteDeletion(r.Tag)
 	if r.start == 0 {
 		f.lastUse++
 		f.unplaced--

@@ -149,4 +149,5 @@ func (f *File) adopt(all []*fragments) {
 			f.liveCells += recordCells(len(tag))
 		}
 	}
+	f.byUse = sortedByUse(f.records)
 }

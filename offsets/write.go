@@ -2,6 +2,7 @@ package offsets
 
 import (
 	"path/filepath"
+	"slices"
 
 	"runnel/internal/storage/vfs"
 )
@@ -25,6 +26,9 @@ const (
 func (f *File) store(r *record) error {
 	f.lastUse++
 	r.use = f.lastUse
+	if !r.deleted {
+		f.byUse.moveToEnd(r)
+	}
 	f.dirty = true
 	f.reshaped = f.reshaped || r.start == 0 || r.deleted || f.behind
 
@@ -95,7 +99,7 @@ func (f *File) oversized() bool {
 // After an error the old file is still in use.
 func (f *File) rewrite() error {
 	f.keepAside()
-	records := f.recordsByUse()
+	records := slices.Collect(f.byUse.all)
 	file := blankFile(f.fittingCells())
 	next := 1
 	for _, r := range records {

@@ -67,9 +67,6 @@ func (s *Set) Runs() []Range {
 	return runs
 }
 
-// From returns a copy of the runs from n on.
-func (s *Set) From(n int64) []Range { return slices.Collect(s.Within(Range{n, math.MaxInt64})) }
-
 // Clone returns a set that shares no memory with s.
 func (s *Set) Clone() Set { return Set{s.members.Clone()} }
 

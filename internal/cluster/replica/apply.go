@@ -37,7 +37,7 @@ func (f *Folder) apply(kind byte, p payload) (err error) {
 	case kindSelect:
 		clear(f.seenTags)
 		f.selected, err = p.logID()
-	case kindLog, kindBookmark, kindAllBookmarks:
+	case kindLog, kindBookmark, kindNoBookmark, kindAllBookmarks:
 		// A queue may be deleted while it is being sent.
 		if f.defined[f.selected.queue] != "" {
 			return f.applyToQueue(kind, p)
@@ -148,6 +148,9 @@ func (f *Folder) applyToQueue(kind byte, p payload) error {
 	file, err := f.openBookmarks()
 	if err != nil {
 		return err
+	}
+	if kind == kindNoBookmark {
+		return file.Delete(string(p.rest))
 	}
 	if kind == kindAllBookmarks {
 		return f.dropUnseenBookmarks(file, p.number() != 0)

@@ -45,8 +45,9 @@ type queueFeed struct {
 	acks     *seglog.Feed
 
 	bookmarks *offsets.File
-	// moved is captured, and its bookmarks are not yet sent.
-	moved offsets.Changes
+	// moved and deleted are captured, and not yet sent.
+	moved   offsets.Changes
+	deleted []string
 }
 
 func newSender(b *broker.Broker, out frameWriter, have map[logID][]byte) *sender {
@@ -69,7 +70,7 @@ func (s *sender) capture(r *round) (feeds []*queueFeed, bytes int64, err error) 
 		if feed.acks != nil {
 			bytes += feed.acks.Capture()
 		} else {
-			feed.moved = feed.bookmarks.ChangesSince(feed.moved.Version)
+			feed.moved, feed.deleted = feed.bookmarks.EditsSince(feed.moved.Version)
 		}
 		feeds = append(feeds, feed)
 	}
@@ -192,15 +193,18 @@ func (s *sender) writeMessage(head, data []byte) error {
 }
 
 func (s *sender) sendBookmarks(feed *queueFeed) error {
-	if len(feed.moved.Bookmarks) == 0 && !feed.moved.Complete {
+	if len(feed.moved.Bookmarks)+len(feed.deleted) == 0 && !feed.moved.Complete {
 		return nil
 	}
 	err := s.out.selectLog(logID{queue: feed.id})
+	for _, tag := range feed.deleted {
+		err = s.out.frame(kindNoBookmark, nil, []byte(tag))
+	}
 	for _, b := range feed.moved.Bookmarks {
 		flags := flagIf(b.Pinned, bookmarkPinned) | flagIf(b.Acknowledged, bookmarkAcknowledged)
 		err = s.out.frame(kindBookmark, numbers(uint64(b.Offset), flags, uint64(b.Provisional)), []byte(b.Tag))
 	}
-	feed.moved.Bookmarks = nil
+	feed.moved.Bookmarks, feed.deleted = nil, nil
 	if feed.moved.Complete {
 		err = s.out.frame(kindAllBookmarks, numbers(flagIf(feed.moved.Version > 1, 1)), nil)
 	}

@@ -38,6 +38,7 @@ const (
 	kindSelect       = 'q' // a queue's ID, and a folder within the queue's; a follower sends it too
 	kindLog          = 'm' // a message of the selected log's feed
 	kindBookmark     = 'b' // of the selected queue: offset, flags, provisional count, tag
+	kindNoBookmark   = 'U' // the tag of one that was deleted
 	kindAllBookmarks = 'B' // those since the selection were all there are; whether there ever was one
 	kindBarrier      = 'R' // flags
 	kindEnd          = 'E' // of a backup

@@ -1,6 +1,8 @@
 package stream
 
 import (
+	"container/heap"
+
 	"runnel/internal/broker/queue"
 	"runnel/internal/ranges"
 	"runnel/offsets"
@@ -84,6 +86,7 @@ func (live *liveTag) rewind() {
 			reader.consumer.Waker.Wake()
 		}
 	}
+	heap.Init(&live.active)
 }
 
 // firstUnsettled is the position, or what is rewound before it. The caller holds tracker.mu.

@@ -60,12 +60,12 @@ func (s *store) lentBookmarks(loan *queue.Loan) []offsets.Bookmark {
 func restoreBookmarks(file *offsets.File, lent []offsets.Bookmark, restored *ranges.Set, missingToo bool) (err error) {
 	for _, before := range lent {
 		own, has := file.Get(before.Tag)
-		unread := restored.From(before.Offset)
+		unread := restored.FirstFrom(before.Offset)
 		switch {
 		case !has && missingToo:
 			err = errors.Join(err, file.Put(before))
-		case has && len(unread) > 0 && own.Offset > max(unread[0].From, before.Offset):
-			own.Offset, own.Provisional = max(unread[0].From, before.Offset), 0
+		case has && unread.Len() > 0 && own.Offset > unread.From:
+			own.Offset, own.Provisional = unread.From, 0
 			err = errors.Join(err, file.Put(own))
 		}
 	}

@@ -1,6 +1,8 @@
 package stream
 
 import (
+	"container/heap"
+	"container/list"
 	"errors"
 	"slices"
 	"sync"
@@ -33,7 +35,8 @@ type tracker struct {
 type liveTag struct {
 	bookmark offsets.Bookmark
 	// active is never empty while the tag is live. standbys wait, in order, for it to become so.
-	active, standbys []*tracking
+	active   slowestFirst
+	standbys list.List
 	// unsynced says that the bookmark is new, and that its loss would skip messages.
 	unsynced bool
 }
@@ -43,6 +46,9 @@ type liveTag struct {
 type tracking struct {
 	consumer *consumer
 	tag      *liveTag
+	// activeAt and standby are its place in the tag's lists. tracker.mu guards them.
+	activeAt int
+	standby  *list.Element
 	pinned   bool
 	position int64
 	// unsettled holds the offsets delivered and not yet settled.
@@ -155,7 +161,7 @@ func (t *tracker) enter(joining *tracking, start firstStart, single bool) (unsur
 	joining.tag = live
 	if single && len(live.active) > 0 {
 		joining.consumer.standby.Store(true)
-		live.standbys = append(live.standbys, joining)
+		joining.standby = live.standbys.PushBack(joining)
 	} else {
 		live.activate(joining)
 	}
@@ -170,7 +176,7 @@ func (t *tracker) enter(joining *tracking, start firstStart, single bool) (unsur
 func (live *liveTag) activate(starting *tracking) {
 	starting.start = resumeOffset(live.bookmark)
 	starting.position, starting.written = starting.start, starting.start
-	live.active = append(live.active, starting)
+	heap.Push(&live.active, starting)
 	starting.consumer.offset.Store(starting.position)
 	starting.consumer.standby.Store(false)
 }
@@ -195,15 +201,20 @@ func (t *tracker) remove(tag string) {
 // evict deletes the longest-unused bookmark that never set the flag, if there is one.
 func (t *tracker) evict() bool {
 	retaining := t.env.Settings().Retention.RetainFor
-	for _, bookmark := range t.file.List() {
+	var evicted offsets.Bookmark
+	for bookmark := range t.file.All() {
 		if !bookmark.Pinned && t.live[bookmark.Tag] == nil && !slices.Contains(retaining, bookmark.Tag) {
-			t.remove(bookmark.Tag)
-			t.env.Logger().Warn("dropped the longest-unused bookmark to make room (streams.max_bookmarks)",
-				"consumer", bookmark.Tag, "bookmark", bookmark.Offset)
-			return true
+			evicted = bookmark
+			break
 		}
 	}
-	return false
+	if evicted.Tag == "" {
+		return false
+	}
+	t.remove(evicted.Tag)
+	t.env.Logger().Warn("dropped the longest-unused bookmark to make room (streams.max_bookmarks)",
+		"consumer", evicted.Tag, "bookmark", evicted.Offset)
+	return true
 }
 
 // move sets a consumer's position, and writes the bookmark if that changes it.
@@ -214,6 +225,7 @@ func (t *tracker) move(share *tracking, position int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	share.position, share.answerSaved = position, share.answered
+	share.tag.active.fix(share)
 	t.update(share.tag, share.answered)
 }
 
@@ -226,9 +238,6 @@ func (t *tracker) update(live *liveTag, answered bool) {
 		live.rewind()
 	}
 	position := live.active[0].firstUnsettled()
-	for _, other := range live.active[1:] {
-		position = min(position, other.firstUnsettled())
-	}
 	if moved.Provisional > 0 {
 		extendProvisional(&moved, position)
 	} else {
@@ -298,23 +307,22 @@ func (t *tracker) synced(err error) error {
 func (t *tracker) leave(share *tracking, inOrder bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	live, isLeaving := share.tag, func(other *tracking) bool { return other == share }
+	live := share.tag
 	if share.consumer.standby.Load() {
-		live.standbys = slices.DeleteFunc(live.standbys, isLeaving)
+		live.standbys.Remove(share.standby)
 		return
 	}
 	if inOrder {
 		t.update(live, false)
 	}
-	live.active = slices.DeleteFunc(live.active, isLeaving)
+	heap.Remove(&live.active, share.activeAt)
 	switch {
 	case len(live.active) > 0:
 		if inOrder && share.unsettled.Len() == 0 {
 			t.update(live, false)
 		}
-	case len(live.standbys) > 0:
-		next := live.standbys[0]
-		live.standbys = slices.Delete(live.standbys, 0, 1)
+	case live.standbys.Len() > 0:
+		next := live.standbys.Remove(live.standbys.Front()).(*tracking)
 		live.activate(next)
 		next.consumer.Waker.Wake()
 	default:

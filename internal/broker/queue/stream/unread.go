@@ -54,7 +54,7 @@ func (s *store) furthestBehind() (name string, offset int64, found bool) {
 			name, offset, found = reader, position, true
 		}
 	}
-	for _, bookmark := range s.tracker.file.List() {
+	for bookmark := range s.tracker.file.All() {
 		consider(bookmark.Tag, resumeOffset(bookmark))
 	}
 	for _, awaited := range s.retention().RetainFor {
