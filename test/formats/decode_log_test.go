@@ -41,7 +41,8 @@ func (d *decoder) summary(f *fields) summary {
 func (d *decoder) manifest(file []byte) {
 	for _, f := range d.journal(file) {
 		start, next, _ := f.uvarint(), f.uvarint(), f.uvarint()
-		d.noteFlags("manifest flag", f.uvarint())
+		flags := f.uvarint()
+		d.noteFlags("manifest flag", flags)
 		f.sized() // the boot ID
 		for range f.uvarint() {
 			from, to := f.uvarint(), f.uvarint()
@@ -53,6 +54,9 @@ func (d *decoder) manifest(file []byte) {
 			f.uvarint() // the sequence number
 			d.require(f.uvarint() <= next, "a producer")
 			d.note("a producer in a manifest")
+		}
+		if flags&8 != 0 {
+			d.require(f.uvarint() > 0, "the number of producers")
 		}
 		for len(f) > 0 {
 			s := d.summary(&f)
@@ -203,6 +207,9 @@ func (d *decoder) records(f *fields, count uint64, b *block) (headers amqp.Table
 			for len(body) > 0 {
 				body.uvarint() // the distance
 				d.require(body.uvarint() > 0, "a range of IDs")
+				if string(given[1]) == "b" {
+					body.uvarint() // the size
+				}
 			}
 		}
 		headers = amqp.Properties(given[2]).Headers()

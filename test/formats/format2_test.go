@@ -54,6 +54,35 @@ var format2Holdings = []holding{
 		},
 	},
 	{
+		name: "the sizes of messages", since: 2,
+		secondRun: func(b *box) {
+			b.declare("weighed", "x-max-length-bytes", 1<<20+20)
+			b.publish("weighed", named(1<<20, "a")...)
+			b.publish("weighed", named(10, "b")...)
+		},
+		check: func(b *box) {
+			b.publish("weighed", named(10, "c")...)
+			want(b, "the messages at the limit", b.queue("weighed").Info().Messages, 3)
+			b.publish("weighed", named(10, "d")...)
+			b.wantHeld("weighed", "b c d")
+		},
+	},
+	{
+		name: "more producers than a manifest repeats", since: 2,
+		thirdRun: func(b *box) {
+			b.declareStream("crowded", segmentBytes, 2000, "x-max-length", 1)
+			for i := range 50 {
+				b.publish("crowded", numbered(fmt.Sprint(i, "#"), 1))
+			}
+		},
+		check: func(b *box) {
+			for i := range 50 {
+				b.publish("crowded", numbered(fmt.Sprint(i, "#"), 1))
+			}
+			want(b, "the repeats", b.queue("crowded").Info().Repeats, 50)
+		},
+	},
+	{
 		name: "a dead letter's trail", since: 2,
 		secondRun: func(b *box) {
 			b.declare("lap 1", "x-max-length", 0, "x-dead-letter-exchange", "", "x-dead-letter-routing-key", "lap 2")

@@ -48,7 +48,7 @@ func (c *Commit) Result() (done bool, err error) {
 	return true, c.err
 }
 
-// Notify asks for the sync to happen now, and wakes w once it has finished.
+// Notify asks for the sync to happen now, and wakes w when it has finished.
 func (c *Commit) Notify(w Waker) {
 	l := c.log
 	l.mu.Lock()
@@ -57,7 +57,9 @@ func (c *Commit) Notify(w Waker) {
 		w.Wake()
 		return
 	}
-	if !slices.Contains(c.wakers, w) {
+	// Among many, waking one twice costs less than finding it.
+	const searched = 16
+	if !slices.Contains(c.wakers[max(len(c.wakers)-searched, 0):], w) {
 		c.wakers = append(c.wakers, w)
 	}
 	l.store.syncer.hurry(c)
@@ -199,7 +201,7 @@ func (l *Log) abandonIfFailed() error {
 	seg.cut = true
 	l.mu.Unlock()
 
-	l.producers = producers{marks: l.syncedMarks()}
+	l.producers.replace(l.syncedMarks())
 	l.report(lost)
 	l.seal()
 	_ = l.saveManifest() // the next entry carries the change

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"maps"
 	"slices"
 	"sort"
 
@@ -39,10 +40,11 @@ const (
 type Feed struct {
 	log *Log
 	// These describe the mirror once all that was captured has been sent.
-	held            []heldSegment
-	start, next     int64
-	compressedStamp int64
-	resumed         bool
+	producersVersion int64
+	held             []heldSegment
+	start, next      int64
+	compressedStamp  int64
+	resumed          bool
 	// newestFile is the highest base of a segment file that the mirror has, counted or not.
 	newestFile int64
 
@@ -125,8 +127,12 @@ func (f *Feed) Capture() (bytes int64) {
 	defer l.mu.Unlock()
 	p := &f.plan
 	if p.state != nil {
-		p.state.marks.raiseAll(l.producers.marks, maxProducers)
-		f.start, f.next = l.start, l.next
+		p.state.marks = l.producers.marks
+		if !p.dropFirst {
+			l.producers.keepChanges(p.state, f.producersVersion)
+		}
+		p.state.marks = maps.Clone(p.state.marks)
+		f.start, f.next, f.producersVersion = l.start, l.next, l.producers.version
 	}
 	if len(p.dropped) > 0 {
 		f.held = slices.DeleteFunc(f.held, func(h heldSegment) bool {

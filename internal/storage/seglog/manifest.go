@@ -13,6 +13,7 @@ const (
 	manifestOpen     = 1
 	manifestUnsynced = 2
 	manifestMirrored = 4
+	manifestChanges  = 8
 
 	// reservedOffsets is how far ahead offsets are reserved, and so the size of
 	// the gap after a crash. It lasts a whole default segment of small records.
@@ -38,6 +39,9 @@ type logState struct {
 	gaps []gap
 	// marks are those of the synced records, dropped ones included.
 	marks marks
+	// remembered, if not 0, says that marks has only the changes since the entry
+	// before, and how many there are in all.
+	remembered int
 }
 
 // gap is offsets that never named a record that a reader could see.
@@ -48,13 +52,17 @@ func encodeManifestEntry(state *logState, segments []*segment) []byte {
 	dst := appendUvarint(nil, state.start)
 	dst = appendUvarint(dst, state.next)
 	dst = appendUvarint(dst, state.reserved)
-	dst = appendUvarint(dst, bitIf(state.open, manifestOpen)|bitIf(state.readUnsynced, manifestUnsynced)|bitIf(state.mirrored, manifestMirrored))
+	dst = appendUvarint(dst, bitIf(state.open, manifestOpen)|bitIf(state.readUnsynced, manifestUnsynced)|
+		bitIf(state.mirrored, manifestMirrored)|bitIf(state.remembered > 0, manifestChanges))
 	dst = appendSized(dst, []byte(state.bootID))
 	dst = appendUvarint(dst, int64(len(state.gaps)))
 	for _, g := range state.gaps {
 		dst = appendUvarint(appendUvarint(dst, g.from), g.to)
 	}
 	dst = state.marks.append(dst)
+	if state.remembered > 0 {
+		dst = appendUvarint(dst, int64(state.remembered))
+	}
 	for _, seg := range segments {
 		dst = seg.append(dst)
 	}
@@ -77,6 +85,9 @@ func replayManifest(entries [][]byte) (state logState, segments []summary, sound
 			latest.gaps = append(latest.gaps, gap{d.uvarint(), d.uvarint()})
 		}
 		latest.marks = d.marks()
+		if flags&manifestChanges != 0 {
+			latest.remembered = int(min(d.uvarint(), maxProducers))
+		}
 		var changed []summary
 		for len(d.rest) > 0 {
 			changed = append(changed, d.summary())
@@ -85,10 +96,17 @@ func replayManifest(entries [][]byte) (state logState, segments []summary, sound
 			sound = false
 			continue
 		}
+		if latest.remembered > 0 && len(state.marks) > 0 {
+			maps.Copy(state.marks, latest.marks)
+			latest.marks = state.marks
+		}
 		state = latest
 		for _, s := range changed {
 			byBase[s.base] = s
 		}
+	}
+	if state.remembered > 0 {
+		state.marks.trim(state.remembered)
 	}
 	maps.DeleteFunc(byBase, func(base int64, _ summary) bool { return base < state.start })
 	segments = slices.SortedFunc(maps.Values(byBase), func(a, b summary) int { return cmp.Compare(a.base, b.base) })
@@ -113,18 +131,23 @@ func (l *Log) saveManifest() error {
 	state := l.state()
 	snapshot := func() [][]byte { return [][]byte{encodeManifestEntry(&state, l.asSynced(l.segments))} }
 	// Damage to an appended last entry looks like a crash, so a log at rest is a snapshot.
-	rewrite := l.manifestStale || !state.open
+	// Nor may damage join later changes to marks that were replaced.
+	p := &l.producers
+	rewrite := l.manifestStale || !state.open || p.saved < p.replaced && len(state.marks) > fewProducers
 	var err error
 	if rewrite {
 		err = l.manifest.Rewrite(snapshot())
 	}
 	if !rewrite || err != nil && !l.manifestStale {
-		err = l.manifest.Append(encodeManifestEntry(&state, l.asSynced(l.unsaved)), snapshot)
+		changes := state
+		p.keepChanges(&changes, p.saved)
+		err = l.manifest.Append(encodeManifestEntry(&changes, l.asSynced(l.unsaved)), snapshot)
 	}
 	if err != nil {
 		return fmt.Errorf("segstore: %w", err)
 	}
 	l.unsaved, l.manifestBehind, l.manifestStale = nil, false, false
+	p.saved = p.syncedVersion()
 	return nil
 }
 

@@ -161,7 +161,7 @@ func (m *Mirror) setLayout(d *decoder) error {
 	if !sound || d.failed {
 		return errBadMessage
 	}
-	before := l.encodeState()
+	before := l.encodeState(state.remembered == 0)
 	var dropped []*segment
 	for _, seg := range l.segments {
 		if _, listed := slices.BinarySearch(bases, seg.base); listed || seg.base < state.start {
@@ -183,8 +183,8 @@ func (m *Mirror) setLayout(d *decoder) error {
 		l.next = max(l.next, l.segments[n-1].next)
 	}
 	l.mu.Unlock()
-	l.producers = producers{marks: state.marks}
-	if len(dropped) == 0 && bytes.Equal(before, l.encodeState()) {
+	l.producers.takeFrom(&state)
+	if len(dropped) == 0 && bytes.Equal(before, l.encodeState(state.remembered == 0)) {
 		return nil
 	}
 	// Unlike those below the start, these would count again if a power cut brought them back.
@@ -195,8 +195,12 @@ func (m *Mirror) setLayout(d *decoder) error {
 	return l.store.fs.SyncDir(l.dir)
 }
 
-func (l *Log) encodeState() []byte {
+// encodeState serves to tell whether the state has changed.
+func (l *Log) encodeState(allMarks bool) []byte {
 	state := l.state()
+	if !allMarks {
+		l.producers.keepChanges(&state, l.producers.saved)
+	}
 	return encodeManifestEntry(&state, nil)
 }
 
@@ -227,7 +231,7 @@ func (m *Mirror) resume(d *decoder) error {
 	l.mu.Unlock()
 	l.store.files.evict(seg, true)
 	// The marks may stand for records that are being cut off. The feed sends them again.
-	l.producers = producers{}
+	l.producers.replace(nil)
 	if !same || found.compressed || found.size != size || !found.headerOK {
 		return errors.Join(errDiverged, m.cleanUp())
 	}

@@ -67,7 +67,8 @@ func (m *Mirror) load() error {
 		}
 	}
 	if len(l.segments) < len(listed) {
-		m.clean, l.producers.marks = false, nil
+		m.clean = false
+		l.producers.replace(nil)
 	}
 	m.clean = m.clean && len(m.orphanFiles(entries)) == 0
 	return nil
@@ -87,7 +88,7 @@ func (m *Mirror) loadActive(r *recovery, listed summary) error {
 		}
 	}
 	if found.size < listed.size {
-		l.producers.marks = nil
+		l.producers.replace(nil)
 	}
 	if err := vfs.SyncFile(l.store.fs, found.path); err != nil {
 		if isShortage(err) {
@@ -95,7 +96,7 @@ func (m *Mirror) loadActive(r *recovery, listed summary) error {
 		}
 		return nil
 	}
-	l.producers.marks.raiseAll(found.marks, l.store.options.MaxProducers)
+	l.producers.raiseAll(found.marks, l.store.options.MaxProducers)
 	l.activate(r.keep(found.summary), found)
 	return nil
 }

@@ -1,8 +1,6 @@
 package seglog
 
 import (
-	"bytes"
-	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -14,8 +12,10 @@ import (
 
 const (
 	defaultMaxProducers = 1024
-	// maxProducers bounds a manifest entry, which lists them all.
+	// maxProducers bounds a manifest entry, which may list them all.
 	maxProducers = 1 << 16
+	// fewProducers are listed whole in each entry, so that damage to another costs none of them.
+	fewProducers = 32
 )
 
 // ErrOutOfOrder reports records that were not written because earlier ones of
@@ -69,83 +69,6 @@ func (o *origin) rising(n int) int {
 	return n
 }
 
-// mark is a producer's latest record.
-type mark struct {
-	sequence int64
-	// next is the offset after that record. The mark with the lowest is forgotten first.
-	next int64
-	// commit is nil if the record was there when the log was opened.
-	commit *Commit
-}
-
-type marks map[producerKey]mark
-
-// raise notes a record, unless a later one of its producer is known.
-func (m *marks) raise(key producerKey, latest mark) {
-	if *m == nil {
-		*m = make(marks)
-	}
-	if known, ok := (*m)[key]; !ok || known.next < latest.next {
-		(*m)[key] = latest
-	}
-}
-
-func (m *marks) raiseAll(others marks, limit int) {
-	for key, latest := range others {
-		m.raise(key, latest)
-	}
-	m.trim(limit)
-}
-
-// trim forgets all but the newest.
-func (m *marks) trim(limit int) {
-	if surplus := len(*m) - limit; surplus > 0 {
-		for _, old := range m.byAge()[:surplus] {
-			delete(*m, old.key)
-		}
-	}
-}
-
-// markAge is a producer's place in the order of forgetting.
-type markAge struct {
-	key  producerKey
-	next int64
-}
-
-func (m *marks) byAge() []markAge {
-	ages := make([]markAge, 0, len(*m))
-	for key, latest := range *m {
-		ages = append(ages, markAge{key, latest.next})
-	}
-	slices.SortFunc(ages, func(a, b markAge) int {
-		if a.next != b.next {
-			return cmp.Compare(a.next, b.next)
-		}
-		return bytes.Compare(a.key[:], b.key[:])
-	})
-	return ages
-}
-
-func (m *marks) append(dst []byte) []byte {
-	dst = appendUvarint(dst, int64(len(*m)))
-	for _, age := range m.byAge() {
-		dst = appendUvarint(appendUvarint(append(dst, age.key[:]...), (*m)[age.key].sequence), age.next)
-	}
-	return dst
-}
-
-func (d *decoder) marks() marks {
-	var m marks
-	for range min(d.uvarint(), maxProducers) {
-		key, found := d.take(int64(len(producerKey{}))), mark{sequence: d.uvarint(), next: d.uvarint()}
-		if d.failed {
-			return nil
-		}
-		m.raise(producerKey(key), found)
-	}
-	return m
-}
-
 // producers is what a log knows of its producers. Log.writeMu guards it.
 type producers struct {
 	marks marks
@@ -153,6 +76,66 @@ type producers struct {
 	unsynced []markChange
 	// oldest is what is left of the marks as they were last sorted. Those that have risen since are passed over.
 	oldest []markAge
+	// version rises with each change. replaced is the last at which a mark may have
+	// fallen, and the manifest has all changes up to saved.
+	version, replaced, saved int64
+}
+
+func (p *producers) raise(key producerKey, latest mark) {
+	if known, ok := p.marks[key]; !ok || known.next < latest.next {
+		p.version++
+		latest.version = p.version
+		p.marks.raise(key, latest)
+	}
+}
+
+// raiseAll takes in marks of any age.
+func (p *producers) raiseAll(others marks, limit int) {
+	for key, latest := range others {
+		p.raise(key, latest)
+	}
+	p.marks.trim(limit)
+	p.oldest = nil
+}
+
+func (p *producers) replace(all marks) {
+	*p = producers{marks: all, version: p.version + 1, replaced: p.version + 1, saved: p.saved}
+}
+
+// takeFrom gives a mirror the producers of its original.
+func (p *producers) takeFrom(state *logState) {
+	if state.remembered == 0 {
+		p.replace(state.marks)
+		return
+	}
+	for key, latest := range state.marks {
+		p.raise(key, latest)
+	}
+	for len(p.marks) > state.remembered {
+		p.forgetOldest()
+	}
+}
+
+// keepChanges leaves out of a state the marks that are as they were at a version, if that will do.
+func (p *producers) keepChanges(state *logState, version int64) {
+	if version < p.replaced || len(state.marks) <= fewProducers {
+		return
+	}
+	changed := make(marks)
+	for key, latest := range state.marks {
+		if latest.version > version {
+			changed[key] = latest
+		}
+	}
+	state.marks, state.remembered = changed, len(state.marks)
+}
+
+// syncedVersion is the last whose changes are all synced, as of settleMarks.
+func (p *producers) syncedVersion() int64 {
+	if len(p.unsynced) > 0 {
+		return p.unsynced[0].version
+	}
+	return p.version
 }
 
 // forgetOldest drops one mark. A sort serves for as many calls, or rises, as there are marks.
@@ -173,8 +156,8 @@ func (p *producers) forgetOldest() {
 type markChange struct {
 	key    producerKey
 	before mark // zero for a new producer
-	// first is the offset of the first record that the change stands for.
-	first int64
+	// first is the offset of the first record that the change stands for, and version the one before it.
+	first, version int64
 }
 
 // repeats returns a receipt for the repeats at the front of an append, if any.
@@ -201,12 +184,12 @@ func (l *Log) noteMark(key producerKey, latest mark, first int64) {
 	l.settleMarks()
 	before, known := p.marks[key]
 	if before.commit != latest.commit {
-		p.unsynced = append(p.unsynced, markChange{key: key, before: before, first: first})
+		p.unsynced = append(p.unsynced, markChange{key: key, before: before, first: first, version: p.version})
 	}
 	if !known && len(p.marks) >= l.store.options.MaxProducers {
 		p.forgetOldest()
 	}
-	p.marks.raise(key, latest)
+	p.raise(key, latest)
 }
 
 // settleMarks forgets how to take back the marks of synced records.

@@ -46,7 +46,8 @@ func (l *Log) recover() error {
 	}
 	state, listed, sound := replayManifest(contents.Entries)
 	l.manifest, l.start, l.next, l.droppedGaps = manifest, state.start, state.next, state.gaps
-	l.producers.marks.raiseAll(state.marks, l.store.options.MaxProducers)
+	l.producers.marks = state.marks
+	l.producers.marks.trim(l.store.options.MaxProducers)
 	l.blank = hasNoFiles(entries)
 	bootID := l.store.options.BootID
 	r := &recovery{
@@ -226,7 +227,7 @@ func (r *recovery) resume(listed summary) error {
 		if err != nil {
 			return err
 		}
-		r.producers.marks.raiseAll(found.marks, r.store.options.MaxProducers)
+		r.producers.raiseAll(found.marks, r.store.options.MaxProducers)
 		stored.sealed = true
 		seg := r.keep(stored)
 		r.markUnsaved(seg)
@@ -278,7 +279,7 @@ func (r *recovery) resume(listed summary) error {
 	if (r.state.open || r.unsure) && found.fileBytes > 0 && vfs.SyncFile(r.store.fs, seg.path()) != nil {
 		whole, seg.cut = false, true
 	} else {
-		r.producers.marks.raiseAll(found.marks, r.store.options.MaxProducers)
+		r.producers.raiseAll(found.marks, r.store.options.MaxProducers)
 	}
 	r.cut = r.cut || seg.cut
 	switch {

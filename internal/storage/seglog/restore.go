@@ -63,7 +63,7 @@ func (l *Log) Restore(dir string, wanted *ranges.Set, producers bool) (restored 
 	if err == nil && producers && len(state.marks) > 0 {
 		l.writeMu.Lock()
 		defer l.writeMu.Unlock()
-		l.producers.marks.raiseAll(state.marks, l.store.options.MaxProducers)
+		l.producers.raiseAll(state.marks, l.store.options.MaxProducers)
 		if err = l.ensureDir(); err == nil {
 			err = l.saveManifest()
 		}
@@ -261,7 +261,7 @@ func (l *Log) applyMerge(lender *Log, g *segmentMerge) error {
 	}
 	l.forget(g.replaced)
 	l.insert(seg, compressedBytes)
-	l.producers.marks.raiseAll(found.marks, l.store.options.MaxProducers)
+	l.producers.raiseAll(found.marks, l.store.options.MaxProducers)
 	l.storeIndex(seg, found.index)
 	if compressedBytes == 0 {
 		l.cutToSize(seg)

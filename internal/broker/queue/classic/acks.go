@@ -28,6 +28,9 @@ const (
 	recordStopped     = "s"
 	recordRedelivered = "r"
 
+	// recordSpans differs: it has a first ID, a length and a size for each span.
+	recordSpans = "b"
+
 	// recordDead has a kind for each reason why its messages are to be dead-lettered.
 	recordDead = "0123"
 
@@ -43,15 +46,16 @@ var errSnapshotInDoubt = errors.New("a sync of the acknowledgements failed")
 type ackChanges struct {
 	finished ranges.Set
 	dead     deadIDs
+	spans    []span
 }
 
-func (a *ackChanges) empty() bool { return a.finished.Len()+a.dead.count() == 0 }
+func (a *ackChanges) empty() bool { return a.finished.Len()+a.dead.count() == 0 && len(a.spans) == 0 }
 
 func (a *ackChanges) appendRecords(records []seglog.Record) []seglog.Record {
 	for reason := range a.dead {
 		records = appendRecords(records, recordDead[reason:reason+1], a.dead[reason].Runs())
 	}
-	return appendRecords(records, recordFinished, a.finished.Runs())
+	return appendRecords(appendSpanRecords(records, a.spans), recordFinished, a.finished.Runs())
 }
 
 // ackLog is what a durable classic queue knows besides its messages. Losing any
@@ -114,6 +118,9 @@ func (s *store) replayAcks(onDamage func(seglog.Damage)) error {
 		}
 	}
 	replayed = true
+	if s.sizes != nil {
+		s.sizes.spans.keepWithin(&s.live)
+	}
 	if incomplete {
 		s.fallBehind()
 	}
@@ -130,6 +137,10 @@ func (s *store) replayAcks(onDamage func(seglog.Damage)) error {
 
 func (s *store) replayAck(record *seglog.Record, reached []int64) {
 	kind := string(record.Key)
+	if kind == recordSpans {
+		s.replaySpans(record.Body, reached)
+		return
+	}
 	if kind == recordDelivering || kind == recordStopped {
 		s.acks.delivering.Store(kind == recordDelivering)
 		s.redelivered = ranges.Set{}
@@ -313,6 +324,9 @@ func (s *store) writeSnapshot() error {
 	all.finished.Subtract(&s.losses.absent)
 	for reason := range s.dead {
 		all.dead[reason] = s.dead[reason].Clone()
+	}
+	if s.sizes != nil {
+		all.spans = s.sizes.spans.list()
 	}
 	s.mu.Unlock()
 	a.behind.Store(false)

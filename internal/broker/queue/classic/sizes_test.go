@@ -40,6 +40,33 @@ func TestALimitOnBytesMakesADeliveryReadNoMore(t *testing.T) {
 	}
 }
 
+func TestAStartDoesNotReadAQueueToSumItsBytes(t *testing.T) {
+	const limit = 1 << 30
+	for _, stored := range []string{"x-max-length-bytes", "x-max-length"} {
+		h, q := withBacklog(t, stored, limit)
+		// Without the limit no sizes were stored, as in format 1. The first start finds them.
+		if stored == "x-max-length" {
+			h = queuetest.New(t, h.Disk.Clone())
+			q = h.Open("q", Open, "x-max-length-bytes", limit)
+		}
+		for _, compact := range []bool{false, true} {
+			if compact {
+				q.Parts.Backlog.(*store).fallBehind()
+			}
+			q.Tick()
+			h = queuetest.New(t, h.Disk.Clone())
+			q = h.Open("q", Open, "x-max-length-bytes", limit)
+			const bytes = backlog * 3000
+			if read := h.Disk.Counts().ReadBytes; read > bytes/20 {
+				t.Errorf("a start read %d bytes of %d", read, bytes)
+			}
+			if q.Parts.Backlog.(*store).sizes.bytes != bytes {
+				t.Errorf("the sum is not %d", bytes)
+			}
+		}
+	}
+}
+
 // holder is a consumer, and what it has not settled.
 type holder struct {
 	*queuetest.Client

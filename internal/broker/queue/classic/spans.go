@@ -1,8 +1,12 @@
 package classic
 
 import (
+	"encoding/binary"
+	"slices"
+
 	"runnel/internal/broker/queue"
 	"runnel/internal/ranges"
+	"runnel/internal/storage/seglog"
 )
 
 const (
@@ -15,6 +19,7 @@ const (
 )
 
 // spans knows the sizes of long runs of live messages, so that they need not be read.
+// The log of acknowledgements keeps them for the next start.
 type spans struct {
 	whole ranges.Map[span]
 	// growing has the newest messages of each level.
@@ -34,6 +39,22 @@ func (p *spans) forget(ids ranges.Range) {
 func (p *spans) put(added span) {
 	p.forget(added.Range)
 	p.whole.Put(added.Range, added)
+}
+
+func (p *spans) list() (all []span) {
+	for run := range p.whole.Within(ranges.Everything) {
+		all = append(all, run.Value)
+	}
+	return all
+}
+
+// keepWithin drops the spans of which any message is finished or lost.
+func (p *spans) keepWithin(live *ranges.Set) {
+	for _, known := range p.list() {
+		if !live.HasAll(known.Range) {
+			p.whole.Remove(known.Range)
+		}
+	}
 }
 
 // noteSpan adds messages to the growing span of their level. The caller holds mu.
@@ -56,6 +77,40 @@ func (s *store) endSpan(grown *span, leastBytes int64) {
 	}
 	if s.ready.HasAll(grown.Range) {
 		s.sizes.spans.put(*grown)
+		if s.acks != nil {
+			s.unlogged.spans = append(s.unlogged.spans, *grown)
+		}
 	}
 	*grown = span{}
+}
+
+func appendSpanRecords(records []seglog.Record, all []span) []seglog.Record {
+	for some := range slices.Chunk(all, rangesPerRecord) {
+		var body []byte
+		for _, known := range some {
+			for _, field := range [...]int64{known.From, known.Len(), known.bytes} {
+				body = binary.AppendUvarint(body, uint64(field))
+			}
+		}
+		records = append(records, seglog.Record{Key: []byte(recordSpans), Body: body})
+	}
+	return records
+}
+
+func (s *store) replaySpans(body []byte, reached []int64) {
+	for s.sizes != nil {
+		var fields [3]int64
+		for i := range fields {
+			field, n := binary.Uvarint(body)
+			if n <= 0 || field >= 1<<62 {
+				return
+			}
+			fields[i], body = int64(field), body[n:]
+		}
+		known := span{ranges.Range{From: fields[0], To: fields[0] + fields[1]}, fields[2]}
+		if level := queue.LevelOf(known.From); level < len(reached) && queue.LevelOf(known.To) == level {
+			s.sizes.spans.put(known)
+			reached[level] = max(reached[level], queue.OffsetOf(known.To))
+		}
+	}
 }
