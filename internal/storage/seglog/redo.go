@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"path/filepath"
 	"slices"
@@ -162,6 +163,9 @@ func (r *redo) writeAndMarkEnd(file vfs.File, id *identity, data []byte, positio
 	end := position + int64(len(data))
 	after := make([]byte, frameBytes)
 	n, readErr := file.ReadAt(after, end)
+	if readErr != nil && !errors.Is(readErr, io.EOF) && !vfs.IsDamage(readErr) {
+		return readErr
+	}
 	_, goesOn := id.parseFrame(after[:n], end)
 	if !r.inUse && !goesOn && size != end && !vfs.IsDamage(readErr) {
 		data = id.appendEndMark(slices.Clip(data), end)
