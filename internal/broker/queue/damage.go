@@ -8,6 +8,7 @@ import (
 
 	"runnel/internal/storage/datadir"
 	"runnel/internal/storage/seglog"
+	"runnel/internal/storage/vfs"
 )
 
 func (q *Queue) logDamage(damage seglog.Damage) {
@@ -44,8 +45,12 @@ func (q *Queue) logDamage(damage seglog.Damage) {
 // BookmarksDamaged reports whether the start found their file damaged or missing.
 func (q *Queue) BookmarksDamaged() bool { return q.bookmarksDamaged.Load() }
 
-// Replaceable reports whether the queue's own files keep it from being opened.
+// Replaceable reports whether the queue's own files keep it from being opened. One that
+// lacks room is waiting for a replay of the commit log, which needs its folder in place.
 func (q *Queue) Replaceable() bool {
+	if vfs.IsFull(q.fault) {
+		return false
+	}
 	passing := func(cause error) bool { return errors.Is(q.fault, cause) }
 	return q.fault != nil && !slices.ContainsFunc([]error{syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM, seglog.ErrUnsupported}, passing)
 }
