@@ -16,6 +16,19 @@ type Unsynced struct {
 	Files []string
 	// Names says that the path, a folder, must be too, and those above it.
 	Names bool
+	// bookmarks says that the path is a bookmark file.
+	bookmarks bool
+}
+
+// add lists no file twice, since a long replay comes to each many times.
+func (u Unsynced) add(more Unsynced) Unsynced {
+	for _, file := range more.Files {
+		if !slices.Contains(u.Files, file) {
+			u.Files = append(u.Files, file)
+		}
+	}
+	u.Names, u.bookmarks = u.Names || more.Names, u.bookmarks || more.bookmarks
+	return u
 }
 
 // Replay redoes what a crash has left in the log, durably, and removes its files. It
@@ -90,7 +103,7 @@ func (l *Log) keep(c *contents, failed map[string]error) error {
 
 func (l *Log) redo(fsys vfs.FS, path string, entries []Entry) (Unsynced, error) {
 	if entries[0].Kind == moved {
-		return Unsynced{}, redoMoves(fsys, path, entries)
+		return Unsynced{bookmarks: true}, redoMoves(vfs.NeverSync(fsys), path, entries)
 	}
 	return l.options.Redo(fsys, path, entries)
 }
@@ -144,8 +157,7 @@ func (l *Log) replay(c *contents, wanted func(path string) bool) (failed map[str
 		if err != nil {
 			failed[path] = err
 		}
-		all := unsynced[path]
-		unsynced[path] = Unsynced{Files: append(all.Files, more.Files...), Names: all.Names || more.Names}
+		unsynced[path] = unsynced[path].add(more)
 	})
 	if err != nil {
 		return nil, err
@@ -158,6 +170,9 @@ func (l *Log) replay(c *contents, wanted func(path string) bool) (failed map[str
 	}
 	paths := slices.Sorted(maps.Keys(unsynced))
 	errs := inParallel(paths, urgentWorkers, func(path string) error {
+		if unsynced[path].bookmarks {
+			return redoMoves(l.options.FS, path, nil) // it syncs the file and its name
+		}
 		err := l.syncFiles(unsynced[path].Files)
 		if unsynced[path].Names {
 			err = errors.Join(err, l.syncFolder(path))
@@ -176,7 +191,7 @@ func (l *Log) replay(c *contents, wanted func(path string) bool) (failed map[str
 }
 
 func (l *Log) syncFiles(paths []string) error {
-	for _, path := range slices.Compact(slices.Sorted(slices.Values(paths))) {
+	for _, path := range paths {
 		if err := vfs.SyncFile(l.options.FS, path); err != nil {
 			return err
 		}
