@@ -11,7 +11,6 @@ import (
 
 	"runnel/amqp"
 	"runnel/test/harness"
-	"runnel/test/support/testenv"
 )
 
 func TestLimitsFollowTheMemoryAndAreShown(t *testing.T) {
@@ -96,25 +95,50 @@ func TestPublishersThatFanOutTakeTurns(t *testing.T) {
 	b.expectSurvival()
 }
 
-func TestReturnsToSlowReadersTakeTurns(t *testing.T) {
-	b := startBox(t)
-	data := publishes("", "nowhere", 1, 3*miB)
+func TestAsManyTLSClientsAsAreAllowedPublishAndConsume(t *testing.T) {
+	t.Parallel()
+	secured := harness.NewTLSBroker(t, "GOMEMLIMIT=")
+	b := &box{secured.Broker, newGroup(t)}
+	b.start()
+	var queues []*harness.Queue
+	for range 250 {
+		c, err := secured.Open(nil, "/")
+		must(t, err)
+		must(t, c.Confirm(false))
+		queues = append(queues, c.NewFlaggedQueue(harness.QueueFlags{Transient: true}, nil))
+	}
+	body := make([]byte, 300*kiB)
 	var clients sync.WaitGroup
-	for range 40 {
-		c := b.ConnectRaw(t)
+	for _, q := range queues {
 		clients.Go(func() {
-			_ = c.Socket.SetDeadline(time.Now().Add(testenv.Patience)) // the write reports a closed socket
-			_, err := c.Socket.Write(data)
-			for read := 0; read < 3*miB && err == nil; read += 256 * kiB {
-				time.Sleep(5 * time.Millisecond) // a slow link
-				_, err = io.CopyN(io.Discard, c.Socket, 256*kiB)
-			}
-			if err != nil {
-				t.Error(err)
+			confirm, err := q.PublishWithDeferredConfirm("", q.Name, false, false, message{Body: body})
+			if err != nil || !confirm.Wait() {
+				t.Errorf("a message was not confirmed: %v", err)
+			} else if d, _, err := q.Get(q.Name, true); len(d.Body) != len(body) {
+				t.Errorf("got %d bytes and %v", len(d.Body), err)
 			}
 		})
 	}
 	clients.Wait()
+	b.expectSurvival()
+}
+
+func TestPublishersThatDoNotReadTheirReturnsAreNotRead(t *testing.T) {
+	b := startBox(t)
+	data := publishes("", "nowhere", 1, 3*miB)
+	var clients []*harness.RawClient
+	for range 30 {
+		clients = append(clients, b.ConnectRaw(t))
+	}
+	var writers sync.WaitGroup
+	for _, c := range clients {
+		writers.Go(func() { c.WriteUntilBlocked(data) })
+	}
+	writers.Wait()
+	b.ExpectServing(t)
+	for _, c := range clients {
+		c.Reset()
+	}
 	b.expectSurvival()
 }
 

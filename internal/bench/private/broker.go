@@ -98,8 +98,8 @@ func (b *Broker) Start(ctx context.Context, settings ...string) error {
 		return fmt.Errorf("cannot find this program to start the private broker: %w", err)
 	}
 	cmd := exec.Command(program, "serve", "--data-dir", b.DataDir(), "--amqp-addr", anyLoopbackPort, "--http-addr", anyLoopbackPort)
-	// On a small box, the default would refuse some of the idle connections that are measured.
-	cmd.Env = slices.Concat(runtimeVariables(), settings, []string{"RUNNEL_LIMITS_MAX_CONNECTIONS=4096", "RUNNEL_LOG_FORMAT=json", "RUNNEL_STORAGE_SYNC=" + b.Sync})
+	// On a small box, the defaults would refuse some of the connections and streams that are measured.
+	cmd.Env = slices.Concat(runtimeVariables(), settings, []string{"RUNNEL_LIMITS_MAX_CONNECTIONS=4096", "RUNNEL_LIMITS_MAX_QUEUES=65536", "RUNNEL_LOG_FORMAT=json", "RUNNEL_STORAGE_SYNC=" + b.Sync})
 	cmd.SysProcAttr = childAttributes()
 
 	c := &child{exited: make(chan struct{})}

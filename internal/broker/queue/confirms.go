@@ -34,6 +34,9 @@ type Confirms struct {
 	leadLost          bool
 }
 
+// maxKeptWaits bounds what a channel keeps after messages that went to many queues.
+const maxKeptWaits = 128
+
 // wait is one thing that the answer for some tags depends on.
 type wait struct {
 	tags ranges.Range
@@ -95,6 +98,9 @@ func (c *Confirms) endRound() {
 	}
 	clear(c.adding)
 	c.adding, c.inRound = c.adding[:0], false
+	if cap(c.adding) > maxKeptWaits {
+		c.adding = nil
+	}
 	c.producers.round++
 }
 
@@ -118,6 +124,9 @@ func (c *Confirms) decide() {
 		over++
 	}
 	c.waits = ranges.Splice(c.waits, 0, over, nil)
+	if len(c.waits) == 0 && cap(c.waits) > maxKeptWaits {
+		c.waits = nil
+	}
 }
 
 // Answer passes on the outcomes that are newly known. Each call of answer covers

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// roomTimeout is how long a publisher waits while other messages take all the room.
+	// roomTimeout is how long a publisher waits while none of those that wait gets room.
 	roomTimeout = 30 * time.Second
 	// channelBytes is what an open channel costs.
 	channelBytes = 1 << 10
@@ -62,7 +62,7 @@ func (c *connection) incomingBytes() (bytes int64) {
 func (c *connection) awaitRoom(incoming *wire.Incoming, take func() bool) error {
 	ticker := time.NewTicker(hangUpInterval)
 	defer ticker.Stop()
-	since := time.Now()
+	since, served := time.Now(), incoming.Served.Load()
 	turn, freed := incoming.Turn, chan struct{}(nil)
 	for {
 		select {
@@ -78,9 +78,12 @@ func (c *connection) awaitRoom(incoming *wire.Incoming, take func() bool) error 
 			}
 		}
 		if take() {
+			incoming.Served.Add(1)
 			return nil
 		}
-		if time.Since(since) >= roomTimeout {
+		if now := incoming.Served.Load(); now != served {
+			since, served = time.Now(), now
+		} else if time.Since(since) >= roomTimeout {
 			return errNoRoom(incoming)
 		}
 	}

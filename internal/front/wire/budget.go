@@ -66,6 +66,8 @@ type Incoming struct {
 	// Turn holds a token for the one publisher that listens to Freed. The others queue behind it.
 	Turn  chan struct{}
 	Freed chan struct{}
+	// Served counts the publishers that have got room after a wait.
+	Served atomic.Int64
 }
 
 // FitMessage sees to it that there is room for a message of that size beside the headroom.
