@@ -24,7 +24,7 @@ const (
 func textCost(bytes int) int64 { return textFactor * int64(max(bytes-freeTextBytes, 0)) }
 
 func (q *Queue) cost() int64 {
-	return queueBytes + priorityBytes*int64(q.Settings().MaxPriority) + textCost(len(q.name)+len(q.arguments))
+	return queueBytes + priorityBytes*q.Settings().MaxPriority + textCost(len(q.name)+len(q.arguments))
 }
 
 func (x *exchange) cost() int64 { return exchangeBytes + textCost(len(x.name)+len(x.arguments)) }
