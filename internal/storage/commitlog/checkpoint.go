@@ -11,10 +11,13 @@ import (
 )
 
 const (
-	// A card does one thing at a time, so a confirm waits behind all that a checkpoint
-	// has asked of it. Many syncs at once share the file system's journal commits.
-	backgroundWorkers = 4
-	urgentWorkers     = 16
+	// A card does one thing at a time, so a confirm waits behind the syncs that a checkpoint
+	// has under way. But only those share a commit of the file system's journal, which
+	// holds the inodes of all the busy files. So the more files, the more workers.
+	minWorkers, maxWorkers = 4, 32
+	pathsPerWorker         = 16
+	// urgentWorkers are for when somebody waits.
+	urgentWorkers = 16
 
 	retryPause = time.Second
 )
@@ -35,7 +38,7 @@ func (l *Log) beginCheckpoint() {
 	l.checkpointing = true
 	l.background.Go(func() {
 		for again := true; again; {
-			err := l.emptySealed(backgroundWorkers)
+			err := l.emptySealed(minWorkers)
 			if err != nil {
 				l.reportFailure(err)
 			}
@@ -62,25 +65,26 @@ func (l *Log) Checkpoint() error {
 }
 
 // emptySealed checkpoints the files that are sealed when its turn comes.
-func (l *Log) emptySealed(workers int) error {
+func (l *Log) emptySealed(leastWorkers int) error {
 	l.checkpointMu.Lock()
 	defer l.checkpointMu.Unlock()
 	l.mu.Lock()
 	sealed := slices.Clone(l.sealed)
 	l.mu.Unlock()
 	for _, f := range sealed {
-		if err := l.empty(f, workers); err != nil {
+		if err := l.empty(f, leastWorkers); err != nil {
 			return fmt.Errorf("commitlog: checkpoint: %w", err)
 		}
 	}
 	return nil
 }
 
-func (l *Log) empty(f *file, workers int) error {
+func (l *Log) empty(f *file, leastWorkers int) error {
 	l.mu.Lock()
 	owners := maps.Clone(f.owners)
 	l.mu.Unlock()
 	paths := slices.Sorted(maps.Keys(owners))
+	workers := min(max(len(paths)/pathsPerWorker, leastWorkers), maxWorkers)
 	var stop atomic.Bool
 	errs := inParallel(paths, workers, func(path string) error {
 		if stop.Load() {

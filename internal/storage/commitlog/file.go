@@ -20,9 +20,10 @@ const (
 	headerCopyAt = pageBytes / 2
 
 	maxFileBytes        = 8 << 20
-	maxCompressionRatio = 4
-	// maxGrowthBytes of zeros hold up one sync on a card for 13 ms.
-	maxGrowthBytes = 256 << 10
+	maxCompressionRatio = 6
+	// A file grows by room for so many more records. The most holds up one sync on a card for 50 ms.
+	growthRecords  = 32
+	maxGrowthBytes = 1 << 20
 )
 
 // FileNames are those of the log's files in its folder.
@@ -65,7 +66,7 @@ func newSalt() uint64 { return rand.Uint64() | 1<<31 }
 // A sync that changes no size writes no metadata, so it grows in large steps.
 func (f *file) makeRoom(bytes, limit int64, mayGrow func(bytes int64) bool) bool {
 	end := max(f.end, pageBytes) + bytes
-	grown := min(end+min(end, maxGrowthBytes), limit)
+	grown := min(end+min(end, growthRecords*bytes, maxGrowthBytes), limit)
 	switch {
 	case end > limit:
 		return false
