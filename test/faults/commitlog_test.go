@@ -21,7 +21,10 @@ import (
 	"runnel/test/support/memfs"
 )
 
-const commitLogA = dataDir + "/commit-log.a"
+const (
+	commitLogA      = dataDir + "/commit-log.a"
+	unopenedMessage = "the queue cannot be opened, and refuses clients until the next start"
+)
 
 // smallLogDiskBytes gives each file of the commit log room for seven records.
 const smallLogDiskBytes = 80 * 32 << 10
@@ -403,7 +406,7 @@ func TestAReplayWithoutRoomLosesNothing(t *testing.T) {
 	r.disk.SetCapacity(0)
 	r.boot()
 	r.wantHeld("settled", settled)
-	refusing := r.node.log.saying("the queue cannot be opened, and refuses clients until the next start")
+	refusing := r.node.log.saying(unopenedMessage)
 	if len(refusing) == 0 || !strings.Contains(refusing[0]["error"], "commit log") {
 		t.Fatalf("the log says %v of the queues that lack their messages", refusing)
 	}

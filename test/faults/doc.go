@@ -20,6 +20,9 @@
 // The classic_ files are named as above, and the layout files follow the
 // queues, exchanges and bindings that exist.
 //
+// Workloads with an odd seed have a commit log of a few records, so that checkpoints are
+// frequent. commitlog_test.go plants faults in it, to show that the cuts would find them.
+//
 // The storm_ files bring faults together: disk alarms, absent followers and
 // crashes meet times to live, dead letters, expiry, purges and deletes. They also
 // check progress: once the faults are gone, all drains and publishing resumes.

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing/synctest"
 	"time"
+
+	"runnel/internal/storage/vfs"
 )
 
 // workloadQueues have segments of a few sectors, so that writes tear and logs roll often.
@@ -240,7 +242,7 @@ func (w *workload) visit(q *queueModel, s subscription, owedFrom int) error {
 	})
 	c, err := w.node.subscribe(s)
 	if err != nil {
-		return err
+		return w.unlessDiskFailed(err)
 	}
 	defer c.drop()
 	w.note(func() { mark.certain = mark.certain || !w.failedInStep })
@@ -296,6 +298,10 @@ var stopCleanly = operation{"stop", func(w *workload) error {
 	err := w.unlessDiskFailed(w.node.stop())
 	w.node = nil
 	w.note(func() {
+		// A checkpoint's failure is reported to the writes that it may have cost when they are due.
+		if w.model.diskFailed && (vfs.IsFull(err) || vfs.IsDamage(err)) {
+			err = nil
+		}
 		if w.allSynced(); w.model.classic != nil {
 			w.model.classic.stoppedCleanly = true
 		}

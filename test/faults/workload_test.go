@@ -111,6 +111,9 @@ func (w *workload) start() error {
 		return fmt.Errorf("the broker does not start: %w", err)
 	}
 	w.node = n
+	if w.restartIfUnreplayed() {
+		return nil
+	}
 	found, err := n.survey()
 	if err != nil {
 		return err
@@ -130,6 +133,19 @@ func (w *workload) start() error {
 		return w.resumeClassic()
 	}
 	return err
+}
+
+// restartIfUnreplayed does what an operator must if a failing disk has kept a queue's
+// messages in the commit log.
+func (w *workload) restartIfUnreplayed() (restarts bool) {
+	w.note(func() {
+		restarts = w.failedInStep && strings.Contains(fmt.Sprint(w.node.log.saying(unopenedMessage)), "commit log")
+		if restarts {
+			w.model.startFailed = true
+			w.crash(kill)
+		}
+	})
+	return restarts
 }
 
 // abandon frees the goroutines of a broker whose disk nobody will look at again.
