@@ -57,6 +57,9 @@ func (m *Map[V]) Clone() Map[V] {
 
 // First returns the whole of the first run that holds n or anything higher, or an empty run.
 func (m *Map[V]) First(n int64) Run[V] {
+	if m.lower == nil && len(m.top) > 0 && m.top[0].To > n {
+		return m.top[0]
+	}
 	b, i := m.search(n)
 	if block := m.block(b); i < len(block) {
 		return block[i]
@@ -80,20 +83,26 @@ func (m *Map[V]) Within(bounds Range) iter.Seq[Run[V]] {
 
 // Put gives a value to a range, in place of any that it had.
 func (m *Map[V]) Put(r Range, value V) {
-	if n := len(m.top); n > 0 && r.To > r.From {
-		if last := &m.top[n-1]; last.To == r.From && last.Value == value {
-			last.To = r.To
-			m.count += r.Len()
-			return
-		}
+	if r.To > r.From && !m.Extend(r, value) {
+		m.put(Run[V]{value, r})
 	}
-	m.put(Run[V]{value, r})
+}
+
+// Extend is Put for a range that continues the last run, and otherwise reports false. It is small enough to be inlined.
+func (m *Map[V]) Extend(r Range, value V) bool {
+	if len(m.top) == 0 {
+		return false
+	}
+	last := &m.top[len(m.top)-1]
+	if last.To != r.From || last.Value != value {
+		return false
+	}
+	last.To = r.To
+	m.count += r.To - r.From
+	return true
 }
 
 func (m *Map[V]) put(added Run[V]) {
-	if added.Len() <= 0 {
-		return
-	}
 	if n := len(m.top); n < maxBlockRuns && (n == 0 || m.top[n-1].To <= added.From) {
 		m.top = append(m.top, added)
 		m.count += added.Len()
@@ -122,7 +131,19 @@ func (m *Map[V]) put(added Run[V]) {
 // Remove takes the values from a range, and returns how many integers had one.
 func (m *Map[V]) Remove(r Range) int64 {
 	before := m.count
-	for more := r.To > r.From && before > 0; more; {
+	if before == 0 || r.To <= r.From {
+		return 0
+	}
+	// A queue that is used in order has one run, and takes from its front.
+	if only := &m.top[0]; only.Len() == before && r.From <= only.From {
+		only.From = max(only.From, min(r.To, only.To))
+		m.count = only.Len()
+		if m.count == 0 {
+			m.top[0], m.top = Run[V]{}, m.top[:0]
+		}
+		return before - m.count
+	}
+	for more := true; more; {
 		more = m.removeInBlock(r)
 	}
 	return before - m.count

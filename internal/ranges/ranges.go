@@ -75,6 +75,9 @@ func (s *Set) First() Range { return s.members.First(math.MinInt64).Range }
 
 // FirstFrom is First for the part of the set from n on.
 func (s *Set) FirstFrom(n int64) Range {
+	if s.Len() == 0 {
+		return Range{}
+	}
 	run := s.members.First(n).Range
 	if run.Len() > 0 {
 		run.From = max(run.From, n)

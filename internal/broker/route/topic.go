@@ -93,37 +93,51 @@ func (n *topicNode[D]) isEmpty() bool {
 
 func (n *topicNode[D]) Match(m *Match[D]) {
 	w := &m.topic
-	w.next, w.hashes = w.next[:0], w.hashes[:0]
-	w.enter(n)
-	for rest, more := m.Key, len(m.Key) > 0; more && len(w.next)+len(w.hashes) > 0; {
+	w.hashes = w.hashes[:0]
+	if n.hash != nil {
+		w.enterHashes(n.hash)
+	}
+	states, next := append(w.states[:0], n), w.next
+	for rest, more := m.Key, len(m.Key) > 0; more && len(states)+len(w.hashes) > 0; {
 		var word []byte
 		word, rest, more = bytes.Cut(rest, []byte("."))
-		w.states, w.next = w.next, w.states[:0]
 		// A # node that this word reaches takes only later words.
-		for _, nodes := range [...][]*topicNode[D]{w.states, w.hashes} {
-			for _, node := range nodes {
-				if child := node.words[string(word)]; child != nil {
-					w.enter(child)
-				}
-				if node.star != nil {
-					w.enter(node.star)
-				}
+		for _, hash := range w.hashes {
+			if hash.star != nil || len(hash.words) > 0 {
+				states = append(states, hash)
 			}
 		}
-	}
-	for _, nodes := range [...][]*topicNode[D]{w.next, w.hashes} {
-		for _, node := range nodes {
-			m.Found = append(m.Found, node.ends.items...)
+		next = next[:0]
+		for _, node := range states {
+			if child := node.words[string(word)]; child != nil {
+				next = append(next, child)
+			}
+			if node.star != nil {
+				next = append(next, node.star)
+			}
 		}
+		for _, node := range next {
+			if node.hash != nil {
+				w.enterHashes(node.hash)
+			}
+		}
+		states, next = next, states
+	}
+	for _, node := range states {
+		m.Found = append(m.Found, node.ends.items...)
+	}
+	for _, node := range w.hashes {
+		m.Found = append(m.Found, node.ends.items...)
 	}
 	if len(w.hashes) > maxSearchedItems {
 		clear(w.reached)
 	}
+	w.states, w.next = states, next
 }
 
 // topicWalk is the nodes that the words so far lead to.
 type topicWalk[D comparable] struct {
-	// next has those that the latest word leads to, and states those of the word before.
+	// states has all but the # nodes, and next is room for those of the next word.
 	states, next []*topicNode[D]
 	// hashes has the # nodes, which stay once they are reached, since they take any
 	// number of words. Only they can be reached in two ways.
@@ -132,10 +146,9 @@ type topicWalk[D comparable] struct {
 	reached map[*topicNode[D]]struct{}
 }
 
-// enter adds a node, and the # nodes after it, which may take no word.
-func (w *topicWalk[D]) enter(node *topicNode[D]) {
-	w.next = append(w.next, node)
-	for hash := node.hash; hash != nil && !w.has(hash); hash = hash.hash {
+// enterHashes adds a # node and those after it, since each may take no word.
+func (w *topicWalk[D]) enterHashes(hash *topicNode[D]) {
+	for ; hash != nil && !w.has(hash); hash = hash.hash {
 		if len(w.hashes) >= maxSearchedItems {
 			if w.reached == nil {
 				w.reached = make(map[*topicNode[D]]struct{})

@@ -32,7 +32,10 @@ func (l *unackedSet) len() int64 { return l.byTag.Len() }
 
 // add records a delivery.
 func (l *unackedSet) add(tag int64, c *consumer, offset int64) {
-	l.byTag.Put(ranges.Range{From: tag, To: tag + 1}, origin{c, offset - tag})
+	tags, from := ranges.Range{From: tag, To: tag + 1}, origin{c, offset - tag}
+	if !l.byTag.Extend(tags, from) {
+		l.byTag.Put(tags, from)
+	}
 }
 
 // firstMissing returns the lowest tag, from the given one up, that is not in the

@@ -24,7 +24,10 @@ type place struct {
 }
 
 func (l *line) find(priority int64) (int, bool) {
-	if top := len(l.tiers) - 1; top >= 0 && l.tiers[top].priority == priority {
+	switch top := len(l.tiers) - 1; {
+	case top < 0 || l.tiers[top].priority < priority:
+		return top + 1, false
+	case l.tiers[top].priority == priority:
 		return top, true
 	}
 	return slices.BinarySearchFunc(l.tiers, priority, func(t tier, priority int64) int { return cmp.Compare(t.priority, priority) })
