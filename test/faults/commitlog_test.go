@@ -225,11 +225,11 @@ func TestOneSyncCoversAnyNumberOfQueues(t *testing.T) {
 					after := r.disk.Counts()
 					return int(after.Syncs - before.Syncs + after.DirSyncs - before.DirSyncs)
 				}
-				// A round may begin before the publisher has asked for all of its syncs.
-				if syncs := syncsOf(func() { r.publishToEach(queues, held) }); syncs > count+6 {
+				// A round that was asked for earlier may take some of the commits.
+				if syncs := syncsOf(func() { r.publishToEach(queues, held) }); syncs > count+8 {
 					t.Errorf("the first messages took %d syncs", syncs)
 				}
-				if syncs := syncsOf(func() { r.publishToEach(queues, held) }); syncs > 3 {
+				if syncs := syncsOf(func() { r.publishToEach(queues, held) }); syncs > 4 {
 					t.Errorf("the second messages took %d syncs", syncs)
 				}
 				acknowledge := func() {

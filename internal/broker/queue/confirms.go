@@ -86,6 +86,12 @@ func (c *Confirms) endRound() {
 	ready := c.decided > c.answered
 	c.mu.Unlock()
 
+	// The first Notify starts a round, which a fan-out's other commits must not miss.
+	for _, w := range c.adding[1:] {
+		if w.commit != nil {
+			w.commit.JoinNextRound()
+		}
+	}
 	var previous *seglog.Commit
 	for _, w := range c.adding {
 		if w.commit != nil && w.commit != previous {

@@ -15,8 +15,9 @@ type Waker interface {
 // Commit stands for one sync of one log, shared by all appends that it covers.
 // A log's commits finish in order. It is safe for concurrent use.
 type Commit struct {
-	log    *Log
-	urgent atomic.Bool
+	log *Log
+	// urgent puts it in the next round, and hurried says that this round has been asked for.
+	urgent, hurried atomic.Bool
 	// These change under Log.mu until the sync begins. A commit holds its file open, so
 	// that the sync sees any error that the writes ran into. If too many do, it has no
 	// file, and the batches up to unheldTo must be read back instead.
@@ -64,6 +65,10 @@ func (c *Commit) Notify(w Waker) {
 	}
 	l.store.syncer.hurry(c)
 }
+
+// JoinNextRound has the sync share the round that the next Notify, of any commit, starts.
+// Notify or Wait must follow.
+func (c *Commit) JoinNextRound() { c.urgent.Store(true) }
 
 // SyncHere does the sync on the caller's goroutine if the disk is idle and
 // quick, which spares waking a thread for it and another for the result. It may

@@ -77,7 +77,8 @@ func (s *syncer) schedule(c *Commit) {
 
 // hurry has a scheduled commit synced in the next round, and starts that round.
 func (s *syncer) hurry(c *Commit) {
-	if !c.urgent.Swap(true) {
+	c.urgent.Store(true)
+	if !c.hurried.Swap(true) {
 		s.startRound()
 	}
 }
