@@ -71,6 +71,23 @@ func TestGlobalPrefetchSpansQueues(t *testing.T) {
 	expectHeldBack(second, "z")
 }
 
+func TestGlobalPrefetchPassesIdleConsumersAndGoesRound(t *testing.T) {
+	t.Parallel()
+	harness.SkipOnPeer(t, "the order of turns is runnel's own")
+	c := globalPrefetch(harness.AnyClient(t), 1)
+	first := c.Subscribe(c.NewQueue(nil).Put("a b c"))
+	held := first.Expect("a")
+	for range 10 {
+		c.Subscribe(c.NewQueue(nil))
+	}
+	last := c.Subscribe(c.NewQueue(nil).Put("x y"))
+	must(t, held[0].Ack(false))
+	must(t, first.Expect("b")[0].Ack(false))
+	must(t, last.Expect("x")[0].Ack(false))
+	must(t, first.Expect("c")[0].Ack(false))
+	last.Expect("y")
+}
+
 func TestGlobalAndPerConsumerPrefetchBothApply(t *testing.T) {
 	t.Parallel()
 	q := globalPrefetch(harness.AnyClient(t).Prefetch(2), 3).NewQueue(nil).Put("a b c d e")
