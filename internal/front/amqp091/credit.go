@@ -64,6 +64,9 @@ func (ch *channel) chargeRuns(runs int) {
 func (c *consumer) updateCredit() {
 	c.channel.chargeRuns(c.channel.heldRuns())
 	credit, ch := c.credit(), c.channel
+	if c.starved && len(ch.starved) > 0 && ch.starved[0] != c {
+		credit = 0 // resumeStarved comes to it in its turn
+	}
 	c.queueSide.Allow(credit)
 	switch {
 	case c.cancelled || ch.stopped:
