@@ -102,11 +102,11 @@ func TestElectedNodeThatStartsWithLessMendsItself(t *testing.T) {
 			leader := c.settle()
 			fill(leader)
 			loser := loserOf(c, leader)
-			other := c.others(loser)[0]
-			// Neither may notice that the other is gone.
+			// Neither may notice that the other is gone. The leader goes first, or etcd
+			// would find its request to drop the follower when it thaws.
 			c.etcd.Members[0].Freeze()
-			loser.kill()
-			other.kill()
+			leader.kill()
+			c.others(leader)[0].kill()
 			c.etcd.Members[0].Thaw()
 			must(t, os.RemoveAll(filepath.Join(loser.dir, "queues")))
 			loser.launch()

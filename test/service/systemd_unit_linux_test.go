@@ -158,7 +158,7 @@ var (
 )
 
 // unnamedOnARM are the calls of 32-bit ARM that qemu prints as numbers.
-var unnamedOnARM = map[string]string{"341": "arm_sync_file_range", "403": "clock_gettime64", "422": "futex_time64"}
+var unnamedOnARM = map[string]string{"403": "clock_gettime64", "422": "futex_time64"}
 
 func (u *kernelUse) add(line string) {
 	call := tracedCall.FindStringSubmatch(line)
