@@ -97,7 +97,8 @@ func (n *topicNode[D]) Match(m *Match[D]) {
 	if n.hash != nil {
 		w.enterHashes(n.hash)
 	}
-	states, next := append(w.states[:0], n), w.next
+	w.states = append(w.states[:0], n)
+	states, next := w.states, w.next
 	for rest, more := m.Key, len(m.Key) > 0; more && len(states)+len(w.hashes) > 0; {
 		var word []byte
 		word, rest, more = bytes.Cut(rest, []byte("."))
