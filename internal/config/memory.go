@@ -41,7 +41,7 @@ func (l *loader) fitMemory(found int64) {
 
 	connectionBytes := int64(128 * units.KiB)
 	if cfg.AMQP.TLSAddr != "" {
-		connectionBytes *= 2 // TLS keeps buffers of its own
+		connectionBytes *= 4 // TLS keeps buffers of its own
 	}
 	fill(l, "limits.max_connections", &limits.MaxConnections, count(connectionBytes, full.Limits.MaxConnections))
 	fill(l, "limits.max_consumers", &limits.MaxConsumers, count(16*units.KiB, full.Limits.MaxConsumers))

@@ -13,7 +13,7 @@ import (
 func TestReserveIsReached(t *testing.T) {
 	t.Parallel()
 	harness.OnEachFileSystem(t, func(t *testing.T, kind harness.FileSystem) {
-		runOutOfRoomCases(t, `storage\.reserve`, func(t *testing.T) *harness.Broker {
+		runOutOfRoomCases(t, `storage\.reserve`, 192, func(t *testing.T) *harness.Broker {
 			b := kind.NewDisk(t, harness.SmallDiskBytes).NewBroker()
 			b.Start()
 			return b

@@ -74,15 +74,16 @@ func awaitHealthStatus(b *harness.Broker, want int) {
 }
 
 // runOutOfRoomCases fills brokers at full speed. start returns a running one
-// with little room, and reason is what its publishers must be told.
-func runOutOfRoomCases(t *testing.T, reason string, start func(*testing.T) *harness.Broker) {
+// with little room, and reason is what its publishers must be told. Removing freeable
+// messages must make up for how far a flood overshoots.
+func runOutOfRoomCases(t *testing.T, reason string, freeable int, start func(*testing.T) *harness.Broker) {
 	harness.Parallel(t, "confirms are kept and consumers go on", func(t *testing.T) {
 		b := start(t)
 		doomed := b.NewStream(t, nil)
 		set := b.NewAudited(t, 1, floodBodyBytes, nil)
 		a := set[0]
 		hog := b.NewStream(t, nil)
-		hog.PublishSized(96, floodBodyBytes)
+		hog.PublishSized(freeable, floodBodyBytes)
 		load := set.StartFlood(floodWindow)
 		load.AwaitBlocked(reason)
 		expectHealth(b, http.StatusServiceUnavailable)
@@ -105,7 +106,7 @@ func runOutOfRoomCases(t *testing.T, reason string, start func(*testing.T) *harn
 		harness.Parallel(t, name+" unblocks", func(t *testing.T) {
 			b := start(t)
 			hog := b.NewStream(t, nil)
-			hog.PublishSized(96, floodBodyBytes)
+			hog.PublishSized(freeable, floodBodyBytes)
 			load := b.NewAudited(t, 1, floodBodyBytes, nil).StartFlood(floodWindow)
 			load.AwaitBlocked(reason)
 			before := load.Acked.Load()
@@ -124,7 +125,7 @@ func runOutOfRoomCases(t *testing.T, reason string, start func(*testing.T) *harn
 		// publisher outruns the age limit.
 		hog := b.NewAudited(t, 1, floodBodyBytes, nil)
 		spacer := b.NewStream(t, nil)
-		spacer.PublishSized(64, floodBodyBytes)
+		spacer.PublishSized(freeable, floodBodyBytes)
 		filling := hog.StartFlood(floodWindow)
 		filling.AwaitBlocked(reason)
 		b.Kill()
@@ -144,7 +145,7 @@ func runOutOfRoomCases(t *testing.T, reason string, start func(*testing.T) *harn
 func TestBudgetIsReached(t *testing.T) {
 	t.Parallel()
 	const budget = 8 * harness.MiB
-	runOutOfRoomCases(t, `storage\.budget`, func(t *testing.T) *harness.Broker {
+	runOutOfRoomCases(t, `storage\.budget`, 96, func(t *testing.T) *harness.Broker {
 		b := harness.NewBroker(t, "RUNNEL_STORAGE_BUDGET=8MiB")
 		t.Cleanup(func() { // registered first, so it runs once the broker has stopped
 			if used := treeBytes(t, b.DataDir); used > budget {

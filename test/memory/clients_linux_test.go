@@ -101,7 +101,8 @@ func TestAsManyTLSClientsAsAreAllowedPublishAndConsume(t *testing.T) {
 	b := &box{secured.Broker, newGroup(t)}
 	b.start()
 	var queues []*harness.Queue
-	for range 250 {
+	// Of the 128 that are allowed, a few are left for the check at the end.
+	for range 124 {
 		c, err := secured.Open(nil, "/")
 		must(t, err)
 		must(t, c.Confirm(false))
