@@ -115,6 +115,21 @@ func (s *storm) start() {
 	var err error
 	s.node, err = openNode(broker.Options{Config: s.config, FS: s.disk, Clock: runningClock{s.clock, s.started}, Replicator: s.follower})
 	s.must(err)
+	if s.filled && len(s.node.broker.Unopened()) > 0 {
+		s.restartOnceThereIsRoom()
+	}
+}
+
+// restartOnceThereIsRoom is the watchdog's part, after a start that could not replay the commit log.
+func (s *storm) restartOnceThereIsRoom() {
+	s.history = append(s.history, "(watchdog)")
+	s.must(s.node.broker.Alive(time.Hour))
+	s.emptyDisk()
+	time.Sleep(2 * time.Second)
+	if alarm, _ := s.node.alarm(); alarm == "" && s.node.broker.Alive(time.Hour) == nil {
+		s.t.Fatal("a queue waits for a restart, and the broker does not ask for one")
+	}
+	s.crash(kill)
 }
 
 func (s *storm) run() {
