@@ -55,6 +55,7 @@ func serve(b *testing.B) string {
 // is in the same process, so allocations and profiles include it.
 func BenchmarkBroker(b *testing.B) {
 	for _, workload := range []string{
+		"publish-varied", "replay-varied", "publish-varied-x100",
 		"publish-16", "publish-1k", "publish-64k", "publish-x100", "latency-confirm",
 		"replay-16", "replay-16-tracked", "replay-1k", "replay-64k", "prefetch-1", "classic-16",
 	} {

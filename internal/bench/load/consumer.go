@@ -37,6 +37,7 @@ type consumer struct {
 	conn       *conn
 	queue, tag string
 	body       bodyChecker
+	varied     *variedChecker // takes the place of body, for varied messages
 
 	wantOffset bool  // look in each delivery's headers, to set offset
 	offset     int64 // of the last delivery
@@ -96,6 +97,9 @@ func (c *consumer) readMatches(count int) (others int) {
 }
 
 func (c *consumer) expect(want uint64) {
+	if c.varied != nil {
+		c.varied.due = uint32(want)
+	}
 	got, err := c.receive()
 	if err != nil {
 		c.Failf("waiting for message %d: %w", want, err)
@@ -114,8 +118,19 @@ func (c *consumer) receive() (uint64, error) {
 	if err := c.deliver.Decode(payload); err != nil {
 		return 0, err
 	}
-	if err := c.receiveHeader(); err != nil {
+	if c.varied != nil {
+		number, err := c.varied.receive(c)
+		if err != nil {
+			return 0, err
+		}
+		return number, c.acknowledge()
+	}
+	var header amqp.ContentHeader
+	if err := c.nextHeader(&header); err != nil {
 		return 0, err
+	}
+	if header.BodySize != uint64(len(c.body.filler)) {
+		return 0, fmt.Errorf("a body has %d bytes instead of %d", header.BodySize, len(c.body.filler))
 	}
 	for at := 0; at < len(c.body.filler); at += len(payload) {
 		payload, err = c.nextContent(amqp.FrameBody)
@@ -129,17 +144,13 @@ func (c *consumer) receive() (uint64, error) {
 	return c.body.number, c.acknowledge()
 }
 
-func (c *consumer) receiveHeader() error {
+func (c *consumer) nextHeader(header *amqp.ContentHeader) error {
 	payload, err := c.nextContent(amqp.FrameHeader)
 	if err != nil {
 		return err
 	}
-	var header amqp.ContentHeader
 	if err := header.Decode(payload); err != nil {
 		return err
-	}
-	if header.BodySize != uint64(len(c.body.filler)) {
-		return fmt.Errorf("a body has %d bytes instead of %d", header.BodySize, len(c.body.filler))
 	}
 	if c.wantOffset {
 		value, _ := header.Properties.Headers().Lookup(offsetArgument)

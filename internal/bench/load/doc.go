@@ -3,7 +3,8 @@
 //
 // # Method
 //
-// Messages are persistent and go through the default exchange. A publisher uses
+// Messages are persistent and go through the default exchange, but for the varied
+// ones (varied.go), which each have their own key and properties. A publisher uses
 // confirms, with at most 10,000 messages or 8 MiB in flight. A consumer has a
 // prefetch of 5,000 and acknowledges every 500th delivery with multiple. A
 // workload's description says where it differs. Every publisher and consumer has

@@ -32,6 +32,7 @@ type shape struct {
 	filtered  bool   // messages carry x-stream-filter-value
 	exchange  string // if not the default one
 	variant   int    // shapes that differ in this share no filler
+	varied    bool   // messages are as variedBatch makes them instead
 }
 
 func (s shape) filler() []byte {
@@ -39,6 +40,22 @@ func (s shape) filler() []byte {
 }
 
 func scramble(number uint64) uint64 { return number * 0x9E3779B97F4A7C15 }
+
+// frameSource makes the frames of numbered messages.
+type frameSource interface {
+	// capacityFrom is the most messages that number can return from there.
+	capacityFrom(first uint64) int
+	// number returns the frames of count messages, from first on. They are valid
+	// until the next call.
+	number(first uint64, count int) []byte
+}
+
+func newFrameSource(s shape, queue string, frameMax, maxBytes int) frameSource {
+	if s.varied {
+		return newVariedBatch(s)
+	}
+	return newBatch(s, queue, frameMax, maxBytes)
+}
 
 // batch is the frames of some messages, built once and renumbered for each write.
 type batch struct {
@@ -70,8 +87,8 @@ func newBatch(s shape, queue string, frameMax, maxBytes int) *batch {
 
 func (b *batch) capacity() int { return len(b.frames) / b.messageBytes }
 
-// number returns the frames of count messages, from first on. They are valid
-// until the next call.
+func (b *batch) capacityFrom(uint64) int { return b.capacity() }
+
 func (b *batch) number(first uint64, count int) []byte {
 	frames := b.frames[:count*b.messageBytes]
 	for rest, number := frames, first; len(rest) > 0; rest, number = rest[b.messageBytes:], number+1 {

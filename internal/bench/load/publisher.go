@@ -25,7 +25,7 @@ type publisher struct {
 	queue string
 	shape shape
 
-	single    *batch // for publishOne, made on first use
+	single    frameSource // for publishOne, made on first use
 	sent      uint64
 	confirmed confirmSet
 }
@@ -33,7 +33,7 @@ type publisher struct {
 // publishOne sends the next message without waiting for its confirm.
 func (p *publisher) publishOne() {
 	if p.single == nil {
-		p.single = newBatch(p.shape, p.queue, p.conn.frameMax, 0)
+		p.single = newFrameSource(p.shape, p.queue, p.conn.frameMax, 0)
 	}
 	p.sent++
 	p.Check(p.conn.write(p.single.number(p.sent, 1)))
@@ -75,9 +75,9 @@ func (p *publisher) publishMany(count int) {
 	allowed.Set(p.confirmed.upTo + window)
 	p.sent += uint64(count)
 	p.Parallel(func() {
-		b := newBatch(p.shape, p.queue, p.conn.frameMax, maxWriteBytes)
+		b := newFrameSource(p.shape, p.queue, p.conn.frameMax, maxWriteBytes)
 		for next <= p.sent {
-			n := min(min(allowed.Await(next), p.sent)-next+1, uint64(b.capacity()), maxWriteCount)
+			n := min(min(allowed.Await(next), p.sent)-next+1, uint64(b.capacityFrom(next)), maxWriteCount)
 			if err := p.conn.write(b.number(next, int(n))); err != nil {
 				return // The reader fails too, and can better say why.
 			}

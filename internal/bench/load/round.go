@@ -90,10 +90,21 @@ func (r *round) newPublisher(queue string, s shape) *publisher {
 	return &publisher{Group: r.Group, conn: c, queue: queue, shape: s}
 }
 
+// newStreamPublisher connects a publisher to a new stream.
+func (r *round) newStreamPublisher(s shape) *publisher {
+	if s.varied {
+		return r.newVariedPublisher(r.newExchange("topic"), s)
+	}
+	return r.newPublisher(r.newQueue(asStream), s)
+}
+
 // newConsumer connects a consumer, with a tag of its own, but does not start it.
 func (r *round) newConsumer(queue string, s shape, options consumeOptions) *consumer {
 	c := &consumer{Group: r.Group, consumeOptions: options, conn: r.dial(), queue: queue, tag: r.newName()}
 	c.body.filler = s.filler()
+	if s.varied {
+		c.varied = &variedChecker{variedBatch: newVariedBatch(s)}
+	}
 	c.prepare()
 	return c
 }
@@ -118,9 +129,9 @@ func (r *round) fixture(build func() []string) []string {
 // filledStream returns a fixture of one stream with count messages.
 func (r *round) filledStream(s shape, count int) string {
 	return r.fixture(func() []string {
-		queue := r.newQueue(asStream)
-		r.newPublisher(queue, s).publishMany(count)
-		return []string{queue}
+		p := r.newStreamPublisher(s)
+		p.publishMany(count)
+		return []string{p.queue}
 	})[0]
 }
 

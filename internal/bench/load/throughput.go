@@ -4,7 +4,7 @@ import "runnel/internal/bench/box"
 
 func publish(s shape) func(*round) {
 	return func(r *round) {
-		p := r.newPublisher(r.newQueue(asStream), s)
+		p := r.newStreamPublisher(s)
 		r.measureRate(r.count, func() { p.publishMany(r.count) })
 		r.checkLastMessage(p.queue, s, p.sent)
 	}

@@ -61,7 +61,12 @@ var (
 	filterable = shape{bodyBytes: 256, filtered: true}
 )
 
-func (s shape) storedBytes() int64 { return int64(s.bodyBytes) + overheadBytes }
+func (s shape) storedBytes() int64 {
+	if s.varied {
+		return int64(s.bodyBytes) + 3*overheadBytes
+	}
+	return int64(s.bodyBytes) + overheadBytes
+}
 
 // leastInBulk is a mebibyte or so, which even a slow card writes in a moment.
 func (s shape) leastInBulk() int { return int(units.MiB / s.storedBytes()) }
@@ -80,6 +85,12 @@ var workloads = []Workload{
 	{Name: "classic-backlog", Description: "memory with a backlog of 16 B messages in a classic queue",
 		Count: 10_000_000, Needs: NeedsPID, run: classicBacklog, least: tiny.leastInBulk(), oneRound: true, bytesEach: tiny.storedBytes()},
 
+	publishing("publish-varied", "60 to 220 B of JSON, own key, ID and headers, by topic to a stream", 2_000_000, varied),
+	// The bare peer has no keys or properties to send, so it sets no limit.
+	{Name: "replay-varied", Description: "replay the same from first",
+		Count: 2_000_000, run: replay(varied, 1, inBulk), least: varied.leastInBulk(), bytesEach: varied.storedBytes(), fillsOnce: true},
+	{Name: "publish-varied-x100", Description: "the same from 100 publishers, a stream and one unconfirmed each",
+		Count: 30_000, run: publishVariedFromMany, limit: manyConfirmsLimit, least: 10 * manyPublishers, extraTime: 1, bytesEach: manyBytes},
 	publishing("publish-16", "publish 16 B to a stream", 4_000_000, tiny),
 	replaying("replay-16", "replay 16 B from first", 4_000_000, tiny, 1, inBulk),
 	replaying("replay-16-tracked", "the same, tracked, every message acknowledged", 4_000_000, tiny, 1, tracking).runBy(replayTracked),

@@ -26,7 +26,7 @@ func TestEveryWorkloadRunsAndCleansUp(t *testing.T) {
 	for _, w := range workloads {
 		t.Run(w.Name, func(t *testing.T) {
 			t.Parallel()
-			if w.Needs != "" && w.Needs != NeedsPID || w.Name == "ordinary" || strings.HasPrefix(w.Name, "fanout") {
+			if w.Needs != "" && w.Needs != NeedsPID || w.Name == "ordinary" || strings.HasPrefix(w.Name, "fanout") || strings.Contains(w.Name, "varied") {
 				t.Skip("it needs a real broker, which the command's tests have")
 			}
 			target := (&fakeBroker{firstOffset: 1}).start(t)
