@@ -1,13 +1,15 @@
 package api
 
-// Connection is an AMQP client. Its name is "PEER -> LOCAL".
+// Connection is a client of any protocol. Its name is "PEER -> LOCAL".
 type Connection struct {
 	Name string `json:"name"`
 	// UserProvidedName is the client property connection_name.
 	UserProvidedName string `json:"user_provided_name,omitempty"`
-	Node             string `json:"node"`
-	VHost            string `json:"vhost"`
-	User             string `json:"user"`
+	// ClientID is an MQTT client's.
+	ClientID string `json:"client_id,omitempty"`
+	Node     string `json:"node"`
+	VHost    string `json:"vhost"`
+	User     string `json:"user"`
 	// State is "running" or "blocked".
 	State            string `json:"state"`
 	Type             string `json:"type"`
@@ -18,6 +20,7 @@ type Connection struct {
 	PeerHost         string `json:"peer_host"`
 	PeerPort         int    `json:"peer_port"`
 	SSL              bool   `json:"ssl"`
+	WebSocket        bool   `json:"websocket"`
 	Channels         int    `json:"channels"`
 	ChannelMax       int    `json:"channel_max"`
 	FrameMax         int    `json:"frame_max"`

@@ -69,7 +69,7 @@ func (n *node) backend() admin.Backend {
 	}
 	return admin.Backend{
 		Replication: replication,
-		Broker:      l.broker, Server: l.amqp, Directory: l.broker.Access(), Health: l.broker.Healthy(),
+		Broker:      l.broker, Servers: l.servers, AMQP: l.amqp, Directory: l.broker.Access(), Health: l.broker.Healthy(),
 		Uplinks: describeUplinks(l.uplinks.Statuses()), Stopping: l.requests.stopping, Release: l.requests.active.Done,
 	}
 }

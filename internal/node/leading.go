@@ -46,7 +46,7 @@ type leading struct {
 	leadership
 	broker *broker.Broker
 	// servers holds one for each protocol, amqp among them.
-	servers  map[string]wire.Server
+	servers  wire.Servers
 	amqp     *amqp091.Server
 	uplinks  *link.Set
 	requests *requests

@@ -27,13 +27,14 @@ var (
 var ConnectionsCommand = command.Command{
 	Name:    "connections",
 	Aliases: []string{"clients"},
-	Summary: "List and close AMQP connections",
+	Summary: "List and close connections",
 	Subcommands: []command.Command{
 		{Name: "list", Aliases: []string{"ls", "show"}, Summary: "List the connections",
 			Options: local.Options(userOption, local.OnlyVHostOption), Run: local.WithBroker(listConnections)},
 		{Name: "close", Aliases: []string{"kill", "delete", "rm"}, Arguments: "[CLIENT]", Summary: "Close connections",
 			Details: `Closes the connections that match. CLIENT is an address as the list shows it, a
-host alone, or the name that a client gave itself. Most clients connect again.`,
+host alone, an MQTT client ID, or the name that a client gave itself. Most
+clients connect again.`,
 			Options: local.Options(userOption, local.OnlyVHostOption, allOption, reasonOption), Run: local.WithBroker(closeConnections)},
 	},
 }
@@ -45,7 +46,7 @@ func selectConnections(s local.Session) ([]api.Connection, error) {
 	connections := []api.Connection{}
 	err := s.Get(local.Scoped(s.Call, api.RouteConnections, api.RouteVHostConnections), &connections)
 	return slices.DeleteFunc(connections, func(c api.Connection) bool {
-		names := []string{c.Name, peerAddress(c.PeerHost, c.PeerPort), c.PeerHost, c.UserProvidedName}
+		names := []string{c.Name, peerAddress(c.PeerHost, c.PeerPort), c.PeerHost, cmp.Or(c.ClientID, c.UserProvidedName)}
 		return s.Has(userOption) && c.User != s.Value(userOption) || len(s.Args) > 0 && !slices.Contains(names, s.Args[0])
 	}), err
 }
@@ -56,15 +57,22 @@ func listConnections(s local.Session) error {
 		return err
 	}
 	return s.Print(connections, func(w io.Writer) {
-		t := command.NewTable("CLIENT", "USER", command.VHostHeading, "STATE", "TLS", "CHANNELS", "RECEIVED", "SENT", "AGE", "NAME")
+		t := command.NewTable("CLIENT", "USER", command.VHostHeading, "STATE", "PROTOCOL", "TLS", "CHANNELS", "RECEIVED", "SENT", "AGE", "NAME")
 		for _, c := range connections {
 			product, _ := c.ClientProperties["product"].(string)
-			t.Add(peerAddress(c.PeerHost, c.PeerPort), c.User, c.VHost, c.State, command.YesOrNo(c.SSL), c.Channels,
+			t.Add(peerAddress(c.PeerHost, c.PeerPort), c.User, c.VHost, c.State, protocolOf(&c), command.YesOrNo(c.SSL), c.Channels,
 				units.FormatBytes(c.RecvOct), units.FormatBytes(c.SendOct), command.FormatSpan(time.Since(time.UnixMilli(c.ConnectedAt))),
-				fmt.Sprintf("%.80s", cmp.Or(c.UserProvidedName, product)))
+				fmt.Sprintf("%.80s", cmp.Or(c.ClientID, c.UserProvidedName, product)))
 		}
 		t.Write(w, "No connections.")
 	})
+}
+
+func protocolOf(c *api.Connection) string {
+	if c.WebSocket {
+		return c.Protocol + " (WebSocket)"
+	}
+	return c.Protocol
 }
 
 func closeConnections(s local.Session) error {

@@ -14,6 +14,7 @@ import (
 	"runnel/internal/config"
 	"runnel/internal/front/admin/web"
 	"runnel/internal/front/amqp091"
+	"runnel/internal/front/wire"
 	"runnel/test/support/memfs"
 )
 
@@ -47,7 +48,8 @@ func (r *rig) open() {
 	var err error
 	r.broker, err = broker.Open(broker.Options{Config: r.config, Logger: r.Logger, FS: r.fs})
 	r.must(err)
-	r.backend = Backend{Broker: r.broker, Server: amqp091.New(r.broker, amqp091.Options{Config: r.config, Logger: r.Logger}), Directory: r.broker.Access()}
+	server := amqp091.New(r.broker, amqp091.Options{Config: r.config, Logger: r.Logger})
+	r.backend = Backend{Broker: r.broker, Servers: wire.Servers{"amqp": server}, AMQP: server, Directory: r.broker.Access()}
 }
 
 func (r *rig) must(err error) {

@@ -2,7 +2,6 @@ package amqp091
 
 import (
 	"cmp"
-	"crypto/tls"
 	"maps"
 	"slices"
 	"strings"
@@ -11,6 +10,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/broker/queue"
+	"runnel/internal/front/wire"
 )
 
 const (
@@ -19,26 +19,6 @@ const (
 	// slowWrite is how long a write lasts before the socket counts as slow.
 	slowWrite = 100 * time.Millisecond
 )
-
-// ConnectionInfo describes an open connection.
-type ConnectionInfo struct {
-	// Name is "PEER -> LOCAL", as in RabbitMQ.
-	Name                   string
-	PeerAddr, LocalAddr    string
-	VHost, User, Mechanism string
-	// TLS is nil on a plain connection.
-	TLS *tls.ConnectionState
-	// ClientProperties must not be modified. Very large ones are left out.
-	ClientProperties     amqp.Table
-	ConnectedAt          time.Time
-	FrameMax, ChannelMax int
-	Heartbeat            time.Duration
-	Channels, Consumers  int
-	// The bytes leave out the handshake.
-	ReceivedBytes, SentBytes int64
-	// Blocked says that it has published during an alarm, and SlowSocket that a write to it is held up.
-	Blocked, SlowSocket bool
-}
 
 // ChannelInfo describes an open channel.
 type ChannelInfo struct {
@@ -51,13 +31,6 @@ type ChannelInfo struct {
 	Consumers                int
 	Published, Delivered     int64
 	Unacked, Unconfirmed     int64
-}
-
-// Totals describe the whole server.
-type Totals struct {
-	Connections, Channels int
-	// These count from the start.
-	ConnectionsOpened, ReceivedBytes, SentBytes int64
 }
 
 type serverCounters struct {
@@ -82,7 +55,7 @@ func (s *connectionStats) slowSocket() bool {
 }
 
 func (c *connection) noteOpen() {
-	c.client.name = c.socket.RemoteAddr().String() + " -> " + c.socket.LocalAddr().String()
+	c.client.name = c.socket.Name()
 	c.client.openedAt = time.Now()
 	c.stats.open.Store(true)
 	c.server.counters.opened.Add(1)
@@ -129,22 +102,22 @@ func (s *Server) openConnections() []*connection {
 }
 
 // Connections describes the open connections, ordered by name.
-func (s *Server) Connections() []ConnectionInfo {
+func (s *Server) Connections() []wire.ConnectionInfo {
 	open := s.openConnections()
-	infos := make([]ConnectionInfo, len(open))
+	infos := make([]wire.ConnectionInfo, len(open))
 	for i, c := range open {
 		infos[i] = c.info()
 	}
 	return infos
 }
 
-func (c *connection) info() ConnectionInfo {
-	info := ConnectionInfo{
-		Name: c.client.name, PeerAddr: c.socket.RemoteAddr().String(), LocalAddr: c.socket.LocalAddr().String(),
-		VHost: c.client.vhost, User: c.client.user, Mechanism: c.client.mechanism, ClientProperties: c.client.properties, ConnectedAt: c.client.openedAt, TLS: c.socket.TLS(),
-		FrameMax: c.client.frameMax, ChannelMax: int(c.client.channelMax), Heartbeat: c.client.heartbeat,
-		ReceivedBytes: c.stats.receivedBytes.Load(), SentBytes: c.stats.sentBytes.Load(), Blocked: c.stats.blocked.Load(), SlowSocket: c.stats.slowSocket(),
-	}
+func (c *connection) info() wire.ConnectionInfo {
+	info := c.socket.Info()
+	info.Protocol, info.VHost, info.User, info.Mechanism = "AMQP 0-9-1", c.client.vhost, c.client.user, c.client.mechanism
+	info.ClientProperties, info.ConnectedAt = c.client.properties, c.client.openedAt
+	info.FrameMax, info.ChannelMax, info.Heartbeat = c.client.frameMax, int(c.client.channelMax), c.client.heartbeat
+	info.ReceivedBytes, info.SentBytes = c.stats.receivedBytes.Load(), c.stats.sentBytes.Load()
+	info.Blocked, info.SlowSocket = c.stats.blocked.Load(), c.stats.slowSocket()
 	c.out.mu.Lock()
 	defer c.out.mu.Unlock()
 	info.Channels = len(c.channels)
@@ -181,8 +154,8 @@ func (c *connection) channelInfo(ch *channel) ChannelInfo {
 }
 
 // Totals visits every connection.
-func (s *Server) Totals() Totals {
-	totals := Totals{ConnectionsOpened: s.counters.opened.Load(), ReceivedBytes: s.counters.receivedBytes.Load(), SentBytes: s.counters.sentBytes.Load()}
+func (s *Server) Totals() wire.Totals {
+	totals := wire.Totals{ConnectionsOpened: s.counters.opened.Load(), ReceivedBytes: s.counters.receivedBytes.Load(), SentBytes: s.counters.sentBytes.Load()}
 	for _, c := range s.openConnections() {
 		c.out.mu.Lock()
 		totals.Connections++

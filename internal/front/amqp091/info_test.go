@@ -8,6 +8,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/broker/queue"
+	"runnel/internal/front/wire"
 	"runnel/test/support/testenv"
 )
 
@@ -102,7 +103,7 @@ func TestConnectionsAreListedAndClosedWithAReason(t *testing.T) {
 	if first, second := channels[0], channels[1]; first.Published != 3 || first.Confirm || !second.Confirm || second.Delivered != 3 || second.Unacked != 3 {
 		t.Errorf("the channels are %+v", channels)
 	}
-	if want := (Totals{Connections: 1, Channels: 2, ConnectionsOpened: 1, ReceivedBytes: c.ReceivedBytes, SentBytes: c.SentBytes}); totals != want {
+	if want := (wire.Totals{Connections: 1, Channels: 2, ConnectionsOpened: 1, ReceivedBytes: c.ReceivedBytes, SentBytes: c.SentBytes}); totals != want {
 		t.Errorf("the totals are %+v, want %+v", totals, want)
 	}
 

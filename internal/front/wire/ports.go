@@ -14,6 +14,13 @@ type Server interface {
 	Take(socket net.Conn)
 	// Shutdown disconnects all clients, and returns when they are gone.
 	Shutdown()
+
+	// Connections describes the clients that have logged in, and Totals counts them.
+	Connections() []ConnectionInfo
+	Totals() Totals
+	// CloseConnection starts to close the connection of that name, and reports whether
+	// there is one. The reason may be empty.
+	CloseConnection(name, reason string) (found bool)
 }
 
 // Port is one way in.

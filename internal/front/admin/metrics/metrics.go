@@ -92,15 +92,15 @@ func writeTrafficMetrics(e *exposition, t *broker.Totals) {
 }
 
 func writeClientMetrics(e *exposition, r *web.Request, t *broker.Totals) {
-	clients := r.Server.Totals()
+	clients := r.Servers.Totals()
 	e.gauge("runnel_queues", "Queues that are not streams.", int64(t.Queues))
 	e.gauge("runnel_streams", "Streams.", int64(t.Streams))
-	e.gauge("runnel_connections", "Open AMQP connections.", int64(clients.Connections))
+	e.gauge("runnel_connections", "Open connections, of any protocol.", int64(clients.Connections))
 	e.gauge("runnel_channels", "Open channels.", int64(clients.Channels))
 	e.gauge("runnel_consumers", "Consumers.", int64(t.Consumers))
-	e.counter("runnel_connections_opened_total", "AMQP connections that logged in.", clients.ConnectionsOpened)
-	e.counter("runnel_network_received_bytes_total", "Bytes read from AMQP clients.", clients.ReceivedBytes)
-	e.counter("runnel_network_sent_bytes_total", "Bytes written to AMQP clients.", clients.SentBytes)
+	e.counter("runnel_connections_opened_total", "Connections that logged in.", clients.ConnectionsOpened)
+	e.counter("runnel_network_received_bytes_total", "Bytes read from clients.", clients.ReceivedBytes)
+	e.counter("runnel_network_sent_bytes_total", "Bytes written to clients.", clients.SentBytes)
 }
 
 func writeDiskMetrics(e *exposition, b *broker.Broker, t *broker.Totals) {

@@ -14,7 +14,7 @@ import (
 	"runnel/internal/front/admin/convert"
 	"runnel/internal/front/admin/view"
 	"runnel/internal/front/admin/web"
-	"runnel/internal/front/amqp091"
+	"runnel/internal/front/wire"
 )
 
 // These keep a snapshot small, however much the broker holds.
@@ -156,20 +156,20 @@ func showQueue(r *web.Request, q *queue.Info, maxReaders int) shownQueue {
 
 func showConnections(r *web.Request, l listing) *api.Page[api.Connection] {
 	connections, _ := view.FindConnections(r) // with none in the path, none can be missing
-	matches := func(c *amqp091.ConnectionInfo) bool {
-		if l.matches(c.Name) || l.matches(c.User) {
+	matches := func(c *wire.ConnectionInfo) bool {
+		if l.matches(c.Name) || l.matches(c.User) || l.matches(c.ClientID) {
 			return true
 		}
 		given, _ := convert.TableToJSON(c.ClientProperties)["connection_name"].(string)
 		return l.matches(given)
 	}
-	rank := func(c *amqp091.ConnectionInfo) int64 {
+	rank := func(c *wire.ConnectionInfo) int64 {
 		if c.Blocked {
 			return 1
 		}
 		return 0
 	}
-	return pageOf(connections, l, matches, rank, func(c *amqp091.ConnectionInfo) api.Connection { return view.Connection(r, c) })
+	return pageOf(connections, l, matches, rank, func(c *wire.ConnectionInfo) api.Connection { return view.Connection(r, c) })
 }
 
 // pageOf describes one page of the items that match, highest rank first and otherwise

@@ -9,7 +9,7 @@ import (
 
 	"runnel/internal/api"
 	"runnel/internal/broker"
-	"runnel/internal/front/amqp091"
+	"runnel/internal/front/wire"
 )
 
 const (
@@ -64,7 +64,7 @@ func (r *Sampler) Of(c Key, value int64, began, now time.Time) api.Rate {
 }
 
 // Sweep drops the samples that nobody asks for, and those of connections and queues that have gone.
-func (r *Sampler) Sweep(b *broker.Broker, connections func() []amqp091.ConnectionInfo, now time.Time) {
+func (r *Sampler) Sweep(b *broker.Broker, connections func() []wire.ConnectionInfo, now time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if len(r.samples) == 0 || b == nil || now.Sub(r.sweptAt) < sweepInterval {

@@ -7,7 +7,7 @@ import (
 
 	"runnel/internal/broker"
 	"runnel/internal/config"
-	"runnel/internal/front/amqp091"
+	"runnel/internal/front/wire"
 	"runnel/test/support/memfs"
 )
 
@@ -39,7 +39,7 @@ func TestRatesAreForgottenWithWhatTheyCount(t *testing.T) {
 	if _, err := session.DeclareQueue(&broker.QueueSpec{Name: "q"}); err != nil {
 		t.Fatal(err)
 	}
-	connections := func() []amqp091.ConnectionInfo { return []amqp091.ConnectionInfo{{Name: "open"}} }
+	connections := func() []wire.ConnectionInfo { return []wire.ConnectionInfo{{Name: "open"}} }
 	exists := map[Key]bool{
 		{}:                                   true, // the whole broker
 		{VHost: "/", Name: "q"}:              true,

@@ -8,10 +8,11 @@ import (
 	"runnel/internal/front/admin/view"
 	"runnel/internal/front/admin/web"
 	"runnel/internal/front/amqp091"
+	"runnel/internal/front/wire"
 )
 
 var (
-	listConnections = list(view.FindConnections, func(c *amqp091.ConnectionInfo) string { return c.Name }, view.Connection)
+	listConnections = list(view.FindConnections, func(c *wire.ConnectionInfo) string { return c.Name }, view.Connection)
 	getConnection   = one(first(view.FindConnections), view.Connection)
 	listChannels    = list(findChannels, func(c *amqp091.ChannelInfo) string { return view.ChannelName(c.Connection, c.Number) }, view.Channel)
 	listConsumers   = list(findConsumers, func(c *queue.ConsumerInfo) string { return c.Tag }, view.Consumer)
@@ -30,7 +31,7 @@ func closeConnections(r *web.Request) error {
 		if !r.IsAdministrator() && found[i].User != r.User.Name {
 			return web.Forbidden("user '%s' may close only its own connections", r.User.Name)
 		}
-		r.Server.CloseConnection(found[i].Name, reason)
+		r.Servers.CloseConnection(found[i].Name, reason)
 	}
 	return r.ReplyDone(nil)
 }

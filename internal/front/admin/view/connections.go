@@ -13,6 +13,7 @@ import (
 	"runnel/internal/front/admin/rates"
 	"runnel/internal/front/admin/web"
 	"runnel/internal/front/amqp091"
+	"runnel/internal/front/wire"
 )
 
 func splitAddress(address string) (host string, port int) {
@@ -27,9 +28,10 @@ func ChannelName(connection string, number int) string {
 	return connection + " (" + strconv.Itoa(number) + ")"
 }
 
-func Connection(r *web.Request, c *amqp091.ConnectionInfo) api.Connection {
+func Connection(r *web.Request, c *wire.ConnectionInfo) api.Connection {
 	described := api.Connection{
-		Name: c.Name, Node: r.Node.Name, VHost: c.VHost, User: c.User, State: "running", Type: "network", Protocol: "AMQP 0-9-1",
+		Name: c.Name, Node: r.Node.Name, VHost: c.VHost, User: c.User, State: "running", Type: "network", Protocol: c.Protocol,
+		ClientID: c.ClientID, WebSocket: c.WebSocket,
 		AuthMechanism: c.Mechanism, SSL: c.TLS != nil, Channels: c.Channels, ChannelMax: c.ChannelMax, FrameMax: c.FrameMax,
 		HeartbeatSeconds: int(c.Heartbeat / time.Second), ConnectedAt: c.ConnectedAt.UnixMilli(), ClientProperties: convert.TableToJSON(c.ClientProperties),
 		RecvOct: c.ReceivedBytes, RecvOctDetails: r.Node.Rates.Of(rates.Key{Kind: "received", Name: c.Name, OfConnection: true}, c.ReceivedBytes, c.ConnectedAt, time.Now()),
@@ -51,11 +53,11 @@ func inScope(r *web.Request, name, vhost, user string) bool {
 }
 
 // FindConnections returns those that the path names, or all that the caller may see.
-func FindConnections(r *web.Request) ([]amqp091.ConnectionInfo, error) {
+func FindConnections(r *web.Request) ([]wire.ConnectionInfo, error) {
 	if _, err := r.VHosts(); err != nil {
 		return nil, err
 	}
-	found := convert.Filter(r.Server.Connections(), func(c *amqp091.ConnectionInfo) bool { return inScope(r, c.Name, c.VHost, c.User) })
+	found := convert.Filter(r.Servers.Connections(), func(c *wire.ConnectionInfo) bool { return inScope(r, c.Name, c.VHost, c.User) })
 	if name := r.PathValue("connection"); name != "" && len(found) == 0 {
 		return nil, web.NotFound("no connection %.200q", name)
 	}
@@ -74,7 +76,7 @@ func Channel(r *web.Request, c *amqp091.ChannelInfo) api.Channel {
 }
 
 func VisibleChannels(r *web.Request) []amqp091.ChannelInfo {
-	return convert.Filter(r.Server.Channels(), func(c *amqp091.ChannelInfo) bool { return inScope(r, c.Connection, c.VHost, c.User) })
+	return convert.Filter(r.AMQP.Channels(), func(c *amqp091.ChannelInfo) bool { return inScope(r, c.Connection, c.VHost, c.User) })
 }
 
 func Consumer(r *web.Request, c *queue.ConsumerInfo) api.Consumer {

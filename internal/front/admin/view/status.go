@@ -85,7 +85,7 @@ func Summarize(r *web.Request) Summary {
 	}
 	if r.SeesEverything() {
 		// Unlike the sum, these count a message once and outlast their queues.
-		all, connections := r.Broker.Totals(), r.Server.Totals()
+		all, connections := r.Broker.Totals(), r.Servers.Totals()
 		*traffic, totals.Connections, totals.Channels = all.Traffic, connections.Connections, connections.Channels
 		totals.Messages += all.DeadLetters - totals.DeadLetters
 		totals.DeadLetters = all.DeadLetters

@@ -19,13 +19,15 @@ import (
 	"runnel/internal/config"
 	"runnel/internal/front/admin/rates"
 	"runnel/internal/front/amqp091"
+	"runnel/internal/front/wire"
 )
 
 // Backend is the node as one request finds it.
 type Backend struct {
-	// Broker and Server are nil unless the node leads.
-	Broker *broker.Broker
-	Server *amqp091.Server
+	// Broker and the servers are nil unless the node leads. Servers has them all.
+	Broker  *broker.Broker
+	Servers wire.Servers
+	AMQP    *amqp091.Server
 	// Directory checks logins. It is nil while a follower has no definitions yet.
 	Directory *access.Directory
 	// Health is why the node cannot do its job, or nil.

@@ -59,7 +59,7 @@ func (h *Handler) handleInTurn(r *Request, to *Route, turns chan struct{}) error
 		}
 		defer func() { <-turns }()
 	}
-	h.Rates.Sweep(r.Broker, r.Server.Connections, time.Now())
+	h.Rates.Sweep(r.Broker, r.Servers.Connections, time.Now())
 	return to.handle(r)
 }
 

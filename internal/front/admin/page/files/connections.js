@@ -20,8 +20,9 @@ export function connectionTable(connections, now) {
 function client(connection) {
   const [address] = connection.name.split(" -> ");
   const { product } = connection.client_properties;
+  const given = connection.client_id || connection.user_provided_name;
   return [
-    name(connection.user_provided_name || address),
-    el("small.below", dotted(connection.user_provided_name && address, typeof product === "string" && name(product), connection.ssl && "TLS")),
+    name(given || address),
+    el("small.below", dotted(given && address, connection.protocol, typeof product === "string" && name(product), connection.websocket && "WebSocket", connection.ssl && "TLS")),
   ];
 }
