@@ -1,11 +1,8 @@
 package broker
 
 import (
-	"errors"
 	"fmt"
-	"slices"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"runnel/internal/broker/liveness"
@@ -18,15 +15,13 @@ type activities struct {
 	probing    liveness.Activity
 	probeBusy  atomic.Bool
 	stuckQueue atomic.Pointer[Queue]
-	// lackedRoom says that the probe has found a queue that the start had no room to recover.
-	lackedRoom atomic.Bool
 }
 
 // Alive returns an error that names any work which has made no progress for
 // longer than patience: a sync or a write on a hung disk, a background loop, or
 // a lock that is never released. A full or failing disk, which a restart would
-// not cure, passes; a queue that a restart would now open does not. It returns at
-// once and writes nothing; what it learns of locks and queues, it reports at the next call.
+// not cure, passes. It returns at once and writes nothing; what it learns of
+// locks and queues, it reports at the next call.
 func (b *Broker) Alive(patience time.Duration) error {
 	l := &b.liveness
 	if l.probeBusy.CompareAndSwap(false, true) {
@@ -52,9 +47,6 @@ func (b *Broker) Alive(patience time.Duration) error {
 			return fmt.Errorf("storing messages in %s has made no progress for %s", q, stuck.Round(time.Millisecond))
 		}
 	}
-	if l.lackedRoom.Load() && b.Alarm() == nil {
-		return errors.New("a queue could not be recovered on a full disk, and now there is room")
-	}
 	return nil
 }
 
@@ -66,7 +58,6 @@ func (b *Broker) probe() {
 	b.catalog.mu.Lock()
 	queues := b.allQueues()
 	b.catalog.mu.Unlock()
-	l.lackedRoom.Store(slices.ContainsFunc(queues, func(q *Queue) bool { return errors.Is(q.Fault(), syscall.ENOSPC) }))
 	var worst *Queue
 	var longest time.Duration
 	for _, q := range queues {

@@ -15,6 +15,7 @@ type chores struct {
 	tickers sync.WaitGroup
 	// compressor belongs to its goroutine.
 	compressor compressor
+	reopener   reopener
 
 	mu sync.Mutex
 	// due holds the queues that have asked for the next tick.
@@ -26,7 +27,8 @@ type chores struct {
 // startChores starts the goroutines that stop ends. Each chore has its own, so that
 // deleting many segments does not delay a sync.
 func (b *Broker) startChores() {
-	for _, chore := range []func(){b.tickQueues, b.compressCold, b.expire} {
+	b.reopenIfDue() // what the start has removed may have made room
+	for _, chore := range []func(){b.tickQueues, b.compressCold, b.expire, b.reopenIfDue} {
 		b.chores.tickers.Go(func() {
 			ticker := time.NewTicker(queue.TickInterval)
 			defer ticker.Stop()

@@ -53,6 +53,14 @@ func (q *Queue) deleteIfExpired() {
 // delete removes the queue, if it is still there. One that has dead letters to
 // send is gone for clients, and lives on in VHost.deletedQueues until it has.
 func (q *Queue) delete(only queue.Conditions) (int64, error) {
+	if q.Fault() != nil {
+		reopener := &q.vhost.broker.chores.reopener
+		reopener.mu.Lock()
+		defer reopener.mu.Unlock()
+		if q.successor != nil {
+			return q.successor.delete(only)
+		}
+	}
 	if q.Parts.Reaper != nil {
 		q.Parts.Reaper.ExpireOverdue()
 	}

@@ -132,14 +132,22 @@ func (b *Broker) openQueues(defined []*definition) {
 	}
 	forEachInParallel(queues, func(q *Queue) {
 		if err := q.open(); err != nil {
-			q.Env.Logger().Error("the queue cannot be opened, and refuses clients until the next start", "error", err)
+			q.Env.Logger().Error("the queue cannot be opened, and refuses clients until it can", "error", err)
 		}
 	})
 	var latest int64
+	var unopened []string
 	for _, q := range queues {
 		q.register()
 		latest = max(latest, q.LatestStamp())
+		if q.Fault() != nil {
+			unopened = append(unopened, q.messageDirs()...)
+		}
 	}
+	if len(unopened) > 0 {
+		latest = max(latest, b.shared.Store.LatestStampOfClosed(unopened))
+	}
+	b.chores.reopener.done = len(unopened) == 0 && b.shared.CommitLog.Kept() == nil
 	if err := b.shared.Clock.Start(latest); err != nil {
 		b.shared.Log.Warn("could not record the time of the start", "error", err)
 	}

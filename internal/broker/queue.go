@@ -21,6 +21,8 @@ type Queue struct {
 	// bindings are those that lead here. VHost.mu guards them.
 	bindings bindingSet
 	uplinks  uplink.Queue
+	// successor has taken the place of one that could not be opened. reopener.mu guards it.
+	successor *Queue
 }
 
 // kinds has the package behind each value of x-queue-type.

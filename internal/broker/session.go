@@ -138,7 +138,14 @@ func (s *Session) Queue(name string) (*Queue, error) {
 // Purge empties a queue. Readers can do that to a classic queue anyway, but not to
 // a stream, so there it takes the same right as deleting.
 func (s *Session) Purge(name string) (int64, error) {
-	q, err := s.Queue(name)
+	if err := s.permitQueue(access.Read, name); err != nil {
+		return 0, err
+	}
+	q := s.vhost.findQueue(name)
+	if q == nil {
+		return 0, s.vhost.notFound("queue", name)
+	}
+	err := s.checkAccess(q)
 	if err == nil && q.IsStream() {
 		err = s.permitQueue(access.Configure, name)
 	}

@@ -121,10 +121,7 @@ func (n *node) delete(name string) error {
 }
 
 func (n *node) purge(name string) error {
-	q, err := n.session.Queue(name)
-	if err == nil {
-		_, err = q.Purge()
-	}
+	_, err := n.session.Purge(name)
 	return err
 }
 

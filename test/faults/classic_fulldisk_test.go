@@ -36,6 +36,7 @@ func TestClassicQueuesWorkOnACompletelyFullDisk(t *testing.T) {
 				r.publish(bulk, bulkCount, 2<<10)
 				small := r.publish(durableQueue.name, 5, 100)
 				how.end(r)
+				r.replayCommitLog() // or its removal would make room
 				r.fillDisk()
 				r.boot()
 				if reason, _ := r.node.alarm(); reason == "" {

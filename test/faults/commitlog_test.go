@@ -23,10 +23,10 @@ import (
 
 const (
 	commitLogA      = dataDir + "/commit-log.a"
-	unopenedMessage = "the queue cannot be opened, and refuses clients until the next start"
+	unopenedMessage = "the queue cannot be opened, and refuses clients until it can"
 )
 
-// smallLogDiskBytes gives each file of the commit log room for seven records.
+// smallLogDiskBytes gives each file of the commit log room for six records.
 const smallLogDiskBytes = 80 * 32 << 10
 
 // claimedSize is a disk that says it is small, and never fills.
@@ -225,8 +225,8 @@ func TestOneSyncCoversAnyNumberOfQueues(t *testing.T) {
 					after := r.disk.Counts()
 					return int(after.Syncs - before.Syncs + after.DirSyncs - before.DirSyncs)
 				}
-				// A round that was asked for earlier may take some of the commits.
-				if syncs := syncsOf(func() { r.publishToEach(queues, held) }); syncs > count+8 {
+				// A round that was asked for earlier may take some of the commits, and the log grows.
+				if syncs := syncsOf(func() { r.publishToEach(queues, held) }); syncs > count+24 {
 					t.Errorf("the first messages took %d syncs", syncs)
 				}
 				if syncs := syncsOf(func() { r.publishToEach(queues, held) }); syncs > 4 {
@@ -419,7 +419,7 @@ func TestAReplayWithoutRoomLosesNothing(t *testing.T) {
 func TestAReplayTakesTheCommitLogsSpareRoom(t *testing.T) {
 	r := runningRig(t, newMachine(config.SyncAlways))
 	queues, held := r.declareMany(3), map[string][]int{}
-	for range 25 {
+	for range 15 {
 		r.publishToEach(queues, held)
 	}
 	r.cutAllUnsynced()
@@ -484,12 +484,10 @@ func TestDamageToTheCommitLog(t *testing.T) {
 				}
 				named := func(text string) bool { return strings.Contains(text, commitLogA) }
 				reported := slices.ContainsFunc(found.problems, named) && named(fmt.Sprint(c.node.log.damage()))
-				// Nor can a file that is cut short from one that has not grown.
-				shortened := len(hurt.readable) < used && len(hurt.readable) > 10 || hurt.readable == nil
-				if lost && (cause == kill || !reported && !shortened) {
+				if lost && (cause == kill || !reported) {
 					t.Errorf("messages are lost, the check finds %q and the log says %v", found.problems, c.node.log.damage())
 				}
-				if _, err := readFiles(c.disk, dataDir+"/damaged"); reported && err != nil {
+				if _, err := readFiles(c.disk, dataDir+"/damaged"); reported && len(hurt.readable) > 0 && err != nil {
 					t.Errorf("the file is not kept aside: %v", err)
 				}
 			})

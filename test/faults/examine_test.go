@@ -200,6 +200,10 @@ func (e *examination) resend(n *node, held []delivery) ([]delivery, error) {
 			return nil, err
 		}
 	}
+	// What was synced just before a failure may have been trimmed for the messages that it cost.
+	if trimmed := len(lost) - len(stored); e.model.diskFailed && !e.model.syncsFirst && trimmed > 0 && int64(len(stored)) >= onceStream.maxLength {
+		lost = lost[trimmed:]
+	}
 	if !slices.Equal(stored, lost) {
 		return nil, fmt.Errorf("a resend stores %v, but %v were lost; it held %v", stored, lost, held)
 	}

@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"runnel/internal/broker/errs"
 	"runnel/internal/storage/vfs"
 )
 
@@ -236,13 +237,19 @@ func passThrough(spec queueSpec) operation {
 // visit reads under a tag, and acknowledges the first few and perhaps the last.
 func (w *workload) visit(q *queueModel, s subscription, owedFrom int) error {
 	var mark *bookmarkModel
+	var resumes bool
 	w.note(func() {
+		resumes = q.stream.bookmarks[s.tag] != nil && q.stream.bookmarks[s.tag].certain
 		q.stream.expectBookmark(s.tag, s.start != "", owedFrom)
 		mark = q.stream.bookmarks[s.tag]
 	})
 	c, err := w.node.subscribe(s)
-	if err != nil {
+	// Only a new bookmark that could not be stored is a reason to refuse.
+	if errs.Is(err, errs.Internal) && !resumes {
 		return w.unlessDiskFailed(err)
+	}
+	if err != nil {
+		return err
 	}
 	defer c.drop()
 	w.note(func() { mark.certain = mark.certain || !w.failedInStep })
@@ -286,6 +293,7 @@ func wait(d time.Duration) operation {
 
 func (w *workload) allSynced() {
 	w.model.settleUnsynced(durable)
+	w.failedSinceSync = w.failedInStep
 	for _, q := range w.model.queues {
 		if !w.failedInStep {
 			q.stream.bookmarksSynced()
@@ -299,7 +307,7 @@ var stopCleanly = operation{"stop", func(w *workload) error {
 	w.node = nil
 	w.note(func() {
 		// A checkpoint's failure is reported to the writes that it may have cost when they are due.
-		if w.model.diskFailed && (vfs.IsFull(err) || vfs.IsDamage(err)) {
+		if w.failedSinceSync && (vfs.IsFull(err) || vfs.IsDamage(err)) {
 			err = nil
 		}
 		if w.allSynced(); w.model.classic != nil {

@@ -115,21 +115,9 @@ func (s *storm) start() {
 	var err error
 	s.node, err = openNode(broker.Options{Config: s.config, FS: s.disk, Clock: runningClock{s.clock, s.started}, Replicator: s.follower})
 	s.must(err)
-	if s.filled && len(s.node.broker.Unopened()) > 0 {
-		s.restartOnceThereIsRoom()
+	if waiting := s.node.broker.Unopened(); len(waiting) > 0 && !s.filled {
+		s.t.Fatalf("%s cannot be opened, with %+v: %v", waiting[0], s.node.broker.Disk(), waiting[0].Fault())
 	}
-}
-
-// restartOnceThereIsRoom is the watchdog's part, after a start that could not replay the commit log.
-func (s *storm) restartOnceThereIsRoom() {
-	s.history = append(s.history, "(watchdog)")
-	s.must(s.node.broker.Alive(time.Hour))
-	s.emptyDisk()
-	time.Sleep(2 * time.Second)
-	if alarm, _ := s.node.alarm(); alarm == "" && s.node.broker.Alive(time.Hour) == nil {
-		s.t.Fatal("a queue waits for a restart, and the broker does not ask for one")
-	}
-	s.crash(kill)
 }
 
 func (s *storm) run() {
@@ -200,6 +188,9 @@ func (s *storm) flood(source queueSpec) {
 
 // work receives some messages. With retries set, it sends some of them round again.
 func (s *storm) work(sink queueSpec, limit int, retries bool) {
+	if s.waitsForRoom(sink.name) {
+		return
+	}
 	t := s.take(sink.name, limit)
 	defer t.drop()
 	for _, r := range t.got {
@@ -268,6 +259,7 @@ func (s *storm) bringFollowerBack() {
 func (s *storm) emptyDisk() {
 	s.disk.SetCapacity(stormDiskBytes)
 	s.filled = false
+	s.must(s.node.awaitReopening())
 }
 
 func (s *storm) allowDoubles() {

@@ -33,6 +33,8 @@ type workload struct {
 	kills     int
 	// failedInStep says that the disk has failed during the current operation.
 	failedInStep bool
+	// failedSinceSync says that it has since all writes were last due.
+	failedSinceSync bool
 	// crashIn counts down the file operations to a crash, if it is above zero.
 	crashIn int
 	// wreck is what that crash left. The old broker finishes its operation, but
@@ -111,8 +113,15 @@ func (w *workload) start() error {
 		return fmt.Errorf("the broker does not start: %w", err)
 	}
 	w.node = n
-	if w.restartIfUnreplayed() {
-		return nil
+	w.note(func() { w.failedSinceSync = false })
+	if len(n.broker.Unopened()) > 0 {
+		var failed bool
+		w.note(func() { failed, w.failedInStep = w.failedInStep, false }) // the disk works again
+		err := n.awaitReopening()
+		w.note(func() { w.failedInStep = failed })
+		if err != nil {
+			return err
+		}
 	}
 	found, err := n.survey()
 	if err != nil {
@@ -133,19 +142,6 @@ func (w *workload) start() error {
 		return w.resumeClassic()
 	}
 	return err
-}
-
-// restartIfUnreplayed does what an operator must if a failing disk has kept a queue's
-// messages in the commit log.
-func (w *workload) restartIfUnreplayed() (restarts bool) {
-	w.note(func() {
-		restarts = w.failedInStep && strings.Contains(fmt.Sprint(w.node.log.saying(unopenedMessage)), "commit log")
-		if restarts {
-			w.model.startFailed = true
-			w.crash(kill)
-		}
-	})
-	return restarts
 }
 
 // abandon frees the goroutines of a broker whose disk nobody will look at again.
@@ -177,7 +173,7 @@ func (w *workload) beforeFileOperation(op memfs.Op) (err error) {
 		}
 		if err != nil && !errors.Is(err, memfs.ErrSkip) {
 			w.history = append(w.history, fmt.Sprintf("(%s %s: %v)", op.Kind, op.Path, err))
-			w.failedInStep, w.model.diskFailed = true, true
+			w.failedInStep, w.failedSinceSync, w.model.diskFailed = true, true, true
 			w.model.settleUnsynced(doubtful)
 		}
 	})

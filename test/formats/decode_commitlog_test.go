@@ -13,7 +13,7 @@ const pageBytes = 4096
 // commitLog reads one that a kill has left, so the files that it names lack nothing.
 func (d *decoder) commitLog(file []byte) {
 	f := fields(file)
-	d.require(string(f.take(8)) == "runlcom\x01" && len(file)%pageBytes == 0, "the magic")
+	d.require(string(f.take(8)) == "runlcom\x01" && (len(file)%pageBytes == 0 || len(file)%pageBytes == 8), "the magic")
 	salt := f.u64()
 	d.require(f.u32() == checksum(0, file[:16]) && bytes.Equal(file[:20], file[2048:][:20]), "the header")
 	var last uint64

@@ -28,7 +28,7 @@ type decoder struct {
 
 var (
 	queueFile = `(queues|transient-queues)/\d+/((acks|priority-\d+)/)?`
-	knownFile = regexp.MustCompile(`^(FORMAT|definitions\.[ab]|commit-log\.[ab]|elections|followers|clock|.*\.tmp|damaged/.*|` +
+	knownFile = regexp.MustCompile(`^(FORMAT|definitions\.[ab]|(needs-)?commit-log\.[ab]|elections|followers|clock|.*\.tmp|damaged/.*|` +
 		queueFile + `(\d{20}\.(seg|segz|idx)|manifest|bookmarks|damaged/.+\.\d+-\d+))$`)
 	markerLine = regexp.MustCompile(`^runnel data format [12]\n`)
 	digits     = regexp.MustCompile(`\d+`)
@@ -55,6 +55,8 @@ func decodeFolder(t *testing.T, all files) kinds {
 			d.require(line != nil && string(contents) == strings.Repeat(string(line), 2), "the marker")
 		case base == "elections", base == "followers":
 			d.json(contents)
+		case strings.HasPrefix(base, "needs-"):
+			d.require(len(contents) == 0, "a commit log's marker")
 		case strings.HasPrefix(base, "commit-log"):
 			d.commitLog(contents)
 		case base == "clock":

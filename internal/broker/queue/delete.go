@@ -37,6 +37,8 @@ func (q *Queue) DeleteIf(only Conditions, undefine func(UnsentDeadLetters) error
 	messages, _ := q.Counts()
 	unsent := q.Unsent()
 	switch {
+	case only.Empty && q.fault != nil:
+		return 0, errs.Invalid.Errorf("%s could not be opened, and may not be empty", q)
 	case only.Empty && messages > 0:
 		return 0, errs.Invalid.Errorf("%s not empty", q)
 	case only.Empty && unsent.Obstacle != "":
@@ -80,6 +82,9 @@ func (q *Queue) RemoveFiles() {
 	env := q.Env
 	if q.Parts.Reaper != nil {
 		q.Parts.Reaper.Abandon()
+	}
+	for _, log := range q.allLogs() {
+		log.MarkDeleted()
 	}
 	_ = q.Close() // its files are about to go
 	fsys := env.FS

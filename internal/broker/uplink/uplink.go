@@ -6,6 +6,7 @@
 package uplink
 
 import (
+	"encoding/json"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -54,6 +55,21 @@ func Begin(stored Definitions, queues []*Queue) *Sources {
 	s.beginRuns(queues)
 	s.beginEpochs(queues)
 	return s
+}
+
+// BeginLate does the same for a queue that could not be opened then. The caller
+// holds the lock of the definitions.
+func (s *Sources) BeginLate(q *Queue) {
+	var record originRecord
+	if json.Unmarshal(s.definitions.Store.Get(q.key(originPrefix)), &record) == nil && record.Queue == q.ID() {
+		s.storeOrigin(q, record.next(q.logEnds()))
+	}
+	for key := range s.definitions.Store.All() {
+		rest, isRecord := strings.CutPrefix(key, epochsPrefix)
+		if uplink, _, _ := strings.Cut(rest, " "); isRecord && q.epochsKey(uplink) == key {
+			s.beginEpoch(q, uplink)
+		}
+	}
 }
 
 // MoveBookmark calls move, which sets a stream's bookmark to an offset or, if that is

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"math"
 
 	"runnel/internal/broker"
@@ -68,7 +69,7 @@ func ReadBackup(archive io.Reader, fsys vfs.FS, dir string, progress func(done, 
 	cfg := config.Default()
 	cfg.Streams.MaxProducers = math.MaxInt32 // as many as the broker knows
 	cfg.Storage.Reserve = 0
-	folder, err := openFolder(fsys, dir, &cfg, "")
+	folder, err := openFolder(fsys, dir, &cfg, "", slog.New(slog.DiscardHandler))
 	if err != nil {
 		return 0, err
 	}

@@ -3,6 +3,7 @@ package replica
 import (
 	"errors"
 	"io/fs"
+	"log/slog"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"runnel/internal/storage/definitions"
 	"runnel/internal/storage/seglog"
 	"runnel/internal/storage/vfs"
+	"runnel/internal/throttle"
 )
 
 const (
@@ -59,13 +61,22 @@ type pendingWrites struct {
 }
 
 // openFolder writes nothing but what a crash has left in the commit log.
-func openFolder(fsys vfs.FS, dir string, cfg *config.Config, bootID string) (*Folder, error) {
+func openFolder(fsys vfs.FS, dir string, cfg *config.Config, bootID string, logger *slog.Logger) (*Folder, error) {
 	state, err := Inspect(fsys, dir)
 	if err != nil {
 		return nil, err
 	}
-	// The leader sends again what damage to the commit log has cost.
-	commitLog := commitlog.New(commitlog.Options{FS: fsys, Dir: dir, Redo: seglog.Redo})
+	var failures throttle.Throttle
+	commitLog := commitlog.New(commitlog.Options{
+		FS: fsys, Dir: dir, Redo: seglog.Redo,
+		// The leader sends again what it has cost.
+		OnDamage: func(problem string) { logger.Error("damage found", "detail", problem) },
+		OnFailure: func(err error) {
+			if failures.Allow() {
+				logger.Error("could not use the commit log", "error", err)
+			}
+		},
+	})
 	// A log that stayed could later bring back what the leader has the mirrors cut off.
 	if err := errors.Join(commitLog.Replay(), commitLog.Kept()); err != nil {
 		return nil, err
@@ -164,6 +175,9 @@ func (f *Folder) mirror(at logID) (*seglog.Mirror, error) {
 
 // removeQueue is for a queue that is no longer defined, durably.
 func (f *Folder) removeQueue(id uint64) error {
+	for _, mirror := range f.mirrors[id] {
+		mirror.MarkDeleted()
+	}
 	_ = f.closeQueue(id) // its files are about to go
 	return vfs.RemoveTree(f.fs, f.layout.QueueDir(id))
 }

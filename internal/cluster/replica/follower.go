@@ -141,7 +141,7 @@ func rootCause(err error) error {
 }
 
 func (f *Follower) open() (*Folder, error) {
-	folder, err := openFolder(f.FS, f.Config.DataDir, &f.Config, f.BootID)
+	folder, err := openFolder(f.FS, f.Config.DataDir, &f.Config, f.BootID, f.Logger)
 	if err != nil {
 		return nil, err
 	}

@@ -235,7 +235,7 @@ func (l *Leader) holdPublishers(followers int) {
 func (l *Leader) Status() *api.Replication {
 	status := &api.Replication{Name: l.Name, Role: api.RoleLeader, Epoch: l.identity.Epoch, Leader: l.Name, InSync: true, MinCopies: l.MinCopies}
 	if q := l.uncopied(); q != nil {
-		status.LastError = fmt.Sprintf("no follower is in sync, since %s cannot be opened; mend it and restart, or delete it", q)
+		status.LastError = fmt.Sprintf("no follower is in sync, since %s cannot be opened; mend it, or delete it", q)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -10,7 +10,7 @@
 // The log is two files, commit-log.a and commit-log.b. One takes records while
 // the other is checkpointed, and a new salt in its header then empties it. They
 // are made when first needed, grow by zeros that are written ahead, and are
-// removed by [Log.Stop] and after a replay.
+// removed by [Log.Stop] and after a replay. An empty marker beside each shows its loss.
 //
 //	file    header page | record | record | ... | zeros or stale records
 //	record  length u32 | CRC-32C u32 | number u64 | entries, compressed | zeros to a page

@@ -24,6 +24,12 @@ const (
 	// A file grows by room for so many more records. The most holds up one sync on a card for 50 ms.
 	growthRecords  = 32
 	maxGrowthBytes = 1 << 20
+	// tailBytes follow the last record of a file that was cut on purpose. They are
+	// too few for a record's header. Any other file goes on for at least a page.
+	tailBytes = recordHeaderBytes / 2
+
+	// markerPrefix and a file's name make that of an empty file, which says that the other exists.
+	markerPrefix = "needs-"
 )
 
 // FileNames are those of the log's files in its folder.
@@ -42,6 +48,10 @@ type file struct {
 	salt       uint64
 	end        int64
 	entryBytes int64
+}
+
+func (f *file) markerPath() string {
+	return filepath.Join(filepath.Dir(f.path), markerPrefix+filepath.Base(f.path))
 }
 
 func headerPage(salt uint64) []byte {
@@ -63,9 +73,10 @@ func parseHeader(header []byte) (salt uint64, ok bool) {
 func newSalt() uint64 { return rand.Uint64() | 1<<31 }
 
 // makeRoom reports whether the file can take so many more bytes without growing.
-// A sync that changes no size writes no metadata, so it grows in large steps.
+// A sync that changes no size writes no metadata, so it grows in large steps. They are
+// synced first and leave a page to spare, so that no power cut makes the file look cut short.
 func (f *file) makeRoom(bytes, limit int64, mayGrow func(bytes int64) bool) bool {
-	end := max(f.end, pageBytes) + bytes
+	end := max(f.end, pageBytes) + bytes + pageBytes
 	grown := min(end+min(end, growthRecords*bytes, maxGrowthBytes), limit)
 	switch {
 	case end > limit:
@@ -80,8 +91,8 @@ func (f *file) makeRoom(bytes, limit int64, mayGrow func(bytes int64) bool) bool
 	defer zeros.Release()
 	zeros.B = zeros.B[:grown-size]
 	clear(zeros.B)
-	if _, err := f.handle.WriteAt(zeros.B, size); err != nil {
-		_ = f.handle.Truncate(size) // zeros that stay only take room
+	if _, err := f.handle.WriteAt(zeros.B, size); err != nil || f.handle.Sync() != nil {
+		_ = f.handle.Truncate(max(size, f.end+tailBytes)) // zeros that stay only take room
 		return false
 	}
 	f.size.Store(grown)
@@ -90,8 +101,13 @@ func (f *file) makeRoom(bytes, limit int64, mayGrow func(bytes int64) bool) bool
 
 func (f *file) create() error {
 	salt := newSalt()
-	if err := vfs.WriteAtomic(f.fs, f.path, headerPage(salt)); err != nil {
+	if err := vfs.WriteAtomic(f.fs, f.path, append(headerPage(salt), make([]byte, tailBytes)...)); err != nil {
 		return err
+	}
+	// Without its marker the file works as well, and only its loss goes unreported.
+	if marker, err := f.fs.Open(f.markerPath(), vfs.Create); err == nil {
+		marker.Close()
+		_ = f.fs.SyncDir(filepath.Dir(f.path))
 	}
 	handle, err := f.fs.Open(f.path, vfs.Write)
 	if err != nil {
@@ -119,7 +135,7 @@ func (f *file) append(record *buffers.Buffer, number uint64) error {
 
 // takeBack erases a record that failed, as far as the disk allows, since its messages may be nacked.
 func (f *file) takeBack() {
-	if f.handle.Truncate(f.end) == nil {
+	if f.handle.Truncate(f.end+tailBytes) == nil {
 		f.size.Store(f.end)
 	} else {
 		_, _ = f.handle.WriteAt(make([]byte, recordHeaderBytes), f.end)
@@ -145,9 +161,14 @@ func (f *file) close() {
 // remove is durable, even if it was an earlier process that removed the file.
 func (f *file) remove() error {
 	f.close()
-	if err := f.fs.Remove(f.path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+	for _, path := range [...]string{f.markerPath(), f.path} {
+		if err := f.fs.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		if err := f.fs.SyncDir(filepath.Dir(path)); err != nil {
+			return err
+		}
 	}
 	f.size.Store(0)
-	return f.fs.SyncDir(filepath.Dir(f.path))
+	return nil
 }

@@ -74,12 +74,10 @@ type Log struct {
 	options Options
 	// prefix is what the paths in entries are stored without.
 	prefix string
-	// unreplayed has the paths whose entries could not be redone. It is fixed by Replay.
-	unreplayed map[string]error
-	// kept says why the files are still those that Replay found, and must not be written.
-	kept    error
+	// left is what a replay could not finish, or nil. Its files must not be written meanwhile.
+	left    atomic.Pointer[unfinished]
 	folders newFolders
-	// fileBytes bounds each file, and is zero unless the log takes entries.
+	// fileBytes bounds each file, and is zero unless the log has been started.
 	fileBytes atomic.Int64
 	files     [2]file
 
@@ -128,17 +126,17 @@ func New(options Options) *Log {
 
 // Start has the log take entries. Its size is a share of the disk's and of the folder's
 // budget, for each of which zero means no limit. It does nothing if that is too
-// little, or if [Log.Replay] had to keep the files that it found.
+// little, and takes effect only once the files that [Log.Replay] found are gone.
 func (l *Log) Start(diskBytes, budgetBytes int64) {
 	fileBytes := min(cmp.Or(diskBytes, math.MaxInt64)/diskShare/2, cmp.Or(budgetBytes, math.MaxInt64)/budgetShare/2, maxFileBytes)
 	fileBytes -= fileBytes % pageBytes
-	if fileBytes >= minFileBytes && l.kept == nil {
+	if fileBytes >= minFileBytes {
 		l.fileBytes.Store(fileBytes)
 	}
 }
 
 // Started reports whether Append is worth a try.
-func (l *Log) Started() bool { return l != nil && l.fileBytes.Load() > 0 }
+func (l *Log) Started() bool { return l != nil && l.fileBytes.Load() > 0 && l.left.Load() == nil }
 
 // Dir returns the log's folder.
 func (l *Log) Dir() string { return l.options.Dir }

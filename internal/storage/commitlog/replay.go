@@ -31,11 +31,19 @@ func (u Unsynced) add(more Unsynced) Unsynced {
 	return u
 }
 
+// unfinished is why a replay has left the log's files. It never changes.
+type unfinished struct {
+	cause error
+	// failed has the paths that are not yet redone and synced, and unreplayed those of them that
+	// lack more than a sync.
+	failed, unreplayed map[string]error
+}
+
 // Replay redoes what a crash has left in the log, durably, and removes its files. It
 // writes nothing if there are none. The log takes no entries before [Log.Start].
 //
-// If the disk is too full or faulty for that, the files stay for the next Replay,
-// the log cannot be started, and some paths may be left [Log.Unreplayed].
+// If the disk is too full or faulty for that, the files stay for [Log.ReplayAgain] or the
+// next Replay, the log takes no entries, and some paths may be left [Log.Unreplayed].
 func (l *Log) Replay() error {
 	c, err := l.scan()
 	if err != nil {
@@ -43,31 +51,84 @@ func (l *Log) Replay() error {
 	}
 	defer c.close()
 	l.reportDamage(c)
+	if err := l.finishReplay(c, func(string) bool { return true }, nil); err != nil {
+		return fmt.Errorf("commitlog: %w", err)
+	}
+	if err := l.Kept(); err != nil {
+		l.reportFailure(err)
+	}
+	return nil
+}
+
+// Use says what has become of a path since [Log.Replay].
+type Use int
+
+const (
+	// Closed paths are not touched by anybody until ReplayAgain returns.
+	Closed Use = iota
+	// Open paths cannot be redone, and keep the log's files in place.
+	Open
+	// Deleted paths are durably so, and need nothing.
+	Deleted
+)
+
+// ReplayAgain goes on with a replay that has failed, and reports false if another call
+// may get further. Calls must not overlap.
+func (l *Log) ReplayAgain(use func(path string) Use) (done bool) {
+	before := l.left.Load()
+	if before == nil {
+		return true
+	}
+	c, err := l.scan()
+	if err != nil {
+		return false
+	}
+	defer c.close()
+	open := maps.Clone(before.failed)
+	maps.DeleteFunc(open, func(path string, _ error) bool { return use(path) != Open })
+	wanted := func(path string) bool { return before.failed[path] != nil && use(path) == Closed }
+	err = l.finishReplay(c, wanted, open)
+	left := l.left.Load()
+	return err == nil && (left == nil || len(open) > 0 && len(left.failed) == len(open))
+}
+
+// finishReplay redoes the wanted paths, and removes the files unless any has failed, now or earlier.
+func (l *Log) finishReplay(c *contents, wanted func(path string) bool, failedEarlier map[string]error) error {
 	l.syncRecords(c)
-	failed, err := l.replay(c, func(string) bool { return true })
+	failed, err := l.replay(c, wanted)
 	if err == nil && len(failed) > 0 {
 		l.giveUpSpareRoom(c)
 		failed, err = l.replay(c, func(path string) bool { return failed[path] != nil })
 	}
-	if err == nil && len(failed) > 0 {
-		err = l.keep(c, failed)
-	}
 	if err != nil {
-		return fmt.Errorf("commitlog: %w", err)
+		return err
 	}
+	left := &unfinished{failed: failed}
+	if left.unreplayed, err = l.findUnreplayed(c, failed); err != nil {
+		return err
+	}
+	maps.Copy(failed, failedEarlier)
+	for path, err := range failed {
+		left.cause = fmt.Errorf("commitlog: replaying %s: %w", path, err)
+	}
+	if left.cause == nil {
+		left.cause = l.removeFiles(c)
+	}
+	if left.cause == nil {
+		left = nil
+	}
+	l.left.Store(left)
+	return nil
+}
+
+func (l *Log) removeFiles(c *contents) error {
 	for _, f := range c.files {
-		if l.kept != nil {
-			break
-		}
-		if f.damage != "" {
+		if f.damage != "" && f.handle != nil {
 			_, _ = vfs.KeepAside(l.options.FS, f.source.path, 0, maxFileBytes) // only of interest to a person
 		}
 		if err := twice(f.source.remove); err != nil {
-			l.kept = fmt.Errorf("commitlog: %w", err)
+			return fmt.Errorf("commitlog: %w", err)
 		}
-	}
-	if l.kept != nil {
-		l.reportFailure(l.kept)
 	}
 	return nil
 }
@@ -86,17 +147,17 @@ func (l *Log) syncRecords(c *contents) {
 	}
 }
 
-// keep leaves the files for the next Replay. The paths that failed can still be used
-// if they lack nothing but a sync, as after a kill.
-func (l *Log) keep(c *contents, failed map[string]error) error {
-	l.unreplayed = make(map[string]error)
-	for path, err := range failed {
-		l.kept = fmt.Errorf("commitlog: replaying %s: %w", path, err)
+// findUnreplayed leaves out the failed paths that can still be used, since they
+// lack nothing but a sync, as after a kill.
+func (l *Log) findUnreplayed(c *contents, failed map[string]error) (map[string]error, error) {
+	if len(failed) == 0 {
+		return nil, nil
 	}
-	return c.each(func(path string) bool { return failed[path] != nil }, func(path string, entries []Entry) {
+	unreplayed := make(map[string]error)
+	return unreplayed, c.each(func(path string) bool { return failed[path] != nil && unreplayed[path] == nil }, func(path string, entries []Entry) {
 		trial := vfs.NewOverlay(l.options.FS)
 		if _, err := l.redo(trial, path, entries); err != nil || trial.Differs() {
-			l.unreplayed[path] = failed[path]
+			unreplayed[path] = failed[path]
 		}
 	})
 }
@@ -128,14 +189,34 @@ func Preview(options Options) (vfs.FS, error) {
 
 // Unreplayed returns why a path must not be used: it lacks what is still in the log.
 func (l *Log) Unreplayed(path string) error {
-	if l == nil || l.unreplayed[path] == nil {
+	if l == nil {
 		return nil
 	}
-	return fmt.Errorf("the commit log holds changes to %s that could not be written: %w", path, l.unreplayed[path])
+	left := l.left.Load()
+	if left == nil || left.unreplayed[path] == nil {
+		return nil
+	}
+	return fmt.Errorf("the commit log holds changes to %s that could not be written: %w", path, left.unreplayed[path])
 }
 
-// Kept returns why [Log.Replay] has left the files, or nil if they are gone.
-func (l *Log) Kept() error { return l.kept }
+// EachUnreplayed gives visit as much of what those paths lack as it can read.
+func (l *Log) EachUnreplayed(visit func(path string, entries []Entry)) {
+	if l.Kept() == nil {
+		return
+	}
+	if c, err := l.scan(); err == nil {
+		defer c.close()
+		_ = c.each(func(path string) bool { return l.Unreplayed(path) != nil }, visit)
+	}
+}
+
+// Kept returns why a replay has left the files, or nil if they are gone.
+func (l *Log) Kept() error {
+	if left := l.left.Load(); left != nil {
+		return left.cause
+	}
+	return nil
+}
 
 func (l *Log) reportDamage(c *contents) {
 	for _, f := range c.files {
@@ -213,7 +294,7 @@ func (l *Log) giveUpSpareRoom(c *contents) {
 			continue
 		}
 		if handle, err := l.options.FS.Open(f.source.path, vfs.Write); err == nil {
-			_ = handle.Truncate(f.end()) // the replay tells whether it helped
+			_ = handle.Truncate(f.end() + tailBytes) // the replay tells whether it helped
 			handle.Close()
 		}
 	}

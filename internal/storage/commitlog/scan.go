@@ -57,6 +57,9 @@ func (l *Log) scan() (*contents, error) {
 			return err
 		})
 		if errors.Is(err, fs.ErrNotExist) {
+			if _, err := vfs.FileSize(l.options.FS, f.source.markerPath()); err == nil {
+				f.damage, c.files = "the file is missing", append(c.files, f)
+			}
 			continue
 		}
 		c.files = append(c.files, f)
@@ -147,6 +150,7 @@ func (c *contents) scanFile(f *scannedFile) error {
 		var more bool
 		record, more, err = f.recordAt(position, record)
 		if !more && err == nil {
+			f.checkLength()
 			return nil
 		}
 		if err != nil && !vfs.IsDamage(err) {
@@ -173,6 +177,27 @@ func (c *contents) scanFile(f *scannedFile) error {
 		position = f.end()
 	}
 	return nil
+}
+
+// checkLength notes a file that ends at its last good record, or within the next.
+func (f *scannedFile) checkLength() {
+	size, err := f.handle.Size()
+	if err != nil || f.damage != "" {
+		return
+	}
+	needed, number := f.end()+tailBytes, uint64(1)
+	if n := len(f.records); n > 0 {
+		number = f.records[n-1].number + 1
+	}
+	header := make([]byte, recordHeaderBytes)
+	if whole, _ := f.read(header, f.end()); whole && recordNumber(header) == number {
+		if length, plausible := recordLength(header, f.salt); plausible {
+			needed = f.end() + int64(length)
+		}
+	}
+	if size < needed {
+		f.damage = fmt.Sprintf("byte %d: the file is cut short", size)
+	}
 }
 
 // recordAt returns, in the buffer's memory, the record at a position or else no

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"runnel/internal/storage/vfs"
@@ -64,6 +65,13 @@ func (f Folder) QueueDir(id uint64) string {
 		return filepath.Join(f.TransientDir(), strconv.FormatUint(id&^TransientID, 10))
 	}
 	return filepath.Join(f.QueuesDir(), strconv.FormatUint(id, 10))
+}
+
+// QueueOf returns the ID of the stored queue whose folder is or holds a path, or 0.
+func (f Folder) QueueOf(path string) uint64 {
+	name, _, _ := strings.Cut(strings.TrimPrefix(path, f.QueuesDir()+"/"), "/")
+	id, _ := strconv.ParseUint(name, 10, 62)
+	return id
 }
 
 // QueueIDs lists the queues that have a folder.

@@ -24,21 +24,23 @@ type Contents struct {
 func scan(file []byte) (contents Contents, head header, end int64) {
 	head, headerGood := decodeHeader(file)
 	damaged := !headerGood
-	next, start := headerBytes, -1
-	for i := headerBytes; i < len(file); i++ {
-		if file[i] == startMark {
-			start = i
+	next := headerBytes
+	for from := headerBytes; from < len(file); {
+		length := bytes.IndexByte(file[from:], endMark) + 1
+		if length == 0 {
+			break
 		}
-		if file[i] != endMark || start < 0 {
-			continue
+		// Marks are escaped within a frame, so it begins at the last start mark.
+		if at := bytes.LastIndexByte(file[from:from+length], startMark); at >= 0 {
+			start := from + at
+			entry, salt, ok := decodeFrame(file[start:from+length], int64(start))
+			if ok && (salt == head.salt || !headerGood) {
+				contents.Entries = append(contents.Entries, entry)
+				damaged = damaged || start != next
+				next = from + length
+			}
 		}
-		entry, salt, ok := decodeFrame(file[start:i+1], int64(start))
-		if ok && (salt == head.salt || !headerGood) {
-			contents.Entries = append(contents.Entries, entry)
-			damaged = damaged || start != next
-			next = i + 1
-		}
-		start = -1
+		from += length
 	}
 	end = int64(next)
 	tail := file[min(next, len(file)):]
@@ -58,5 +60,5 @@ func holdsSeveralEntries(tail []byte, salt uint32) bool {
 }
 
 func isSealedRoom(tail []byte) bool {
-	return len(tail) > 0 && tail[0] == seal && len(bytes.TrimLeft(tail[1:], "\x00")) == 0
+	return len(tail) > 0 && tail[0] == seal && bytes.Count(tail, []byte{0}) == len(tail)-1
 }

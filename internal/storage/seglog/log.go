@@ -128,23 +128,31 @@ func (l *Log) Close() error {
 	err := l.flush()
 	// Its folder may be removed next, and its name be used again.
 	err = cmp.Or(err, l.forgetLogged())
-	l.storeWaitingIndexes()
-	if l.reserved != 0 || len(l.unsaved) > 0 || l.manifestBehind {
-		l.reserved = 0
-		if l.active != nil {
-			l.markUnsaved(l.active)
-		}
-		saveErr := l.saveManifest()
-		if saveErr == nil && l.active != nil {
-			l.cutToSize(l.active)
-		}
-		err = cmp.Or(err, saveErr)
+	if !l.logged.deleted.Load() {
+		err = cmp.Or(err, l.saveAsClosed())
 	}
 	l.mu.Lock()
 	l.closed = true
 	l.wakeReaders()
 	l.mu.Unlock()
 	l.leaveStore()
+	return err
+}
+
+// saveAsClosed needs writeMu.
+func (l *Log) saveAsClosed() error {
+	l.storeWaitingIndexes()
+	if l.reserved == 0 && len(l.unsaved) == 0 && !l.manifestBehind {
+		return nil
+	}
+	l.reserved = 0
+	if l.active != nil {
+		l.markUnsaved(l.active)
+	}
+	err := l.saveManifest()
+	if err == nil && l.active != nil {
+		l.cutToSize(l.active)
+	}
 	return err
 }
 

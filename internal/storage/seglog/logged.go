@@ -37,6 +37,8 @@ type loggedFiles struct {
 	// failed has the segments of which a sync has failed. Later syncs of them prove nothing.
 	failed    map[identity]error
 	anyFailed atomic.Bool
+	// deleted says that the files need no checkpoint; see [Log.MarkDeleted].
+	deleted atomic.Bool
 }
 
 // extent is a run of whole batches, none longer than maxLoggedBytes.
@@ -110,6 +112,9 @@ func (f *loggedFiles) checkpoint() error {
 	extents := f.extents
 	f.extents = nil
 	f.mu.Unlock()
+	if f.deleted.Load() {
+		return nil
+	}
 	err := f.syncExtents(extents)
 	if err != nil {
 		f.mu.Lock()

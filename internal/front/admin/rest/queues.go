@@ -93,7 +93,10 @@ func queueToRead(r *web.Request) (*broker.Queue, error) {
 }
 
 func purgeQueue(r *web.Request) error {
-	q, err := queueToRead(r)
+	q, err := queueFor(r, access.Read)
+	if err == nil {
+		err = checkShared(r, q)
+	}
 	if err == nil && q.IsStream() {
 		err = r.PermitQueue(access.Configure) // as in Session.Purge
 	}
