@@ -1,5 +1,7 @@
 package amqp
 
+import "encoding/binary"
+
 // BasicPublish starts a message from a client. After Decode its byte slices
 // alias the payload.
 type BasicPublish struct {
@@ -18,12 +20,16 @@ func (m *BasicPublish) Append(dst []byte, channel uint16) []byte {
 }
 
 func (m *BasicPublish) Decode(payload []byte) error {
-	r := readMethod(payload)
-	r.uint16() // reserved
-	m.Exchange = r.shortBytes()
-	m.RoutingKey = r.shortBytes()
-	r.bits(&m.Mandatory, &m.Immediate)
-	return r.finish(m.ID())
+	const exchangeAt = methodIDBytes + 2 // after a reserved number
+	keyAt := shortEnd(payload, exchangeAt)
+	bitsAt := shortEnd(payload, keyAt)
+	if !endsAt(payload, bitsAt+1, IDBasicPublish) {
+		return (&reader{buf: payload, at: bitsAt + 1}).methodError(IDBasicPublish)
+	}
+	bits := payload[bitsAt]
+	m.Exchange, m.RoutingKey = payload[exchangeAt+1:keyAt:keyAt], payload[keyAt+1:bitsAt:bitsAt]
+	m.Mandatory, m.Immediate = bits&1 != 0, bits&2 != 0
+	return nil
 }
 
 // BasicReturn starts a message that goes back to its publisher. After Decode
@@ -71,13 +77,17 @@ func (m *BasicDeliver) Append(dst []byte, channel uint16) []byte {
 }
 
 func (m *BasicDeliver) Decode(payload []byte) error {
-	r := readMethod(payload)
-	m.ConsumerTag = r.shortBytes()
-	m.DeliveryTag = r.uint64()
-	r.bits(&m.Redelivered)
-	m.Exchange = r.shortBytes()
-	m.RoutingKey = r.shortBytes()
-	return r.finish(m.ID())
+	tagAt := shortEnd(payload, methodIDBytes)
+	exchangeAt := tagAt + 8 + 1
+	keyAt := shortEnd(payload, exchangeAt)
+	end := shortEnd(payload, keyAt)
+	if !endsAt(payload, end, IDBasicDeliver) {
+		return (&reader{buf: payload, at: end}).methodError(IDBasicDeliver)
+	}
+	m.DeliveryTag, m.Redelivered = binary.BigEndian.Uint64(payload[tagAt:]), payload[tagAt+8]&1 != 0
+	m.ConsumerTag = payload[methodIDBytes+1 : tagAt : tagAt]
+	m.Exchange, m.RoutingKey = payload[exchangeAt+1:keyAt:keyAt], payload[keyAt+1:end:end]
+	return nil
 }
 
 // BasicGetOk starts the message that answers [BasicGet], and says how many are

@@ -43,6 +43,32 @@ func (p Properties) headersInDialect(d Dialect) bool {
 	return d.hasAll(p.Headers(), true, 1)
 }
 
+// FindHeaders is for a caller that copies p and adds a header as it goes. It returns where
+// the table is, with its length; that is empty if p has none. It reports false if p needs
+// other changes too: it has a header of that name, a type that d lacks, or a fault.
+func (p Properties) FindHeaders(d Dialect, name string) (from, to int, unchanged bool) {
+	flags, from := p.skipToHeaders()
+	if flags&hasHeaders == 0 {
+		return from, from, from > 0 && from <= len(p)
+	}
+	to = longEnd(p, from)
+	if to > len(p) {
+		return 0, 0, false
+	}
+	t := Table(p[:to])
+	for at := from + longLengthBytes; at < to; {
+		valueAt, end := t.entryAt(at)
+		if end == 0 || valueAt-at-1 == len(name) && string(t[at+1:valueAt]) == name {
+			return 0, 0, false
+		}
+		if tag := t[valueAt]; replacements[d][tag] != 0 || nests(tag) && !d.hasAll(t[valueAt:end], false, 1) {
+			return 0, 0, false
+		}
+		at = end
+	}
+	return from, to, true
+}
+
 // hasAll walks a table if named is set, and else an array.
 func (d Dialect) hasAll(fields []byte, named bool, depth int) bool {
 	for depth <= MaxTableDepth {
@@ -68,16 +94,13 @@ func (d Dialect) hasAll(fields []byte, named bool, depth int) bool {
 //
 // p should have been validated. If it is malformed, so may the copy be.
 func (p Properties) AppendInDialect(dst []byte, d Dialect) Properties {
-	r := reader{buf: p}
-	flags := r.propertyFlags()
-	skipToHeaders(&r, flags)
-	headersAt := r.at
-	headers := r.longBytes()
-	if flags&hasHeaders == 0 || r.at > len(p) {
+	flags, at := p.skipToHeaders()
+	end := longEnd(p, at)
+	if flags&hasHeaders == 0 || end > len(p) {
 		return append(dst, p...)
 	}
-	dst = d.appendFields(append(dst, p[:headersAt]...), headers, true, 1)
-	return append(dst, p[r.at:]...)
+	dst = d.appendFields(append(dst, p[:at]...), p[at+longLengthBytes:end], true, 1)
+	return append(dst, p[end:]...)
 }
 
 // appendFields appends a table or an array, after its length.
@@ -107,14 +130,14 @@ func (d Dialect) appendFields(dst, fields []byte, named bool, depth int) []byte 
 }
 
 // nestedAt is where a nested table or array starts, after its type octet and its length.
-const nestedAt = 1 + 4
+const nestedAt = 1 + longLengthBytes
 
 func nests(tag byte) bool { return tag == 'F' || tag == 'A' }
 
-// firstField is [Table.firstEntry] for a table or an array.
+// firstField is [Table.entryAt] for the start of a table or an array.
 func firstField(fields []byte, named bool) (valueAt, end int) {
 	if named {
-		return Table(fields).firstEntry()
+		return Table(fields).entryAt(0)
 	}
 	return 0, valueSize(fields)
 }

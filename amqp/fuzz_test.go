@@ -101,6 +101,8 @@ func FuzzProperties(f *testing.F) {
 			t.Fatalf("%+v came back as %+v, %v", before, again, err)
 		}
 
+		checkShortcuts(t, raw, name)
+
 		after, err := Properties(out).Decode()
 		if v, _ := after.Headers.Lookup(cutAtRune(name, maxShortStringBytes)); err != nil || !v.Equal(Int64(-1)) {
 			t.Fatalf("header is %v, %v", v, err)

@@ -1,9 +1,6 @@
 package amqp
 
-import (
-	"encoding/binary"
-	"math/bits"
-)
+import "encoding/binary"
 
 // The flags that say which properties are present, in the order of their values.
 const (
@@ -37,46 +34,32 @@ type Properties []byte
 
 // Validate checks p, including the headers and everything nested in them. It
 // allocates nothing if they are sound.
-func (p Properties) Validate() error {
-	r := reader{buf: p}
-	flags := r.propertyFlags()
-	for left := flags &^ undefinedPropertyFlags; left != 0; {
-		flag := firstFlag(left)
-		left &^= flag
-		switch flag {
-		case hasHeaders:
-			r.table()
-		case hasDeliveryMode, hasPriority:
-			r.uint8()
-		case hasTimestamp:
-			r.take(8)
-		default:
-			r.shortBytes()
-		}
-	}
-	if flags&undefinedPropertyFlags != 0 {
-		return Errorf(SyntaxError, "malformed properties: undefined flags in 0x%04X", flags)
-	}
-	if err := r.fault(); err != nil {
-		return Errorf(SyntaxError, "malformed properties: %v", err)
-	}
-	return nil
-}
+func (p Properties) Validate() error { return new(Envelope).Decode(p) }
 
-func firstFlag(flags uint16) uint16 {
-	return 1 << (bits.Len16(flags) - 1)
+// skipToHeaders returns the flags, and where the headers are or would be. That is
+// past the end if p is cut short.
+func (p Properties) skipToHeaders() (flags uint16, at int) {
+	if len(p) < propertyFlagsBytes {
+		return 0, 2 * len(p) // empty properties are sound, and half of the flags is not
+	}
+	flags, at = uint16(p[0])<<8|uint16(p[1]), propertyFlagsBytes
+	if flags&hasContentType != 0 {
+		at = shortEnd(p, at)
+	}
+	if flags&hasContentEncoding != 0 {
+		at = shortEnd(p, at)
+	}
+	return flags, at
 }
 
 // Headers returns the headers, which alias p, without validating them. It
 // returns nil if they are absent or cannot be found.
 func (p Properties) Headers() Table {
-	r := reader{buf: p}
-	flags := r.propertyFlags()
+	flags, at := p.skipToHeaders()
 	if flags&hasHeaders == 0 {
 		return nil
 	}
-	skipToHeaders(&r, flags)
-	return r.longBytes()
+	return within(p, at+longLengthBytes, longEnd(p, at))
 }
 
 // Envelope holds the properties that a broker acts on. Its slices alias the
@@ -85,35 +68,75 @@ type Envelope struct {
 	Headers                     Table
 	DeliveryMode, Priority      uint8
 	ReplyTo, Expiration, UserID []byte
+	// Plain says that no header is one that brokers act on: CC, BCC, or any whose name
+	// begins with "x-". Only Decode sets it.
+	Plain bool
 }
 
 // Envelope reads p without validating it, and allocates nothing.
-func (p Properties) Envelope() Envelope {
-	var e Envelope
-	r := reader{buf: p}
-	for left := r.propertyFlags() &^ (hasUserID - 1); left != 0; {
-		flag := firstFlag(left)
-		left &^= flag
-		switch flag {
-		case hasHeaders:
-			e.Headers = r.longBytes()
-		case hasDeliveryMode:
-			e.DeliveryMode = r.uint8()
-		case hasPriority:
-			e.Priority = r.uint8()
-		case hasReplyTo:
-			e.ReplyTo = r.shortBytes()
-		case hasExpiration:
-			e.Expiration = r.shortBytes()
-		case hasTimestamp:
-			r.take(8)
-		case hasUserID:
-			e.UserID = r.shortBytes()
-		default:
-			r.shortBytes()
-		}
-	}
+func (p Properties) Envelope() (e Envelope) {
+	e.read(p)
 	return e
+}
+
+// Decode is [Properties.Validate] and [Properties.Envelope] in one pass.
+func (e *Envelope) Decode(p Properties) error {
+	*e = Envelope{}
+	flags, end := e.read(p)
+	if flags&undefinedPropertyFlags != 0 {
+		return Errorf(SyntaxError, "malformed properties: undefined flags in 0x%04X", flags)
+	}
+	plain, err := e.Headers.check(1)
+	if err != nil || end != len(p) {
+		r := reader{buf: p, at: end, tableErr: err}
+		return Errorf(SyntaxError, "malformed properties: %v", r.fault())
+	}
+	e.Plain = plain
+	return nil
+}
+
+// read fills in an empty envelope, and returns where the last property ends.
+// It runs for each message, so it keeps its place in a register and not in a reader.
+func (e *Envelope) read(p Properties) (flags uint16, at int) {
+	flags, at = p.skipToHeaders()
+	if flags&hasHeaders != 0 {
+		end := longEnd(p, at)
+		e.Headers, at = within(p, at+longLengthBytes, end), end
+	}
+	if flags&hasDeliveryMode != 0 {
+		e.DeliveryMode, at = octetAt(p, at), at+1
+	}
+	if flags&hasPriority != 0 {
+		e.Priority, at = octetAt(p, at), at+1
+	}
+	if flags&hasCorrelationID != 0 {
+		at = shortEnd(p, at)
+	}
+	if flags&hasReplyTo != 0 {
+		e.ReplyTo, at = shortAt(p, at)
+	}
+	if flags&hasExpiration != 0 {
+		e.Expiration, at = shortAt(p, at)
+	}
+	if flags&hasMessageID != 0 {
+		at = shortEnd(p, at)
+	}
+	if flags&hasTimestamp != 0 {
+		at += 8
+	}
+	if flags&hasType != 0 {
+		at = shortEnd(p, at)
+	}
+	if flags&hasUserID != 0 {
+		e.UserID, at = shortAt(p, at)
+	}
+	if flags&hasAppID != 0 {
+		at = shortEnd(p, at)
+	}
+	if flags&hasClusterID != 0 {
+		at = shortEnd(p, at)
+	}
+	return flags, at
 }
 
 // AppendWithHeader appends a copy of p in which the header name is v. Every
@@ -125,59 +148,44 @@ func (p Properties) Envelope() Envelope {
 //
 // p should have been validated. If it is malformed, so may the copy be.
 func (p Properties) AppendWithHeader(dst []byte, name string, v Value) (out []byte, valueAt int) {
-	name = cutAtRune(name, maxShortStringBytes)
-	r := reader{buf: p}
-	flags := r.propertyFlags()
-	skipToHeaders(&r, flags)
-	before := r.buf[min(propertyFlagsBytes, len(r.buf)):min(r.at, len(r.buf))]
-	var headers Table
-	if flags&hasHeaders != 0 {
-		headers = r.longBytes()
+	if len(name) > maxShortStringBytes {
+		name = cutAtRune(name, maxShortStringBytes)
 	}
-	after := r.buf[min(r.at, len(r.buf)):]
-
-	out = binary.BigEndian.AppendUint16(dst, flags|hasHeaders)
-	out = append(append(out, before...), 0, 0, 0, 0)
-	headersAt := len(out)
-	out = appendShort(appendEntriesExcept(out, headers, name), name)
+	if len(p) < propertyFlagsBytes {
+		p = noProperties
+	}
+	flags, lengthAt := p.skipToHeaders()
+	lengthAt = min(lengthAt, len(p))
+	headersAt, end := lengthAt+longLengthBytes, longEnd(p, lengthAt)
+	if flags&hasHeaders == 0 || end > len(p) {
+		out, end = append(append(dst, p[:lengthAt]...), 0, 0, 0, 0), lengthAt
+		out[len(dst)] |= byte(hasHeaders >> 8)
+	} else {
+		out = appendExcept(dst, Table(p[:end]), headersAt, name)
+	}
+	out = append(append(out, byte(len(name))), name...)
 	valueAt = len(out) + 1
 	out = appendValue(out, v)
-	binary.BigEndian.PutUint32(out[headersAt-4:], uint32(len(out)-headersAt))
-	return append(out, after...), valueAt
+	binary.BigEndian.PutUint32(out[len(dst)+lengthAt:], uint32(len(out)-len(dst)-headersAt))
+	return append(out, p[end:]...), valueAt
 }
 
-// appendEntriesExcept copies runs of entries, so a table without that name
-// takes one copy.
-func appendEntriesExcept(dst []byte, t Table, name string) []byte {
-	runStart, at := 0, 0
-	for {
-		valueAt, size := t[at:].firstEntry()
-		if size == 0 {
-			return append(dst, t[runStart:at]...)
+// appendExcept appends t, whose entries begin at the given position, without those
+// of one name. It copies runs, so a table without that name takes one copy.
+func appendExcept(dst []byte, t Table, at int, name string) []byte {
+	runStart := 0
+	for at < len(t) {
+		valueAt, end := t.entryAt(at)
+		if end == 0 {
+			break
 		}
-		if string(t[at+1:at+valueAt]) == name {
+		if valueAt-at-1 == len(name) && string(t[at+1:valueAt]) == name {
 			dst = append(dst, t[runStart:at]...)
-			runStart = at + size
+			runStart = end
 		}
-		at += size
+		at = end
 	}
-}
-
-// propertyFlags takes empty properties for ones with no flag set.
-func (r *reader) propertyFlags() uint16 {
-	if len(r.buf) == 0 {
-		return 0
-	}
-	return r.uint16()
-}
-
-func skipToHeaders(r *reader, flags uint16) {
-	if flags&hasContentType != 0 {
-		r.shortBytes()
-	}
-	if flags&hasContentEncoding != 0 {
-		r.shortBytes()
-	}
+	return append(dst, t[runStart:at]...)
 }
 
 // BasicProperties are a message's properties, decoded. A field with its zero
@@ -206,7 +214,7 @@ func (p Properties) Decode() (BasicProperties, error) {
 		return b, err
 	}
 	r := reader{buf: p}
-	flags := r.propertyFlags()
+	flags := r.uint16() // none if p is empty
 	text := func(flag uint16) string {
 		if flags&flag == 0 {
 			return ""

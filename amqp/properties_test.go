@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"reflect"
+	"strings"
 	"testing"
 )
 
@@ -111,5 +112,39 @@ func TestAppendWithHeaderOnNilProperties(t *testing.T) {
 	out, valueAt := Properties(nil).AppendWithHeader(nil, "k", Bool(true))
 	if want := unhex("2000 00000004 016b 7401"); !bytes.Equal(out, want) || valueAt != len(want)-1 {
 		t.Errorf("got %x with the value at %d", out, valueAt)
+	}
+}
+
+// checkShortcuts compares what is found in one pass over sound properties with a full decoding.
+func checkShortcuts(t *testing.T, p Properties, name string) {
+	t.Helper()
+	decoded, _ := p.Decode()
+	plain := true
+	for header := range decoded.Headers.All() {
+		plain = plain && !strings.HasPrefix(string(header), "x-") && string(header) != "CC" && string(header) != "BCC"
+	}
+	e := Envelope{ReplyTo: []byte("stale"), Priority: 9}
+	if err := e.Decode(p); err != nil || e.Plain != plain || string(e.ReplyTo) != decoded.ReplyTo || e.Priority != decoded.Priority {
+		t.Errorf("the envelope of %q is %+v, %v", p, e, err)
+	}
+	_, named := decoded.Headers.Lookup(name)
+	for dialect := range integersOf {
+		from, to, unchanged := p.FindHeaders(dialect, name)
+		if unchanged != (len(p) > 0 && !named && p.InDialect(dialect)) || unchanged && !bytes.Equal(p[min(from+4, to):to], decoded.Headers) {
+			t.Errorf("dialect %d: the headers of %q are from %d to %d, unchanged: %v", dialect, p, from, to, unchanged)
+		}
+	}
+}
+
+func TestOnePassFindsWhatAFullDecodingDoes(t *testing.T) {
+	nested := TableValue(Table{}.With("x-inner", Int64(1)))
+	for _, sample := range eachProperty() {
+		checkShortcuts(t, sample.Append(nil), "site")
+		for _, name := range []string{"", "x", "x-", "x-a", "xy", "X-a", "C", "CC", "CCC", "BCC", "Bcc", "site"} {
+			for _, value := range []Value{Void(), Int32(1), Int64(1), String("x-"), nested} {
+				sample.Headers = Table{}.With("first", Bool(true)).With(name, value).With("last", Void())
+				checkShortcuts(t, sample.Append(nil), "site")
+			}
+		}
 	}
 }

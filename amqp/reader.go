@@ -124,6 +124,6 @@ func (r *reader) table() Table {
 	if len(t) == 0 {
 		return nil
 	}
-	r.tableErr = t.check(1)
+	_, r.tableErr = t.check(1)
 	return t
 }

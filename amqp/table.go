@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"bytes"
 	"fmt"
 	"iter"
 )
@@ -19,7 +20,7 @@ type Table []byte
 
 // Validate checks t and everything nested in it.
 func (t Table) Validate() error {
-	if err := t.check(1); err != nil {
+	if _, err := t.check(1); err != nil {
 		return Errorf(SyntaxError, "malformed table: %v", err)
 	}
 	return nil
@@ -27,23 +28,24 @@ func (t Table) Validate() error {
 
 // Lookup scans t for the first entry with that name.
 func (t Table) Lookup(name string) (Value, bool) {
-	for {
-		valueAt, end := t.firstEntry()
+	for at := 0; at < len(t); {
+		valueAt, end := t.entryAt(at)
 		if end == 0 {
-			return Value{}, false
+			break
 		}
-		if string(t[1:valueAt]) == name {
+		if string(t[at+1:valueAt]) == name {
 			return decodeValue(t[valueAt:end]), true
 		}
-		t = t[end:]
+		at = end
 	}
+	return Value{}, false
 }
 
 // All yields the names and values of t in order. Both alias t.
 func (t Table) All() iter.Seq2[[]byte, Value] {
 	return func(yield func([]byte, Value) bool) {
 		for rest := t; ; {
-			valueAt, end := rest.firstEntry()
+			valueAt, end := rest.entryAt(0)
 			if end == 0 || !yield(rest[1:valueAt:valueAt], decodeValue(rest[valueAt:end])) {
 				return
 			}
@@ -58,43 +60,59 @@ func (t Table) With(name string, v Value) Table {
 	return appendValue(appendShort(t, name), v)
 }
 
-// firstEntry returns where the first entry's type octet is and where the entry
-// ends. The end is 0 if there is no well-formed entry.
-func (t Table) firstEntry() (valueAt, end int) {
-	if len(t) == 0 {
-		return 0, 0
-	}
-	valueAt = 1 + int(t[0])
-	if valueAt > len(t) {
+// entryAt returns where an entry's type octet is and where the entry ends. The end
+// is 0 if there is no well-formed entry.
+func (t Table) entryAt(at int) (valueAt, end int) {
+	valueAt = shortEnd(t, at)
+	if uint(valueAt) >= uint(len(t)) {
 		return valueAt, 0
 	}
-	size := valueSize(t[valueAt:])
-	if size == 0 {
+	layout := &fieldTypes[t[valueAt]]
+	end = valueAt + 1 + int(layout.width)
+	if layout.sized {
+		end = longEnd(t, valueAt+1)
+	}
+	if end > len(t) || !layout.known {
 		return valueAt, 0
 	}
-	return valueAt, valueAt + size
+	return valueAt, end
 }
 
-// check validates a table that lies at the given depth. Only the innermost
-// entry is named, since a whole path might not fit in a reply text.
-func (t Table) check(depth int) error {
+// check validates a table that lies at the given depth, and reports whether its own
+// names are plain, as in [Envelope]. Only the innermost entry is named in an error,
+// since a whole path might not fit in a reply text.
+func (t Table) check(depth int) (plain bool, err error) {
 	if depth > MaxTableDepth {
-		return errTooDeep
+		return false, errTooDeep
 	}
-	for len(t) > 0 {
-		valueAt, end := t.firstEntry()
-		if valueAt > len(t) {
-			return fmt.Errorf("the name of a field is %w", errCutShort)
-		}
+	plain = true
+	for at := 0; at < len(t); {
+		valueAt, end := t.entryAt(at)
 		if end == 0 {
-			return valueError("field "+Value{tag: 'S', data: t[1:valueAt]}.String(), t[valueAt:])
+			return false, t.entryError(at, valueAt)
 		}
-		if err := checkNested(t[valueAt:end], depth); err != nil {
-			return err
+		if nests(t[valueAt]) {
+			if err := decodeValue(t[valueAt:end]).check(depth); err != nil {
+				return false, err
+			}
 		}
-		t = t[end:]
+		if first := t[at+1]; first == 'x' || first == 'C' || first == 'B' {
+			plain = plain && isPlain(t[at+1:valueAt])
+		}
+		at = end
 	}
-	return nil
+	return plain, nil
+}
+
+func isPlain(name []byte) bool {
+	return string(name) != "CC" && string(name) != "BCC" && !bytes.HasPrefix(name, []byte("x-"))
+}
+
+func (t Table) entryError(at, valueAt int) error {
+	if valueAt > len(t) {
+		return fmt.Errorf("the name of a field is %w", errCutShort)
+	}
+	return valueError("field "+Value{tag: 'S', data: t[at+1 : valueAt]}.String(), t[valueAt:])
 }
 
 // Array is a field array as it is on the wire, without its length: a run of
@@ -137,27 +155,22 @@ func (a Array) check(depth int) error {
 		if size == 0 {
 			return valueError("an array element", a)
 		}
-		if err := checkNested(a[:size], depth); err != nil {
-			return err
+		if nests(a[0]) {
+			if err := decodeValue(a[:size]).check(depth); err != nil {
+				return err
+			}
 		}
 		a = a[size:]
 	}
 	return nil
 }
 
-// checkNested spares the values that hold no others from being decoded.
-func checkNested(raw []byte, depth int) error {
-	if raw[0] != 'F' && raw[0] != 'A' {
-		return nil
-	}
-	return decodeValue(raw).check(depth)
-}
-
 // check validates a value whose container lies at the given depth.
 func (v Value) check(depth int) error {
 	switch v.tag {
 	case 'F':
-		return Table(v.data).check(depth + 1)
+		_, err := Table(v.data).check(depth + 1)
+		return err
 	case 'A':
 		return Array(v.data).check(depth + 1)
 	}

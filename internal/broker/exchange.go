@@ -54,6 +54,7 @@ type exchange struct {
 	// VHost.mu guards these. The table holds the outgoing bindings again, for routing.
 	outgoing, incoming bindingSet
 	table              route.Table[destination]
+	deleted            bool
 }
 
 func newExchange(d declared, typeName string, internal bool) (*exchange, error) {
@@ -191,6 +192,7 @@ func (v *VHost) removeExchange(x *exchange) error {
 	}
 	v.mu.Lock()
 	delete(v.exchanges, x.name)
+	x.deleted = true
 	v.mu.Unlock()
 	b.catalog.exchanges--
 	b.vhosts.bytes -= x.cost()

@@ -18,6 +18,8 @@ type Publication struct {
 	message.Message
 	// Mandatory asks for the message back if it matches no queue.
 	Mandatory bool
+	// Repeat says that it differs only in its body from the one before, so the next may too.
+	Repeat bool
 	// Queues is where Prepare has routed it. It is borrowed until the next Prepare or Flush.
 	Queues []*queue.Queue
 }
@@ -60,6 +62,8 @@ type Publisher struct {
 	last   message.Message
 	known  bool
 	queues []*queue.Queue
+	// exchange is the last that a message named. It spares the next a look-up.
+	exchange *exchange
 	// sides is scratch for the messages of an uplink.
 	sides []*uplink.Queue
 }
@@ -77,13 +81,18 @@ func (s *Session) NewPublisher(impersonates bool) *Publisher {
 // CheckSizes refuses a message that is too large. Prepare does so too, but a front end
 // should ask as soon as it knows them.
 func (b *Broker) CheckSizes(bodyBytes uint64, propertiesBytes int) error {
+	if bodyBytes <= uint64(b.shared.Config.Limits.MaxMessageSize) && propertiesBytes <= message.MaxPropertiesBytes {
+		return nil
+	}
+	return b.refuseSizes(bodyBytes, propertiesBytes)
+}
+
+// refuseSizes is apart so that CheckSizes is inlined.
+func (b *Broker) refuseSizes(bodyBytes uint64, propertiesBytes int) error {
 	if limit := b.shared.Config.Limits.MaxMessageSize; bodyBytes > uint64(limit) {
 		return errs.Invalid.Errorf("message size %d is larger than the limit of %d (limits.max_message_size)", bodyBytes, limit)
 	}
-	if propertiesBytes > message.MaxPropertiesBytes {
-		return errs.Invalid.Errorf("the message's properties take %d bytes; the limit is %d", propertiesBytes, message.MaxPropertiesBytes)
-	}
-	return nil
+	return errs.Invalid.Errorf("the message's properties take %d bytes; the limit is %d", propertiesBytes, message.MaxPropertiesBytes)
 }
 
 // Prepare makes every check on a message, routes it, and takes out the headers that
@@ -96,7 +105,8 @@ func (p *Publisher) Prepare(pub *Publication) error {
 	if err := p.session.vhost.broker.CheckSizes(uint64(len(m.Body)), len(m.Header)); err != nil {
 		return err
 	}
-	if !p.known || !bytes.Equal(m.Header, last.Header) || !bytes.Equal(m.Key, last.Key) || !bytes.Equal(m.Exchange, last.Exchange) {
+	pub.Repeat = p.known && bytes.Equal(m.Key, last.Key) && bytes.Equal(m.Header, last.Header) && bytes.Equal(m.Exchange, last.Exchange)
+	if !pub.Repeat {
 		last.Exchange, last.Key, last.Header = m.Exchange, m.Key, m.Header
 		err := p.checkAndRoute(last)
 		p.known = err == nil
@@ -145,7 +155,11 @@ func (p *Publisher) match(m *message.Message) ([]*Queue, error) {
 	v := p.session.vhost
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	x := v.exchanges[string(m.Exchange)]
+	x := p.exchange
+	if x == nil || x.deleted || x.name != string(m.Exchange) {
+		x = v.exchanges[string(m.Exchange)]
+		p.exchange = x
+	}
 	if err := p.session.permitPublish(x, m); err != nil {
 		return nil, err
 	}
@@ -172,7 +186,7 @@ func (p *Publisher) ExpediteIfLone() bool { return p.batcher.ExpediteIfLone() }
 // Flush writes the messages, with one append to each log. Those that could not be
 // written are nacked; if any of them had no confirms, that is the error.
 func (p *Publisher) Flush() error {
-	p.last, p.known = message.Message{}, false
+	p.last, p.known, p.exchange = message.Message{}, false, nil
 	if cap(p.queues) > maxKeptRoutes {
 		p.queues, p.sides = nil, nil
 	}

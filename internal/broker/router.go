@@ -26,7 +26,7 @@ type router struct {
 // route returns, once each, the queues that a message goes to. They are borrowed
 // until the next call. The caller holds VHost.mu for reading.
 func (r *router) route(v *VHost, first *exchange, m *message.Message) []*Queue {
-	r.queues, r.distinct, r.match.Headers = r.queues[:0], 0, message.Headers(m.Header)
+	r.queues, r.distinct, r.match.Properties = r.queues[:0], 0, m.Header
 	for x := first; ; {
 		matched := r.follow(v, x, first, m.Key)
 		if m.HasCopies {
@@ -43,8 +43,10 @@ func (r *router) route(v *VHost, first *exchange, m *message.Message) []*Queue {
 		}
 		x, r.waiting = r.waiting[last], r.waiting[:last]
 	}
-	r.match.Key, r.match.Headers = nil, nil
-	clear(r.seen)
+	r.match.Key, r.match.Properties = nil, nil
+	if len(r.seen) > 0 {
+		clear(r.seen)
+	}
 	if len(r.queues) > 1 {
 		r.removeDoubles()
 	}
@@ -71,7 +73,7 @@ func (r *router) follow(v *VHost, x, first *exchange, key []byte) bool {
 
 // followCopies is follow for the keys in CC and BCC.
 func (r *router) followCopies(v *VHost, x, first *exchange) (matched bool) {
-	for key := range message.CopyKeys(r.match.Headers) {
+	for key := range message.CopyKeys(message.Headers(r.match.Properties)) {
 		matched = r.follow(v, x, first, key) || matched
 	}
 	return matched

@@ -48,16 +48,17 @@ type Traits struct {
 	// HasPath says that it has a [PathHeader]. Routing then sets Looped if a queue
 	// that it matched has had it before.
 	HasPath, Looped bool
+	// Plain says that no header means anything to the broker, as in [amqp.Envelope].
+	Plain bool
 }
 
 // Parse validates the properties and sets the traits. It refuses a message that claims
 // to be from someone other than user, unless that is empty.
 func (m *Message) Parse(user string) error {
-	properties := amqp.Properties(m.Header)
-	if fault, malformed := errors.AsType[*amqp.Error](properties.Validate()); malformed {
+	var envelope amqp.Envelope
+	if fault, malformed := errors.AsType[*amqp.Error](envelope.Decode(m.Header)); malformed {
 		return errs.Malformed.Errorf("%s", fault.Text)
 	}
-	envelope := properties.Envelope()
 	if len(envelope.UserID) > 0 && user != "" && string(envelope.UserID) != user {
 		return errs.Invalid.Errorf("user_id property set to %.80q but authenticated user was %.80q", envelope.UserID, user)
 	}
@@ -65,14 +66,21 @@ func (m *Message) Parse(user string) error {
 }
 
 func (t *Traits) read(envelope *amqp.Envelope) error {
-	*t = Traits{
-		Persistent: envelope.DeliveryMode == persistentMode, Priority: envelope.Priority,
-		Expires: len(envelope.Expiration) > 0, HasReplyTo: len(envelope.ReplyTo) > 0,
-	}
+	*t = Traits{}
+	t.Persistent, t.Priority, t.Plain = envelope.DeliveryMode == persistentMode, envelope.Priority, envelope.Plain
+	t.Expires, t.HasReplyTo = len(envelope.Expiration) > 0, len(envelope.ReplyTo) > 0
 	if t.Expires && parseTTL(envelope.Expiration) == args.Unset {
 		return errs.Invalid.Errorf("invalid expiration %.40q; it must be a whole number of milliseconds from 0 to %d", envelope.Expiration, int64(MaxTTLMillis))
 	}
-	for name, value := range envelope.Headers.All() {
+	if t.Plain {
+		return nil
+	}
+	return t.readHeaders(envelope.Headers)
+}
+
+// readHeaders is not called for a plain message, so any new name must begin with "x-".
+func (t *Traits) readHeaders(headers amqp.Table) error {
+	for name, value := range headers.All() {
 		switch string(name) {
 		case headerProducerID, headerProducerSeq:
 			t.HasProducer = t.HasProducer || value.Kind() != amqp.KindVoid

@@ -46,8 +46,10 @@ func (b *Batch) add(m *message.Message, from *sender, sequence int64) {
 		b.sequences = append(b.sequences, sequence)
 	}
 	b.records = append(b.records, m.Record)
+	added := &b.records[len(b.records)-1]
+	added.Unlabelled = m.Plain
 	if m.PrivateHeader != nil && b.queue.Settings().DeadExchange.Given {
-		b.records[len(b.records)-1].Header = m.PrivateHeader
+		added.Header = m.PrivateHeader
 	}
 	b.bytes += int64(len(m.Body) + len(m.Header) + len(m.Key))
 	b.expires = b.expires || m.Expires

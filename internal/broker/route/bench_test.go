@@ -38,7 +38,7 @@ func sensorHeaders(i int) amqp.Table {
 }
 
 func BenchmarkMatchHeaders(b *testing.B) {
-	benchmarkMatch(b, "headers", benchSizes, &Match[int]{Headers: sensorHeaders(1)}, func(i int) Binding[int] {
+	benchmarkMatch(b, "headers", benchSizes, &Match[int]{Properties: withHeaders(sensorHeaders(1))}, func(i int) Binding[int] {
 		return Binding[int]{Destination: i, Arguments: string(sensorHeaders(i))}
 	})
 }

@@ -76,8 +76,9 @@ func (t *headersTable[D]) Remove(b Binding[D]) {
 }
 
 func (t *headersTable[D]) Match(m *Match[D]) {
+	headers := m.Properties.Headers()
 	for _, rule := range t.tried.items {
-		if matches, _ := rule.matches(m.Headers); matches {
+		if matches, _ := rule.matches(headers); matches {
 			m.Found = append(m.Found, rule.destination)
 		}
 	}
@@ -85,7 +86,7 @@ func (t *headersTable[D]) Match(m *Match[D]) {
 		return
 	}
 	keys := m.headerKeys[:0]
-	for name, value := range m.Headers.All() {
+	for name, value := range headers.All() {
 		present := maphash.Bytes(headerSeed, name)
 		for _, key := range [...]uint64{present, withValue(present, value)} {
 			if len(t.index[key].items) > 0 {
@@ -97,7 +98,7 @@ func (t *headersTable[D]) Match(m *Match[D]) {
 	for _, key := range slices.Compact(keys) {
 		for _, rule := range t.index[key].items {
 			// A rule that several headers meet counts only under the first.
-			if matches, by := rule.matches(m.Headers); matches && (rule.all || by == rule.condition) {
+			if matches, by := rule.matches(headers); matches && (rule.all || by == rule.condition) {
 				m.Found = append(m.Found, rule.destination)
 			}
 		}

@@ -17,6 +17,10 @@ var headerValues = []amqp.Value{
 	amqp.TableValue(amqp.Table(nil).With("n", amqp.Int32(1))), amqp.TableValue(amqp.Table(nil).With("n", amqp.Int64(1))),
 }
 
+func withHeaders(headers amqp.Table) amqp.Properties {
+	return amqp.BasicProperties{Headers: headers}.Append(nil)
+}
+
 func randomHeaders(rng *rand.Rand, most int) (table amqp.Table) {
 	for range rng.IntN(most + 1) {
 		table = table.With([...]string{"a", "b", "c", "x-d"}[rng.IntN(4)], headerValues[rng.IntN(len(headerValues))])
@@ -40,17 +44,18 @@ func TestTheHeadersIndexFindsWhatTryingEveryRuleFinds(t *testing.T) {
 				table.Add(b)
 				bound = append(bound, b)
 			}
-			m.Headers, m.Found = randomHeaders(rng, 6), m.Found[:0]
+			headers := randomHeaders(rng, 6)
+			m.Properties, m.Found = withHeaders(headers), m.Found[:0]
 			table.Match(&m)
 			var want []int
 			for _, b := range bound {
-				if matches, _ := table.rules[b].matches(m.Headers); matches {
+				if matches, _ := table.rules[b].matches(headers); matches {
 					want = append(want, b.Destination)
 				}
 			}
 			slices.Sort(m.Found)
 			if !slices.Equal(m.Found, want) {
-				t.Fatalf("seed %d step %d: %v reached %v, want %v", seed, step, amqp.TableValue(m.Headers), m.Found, want)
+				t.Fatalf("seed %d step %d: %v reached %v, want %v", seed, step, amqp.TableValue(headers), m.Found, want)
 			}
 		}
 		for _, b := range bound {

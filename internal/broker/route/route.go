@@ -49,8 +49,8 @@ type Binding[D comparable] struct {
 
 // Match is one message's question to a table, and the answer. It keeps its memory for the next.
 type Match[D comparable] struct {
-	Key     []byte
-	Headers amqp.Table
+	Key        []byte
+	Properties amqp.Properties
 	// Found may hold a destination several times.
 	Found []D
 

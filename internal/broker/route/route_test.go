@@ -27,7 +27,7 @@ func TestEachTypeMatchesItsOwnWay(t *testing.T) {
 		for _, b := range bindings {
 			table.Add(b)
 		}
-		m := &Match[string]{Key: []byte("a.b"), Headers: red}
+		m := &Match[string]{Key: []byte("a.b"), Properties: withHeaders(red)}
 		match := func() {
 			m.Found = m.Found[:0]
 			table.Match(m)

@@ -1,7 +1,6 @@
 package route
 
 import (
-	"bytes"
 	"slices"
 	"strings"
 )
@@ -11,11 +10,14 @@ const (
 	anyWords = "#"
 )
 
-// topicNode is a node in a tree of patterns, split at their dots. Matching
-// follows all the paths that fit at once, a word at a time, so it takes no
-// longer for bindings that do not match, and never backtracks.
+// topicNode is a node in a tree of patterns, split at their dots. Matching visits
+// only the paths that fit, so it takes no longer for bindings that do not match.
 type topicNode[D comparable] struct {
-	words map[string]*topicNode[D]
+	// first is the child for firstWord, and words has any others. Most nodes have
+	// only one, and then need neither a map nor a hash.
+	firstWord string
+	first     *topicNode[D]
+	words     map[string]*topicNode[D]
 	// star and hash are the children for * and #.
 	star, hash *topicNode[D]
 	ends       bag[D]
@@ -40,7 +42,14 @@ func (n *topicNode[D]) child(word string) *topicNode[D] {
 	case anyWords:
 		return n.hash
 	}
-	return n.words[word]
+	return n.wordChild([]byte(word))
+}
+
+func (n *topicNode[D]) wordChild(word []byte) *topicNode[D] {
+	if n.first != nil && n.firstWord == string(word) {
+		return n.first
+	}
+	return n.words[string(word)]
 }
 
 // setChild removes the child if it is nil.
@@ -50,8 +59,12 @@ func (n *topicNode[D]) setChild(word string, child *topicNode[D]) {
 		n.star = child
 	case word == anyWords:
 		n.hash = child
+	case child == nil && n.first != nil && n.firstWord == word:
+		n.firstWord, n.first = "", nil
 	case child == nil:
 		delete(n.words, word)
+	case n.first == nil:
+		n.firstWord, n.first = word, child
 	case n.words == nil:
 		n.words = map[string]*topicNode[D]{word: child}
 	default:
@@ -88,29 +101,86 @@ func (n *topicNode[D]) prune(words []string, d D) {
 }
 
 func (n *topicNode[D]) isEmpty() bool {
-	return len(n.ends.items) == 0 && len(n.words) == 0 && n.star == nil && n.hash == nil
+	return len(n.ends.items) == 0 && !n.takesOneWord() && n.hash == nil
 }
 
+// takesOneWord reports whether the node has a child other than #.
+func (n *topicNode[D]) takesOneWord() bool {
+	return n.first != nil || n.star != nil || len(n.words) > 0
+}
+
+// wordEnd returns where the word at a position ends. Words are too short for bytes.IndexByte to pay.
+func wordEnd(key []byte, at int) int {
+	for uint(at) < uint(len(key)) && key[at] != '.' {
+		at++
+	}
+	return at
+}
+
+func endsWord(key []byte, at int) bool { return at == len(key) || at < len(key) && key[at] == '.' }
+
 func (n *topicNode[D]) Match(m *Match[D]) {
+	if len(m.Key) == 0 {
+		n.matchFrom(m, 1)
+	} else {
+		n.matchFrom(m, 0)
+	}
+}
+
+// matchFrom matches the key's words from a position on, which is past its end if none is
+// left. Down to the first # there is only one way to each node, so none is visited twice.
+func (n *topicNode[D]) matchFrom(m *Match[D], at int) {
+	for key := m.Key; n != nil; {
+		switch hash := n.hash; {
+		case hash == nil:
+		case hash.takesOneWord() || hash.hash != nil:
+			hash.matchFromHash(m, at)
+		default:
+			m.found(hash.ends.items)
+		}
+		if at > len(key) {
+			m.found(n.ends.items)
+			return
+		}
+		var child *topicNode[D]
+		end := at + len(n.firstWord)
+		switch {
+		case n.first != nil && endsWord(key, end) && n.firstWord == string(key[at:end]):
+			child = n.first
+		case len(n.words) > 0:
+			end = wordEnd(key, at)
+			child = n.words[string(key[at:end])]
+		case n.star != nil:
+			end = wordEnd(key, at)
+		}
+		at = end + 1
+		if child == nil {
+			child = n.star
+		} else if n.star != nil {
+			n.star.matchFrom(m, at)
+		}
+		n = child
+	}
+}
+
+// matchFromHash is matchFrom for a # node. It follows all the paths that fit at
+// once, a word at a time, and so never backtracks.
+func (n *topicNode[D]) matchFromHash(m *Match[D], at int) {
 	w := &m.topic
 	w.hashes = w.hashes[:0]
-	if n.hash != nil {
-		w.enterHashes(n.hash)
-	}
-	w.states = append(w.states[:0], n)
-	states, next := w.states, w.next
-	for rest, more := m.Key, len(m.Key) > 0; more && len(states)+len(w.hashes) > 0; {
-		var word []byte
-		word, rest, more = bytes.Cut(rest, []byte("."))
+	w.enterHashes(n)
+	states, next := w.states[:0], w.next
+	for at <= len(m.Key) {
+		end := wordEnd(m.Key, at)
 		// A # node that this word reaches takes only later words.
 		for _, hash := range w.hashes {
-			if hash.star != nil || len(hash.words) > 0 {
+			if hash.takesOneWord() {
 				states = append(states, hash)
 			}
 		}
 		next = next[:0]
 		for _, node := range states {
-			if child := node.words[string(word)]; child != nil {
+			if child := node.wordChild(m.Key[at:end]); child != nil {
 				next = append(next, child)
 			}
 			if node.star != nil {
@@ -122,18 +192,27 @@ func (n *topicNode[D]) Match(m *Match[D]) {
 				w.enterHashes(node.hash)
 			}
 		}
-		states, next = next, states
+		states, next, at = next, states, end+1
 	}
 	for _, node := range states {
-		m.Found = append(m.Found, node.ends.items...)
+		m.found(node.ends.items)
 	}
 	for _, node := range w.hashes {
-		m.Found = append(m.Found, node.ends.items...)
+		m.found(node.ends.items)
 	}
 	if len(w.hashes) > maxSearchedItems {
 		clear(w.reached)
 	}
 	w.states, w.next = states, next
+}
+
+// found adds destinations. One, as is usual, needs no call to copy it.
+func (m *Match[D]) found(destinations []D) {
+	if len(destinations) == 1 {
+		m.Found = append(m.Found, destinations[0])
+	} else {
+		m.Found = append(m.Found, destinations...)
+	}
 }
 
 // topicWalk is the nodes that the words so far lead to.

@@ -22,7 +22,7 @@ func wordsMatch(pattern, key []string) bool {
 func randomTopic(rng *rand.Rand) string {
 	words := make([]string, rng.IntN(5))
 	for i := range words {
-		words[i] = [...]string{"a", "b", "", anyWord, anyWords}[rng.IntN(5)]
+		words[i] = [...]string{"a", "b", "ab", "", anyWord, anyWords}[rng.IntN(6)]
 	}
 	return strings.Join(words, ".")
 }

@@ -1,8 +1,6 @@
 package amqp091
 
 import (
-	"encoding/binary"
-
 	"runnel/amqp"
 	"runnel/internal/broker/queue"
 	"runnel/internal/buffers"
@@ -18,14 +16,6 @@ const (
 	// maxKeptScratch is the most scratch space that an idle writer keeps.
 	maxKeptScratch = 1 << 10
 )
-
-// deliveryTemplate locates, in the output, the method and header frames of a delivery.
-// The next delivery, if it is alike, copies them and changes a few numbers.
-type deliveryTemplate struct {
-	start, end int
-	// These count from start. offsetAt is zero if the offset is not shown.
-	tagAt, bodySizeAt, offsetAt int
-}
 
 // serve adds a consumer's next messages to the output. The caller holds outbox.mu.
 func (w *writer) serve(c *consumer) {
@@ -95,6 +85,8 @@ func (w *writer) deliver(last *deliveryTemplate, c *consumer, d *queue.Delivery)
 	tag := ch.lastTag + 1
 	if d.Repeat && last.end > 0 {
 		out.B = last.repeat(out.B, tag, d)
+	} else if frames := last.build(out.B, c, tag, d, w.client); frames != nil {
+		out.B = frames
 	} else {
 		fits := w.appendMethodAndHeader(last, c, tag, d)
 		if !fits {
@@ -121,7 +113,7 @@ func (w *writer) deliver(last *deliveryTemplate, c *consumer, d *queue.Delivery)
 	return true
 }
 
-// appendMethodAndHeader encodes a delivery's method and header, unless the header
+// appendMethodAndHeader encodes any delivery's method and header, unless the header
 // cannot fit in one of this connection's frames.
 func (w *writer) appendMethodAndHeader(p *deliveryTemplate, c *consumer, tag int64, d *queue.Delivery) bool {
 	header := amqp.ContentHeader{BodySize: uint64(d.BodyBytes), Properties: d.Header}
@@ -158,21 +150,6 @@ func (w *writer) appendMethodAndHeader(p *deliveryTemplate, c *consumer, tag int
 		p.offsetAt = headerAt + propertiesAt + offsetAt
 	}
 	return true
-}
-
-func (p *deliveryTemplate) repeat(out []byte, tag int64, d *queue.Delivery) []byte {
-	start := len(out)
-	out = append(out, out[p.start:p.end]...)
-	copied := out[start:]
-	binary.BigEndian.PutUint64(copied[p.tagAt:], uint64(tag))
-	binary.BigEndian.PutUint64(copied[p.bodySizeAt:], uint64(d.BodyBytes))
-	if p.offsetAt > 0 {
-		binary.BigEndian.PutUint64(copied[p.offsetAt:], uint64(d.Offset))
-	}
-	if d.ShowLag {
-		binary.BigEndian.PutUint64(copied[p.offsetAt-lagToOffsetBytes:], uint64(d.Lag))
-	}
-	return out
 }
 
 // refuseDelivery ends the connection of a client whose frames are too small for

@@ -11,6 +11,9 @@ const (
 	propertiesAt    = bodySizeAt + 8
 )
 
+// A content header names classBasic, and headersFlag is in its properties' first byte.
+const classBasic, headersFlag = 60, 1 << 5
+
 // contentBytes is the most that a message's header and body frames take.
 func contentBytes(propertyBytes, bodyBytes, frameMax int) int {
 	const headerFields = 14

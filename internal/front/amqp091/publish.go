@@ -37,7 +37,7 @@ type publishing struct {
 func (p *publishing) publish(ch *channel, method *amqp.BasicPublish, data []byte, methodSize int) (contentSize int, err error) {
 	rest := data[methodSize:]
 	frame, size, err := amqp.ParseFrame(rest, p.client.frameMax)
-	if errors.Is(err, amqp.ErrIncomplete) {
+	if err != nil && errors.Is(err, amqp.ErrIncomplete) {
 		return awaitContent, nil
 	}
 	var header amqp.ContentHeader
@@ -55,7 +55,7 @@ func (p *publishing) publish(ch *channel, method *amqp.BasicPublish, data []byte
 	if header.BodySize > 0 {
 		frame, bodySize, err := amqp.ParseFrame(rest[size:], p.client.frameMax)
 		// A read buffer does not grow for a body.
-		if errors.Is(err, amqp.ErrIncomplete) && methodSize+size+bodySize <= max(p.conn.socket.In.Capacity(), wire.MinReadBytes) {
+		if err != nil && errors.Is(err, amqp.ErrIncomplete) && methodSize+size+bodySize <= max(p.conn.socket.In.Capacity(), wire.MinReadBytes) {
 			return awaitContent, nil
 		}
 		if err != nil || frame.Type != amqp.FrameBody || frame.Channel != ch.id || uint64(len(frame.Payload)) != header.BodySize {
@@ -66,7 +66,7 @@ func (p *publishing) publish(ch *channel, method *amqp.BasicPublish, data []byte
 	}
 	err = p.accept(ch, &message)
 	// Messages often differ only in their bodies, and then need no decoding or routing.
-	for err == nil && ch.tx == nil && p.broker.Alarm() == nil {
+	for message.Repeat && err == nil && ch.tx == nil && p.broker.Alarm() == nil {
 		body, nextSize := first.match(rest[size:], ch.id, p.client.frameMax)
 		if body == nil || p.broker.CheckSizes(uint64(len(body)), 0) != nil {
 			break

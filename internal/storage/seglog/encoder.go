@@ -48,7 +48,9 @@ func (e *encoder) encodeBatch(dst []byte, id *identity, b *batch, from *origin, 
 		}
 		var changed uint64
 		dst, changed = appendRecordStart(dst, r, previous)
-		if i == 0 || changed&hasHeader != 0 {
+		if r.Unlabelled {
+			e.labeler.set.unlabelled = true
+		} else if i == 0 || changed&hasHeader != 0 {
 			e.labeler.add(r.Header)
 		}
 		previous = r

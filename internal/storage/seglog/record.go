@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"math/bits"
 )
 
 const (
@@ -32,6 +33,8 @@ const (
 type Record struct {
 	Exchange, Key, Header []byte
 	Body                  []byte
+	// Unlabelled promises that Header has no labels, which spares an append the search. It is not stored.
+	Unlabelled bool
 }
 
 func (r *Record) fieldBytes() int {
@@ -92,27 +95,24 @@ type recordCursor struct {
 // next moves to the following record of a batch of batchBytes bytes, of which
 // head holds at least everything before that record's body.
 func (c *recordCursor) next(head []byte, batchBytes int) (changed uint64, ok bool) {
-	at := c.body.to
-	if at >= len(head) {
+	first, at := shortUvarint(head, c.body.to)
+	if at < 0 {
+		first, at = longUvarint(head, c.body.to)
+	}
+	if at < 0 {
 		return 0, false
 	}
-	first, size := binary.Uvarint(head[at:])
-	if size <= 0 {
-		return 0, false
-	}
-	at += size
 	changed = first & fieldMask
-	for i := 0; changed>>i != 0; i++ {
-		if changed>>i&1 == 0 {
-			continue
+	for left := changed; left != 0; left &= left - 1 {
+		length, from := shortUvarint(head, at)
+		if from < 0 {
+			length, from = longUvarint(head, at)
 		}
-		length, size := binary.Uvarint(head[at:])
-		if size <= 0 || length > uint64(len(head)-at-size) {
+		if from < 0 || length > uint64(len(head)-from) {
 			return 0, false
 		}
-		at += size
-		c.fields[i] = span{at, at + int(length)}
-		at += int(length)
+		at = from + int(length)
+		c.fields[bits.TrailingZeros64(left)] = span{from, at}
 	}
 	bodyBytes := first >> fieldCount
 	if bodyBytes > uint64(batchBytes-at) {
@@ -123,3 +123,25 @@ func (c *recordCursor) next(head []byte, batchBytes int) (changed uint64, ok boo
 }
 
 func (c *recordCursor) header(head []byte) []byte { return c.fields[2].of(head) }
+
+// shortUvarint reads the usual number, of one or two bytes, and is small enough to
+// be inlined. For any other its end is negative, and longUvarint decides.
+func shortUvarint(data []byte, at int) (value uint64, end int) {
+	switch {
+	case at+1 >= len(data):
+	case data[at] < 0x80:
+		return uint64(data[at]), at + 1
+	case data[at+1] < 0x80:
+		return uint64(data[at]&0x7F) | uint64(data[at+1])<<7, at + 2
+	}
+	return 0, -1
+}
+
+// longUvarint reads any number. Its end is negative if there is none.
+func longUvarint(data []byte, at int) (value uint64, end int) {
+	value, size := binary.Uvarint(data[min(at, len(data)):])
+	if size <= 0 {
+		return 0, -1
+	}
+	return value, at + size
+}
