@@ -25,6 +25,7 @@ type Broker struct {
 	AMQPAddr             string
 	HTTPAddr             string
 	AMQPSAddr, HTTPSAddr string // empty without TLS
+	MQTTAddr, MQTTSAddr  string // empty unless they are turned on
 	Crashed              bool   // offsets may have gaps from then on
 }
 
@@ -72,10 +73,11 @@ func (b *Broker) Launch(cmd *exec.Cmd) {
 	b.T.Helper()
 	p := StartProcess(b.T, cmd)
 	b.Process = p
-	var ready struct{ AMQP, AMQPS, HTTP, HTTPS string }
+	var ready struct{ AMQP, AMQPS, HTTP, HTTPS, MQTT, MQTTS string }
 	must(b.T, json.Unmarshal([]byte(p.AwaitLine(b.T, `"msg":"ready"`)), &ready))
 	b.AMQPAddr, b.HTTPAddr = ready.AMQP, ready.HTTP
 	b.AMQPSAddr, b.HTTPSAddr = ready.AMQPS, ready.HTTPS
+	b.MQTTAddr, b.MQTTSAddr = ready.MQTT, ready.MQTTS
 	b.T.Cleanup(func() {
 		if b.Process == p {
 			b.Stop()
