@@ -3,6 +3,7 @@
 package soak
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -23,6 +24,11 @@ streams.max_bookmarks = 32
 streams.max_producers = 32
 `
 
+const replicationConfig = `
+replication.secret = "the secret of the soak"
+replication.listen = "127.0.0.1:0"
+`
+
 var (
 	errorLine  = regexp.MustCompile(`.*"level":"ERROR".*`)
 	httpClient = &http.Client{Timeout: testenv.Patience}
@@ -34,10 +40,13 @@ type broker struct {
 	name string
 }
 
+// startBroker gives the broker a control group of its own, from which it takes its limits.
 func startBroker(t *testing.T, name, config string) *broker {
-	b := &broker{harness.NewBroker(t), name}
+	const groupBytes = 64 * harness.MiB
+	group := testenv.NewMemoryGroup(t, groupBytes)
+	b := &broker{harness.NewBroker(t, "GOMEMLIMIT="), name}
 	b.Configure(commonConfig + config)
-	b.Start()
+	b.StartThrough(testenv.EnterGroup(group), nil)
 	process := b.Process
 	t.Cleanup(func() {
 		b.Stop()
@@ -47,6 +56,13 @@ func startBroker(t *testing.T, name, config string) *broker {
 		}
 	})
 	return b
+}
+
+// startFollower follows a leader that has replicationConfig.
+func startFollower(t *testing.T, leader *broker) *broker {
+	var ready struct{ Replication string }
+	testenv.Must(t, json.Unmarshal([]byte(leader.AwaitLine(t, `"msg":"ready"`)), &ready))
+	return startBroker(t, "follower", fmt.Sprintf("%s\nreplication.name = \"follower\"\nreplication.follow = %q", replicationConfig, ready.Replication))
 }
 
 // call makes an HTTP request that must succeed. Unless keepAlive, it closes its connection.

@@ -3,6 +3,9 @@
 // level off. "make soak" runs it, on Linux, with the build tag soak. Without the
 // tag only the verdict is tested.
 //
+// A leader, its follower and the broker that its uplink sends to each run in a
+// control group of 64 MiB, which takes root to make.
+//
 // The load is paced, to about a quarter of one core in all. Every confirmed
 // message must arrive, and once the clients have left the broker must be back
 // at the goroutines and sockets that it began with.

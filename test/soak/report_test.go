@@ -9,14 +9,20 @@ import (
 
 // history is a broker's samples, as a series for each of the quantities.
 type history struct {
-	broker *broker
-	series map[string][]int64
+	broker  *broker
+	series  map[string][]int64
+	samples int
+	alone   int // samples with no follower in sync
 }
 
-func newHistory(b *broker) *history { return &history{b, map[string][]int64{}} }
+func newHistory(b *broker) *history { return &history{broker: b, series: map[string][]int64{}} }
 
 func (h *history) record(t *testing.T) {
 	s := h.broker.sample(t)
+	h.samples++
+	if !s.isFollowed() {
+		h.alone++
+	}
 	for _, q := range quantities {
 		h.series[q.name] = append(h.series[q.name], q.of(s))
 	}

@@ -28,6 +28,8 @@ type sample struct {
 	files, diskBytes     int64
 }
 
+func (s sample) isFollowed() bool { return s.metrics.whole("runnel_replication_copies") == 2 }
+
 // quantity is something that must level off.
 type quantity struct {
 	name string

@@ -12,10 +12,11 @@ import (
 	"runnel/test/support/testenv"
 )
 
-// site is an edge broker with all its clients, and the centre that its uplink sends to.
+// site is an edge broker with its follower and all its clients, and the centre that its uplink sends to.
 type site struct {
-	edge, centre            *broker
+	edge, follower, centre  *broker
 	plain, secure, atCentre endpoint
+	relayed                 endpoint // to the edge, through its follower
 	uplink                  *testenv.Relay
 	tally                   *tally
 
@@ -37,11 +38,13 @@ func newSite(t *testing.T) *site {
 	s.atCentre = endpoint{addr: s.centre.AMQPAddr, tally: s.tally}
 	s.uplink = testenv.NewRelay(t, s.centre.AMQPAddr)
 	certificates := etcdtest.NewCertificates(t, "edge")
-	s.edge = startBroker(t, "edge", fmt.Sprintf(`
+	s.edge = startBroker(t, "edge", replicationConfig+fmt.Sprintf(`
 amqp.tls_addr = "127.0.0.1:0"
 tls = { cert_file = %q, key_file = %q }
 forward = [{ name = "centre", queue = "meters", url = "amqp://guest:guest@%s" }]
 `, certificates.Cert, certificates.Key, s.uplink.Addr()))
+	s.follower = startFollower(t, s.edge)
+	s.relayed = endpoint{addr: s.follower.AMQPAddr, tally: s.tally}
 	s.plain = endpoint{addr: s.edge.AMQPAddr, tally: s.tally}
 	s.secure = endpoint{addr: s.edge.AMQPSAddr, tally: s.tally, tls: certificates.ClientConfig(t)}
 	s.secure.tls.ServerName = "127.0.0.1"
@@ -53,11 +56,13 @@ forward = [{ name = "centre", queue = "meters", url = "amqp://guest:guest@%s" }]
 	return s
 }
 
+func (s *site) brokers() []*broker { return []*broker{s.edge, s.follower, s.centre} }
+
 func (s *site) startConsumers(l *load) {
 	s.readers = map[*reader]endpoint{
 		{stream: s.readings, tag: "all"}:                    s.plain,
 		{stream: s.readings, tag: "peaks", onlyPeaks: true}: s.secure,
-		{stream: s.images, tag: "all"}:                      s.plain,
+		{stream: s.images, tag: "all"}:                      s.relayed,
 		{stream: s.meters, tag: "all"}:                      s.secure,
 	}
 	s.readers[&reader{stream: s.meters, tag: "all"}] = s.atCentre
@@ -100,7 +105,7 @@ func (s *site) startTraffic(t *testing.T, l *load) (lasting []*client) {
 	staying(1000*ms, "publishing images", s.secure, func(c *client, _ int64) error { return s.images.publish(c, s.images.next(1)) })
 	l.every(500*ms, "publishing meters twice", func(round int64) error { return s.meters.publishTwice(s.plain, round, 50) })
 	staying(200*ms, "publishing jobs", s.plain, s.jobs.publish)
-	visiting(1000*ms, "transactions", s.plain, func(c *client, _ int64) error { return s.jobs.transact(c) })
+	visiting(1000*ms, "transactions", s.relayed, func(c *client, _ int64) error { return s.jobs.transact(c) })
 	visiting(2300*ms, "replays", s.plain, func(c *client, round int64) error {
 		return []*stream{s.readings, s.images, s.meters}[round%3].replay(c)
 	})

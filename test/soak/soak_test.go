@@ -26,15 +26,14 @@ func TestMain(m *testing.M) { harness.Main(m) }
 
 func TestSoak(t *testing.T) {
 	s := newSite(t)
-	edgeBefore, centreBefore := s.awaitIdle(t)
+	before := s.awaitIdle(t)
 
 	soak, fail := context.WithCancelCause(t.Context())
 	defer fail(nil)
 	consumers, traffic := &load{fail: fail}, &load{fail: fail}
 	s.startConsumers(consumers)
 	lasting := s.startTraffic(t, traffic)
-	edge, centre := newHistory(s.edge), newHistory(s.centre)
-	watch(soak, t, edge, centre)
+	histories := watch(soak, t, s.brokers())
 
 	testenv.Must(t, traffic.stop(soak))
 	testenv.Eventually(t, "every confirmed message to arrive", func() bool {
@@ -46,41 +45,62 @@ func TestSoak(t *testing.T) {
 		testenv.Must(t, c.conn.Close())
 	}
 
-	edge.expectLevel(t)
-	centre.expectLevel(t)
+	for _, h := range histories {
+		h.expectLevel(t)
+	}
+	s.expectFollowed(t, histories[0])
 	fmt.Println()
 	s.tally.print()
 	s.expectExercised(t)
-	s.printProcessorShare(t)
-	s.edge.expectBackAt(t, edgeBefore)
-	s.centre.expectBackAt(t, centreBefore)
+	s.printCosts(t)
+	for _, b := range s.brokers() {
+		b.expectBackAt(t, before[b])
+	}
 }
 
-// watch samples both brokers for the length of the soak, and prints how the edge fares.
-func watch(soak context.Context, t *testing.T, edge, centre *history) {
+// watch samples the brokers for the length of the soak, and prints how the first fares.
+func watch(soak context.Context, t *testing.T, brokers []*broker) (histories []*history) {
+	for _, b := range brokers {
+		histories = append(histories, newHistory(b))
+	}
 	samples := int(*duration / sampleInterval)
 	perRow := max(1, samples/tableRows)
-	edge.printHeading()
+	histories[0].printHeading()
 	started := time.Now()
 	for taken := 1; taken <= samples; taken++ {
 		time.Sleep(time.Until(started.Add(time.Duration(taken) * sampleInterval)))
 		testenv.Must(t, context.Cause(soak))
-		edge.record(t)
-		centre.record(t)
+		for _, h := range histories {
+			h.record(t)
+		}
 		if taken%perRow == 0 {
-			edge.printLatest(time.Since(started).Round(time.Second).String(), perRow)
+			histories[0].printLatest(time.Since(started).Round(time.Second).String(), perRow)
 		}
 	}
+	return histories
 }
 
 // awaitIdle returns the brokers as they are with no client but the uplink.
-func (s *site) awaitIdle(t *testing.T) (edge, centre sample) {
-	testenv.Eventually(t, "the uplink to be the only client", func() bool {
-		edge, centre = s.edge.sample(t), s.centre.sample(t)
-		return edge.metrics.whole(`runnel_uplink_up{uplink="centre",vhost="/",queue="meters"}`) == 1 &&
-			edge.metrics.whole("runnel_connections") == 0 && centre.metrics.whole("runnel_connections") == 1
+func (s *site) awaitIdle(t *testing.T) map[*broker]sample {
+	samples := map[*broker]sample{}
+	testenv.Eventually(t, "the follower to be in sync, and the uplink to be the only client", func() bool {
+		for _, b := range s.brokers() {
+			samples[b] = b.sample(t)
+		}
+		edge, centre := samples[s.edge].metrics, samples[s.centre].metrics
+		return edge.whole(`runnel_uplink_up{uplink="centre",vhost="/",queue="meters"}`) == 1 && samples[s.edge].isFollowed() &&
+			edge.whole("runnel_connections") == 0 && centre.whole("runnel_connections") == 1
 	})
-	return edge, centre
+	return samples
+}
+
+// expectFollowed lets a busy machine drop the follower for a moment, but no more.
+func (s *site) expectFollowed(t *testing.T, edge *history) {
+	fmt.Printf("\nThe follower was out of sync in %d of %d samples.\n", edge.alone, edge.samples)
+	if edge.alone*100 > edge.samples {
+		t.Error("the follower was out of sync for more than 1% of the time")
+	}
+	testenv.Eventually(t, "the follower to be in sync", func() bool { return s.edge.sample(t).isFollowed() })
 }
 
 // expectBackAt catches what leaks too seldom to show as a trend.
@@ -126,12 +146,13 @@ func (s *site) expectExercised(t *testing.T) {
 	}
 }
 
-func (s *site) printProcessorShare(t *testing.T) {
+func (s *site) printCosts(t *testing.T) {
 	var usage syscall.Rusage
 	testenv.Must(t, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
 	percent := func(seconds float64) float64 { return 100 * seconds / duration.Seconds() }
-	const used = "process_cpu_seconds_total"
-	fmt.Printf("\nOf one core, the edge took %.1f%%, the centre %.1f%% and the clients %.1f%%.\n",
-		percent(s.edge.sample(t).metrics[used]), percent(s.centre.sample(t).metrics[used]),
-		percent(time.Duration(usage.Utime.Nano()+usage.Stime.Nano()).Seconds()))
+	fmt.Printf("\nThe clients took %.1f%% of one core.\n", percent(time.Duration(usage.Utime.Nano()+usage.Stime.Nano()).Seconds()))
+	for _, b := range s.brokers() {
+		now := b.sample(t)
+		fmt.Printf("The %s took %.1f%%, and had at most %d KiB resident.\n", b.name, percent(now.metrics["process_cpu_seconds_total"]), now.status.whole("VmHWM:"))
+	}
 }
