@@ -13,6 +13,7 @@ require github.com/klauspost/compress v1.20.5
 require github.com/michaelklishin/rabbit-hole/v3 v3.5.0
 
 require (
+	github.com/coder/websocket v1.8.17
 	github.com/eclipse/paho.golang v0.24.0
 	github.com/eclipse/paho.mqtt.golang v1.5.2
 	golang.org/x/text v0.45.0

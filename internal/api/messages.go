@@ -43,6 +43,18 @@ type Published struct {
 	Routed bool `json:"routed"`
 }
 
+// Ingested says how many messages were taken, and whether they reached any queue.
+type Ingested struct {
+	Published int  `json:"published"`
+	Routed    bool `json:"routed"`
+}
+
+// LineRange is some lines of a request, counted from 1.
+type LineRange struct {
+	First int `json:"first"`
+	Last  int `json:"last"`
+}
+
 // Get takes messages from a classic queue.
 type Get struct {
 	Count Count `json:"count"`

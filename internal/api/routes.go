@@ -45,6 +45,9 @@ const (
 	RouteBindingsFrom Route = "/api/exchanges/{vhost}/{exchange}/bindings/source"      // GET → []Binding
 	RouteBindingsTo   Route = "/api/exchanges/{vhost}/{exchange}/bindings/destination" // GET → []Binding
 
+	// RouteIngest takes a message as it is, or JSON lines.
+	RouteIngest Route = "/api/publish/{vhost}/{exchange}/{key}" // POST ?lines ?mandatory → Ingested
+
 	RouteBindings   Route = "/api/bindings"         // GET → []Binding
 	RouteBindingsIn Route = "/api/bindings/{vhost}" // GET → []Binding
 	// In these two, kind is q for a queue or e for an exchange, and key is a PropertiesKey.

@@ -16,6 +16,9 @@ type Error struct {
 	Reason string `json:"reason"`
 	// Problems lists each fault of a definitions file that was refused.
 	Problems []string `json:"problems,omitempty"`
+	// Published and FailedLines say what became of a batch that failed while it was being stored.
+	Published   *int        `json:"published,omitempty"`
+	FailedLines []LineRange `json:"failed_lines,omitempty"`
 }
 
 func (e *Error) Error() string { return e.Reason }

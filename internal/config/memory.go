@@ -40,7 +40,7 @@ func (l *loader) fitMemory(found int64) {
 	fill(l, maxIncomingBytesKey, &limits.MaxIncomingBytes, max(share(8, full.Limits.MaxIncomingBytes), limits.MaxMessageSize))
 
 	connectionBytes := int64(128 * units.KiB)
-	if cfg.AMQP.TLSAddr != "" {
+	if cfg.AMQP.TLSAddr != "" || cfg.WebSocket.TLSAddr != "" {
 		connectionBytes *= 4 // TLS keeps buffers of its own
 	}
 	fill(l, "limits.max_connections", &limits.MaxConnections, count(connectionBytes, full.Limits.MaxConnections))

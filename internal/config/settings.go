@@ -34,7 +34,7 @@ type setting struct {
 // settings lists every key outside the lists of tables, with its range.
 func (c *Config) settings() []setting {
 	const million, billion = 1_000_000, 1_000_000_000
-	return append([]setting{
+	return slices.Concat([]setting{
 		{"data_dir", pathField(&c.DataDir, "folder")},
 		{"definitions_file", fileField(&c.DefinitionsFile)},
 
@@ -83,7 +83,7 @@ func (c *Config) settings() []setting {
 		{"limits.max_vhosts", orAuto(&c.Limits.MaxVHosts, countField(&c.Limits.MaxVHosts, 1, million))},
 		{"limits.max_filter_terms", countField(&c.Limits.MaxFilterTerms, 1, million)},
 		{"limits.handshake_timeout", durationField(&c.Limits.HandshakeTimeout, 10*time.Millisecond, 10*time.Minute)},
-	}, c.Replication.settings()...)
+	}, c.WebSocket.settings(), c.Replication.settings())
 }
 
 // settings lists the keys of one [[streams.defaults]] entry.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"time"
 
@@ -26,6 +27,7 @@ func (n *node) startAdmin() (stop func(), err error) {
 	}
 	if n.cluster != nil {
 		options.Promote = n.cluster.promote
+		options.PassOn = func(client net.Conn) { n.take(protocolHTTP, client) }
 	}
 	handler := admin.New(options)
 	socketServer := handler.SocketServer(n.shares.httpClients)
@@ -34,6 +36,7 @@ func (n *node) startAdmin() (stop func(), err error) {
 		return nil, err
 	}
 	networkServer := handler.NetworkServer(n.shares.httpClients)
+	n.httpServer.Store(networkServer)
 	for _, p := range n.ports {
 		if p.Protocol != protocolHTTP {
 			continue

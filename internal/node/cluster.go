@@ -87,10 +87,7 @@ func (c *cluster) close() {
 // currentLeader is for the replication port.
 func (n *node) currentLeader(protocol string) (*replica.Leader, func(net.Conn)) {
 	if l := n.leading.Load(); l != nil {
-		if server := l.servers[protocol]; server != nil {
-			return l.replicator, server.Take
-		}
-		return l.replicator, nil
+		return l.replicator, n.taker(l, protocol)
 	}
 	return n.cluster.starting.Load(), nil
 }

@@ -11,6 +11,7 @@ import (
 	"runnel/internal/cluster/election"
 	"runnel/internal/cluster/replica"
 	"runnel/internal/front/amqp091"
+	"runnel/internal/front/websocket"
 	"runnel/internal/front/wire"
 	"runnel/internal/link"
 )
@@ -46,10 +47,11 @@ type leading struct {
 	leadership
 	broker *broker.Broker
 	// servers holds one for each protocol, amqp among them.
-	servers  wire.Servers
-	amqp     *amqp091.Server
-	uplinks  *link.Set
-	requests *requests
+	servers   wire.Servers
+	amqp      *amqp091.Server
+	webSocket *websocket.Server
+	uplinks   *link.Set
+	requests  *requests
 	// replicator is nil if the node does not replicate.
 	replicator *replica.Leader
 	identity   replica.Identity

@@ -36,7 +36,7 @@ func (n *node) take(protocol string, socket net.Conn) {
 	takeHere := func(socket net.Conn) bool {
 		l := n.leading.Load()
 		if l != nil {
-			l.servers[protocol].Take(socket)
+			n.taker(l, protocol)(socket)
 		}
 		return l != nil
 	}
@@ -48,6 +48,17 @@ func (n *node) take(protocol string, socket net.Conn) {
 	default:
 		socket.Close()
 	}
+}
+
+// taker returns the way in for a leader's clients of a protocol, or nil if there is none.
+func (n *node) taker(l *leading, protocol string) func(net.Conn) {
+	if server := l.servers[protocol]; server != nil {
+		return server.Take
+	}
+	if server := n.httpServer.Load(); server != nil && protocol == protocolHTTP {
+		return func(socket net.Conn) { wire.ServeHTTP(server, socket) }
+	}
+	return nil
 }
 
 // portsForLog returns the addresses as a log line's attributes.

@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net/http"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -44,6 +45,8 @@ type node struct {
 	// certificates is nil without a TLS listener.
 	certificates *wire.Certificates
 	ports        wire.Ports
+	// httpServer is nil until HTTP is served.
+	httpServer atomic.Pointer[http.Server]
 	// cluster is nil if the node does not replicate.
 	cluster *cluster
 

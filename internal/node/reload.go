@@ -8,8 +8,8 @@ import (
 	"runnel/internal/config"
 )
 
-// reload applies the log level, the certificates and the uplinks. What cannot be
-// read stays as it was, and does not hold back the rest: a mistake in the config
+// reload applies the log level, the certificates, the origins and the uplinks. What
+// cannot be read stays as it was, and does not hold back the rest: a mistake in the config
 // must not let a certificate expire.
 func (n *node) reload() error {
 	n.mu.Lock()
@@ -30,6 +30,10 @@ func (n *node) reload() error {
 	}
 	n.config.Log.Level, n.config.Forward = next.Log.Level, next.Forward
 	n.applyUplinks()
+	n.config.WebSocket.Origins = next.WebSocket.Origins
+	if l := n.leading.Load(); l != nil {
+		l.webSocket.Reload(n.config.WebSocket)
+	}
 
 	var certificatesErr error
 	if n.certificates != nil {
@@ -57,6 +61,7 @@ func needRestart(running, next config.Config) (parts []string) {
 		{"definitions_file", running.DefinitionsFile == next.DefinitionsFile},
 		{"[amqp]", running.AMQP == next.AMQP},
 		{"[http]", running.HTTP == next.HTTP},
+		{"[websocket]", running.WebSocket.Addr == next.WebSocket.Addr && running.WebSocket.TLSAddr == next.WebSocket.TLSAddr},
 		{"[admin]", running.Admin == next.Admin},
 		{"log.format", running.Log.Format == next.Log.Format},
 		{"[storage]", running.Storage == next.Storage},

@@ -53,7 +53,7 @@ func TestCommandsEveryView(t *testing.T) {
 		"streams retention meter":           {`keeps up to 7D, 5 GiB`},
 		"bookmarks":                         {`^meter billing 6 15 0 no`, `^meter forward:centre 21 0`},
 		"bookmarks list meter":              {`^meter billing 6 15`},
-		"connections":                       {`^` + slow.Socket.LocalAddr().String() + ` guest running no 1`},
+		"connections":                       {`^` + slow.Socket.LocalAddr().String() + ` guest running AMQP 0-9-1 no 1`},
 		"users":                             {`^guest administrator yes /$`},
 		"users permissions":                 {`^guest \.\* \.\* \.\*$`},
 		"vhosts":                            {`^/ 22`},

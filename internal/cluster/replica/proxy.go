@@ -34,7 +34,7 @@ func describeClient(protocol string, socket net.Conn) *clientInfo {
 	if local, ok := socket.LocalAddr().(*net.TCPAddr); ok {
 		info.Local = local.AddrPort()
 	}
-	if secured, ok := socket.(*tls.Conn); ok {
+	if secured, ok := socket.(interface{ ConnectionState() tls.ConnectionState }); ok {
 		state := secured.ConnectionState()
 		info.TLSVersion, info.TLSCipher = state.Version, state.CipherSuite
 		if len(state.VerifiedChains) > 0 {

@@ -85,7 +85,7 @@ func TestAnImportedUserKeepsNoTagOrPasswordThatTheFileDenies(t *testing.T) {
 	r := newRig(t)
 	r.addUser("ann", "administrator")
 	r.importFile("", `{"users":[{"name":"ann"}]}`).expect(200)
-	r.send("GET /api/whoami", "", as("ann")).expect(401, "may use only AMQP")
+	r.send("GET /api/whoami", "", as("ann")).expect(401, "may only publish")
 	r.importFile("", `{"users":[{"name":"ann","password_hash":null,"hashing_algorithm":null,"tags":"management"}]}`).expect(200)
 	r.send("GET /api/whoami", "", as("ann")).expect(401, "wrong name or password")
 }

@@ -27,10 +27,13 @@ func TestEveryRouteButHealthzNeedsALogin(t *testing.T) {
 		if got := anonymous.expect(401).Header().Get("WWW-Authenticate"); !strings.HasPrefix(got, "Basic ") {
 			t.Errorf("%s: the challenge is %q", filled(&to), got)
 		}
-		if to.Needs&web.SocketOnly == 0 {
-			r.send(filled(&to), "", as("sensor")).expect(401, "may use only AMQP")
-		} else {
+		switch {
+		case to.Needs&web.Device != 0:
+			r.send(filled(&to), "", as("sensor")).expect(403, "no permission")
+		case to.Needs&web.SocketOnly != 0:
 			r.send(filled(&to), "").expect(403, "Unix socket")
+		default:
+			r.send(filled(&to), "", as("sensor")).expect(401, "may only publish")
 		}
 	}
 	r.send("GET /api/whoami", "", func(r *http.Request) { r.SetBasicAuth("guest", "wrong") }).expect(401, "wrong name or password")
@@ -87,6 +90,9 @@ func TestMonitoringSeesEverythingButSecretsAndChangesNothing(t *testing.T) {
 	r.send("PUT /api/permissions/%2F/watcher", `{"configure":".*","write":".*","read":".*"}`).expect(201)
 	r.send("GET /api/queues/%2F/x/messages", "", as("watcher")).expect(200)
 	for _, to := range routes() {
+		if to.Needs&web.Device != 0 {
+			continue // it goes by permissions alone
+		}
 		path := string(to.Path)
 		if to.Method != http.MethodGet || strings.Contains(path, "/users") || strings.Contains(path, "permissions") || strings.Contains(path, "definitions") {
 			r.send(filled(&to), "{}", as("watcher")).expect(403)

@@ -21,10 +21,10 @@ type Conn struct {
 func NewConn(socket net.Conn, limits *Limits) *Conn {
 	raw := descriptorOf(socket)
 	c := &Conn{Conn: socket, In: Input{socket: socket, raw: raw, limits: limits}, Out: Output{socket: socket, raw: raw}}
-	if descriptor := descriptorOf(beneathTLS(socket)); descriptor != nil && c.PeerIP().IsLoopback() {
-		skipPacing(descriptor)
-	}
-	if tcp, ok := beneathTLS(socket).(*net.TCPConn); ok {
+	if tcp, ok := beneath(socket).(*net.TCPConn); ok {
+		if descriptor := descriptorOf(tcp); descriptor != nil && peerIP(tcp).IsLoopback() {
+			skipPacing(descriptor)
+		}
 		if bytes := limits.socketBufferBytes(); bytes > 0 {
 			_, _ = tcp.SetReadBuffer(bytes), tcp.SetWriteBuffer(bytes) // the first read tells of a closed socket
 			limitUnsent(descriptorOf(tcp), bytes/4)
@@ -44,15 +44,19 @@ func descriptorOf(socket net.Conn) syscall.RawConn {
 	return nil
 }
 
-func beneathTLS(socket net.Conn) net.Conn {
-	if secured, ok := socket.(*tls.Conn); ok {
-		return secured.NetConn()
+// beneath returns what carries TLS, WebSocket, or the link of a follower that passes the client on.
+func beneath(socket net.Conn) net.Conn {
+	for {
+		wrapper, ok := socket.(interface{ NetConn() net.Conn })
+		if !ok {
+			return socket
+		}
+		socket = wrapper.NetConn()
 	}
-	return socket
 }
 
-// CloseNow closes a socket without the goodbye of TLS, so it never waits for the client.
-func CloseNow(socket net.Conn) { beneathTLS(socket).Close() }
+// CloseNow closes a socket without the goodbye of TLS or WebSocket, so it never waits for the client.
+func CloseNow(socket net.Conn) { beneath(socket).Close() }
 
 // Drain ends our side, and discards input until the client's ends or the read deadline
 // passes. Closing with unread input would reset the connection, and the client might
@@ -65,8 +69,10 @@ func Drain(socket net.Conn) {
 }
 
 // PeerIP returns the invalid address, which is not loopback, for anything but TCP.
-func (c *Conn) PeerIP() netip.Addr {
-	if tcp, ok := c.RemoteAddr().(*net.TCPAddr); ok {
+func (c *Conn) PeerIP() netip.Addr { return peerIP(c.Conn) }
+
+func peerIP(socket net.Conn) netip.Addr {
+	if tcp, ok := socket.RemoteAddr().(*net.TCPAddr); ok {
 		return tcp.AddrPort().Addr().Unmap()
 	}
 	return netip.Addr{}
@@ -75,25 +81,22 @@ func (c *Conn) PeerIP() netip.Addr {
 // TLS returns nil for a plain connection. One that a follower has passed on
 // reports its client's state.
 func (c *Conn) TLS() *tls.ConnectionState {
-	if secured, ok := c.Conn.(interface{ ConnectionState() tls.ConnectionState }); ok {
-		if state := secured.ConnectionState(); state.HandshakeComplete || len(state.VerifiedChains) > 0 {
-			return &state
-		}
+	if state := TLSState(c.Conn); state.HandshakeComplete || len(state.VerifiedChains) > 0 {
+		return &state
 	}
 	return nil
 }
 
+// TLSState is zero for a plain socket.
+func TLSState(socket net.Conn) tls.ConnectionState {
+	if secured, ok := socket.(interface{ ConnectionState() tls.ConnectionState }); ok {
+		return secured.ConnectionState()
+	}
+	return tls.ConnectionState{}
+}
+
 // HasHungUp reports whether the client is known to have closed its side, even with input unread.
 func (c *Conn) HasHungUp() bool {
-	// It may be beneath TLS, or be the link of a follower that passes the client on.
-	socket := c.Conn
-	for {
-		wrapper, ok := socket.(interface{ NetConn() net.Conn })
-		if !ok {
-			break
-		}
-		socket = wrapper.NetConn()
-	}
-	descriptor := descriptorOf(socket)
+	descriptor := descriptorOf(beneath(c.Conn))
 	return descriptor != nil && hasHungUp(descriptor)
 }

@@ -45,6 +45,7 @@ func Routes() []web.Route {
 		web.On("PUT", api.RouteExchange, web.Operator, putExchange),
 		web.On("DELETE", api.RouteExchange, web.Operator, deleteExchange),
 		web.On("POST", api.RoutePublish, web.Operator, publish),
+		web.On("POST", api.RouteIngest, web.Device|web.OnFollower, ingest),
 
 		web.On("GET", api.RouteBindings, web.Viewer, listBindings),
 		web.On("GET", api.RouteBindingsIn, web.Viewer, listBindings),

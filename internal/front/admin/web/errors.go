@@ -1,6 +1,7 @@
 package web
 
 import (
+	"context"
 	"errors"
 	"net/http"
 
@@ -37,6 +38,9 @@ var statuses = map[errs.Kind]int{
 func Explain(err error) *api.Error {
 	if explained, ok := errors.AsType[*api.Error](err); ok {
 		return explained
+	}
+	if errors.Is(err, context.Canceled) {
+		return api.Errorf(http.StatusServiceUnavailable, "the broker is stopping")
 	}
 	if errors.Is(err, errs.ErrNotLeading) {
 		return api.Errorf(http.StatusServiceUnavailable, "%v", err)

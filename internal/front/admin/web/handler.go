@@ -9,6 +9,7 @@ import (
 	"context"
 	"io"
 	"log/slog"
+	"net"
 	"os"
 	"slices"
 	"time"
@@ -53,6 +54,8 @@ type Options struct {
 	Promote func(ctx context.Context, force bool) error
 	// Backup writes an archive of the data folder. It is called with a Backend held, and may be nil.
 	Backup func(ctx context.Context, archive io.Writer) error
+	// PassOn takes an HTTP client to the leader, or closes it. It must not block, and may be nil.
+	PassOn func(client net.Conn)
 }
 
 // Node is what stays the same from one request to the next.

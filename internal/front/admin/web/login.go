@@ -14,6 +14,7 @@ import (
 	"runnel/internal/api"
 	"runnel/internal/broker/access"
 	"runnel/internal/broker/errs"
+	"runnel/internal/front/wire"
 )
 
 const (
@@ -81,10 +82,8 @@ func (r *Request) challenge(reason string) error {
 // reverse proxy's client, or a web page whose own host name has been pointed
 // at this machine (DNS rebinding). Both know guest's password.
 func checkLocal(r *http.Request) error {
-	for _, name := range [...]string{"Forwarded", "X-Forwarded-For", "X-Real-Ip", "Via"} {
-		if r.Header.Get(name) != "" {
-			return access.ErrRemoteGuest
-		}
+	if wire.IsForwarded(r.Header) {
+		return access.ErrRemoteGuest
 	}
 	host := strings.TrimSuffix(strings.ToLower((&url.URL{Host: r.Host}).Hostname()), ".")
 	if _, err := netip.ParseAddr(host); err == nil || host == "" || host == "localhost" {

@@ -24,6 +24,8 @@ const (
 	maxBulkRequests = 2
 	// There is one for each bulkRequestBytes of the memory, and a request of any kind for each requestBytes.
 	bulkRequestBytes, requestBytes = 64 << 20, 16 << 20
+	// smallBodyBytes is a body that costs no more than its connection does.
+	smallBodyBytes = 16 << 10
 	// bulkWait is how long such a request waits for its turn.
 	bulkWait = 30 * time.Second
 )
@@ -97,7 +99,7 @@ func (r *Request) readInto(body *bytes.Buffer, limit int64, timeout time.Duratio
 	switch {
 	case err == nil:
 		return nil
-	case r.stopping():
+	case r.IsStopping():
 		return context.Canceled
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return api.Errorf(http.StatusRequestTimeout, "the request's body did not arrive within %v", timeout)
@@ -105,7 +107,12 @@ func (r *Request) readInto(body *bytes.Buffer, limit int64, timeout time.Duratio
 	return BadRequest("cannot read the request's body: %v", err)
 }
 
-func (r *Request) stopping() bool {
+func (r *Request) hasSmallBody() bool {
+	return 0 <= r.ContentLength && r.ContentLength <= smallBodyBytes
+}
+
+// IsStopping reports whether the broker is, which also ends the request's context.
+func (r *Request) IsStopping() bool {
 	select {
 	case <-r.Stopping:
 		return true

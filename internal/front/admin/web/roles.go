@@ -14,6 +14,8 @@ type Needs uint8
 const (
 	// Public needs no login.
 	Public Needs = 1 << iota
+	// Device is any user, whose permissions the route checks.
+	Device
 	// Viewer is a user with any of the tags for HTTP.
 	Viewer
 	// Operator may change things, within its permissions.
@@ -39,9 +41,11 @@ func (r *Request) checkRole(n Needs) error {
 	switch {
 	case n&SocketOnly != 0 && !r.OnSocket:
 		return Forbidden("this route is served only on the broker's Unix socket")
+	case n&Device != 0:
+		return nil
 	case !r.SeesEverything() && !r.isManager():
 		// A challenge lets a browser ask for another user.
-		return r.challenge("user '" + r.User.Name + "' may use only AMQP; HTTP needs the tag administrator, monitoring or management")
+		return r.challenge("user '" + r.User.Name + "' may only publish over HTTP; the rest needs the tag administrator, monitoring or management")
 	case n&Administrator != 0 && !r.IsAdministrator():
 		tags = "administrator"
 	case n&Monitor != 0 && !r.SeesEverything():

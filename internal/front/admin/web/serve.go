@@ -2,7 +2,7 @@ package web
 
 import (
 	"context"
-	"errors"
+	"io"
 	"net/http"
 	"sync"
 	"time"
@@ -10,8 +10,10 @@ import (
 	"runnel/internal/api"
 )
 
+const retryAfterSeconds = "5"
+
 // serve takes a request from its route, through the checks, to its answer.
-func (h *Handler) serve(w http.ResponseWriter, incoming *http.Request, onSocket bool, turns chan struct{}) {
+func (h *Handler) serve(w http.ResponseWriter, incoming *http.Request, onSocket, crowded bool, turns chan struct{}) {
 	header := w.Header()
 	header.Set("Cache-Control", "no-store")
 	// An answer holds users' text, which a browser must neither run nor show to another site.
@@ -27,6 +29,9 @@ func (h *Handler) serve(w http.ResponseWriter, incoming *http.Request, onSocket 
 	defer r.releaseBulk()
 	found, err := findRoute(w, r.Request, h.routes)
 	if err == nil {
+		if crowded && found.Needs&Device != 0 {
+			header.Set("Connection", "close") // or a fleet's idle connections would take them all
+		}
 		r.Backend = h.Backend()
 		r.ReleaseBackend = sync.OnceFunc(r.holdBackend(cancel))
 		defer r.ReleaseBackend()
@@ -44,16 +49,21 @@ func (h *Handler) serve(w http.ResponseWriter, incoming *http.Request, onSocket 
 		// The client must not take half an answer for a whole one.
 		panic(http.ErrAbortHandler)
 	}
-	if errors.Is(err, context.Canceled) {
-		err = api.Errorf(http.StatusServiceUnavailable, "the broker is stopping")
+	if r.hasSmallBody() && r.Header.Get("Expect") == "" {
+		_, _ = io.Copy(io.Discard, r.Body) // closing with it unread would reset the connection, and a small client would lose the answer
 	}
 	explained := Explain(err)
+	if explained.Status == http.StatusServiceUnavailable {
+		header.Set("Retry-After", retryAfterSeconds)
+	}
 	_ = r.ReplyWith(explained.Status, explained) // there is nobody else to tell
 }
 
-// handleInTurn bounds the requests that hold a list of all queues, or a decoded body. A health check holds neither.
+// handleInTurn bounds the requests that hold a list of all queues, or a decoded body. A health check holds neither,
+// nor does a device's small reading, of which many should share a sync.
 func (h *Handler) handleInTurn(r *Request, to *Route, turns chan struct{}) error {
-	if to.Needs&Public == 0 {
+	small := to.Needs&Device != 0 && r.hasSmallBody()
+	if to.Needs&Public == 0 && !small {
 		if err := r.awaitTurn(turns, "as many requests are under way as the broker's memory allows (limits.memory); try again"); err != nil {
 			return err
 		}

@@ -38,8 +38,11 @@ func (h *Handler) newServer(onSocket bool, maxConnections int) *http.Server {
 	// One request to a connection makes the limit on connections one on requests too.
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
+	serve := func(w http.ResponseWriter, r *http.Request) {
+		h.serve(w, r, onSocket, open.Load() > int64(maxConnections/2), turns)
+	}
 	return &http.Server{
-		Handler:        http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { h.serve(w, r, onSocket, turns) }),
+		Handler:        http.HandlerFunc(serve),
 		Protocols:      &protocols,
 		MaxHeaderBytes: maxHeaderBytes,
 		ReadTimeout:    readTimeout,
