@@ -7,11 +7,15 @@ import (
 	"runnel/internal/throttle"
 )
 
+// checkpointWorkerBytes is the memory for each file that a checkpoint may sync at once.
+const checkpointWorkerBytes = 2 << 20
+
 func (b *Broker) newCommitLog(fsys vfs.FS) *commitlog.Log {
 	shared := b.shared
 	var failures throttle.Throttle
 	return commitlog.New(commitlog.Options{
 		FS: fsys, Dir: shared.Folder.Dir(), Redo: seglog.Redo, MayGrow: shared.Disk.TrySpend,
+		MaxWorkers: shared.Config.Limits.AtOnce(checkpointWorkerBytes, max(shared.Config.Storage.MaxOpenFiles/2, 1)),
 		OnDamage: func(problem string) {
 			shared.Counters.Damage.Add(1)
 			shared.Log.Error("damage found", "detail", problem)

@@ -1,6 +1,7 @@
 package commitlog
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -14,8 +15,9 @@ const (
 	// A card does one thing at a time, so a confirm waits behind the syncs that a checkpoint
 	// has under way. But only those share a commit of the file system's journal, which
 	// holds the inodes of all the busy files. So the more files, the more workers.
-	minWorkers, maxWorkers = 4, 32
-	pathsPerWorker         = 16
+	minWorkers        = 4
+	pathsPerWorker    = 16
+	defaultMaxWorkers = 32
 	// urgentWorkers are for when somebody waits.
 	urgentWorkers = 16
 
@@ -84,7 +86,7 @@ func (l *Log) empty(f *file, leastWorkers int) error {
 	owners := maps.Clone(f.owners)
 	l.mu.Unlock()
 	paths := slices.Sorted(maps.Keys(owners))
-	workers := min(max(len(paths)/pathsPerWorker, leastWorkers), maxWorkers)
+	workers := max(min(len(paths)/pathsPerWorker, cmp.Or(l.options.MaxWorkers, defaultMaxWorkers)), leastWorkers)
 	var stop atomic.Bool
 	errs := inParallel(paths, workers, func(path string) error {
 		if stop.Load() {

@@ -63,6 +63,8 @@ type Options struct {
 	Redo func(fsys vfs.FS, path string, entries []Entry) (Unsynced, error)
 	// MayGrow, if not nil, is asked before the log takes more of the disk.
 	MayGrow func(bytes int64) bool
+	// MaxWorkers bounds the files that a checkpoint syncs at once, each with a thread. Zero means 32.
+	MaxWorkers int
 	// OnDamage, if not nil, is told of damage to the log that a replay finds.
 	OnDamage func(problem string)
 	// OnFailure, if not nil, is told when a write to the log, or a checkpoint, fails.
