@@ -1,7 +1,7 @@
 // Package bench is `runnel bench` without its flags: it sets up a run, shows its
-// progress and writes its report. Below it, load has the workloads, box measures
-// the machine, private runs a broker to measure, and task stops work at its first
-// error.
+// progress and writes its report. Below it, load has the workloads, mqttload
+// their MQTT clients, box measures the machine, private runs a broker to measure,
+// and task stops work at its first error.
 package bench
 
 import (

@@ -1,8 +1,11 @@
 package bench
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"net"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -35,4 +38,20 @@ func CutName(value string) (name, url string, err error) {
 		return "", "", fmt.Errorf("want a NAME of 1 to %d letters, digits, dots, dashes and underscores", maxBytes)
 	}
 	return name, url, nil
+}
+
+// CutMQTT turns an mqtt[s]:// URL into the amqp[s]:// one of the same login, host and
+// port, so that one parser reads both. It returns any other URL as it is.
+func CutMQTT(text string) (amqpURL string, isMQTT bool) {
+	parsed, err := url.Parse(text)
+	if err != nil {
+		return text, false
+	}
+	port, isMQTT := map[string]string{"mqtt": "1883", "mqtts": "8883"}[parsed.Scheme]
+	if !isMQTT {
+		return text, false
+	}
+	parsed.Scheme = strings.Replace(parsed.Scheme, "mqtt", "amqp", 1)
+	parsed.Host = net.JoinHostPort(parsed.Hostname(), cmp.Or(parsed.Port(), port))
+	return parsed.String(), true
 }

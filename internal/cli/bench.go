@@ -37,8 +37,9 @@ var benchCommand = command.Command{
 runs the workloads for about a minute, and prints each result with its share of
 what the box allows. It checks what it reads, and leaves nothing behind.
 
-With --url it measures any AMQP 0-9-1 brokers instead, in turns and on queues of
-its own. Ratios are to the first. Flags marked * follow their broker's --url.
+With --url it measures any AMQP 0-9-1 or MQTT brokers instead, in turns and on
+queues and topics of its own. Ratios are to the first. Flags marked * follow
+their broker's --url.
 
   runnel bench --dir /mnt/card --sync always,interval
   runnel bench --url old=amqp://localhost:5673 --pid 812 --private

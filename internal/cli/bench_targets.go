@@ -15,7 +15,7 @@ import (
 )
 
 var (
-	benchURLOption = command.Option{Name: "url", Placeholder: "[NAME=]URL", Summary: "a broker, as amqp[s]://USER@HOST:PORT/VHOST; may be repeated"}
+	benchURLOption = command.Option{Name: "url", Placeholder: "[NAME=]URL", Summary: "amqp[s]://USER@HOST:PORT/VHOST or mqtt[s]://...; may be repeated"}
 	privateOption  = command.Option{Name: "private", Summary: "measure the private broker too, after those of --url"}
 	syncOption     = command.Option{Name: "sync", Placeholder: "MODES", Summary: "a private broker for each storage.sync: always, interval"}
 
@@ -90,6 +90,7 @@ func urlTarget(c command.Call) (t load.Target, err error) {
 	if err != nil {
 		return t, command.UsageErrorf("--url: %w", err)
 	}
+	t.URL, t.MQTT = bench.CutMQTT(t.URL)
 	parsed, err := client.ParseURL(t.URL)
 	if err != nil {
 		return t, command.UsageErrorf("--url: %w", err)
@@ -111,8 +112,8 @@ func urlTarget(c command.Call) (t load.Target, err error) {
 		if port, err := strconv.ParseUint(c.Value(tlsPortOption), 10, 16); err != nil || port == 0 {
 			return t, c.BadValue(tlsPortOption, errors.New("want a port from 1 to 65535"))
 		}
-		if parsed.Scheme != "amqp" {
-			return t, command.UsageErrorf("--tls-port goes with an amqp:// URL; one with amqps:// needs none")
+		if parsed.Scheme != "amqp" || t.MQTT {
+			return t, command.UsageErrorf("--tls-port goes with an amqp:// URL; one with amqps:// or mqtts:// needs none")
 		}
 		parsed.Scheme, parsed.Host = "amqps", net.JoinHostPort(parsed.Hostname(), c.Value(tlsPortOption))
 		t.TLSURL = parsed.String()

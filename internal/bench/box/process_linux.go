@@ -50,15 +50,38 @@ func (p Process) counter(file, label string) (number int64, err error) {
 	return number, nil
 }
 
-// DeviceWrittenBytes flushes the machine's file systems and returns what its
-// disks have written since boot, for every process.
-func DeviceWrittenBytes() (total int64, err error) {
-	const sectorBytes = 512
+// DeviceWrittenBytes flushes the file system of dir and returns what its device has
+// written since boot, for every process. If dir is empty, or on no one device, as with
+// Btrfs or an overlay, it does so for all file systems and disks.
+func DeviceWrittenBytes(dir string) (int64, error) {
+	folder, err := os.Open(cmp.Or(dir, "/proc")) // which is on no device
+	if err != nil {
+		return 0, err
+	}
+	defer folder.Close()
+	var info unix.Stat_t
+	if err := unix.Fstat(int(folder.Fd()), &info); err != nil {
+		return 0, err
+	}
+	if unix.Major(info.Dev) != 0 {
+		if err := unix.Syncfs(int(folder.Fd())); err != nil {
+			return 0, err
+		}
+		return writtenTo(fmt.Sprintf("/sys/dev/block/%d:%d", unix.Major(info.Dev), unix.Minor(info.Dev)))
+	}
 	unix.Sync()
 	// Loop, RAID and mapper devices have no such link, and would count twice.
 	disks, _ := filepath.Glob("/sys/block/*/device") // Only a bad pattern fails.
-	for _, disk := range disks {
-		path := filepath.Join(filepath.Dir(disk), "stat")
+	for i := range disks {
+		disks[i] = filepath.Dir(disks[i])
+	}
+	return writtenTo(disks...)
+}
+
+func writtenTo(devices ...string) (total int64, err error) {
+	const sectorBytes = 512
+	for _, device := range devices {
+		path := filepath.Join(device, "stat")
 		text, err := os.ReadFile(path)
 		if err != nil {
 			return 0, err

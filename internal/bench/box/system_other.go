@@ -23,4 +23,4 @@ var errNeedsLinux = errors.New("measuring a process needs Linux")
 func (Process) CPUTime() (time.Duration, error) { return 0, errNeedsLinux }
 func (Process) Memory() (Memory, error)         { return Memory{}, errNeedsLinux }
 func (Process) WrittenBytes() (int64, error)    { return 0, errNeedsLinux }
-func DeviceWrittenBytes() (int64, error)        { return 0, errNeedsLinux }
+func DeviceWrittenBytes(string) (int64, error)  { return 0, errNeedsLinux }

@@ -47,6 +47,7 @@ func (c *comparer) begin(report *Report) {
 	c.Check(c.Validate())
 	for _, target := range c.Targets {
 		b := newBroker(c.Group, target)
+		b.dir = c.Dir
 		if slices.ContainsFunc(c.brokers, func(other *broker) bool { return other.Name == b.Name }) {
 			c.Failf("two brokers are named %q; put NAME= before their URLs", b.Name)
 		}

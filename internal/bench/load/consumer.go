@@ -18,10 +18,11 @@ const (
 var (
 	fromFirst = slices.Clip(amqp.Table{}.With(offsetArgument, amqp.String("first"))) // so that With copies it
 
-	inBulk    = consumeOptions{bulkPrefetch, bulkAckEvery, fromFirst}
-	filtering = consumeOptions{bulkPrefetch, bulkAckEvery, fromFirst.With("x-stream-filter", amqp.String(rareFilterValue))}
-	tracking  = consumeOptions{bulkPrefetch, 1, fromFirst.With("x-stream-automatic-offset-tracking", amqp.Bool(true))}
-	firstOnly = consumeOptions{prefetch: 1, arguments: fromFirst}
+	inBulk        = consumeOptions{bulkPrefetch, bulkAckEvery, fromFirst}
+	filtering     = consumeOptions{bulkPrefetch, bulkAckEvery, fromFirst.With("x-stream-filter", amqp.String(rareFilterValue))}
+	tracking      = consumeOptions{bulkPrefetch, 1, fromFirst.With("x-stream-automatic-offset-tracking", amqp.Bool(true))}
+	classicInBulk = consumeOptions{prefetch: bulkPrefetch, ackEvery: bulkAckEvery}
+	firstOnly     = consumeOptions{prefetch: 1, arguments: fromFirst}
 )
 
 type consumeOptions struct {

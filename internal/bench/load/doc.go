@@ -1,4 +1,4 @@
-// Package load measures AMQP 0-9-1 brokers. [Run] runs one workload against one
+// Package load measures AMQP 0-9-1 and MQTT brokers. [Run] runs one workload against one
 // broker; [Compare] runs many against several, taking turns, and reports medians.
 //
 // # Method
@@ -14,7 +14,8 @@
 // load.RANDOM.NUMBER, and deletes them even after a failure or a cancellation.
 // Bodies are numbered and compared whole, and a message that a consumer finds
 // missing, repeated, out of order or damaged fails the run. Workloads that only
-// publish read back their stream's first and last message at most.
+// publish read everything back once they have been timed. Package mqttload has the
+// method of the MQTT workloads.
 //
 // # Workloads
 //

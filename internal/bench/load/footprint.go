@@ -27,21 +27,23 @@ func replayUnacknowledged(r *round) {
 }
 
 func classicBacklog(r *round) {
-	p := r.newPublisher(r.newQueue(nil), tiny)
+	p, c := r.newPair(nil, tiny, classicInBulk)
 	r.timed(r.count, func() { p.publishMany(r.count) })
 	r.reportMemory()
+	r.untimed(func() { c.readAll(r.count) })
 }
 
 func trickle(r *round) {
 	const interval = time.Second / 20
 	p, c := r.newLivePair(typical, tracking)
-	r.measureWear(r.count, typical, func() {
+	r.measureWrites(float64(typical.bodyBytes), "B/B", func() int {
 		due := time.Now()
 		for range r.count {
 			passOne(p, c)
 			due = due.Add(interval)
 			r.sleep(time.Until(due))
 		}
+		return r.count
 	})
 }
 
@@ -50,7 +52,6 @@ func storedSize(r *round) {
 	before, err := box.AllocatedBytes(r.broker.DataDir)
 	r.Check(err)
 	r.timed(r.count, func() { p.publishMany(r.count) })
-	r.checkLastMessage(p.queue, tiny, p.sent)
 	after, err := box.AllocatedBytes(r.broker.DataDir)
 	r.Check(err)
 	// Only growth counts, since earlier queues may still be going.
@@ -62,4 +63,5 @@ func storedSize(r *round) {
 		r.Failf("nothing grew in %s, so it is not this broker's data folder", r.broker.DataDir)
 	}
 	r.report("stored", "B/msg", float64(grown)/float64(r.count))
+	r.readBack(p)
 }

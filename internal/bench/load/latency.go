@@ -14,7 +14,7 @@ func confirmLatency(r *round) {
 		p.publishConfirmed()
 		return time.Since(start)
 	})
-	r.checkLastMessage(p.queue, tiny, p.sent)
+	r.readBack(p)
 }
 
 func deliveryLatency(r *round) {
@@ -77,16 +77,12 @@ func (r *round) newSeeker(queue string, s shape) func(number uint64) time.Durati
 	}
 }
 
-// checkLastMessage shows that a stream holds as many messages as were
-// confirmed, for much less than the cost of replaying it.
-func (r *round) checkLastMessage(queue string, s shape, last uint64) { r.newSeeker(queue, s)(last) }
-
 func restartStored(r *round) {
 	queue := r.filledStream(kibibyte, r.count)
 	// Every round kills a broker that has been writing, not one that has only recovered.
 	r.newPublisher(queue, kibibyte).publishConfirmed()
 	r.measureRestart(func() { r.newConsumer(queue, kibibyte, firstOnly).readAll(1) })
-	r.checkLastMessage(queue, kibibyte, uint64(r.count))
+	r.untimed(func() { r.newConsumer(queue, kibibyte, inBulk).readAll(r.count) })
 }
 
 func restartStreams(r *round) {

@@ -3,13 +3,9 @@ package load
 import (
 	"slices"
 	"time"
-
-	"runnel/amqp"
 )
 
 const manyPublishers = 100
-
-var reading = shape{bodyBytes: 50}
 
 // typicalOf gives each publisher its own bodies, so that a broker cannot compress one against another.
 func typicalOf(publisher int) shape { return shape{bodyBytes: typical.bodyBytes, variant: publisher} }
@@ -23,6 +19,11 @@ func publishFromMany(streams int) func(*round) {
 			publishers = append(publishers, r.newPublisher(queues[i%streams], typicalOf(i)))
 		}
 		r.measureConfirms(publishers)
+		if streams == 1 {
+			r.readBackShared(publishers)
+		} else {
+			r.readBack(publishers...)
+		}
 	}
 }
 
@@ -65,46 +66,4 @@ func (r *round) measureConfirms(publishers []*publisher, others ...func()) {
 	r.Parallel(firsts...) // A broker may make a stream's files for its first message, which is setting up.
 	r.measureRate(len(times), tasks...)
 	r.reportLatency(times)
-}
-
-// newFanOut binds as many new classic queues as the round's count to one exchange.
-func (r *round) newFanOut() (p *publisher, last string) {
-	exchange := r.newExchange("fanout")
-	for range r.count {
-		last = r.newQueue(amqp.Table{})
-		r.bind(last, exchange, "")
-	}
-	through := reading
-	through.exchange = exchange
-	return r.newPublisher("", through), last
-}
-
-func (r *round) checkFannedOut(queue string, p *publisher) {
-	r.newConsumer(queue, reading, consumeOptions{prefetch: bulkPrefetch, ackEvery: bulkAckEvery}).readAll(int(p.sent))
-}
-
-func fanOutFirst(r *round) {
-	start := time.Now()
-	p, last := r.newFanOut()
-	r.cost.work += time.Since(start)
-	r.report("time", "ms", milliseconds(r.timed(r.count, p.publishConfirmed)))
-	r.checkFannedOut(last, p)
-}
-
-// fanOutTrickle sends 20 messages a second, which for 1,000 queues takes a minute.
-func fanOutTrickle(r *round) {
-	const pause = time.Second / 20
-	start := time.Now()
-	p, last := r.newFanOut()
-	p.publishConfirmed()
-	r.cost.work += time.Since(start)
-	messages := max(r.count*6/5, 1)
-	r.measureWrites(messages, float64(messages)*1000, "kB/msg", func() {
-		start := time.Now()
-		for i := range messages {
-			r.sleep(time.Until(start.Add(time.Duration(i) * pause)))
-			p.publishConfirmed()
-		}
-	})
-	r.checkFannedOut(last, p)
 }

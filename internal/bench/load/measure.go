@@ -20,6 +20,9 @@ func (r *round) timed(operations int, tasks ...func()) time.Duration {
 	return r.result.Elapsed
 }
 
+// untimed is for setting up or checking that takes longer with the count.
+func (r *round) untimed(work func()) { r.cost.work += box.Time(r.Group, work) }
+
 // measureRate reports how fast some parallel tasks move their messages and, if
 // the broker's process is known, what that cost it.
 func (r *round) measureRate(messages int, tasks ...func()) {
@@ -102,23 +105,20 @@ func (r *round) measurePeakMemory(operations int, tasks ...func()) {
 	r.reportMemoryAs("peak_", peak)
 }
 
-// measureWear reports the bytes written to disk per byte of payload.
-func (r *round) measureWear(messages int, s shape, work func()) {
-	r.measureWrites(messages, float64(messages)*float64(s.bodyBytes), "B/B", work)
-}
-
-// measureWrites reports the bytes written to disk, divided by per.
-func (r *round) measureWrites(messages int, per float64, unit string, work func()) {
+// measureWrites reports the bytes written to disk for each message that work returns, divided by per.
+func (r *round) measureWrites(per float64, unit string, work func() (messages int)) {
 	written := func() (byDevice, byProcess int64) {
-		byDevice, err := box.DeviceWrittenBytes()
+		byDevice, err := box.DeviceWrittenBytes(r.broker.DataDir)
 		r.Check(err)
 		byProcess, err = r.broker.process().WrittenBytes()
 		r.Check(err)
 		return byDevice, byProcess
 	}
 	deviceBefore, processBefore := written()
-	r.timed(messages, work)
+	var messages int
+	r.timed(r.count, func() { messages = work() })
 	deviceAfter, processAfter := written()
+	per *= float64(messages)
 	r.report("device_writes", unit, float64(deviceAfter-deviceBefore)/per)
 	r.report("broker_writes", unit, float64(processAfter-processBefore)/per)
 }

@@ -25,6 +25,8 @@ type Target struct {
 
 	// URL is amqp[s]://[USER:PASSWORD@]HOST[:PORT][/VHOST].
 	URL string
+	// MQTT says that the host and port of URL speak MQTT instead.
+	MQTT bool
 	// TLSURL is the same broker over TLS, if URL is plain. It may be empty.
 	TLSURL string
 	// Password replaces the URLs', unless it is empty.
@@ -62,8 +64,10 @@ func (t Target) IsLocal() bool {
 type broker struct {
 	Target
 	main   *port
-	secure *port // nil without TLS; it may be main
-	failed bool  // the private broker failed, and has been killed
+	secure *port  // nil without TLS; it may be main
+	mqtt   *port  // nil without MQTT; it is main if the target has no AMQP
+	dir    string // Plan.Dir
+	failed bool   // the private broker failed, and has been killed
 }
 
 // port is a way into a broker.
@@ -106,7 +110,10 @@ func (b *broker) resolvePorts(g *task.Group) {
 		g.Check(err)
 		return &port{route, e}
 	}
-	b.main, b.secure = resolve(b.URL), nil
+	b.main, b.secure, b.mqtt = resolve(b.URL), nil, nil
+	if b.MQTT {
+		b.mqtt = b.main
+	}
 	if b.main.TLS != nil {
 		b.secure = b.main
 	} else if b.TLSURL != "" {
@@ -132,6 +139,10 @@ func (e skipError) Error() string { return string(e) }
 // lacks returns a skipError if the broker cannot run the workload.
 func (b *broker) lacks(w Workload) error {
 	switch {
+	case w.overMQTT && !b.MQTT:
+		return skipError("needs an mqtt:// URL")
+	case !w.overMQTT && b.MQTT:
+		return skipError("needs an amqp:// URL")
 	case w.Needs == NeedsPrivate && b.Private == nil:
 		return skipError("only a private broker can be restarted")
 	case w.Needs == NeedsPID && b.PID == 0,
@@ -180,6 +191,13 @@ func (b *broker) describe(g *task.Group) Broker {
 	about := Broker{Name: b.Name, URL: b.main.endpoint.String()}
 	if b.Private != nil {
 		about.URL, about.Sync = "", b.Private.Sync
+	}
+	if b.MQTT {
+		if err := b.mqttBroker().Check(g); err != nil {
+			g.Failf("%s %w: %w", b.Name, ErrUnreachable, err)
+		}
+		about.URL = "mqtt" + strings.TrimPrefix(about.URL, "amqp")
+		return about
 	}
 	for _, p := range []*port{b.main, cmp.Or(b.secure, b.main)} {
 		c, err := b.dial(g, p)

@@ -1,12 +1,10 @@
 package load
 
-import "runnel/internal/bench/box"
-
 func publish(s shape) func(*round) {
 	return func(r *round) {
 		p := r.newStreamPublisher(s)
 		r.measureRate(r.count, func() { p.publishMany(r.count) })
-		r.checkLastMessage(p.queue, s, p.sent)
+		r.readBack(p)
 	}
 }
 
@@ -53,7 +51,7 @@ func replayFiltered(r *round) {
 }
 
 func classicQueue(r *round) {
-	p, c := r.newPair(nil, tiny, consumeOptions{prefetch: bulkPrefetch, ackEvery: bulkAckEvery})
+	p, c := r.newPair(nil, tiny, classicInBulk)
 	r.measureRate(r.count, func() { p.publishMany(r.count) }, func() { c.readAll(r.count) })
 }
 
@@ -61,7 +59,7 @@ func classicQueue(r *round) {
 func drainClassic(prefetch uint16) func(*round) {
 	return func(r *round) {
 		p, c := r.newPair(nil, typical, consumeOptions{prefetch: prefetch, ackEvery: 1})
-		r.cost.work += box.Time(r.Group, func() { p.publishMany(r.count) })
+		r.untimed(func() { p.publishMany(r.count) })
 		r.measureRate(r.count, func() { c.readAll(r.count) })
 	}
 }

@@ -199,6 +199,5 @@ func publishVariedFromMany(r *round) {
 		publishers = append(publishers, r.newVariedPublisher(exchange, variedAt(site+1)))
 	}
 	r.measureConfirms(publishers)
-	last := publishers[len(publishers)-1]
-	r.newConsumer(last.queue, last.shape, inBulk).readAll(int(last.sent))
+	r.readBack(publishers...)
 }

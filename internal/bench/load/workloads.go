@@ -5,6 +5,7 @@ import (
 	"path"
 	"slices"
 
+	"runnel/internal/bench/mqttload"
 	"runnel/internal/units"
 )
 
@@ -16,8 +17,9 @@ type Workload struct {
 	Count       int    `json:"count"` // operations in a round at scale 1
 	Needs       Need   `json:"needs,omitempty"`
 
-	run   func(*round)
-	limit limitFunc // of the main figure; nil if the machine sets none
+	overMQTT bool
+	run      func(*round)
+	limit    limitFunc // of the main figure; nil if the machine sets none
 
 	// For sizing by time.
 	least        int  // the smallest count that measures anything
@@ -40,6 +42,7 @@ const (
 	NeedsTLS     Need = "--tls-port"
 	NeedsDataDir Need = "--data-dir"
 	NeedsPrivate Need = "--private"
+	NeedsMQTT    Need = "mqtt://"
 )
 
 const (
@@ -124,6 +127,8 @@ var workloads = []Workload{
 		Count: 1000, run: fanOutFirst, least: 5, countsQueues: true, bytesEach: 3 * syncedBytes},
 	{Name: "fanout-trickle", Description: "disk bytes for each 50 B message to all queues, 20 a second",
 		Count: 1000, Needs: NeedsPID, run: fanOutTrickle, least: 5, oneRound: true, countsQueues: true, bytesEach: 24 * syncedBytes},
+	{Name: "fanout-busy-disk", Description: "a confirm for 16 queues, and for one, beside another's unsynced MB",
+		Count: 400, Needs: NeedsDataDir, run: fanOutBesideWriter, least: 1, oneRound: true, bytesEach: megabyte},
 	{Name: "trickle", Description: "disk bytes per payload byte: 200 B, 20 a second, tracked",
 		Count: 400, Needs: NeedsPID, run: trickle, limit: wearLimit, least: 20, extraTime: 2, oneRound: true, bytesEach: 2 * syncedBytes},
 	ordinary,
@@ -142,6 +147,18 @@ var workloads = []Workload{
 	{Name: "restart-streams", Description: "kill -9 with empty streams; time to serve again, and memory",
 		Count: 10_000, Needs: NeedsPrivate, run: restartStreams, limit: startLimit,
 		least: 5, extraTime: 1, countsQueues: true, bytesEach: syncedBytes, fillsOnce: true},
+
+	idleSubscribers,
+	delivering("mqtt-qos0", "MQTT: 25 to 85 B of JSON on 1,600 topics, QoS 0, one subscriber", 1_000_000,
+		mqttload.Flow{Publishers: 1, Subscribers: 1, Batch: mqttBatch}),
+	delivering("mqtt-qos0-to100", "the same to each of 100 subscribers; deliveries", 2_000_000,
+		mqttload.Flow{Publishers: 1, Subscribers: 100, Batch: mqttBatch}),
+	delivering("mqtt-qos1", "the same at QoS 1, 100 at a time, to one persistent session", 200_000,
+		mqttload.Flow{QoS: 1, Publishers: 1, Subscribers: 1, Batch: mqttBatch}),
+	delivering("mqtt-qos1-to100", "the same to each of 100 sessions; deliveries", 1_000_000,
+		mqttload.Flow{QoS: 1, Publishers: 1, Subscribers: 100, Batch: mqttBatch}),
+	delivering("mqtt-qos1-from100", "the same from 100 publishers, one in flight each, to one session", 100_000,
+		mqttload.Flow{QoS: 1, Publishers: manyPublishers, Subscribers: 1, Batch: 1}),
 }
 
 var ordinary = Workload{Name: "ordinary", Description: "amqp091-go, 200 B JSON, headers, a topic exchange, 4 queues",

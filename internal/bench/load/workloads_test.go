@@ -26,7 +26,7 @@ func TestEveryWorkloadRunsAndCleansUp(t *testing.T) {
 	for _, w := range workloads {
 		t.Run(w.Name, func(t *testing.T) {
 			t.Parallel()
-			if w.Needs != "" && w.Needs != NeedsPID || w.Name == "ordinary" || strings.HasPrefix(w.Name, "fanout") || strings.Contains(w.Name, "varied") {
+			if w.Needs != "" && w.Needs != NeedsPID || w.Name == "ordinary" || w.overMQTT || strings.HasPrefix(w.Name, "fanout") || strings.Contains(w.Name, "varied") {
 				t.Skip("it needs a real broker, which the command's tests have")
 			}
 			target := (&fakeBroker{firstOffset: 1}).start(t)
@@ -110,7 +110,11 @@ func TestWrongMessagesFailTheRun(t *testing.T) {
 		{"last byte", "replay-64k", 10, 7, flip(65535), "message 7 has a damaged body"},
 		{"middle", "replay-64k", 10, 7, flip(30000), "message 7 has a damaged body"},
 		{"match lost", "replay-filtered", 20_000, 10_000, drop, "expected message 10000"},
-		{"stored twice", "publish-16", 100, 7, repeat, "expected message 100, got 99"},
+		{"stored twice", "publish-16", 100, 7, repeat, "expected message 8, got 7"},
+		{"stored damaged", "publish-1k", 100, 7, flip(500), "message 7 has a damaged body"},
+		{"one of many damaged", "publish-x100", 300, 2, flip(100), "message 2 has a damaged body"},
+		{"shared, damaged", "publish-x100-shared", 300, 2, flip(100), "message 2 has a damaged body"},
+		{"shared, lost", "publish-x100-shared", 300, 2, drop, "expected a publisher's message 2, got 3"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			b := &fakeBroker{onStore: func(body []byte) [][]byte {
