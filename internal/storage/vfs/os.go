@@ -33,6 +33,7 @@ func (OS) Open(path string, mode Mode) (File, error) {
 	if err != nil {
 		return nil, err
 	}
+	skipAccessTime(file)
 	return osFile{file}, nil
 }
 

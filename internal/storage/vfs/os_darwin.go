@@ -1,6 +1,10 @@
 package vfs
 
-import "golang.org/x/sys/unix"
+import (
+	"os"
+
+	"golang.org/x/sys/unix"
+)
 
 const errCorruptMetadata = unix.EBADMSG
 
@@ -11,3 +15,5 @@ func spaceUnitBytes(stat *unix.Statfs_t) int64 { return int64(stat.Bsize) }
 func (osFile) copyOnWriteFlags() (flags uint32, found bool) { return 0, false }
 func (osFile) disableCopyOnWrite()                          {}
 func (osFile) settleSpace()                                 {}
+
+func skipAccessTime(*os.File) {}

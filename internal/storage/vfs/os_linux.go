@@ -1,6 +1,7 @@
 package vfs
 
 import (
+	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -10,6 +11,12 @@ import (
 const errCorruptMetadata = unix.EUCLEAN
 
 func (f osFile) Sync() error { return f.control("sync", unix.Fdatasync) }
+
+// skipAccessTime keeps reads from changing the inode, which even with relatime each one that
+// follows a write does. Asked of open, it would fail for a file that another user owns.
+func skipAccessTime(file *os.File) {
+	_, _ = unix.FcntlInt(file.Fd(), unix.F_SETFL, unix.O_NOATIME) // it only saves time and wear
+}
 
 func spaceUnitBytes(stat *unix.Statfs_t) int64 {
 	return int64(stat.Frsize) //nolint:unconvert // 32 bits wide on ARM
