@@ -16,6 +16,8 @@ type Stream struct {
 	Retention   Retention `json:"retention"`
 	// DroppedUnread counts, since the start, messages that went before a bookmark had passed them.
 	DroppedUnread int64 `json:"dropped_unread"`
+	// Keys counts the routing keys whose last messages it keeps.
+	Keys int64 `json:"keys,omitempty"`
 }
 
 // Retention holds the limits in force, the config's defaults included. Null is no limit.
@@ -26,6 +28,8 @@ type Retention struct {
 	MaxLengthBytes *int64  `json:"max_length_bytes"`
 	// RetainFor names the bookmarks whose unread messages outlast the limits.
 	RetainFor Tags `json:"retain_for"`
+	// KeepLast says that the newest message of each routing key outlasts them too.
+	KeepLast bool `json:"keep_last,omitempty"`
 }
 
 // RetentionChange changes the limits that it gives and leaves the rest. An empty
@@ -35,6 +39,7 @@ type RetentionChange struct {
 	MaxLength      *int64  `json:"max_length,omitempty"`
 	MaxLengthBytes *int64  `json:"max_length_bytes,omitempty"`
 	RetainFor      Tags    `json:"retain_for,omitzero"`
+	KeepLast       *bool   `json:"keep_last,omitempty"`
 }
 
 // Bookmark is where a tracked consumer, present or not, is in a stream.

@@ -45,7 +45,7 @@ func (b *Broker) compressCold() {
 	defer b.liveness.compressing.End()
 	pass := compressPass{broker: b, cutoff: b.shared.Clock.Cutoff(after), started: time.Now(), unlimited: low}
 	for _, q := range b.allQueues() {
-		for _, log := range q.Parts.Logs {
+		for _, log := range q.MessageLogs() {
 			finished, err := pass.compress(log)
 			if err != nil {
 				q.Env.ReportFailure("compress a segment", err)

@@ -212,6 +212,8 @@ func (s *Session) Publish(pub *Publication) (routed bool, err error) {
 	switch {
 	case confirms.LeadLost():
 		return true, errs.Unavailable.Errorf("%v; the message may or may not be stored", errs.ErrNotLeading)
+	case confirms.Refusal() != nil:
+		return true, confirms.Refusal()
 	case !stored:
 		return true, errs.Exhausted.Errorf("a queue was full, or could not store the message")
 	}

@@ -50,21 +50,34 @@ func (b *Broker) SetUplinks(uplinks []config.Forward) {
 }
 
 // ChangeRetention durably changes a stream's x-max-age, x-max-length,
-// x-max-length-bytes or x-stream-retain-for. A void value removes the argument,
-// and one that is left out stays as it is.
+// x-max-length-bytes, x-stream-retain-for or x-stream-keep-last. A void value
+// removes the argument, and one that is left out stays as it is.
 func (q *Queue) ChangeRetention(changes amqp.Table) error {
 	if err := q.checkStream("retention to change"); err != nil {
 		return err
 	}
-	if err := q.storeChanges(changes); err != nil {
-		return err
+	err := q.prepareFor(changes)
+	if err == nil {
+		err = q.storeChanges(changes)
 	}
 	q.applySettings()
+	if err != nil {
+		return err
+	}
 	kept := q.Settings().Retention
-	q.Env.Logger().Info("retention was changed", "max_age", kept.MaxAge, "max_length", kept.MaxLength, "max_length_bytes", kept.MaxLengthBytes, "retain_for", kept.RetainFor)
+	q.Env.Logger().Info("retention was changed", "max_age", kept.MaxAge, "max_length", kept.MaxLength, "max_length_bytes", kept.MaxLengthBytes, "retain_for", kept.RetainFor, "keep_last", kept.KeepLast)
 	q.Parts.Retainer.Expire()
 	q.Env.Disk.Check()
 	return nil
+}
+
+// prepareFor does the slow part of a change, which may refuse it, without the catalogue's lock.
+func (q *Queue) prepareFor(changes amqp.Table) error {
+	changed, err := queue.Resolve(queue.Sources{Declared: q.Settings().Arguments, Changed: changes})
+	if err != nil || !changed.KeepLast {
+		return nil //nolint:nilerr // storeChanges names the fault
+	}
+	return q.Parts.Keeper.BeginKeeping()
 }
 
 func (q *Queue) storeChanges(changes amqp.Table) error {

@@ -124,6 +124,7 @@ type Limits struct {
 	MaxQueues        int
 	MaxExchanges     int
 	MaxBindings      int
+	MaxKeys          int // in all streams with x-stream-keep-last
 	MaxUsers         int
 	MaxVHosts        int
 	MaxFilterTerms   int // in one consumer's filter
@@ -158,6 +159,7 @@ func Default() Config {
 			MaxQueues:        65536,
 			MaxExchanges:     65536,
 			MaxBindings:      262144,
+			MaxKeys:          1 << 26,
 			MaxUsers:         10000,
 			MaxVHosts:        1024,
 			MaxFilterTerms:   4096,

@@ -65,7 +65,7 @@ func TestEveryVariableSetsItsOwnField(t *testing.T) {
 		RUNNEL_STORAGE_MAX_OPEN_FILES=8 RUNNEL_STREAMS_COMMIT_ON_CLOSE=false RUNNEL_STREAMS_MAX_BOOKMARKS=1
 		RUNNEL_LIMITS_MAX_MESSAGE_SIZE=2kB RUNNEL_LIMITS_MAX_INCOMING_BYTES=3kB RUNNEL_LIMITS_MAX_CONNECTIONS=2
 		RUNNEL_LIMITS_MAX_CHANNELS=65535 RUNNEL_LIMITS_MAX_CONSUMERS=3 RUNNEL_LIMITS_MAX_QUEUES=4
-		RUNNEL_LIMITS_MAX_EXCHANGES=6 RUNNEL_LIMITS_MAX_BINDINGS=7
+		RUNNEL_LIMITS_MAX_EXCHANGES=6 RUNNEL_LIMITS_MAX_BINDINGS=7 RUNNEL_LIMITS_MAX_KEYS=11
 		RUNNEL_LIMITS_MAX_FILTER_TERMS=5 RUNNEL_LIMITS_HANDSHAKE_TIMEOUT=1m30s
 		RUNNEL_DEFINITIONS_FILE=d RUNNEL_AMQP_TLS_ADDR=:1 RUNNEL_HTTP_TLS_ADDR=:2 RUNNEL_ADMIN_SOCKET=s
 		RUNNEL_TLS_CERT_FILE=c RUNNEL_TLS_KEY_FILE=k RUNNEL_TLS_CLIENT_CA_FILE=a RUNNEL_TLS_REQUIRE_CLIENT_CERT=true
@@ -90,7 +90,7 @@ func TestEveryVariableSetsItsOwnField(t *testing.T) {
 			Budget: 5e9, CacheSize: 256 << 10, MaxOpenFiles: 8, WhenFull: WhenFullDropOldest},
 		Streams: Streams{MaxBookmarks: 1, MaxProducers: 8},
 		Limits: Limits{Memory: 1e9, MaxMessageSize: 2000, MaxIncomingBytes: 3000, MaxConnections: 2, MaxChannels: 65535,
-			MaxConsumers: 3, MaxQueues: 4, MaxExchanges: 6, MaxBindings: 7, MaxUsers: 9, MaxVHosts: 10,
+			MaxConsumers: 3, MaxQueues: 4, MaxExchanges: 6, MaxBindings: 7, MaxKeys: 11, MaxUsers: 9, MaxVHosts: 10,
 			MaxFilterTerms: 5, HandshakeTimeout: 90 * time.Second},
 	}
 	if !reflect.DeepEqual(got, want) {

@@ -48,6 +48,7 @@ func (l *loader) fitMemory(found int64) {
 	fill(l, "limits.max_queues", &limits.MaxQueues, count(32*units.KiB, full.Limits.MaxQueues))
 	fill(l, "limits.max_exchanges", &limits.MaxExchanges, count(64*units.KiB, full.Limits.MaxExchanges))
 	fill(l, "limits.max_bindings", &limits.MaxBindings, count(8*units.KiB, full.Limits.MaxBindings))
+	fill(l, "limits.max_keys", &limits.MaxKeys, count(64, full.Limits.MaxKeys))
 	fill(l, "limits.max_users", &limits.MaxUsers, count(64*units.KiB, full.Limits.MaxUsers))
 	fill(l, "limits.max_vhosts", &limits.MaxVHosts, count(512*units.KiB, full.Limits.MaxVHosts))
 	fill(l, "storage.cache_size", &cfg.Storage.CacheSize, share(32, full.Storage.CacheSize))

@@ -79,6 +79,7 @@ func (c *Config) settings() []setting {
 		{"limits.max_queues", orAuto(&c.Limits.MaxQueues, countField(&c.Limits.MaxQueues, 1, billion))},
 		{"limits.max_exchanges", orAuto(&c.Limits.MaxExchanges, countField(&c.Limits.MaxExchanges, 1, billion))},
 		{"limits.max_bindings", orAuto(&c.Limits.MaxBindings, countField(&c.Limits.MaxBindings, 1, billion))},
+		{"limits.max_keys", orAuto(&c.Limits.MaxKeys, countField(&c.Limits.MaxKeys, 1, billion))},
 		{"limits.max_users", orAuto(&c.Limits.MaxUsers, countField(&c.Limits.MaxUsers, 1, million))},
 		{"limits.max_vhosts", orAuto(&c.Limits.MaxVHosts, countField(&c.Limits.MaxVHosts, 1, million))},
 		{"limits.max_filter_terms", countField(&c.Limits.MaxFilterTerms, 1, million)},

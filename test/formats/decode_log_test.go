@@ -212,6 +212,12 @@ func (d *decoder) records(f *fields, count uint64, b *block) (headers amqp.Table
 				}
 			}
 		}
+		if prefix := fields(given[0]); strings.Contains(d.name, "/keys/") {
+			d.note("copy", string(prefix.take(1)))
+			d.require(prefix.uvarint() > 0 && prefix.uvarint() > 0, "a copy's range")
+			prefix.varint() // the time
+			prefix.varint() // the stamp
+		}
 		headers = amqp.Properties(given[2]).Headers()
 		flag := uint64(1)
 		filter.Values(headers, func(value []byte) {

@@ -27,7 +27,7 @@ type decoder struct {
 }
 
 var (
-	queueFile = `(queues|transient-queues)/\d+/((acks|priority-\d+)/)?`
+	queueFile = `(queues|transient-queues)/\d+/((acks|keys|priority-\d+)/)?`
 	knownFile = regexp.MustCompile(`^(FORMAT|definitions\.[ab]|(needs-)?commit-log\.[ab]|elections|followers|clock|.*\.tmp|damaged/.*|` +
 		queueFile + `(\d{20}\.(seg|segz|idx)|manifest|bookmarks|damaged/.+\.\d+-\d+))$`)
 	markerLine = regexp.MustCompile(`^runnel data format [12]\n`)

@@ -8,10 +8,13 @@ import (
 	"strings"
 
 	"runnel/amqp"
+	"runnel/internal/broker"
 	"runnel/internal/broker/access"
 	"runnel/internal/broker/queue"
 	"runnel/internal/cluster/replica"
+	"runnel/internal/ranges"
 	"runnel/internal/storage/definitions"
+	"runnel/internal/storage/keylog"
 	"runnel/internal/storage/vfs"
 )
 
@@ -160,6 +163,31 @@ var format2Holdings = []holding{
 			cut.start()
 			defer func() { cut.must(cut.Close()) }()
 			cut.wantHeld("logged 1", "a b c")
+		},
+	},
+	{
+		name: "the last message of each key", since: 2,
+		secondRun: func(b *box) {
+			b.declareStream("values", "x-stream-keep-last", true, segmentBytes, 2000, "x-max-length", 2)
+			b.must(b.session.Bind(&broker.Binding{Source: "amq.topic", Destination: "values", RoutingKey: "kept.*"}))
+			b.publishVia("amq.topic", "kept.a", named(10, "old a")...)
+			b.publishVia("amq.topic", "kept.b", named(10, "b")...)
+			b.publishVia("amq.topic", "kept.c", named(1500, "c1 c2 c3")...)
+			b.tick()
+			_, err := b.session.Publish(broker.NewPublication("amq.topic", "kept.b", nil, nil))
+			b.must(err)
+			b.publishVia("amq.topic", "kept.c", named(1500, "c4 c5 c6")...)
+			b.tick()
+		},
+		thirdRun: func(b *box) {
+			// As a repair does before it puts a message back.
+			b.must(keylog.Uncover(b.queue("values").Parts.Keeper.Copies(), ranges.Range{From: 9, To: 10}))
+		},
+		check: func(b *box) {
+			kept := b.wantHeld("values", "a c6", "x-stream-offset", "current")[0]
+			want(b, "its offset", kept.Offset, 2)
+			want(b, "its origin", kept.Exchange+" "+kept.RoutingKey, "amq.topic kept.a")
+			want(b, "its time", kept.Time.UTC().Format("15:04"), "12:10")
 		},
 	},
 	{

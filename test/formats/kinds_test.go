@@ -37,6 +37,7 @@ var declarations = []struct{ family, files, pattern string }{
 	{"bookmark cell", "../offsets/*.go", constant("kind")},
 	{"bookmark flag", "../offsets/*.go", constant("flag")},
 	{"acknowledgement", "broker/queue/classic/*.go", constant("record")},
+	{"copy", "storage/keylog/*.go", constant("kind")},
 	{"clock flag", "storage/clock/*.go", constant("flag")},
 	{"definitions entry", "storage/definitions/*.go", constant("kind")},
 	{"key", "broker/definition.go", `Prefix += "(\w+) "`},

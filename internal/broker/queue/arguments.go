@@ -19,6 +19,7 @@ const (
 	ArgMaxLengthBytes = "x-max-length-bytes"
 	ArgSegmentBytes   = "x-stream-max-segment-size-bytes"
 	ArgRetainFor      = "x-stream-retain-for"
+	ArgKeepLast       = "x-stream-keep-last"
 	ArgMessageTTL     = "x-message-ttl"
 	ArgExpires        = "x-expires"
 	ArgDeadExchange   = "x-dead-letter-exchange"
@@ -84,6 +85,12 @@ var arguments = []argument{
 		weaker: func(has, wants *Settings) bool {
 			return slices.ContainsFunc(wants.RetainFor, func(name string) bool { return !slices.Contains(has.RetainFor, name) })
 		},
+	},
+	{
+		name: ArgKeepLast, classic: refused, changeable: true,
+		parse:  func(p *args.Parser, name string, s *Settings) { s.KeepLast = p.Flag(name) },
+		same:   func(a, b *Settings) bool { return a.KeepLast == b.KeepLast },
+		weaker: func(has, wants *Settings) bool { return wants.KeepLast && !has.KeepLast },
 	},
 	{
 		name: ArgSegmentBytes, classic: refused,
@@ -180,12 +187,17 @@ func (s *Settings) parse() error {
 // What an operator has changed is no longer the clients' to say.
 func (s *Settings) Difference(declared *Settings) string {
 	for _, a := range arguments {
-		_, changed := s.changed.Lookup(a.name)
-		if !changed && a.same != nil && !a.same(s, declared) {
+		if !s.Changed(a.name) && a.same != nil && !a.same(s, declared) {
 			return a.name
 		}
 	}
 	return ""
+}
+
+// Changed reports whether an operator has set or removed an argument.
+func (s *Settings) Changed(name string) bool {
+	_, changed := s.changed.Lookup(name)
+	return changed
 }
 
 // Weakness returns the first argument by which the queue keeps less than is wanted, or "".

@@ -8,8 +8,6 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/broker/errs"
-	"runnel/internal/broker/filter"
-	"runnel/internal/broker/message"
 	"runnel/internal/ranges"
 	"runnel/internal/storage/seglog"
 )
@@ -28,8 +26,9 @@ const (
 type StoredMessage struct {
 	// Offset is a stream's offset. In another queue it only says where to browse from.
 	Offset int64
-	// Time is when it reached the broker.
+	// Time is when it reached the broker, and Stamp that moment on the run clock.
 	Time                 time.Time
+	Stamp                int64
 	Exchange, RoutingKey string
 	Properties           amqp.Properties
 	// Body is the first bytes of BodyBytes.
@@ -77,10 +76,8 @@ func (p *Page) Full() bool {
 
 // add copies the entry that the reader has just returned, if it is still there.
 func (p *Page) add(reader *seglog.Reader, entry *seglog.Entry, id int64, redelivered bool) error {
-	m := StoredMessage{
-		Offset: id, Time: time.UnixMilli(entry.Time), Exchange: string(entry.Exchange), RoutingKey: string(entry.Key),
-		Properties: slices.Clone(entry.Header), BodyBytes: entry.BodyBytes, Redelivered: redelivered,
-	}
+	m := storedMessage(entry, id)
+	m.Redelivered = redelivered
 	size := entry.BodyBytes
 	if p.limits.BodyBytes > 0 {
 		size = min(size, p.limits.BodyBytes)
@@ -97,14 +94,14 @@ func (p *Page) add(reader *seglog.Reader, entry *seglog.Entry, id int64, redeliv
 	return err
 }
 
-// Consider adds an entry, which may be nil, if it passes the filter.
-func (p *Page) Consider(reader *seglog.Reader, entry *seglog.Entry, id int64, wanted *filter.Filter) error {
+// Consider adds an entry, which may be nil, if it is wanted.
+func (p *Page) Consider(reader *seglog.Reader, entry *seglog.Entry, id int64, wanted *Selection) error {
 	p.browsed++
 	if entry == nil {
 		return nil
 	}
 	p.browsedBytes += int64(len(entry.Header) + entry.BodyBytes)
-	if !wanted.Match(message.Headers(entry.Header)) {
+	if !wanted.Passes(entry) {
 		return nil
 	}
 	return p.add(reader, entry, id, false)

@@ -32,6 +32,7 @@ type Confirms struct {
 	decided, answered uint64
 	lost              ranges.Set
 	leadLost          bool
+	refusal           error
 }
 
 // maxKeptWaits bounds what a channel keeps after messages that went to many queues.
@@ -199,6 +200,19 @@ func (c *Confirms) LeadLost() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.leadLost
+}
+
+func (c *Confirms) noteRefusal(why error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.refusal = why
+}
+
+// Refusal names the limit for which a message was last nacked, or is nil.
+func (c *Confirms) Refusal() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.refusal
 }
 
 // Unanswered returns how many written messages wait for their ack or nack.

@@ -14,6 +14,7 @@ import (
 	"runnel/internal/storage/commitlog"
 	"runnel/internal/storage/datadir"
 	"runnel/internal/storage/diskguard"
+	"runnel/internal/storage/keylog"
 	"runnel/internal/storage/seglog"
 	"runnel/internal/storage/vfs"
 	"runnel/internal/throttle"
@@ -42,6 +43,8 @@ type Shared struct {
 	OpenBookmarks    atomic.Int64
 	MaxOpenBookmarks int64
 	Counters         Counters
+	// Keys counts those of all streams with [ArgKeepLast].
+	Keys keylog.Budget
 
 	consumerCount            atomic.Int64
 	resendLog, dropOldestLog throttle.Throttle

@@ -34,6 +34,8 @@ type Info struct {
 	// The rest is for streams. The times are zero if it is empty.
 	FirstOffset, NextOffset int64
 	OldestTime, NewestTime  time.Time
+	// Keys counts those whose last messages it keeps. One that has ended may count for a second more.
+	Keys int64
 	// Retention is what is in force, the config's defaults included.
 	Retention Retention
 }

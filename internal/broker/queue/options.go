@@ -7,6 +7,8 @@ import (
 	"runnel/internal/broker/args"
 	"runnel/internal/broker/errs"
 	"runnel/internal/broker/filter"
+	"runnel/internal/broker/message"
+	"runnel/internal/storage/seglog"
 	"runnel/internal/units"
 )
 
@@ -57,6 +59,13 @@ type Selection struct {
 	Start Position
 	// Filter is nil to pass everything.
 	Filter *filter.Filter
+	// Keys is nil to pass every routing key.
+	Keys KeyMatcher
+}
+
+// Passes reports whether a message is wanted, wherever it lies.
+func (s *Selection) Passes(entry *seglog.Entry) bool {
+	return (s.Keys == nil || s.Keys.Match(entry.Key)) && (s.Filter == nil || s.Filter.Match(message.Headers(entry.Header)))
 }
 
 // ParseConsumeOptions sets the options that a client gives as arguments. It passes
@@ -85,13 +94,20 @@ func (q *Queue) ParseConsumeOptions(arguments amqp.Table, options *ConsumeOption
 	return nil
 }
 
-// ParseSelection reads x-stream-offset and the filter from a reader's arguments.
+// ParseSelection reads x-stream-offset and the filters from a reader's arguments.
 func (q *Queue) ParseSelection(arguments amqp.Table) (s Selection, err error) {
 	if s.Start, err = ParsePosition(ArgOffset, args.Lookup(arguments, ArgOffset).Value); err != nil {
 		return s, err
 	}
 	if s.Filter, err = filter.Parse(arguments, q.Env.Config.Limits.MaxFilterTerms); err != nil {
 		return s, errs.Invalid.Errorf("%s", err)
+	}
+	keys, err := filter.ParseKeys(args.Lookup(arguments, filter.KeysArgument).Value, q.Env.Config.Limits.MaxFilterTerms)
+	if err != nil {
+		return s, errs.Invalid.Errorf("%s", err)
+	}
+	if keys != nil {
+		s.Keys = keys
 	}
 	return s, nil
 }
@@ -115,6 +131,7 @@ const (
 	BeforeEnd   // Value messages
 	AtTimestamp // Value, in seconds
 	AtAge       // Value, as a time.Duration
+	AtCurrent   // the newest message of each key, from the offset Value on
 )
 
 // IsFirst reports whether it is the oldest message.
@@ -149,9 +166,11 @@ func ParsePosition(name string, value amqp.Value) (Position, error) {
 		return Position{Kind: AtLast}, nil
 	case "next":
 		return Position{Kind: AtNext}, nil
+	case "current":
+		return Position{Kind: AtCurrent}, nil
 	}
 	if age, err := units.ParseAge(text); err == nil {
 		return Position{AtAge, int64(age)}, nil
 	}
-	return Position{}, arg.Refuse(`"first", "last", "next", a whole number, a timestamp, or an age such as "1h"`)
+	return Position{}, arg.Refuse(`"first", "last", "next", "current", a whole number, a timestamp, or an age such as "1h"`)
 }

@@ -137,6 +137,9 @@ func (q *Queue) append(b *Batch, deadLetters bool) error {
 	if err == nil || errors.Is(err, seglog.ErrClosed) {
 		return nil
 	}
+	if errs.Is(err, errs.Invalid) {
+		return err
+	}
 	env.ReportFailure("store messages", err)
 	env.Disk.CheckAfter(err)
 	return b.failed(err)
@@ -200,10 +203,18 @@ func (q *Queue) Close() error {
 	return q.Parts.Store.Close()
 }
 
+// MessageLogs is [Parts].Logs and, at [CopiesLevel], a stream's log of copies if it has one.
+func (q *Queue) MessageLogs() []*seglog.Log {
+	if q.Parts.Keeper == nil || q.Parts.Keeper.Copies() == nil {
+		return q.Parts.Logs
+	}
+	return append(slices.Clip(q.Parts.Logs), q.Parts.Keeper.Copies())
+}
+
 // allLogs includes that of the acknowledgements.
 func (q *Queue) allLogs() []*seglog.Log {
 	if q.Parts.AckLog == nil {
-		return q.Parts.Logs
+		return q.MessageLogs()
 	}
 	return append(slices.Clip(q.Parts.Logs), q.Parts.AckLog)
 }

@@ -23,7 +23,7 @@ type Files struct {
 // Files needs a stored queue that was opened.
 func (q *Queue) Files() Files {
 	files := Files{ID: q.ID(), Messages: make(map[string]*seglog.Log), Acks: q.Parts.AckLog, Bookmarks: q.Parts.BookmarkFile}
-	for level, log := range q.Parts.Logs {
+	for level, log := range q.MessageLogs() {
 		files.Messages[q.Settings().FolderOf(level)] = log
 	}
 	return files
@@ -49,7 +49,7 @@ type Loan struct {
 // messages are wanted. It leaves out all that was finished or dropped on purpose.
 // See [Loan] for whole.
 func (q *Queue) Lacks(folder string, whole bool) (ranges.Set, error) {
-	return q.lacks(slices.Index(q.Parts.Logs, q.Files().Messages[folder]), whole)
+	return q.lacks(slices.Index(q.MessageLogs(), q.Files().Messages[folder]), whole)
 }
 
 func (q *Queue) lacks(level int, whole bool) (ranges.Set, error) {
@@ -57,14 +57,14 @@ func (q *Queue) lacks(level int, whole bool) (ranges.Set, error) {
 	if whole || err != nil {
 		return missing, err
 	}
-	holes, err := q.Parts.Logs[level].Holes()
+	holes, err := q.MessageLogs()[level].Holes()
 	return missing.Common(&holes), err
 }
 
 // CanRestore reports whether Restore would change anything. The queue may be in use.
 func (q *Queue) CanRestore(loan *Loan) (bool, error) {
 	can := len(loan.Bounds) > 0
-	for level, log := range q.Parts.Logs {
+	for level, log := range q.MessageLogs() {
 		wanted, err := q.lacks(level, loan.Whole)
 		if err != nil {
 			return false, err
@@ -101,7 +101,7 @@ func (q *Queue) SkipSeen() error {
 // SkipLost passes over the offsets that a follower may hold and this folder have lost. A log
 // without a trace begins at floor, until it is closed. The others move only if usedToo is set.
 func (q *Queue) SkipLost(floor int64, usedToo bool) (err error) {
-	for level, log := range q.Parts.Logs {
+	for level, log := range q.MessageLogs() {
 		next := log.Stats().Next
 		unused := log.BeginAt(floor)
 		if !unused && usedToo {

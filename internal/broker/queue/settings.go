@@ -35,6 +35,7 @@ type Settings struct {
 	SegmentBytes int64
 	// RetainFor is sorted. It is nil if not given, and empty if it names nobody.
 	RetainFor []string
+	KeepLast  bool
 
 	MessageTTLMillis, ExpiresMillis int64
 	DeadExchange, DeadKey           args.Name
@@ -58,6 +59,8 @@ type Retention struct {
 	// RetainFor names the bookmarks whose unread messages are kept past the limits.
 	// It must not be modified.
 	RetainFor []string
+	// KeepLast spares the newest message of each routing key.
+	KeepLast bool
 }
 
 // Sources are all that has a say in a queue's settings.
@@ -106,6 +109,7 @@ func (s *Settings) retention(sources *Sources) Retention {
 		MaxLength:      limit(s.MaxLength, sources.Defaults.MaxLength),
 		MaxLengthBytes: limit(s.MaxLengthBytes, sources.Defaults.MaxLengthBytes),
 		RetainFor:      slices.Compact(retainFor),
+		KeepLast:       s.KeepLast,
 	}
 }
 
@@ -126,4 +130,9 @@ func (s *Settings) levelFor(priority uint8) int {
 func (s *Settings) PriorityOf(level int) int64 { return s.MaxPriority - int64(level) }
 
 // FolderOf returns a log's folder within the queue's.
-func (s *Settings) FolderOf(level int) string { return datadir.PriorityFolder(s.PriorityOf(level)) }
+func (s *Settings) FolderOf(level int) string {
+	if s.IsStream() && level == CopiesLevel {
+		return datadir.KeysFolder
+	}
+	return datadir.PriorityFolder(s.PriorityOf(level))
+}

@@ -3,6 +3,7 @@ package queue
 import (
 	"runnel/internal/ranges"
 	"runnel/internal/storage/diskguard"
+	"runnel/internal/storage/keylog"
 	"runnel/internal/storage/seglog"
 	"runnel/offsets"
 )
@@ -25,13 +26,15 @@ type Parts struct {
 	Reaper       Reaper
 	Bookmarks    Bookmarks
 	Retainer     Retainer
+	Keeper       Keeper
 }
 
 // Store keeps a queue's messages. Like the other parts, it is safe for concurrent use.
 type Store interface {
 	// Start begins retention and expiry, once the clock runs.
 	Start()
-	// Append writes a batch, and tells it how each message fared.
+	// Append writes a batch, and tells it how each message fared. An [errs.Invalid] is
+	// for messages that it has refused, and that have no confirms to say so.
 	Append(b *Batch) error
 	Consume(options *ConsumeOptions) (Consumer, error)
 	Browse(page *Page, from Selection) error
@@ -100,6 +103,22 @@ type Retainer interface {
 	// Oldest describes the segment that DropOldest would drop, which returns what that freed.
 	Oldest() Victim
 	DropOldest() diskguard.Amount
+}
+
+// CopiesLevel is the level by which a [Repairer] knows the log of [Keeper].Copies.
+const CopiesLevel = 1
+
+// Keeper is the part that can keep the last message of each routing key.
+type Keeper interface {
+	// Keys is nil unless it does.
+	Keys() *keylog.Store
+	// Copies is the log of those messages, or nil if it has never had one.
+	Copies() *seglog.Log
+	// BeginKeeping reads the keys of all messages, and refuses if there are too many. It comes
+	// before the settings change, and [Retainer].ApplyRetention follows even if they do not.
+	BeginKeeping() error
+	// Hold keeps retention from dropping anything until release is called. A full disk overrules it.
+	Hold() (release func())
 }
 
 // Repairer is the part that takes back from a follower what damage has cost.

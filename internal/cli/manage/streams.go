@@ -23,6 +23,8 @@ var (
 	maxLengthOption   = command.Option{Name: "max-length", Placeholder: "N", Summary: "keep this many messages"}
 	maxBytesOption    = command.Option{Name: "max-length-bytes", Placeholder: "SIZE", Summary: "keep this much, such as 500MB or 2GiB"}
 	retainForOption   = command.Option{Name: "retain-for", Placeholder: "BOOKMARKS", Summary: "whatever the limits, keep what these bookmarks have not passed"}
+	keepLastOption    = command.Option{Name: "keep-last", Summary: "whatever the limits, keep the newest message of each routing key"}
+	noKeepLastOption  = command.Option{Name: "no-keep-last", Summary: "stop that, and drop the messages that only it has kept"}
 	segmentSizeOption = command.Option{Name: "segment-size", Placeholder: "SIZE", Summary: "the size of the files, which are removed whole (default: storage.segment_size)"}
 )
 
@@ -35,7 +37,7 @@ var StreamsCommand = command.Command{
 		onlyStream.showCommand("Show a stream with its consumers and bookmarks"),
 		{Name: "create", Aliases: []string{"add", "declare"}, Arguments: "NAME", Summary: "Create a stream",
 			Details: "Creates a stream, unless the same one exists. Without limits it keeps everything.",
-			Options: local.Options(maxAgeOption, maxLengthOption, maxBytesOption, retainForOption, segmentSizeOption, argumentOption, local.VHostOption),
+			Options: local.Options(maxAgeOption, maxLengthOption, maxBytesOption, retainForOption, keepLastOption, segmentSizeOption, argumentOption, local.VHostOption),
 			Run:     local.WithBroker(createStream)},
 		{Name: "retention", Aliases: []string{"set", "update", "edit"}, Arguments: "NAME", Summary: "Show or change how much a stream keeps",
 			Details: `Shows a stream's retention, or changes the limits that are given and leaves the
@@ -43,7 +45,7 @@ rest. "none" removes a limit, after which the config's default applies, if there
 is one. A lower limit removes messages at once.
 
   runnel streams retention meter --max-age 30D --max-length none`,
-			Options: local.Options(maxAgeOption, maxLengthOption, maxBytesOption, retainForOption, local.VHostOption),
+			Options: local.Options(maxAgeOption, maxLengthOption, maxBytesOption, retainForOption, keepLastOption, noKeepLastOption, local.VHostOption),
 			Run:     local.WithBroker(changeRetention)},
 		onlyStream.purgeCommand("Remove a stream's messages, and keep its bookmarks"),
 		onlyStream.deleteCommand("Delete a stream, its messages and its bookmarks"),
@@ -84,6 +86,9 @@ func addStreamFacts(facts *command.Table, q api.Queue) {
 	}
 	facts.Add("Next offset", stream.NextOffset)
 	facts.Add("Retention", describeRetention(stream.Retention))
+	if stream.Retention.KeepLast {
+		facts.Add("Keys", stream.Keys)
+	}
 	if stream.DroppedUnread > 0 {
 		facts.Add("Dropped unread", stream.DroppedUnread)
 	}
@@ -104,6 +109,9 @@ func describeRetention(r api.Retention) string {
 	text := "everything"
 	if len(limits) > 0 {
 		text = "up to " + strings.Join(limits, ", ")
+	}
+	if r.KeepLast {
+		text += ", and the last of each key"
 	}
 	if len(r.RetainFor) > 0 {
 		text += "; waits for " + strings.Join(r.RetainFor, ", ")
@@ -127,6 +135,12 @@ func retentionChange(c command.Call) (change api.RetentionChange, err error) {
 	}
 	if change.MaxLengthBytes, err = parseLimit(c, maxBytesOption, units.ParseBytes); err != nil {
 		return change, err
+	}
+	if c.Has(keepLastOption) && c.Has(noKeepLastOption) {
+		return change, command.UsageErrorf("give --keep-last or --no-keep-last, not both")
+	}
+	if c.Has(keepLastOption) || c.Has(noKeepLastOption) {
+		change.KeepLast = new(c.Has(keepLastOption))
 	}
 	if c.Has(retainForOption) {
 		change.RetainFor = api.Tags{}
@@ -194,6 +208,9 @@ func createStream(s local.Session) error {
 	if len(limits.RetainFor) > 0 {
 		arguments["x-stream-retain-for"] = limits.RetainFor
 	}
+	if limits.KeepLast != nil {
+		arguments["x-stream-keep-last"] = true
+	}
 	return createQueue(s, arguments)
 }
 
@@ -203,7 +220,7 @@ func changeRetention(s local.Session) error {
 		return err
 	}
 	var retention api.Retention
-	if slices.ContainsFunc([]command.Option{maxAgeOption, maxLengthOption, maxBytesOption, retainForOption}, s.Has) {
+	if slices.ContainsFunc([]command.Option{maxAgeOption, maxLengthOption, maxBytesOption, retainForOption, keepLastOption, noKeepLastOption}, s.Has) {
 		err = s.Send(http.MethodPatch, queuePath(s, api.RouteRetention), change, &retention)
 	} else {
 		err = s.Get(queuePath(s, api.RouteRetention), &retention)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os/signal"
 	"strconv"
 	"syscall"
@@ -20,6 +21,7 @@ const tailGrace = 2 * time.Second
 var (
 	fromOption       = command.Option{Name: "from", Placeholder: "POSITION", Summary: "where to start (default -10; first for a new bookmark)"}
 	filterOption     = command.Option{Name: "filter", Placeholder: "FILTER", Summary: `labels, as in peak,outage; or JSON, as in {"kind":"charger"}`}
+	keysOption       = command.Option{Name: "key", Placeholder: "PATTERN", Summary: "only routing keys that match, as in hall.*.temp or hall.#; may be repeated"}
 	unfilteredOption = command.Option{Name: "unfiltered", Summary: "let messages without a label through the filter too"}
 	noFollowOption   = command.Option{Name: "no-follow", Summary: "stop at the end of the stream"}
 	countOption      = command.Option{Name: "count", Placeholder: "N", Summary: "stop after N messages"}
@@ -38,9 +40,10 @@ gets each body as it is; on a terminal, control characters are escaped.
 --json prints an object on each line, with the offset, properties and headers.
 
   runnel tail meter --from 15m --filter peak --no-follow
+  runnel tail sensors --from current --key 'hall.#' --json
 
 ` + client.PositionHelp + "\n\n" + passwordHelp,
-	Options: amqpOptions(fromOption, filterOption, unfilteredOption, noFollowOption, countOption, bookmarkOption, offsetsOption),
+	Options: amqpOptions(fromOption, keysOption, filterOption, unfilteredOption, noFollowOption, countOption, bookmarkOption, offsetsOption),
 	Run:     tail,
 }
 
@@ -93,7 +96,7 @@ func readStream(ctx context.Context, endpoint client.Endpoint, options client.Ta
 }
 
 func tailOptions(c command.Call) (options client.TailOptions, err error) {
-	options = client.TailOptions{Stream: c.Args[0], Bookmark: c.Value(bookmarkOption), StopAtEnd: c.Has(noFollowOption)}
+	options = client.TailOptions{Stream: c.Args[0], Bookmark: c.Value(bookmarkOption), StopAtEnd: c.Has(noFollowOption), Keys: c.Values(keysOption)}
 	from := "-10"
 	if c.Has(bookmarkOption) {
 		from = "first"
@@ -112,6 +115,11 @@ func tailOptions(c command.Call) (options client.TailOptions, err error) {
 			return options, command.UsageErrorf("--unfiltered needs a --filter")
 		}
 		options.Filter["x-stream-match-unfiltered"] = true
+	}
+	for _, pattern := range options.Keys {
+		if len(pattern) > math.MaxUint8 {
+			return options, c.BadValue(keysOption, errors.New("want up to 255 bytes"))
+		}
 	}
 	if c.Has(countOption) {
 		options.Count, err = strconv.ParseInt(c.Value(countOption), 10, 64)

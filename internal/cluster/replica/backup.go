@@ -30,6 +30,12 @@ func WriteBackup(ctx context.Context, b *broker.Broker, archive io.Writer) error
 	for number := range maxBackupRounds {
 		r := round{queues: b.StoredQueues(), whole: true}
 		r.defined, r.sequence = b.BackupDefinitions()
+		// A current value that moved in the last round would be in neither of its stream's logs.
+		for _, q := range r.queues {
+			if number > 0 && q.Settings().KeepLast {
+				defer q.Parts.Keeper.Hold()()
+			}
+		}
 		feeds, backlog, err := s.capture(&r)
 		if err != nil {
 			return err

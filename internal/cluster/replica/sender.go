@@ -70,24 +70,34 @@ func (s *sender) capture(r *round) (feeds []*queueFeed, bytes int64, err error) 
 		if feed.acks != nil {
 			bytes += feed.acks.Capture()
 		} else {
+			// Copies pass over what later messages have replaced, so they must not run ahead of those.
+			if copies := feed.messages[datadir.KeysFolder]; copies != nil {
+				bytes += copies.Capture()
+			}
 			feed.moved, feed.deleted = feed.bookmarks.EditsSince(feed.moved.Version)
 		}
 		feeds = append(feeds, feed)
 	}
 	for _, feed := range feeds {
-		for _, log := range feed.messages {
-			bytes += log.Capture()
+		for folder, log := range feed.messages {
+			if folder != datadir.KeysFolder {
+				bytes += log.Capture()
+			}
 		}
 	}
 	return feeds, bytes, nil
 }
 
 func (s *sender) feedFor(q *broker.Queue) (*queueFeed, error) {
-	if feed := s.queues[q]; feed != nil {
+	// A stream gains a log when it begins to keep its keys.
+	feed := s.queues[q]
+	if feed != nil && len(feed.messages) == len(q.MessageLogs()) {
 		return feed, nil
 	}
 	files := q.Files()
-	feed := &queueFeed{id: files.ID, messages: make(map[string]*seglog.Feed), bookmarks: files.Bookmarks}
+	if feed == nil {
+		feed = &queueFeed{id: files.ID, messages: make(map[string]*seglog.Feed), bookmarks: files.Bookmarks}
+	}
 	var errs error
 	open := func(folder string, log *seglog.Log) *seglog.Feed {
 		at := logID{files.ID, folder}
@@ -97,7 +107,9 @@ func (s *sender) feedFor(q *broker.Queue) (*queueFeed, error) {
 		return opened
 	}
 	for folder, log := range files.Messages {
-		feed.messages[folder] = open(folder, log)
+		if feed.messages[folder] == nil {
+			feed.messages[folder] = open(folder, log)
+		}
 	}
 	if files.Acks != nil {
 		feed.acks = open(datadir.AcksFolder, files.Acks)

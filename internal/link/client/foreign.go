@@ -19,6 +19,14 @@ func (t *tail) emulateExtensions(ctx context.Context, arguments amqp091.Table) (
 	if t.Bookmark != "" {
 		return errors.New("bookmarks need a runnel broker")
 	}
+	if t.From.Text == "current" {
+		return errors.New("current values need a runnel broker")
+	}
+	if len(t.Keys) > 0 {
+		if t.keys, err = filter.ParseKeys(wireValue(t.patterns()), math.MaxInt); err != nil {
+			return err
+		}
+	}
 	if t.filter, err = parseFilter(t.Filter); err != nil {
 		return err
 	}

@@ -10,18 +10,18 @@ import (
 
 // A Position is a place in a stream. It has either Text or Time.
 type Position struct {
-	Text string // "first", "last", "next", a whole number, or an age such as "15m"
+	Text string // "first", "last", "next", "current", a whole number, or an age such as "15m"
 	Time time.Time
 }
 
-var errPosition = errors.New(`want first, last, next, an offset, -N for N messages before the end, ` +
+var errPosition = errors.New(`want first, last, next, current, an offset, -N for N messages before the end, ` +
 	`an age such as 90s, 15m, 2h or 7D, or a time such as 08:30, 2026-03-01 or 2026-03-01T08:30:00Z`)
 
 // ParsePosition reads a position. A time without a zone is in now's, and one without a date is on now's day.
 func ParsePosition(text string, now time.Time) (Position, error) {
 	_, notNumber := strconv.ParseInt(text, 10, 64)
 	_, notAge := units.ParseAge(text)
-	if notNumber == nil || notAge == nil || text == "first" || text == "last" || text == "next" {
+	if notNumber == nil || notAge == nil || text == "first" || text == "last" || text == "next" || text == "current" {
 		return Position{Text: text}, nil
 	}
 	for _, candidate := range []string{text, now.Format(time.DateOnly) + " " + text} {
@@ -52,4 +52,5 @@ func (p Position) argument() any {
 // PositionHelp tells a user what ParsePosition takes.
 const PositionHelp = `A POSITION is first, last (the newest segment), next, an offset, -N for N
 messages before the end, an age (90s, 15m, 2h, 7D), or a time (08:30,
-2026-03-01, 2026-03-01T08:30:00Z).`
+2026-03-01, 2026-03-01T08:30:00Z). Reading a stream that has --keep-last may
+also start at current: the newest message of each routing key.`

@@ -36,12 +36,21 @@ type TailOptions struct {
 	From   Position
 	// Filter comes from FilterArguments.
 	Filter amqp091.Table
+	// Keys, if there are any, are topic patterns of which a routing key must match one.
+	Keys []string
 	// Bookmark, unless it is "", is where to start if it exists, and moves past what is flushed.
 	Bookmark string
 	// StopAtEnd leaves out what is published from now on.
 	StopAtEnd bool
 	// Count, unless it is 0, is the most messages to read.
 	Count int64
+}
+
+func (o *TailOptions) patterns() (array []any) {
+	for _, pattern := range o.Keys {
+		array = append(array, pattern)
+	}
+	return array
 }
 
 // A Sink takes a stream's messages. They count as handled once Flush has returned.
@@ -62,6 +71,9 @@ func (c *Conn) Tail(ctx context.Context, options TailOptions, sink Sink) error {
 		return t.run(ctx, arguments)
 	}
 	maps.Copy(arguments, options.Filter)
+	if len(options.Keys) > 0 {
+		arguments[filter.KeysArgument] = options.patterns()
+	}
 	if options.StopAtEnd {
 		arguments["x-stream-stop-at-end"] = true
 	}
@@ -80,6 +92,7 @@ type tail struct {
 	// These do the work that runnel would, for another broker.
 	guessesEnd bool
 	filter     *filter.Filter
+	keys       *filter.Keys
 	newer      <-chan amqp091.Delivery // gives the first message published after the start
 	end        int64                   // its offset
 
@@ -196,7 +209,7 @@ func (t *tail) handle(message *amqp091.Delivery) (done bool, err error) {
 	if offset >= t.end {
 		return true, nil
 	}
-	if t.filter == nil || t.filter.Match(wireTable(message.Headers)) {
+	if (t.filter == nil || t.filter.Match(wireTable(message.Headers))) && (t.keys == nil || t.keys.Match([]byte(message.RoutingKey))) {
 		if err := t.sink.Write(offset, message); err != nil {
 			return true, err
 		}

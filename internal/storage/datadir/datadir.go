@@ -18,6 +18,7 @@ import (
 const (
 	AcksFolder    = "acks"
 	BookmarksFile = "bookmarks"
+	KeysFolder    = "keys"
 )
 
 // TransientID marks the ID of something that does not outlive the broker.

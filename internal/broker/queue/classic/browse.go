@@ -28,7 +28,7 @@ func (s *store) Browse(page *queue.Page, from queue.Selection) error {
 				entry = &shown
 			}
 			if err == nil {
-				err = page.Consider(reader.Reader(), entry, page.Next, from.Filter)
+				err = page.Consider(reader.Reader(), entry, page.Next, &from)
 			}
 			if err != nil {
 				return err

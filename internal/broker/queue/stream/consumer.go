@@ -9,8 +9,6 @@ import (
 	"time"
 
 	"runnel/internal/broker/errs"
-	"runnel/internal/broker/filter"
-	"runnel/internal/broker/message"
 	"runnel/internal/broker/queue"
 	"runnel/internal/ranges"
 	"runnel/internal/storage/seglog"
@@ -20,17 +18,19 @@ import (
 type consumer struct {
 	queue.ConsumerBase
 	store     *store
-	filter    *filter.Filter // nil passes everything
+	selection queue.Selection
+	// filtered says that the selection does not pass everything.
+	filtered  bool
 	cancelled bool
 	// handlesAsItReads is as in ConsumeOptions.
 	handlesAsItReads bool
 
-	reader *seglog.Reader
+	reader reader
 	// matched is the filter's verdict on the reader's last entry.
 	matched bool
 	// requeued holds the offsets to deliver again, which rereader fetches.
 	requeued ranges.Set
-	rereader queue.Cursor
+	rereader rereader
 
 	// tracking is nil unless the consumer has a bookmark.
 	tracking *tracking
@@ -64,38 +64,58 @@ func (s *store) newConsumer(options *queue.ConsumeOptions) (*consumer, error) {
 	if !options.Uplink && strings.HasPrefix(options.Tag, queue.UplinkTagPrefix) {
 		return nil, errs.Forbidden.Errorf("consumer tag %s starts with '%s', which is reserved for uplinks", errs.Quote(options.Tag), queue.UplinkTagPrefix)
 	}
-	offset, err := s.Locate(options.Start)
+	offset, err := s.startOf(options.Start)
 	if err != nil {
 		return nil, err
 	}
 	c := &consumer{
-		store: s, filter: options.Filter, handlesAsItReads: options.HandlesAsItReads,
-		rereader: queue.Cursor{Logs: []*seglog.Log{s.log}}, showLag: options.ShowLag, end: math.MaxInt64,
+		store: s, selection: options.Selection, filtered: options.Filter != nil || options.Keys != nil, handlesAsItReads: options.HandlesAsItReads,
+		rereader: rereader{cursor: queue.Cursor{Logs: []*seglog.Log{s.log}}}, showLag: options.ShowLag, end: math.MaxInt64,
 	}
 	c.Init(s.env, options)
 	c.offset.Store(offset)
-	if options.StopAtEnd {
+	current := options.Start.Kind == queue.AtCurrent
+	if current && options.Tracked {
+		_, resumes := s.tracker.file.Get(options.Tag)
+		current = !resumes
+	}
+	if c.reader, err = s.openReader(offset, &c.selection, current); err != nil {
+		return nil, err
+	}
+	switch {
+	case options.StopAtEnd && current:
+		c.end = c.reader.keyed.SnapshotEnd()
+	case options.StopAtEnd:
 		c.end = s.log.Stats().Next
 	}
 	if options.Tracked {
 		c.tracking = &tracking{consumer: c, pinned: options.Pinned}
 	}
 	if err := c.Join(options.Exclusive, c.describe); err != nil {
+		c.reader.Close()
 		return nil, err
 	}
 	if options.Tracked {
 		first := firstStart{offset: offset, oldest: options.Start.IsFirst()}
 		offset, c.waiting, err = s.tracker.join(c.tracking, first, options.SingleActive || s.env.Settings().SingleActive)
 		if err != nil {
+			c.reader.Close()
 			c.Leave()
 			c.Release()
 			return nil, err
 		}
+		if c.waiting || offset != first.offset {
+			c.moveTo(offset)
+		}
 	} else {
 		s.untracked.add(c)
 	}
-	c.reader = s.log.NewReader(offset, selectionFor(c.filter))
 	return c, nil
+}
+
+func (c *consumer) moveTo(offset int64) {
+	c.reader.Close()
+	c.reader = c.store.newReader(offset, &c.selection)
 }
 
 func (c *consumer) describe(info *queue.ConsumerInfo) (unsent int64, standby bool) {
@@ -110,21 +130,14 @@ func (c *consumer) describe(info *queue.ConsumerInfo) (unsent int64, standby boo
 	return unsent, standby
 }
 
-func selectionFor(wanted *filter.Filter) *seglog.Selection {
-	values, unfiltered, ok := wanted.Needs()
-	if !ok {
-		return nil
-	}
-	return &seglog.Selection{Labels: values, Unlabelled: unfiltered}
-}
-
 func (c *consumer) Next() *queue.Delivery {
 	if c.waiting {
 		if c.standby.Load() {
 			return nil
 		}
 		// Its turn has come, so it starts at the bookmark.
-		c.waiting, c.reader = false, c.store.log.NewReader(c.tracking.position, selectionFor(c.filter))
+		c.waiting = false
+		c.moveTo(c.tracking.position)
 	}
 	if c.requeued.Len() > 0 {
 		return c.nextRequeued()
@@ -139,15 +152,15 @@ func (c *consumer) Next() *queue.Delivery {
 			c.wait(err)
 			return nil
 		}
-		if c.filter != nil {
+		if c.filtered {
 			if !entry.Repeat {
-				c.matched = c.filter.Match(message.Headers(entry.Header))
+				c.matched = c.selection.Passes(entry)
 			}
 			if !c.matched {
 				continue
 			}
 		}
-		if err := c.fill(c.reader, entry, false); err != nil {
+		if err := c.fill(c.reader.Source(), entry, false); err != nil {
 			c.wait(err)
 			return nil
 		}
@@ -167,6 +180,9 @@ func (c *consumer) Ended() bool { return c.finished.Load() || c.ConsumerBase.End
 
 // lagAfter counts down through a run of messages, and asks the log only when that breaks.
 func (c *consumer) lagAfter(offset int64) int64 {
+	if keyed := c.reader.keyed; keyed != nil && offset == keyed.Offset()-1 {
+		return keyed.Lag()
+	}
 	c.lag--
 	if c.lag <= 0 || offset != c.lagOffset+1 {
 		c.lag = c.store.log.CountFrom(offset + 1)
@@ -181,14 +197,14 @@ func (c *consumer) nextRequeued() *queue.Delivery {
 	c.reader.Release()
 	for passed := 0; passed < queue.MaxScanned && c.requeued.Len() > 0; passed++ {
 		first := c.requeued.First()
-		entry, next, err := c.rereader.Fetch(first.From)
+		entry, source, next, err := c.rereader.fetch(c.store, first.From)
 		if err != nil {
 			c.wait(err)
 			return nil
 		}
-		wanted := entry != nil && (c.filter == nil || c.filter.Match(message.Headers(entry.Header)))
+		wanted := entry != nil && c.selection.Passes(entry)
 		if wanted {
-			if err := c.fill(c.rereader.Reader(), entry, true); err != nil {
+			if err := c.fill(source, entry, true); err != nil {
 				c.wait(err)
 				return nil
 			}
@@ -242,6 +258,11 @@ func (c *consumer) Pause() {
 	c.Report()
 	if !c.waiting {
 		c.offset.Store(c.position())
+	}
+	// An operator has had the stream keep its keys since.
+	if c.reader.keyed == nil && !c.cancelled && c.store.Keys() != nil {
+		c.moveTo(c.reader.Offset())
+		c.Waker.Wake()
 	}
 }
 

@@ -8,11 +8,17 @@ import (
 	"runnel/internal/broker/queue"
 	"runnel/internal/ranges"
 	"runnel/internal/storage/datadir"
+	"runnel/internal/storage/keylog"
 	"runnel/internal/storage/vfs"
 	"runnel/offsets"
 )
 
-func (s *store) Missing(int) (ranges.Set, error) { return s.log.Gaps() }
+func (s *store) Missing(level int) (ranges.Set, error) {
+	if level == queue.CopiesLevel {
+		return s.Copies().Gaps()
+	}
+	return s.log.Gaps()
+}
 
 // NoteSkipped has nothing to note, since the log's gaps are all that is missing.
 func (s *store) NoteSkipped(int, *ranges.Set) {}
@@ -31,6 +37,10 @@ func (s *store) Restore(loan *queue.Loan, wantedIn func(level int) (ranges.Set, 
 	if err != nil {
 		return 0, err
 	}
+	copied, err := s.restoreCopies(loan, wantedIn, &wanted)
+	if err != nil {
+		return 0, err
+	}
 	// The bookmarks go first, since after a crash nothing would show what they had passed over.
 	if lent := s.lentBookmarks(loan); len(lent) > 0 {
 		coming, err := s.log.Restorable(loan.Dir, &wanted)
@@ -42,6 +52,30 @@ func (s *store) Restore(loan *queue.Loan, wantedIn func(level int) (ranges.Set, 
 	restored, err := s.log.Restore(loan.Dir, &wanted, loan.Whole)
 	if err == nil {
 		err = errors.Join(s.log.SkipTo(bounds.To), s.log.DropBelow(bounds.From))
+	}
+	return restored.Len() + copied, err
+}
+
+// restoreCopies mends the log of kept messages, and has the next start look for keys among those that are coming back.
+func (s *store) restoreCopies(loan *queue.Loan, wantedIn func(level int) (ranges.Set, error), wantedMessages *ranges.Set) (int64, error) {
+	if s.Copies() == nil {
+		return 0, nil
+	}
+	copies, bounds := s.Copies(), loan.Bounds[datadir.KeysFolder]
+	wanted, err := wantedIn(queue.CopiesLevel)
+	if err != nil {
+		return 0, err
+	}
+	restored, err := copies.Restore(filepath.Join(loan.Dir, datadir.KeysFolder), &wanted, false)
+	if err == nil {
+		err = errors.Join(copies.SkipTo(bounds.To), copies.DropBelow(bounds.From))
+	}
+	if err != nil {
+		return 0, err
+	}
+	coming, err := s.log.Restorable(loan.Dir, wantedMessages)
+	if runs := coming.Runs(); len(runs) > 0 && err == nil {
+		err = keylog.Uncover(copies, ranges.Range{From: runs[0].From, To: runs[len(runs)-1].To})
 	}
 	return restored.Len(), err
 }

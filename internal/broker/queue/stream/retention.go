@@ -1,6 +1,8 @@
 package stream
 
 import (
+	"cmp"
+	"math"
 	"time"
 
 	"runnel/internal/broker/queue"
@@ -14,11 +16,15 @@ const minRolledBytes = 256 << 10
 func (s *store) retention() *queue.Retention { return &s.env.Settings().Retention }
 
 func (s *store) ApplyRetention() {
-	s.retentionMu.Lock()
-	defer s.retentionMu.Unlock()
-	l := s.retention()
-	s.updateKeep(l)
-	s.trim(l)
+	s.switchKeys()
+	// What publishers add meanwhile is left to the ticks.
+	steps := 1 + s.log.Stats().Bytes/minRolledBytes
+	for more := true; more && steps > 0; steps-- {
+		s.retentionMu.Lock()
+		more = s.maintainKeys()
+		s.trim(s.retention())
+		s.retentionMu.Unlock()
+	}
 }
 
 func (s *store) Free() { s.Expire() }
@@ -27,19 +33,28 @@ func (s *store) Expire() {
 	s.retentionMu.Lock()
 	defer s.retentionMu.Unlock()
 	l := s.retention()
-	moved := s.updateKeep(l)
-	if moved {
-		s.trim(l)
-	}
+	s.maintainKeys()
 	if l.MaxAge > 0 {
-		s.env.ReportFailure("drop expired messages", s.log.Expire(s.env.Clock.Cutoff(l.MaxAge)))
+		s.env.ReportFailure("drop expired messages", s.log.Expire(s.cutoff(l)))
 		s.accountForDrops()
 	}
 }
 
+// cutoff is the stamp up to which messages are too old.
+func (s *store) cutoff(l *queue.Retention) int64 {
+	if l.MaxAge == 0 {
+		return math.MinInt64
+	}
+	return s.env.Clock.Cutoff(l.MaxAge)
+}
+
+func sizeLimits(l *queue.Retention) seglog.Retention {
+	return seglog.Retention{MaxRecords: l.MaxLength, MaxBytes: l.MaxLengthBytes}
+}
+
 // trim applies the size limits. The caller holds retentionMu.
 func (s *store) trim(l *queue.Retention) {
-	retention := seglog.Retention{MaxRecords: l.MaxLength, MaxBytes: l.MaxLengthBytes}
+	retention := sizeLimits(l)
 	if l.MaxAge > 0 {
 		// A message outlives its limit by at most the span and a tick.
 		retention.SegmentSpan = max(l.MaxAge/10, 5*time.Second) - 2*queue.TickInterval
@@ -48,15 +63,25 @@ func (s *store) trim(l *queue.Retention) {
 	s.accountForDrops()
 }
 
-// updateKeep tells the log what to spare, and reports whether that has changed.
-// A bookmark that does not exist has read nothing. The caller holds retentionMu.
-func (s *store) updateKeep(l *queue.Retention) bool {
-	var from int64
+// awaitedFrom is the lowest of the bookmarks that retention waits for, or 0. One that does not exist has read nothing.
+func (s *store) awaitedFrom(l *queue.Retention) (from int64) {
 	for i, name := range l.RetainFor {
 		bookmark, _ := s.tracker.file.Get(name)
 		if offset := max(bookmark.Offset, 1); i == 0 || offset < from {
 			from = offset
 		}
+	}
+	return from
+}
+
+// updateKeep tells the log what to spare, and reports whether that has changed. The caller holds retentionMu.
+func (s *store) updateKeep(l *queue.Retention) bool {
+	from := s.awaitedFrom(l)
+	switch keys := s.Keys(); {
+	case s.keeper.holds.Load() > 0, keys == nil && l.KeepLast, keys != nil && s.awaitsRepair():
+		from = 1
+	case keys != nil:
+		from = min(cmp.Or(from, math.MaxInt64), keys.Released())
 	}
 	changed := from != s.keptFrom
 	s.keptFrom = from
@@ -80,6 +105,13 @@ func (s *store) RollIfFarPastLimit() {
 
 func (s *store) Oldest() queue.Victim {
 	v := queue.Victim{Rank: queue.RankOlder, Stats: s.log.Stats()}
+	if keys := s.Keys(); keys != nil {
+		uncopied := max(keys.Stats().Bytes-s.Copies().Stats().Bytes, 0)
+		v.Stats.DiskBytes -= uncopied
+		if v.Stats.DiskBytes <= 0 {
+			return queue.Victim{Rank: queue.RankNewest} // it could only move its messages
+		}
+	}
 	if v.Stats.Segments <= 1 {
 		v.Rank = queue.RankNewest
 		return v
@@ -94,17 +126,43 @@ func (s *store) Oldest() queue.Victim {
 }
 
 func (s *store) DropOldest() diskguard.Amount {
+	s.retentionMu.Lock()
+	defer s.retentionMu.Unlock()
 	// Appends would hide the difference.
 	s.appendMu.Lock()
 	defer s.appendMu.Unlock()
+	before := s.sizeOnDisk()
+	for {
+		dropped := s.dropOldestSegment()
+		after := s.sizeOnDisk()
+		// A segment full of current values frees nothing, but the next may.
+		if !dropped || after.Bytes < before.Bytes || s.Oldest().Stats.Records == 0 {
+			return diskguard.Amount{Bytes: max(before.Bytes-after.Bytes, 0), Inodes: before.Inodes - after.Inodes}
+		}
+	}
+}
+
+func (s *store) sizeOnDisk() diskguard.Amount {
+	size := queue.Victim{Stats: s.log.Stats()}.LogSize()
+	if copies := s.Copies(); copies != nil {
+		size = size.Plus(queue.Victim{Stats: copies.Stats()}.LogSize())
+	}
+	return size
+}
+
+// dropOldestSegment saves its current values first. The caller holds retentionMu and appendMu.
+func (s *store) dropOldestSegment() (dropped bool) {
+	end := s.log.OldestSegmentEnd()
+	if keys := s.Keys(); keys != nil {
+		s.env.ReportFailure("keep the last messages of keys", keys.CarryNow(end))
+		end = min(end, keys.Released())
+	} else if s.retention().KeepLast {
+		return false
+	}
 	s.drops.mu.Lock()
 	defer s.drops.mu.Unlock()
-	before, seen := s.Oldest().LogSize(), 0
-	s.env.ReportFailure("drop the oldest messages", s.log.DropIf(func(_, _ int64) bool {
-		seen++
-		return seen == 1
-	}))
+	start := s.log.Stats().Start
+	s.env.ReportFailure("drop the oldest messages", s.log.DropIf(func(_, next int64) bool { return next <= end }))
 	s.countDrops(true)
-	after := s.Oldest().LogSize()
-	return diskguard.Amount{Bytes: before.Bytes - after.Bytes, Inodes: before.Inodes - after.Inodes}
+	return s.log.Stats().Start > start
 }

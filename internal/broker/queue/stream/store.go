@@ -1,9 +1,11 @@
 package stream
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"io/fs"
+	"math"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -46,14 +48,19 @@ type store struct {
 	appendMu  sync.Mutex
 	drops     dropLedger
 	untracked untracked
+	keeper    keeper
 }
+
+func readsUnsynced(env *queue.Env) bool { return env.Config.Storage.Sync == config.SyncInterval }
 
 // Open is the [queue.Opener] of this kind.
 func Open(env *queue.Env, onDamage func(seglog.Damage)) (queue.Parts, error) {
+	s := &store{env: env}
+	s.keeper.onDamage = onDamage
 	options := seglog.LogOptions{
 		SegmentBytes: env.Disk.SegmentSize(),
-		ReadUnsynced: env.Config.Storage.Sync == config.SyncInterval,
-		OnDamage:     onDamage,
+		ReadUnsynced: readsUnsynced(env),
+		OnDamage:     s.noteDamage,
 	}
 	if own := env.Settings().SegmentBytes; own != args.Unset {
 		options.SegmentBytes = min(own, maxSegmentBytes)
@@ -73,7 +80,7 @@ func Open(env *queue.Env, onDamage func(seglog.Damage)) (queue.Parts, error) {
 	if err != nil {
 		return queue.Parts{}, errors.Join(err, log.Close())
 	}
-	s := &store{env: env, log: log}
+	s.log, s.keeper.slackBytes = log, min(max(options.SegmentBytes, minSlackBytes), maxSlackBytes)
 	s.drops.accountedTo.Store(log.Stats().Start)
 	if env.HadBookmarks {
 		if _, err := vfs.FileSize(env.FS, path); errors.Is(err, fs.ErrNotExist) {
@@ -83,7 +90,10 @@ func Open(env *queue.Env, onDamage func(seglog.Damage)) (queue.Parts, error) {
 	}
 	s.tracker = &tracker{env: env, file: bookmarks}
 	s.tracker.recover(log)
-	return queue.Parts{Store: s, Repairer: s, Forwarder: s, Logs: []*seglog.Log{log}, BookmarkFile: bookmarks.File, Bookmarks: s, Retainer: s}, nil
+	if err := s.openKeys(); err != nil {
+		return queue.Parts{}, errors.Join(err, s.Close())
+	}
+	return queue.Parts{Store: s, Repairer: s, Forwarder: s, Logs: []*seglog.Log{log}, BookmarkFile: bookmarks.File, Bookmarks: s, Retainer: s, Keeper: s}, nil
 }
 
 // Labels yields the values by which a log indexes a message, for filters.
@@ -106,22 +116,38 @@ func (s *store) Append(b *queue.Batch) error {
 		defer s.accountForDrops()
 	}
 	s.appendMu.Lock()
+	if keys := s.Keys(); keys != nil {
+		err := s.appendKeyed(keys, b)
+		s.appendMu.Unlock()
+		s.maintainAfterAppend()
+		return err
+	}
 	defer s.appendMu.Unlock()
 	for len(b.Waiting()) > 0 {
 		receipt, err := b.AppendTo(s.log)
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case receipt.Repeat:
-			b.Repeated(receipt.Count, receipt.Commit)
-		default:
-			b.Stored(receipt.Count, receipt.Commit)
 		}
+		noteReceipt(b, &receipt)
 	}
 	return nil
 }
 
-func (s *store) Count() int64 { return s.log.Stats().Records }
+func noteReceipt(b *queue.Batch, receipt *seglog.Receipt) {
+	if receipt.Repeat {
+		b.Repeated(receipt.Count, receipt.Commit)
+	} else {
+		b.Stored(receipt.Count, receipt.Commit)
+	}
+}
+
+func (s *store) Count() int64 {
+	count := s.log.Stats().Records
+	if keys := s.Keys(); keys != nil {
+		count += keys.Kept().Count
+	}
+	return count
+}
 
 func (s *store) Describe(info *queue.Info) {
 	stats := s.log.Stats()
@@ -129,6 +155,14 @@ func (s *store) Describe(info *queue.Info) {
 	info.Retention = *s.retention()
 	if stats.Records > 0 {
 		info.OldestTime, info.NewestTime = time.UnixMilli(stats.OldestTime), time.UnixMilli(stats.NewestTime)
+	}
+	if keys := s.Keys(); keys != nil {
+		kept := keys.Kept()
+		info.Messages, info.FirstOffset, info.Keys = info.Messages+kept.Count, kept.First, keys.Stats().Keys
+		if kept.Count > 0 {
+			info.OldestTime = time.UnixMilli(kept.OldestTime)
+			info.NewestTime = cmp.Or(info.NewestTime, time.UnixMilli(kept.NewestTime))
+		}
 	}
 }
 
@@ -138,7 +172,9 @@ func (s *store) Locate(p queue.Position) (int64, error) {
 	var err error
 	switch p.Kind {
 	case queue.Unspecified, queue.AtFirst:
-		offset = stats.Start
+		offset = s.first()
+	case queue.AtCurrent:
+		return 0, errs.Invalid.Errorf(`"current" is not one place in a stream, so only a consumer can start there`)
 	case queue.AtLast:
 		offset = s.log.NewestSegment()
 	case queue.AtNext:
@@ -148,62 +184,128 @@ func (s *store) Locate(p queue.Position) (int64, error) {
 			s.env.Logger().Warn("a consumer's x-stream-offset is past the end and looks like a Unix time, so it starts at the next message; "+
 				"to start at a time, send the AMQP timestamp type (a Date or datetime), in seconds", "offset", p.Value)
 		}
-		offset = min(max(p.Value, stats.Start), stats.Next)
+		offset = min(max(p.Value, s.first()), stats.Next)
 	case queue.BeforeEnd:
 		offset, err = s.log.Last(p.Value)
 	case queue.AtTimestamp:
-		offset, err = s.log.AtTime(p.Value * 1000)
+		offset, err = s.atTime(p.Value * 1000)
 	case queue.AtAge:
 		now, _ := s.env.Clock.Now()
-		offset, err = s.log.AtTime((now - time.Duration(p.Value).Milliseconds()) / 1000 * 1000)
+		offset, err = s.atTime((now - time.Duration(p.Value).Milliseconds()) / 1000 * 1000)
 	}
 	if err != nil {
-		s.env.ReportFailure("find a consumer's start", err)
-		return 0, errs.Internal.Errorf("could not read queue %s: %s", errs.Quote(s.env.Name), errs.Cause(err))
+		return 0, s.readError("find a consumer's start", err)
 	}
 	return offset, nil
 }
 
+func (s *store) readError(action string, err error) error {
+	s.env.ReportFailure(action, err)
+	return errs.Internal.Errorf("could not read queue %s: %s", errs.Quote(s.env.Name), errs.Cause(err))
+}
+
+func (s *store) atTime(millis int64) (int64, error) {
+	if keys := s.Keys(); keys != nil {
+		start := s.log.Stats().Start
+		if offset, err := keys.AtTime(millis, start); err != nil || offset < start {
+			return offset, err
+		}
+	}
+	return s.log.AtTime(millis)
+}
+
+// startOf is Locate for a reader, which may also begin with the current values.
+func (s *store) startOf(p queue.Position) (int64, error) {
+	if p.Kind != queue.AtCurrent {
+		return s.Locate(p)
+	}
+	if s.Keys() == nil {
+		return 0, s.env.NoCurrentValues()
+	}
+	return max(p.Value, s.first()), nil
+}
+
+// Browse shows the current values without what follows them.
 func (s *store) Browse(page *queue.Page, from queue.Selection) error {
-	offset, err := s.Locate(from.Start)
+	offset, err := s.startOf(from.Start)
 	if err != nil {
 		return err
 	}
-	reader := s.log.NewReader(offset, selectionFor(from.Filter))
+	current, end := from.Start.Kind == queue.AtCurrent, int64(math.MaxInt64)
+	// The page must see every message, to end a search that goes on for long.
+	reader, err := s.openReader(offset, &queue.Selection{Filter: from.Filter}, current)
+	if err != nil {
+		return err
+	}
 	defer reader.Close()
-	for err == nil && !page.Full() {
+	if current {
+		end = reader.keyed.SnapshotEnd()
+	}
+	for err == nil && !page.Full() && reader.Offset() < end {
 		var entry *seglog.Entry
-		if entry, err = reader.Next(); err == nil {
-			err = page.Consider(reader, entry, reader.Offset()-1, from.Filter)
+		entry, err = reader.Next()
+		if err == nil && (entry == nil || entry.Offset < end) {
+			err = page.Consider(reader.Source(), entry, reader.Offset()-1, &from)
 		}
 	}
-	page.Next = reader.Offset()
-	page.End = errors.Is(err, io.EOF) || err == nil && page.Next >= s.log.Stats().Next
+	page.Next = min(reader.Offset(), end)
+	page.End = errors.Is(err, io.EOF) || err == nil && page.Next >= min(end, s.log.Stats().Next)
 	if page.End {
 		return nil
 	}
 	return err
 }
 
-// Purge counts nothing as unread: someone asked for it.
-func (s *store) Purge() (int64, error) {
+// Purge counts nothing as unread, and spares no key: someone asked for it.
+func (s *store) Purge() (purged int64, err error) {
+	s.retentionMu.Lock()
+	defer s.retentionMu.Unlock()
+	s.appendMu.Lock()
+	defer s.appendMu.Unlock()
 	s.drops.mu.Lock()
 	defer s.drops.mu.Unlock()
-	end := s.log.Stats().Next
-	purged, err := s.log.Purge()
-	if err == nil && s.env.Followers != nil {
-		err = s.log.DropBelow(end) // a follower may have what is lost here
+	defer func() { s.drops.accountedTo.Store(s.log.Stats().Start) }()
+	keys := s.Keys()
+	if keys == nil {
+		return s.purge(s.log)
 	}
-	s.drops.accountedTo.Store(s.log.Stats().Start)
+	purged = s.Count()
+	err = keys.Purge(func() error {
+		// The other way round, a crash would leave keys with values that were replaced.
+		if _, err := s.purge(s.Copies()); err != nil {
+			return err
+		}
+		_, err := s.purge(s.log)
+		return err
+	})
+	s.updateKeep(s.retention())
+	return purged, err
+}
+
+func (s *store) purge(log *seglog.Log) (int64, error) {
+	end := log.Stats().Next
+	purged, err := log.Purge()
+	if err == nil && s.env.Followers != nil {
+		err = log.DropBelow(end) // a follower may have what is lost here
+	}
 	return purged, err
 }
 
 func (s *store) Tick() {
 	s.env.BookmarkSyncs.Add(s.tracker.file, func(err error) { _ = s.tracker.synced(err) })
+	s.tickKeys()
 	s.logDrops()
 }
 
 func (s *store) Close() error {
 	s.logDrops()
-	return errors.Join(s.log.Close(), s.tracker.close())
+	// The log goes first, which ends any reading of its keys.
+	err := errors.Join(s.log.Close(), s.tracker.close())
+	s.keeper.switchMu.Lock()
+	defer s.keeper.switchMu.Unlock()
+	s.closeKeys()
+	if copies := s.Copies(); copies != nil {
+		err = errors.Join(err, copies.Close())
+	}
+	return err
 }

@@ -18,7 +18,7 @@ func (s *store) Forward(options *queue.ConsumeOptions) (queue.UplinkConsumer, er
 
 func (s *store) HasUnsent(tag string, _ int, offsets ranges.Range) bool {
 	bookmark, _ := s.tracker.file.Get(tag)
-	return offsets.To > max(bookmark.Offset, s.log.Stats().Start)
+	return offsets.To > max(bookmark.Offset, s.first())
 }
 
 func (u uplinkConsumer) MayRead(*ranges.Set) bool       { return true }

@@ -13,7 +13,7 @@ import (
 )
 
 func DescribeRetention(retention *queue.Retention) api.Retention {
-	described := api.Retention{RetainFor: retention.RetainFor}
+	described := api.Retention{RetainFor: retention.RetainFor, KeepLast: retention.KeepLast}
 	if retention.MaxAge > 0 {
 		described.MaxAge = new(formatAge(retention.MaxAge))
 	}
@@ -65,7 +65,8 @@ func RetentionChanges(fields map[string]json.RawMessage) (amqp.Table, error) {
 		}
 		return amqp.ArrayValue(names)
 	})
-	const accepted = "max_age, max_length, max_length_bytes or retain_for"
+	set("keep_last", queue.ArgKeepLast, change.KeepLast != nil && *change.KeepLast, func() amqp.Value { return amqp.Bool(true) })
+	const accepted = "max_age, max_length, max_length_bytes, retain_for or keep_last"
 	for unknown := range fields {
 		return nil, errs.Invalid.Errorf("%.40q is not a limit; give %s", unknown, accepted)
 	}

@@ -34,6 +34,9 @@ func writeQueueMetrics(e *exposition, r *web.Request, all []queue.Info) {
 	t.times("newest_timestamp_seconds", "When the newest message arrived, or 0.", func(q *info) time.Time { return q.NewestTime })
 
 	writeReaderMetrics(e, r, t)
+
+	t = newQueueTable(e, "stream", convert.Filter(streams, func(q *info) bool { return q.Retention.KeepLast }))
+	t.gauges("keys", "Routing keys whose last messages it keeps.", func(q *info) int64 { return q.Keys })
 }
 
 func newQueueTable(e *exposition, noun string, queues []queue.Info) seriesTable[queue.Info] {

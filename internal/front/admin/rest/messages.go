@@ -6,11 +6,13 @@ import (
 	"encoding/json"
 	"math"
 	"net/http"
+	"strconv"
 	"strings"
 
 	"runnel/amqp"
 	"runnel/internal/api"
 	"runnel/internal/broker"
+	"runnel/internal/broker/filter"
 	"runnel/internal/broker/queue"
 	"runnel/internal/front/admin/convert"
 	"runnel/internal/front/admin/web"
@@ -132,6 +134,10 @@ func Browse(r *web.Request) error {
 		BodyBytes: min(options.Number("truncate", defaultShownBytes, math.MaxInt32), int(min(maxShownBytes, r.Node.Config.Limits.ShownBodyBytes()))),
 	}
 	arguments, err := browseArguments(options)
+	resume, resumeErr := strconv.ParseUint(cmp.Or(options.Get("from"), "0"), 10, 62)
+	if resumeErr != nil || options.Has("from") && options.Get("offset") != "current" {
+		return web.BadRequest("from must be the next_offset of the page before, and goes with offset=current")
+	}
 	if err = cmp.Or(options.Err, err); err != nil {
 		return err
 	}
@@ -145,6 +151,9 @@ func Browse(r *web.Request) error {
 	from, err := q.ParseSelection(arguments)
 	if err != nil {
 		return err
+	}
+	if from.Start.Kind == queue.AtCurrent {
+		from.Start.Value = int64(resume)
 	}
 	page, err := q.Browse(from, limits)
 	if err != nil {
@@ -160,13 +169,13 @@ func Browse(r *web.Request) error {
 // browseArguments returns what a consumer would send to get the same messages.
 func browseArguments(options *web.Query) (amqp.Table, error) {
 	table := api.Table{}
-	if filter := strings.TrimSpace(options.Get("filter")); strings.HasPrefix(filter, "{") || strings.HasPrefix(filter, "[") {
-		if err := convert.DecodeJSON([]byte(filter), new(json.RawMessage)); err != nil {
+	if text := strings.TrimSpace(options.Get("filter")); strings.HasPrefix(text, "{") || strings.HasPrefix(text, "[") {
+		if err := convert.DecodeJSON([]byte(text), new(json.RawMessage)); err != nil {
 			return nil, web.BadRequest("filter: %v", err)
 		}
-		_ = table.UnmarshalJSON([]byte(`{"x-stream-filter":` + filter + "}")) // it is one JSON value
-	} else if filter != "" {
-		table["x-stream-filter"] = filter
+		_ = table.UnmarshalJSON([]byte(`{"x-stream-filter":` + text + "}")) // it is one JSON value
+	} else if text != "" {
+		table["x-stream-filter"] = text
 	}
 	if match := options.Get("match"); match != "" {
 		table["x-filter-match-type"] = match
@@ -177,6 +186,13 @@ func browseArguments(options *web.Query) (amqp.Table, error) {
 	arguments, err := convert.TableToAMQP(table)
 	if err != nil {
 		return nil, err
+	}
+	var patterns amqp.Array
+	for _, pattern := range options.Values["key"] {
+		patterns = patterns.With(amqp.String(pattern))
+	}
+	if len(patterns) > 0 {
+		arguments = arguments.With(filter.KeysArgument, amqp.ArrayValue(patterns))
 	}
 	position, err := parsePosition(options.Get("offset"), options.Get("time"))
 	return arguments.With(queue.OffsetHeader, position), err

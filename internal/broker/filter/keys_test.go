@@ -1,0 +1,60 @@
+package filter
+
+import (
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"runnel/amqp"
+)
+
+func split(text string) []string {
+	if text == "" {
+		return nil
+	}
+	return strings.Split(text, ".")
+}
+
+// matchesPlainly tries every way.
+func matchesPlainly(pattern, key []string) bool {
+	switch {
+	case len(pattern) == 0:
+		return len(key) == 0
+	case pattern[0] == "#":
+		return matchesPlainly(pattern[1:], key) || len(key) > 0 && matchesPlainly(pattern, key[1:])
+	}
+	return len(key) > 0 && (pattern[0] == "*" || pattern[0] == key[0]) && matchesPlainly(pattern[1:], key[1:])
+}
+
+func TestKeyPatternsMatchAsTopicBindingsDo(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 0))
+	random := func(choices ...string) string {
+		words := make([]string, rng.IntN(6))
+		for i := range words {
+			words[i] = choices[rng.IntN(len(choices))]
+		}
+		return strings.Join(words, ".")
+	}
+	for range 50_000 {
+		pattern, key := random("a", "b", "", "*", "#", "#", "a*"), random("a", "a", "b", "", "#", "a*")
+		keys, err := ParseKeys(amqp.String(pattern), 1)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := keys.Match([]byte(key)); got != matchesPlainly(split(pattern), split(key)) {
+			t.Fatalf("%q on %q gives %v", pattern, key, got)
+		}
+	}
+}
+
+func TestKeyPatternsAreBoundedAndAllocateNothing(t *testing.T) {
+	two := amqp.ArrayValue(amqp.Array(nil).With(amqp.String(strings.Repeat("#.a.", 60) + "b")).With(amqp.String("c")))
+	if _, err := ParseKeys(two, 1); err == nil || !strings.Contains(err.Error(), "limits.max_filter_terms") {
+		t.Errorf("too many patterns give %v", err)
+	}
+	keys, _ := ParseKeys(two, 2)
+	key := []byte(strings.Repeat("a.", 127))
+	if allocations := testing.AllocsPerRun(10, func() { keys.Match(key) }); allocations > 0 {
+		t.Errorf("a match allocates %v times", allocations)
+	}
+}
