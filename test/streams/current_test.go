@@ -251,7 +251,7 @@ func TestANewKeyPastTheLimitIsRefusedByName(t *testing.T) {
 	s, other := newKeyed(t, b, table{keepLast: true}), newKeyed(t, b, nil)
 	s.put("a=1 b=1 c=1 a=2")
 	harness.ExpectEqual(t, "the nacks", b.Confirming(t).Offer(s.exchange, "d", harness.Persistent("d=1")), 1)
-	b.AwaitLine(t, `limits\.max_keys`, "routing_key=d")
+	b.AwaitLine(t, `limits\.max_keys`, `"routing_key":"d"`)
 	c := b.Connect(t)
 	must(t, c.Publish(s.exchange, "d", false, false, harness.Persistent("d=1")))
 	c.ExpectClosed(amqp091.PreconditionFailed, `limits\.max_keys`)

@@ -30,13 +30,11 @@ func writeQueueMetrics(e *exposition, r *web.Request, all []queue.Info) {
 	t.counters("looped_by_uplinks_total", "Messages not stored, since a loop of uplinks had brought them again.", func(q *info) int64 { return q.UplinkLoops })
 	t.gauges("first_offset", "Offset of the oldest message.", func(q *info) int64 { return q.FirstOffset })
 	t.gauges("next_offset", "Offset that the next message will get.", func(q *info) int64 { return q.NextOffset })
+	t.gauges("keys", "Routing keys whose last messages it keeps.", func(q *info) int64 { return q.Keys })
 	t.times("oldest_timestamp_seconds", "When the oldest message arrived, or 0.", func(q *info) time.Time { return q.OldestTime })
 	t.times("newest_timestamp_seconds", "When the newest message arrived, or 0.", func(q *info) time.Time { return q.NewestTime })
 
 	writeReaderMetrics(e, r, t)
-
-	t = newQueueTable(e, "stream", convert.Filter(streams, func(q *info) bool { return q.Retention.KeepLast }))
-	t.gauges("keys", "Routing keys whose last messages it keeps.", func(q *info) int64 { return q.Keys })
 }
 
 func newQueueTable(e *exposition, noun string, queues []queue.Info) seriesTable[queue.Info] {
