@@ -1,6 +1,7 @@
 package load
 
 import (
+	"slices"
 	"time"
 
 	"runnel/internal/bench/box"
@@ -27,19 +28,28 @@ func (r *round) newFanOut(queues int) (f fanOut) {
 	return f
 }
 
+// readBackAll is readBack for every queue of a fan-out.
 func (r *round) readBackAll(f fanOut) {
-	c := r.newConsumer("", reading, classicInBulk)
-	for _, c.queue = range f.queues {
-		c.readAll(int(f.sent))
-		c.stop()
+	const maxConsumers = 25
+	var tasks []func()
+	for queues := range slices.Chunk(f.queues, len(f.queues)/maxConsumers+1) {
+		c := r.newConsumer("", reading, classicInBulk)
+		tasks = append(tasks, func() {
+			for _, queue := range queues {
+				c.queue = queue
+				c.readAll(int(f.sent))
+				c.stop()
+			}
+		})
 	}
+	r.untimed(tasks...)
 }
 
 func fanOutFirst(r *round) {
 	var f fanOut
 	r.untimed(func() { f = r.newFanOut(r.count) })
 	r.report("time", "ms", milliseconds(r.timed(r.count, f.publishConfirmed)))
-	r.untimed(func() { r.readBackAll(f) })
+	r.readBackAll(f)
 }
 
 // fanOutTrickle sends 20 messages a second, and for 1,000 queues goes on for a minute.
@@ -58,7 +68,7 @@ func fanOutTrickle(r *round) {
 		}
 		return messages
 	})
-	r.untimed(func() { r.readBackAll(f) })
+	r.readBackAll(f)
 }
 
 // fanOutBesideWriter shows whether a confirm waits for what others have written to the disk.

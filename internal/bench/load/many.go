@@ -30,11 +30,13 @@ func publishFromMany(streams int) func(*round) {
 // classicFromMany gives each publisher a classic queue, with a consumer that acknowledges every message.
 func classicFromMany(r *round) {
 	var publishers []*publisher
-	var consumers []func()
+	var firsts, consumers []func()
 	for i := range manyPublishers {
 		p, c := r.newPair(nil, typicalOf(i), consumeOptions{prefetch: ordinaryPrefetch, ackEvery: 1})
-		p.publishConfirmed()
-		c.readAll(1) // as for the publisher, the first is setting up
+		firsts = append(firsts, func() {
+			p.publishConfirmed()
+			c.readAll(1) // as for the publisher, the first is setting up
+		})
 		publishers, consumers = append(publishers, p), append(consumers, func() {
 			for number := range uint64(r.eachOfMany() + 1) {
 				c.expect(number + 2)
@@ -42,6 +44,7 @@ func classicFromMany(r *round) {
 			c.flushAcks()
 		})
 	}
+	r.Parallel(firsts...)
 	r.measureConfirms(publishers, consumers...)
 }
 

@@ -20,8 +20,8 @@ func (r *round) timed(operations int, tasks ...func()) time.Duration {
 	return r.result.Elapsed
 }
 
-// untimed is for setting up or checking that takes longer with the count.
-func (r *round) untimed(work func()) { r.cost.work += box.Time(r.Group, work) }
+// untimed runs parallel tasks that set up or check, and take longer with the count.
+func (r *round) untimed(tasks ...func()) { r.cost.work += box.Time(r.Group, tasks...) }
 
 // measureRate reports how fast some parallel tasks move their messages and, if
 // the broker's process is known, what that cost it.

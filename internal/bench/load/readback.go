@@ -7,12 +7,15 @@ import (
 	"runnel/amqp"
 )
 
-// readBack compares each publisher's stream with all that it has sent.
+// readBack compares each publisher's stream with all that it has sent. They are
+// read at once, since a broker that leaves Nagle's algorithm on stalls each for 40 ms.
 func (r *round) readBack(publishers ...*publisher) {
+	var tasks []func()
 	for _, p := range publishers {
 		c := r.newConsumer(p.queue, p.shape, inBulk)
-		r.untimed(func() { c.readAll(int(p.sent)) })
+		tasks = append(tasks, func() { c.readAll(int(p.sent)) })
 	}
+	r.untimed(tasks...)
 }
 
 // fillerBytes of the filler tell apart the publishers that share a stream.
