@@ -30,6 +30,19 @@ var replacements = [...][256]byte{
 	DialectLong:          {'b': 'l', 'B': 'l', 's': 'l', 'U': 'l', 'u': 'l', 'I': 'l', 'i': 'l', 'L': 'l'},
 }
 
+// doubtfulTypes has, for each dialect, the types that it lacks and those that may hold them.
+var doubtfulTypes = func() (sets [len(replacements)]typeSet) {
+	for d := range sets {
+		sets[d] = nestingTypes
+		for tag, replacement := range replacements[d] {
+			if replacement != 0 {
+				sets[d] |= typeBit(byte(tag))
+			}
+		}
+	}
+	return sets
+}()
+
 // InDialect reports whether d has the type of every header, nested ones too.
 func (p Properties) InDialect(d Dialect) bool {
 	return len(p) == 0 || p[0]&byte(hasHeaders>>8) == 0 || p.headersInDialect(d)
@@ -55,18 +68,14 @@ func (p Properties) FindHeaders(d Dialect, name string) (from, to int, unchanged
 	if to > len(p) {
 		return 0, 0, false
 	}
-	t := Table(p[:to])
-	for at := from + longLengthBytes; at < to; {
-		valueAt, end := t.entryAt(at)
-		if end == 0 || valueAt-at-1 == len(name) && string(t[at+1:valueAt]) == name {
+	headers := Table(p[from+longLengthBytes : to])
+	types, plain, sound := headers.outline()
+	if !plain || isPlain(name) {
+		if _, found := headers.Lookup(name); found {
 			return 0, 0, false
 		}
-		if tag := t[valueAt]; replacements[d][tag] != 0 || nests(tag) && !d.hasAll(t[valueAt:end], false, 1) {
-			return 0, 0, false
-		}
-		at = end
 	}
-	return from, to, true
+	return from, to, sound && (types&doubtfulTypes[d] == 0 || d.hasAll(headers, true, 1))
 }
 
 // hasAll walks a table if named is set, and else an array.

@@ -86,7 +86,11 @@ func (e *Envelope) Decode(p Properties) error {
 	if flags&undefinedPropertyFlags != 0 {
 		return Errorf(SyntaxError, "malformed properties: undefined flags in 0x%04X", flags)
 	}
-	plain, err := e.Headers.check(1)
+	var err error
+	types, plain, sound := e.Headers.outline()
+	if !sound || types&nestingTypes != 0 {
+		err = e.Headers.check(1)
+	}
 	if err != nil || end != len(p) {
 		r := reader{buf: p, at: end, tableErr: err}
 		return Errorf(SyntaxError, "malformed properties: %v", r.fault())

@@ -144,6 +144,7 @@ func TestOnePassFindsWhatAFullDecodingDoes(t *testing.T) {
 			for _, value := range []Value{Void(), Int32(1), Int64(1), String("x-"), nested} {
 				sample.Headers = Table{}.With("first", Bool(true)).With(name, value).With("last", Void())
 				checkShortcuts(t, sample.Append(nil), "site")
+				checkShortcuts(t, sample.Append(nil), "x-a")
 			}
 		}
 	}

@@ -124,6 +124,6 @@ func (r *reader) table() Table {
 	if len(t) == 0 {
 		return nil
 	}
-	_, r.tableErr = t.check(1)
+	r.tableErr = t.check(1)
 	return t
 }

@@ -1,7 +1,6 @@
 package amqp
 
 import (
-	"bytes"
 	"fmt"
 	"iter"
 )
@@ -20,7 +19,7 @@ type Table []byte
 
 // Validate checks t and everything nested in it.
 func (t Table) Validate() error {
-	if _, err := t.check(1); err != nil {
+	if err := t.check(1); err != nil {
 		return Errorf(SyntaxError, "malformed table: %v", err)
 	}
 	return nil
@@ -78,41 +77,26 @@ func (t Table) entryAt(at int) (valueAt, end int) {
 	return valueAt, end
 }
 
-// check validates a table that lies at the given depth, and reports whether its own
-// names are plain, as in [Envelope]. Only the innermost entry is named in an error,
-// since a whole path might not fit in a reply text.
-func (t Table) check(depth int) (plain bool, err error) {
+// check validates a table that lies at the given depth. Only the innermost
+// entry is named, since a whole path might not fit in a reply text.
+func (t Table) check(depth int) error {
 	if depth > MaxTableDepth {
-		return false, errTooDeep
+		return errTooDeep
 	}
-	plain = true
-	for at := 0; at < len(t); {
-		valueAt, end := t.entryAt(at)
+	for len(t) > 0 {
+		valueAt, end := t.entryAt(0)
+		if valueAt > len(t) {
+			return fmt.Errorf("the name of a field is %w", errCutShort)
+		}
 		if end == 0 {
-			return false, t.entryError(at, valueAt)
+			return valueError("field "+Value{tag: 'S', data: t[1:valueAt]}.String(), t[valueAt:])
 		}
-		if nests(t[valueAt]) {
-			if err := decodeValue(t[valueAt:end]).check(depth); err != nil {
-				return false, err
-			}
+		if err := checkNested(t[valueAt:end], depth); err != nil {
+			return err
 		}
-		if first := t[at+1]; first == 'x' || first == 'C' || first == 'B' {
-			plain = plain && isPlain(t[at+1:valueAt])
-		}
-		at = end
+		t = t[end:]
 	}
-	return plain, nil
-}
-
-func isPlain(name []byte) bool {
-	return string(name) != "CC" && string(name) != "BCC" && !bytes.HasPrefix(name, []byte("x-"))
-}
-
-func (t Table) entryError(at, valueAt int) error {
-	if valueAt > len(t) {
-		return fmt.Errorf("the name of a field is %w", errCutShort)
-	}
-	return valueError("field "+Value{tag: 'S', data: t[at+1 : valueAt]}.String(), t[valueAt:])
+	return nil
 }
 
 // Array is a field array as it is on the wire, without its length: a run of
@@ -155,22 +139,27 @@ func (a Array) check(depth int) error {
 		if size == 0 {
 			return valueError("an array element", a)
 		}
-		if nests(a[0]) {
-			if err := decodeValue(a[:size]).check(depth); err != nil {
-				return err
-			}
+		if err := checkNested(a[:size], depth); err != nil {
+			return err
 		}
 		a = a[size:]
 	}
 	return nil
 }
 
+// checkNested spares the values that hold no others from being decoded.
+func checkNested(raw []byte, depth int) error {
+	if raw[0] != 'F' && raw[0] != 'A' {
+		return nil
+	}
+	return decodeValue(raw).check(depth)
+}
+
 // check validates a value whose container lies at the given depth.
 func (v Value) check(depth int) error {
 	switch v.tag {
 	case 'F':
-		_, err := Table(v.data).check(depth + 1)
-		return err
+		return Table(v.data).check(depth + 1)
 	case 'A':
 		return Array(v.data).check(depth + 1)
 	}

@@ -99,6 +99,13 @@ func (w *writer) deliver(last *deliveryTemplate, c *consumer, d *queue.Delivery)
 		w.file = fileBody{d.File, ch.id}
 	case len(copied) < len(d.Body):
 		w.borrowBody(out, ch.id, d)
+	case len(copied) > 0 && len(copied)+amqp.FrameOverhead <= min(w.client.frameMax, cap(out.B)-len(out.B)):
+		// The usual body is one frame, and has room unless its properties were widened.
+		start := len(out.B)
+		out.B = out.B[:start+len(copied)+amqp.FrameOverhead]
+		frame := out.B[start:]
+		closeFrame(frame, amqp.FrameBody, ch.id)
+		copy(frame[frameStartBytes:], copied)
 	default:
 		out.B = amqp.AppendBody(out.B, ch.id, copied, w.client.frameMax)
 	}

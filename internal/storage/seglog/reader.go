@@ -80,16 +80,22 @@ func (r *Reader) Next() (*Entry, error) {
 	if !ok {
 		return nil, r.fault(errMalformed)
 	}
-	e, body := &r.entry, r.cursor.body
-	e.Repeat = changed == 0 && !r.fresh
-	if !e.Repeat {
-		fields := &r.cursor.fields
-		e.Exchange, e.Key, e.Header = fields[0].of(r.head), fields[1].of(r.head), fields[2].of(r.head)
-		e.Time, e.Stamp, r.fresh = r.batch.time, r.batch.stamp, false
+	e, head, fields, body := &r.entry, r.head, &r.cursor.fields, &r.cursor.body
+	if r.fresh {
+		changed, e.Time, e.Stamp, r.fresh = fieldMask, r.batch.time, r.batch.stamp, false
 	}
-	e.Offset, e.BodyBytes, e.Body = r.offset, body.to-body.from, nil
-	if body.to <= len(r.head) {
-		e.Body = body.of(r.head)
+	e.Repeat = changed == 0
+	if changed&hasExchange != 0 {
+		e.Exchange = fields[0].of(head)
+	}
+	if changed != 0 {
+		e.Key, e.Header = fields[1].of(head), fields[2].of(head)
+	}
+	e.Offset, e.BodyBytes = r.offset, body.to-body.from
+	if body.to <= len(head) {
+		e.Body = body.of(head)
+	} else {
+		e.Body = nil
 	}
 	r.offset++
 	r.left--
