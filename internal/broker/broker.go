@@ -111,13 +111,14 @@ func newBroker(options Options) *Broker {
 // StoreOptions are those that the logs of a data folder need.
 func StoreOptions(fsys vfs.FS, cfg *config.Config, bootID string) seglog.Options {
 	return seglog.Options{
-		FS:           fsys,
-		MaxProducers: cfg.Streams.MaxProducers,
-		SyncInterval: cfg.Storage.SyncInterval,
-		CacheBytes:   cfg.Storage.CacheSize,
-		MaxOpenFiles: cfg.Storage.MaxOpenFiles,
-		Labels:       stream.Labels,
-		BootID:       bootID,
+		FS:                fsys,
+		MaxProducers:      cfg.Streams.MaxProducers,
+		MaxProducersInAll: cfg.Limits.ProducersInAll(),
+		SyncInterval:      cfg.Storage.SyncInterval,
+		CacheBytes:        cfg.Storage.CacheSize,
+		MaxOpenFiles:      cfg.Storage.MaxOpenFiles,
+		Labels:            stream.Labels,
+		BootID:            bootID,
 	}
 }
 

@@ -139,8 +139,11 @@ func (im *Import) Permission(p access.Permission) (Effect, error) {
 	if earlier, listed := im.permissions[key]; listed {
 		return listedAgain(earlier == p)
 	}
-	im.permissions[key] = p
 	current, exists := im.broker.access.Permission(p.User, p.VHost)
+	if err := im.admitPermissionBytes(p.Cost() - current.Cost()); err != nil {
+		return 0, err
+	}
+	im.permissions[key] = p
 	return effectOf(exists, current == p), nil
 }
 

@@ -52,3 +52,14 @@ func (r *rules) admitBytes(action string, cost int64) error {
 	r.newBytes += cost
 	return nil
 }
+
+// admitPermissionBytes counts what a new or changed permission adds, or refuses it.
+func (r *rules) admitPermissionBytes(growth int64) error {
+	budget := r.limits().PermissionBytes()
+	if growth > 0 && r.broker.access.Bytes()+r.newPermissionBytes+growth > budget {
+		return errs.Invalid.Errorf("cannot set the permission: it needs %s, and permissions may take %s of the broker's memory in all (limits.memory)",
+			units.FormatBytes(growth), units.FormatBytes(budget))
+	}
+	r.newPermissionBytes += growth
+	return nil
+}

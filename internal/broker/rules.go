@@ -19,13 +19,14 @@ type rules struct {
 	importing bool
 
 	// The rest is what an import has accepted and not yet made, which counts as if it had.
-	newVHosts    map[string]*VHost
-	newUsers     map[string]struct{}
-	newTopics    map[userIn]int
-	newExchanges map[nameIn]*exchange
-	newQueues    map[nameIn]*Queue
-	newBindings  map[binding]*VHost
-	newBytes     int64
+	newVHosts          map[string]*VHost
+	newUsers           map[string]struct{}
+	newTopics          map[userIn]int
+	newExchanges       map[nameIn]*exchange
+	newQueues          map[nameIn]*Queue
+	newBindings        map[binding]*VHost
+	newBytes           int64
+	newPermissionBytes int64
 }
 
 type (
@@ -98,11 +99,14 @@ func (r *rules) checkUserIn(user, vhost string) error {
 // admitTopicPermission is like admitVHost, for one that is valid.
 func (r *rules) admitTopicPermission(p access.TopicPermission) (exists bool, err error) {
 	current := r.broker.access.TopicPermissionsOf(p.User, p.VHost)
-	exists = indexOfExchange(current, p.Exchange) >= 0
+	growth := p.Cost()
+	if i := indexOfExchange(current, p.Exchange); i >= 0 {
+		exists, growth = true, growth-current[i].Cost()
+	}
 	if !exists && len(current)+r.newTopics[userIn{p.User, p.VHost}] >= access.MaxTopicPermissions {
 		return false, errs.Invalid.Errorf("a user can have at most %d topic permissions in a vhost", access.MaxTopicPermissions)
 	}
-	return exists, nil
+	return exists, r.admitPermissionBytes(growth)
 }
 
 func (r *rules) exchange(v *VHost, name string) *exchange {

@@ -66,7 +66,10 @@ func (b *Broker) PutPermission(p access.Permission) (created bool, err error) {
 	if err := b.rules().checkUserIn(p.User, p.VHost); err != nil {
 		return false, err
 	}
-	_, exists := b.access.Permission(p.User, p.VHost)
+	current, exists := b.access.Permission(p.User, p.VHost)
+	if err := b.rules().admitPermissionBytes(p.Cost() - current.Cost()); err != nil {
+		return false, err
+	}
 	return !exists, b.access.PutPermission(accessStore{b, "store a permission"}, p)
 }
 

@@ -13,11 +13,14 @@ import (
 type Directory struct {
 	// version rises from 1 with each change of a permission or a topic permission.
 	version atomic.Uint64
+	bytes   atomic.Int64
 
 	mu     sync.RWMutex
 	users  map[string]User
 	grants map[scope]*grant
 	topics map[scope]topicGrants
+	// held counts the entries of grants and of topics for each user that has any.
+	held map[string]int
 }
 
 // scope is what a permission is for.
@@ -93,7 +96,7 @@ func (d *Directory) PutUser(store Store, user User) error {
 	if exists && current.Password == user.Password && slices.Equal(current.Tags, user.Tags) {
 		return nil
 	}
-	if !exists {
+	if !exists && d.held[user.Name] > 0 {
 		// A new user inherits nothing from a namesake that was lost to damage.
 		if err := d.revoke(store, func(s scope) bool { return s.user == user.Name }); err != nil {
 			return err
@@ -135,9 +138,31 @@ func (d *Directory) PutPermission(store Store, p Permission) error {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.grants[s] = newGrant(p)
+	d.setGrant(s, newGrant(p))
 	d.version.Add(1)
 	return nil
+}
+
+// setGrant takes nil to delete one. The caller holds mu, or is alone.
+func (d *Directory) setGrant(s scope, granted *grant) {
+	if before := d.grants[s]; before != nil {
+		d.bytes.Add(-before.Cost())
+		d.countHeld(s.user, -1)
+	}
+	if granted == nil {
+		delete(d.grants, s)
+		return
+	}
+	d.grants[s] = granted
+	d.bytes.Add(granted.Cost())
+	d.countHeld(s.user, 1)
+}
+
+func (d *Directory) countHeld(user string, change int) {
+	d.held[user] += change
+	if d.held[user] == 0 {
+		delete(d.held, user)
+	}
 }
 
 // DeletePermission shuts a user out of a virtual host. Its topic permissions
@@ -149,7 +174,7 @@ func (d *Directory) DeletePermission(store Store, user, vhost string) error {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	delete(d.grants, s)
+	d.setGrant(s, nil)
 	d.version.Add(1)
 	return nil
 }

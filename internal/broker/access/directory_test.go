@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"errors"
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"net/netip"
@@ -78,7 +79,7 @@ func TestTheEntriesAlwaysRebuildTheDirectory(t *testing.T) {
 			default:
 				_ = d.PutPermission(store, Permission{user, vhost, pick("", "a"), "b", pick("c", everything)})
 			}
-			if again := store.load(t); !reflect.DeepEqual(again.Users(), d.Users()) || !reflect.DeepEqual(again.Permissions(), d.Permissions()) {
+			if again := store.load(t); again.Bytes() != d.Bytes() || !reflect.DeepEqual(again.Users(), d.Users()) || !reflect.DeepEqual(again.Permissions(), d.Permissions()) {
 				t.Fatalf("seed %d, step %d: stored %v %v, in memory %v %v", seed, step, again.Users(), again.Permissions(), d.Users(), d.Permissions())
 			}
 		}
@@ -202,5 +203,21 @@ func BenchmarkAllowsPublish(b *testing.B) {
 func BenchmarkSlowHash(b *testing.B) {
 	for b.Loop() {
 		decoyHash().Matches(password)
+	}
+}
+
+func BenchmarkAddAUser(b *testing.B) {
+	for _, count := range []int{1000, 10_000} {
+		b.Run(fmt.Sprint(count), func(b *testing.B) {
+			store := newStore()
+			d, _ := Load(maps.All(store.entries))
+			for i := range count {
+				_ = d.PutPermission(store, Permission{User: fmt.Sprint(i), VHost: "/"}) // this store never fails
+			}
+			for b.Loop() {
+				delete(d.users, "new")
+				_ = d.PutUser(store, User{Name: "new"})
+			}
+		})
 	}
 }

@@ -28,9 +28,11 @@ func Owns(key string) bool {
 func Load(entries iter.Seq2[string, []byte]) (d *Directory, unreadable []string) {
 	d = &Directory{
 		users:  map[string]User{Guest: {Name: Guest, Tags: []string{TagAdministrator}, Password: guestHash()}},
-		grants: map[scope]*grant{guestScope: newGrant(Permission{Guest, DefaultVHost, everything, everything, everything})},
+		grants: make(map[scope]*grant),
+		held:   make(map[string]int),
 		topics: make(map[scope]topicGrants),
 	}
+	d.setGrant(guestScope, newGrant(Permission{Guest, DefaultVHost, everything, everything, everything}))
 	d.version.Store(1)
 	for key, value := range entries {
 		if Owns(key) && d.load(key, value) != nil {
@@ -48,7 +50,7 @@ func (d *Directory) load(key string, entry amqp.Table) error {
 	case userKey(Guest):
 		delete(d.users, Guest)
 	case guestScope.key():
-		delete(d.grants, guestScope)
+		d.setGrant(guestScope, nil)
 	}
 	if err := entry.Validate(); err != nil || IsErased(entry) {
 		return err
@@ -59,7 +61,7 @@ func (d *Directory) load(key string, entry amqp.Table) error {
 		if s.key() != key {
 			return errMisplaced
 		}
-		d.grants[s] = newGrant(p)
+		d.setGrant(s, newGrant(p))
 		return nil
 	}
 	hash, err := newHash(text(entry, "algorithm"), text(entry, "hash"))

@@ -52,6 +52,9 @@ func checkPattern(right Right, text, expanded string) error {
 	if len(text) > maxPatternBytes {
 		return refusal("the %s pattern takes %d bytes; the limit is %d", right, len(text), maxPatternBytes)
 	}
+	if instructions(expanded) > maxInstructions {
+		return refusal("the %s pattern %.64q is too large once its repeats are spelled out; the limit is %d parts", right, text, maxInstructions)
+	}
 	if _, err := compile(expanded); err != nil {
 		return refusal("the %s pattern %.64q is not valid: %s", right, text, explain(err))
 	}

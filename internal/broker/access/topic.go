@@ -136,6 +136,7 @@ func (d *Directory) addTopic(p TopicPermission) {
 	s := scope{p.User, p.VHost}
 	changed := make(topicGrants)
 	maps.Copy(changed, d.topics[s])
+	d.bytes.Add(p.Cost() - changed[p.Exchange].Cost())
 	changed[p.Exchange] = newTopicGrant(p, "")
 	d.setTopics(s, changed)
 }
@@ -147,6 +148,7 @@ func (d *Directory) DeleteTopicPermission(store Store, user, vhost, exchange str
 		return err
 	}
 	changed := maps.Clone(d.topics[s])
+	d.bytes.Add(-changed[exchange].Cost())
 	delete(changed, exchange)
 	d.setTopics(s, changed)
 	return nil
@@ -155,6 +157,7 @@ func (d *Directory) DeleteTopicPermission(store Store, user, vhost, exchange str
 func (d *Directory) setTopics(s scope, grants topicGrants) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	d.countHeld(s.user, min(len(grants), 1)-min(len(d.topics[s]), 1))
 	if len(grants) == 0 {
 		delete(d.topics, s)
 	} else {

@@ -42,7 +42,9 @@ type Shared struct {
 	// MaxOpenBookmarks, unless that is zero, they are synced at once.
 	OpenBookmarks    atomic.Int64
 	MaxOpenBookmarks int64
-	Counters         Counters
+	// BookmarkBytes is the memory that the bookmarks of all streams take.
+	BookmarkBytes atomic.Int64
+	Counters      Counters
 	// Keys counts those of all streams with [ArgKeepLast].
 	Keys keylog.Budget
 

@@ -5,6 +5,7 @@ import (
 	"os"
 	"time"
 
+	"runnel/amqp"
 	"runnel/internal/buffers"
 	"runnel/internal/front/wire"
 	"runnel/internal/ranges"
@@ -84,6 +85,9 @@ func (w *writer) flush(heartbeatTick bool) (ended bool) {
 	}
 	var err error
 	if w.taken != nil && !w.out.broken {
+		if w.size.Exceeds(len(w.taken.B) - w.out.takenReplies) {
+			defer w.conn.server.limits.Oversized.Begin(int64(cap(w.taken.B)), w.giveUp)()
+		}
 		w.out.mu.Unlock()
 		w.conn.stats.writingSince.Store(int64(time.Since(processStart)))
 		err = w.write(w.taken)
@@ -92,6 +96,11 @@ func (w *writer) flush(heartbeatTick bool) (ended bool) {
 	}
 	w.finishWrite(err)
 	return ended
+}
+
+func (w *writer) giveUp() {
+	w.conn.abort(amqp.Errorf(amqp.ResourceError, "too many consumers have not read a message with very large properties, and this one has waited longest (limits.memory)"))
+	_ = w.conn.socket.SetWriteDeadline(time.Unix(1, 0)) // a closed socket needs no telling
 }
 
 // tryFlush is flush for the reader, which must never wait for the socket. It

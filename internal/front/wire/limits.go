@@ -20,6 +20,7 @@ type Limits struct {
 	// Reading and Writing are for buffers beyond the smallest, State for what a client
 	// keeps open on its connection, and Unacked for deliveries that it has not acknowledged.
 	Reading, Writing, State, Unacked Budget
+	Oversized                        Oversized
 	memory                           int64
 	maxConnections                   int
 
@@ -30,12 +31,13 @@ type Limits struct {
 // NewLimits returns limits of which nothing is used.
 func NewLimits(settings config.Limits) *Limits {
 	return &Limits{
-		Incoming: Incoming{Budget: Budget{limit: settings.MaxIncomingBytes}, Turn: make(chan struct{}, 1), Freed: make(chan struct{}, 1)},
-		Reading:  Budget{limit: settings.ReadBufferBytes()},
-		Writing:  Budget{limit: settings.WriteBufferBytes()},
-		Unacked:  Budget{limit: settings.UnackedBytes()},
-		State:    Budget{limit: settings.ClientStateBytes()},
-		memory:   settings.Memory, maxConnections: settings.MaxConnections,
+		Incoming:  Incoming{Budget: Budget{limit: settings.MaxIncomingBytes}, Turn: make(chan struct{}, 1), Freed: make(chan struct{}, 1)},
+		Reading:   Budget{limit: settings.ReadBufferBytes()},
+		Writing:   Budget{limit: settings.WriteBufferBytes()},
+		Unacked:   Budget{limit: settings.UnackedBytes()},
+		State:     Budget{limit: settings.ClientStateBytes()},
+		Oversized: Oversized{limit: settings.OversizedWriteBytes()},
+		memory:    settings.Memory, maxConnections: settings.MaxConnections,
 	}
 }
 

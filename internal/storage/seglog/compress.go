@@ -145,6 +145,7 @@ func (l *Log) swapInCompressed(seg *segment, temporary string, compressedBytes i
 // noteCompressed sets the size of a segment's compressed file, or 0 to count it as plain
 // again. The caller holds both locks.
 func (l *Log) noteCompressed(seg *segment, compressedBytes int64) {
+	l.noteReshaped()
 	before := seg.diskBytes()
 	seg.compressedBytes.Store(compressedBytes)
 	l.saved += before - seg.diskBytes()

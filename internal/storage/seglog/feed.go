@@ -45,6 +45,8 @@ type Feed struct {
 	start, next      int64
 	compressedStamp  int64
 	resumed          bool
+	// reshapes is the log's at the last capture.
+	reshapes int64
 	// newestFile is the highest base of a segment file that the mirror has, counted or not.
 	newestFile int64
 
@@ -126,6 +128,7 @@ func (f *Feed) Capture() (bytes int64) {
 	}
 	defer l.mu.Unlock()
 	p := &f.plan
+	f.reshapes = l.reshapes
 	if p.state != nil {
 		p.state.marks = l.producers.marks
 		if !p.dropFirst {
@@ -156,7 +159,13 @@ func (f *Feed) compare() {
 	l, held := f.log, f.held
 	p := plan{steps: f.plan.steps[:0], dropFirst: !f.resumed, compressedStamp: f.compressedStamp}
 	end := int64(1)
-	for _, seg := range l.segments {
+	segments := l.segments
+	// Unless the older segments have changed, the mirror has them all.
+	if n := len(held); n > 0 && f.resumed && f.reshapes == l.reshapes {
+		last := sort.Search(len(segments), func(i int) bool { return segments[i].base >= held[n-1].base })
+		segments, held = segments[last:], held[n-1:]
+	}
+	for _, seg := range segments {
 		if seg.size <= segmentHeaderBytes {
 			continue
 		}

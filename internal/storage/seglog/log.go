@@ -56,6 +56,8 @@ type Log struct {
 	manifest  *journal.Journal
 	retention Retention
 	producers producers
+	// countedProducers is the log's part of Store.producers.
+	countedProducers int
 	// reserved is the offset that appends may not reach until the manifest allows
 	// more. Zero means that the manifest shows the log as closed.
 	reserved int64
@@ -83,7 +85,10 @@ type Log struct {
 	saved        int64 // of bytes, by compression
 	droppedGaps  []gap // the latest gaps below start
 	closed       bool
+	// reshapes counts the changes other than to the last segment, or after it.
+	reshapes int64
 	// These belong to mu alone.
+	recordsBefore []int64 // for the first segments, how many records precede each
 	synced        summary // the durable part of the active segment
 	visibleNext   int64   // readers see offsets below this,
 	visibleSize   int64   // which in the active segment are the bytes below this
@@ -161,6 +166,7 @@ func (l *Log) leaveStore() {
 		l.store.files.evict(seg, true)
 	}
 	l.store.bytes.Add(l.saved - l.bytes)
+	l.countProducers(0)
 }
 
 // newestWithRecords returns nil if no segment has a record. The caller holds either lock.
@@ -198,8 +204,17 @@ func (l *Log) setSummary(seg *segment, s summary) {
 		l.noteCompressed(seg, 0)
 		defer l.noteCompressed(seg, compressedBytes)
 	}
+	if n := len(l.segments); n == 0 || seg != l.segments[n-1] {
+		l.noteReshaped()
+	}
 	l.addToTotals(s.count-seg.count, s.size-seg.size)
 	seg.size, seg.next, seg.count, seg.maxTime, seg.stamp = s.size, s.next, s.count, s.maxTime, s.stamp
+}
+
+// noteReshaped voids what was worked out about the older segments. The caller holds both locks.
+func (l *Log) noteReshaped() {
+	l.reshapes++
+	l.recordsBefore = l.recordsBefore[:0]
 }
 
 func (l *Log) addToTotals(records, bytes int64) {

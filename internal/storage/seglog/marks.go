@@ -32,9 +32,11 @@ func (m *marks) raise(key producerKey, latest mark) {
 // trim forgets all but the newest.
 func (m *marks) trim(limit int) {
 	if surplus := len(*m) - limit; surplus > 0 {
-		for _, old := range m.byAge()[:surplus] {
-			delete(*m, old.key)
+		kept := make(marks, limit) // a map never shrinks
+		for _, young := range m.byAge()[surplus:] {
+			kept[young.key] = (*m)[young.key]
 		}
+		*m = kept
 	}
 }
 

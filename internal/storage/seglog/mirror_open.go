@@ -96,7 +96,7 @@ func (m *Mirror) loadActive(r *recovery, listed summary) error {
 		}
 		return nil
 	}
-	l.producers.raiseAll(found.marks, l.store.options.MaxProducers)
+	l.takeInProducers(found.marks)
 	l.activate(r.keep(found.summary), found)
 	return nil
 }

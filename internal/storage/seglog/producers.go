@@ -74,6 +74,8 @@ type producers struct {
 	marks marks
 	// unsynced can take back the marks of records that may yet be lost, oldest first.
 	unsynced []markChange
+	// pruned is its length after it was last pruned.
+	pruned int
 	// oldest is what is left of the marks as they were last sorted. Those that have risen since are passed over.
 	oldest []markAge
 	// version rises with each change. replaced is the last at which a mark may have
@@ -186,10 +188,27 @@ func (l *Log) noteMark(key producerKey, latest mark, first int64) {
 	if before.commit != latest.commit {
 		p.unsynced = append(p.unsynced, markChange{key: key, before: before, first: first, version: p.version})
 	}
-	if !known && len(p.marks) >= l.store.options.MaxProducers {
+	if !known && len(p.marks) >= l.roomForProducers() {
 		p.forgetOldest()
 	}
 	p.raise(key, latest)
+	l.countProducers(len(p.marks))
+	if len(p.unsynced) > 2*max(p.pruned, len(p.marks), fewProducers) {
+		p.pruneUnsynced()
+	}
+}
+
+// pruneUnsynced drops the changes to marks that have been forgotten since, which need no taking back.
+func (p *producers) pruneUnsynced() {
+	var kept []markChange
+	begun := make(map[producerKey]bool)
+	for _, change := range slices.Backward(p.unsynced) {
+		if _, known := p.marks[change.key]; known && !begun[change.key] {
+			kept, begun[change.key] = append(kept, change), change.before.next == 0
+		}
+	}
+	slices.Reverse(kept)
+	p.unsynced, p.pruned = kept, len(kept)
 }
 
 // settleMarks forgets how to take back the marks of synced records.

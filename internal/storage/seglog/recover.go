@@ -48,6 +48,7 @@ func (l *Log) recover() error {
 	l.manifest, l.start, l.next, l.droppedGaps = manifest, state.start, state.next, state.gaps
 	l.producers.marks = state.marks
 	l.producers.marks.trim(l.store.options.MaxProducers)
+	l.countProducers(len(l.producers.marks))
 	l.blank = hasNoFiles(entries)
 	bootID := l.store.options.BootID
 	r := &recovery{
@@ -227,7 +228,7 @@ func (r *recovery) resume(listed summary) error {
 		if err != nil {
 			return err
 		}
-		r.producers.raiseAll(found.marks, r.store.options.MaxProducers)
+		r.takeInProducers(found.marks)
 		stored.sealed = true
 		seg := r.keep(stored)
 		r.markUnsaved(seg)
@@ -279,7 +280,7 @@ func (r *recovery) resume(listed summary) error {
 	if (r.state.open || r.unsure) && found.fileBytes > 0 && vfs.SyncFile(r.store.fs, seg.path()) != nil {
 		whole, seg.cut = false, true
 	} else {
-		r.producers.raiseAll(found.marks, r.store.options.MaxProducers)
+		r.takeInProducers(found.marks)
 	}
 	r.cut = r.cut || seg.cut
 	switch {

@@ -292,6 +292,7 @@ func (l *Log) insert(seg *segment, compressedBytes int64) {
 		at = len(l.segments)
 	}
 	l.segments = slices.Insert(l.segments, at, seg)
+	l.noteReshaped()
 	l.addToTotals(seg.count, seg.size)
 	l.noteCompressed(seg, compressedBytes)
 	l.start, l.next = min(l.start, seg.base), max(l.next, seg.next)

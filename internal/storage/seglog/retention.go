@@ -153,6 +153,7 @@ func (l *Log) unlist(dropped []*segment) {
 			l.active = nil
 		}
 	}
+	l.noteReshaped()
 	isDropped := func(seg *segment) bool { return seg.dropped }
 	l.segments, l.unsaved = slices.DeleteFunc(l.segments, isDropped), slices.DeleteFunc(l.unsaved, isDropped)
 }

@@ -3,6 +3,7 @@ package seglog
 import (
 	"fmt"
 	"slices"
+	"sort"
 )
 
 // The seeks count records that are written but not yet synced. A reader placed
@@ -24,14 +25,19 @@ func (l *Log) NewestSegment() int64 {
 func (l *Log) CountFrom(offset int64) int64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	var count int64
-	for _, seg := range slices.Backward(l.segments) {
-		if seg.next <= offset {
-			break
-		}
-		count += min(seg.count, seg.next-offset)
+	first := sort.Search(len(l.segments), func(i int) bool { return l.segments[i].next > offset })
+	if first == len(l.segments) {
+		return 0
 	}
-	return count
+	for i := len(l.recordsBefore); i <= first; i++ {
+		var before int64
+		if i > 0 {
+			before = l.recordsBefore[i-1] + l.segments[i-1].count
+		}
+		l.recordsBefore = append(l.recordsBefore, before)
+	}
+	seg := l.segments[first]
+	return l.count - l.recordsBefore[first] - seg.count + min(seg.count, seg.next-offset)
 }
 
 // Last returns the offset from which the log holds n records, or its start if

@@ -50,6 +50,8 @@ type Options struct {
 	// MaxProducers bounds the producers that each log remembers; the one that wrote
 	// longest ago is forgotten first. Zero means 1,024; the limit is 65,536.
 	MaxProducers int
+	// MaxProducersInAll bounds those of all logs together, but for a few each. Zero means no bound.
+	MaxProducersInAll int
 	// OnSync is told how long each sync took that commits waited for. It must return at once.
 	OnSync func(took time.Duration)
 	// Now returns the wall time in Unix milliseconds, and a stamp in milliseconds
@@ -77,6 +79,8 @@ type Store struct {
 	// keeps a pool alive for two collections, so it must not lead back to the store.
 	encoders *sync.Pool
 	bytes    atomic.Int64
+	// producers counts those that the open logs remember.
+	producers atomic.Int64
 }
 
 // NewStore starts a store. [Store.Close] stops it.

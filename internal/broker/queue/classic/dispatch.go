@@ -88,10 +88,7 @@ func (s *store) takeHead(limit int64, fresh bool) assignment {
 		case !s.countsReturns():
 			a.To = min(a.To, again.To)
 		default:
-			a.To, a.returns = a.From+1, s.returns[a.From]
-			if s.returned.Has(a.From) {
-				a.returns = max(a.returns, 1)
-			}
+			a.Range, a.returns = s.returnsOf(ranges.Range{From: a.From, To: min(a.To, again.To)})
 		}
 	}
 	s.unready(a.Range)

@@ -32,11 +32,8 @@ type store struct {
 	sizes *sizes
 	// redelivered holds the live messages that may have been delivered before.
 	redelivered ranges.Set
-	// returns counts the requeues of a message, if the queue keeps count. The first
-	// needs no entry, since returned shows it. A crash sets redelivered for messages
-	// that never came back, so that cannot serve.
-	returns  map[int64]int64
-	returned ranges.Set
+	// returns counts the requeues of the messages that have had any, if the queue keeps count.
+	returns ranges.Map[int64]
 	// unlogged holds what acks has not been told of.
 	unlogged ackChanges
 	losses   losses
@@ -197,10 +194,7 @@ func (s *store) finish(ids ranges.Range) {
 	}
 	s.live.Remove(ids)
 	s.redelivered.Remove(ids)
-	s.returned.Remove(ids)
-	for id := ids.From; id < ids.To && len(s.returns) > 0; id++ {
-		delete(s.returns, id)
-	}
+	s.returns.Remove(ids)
 	if s.acks != nil {
 		s.noteFinished(ids)
 	}
@@ -234,20 +228,29 @@ func (s *store) countReturns(back *ranges.Set) (spent ranges.Set) {
 	if limit == 0 {
 		return back.Clone()
 	}
-	again := back.Common(&s.returned)
-	s.returned.Merge(back)
-	if s.returns == nil {
-		s.returns = make(map[int64]int64)
-	}
-	for ids := range again.All() {
-		for id := ids.From; id < ids.To; id++ {
-			s.returns[id] = max(s.returns[id], 1) + 1
-			if limit != args.Unset && s.returns[id] > limit {
-				spent.Add(ranges.Range{From: id, To: id + 1})
+	for ids := range back.All() {
+		for ids.Len() > 0 {
+			alike, count := s.returnsOf(ids)
+			s.returns.Put(alike, count+1)
+			if limit != args.Unset && count+1 > limit {
+				spent.Add(alike)
 			}
+			ids.From = alike.To
 		}
 	}
 	return spent
+}
+
+// returnsOf returns how often the first of some messages was requeued, and those from it on that were as often.
+func (s *store) returnsOf(ids ranges.Range) (alike ranges.Range, count int64) {
+	switch run := s.returns.First(ids.From); {
+	case run.Len() == 0:
+		return ids, 0
+	case run.From > ids.From:
+		return ranges.Range{From: ids.From, To: min(ids.To, run.From)}, 0
+	default:
+		return ranges.Range{From: ids.From, To: min(ids.To, run.To)}, run.Value
+	}
 }
 
 func (s *store) Count() int64 {

@@ -48,6 +48,11 @@ func (u *uplinkConsumer) Number(id int64, unconfirmed *ranges.Set) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	older := ranges.Range{From: queue.IDOf(queue.LevelOf(id), 0), To: id}
+	// The counts below go through every run that the other consumers hold.
+	if first := s.live.FirstFrom(older.From).From; first < id && s.consumers.Len() > 1 && !u.numbered.Has(first) && !s.isDead(first) {
+		u.draining = false
+		return false
+	}
 	pending := countWithin(&s.live, older)
 	for reason := range s.dead {
 		pending -= countWithin(&s.dead[reason], older)
@@ -57,6 +62,15 @@ func (u *uplinkConsumer) Number(id int64, unconfirmed *ranges.Set) bool {
 		return true
 	}
 	u.draining = s.consumers.Len() == 1 && pending == countWithin(unconfirmed, older)
+	return false
+}
+
+func (s *store) isDead(id int64) bool {
+	for reason := range s.dead {
+		if s.dead[reason].Has(id) {
+			return true
+		}
+	}
 	return false
 }
 

@@ -8,7 +8,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"runnel/internal/broker/errs"
 	"runnel/internal/broker/queue"
 	"runnel/internal/ranges"
 	"runnel/internal/storage/commitlog"
@@ -23,6 +22,9 @@ type tracker struct {
 
 	mu   sync.Mutex
 	live map[string]*liveTag
+	// count is of the bookmarks, and bytes their part of Shared.BookmarkBytes.
+	count int
+	bytes int64
 	// allMade says that every bookmark is known to be on the disk. A killed
 	// process or a failed sync may have left one in memory only.
 	allMade bool
@@ -73,8 +75,9 @@ func resumeOffset(bookmark offsets.Bookmark) int64 { return bookmark.Offset + bo
 // of the stream, where it would hide new messages.
 func (t *tracker) recover(log *seglog.Log) {
 	var highest int64
-	for _, bookmark := range t.file.List() {
+	for bookmark := range t.file.All() {
 		highest = max(highest, resumeOffset(bookmark))
+		t.account(1, bookmarkCost(bookmark.Tag))
 	}
 	// A consumer may have seen the offsets below its bookmark, so it is the stream that moves.
 	if next := log.Stats().Next; highest > next {
@@ -182,24 +185,32 @@ func (live *liveTag) activate(starting *tracking) {
 }
 
 func (t *tracker) putMakingRoom(bookmark offsets.Bookmark) error {
-	for errors.Is(t.put(bookmark), offsets.ErrFull) {
-		evicted := t.evict()
-		if !evicted {
-			return errs.Invalid.Errorf("cannot track consumer tag %s: the stream has %d bookmarks (streams.max_bookmarks), all in use or set with %s",
-				errs.Quote(bookmark.Tag), t.env.Config.Streams.MaxBookmarks, queue.ArgTracking)
+	if _, exists := t.file.Get(bookmark.Tag); exists {
+		return t.put(bookmark)
+	}
+	if err := t.makeRoom(bookmark.Tag); err != nil {
+		return err
+	}
+	for errors.Is(t.put(bookmark), offsets.ErrFull) { // the file has a limit of its own
+		if !t.evict("streams.max_bookmarks") {
+			return t.errTooMany(bookmark.Tag)
 		}
 	}
+	t.account(1, bookmarkCost(bookmark.Tag))
 	return nil
 }
 
 // remove deletes a bookmark. If the disk refuses, the next sync tries again.
 func (t *tracker) remove(tag string) {
+	if _, exists := t.file.Get(tag); exists {
+		t.account(-1, -bookmarkCost(tag))
+	}
 	t.env.ReportFailure("delete a bookmark", t.file.Delete(tag))
 	t.env.NoteChange()
 }
 
 // evict deletes the longest-unused bookmark that never set the flag, if there is one.
-func (t *tracker) evict() bool {
+func (t *tracker) evict(limit string) bool {
 	retaining := t.env.Settings().Retention.RetainFor
 	var evicted offsets.Bookmark
 	for bookmark := range t.file.All() {
@@ -212,7 +223,7 @@ func (t *tracker) evict() bool {
 		return false
 	}
 	t.remove(evicted.Tag)
-	t.env.Logger().Warn("dropped the longest-unused bookmark to make room (streams.max_bookmarks)",
+	t.env.Logger().Warn("dropped the longest-unused bookmark to make room ("+limit+")",
 		"consumer", evicted.Tag, "bookmark", evicted.Offset)
 	return true
 }
@@ -334,6 +345,7 @@ func (t *tracker) close() error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.closed = true
+	t.account(-t.count, -t.bytes)
 	t.markSynced()
 	return t.file.Close()
 }
