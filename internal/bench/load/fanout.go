@@ -61,13 +61,15 @@ func fanOutTrickle(r *round) {
 		f = r.newFanOut(r.count)
 		f.publishConfirmed()
 	})
-	r.measureWrites(1000, "kB/msg", func() (messages int) {
+	var messages int
+	r.measureWrites(1000, "kB/msg", func() int {
 		for start := time.Now(); messages == 0 || time.Since(start) < time.Duration(r.count)*timePerQueue; messages++ {
 			r.sleep(time.Until(start.Add(time.Duration(messages) * pause)))
 			f.publishConfirmed()
 		}
 		return messages
 	})
+	r.report("rate", "msg/s", float64(messages)/r.result.Elapsed.Seconds())
 	r.readBackAll(f)
 }
 
