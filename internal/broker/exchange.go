@@ -54,7 +54,9 @@ type exchange struct {
 	// VHost.mu guards these. The table holds the outgoing bindings again, for routing.
 	outgoing, incoming bindingSet
 	table              route.Table[destination]
-	deleted            bool
+	// mqtt is set on amq.topic once the virtual host has been used over MQTT.
+	mqtt    *mqttRoute
+	deleted bool
 }
 
 func newExchange(d declared, typeName string, internal bool) (*exchange, error) {

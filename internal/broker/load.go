@@ -3,6 +3,7 @@ package broker
 import (
 	"math/rand/v2"
 
+	"runnel/internal/broker/mqttstore"
 	"runnel/internal/storage/datadir"
 	"runnel/internal/storage/vfs"
 )
@@ -45,6 +46,7 @@ func (b *Broker) open(options Options) (err error) {
 	b.finishDeletes(found)
 	b.removeTransient()
 	b.shared.Disk.Measure() // the size of segments depends on it
+	b.vhosts.mqttShares = mqttstore.NewShares(&b.shared.Config.Limits)
 	b.openQueues(found.queues)
 	b.beginUplinks()
 	// From here on a change waits for the followers, which cannot connect until the broker is open.
@@ -52,6 +54,7 @@ func (b *Broker) open(options Options) (err error) {
 		b.catalog.store.Watch(b.replicator)
 	}
 	b.restoreRoutes(found)
+	b.eachVHost((*VHost).loadMQTT)
 	b.shared.Disk.Check()
 	return nil
 }

@@ -125,6 +125,9 @@ func (s *Session) permitBinding(named *Binding) error {
 		return err
 	}
 	if q := v.queues[named.Destination]; q != nil && !named.ToExchange {
+		if q.internal {
+			return v.notFound("queue", q.name)
+		}
 		return s.checkAccess(q)
 	}
 	return nil

@@ -129,6 +129,9 @@ func (p *Publisher) checkAndRoute(m *message.Message) error {
 	if err := m.Parse(p.user); err != nil {
 		return err
 	}
+	if m.Retain {
+		p.session.vhost.prepareToRetain(m)
+	}
 	matched, err := p.match(m)
 	if err != nil {
 		return err
@@ -145,7 +148,7 @@ func (p *Publisher) checkAndRoute(m *message.Message) error {
 		p.queues = appendCores(p.queues[:0], matched)
 	}
 	// To other queues than streams, a producer's headers are like any other.
-	if m.HasProducer && slices.ContainsFunc(p.queues, (*queue.Queue).IsStream) {
+	if m.HasProducer && slices.ContainsFunc(p.queues, isClientsStream) {
 		return m.CheckProducer()
 	}
 	return nil
@@ -172,6 +175,9 @@ func (p *Publisher) match(m *message.Message) ([]*Queue, error) {
 func (p *Publisher) Add(pub *Publication, confirms *queue.Confirms) {
 	p.batcher.Add(&pub.Message, pub.Queues, confirms, pub.Returned())
 }
+
+// SetSender is [queue.Batcher.SetSender].
+func (p *Publisher) SetSender(sender uint64) { p.batcher.SetSender(sender) }
 
 // Pending reports whether anything was added since the last Flush.
 func (p *Publisher) Pending() bool { return p.batcher.Pending() }
@@ -235,6 +241,7 @@ func (p *deadLetterPublisher) Route(m *message.Message) []*queue.Queue {
 	defer v.mu.RUnlock()
 	p.queues = p.queues[:0]
 	if x := v.exchanges[string(m.Exchange)]; x != nil {
+		m.Retain = false // it would take the place of a newer message
 		p.queues = appendCores(p.queues, p.router.route(v, x, m))
 	}
 	return p.queues

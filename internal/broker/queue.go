@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"runnel/internal/broker/mqttstore"
 	"runnel/internal/broker/queue"
 	"runnel/internal/broker/queue/classic"
 	"runnel/internal/broker/queue/stream"
@@ -21,6 +22,8 @@ type Queue struct {
 	// bindings are those that lead here. VHost.mu guards them.
 	bindings bindingSet
 	uplinks  uplink.Queue
+	// internal says that it is one of the streams of the MQTT store, which clients and lists do not see.
+	internal bool
 	// successor has taken the place of one that could not be opened. reopener.mu guards it.
 	successor *Queue
 }
@@ -34,7 +37,10 @@ var kinds = map[string]queue.Opener{
 
 // newQueue takes a definition whose arguments are valid. The caller holds catalog.mu, or is alone.
 func (b *Broker) newQueue(d *definition, v *VHost) *Queue {
-	q := &Queue{definition: d, vhost: v}
+	q := &Queue{definition: d, vhost: v, internal: mqttstore.IsName(d.name)}
+	if q.internal && v != nil {
+		v.needMQTTStore()
+	}
 	env := &queue.Env{Shared: b.shared, VHost: d.vhostName, Name: d.name, HadBookmarks: d.hasBookmarks, Hooks: queue.Hooks{
 		ScheduleTick:     func() { b.chores.schedule(q) },
 		Changed:          func(bytes int64) { b.replicator.Changed(q, bytes) },
@@ -62,7 +68,13 @@ func (b *Broker) opener(d *definition) queue.Opener {
 }
 
 // open writes nothing for a new queue, whose folder is made by its first message.
-func (q *Queue) open() error { return q.Open(q.id, q.vhost.broker.opener(q.definition)) }
+func (q *Queue) open() error {
+	err := q.Open(q.id, q.vhost.broker.opener(q.definition))
+	if err == nil && q.internal {
+		q.vhost.mqtt.store.Adopt(q.Queue)
+	}
+	return err
+}
 
 func (q *Queue) start() {
 	if q.Fault() != nil {
@@ -90,7 +102,7 @@ func (q *Queue) register() {
 }
 
 // Exists reports whether the queue has not been deleted.
-func (q *Queue) Exists() bool { return q.vhost.findQueue(q.name) == q }
+func (q *Queue) Exists() bool { return q.vhost.findAnyQueue(q.name) == q }
 
 // Info reads no file.
 func (q *Queue) Info() queue.Info {
@@ -106,7 +118,7 @@ func appendCores(cores []*queue.Queue, queues []*Queue) []*queue.Queue {
 	return cores
 }
 
-// allQueues returns those that clients can see.
+// allQueues returns those that have not been deleted, internal ones too.
 func (b *Broker) allQueues() (queues []*Queue) {
 	for _, v := range b.VHosts() {
 		v.mu.RLock()

@@ -80,6 +80,10 @@ func (q *Queue) reopen() bool {
 	if q.IsStream() {
 		q.successor.start() // it may take catalog.mu
 	}
+	if q.internal {
+		q.vhost.loadMQTT()
+		q.vhost.startMQTT()
+	}
 	q.Env.Logger().Info("the queue could now be opened, and serves clients again")
 	return true
 }

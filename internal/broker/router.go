@@ -29,6 +29,9 @@ func (r *router) route(v *VHost, first *exchange, m *message.Message) []*Queue {
 	r.queues, r.distinct, r.match.Properties = r.queues[:0], 0, m.Header
 	for x := first; ; {
 		matched := r.follow(v, x, first, m.Key)
+		if x.mqtt != nil {
+			matched = r.followMQTT(x.mqtt, m) || matched
+		}
 		if m.HasCopies {
 			matched = r.followCopies(v, x, first) || matched
 		}
@@ -89,7 +92,7 @@ func (r *router) matchKey(v *VHost, x *exchange, key []byte) {
 	if x.name != "" {
 		r.match.Key = key
 		x.table.Match(&r.match)
-	} else if q := v.queues[string(key)]; q != nil {
+	} else if q := v.queues[string(key)]; q != nil && !q.internal {
 		r.match.Found = append(r.match.Found, destination{queue: q})
 	}
 }

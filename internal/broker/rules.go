@@ -8,6 +8,7 @@ import (
 	"runnel/internal/broker/access"
 	"runnel/internal/broker/args"
 	"runnel/internal/broker/errs"
+	"runnel/internal/broker/mqttstore"
 	"runnel/internal/config"
 )
 
@@ -114,6 +115,9 @@ func (r *rules) exchange(v *VHost, name string) *exchange {
 }
 
 func (r *rules) queue(v *VHost, name string) *Queue {
+	if mqttstore.IsName(name) {
+		return nil
+	}
 	return cmp.Or(v.queues[name], r.newQueues[nameIn{name, v.name}])
 }
 

@@ -65,11 +65,16 @@ func (v *VHost) NewAdministratorSession(user string) *Session {
 // Connect starts a session within a user's permissions. The caller must close it.
 // client may be nil for a session that consumes nothing for long.
 func (b *Broker) Connect(user, vhost string, client Client) (*Session, error) {
+	return b.ConnectClient(user, vhost, "", client)
+}
+
+// ConnectClient is Connect for a protocol whose clients have an ID, which topic permissions may name.
+func (b *Broker) ConnectClient(user, vhost, clientID string, client Client) (*Session, error) {
 	v, exists := b.VHost(vhost)
 	if !exists {
 		return nil, errs.NoEntry.Errorf("vhost %q not found", vhost)
 	}
-	s := &Session{vhost: v, guard: b.access.Guard(user, vhost), user: user, client: client}
+	s := &Session{vhost: v, guard: b.access.ClientGuard(user, vhost, clientID), user: user, client: client}
 	b.sessions.mu.Lock()
 	defer b.sessions.mu.Unlock()
 	// Under the lock, a change either shows here or finds the session.

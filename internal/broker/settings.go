@@ -5,6 +5,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/broker/errs"
+	"runnel/internal/broker/mqttstore"
 	"runnel/internal/broker/queue"
 	"runnel/internal/config"
 )
@@ -12,6 +13,9 @@ import (
 // resolve gathers all that has a say in a queue's settings. The caller holds catalog.mu, or is alone.
 func (b *Broker) resolve(d *definition, changes amqp.Table) (*queue.Settings, error) {
 	sources := queue.Sources{Declared: d.arguments, Changed: changes, Defaults: b.shared.Config.Streams.DefaultsFor(d.name)}
+	if mqttstore.IsName(d.name) {
+		return queue.Resolve(queue.Sources{Declared: d.arguments})
+	}
 	for _, forward := range b.catalog.uplinks {
 		if forward.KeepUnsent && forward.VHost == d.vhostName && forward.Queue == d.name {
 			sources.Awaited = append(sources.Awaited, queue.UplinkTagPrefix+forward.Name)

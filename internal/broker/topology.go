@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"runnel/amqp"
+	"runnel/internal/broker/mqttstore"
 	"runnel/internal/broker/queue"
 )
 
@@ -67,7 +68,7 @@ func (v *VHost) Bindings() []Binding {
 func (v *VHost) QueueNames() []string {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	return slices.Sorted(maps.Keys(v.queues))
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(v.queues)), mqttstore.IsName)
 }
 
 // Inspect returns a queue for an operator, even one that is exclusive or could not be opened.
@@ -89,7 +90,7 @@ func (b *Broker) Queues() []queue.Info {
 }
 
 func (b *Broker) sortedQueues() []*Queue {
-	queues := b.allQueues()
+	queues := b.listedQueues()
 	slices.SortFunc(queues, func(a, b *Queue) int {
 		return cmp.Or(strings.Compare(a.vhostName, b.vhostName), strings.Compare(a.name, b.name))
 	})

@@ -33,7 +33,7 @@ func (b *Broker) Totals() Totals {
 		Damage: c.Damage.Load(), TornTails: c.TornTails.Load(), DiskFailures: c.DiskFailures.Load(),
 		CompressedSegments: b.chores.compressor.segments.Load(), Syncs: b.syncs.load(),
 	}
-	for _, q := range b.allQueues() {
+	for _, q := range b.listedQueues() {
 		info := q.Info()
 		if info.Type == queue.TypeStream {
 			totals.Streams++

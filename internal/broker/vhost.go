@@ -14,6 +14,7 @@ type VHost struct {
 	info   atomic.Pointer[VHostInfo]
 	// deleted is set, under catalog.mu, from when nothing more may be declared.
 	deleted atomic.Bool
+	mqtt    mqttState
 
 	// mu guards the maps and all bindings. Changing them takes catalog.mu
 	// first, so its holder may read them without mu.
@@ -48,7 +49,15 @@ func (v *VHost) checkPresent() error {
 	return nil
 }
 
+// findQueue returns nil for an internal one too.
 func (v *VHost) findQueue(name string) *Queue {
+	if q := v.findAnyQueue(name); q != nil && !q.internal {
+		return q
+	}
+	return nil
+}
+
+func (v *VHost) findAnyQueue(name string) *Queue {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	return v.queues[name]

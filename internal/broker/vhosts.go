@@ -8,6 +8,7 @@ import (
 
 	"runnel/internal/broker/access"
 	"runnel/internal/broker/errs"
+	"runnel/internal/broker/mqttstore"
 	"runnel/internal/broker/queue"
 )
 
@@ -40,6 +41,8 @@ type vhostSet struct {
 	byName map[string]*VHost
 	// bytes is the memory that their queues, exchanges and bindings take. catalog.mu guards it.
 	bytes int64
+	// mqttShares is what their MQTT stores have in common.
+	mqttShares *mqttstore.Shares
 }
 
 // put makes a virtual host known, or describes it anew. The caller holds catalog.mu, or is alone.
@@ -117,6 +120,7 @@ func (b *Broker) DeleteVHost(name string) error {
 	queues, deleted := slices.Collect(maps.Values(v.queues)), slices.Collect(maps.Values(v.deletedQueues))
 	b.catalog.mu.Unlock()
 	b.sessions.review(func(s *Session) bool { return s.vhost == v })
+	v.dropMQTT()
 	err := inParallel(queues, func(q *Queue) error {
 		_, err := q.delete(queue.Conditions{})
 		return err

@@ -38,6 +38,7 @@ type Config struct {
 	DefinitionsFile string // "" for none
 	AMQP            AMQP
 	HTTP            HTTP
+	MQTT            MQTT
 	WebSocket       WebSocket
 	TLS             TLS
 	Admin           Admin

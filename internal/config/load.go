@@ -106,6 +106,7 @@ func (l *loader) checkTLS() {
 	hasPair := tls.CertFile != "" && tls.KeyFile != ""
 	l.needs("amqp.tls_addr", l.cfg.AMQP.TLSAddr != "", "tls.cert_file and tls.key_file", hasPair)
 	l.needs("http.tls_addr", l.cfg.HTTP.TLSAddr != "", "tls.cert_file and tls.key_file", hasPair)
+	l.needs("mqtt.tls_addr", l.cfg.MQTT.TLSAddr != "", "tls.cert_file and tls.key_file", hasPair)
 	l.needs("websocket.tls_addr", l.cfg.WebSocket.TLSAddr != "", "tls.cert_file and tls.key_file", hasPair)
 	l.needs("tls.require_client_cert", tls.RequireClientCert, "tls.client_ca_file", tls.ClientCAFile != "")
 }

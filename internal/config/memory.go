@@ -40,7 +40,7 @@ func (l *loader) fitMemory(found int64) {
 	fill(l, maxIncomingBytesKey, &limits.MaxIncomingBytes, max(share(8, full.Limits.MaxIncomingBytes), limits.MaxMessageSize))
 
 	connectionBytes := int64(128 * units.KiB)
-	if cfg.AMQP.TLSAddr != "" || cfg.WebSocket.TLSAddr != "" {
+	if cfg.AMQP.TLSAddr != "" || cfg.MQTT.TLSAddr != "" || cfg.WebSocket.TLSAddr != "" {
 		connectionBytes *= 4 // TLS keeps buffers of its own
 	}
 	fill(l, "limits.max_connections", &limits.MaxConnections, count(connectionBytes, full.Limits.MaxConnections))
@@ -78,6 +78,12 @@ func (l *Limits) UnackedBytes() int64 { return l.Memory / 16 }
 
 // DefinitionBytes is for queues, exchanges and bindings.
 func (l *Limits) DefinitionBytes() int64 { return l.Memory / 4 }
+
+// MQTTStateBytes is for MQTT's sessions, subscriptions and wills.
+func (l *Limits) MQTTStateBytes() int64 { return l.Memory / 8 }
+
+// MQTTWaitingBytes is for QoS 0 messages that wait for their subscribers. The largest message fits.
+func (l *Limits) MQTTWaitingBytes() int64 { return l.Memory/32 + max(l.Memory/32, l.MaxMessageSize) }
 
 // LoadedBodyBytes bounds a stored body that must be in memory whole, to be forwarded
 // or dead-lettered. Only one that was published under other limits can be larger.

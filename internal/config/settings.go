@@ -84,7 +84,7 @@ func (c *Config) settings() []setting {
 		{"limits.max_vhosts", orAuto(&c.Limits.MaxVHosts, countField(&c.Limits.MaxVHosts, 1, million))},
 		{"limits.max_filter_terms", countField(&c.Limits.MaxFilterTerms, 1, million)},
 		{"limits.handshake_timeout", durationField(&c.Limits.HandshakeTimeout, 10*time.Millisecond, 10*time.Minute)},
-	}, c.WebSocket.settings(), c.Replication.settings())
+	}, c.MQTT.settings(), c.WebSocket.settings(), c.Replication.settings())
 }
 
 // settings lists the keys of one [[streams.defaults]] entry.

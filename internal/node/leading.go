@@ -11,6 +11,7 @@ import (
 	"runnel/internal/cluster/election"
 	"runnel/internal/cluster/replica"
 	"runnel/internal/front/amqp091"
+	"runnel/internal/front/mqtt"
 	"runnel/internal/front/websocket"
 	"runnel/internal/front/wire"
 	"runnel/internal/link"
@@ -49,6 +50,7 @@ type leading struct {
 	// servers holds one for each protocol, amqp among them.
 	servers   wire.Servers
 	amqp      *amqp091.Server
+	mqtt      *mqtt.Server
 	webSocket *websocket.Server
 	uplinks   *link.Set
 	requests  *requests

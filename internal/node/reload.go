@@ -61,6 +61,7 @@ func needRestart(running, next config.Config) (parts []string) {
 		{"definitions_file", running.DefinitionsFile == next.DefinitionsFile},
 		{"[amqp]", running.AMQP == next.AMQP},
 		{"[http]", running.HTTP == next.HTTP},
+		{"[mqtt]", running.MQTT == next.MQTT},
 		{"[websocket]", running.WebSocket.Addr == next.WebSocket.Addr && running.WebSocket.TLSAddr == next.WebSocket.TLSAddr},
 		{"[admin]", running.Admin == next.Admin},
 		{"log.format", running.Log.Format == next.Log.Format},

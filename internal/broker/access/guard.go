@@ -87,6 +87,9 @@ func (g *Guard) AllowsTopic(right Right, exchange string, key []byte) bool {
 	return g.permitted
 }
 
+// Version is never 0, and changes whenever the guard's answers may.
+func (g *Guard) Version() uint64 { return g.directory.version.Load() }
+
 // ExchangeName returns what permissions call an exchange.
 func ExchangeName(name string) string {
 	if name == "" {

@@ -9,6 +9,7 @@ import (
 	"runnel/amqp"
 	"runnel/internal/broker/args"
 	"runnel/internal/broker/errs"
+	"runnel/internal/mqtt/convert"
 	"runnel/internal/storage/seglog"
 )
 
@@ -32,6 +33,8 @@ type Message struct {
 	Traits
 	// PrivateHeader, if set, is the Header for queues that dead-letter. It has BCC or a trail.
 	PrivateHeader []byte
+	// Number, if set, outranks the headers of a producer. See [Message.SetNumber].
+	Number *Number
 }
 
 // Traits is what a message's properties mean to the broker.
@@ -45,6 +48,8 @@ type Traits struct {
 	// HasProducer says that it has a header for de-duplication.
 	HasProducer bool
 	HasReplyTo  bool
+	// Retain asks that it be kept for later MQTT subscribers.
+	Retain bool
 	// HasPath says that it has a [PathHeader]. Routing then sets Looped if a queue
 	// that it matched has had it before.
 	HasPath, Looped bool
@@ -88,6 +93,8 @@ func (t *Traits) readHeaders(headers amqp.Table) error {
 			return errs.Invalid.Errorf("the header %s is reserved for the broker", headerTrail)
 		case PathHeader:
 			t.HasPath = true
+		case convert.HeaderRetain:
+			t.Retain, _ = value.Bool()
 		case headerCC, headerBCC:
 			if value.Kind() != amqp.KindArray {
 				return args.Arg{Name: "the header " + string(name), Value: value}.Refuse("an array of routing keys")

@@ -19,6 +19,9 @@ type Batch struct {
 	// kept counts the records that were stored, and the repeats.
 	kept    Traffic
 	expires bool
+	from    uint64
+	// wakes are for [Batch.StoredThenWake].
+	wakes []wake
 	// The records and senders before these have been dealt with.
 	nextRecord, nextSender int
 }
@@ -80,6 +83,34 @@ func (b *Batch) Stored(count int, commit *seglog.Commit) {
 	}
 	b.safeAfter(count, commit)
 }
+
+// StoredThenWake is Stored, and wakes w, unless it is nil, once the records can be read. Unlike
+// a wait for the commit, it lets the rest of the round join the same sync.
+func (b *Batch) StoredThenWake(count int, commit *seglog.Commit, w Waker) {
+	b.Stored(count, commit)
+	if w != nil {
+		b.wakes = append(b.wakes, wake{commit, w})
+	}
+}
+
+type wake struct {
+	commit *seglog.Commit
+	waker  Waker
+}
+
+// Passed says that the next count records needed no storing.
+func (b *Batch) Passed(count int) {
+	for i := range b.Waiting()[:count] {
+		r := &b.records[b.nextRecord+i]
+		b.bytes -= int64(len(r.Body) + len(r.Header) + len(r.Key))
+	}
+	for count > 0 {
+		count -= b.take(count).count
+	}
+}
+
+// Sender is that of [Batcher.SetSender].
+func (b *Batch) Sender() uint64 { return b.from }
 
 // Repeated says that the next count records were there already.
 func (b *Batch) Repeated(count int, commit *seglog.Commit) {
@@ -151,6 +182,35 @@ func (b *Batch) AppendTo(log *seglog.Log) (seglog.Receipt, error) {
 	return log.AppendFrom(seglog.Producer{ID: from.id, Sequences: b.sequences[b.nextRecord:][:count], After: from.after(b.queue)}, b.Waiting()[:count])
 }
 
+// NumberedRun returns how many waiting records have one producer of [message.Number], or have none.
+func (b *Batch) NumberedRun() (count int, numbered bool) {
+	if b.nextRecord >= len(b.sequences) {
+		return len(b.Waiting()), false
+	}
+	from := b.senders[b.nextSender].numberer()
+	for i := b.nextSender; i < len(b.senders) && b.senders[i].numberer() == from; i++ {
+		count += b.senders[i].count
+	}
+	return count, from != nil
+}
+
+func (s *sender) numberer() *producer {
+	if s.producer != nil && s.producer.numbered {
+		return s.producer
+	}
+	return nil
+}
+
+// AppendRun is AppendTo for a log that ignores producers' headers. The records stand for some
+// of a NumberedRun, and if that has numbers, for its first ones.
+func (b *Batch) AppendRun(log *seglog.Log, records []seglog.Record) (seglog.Receipt, error) {
+	from := b.senders[b.nextSender].numberer()
+	if from == nil {
+		return log.Append(records)
+	}
+	return log.AppendFrom(seglog.Producer{ID: from.id, Sequences: b.sequences[b.nextRecord:][:len(records)], After: from.after(b.queue)}, records)
+}
+
 // take removes up to limit records of one sender from the front, and returns whose they are.
 func (b *Batch) take(limit int) sender {
 	next := &b.senders[b.nextSender]
@@ -169,5 +229,6 @@ func (b *Batch) take(limit int) sender {
 func (b *Batch) reset() {
 	clear(b.records)
 	clear(b.senders)
-	*b = Batch{records: b.records[:0], senders: b.senders[:0], sequences: b.sequences[:0]}
+	clear(b.wakes)
+	*b = Batch{records: b.records[:0], senders: b.senders[:0], sequences: b.sequences[:0], wakes: b.wakes[:0]}
 }

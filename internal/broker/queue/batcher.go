@@ -37,8 +37,12 @@ type Batcher struct {
 	syncs bool
 	// deadLetters says that no client has just sent the messages. Their confirms always wait for a sync.
 	deadLetters bool
+	sender      uint64
 	round       *round
 }
+
+// SetSender names whom all its messages are from, for a [Store] that cares.
+func (w *Batcher) SetSender(sender uint64) { w.sender = sender }
 
 // round is what a batcher has gathered.
 type round struct {
@@ -53,6 +57,7 @@ type round struct {
 	large bool
 	// confirming holds the channels with messages here.
 	confirming []*Confirms
+	wakes      []wake
 	// lone says that Flush may sync the only message itself.
 	lone bool
 	lost error
@@ -161,6 +166,7 @@ func (w *Batcher) identify(m *message.Message, from *sender) (sequence int64, ad
 		return sequence, true
 	}
 	from.producer = from.confirms.producers.find(id)
+	from.producer.numbered = m.Number != nil
 	admitted = from.producer.admit(sequence)
 	if !admitted && w.shared.resendLog.Allow() {
 		missing, _ := from.producer.missing.Min()
@@ -179,6 +185,9 @@ func (r *round) batchFor(to address) *Batch {
 		b = r.batches[r.used]
 		r.used++
 		b.address, r.byAddress[to] = to, b
+		if at := r.used - 1; at > 0 && r.batches[at-1].queue.Parts.AppendsLast {
+			r.batches[at-1], r.batches[at] = b, r.batches[at-1]
+		}
 	}
 	r.last = b
 	return b
@@ -222,10 +231,12 @@ func (w *Batcher) write() {
 	}
 	r.taken, r.unroutable = Traffic{}, 0
 	for _, b := range r.batches[:r.used] {
+		b.from = w.sender
 		if err := b.queue.append(b, w.deadLetters); err != nil {
 			r.lost = err
 		}
 		w.shared.Disk.Spend(b.bytes)
+		r.wakes = append(r.wakes, b.wakes...)
 		b.reset()
 	}
 	for _, confirms := range r.confirming {
@@ -234,6 +245,15 @@ func (w *Batcher) write() {
 		}
 		confirms.endRound()
 	}
+	for _, next := range r.wakes {
+		if w.syncs {
+			next.commit.Notify(next.waker)
+		} else {
+			next.waker.Wake()
+		}
+	}
+	clear(r.wakes)
+	r.wakes = r.wakes[:0]
 	clear(r.confirming)
 	clear(r.byAddress)
 	r.used, r.last, r.records, r.confirming = 0, nil, 0, r.confirming[:0]

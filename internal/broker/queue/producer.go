@@ -29,6 +29,8 @@ type producerSet struct {
 // producer is what one channel has sent under one ID.
 type producer struct {
 	id []byte
+	// numbered says that it is a [message.Number].
+	numbered bool
 	// set is nil if the channel has no confirms, and so hears of no failure.
 	set *producerSet
 	// missing holds the numbers that were returned or nacked, and not sent since.

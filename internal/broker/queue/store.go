@@ -18,6 +18,8 @@ type Parts struct {
 	Forwarder Forwarder
 	// Logs hold the messages, one for each priority level. See [IDOf].
 	Logs []*seglog.Log
+	// AppendsLast has a [Batcher] write to all other queues first.
+	AppendsLast bool
 
 	// The rest is nil in a kind that has no such thing.
 	AckLog       *seglog.Log

@@ -23,6 +23,8 @@ var (
 		Summary: fmt.Sprintf("where clients connect (default %q)", config.Default().AMQP.Addr)}
 	httpAddrOption = command.Option{Name: "http-addr", Placeholder: "HOST:PORT", Key: "http.addr",
 		Summary: fmt.Sprintf(`where HTTP is served; "" turns it off (default %q)`, config.Default().HTTP.Addr)}
+	mqttAddrOption = command.Option{Name: "mqtt-addr", Placeholder: "HOST:PORT", Key: "mqtt.addr",
+		Summary: `where MQTT clients connect, usually ":1883" (default off)`}
 )
 
 var ServeCommand = command.Command{
@@ -34,7 +36,7 @@ SIGTERM or Ctrl-C stops it cleanly; a second one ends it at once.
 
 Flags beat variables such as RUNNEL_DATA_DIR, which beat the file.
 RUNNEL_CONFIG may name the file.`,
-	Options: []command.Option{command.ConfigOption, command.DataDirOption, amqpAddrOption, httpAddrOption},
+	Options: []command.Option{command.ConfigOption, command.DataDirOption, amqpAddrOption, httpAddrOption, mqttAddrOption},
 	Run:     serve,
 }
 

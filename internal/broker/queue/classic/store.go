@@ -119,10 +119,15 @@ func (s *store) Append(b *queue.Batch) error {
 			b.Rejected()
 			continue
 		}
-		records := b.Waiting()[:max(fitting, 1)]
-		receipt, err := s.logs[b.Level()].Append(records)
+		run, _ := b.NumberedRun()
+		records := b.Waiting()[:min(max(fitting, 1), run)]
+		receipt, err := b.AppendRun(s.logs[b.Level()], records)
 		if err != nil {
 			return err
+		}
+		if receipt.Repeat {
+			b.Repeated(receipt.Count, receipt.Commit)
+			continue
 		}
 		first := queue.IDOf(b.Level(), receipt.First)
 		s.enqueue(ranges.Range{From: first, To: first + int64(receipt.Count)}, records, b.Expires(), fitting > 0)

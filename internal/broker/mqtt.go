@@ -1,0 +1,205 @@
+package broker
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"runnel/internal/broker/errs"
+	"runnel/internal/broker/message"
+	"runnel/internal/broker/mqttstore"
+	"runnel/internal/broker/queue"
+	"runnel/internal/mqtt/topic"
+)
+
+// mqttState is a virtual host's MQTT store, which its first MQTT client makes.
+type mqttState struct {
+	// store is there from when the first of its streams is. catalog.mu guards it.
+	store *mqttstore.Store
+	// ready is that store once it is loaded.
+	ready atomic.Pointer[mqttstore.Store]
+
+	// mu is held while it is made, loaded, started or stopped. It comes before catalog.mu.
+	mu               sync.Mutex
+	started, stopped bool
+}
+
+// mqttRoute leads from amq.topic to the store.
+type mqttRoute struct {
+	store              *mqttstore.Store
+	messages, retained *Queue
+}
+
+// followMQTT reports whether a message goes to the store. One that is to be retained goes to
+// the subscriptions whether or not any matches, since one may be made before it is stored.
+func (r *router) followMQTT(to *mqttRoute, m *message.Message) bool {
+	switch {
+	case m.Retain && topic.Valid(m.Key):
+		r.queues = append(r.queues, to.messages, to.retained)
+	case to.store.Wants(m.Key):
+		r.queues = append(r.queues, to.messages)
+	default:
+		return false
+	}
+	return true
+}
+
+// needMQTTStore needs catalog.mu, unless the caller is alone.
+func (v *VHost) needMQTTStore() {
+	b := v.broker
+	if v.mqtt.store != nil {
+		return
+	}
+	v.mqtt.store = mqttstore.New(&mqttstore.Env{
+		Shared: b.shared, Shares: b.vhosts.mqttShares, VHost: v.name, Access: b.access, Publish: v.publishWill,
+		FindQueue: func(name string) *queue.Queue {
+			if q := v.findQueue(name); q != nil {
+				return q.Queue
+			}
+			return nil
+		},
+	})
+}
+
+// MQTT returns the virtual host's MQTT sessions and retained messages, or nil if it has never had any.
+func (v *VHost) MQTT() *mqttstore.Store { return v.mqtt.ready.Load() }
+
+// OpenMQTT is MQTT, but makes the store if need be.
+func (v *VHost) OpenMQTT() (*mqttstore.Store, error) {
+	if store := v.MQTT(); store != nil {
+		return store, nil
+	}
+	for _, name := range mqttstore.Names {
+		if err := v.createInternal(name); err != nil {
+			return nil, err
+		}
+	}
+	v.loadMQTT()
+	v.startMQTT()
+	if store := v.MQTT(); store != nil {
+		return store, nil
+	}
+	return nil, errs.Unavailable.Errorf("the MQTT sessions of vhost %s could not be opened; see the broker's log", errs.Quote(v.name))
+}
+
+// createInternal makes one of the store's streams, if it is not there. No limit on queues refuses it.
+func (v *VHost) createInternal(name string) error {
+	b := v.broker
+	b.catalog.mu.Lock()
+	defer b.catalog.mu.Unlock()
+	if err := v.checkPresent(); err != nil || v.queues[name] != nil {
+		return err
+	}
+	q := b.newQueue(&definition{declared: declared{vhostName: v.name, name: name, durable: true, arguments: mqttstore.Arguments(name)}}, v)
+	if err := q.create(true); err != nil {
+		return b.shared.StorageError("prepare a vhost for MQTT", err)
+	}
+	q.start()
+	q.register()
+	return nil
+}
+
+// loadMQTT recovers the store and routes to it, if all its streams are open.
+func (v *VHost) loadMQTT() {
+	v.mqtt.mu.Lock()
+	defer v.mqtt.mu.Unlock()
+	messages, sessions, retained := v.findAnyQueue(mqttstore.MessagesName), v.findAnyQueue(mqttstore.SessionsName), v.findAnyQueue(mqttstore.RetainedName)
+	unusable := func(q *Queue) bool { return q == nil || q.Closed() }
+	if v.MQTT() != nil || v.mqtt.stopped || slices.ContainsFunc([]*Queue{messages, sessions, retained}, unusable) {
+		return
+	}
+	store := v.mqtt.store
+	if err := store.Load(messages.Queue, sessions.Queue, retained.Queue); err != nil {
+		sessions.Env.ReportFailure("read the MQTT sessions", err)
+		return
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.exchanges[mqttstore.Exchange].mqtt = &mqttRoute{store, messages, retained}
+	v.mqtt.ready.Store(store)
+}
+
+// runMQTT starts the stores, which stop with the chores.
+func (b *Broker) runMQTT() {
+	b.eachVHost((*VHost).startMQTT)
+	b.chores.tickers.Go(func() {
+		<-b.chores.quit
+		b.eachVHost((*VHost).stopMQTT)
+	})
+}
+
+func (v *VHost) startMQTT() {
+	v.mqtt.mu.Lock()
+	defer v.mqtt.mu.Unlock()
+	if store := v.MQTT(); store != nil && !v.mqtt.started && !v.mqtt.stopped {
+		v.mqtt.started = true
+		store.Start()
+	}
+}
+
+func (v *VHost) stopMQTT() {
+	v.mqtt.mu.Lock()
+	defer v.mqtt.mu.Unlock()
+	v.mqtt.stopped = true
+	if store := v.MQTT(); store != nil {
+		store.Stop()
+	}
+}
+
+// dropMQTT is for a virtual host that is being deleted.
+func (v *VHost) dropMQTT() {
+	v.stopMQTT()
+	v.mu.Lock()
+	v.exchanges[mqttstore.Exchange].mqtt = nil
+	v.mu.Unlock()
+	if store := v.mqtt.ready.Swap(nil); store != nil {
+		store.Release()
+	}
+}
+
+// prepareToRetain makes the store for a retained message that comes before any MQTT client, as over a link.
+func (v *VHost) prepareToRetain(m *message.Message) {
+	cfg := v.broker.shared.Config
+	serves := cfg.MQTT.Addr+cfg.MQTT.TLSAddr+cfg.WebSocket.Addr+cfg.WebSocket.TLSAddr != ""
+	if serves && v.MQTT() == nil && string(m.Exchange) == mqttstore.Exchange {
+		_, _ = v.OpenMQTT() // a failure is logged
+	}
+}
+
+func (v *VHost) publishWill(user, clientID string, m *message.Message) (*queue.Confirms, error) {
+	session := &Session{vhost: v, guard: v.broker.access.ClientGuard(user, v.name, clientID), user: user}
+	p, pub := session.NewPublisher(false), &Publication{Message: message.Message{Record: m.Record}}
+	if err := p.Prepare(pub); err != nil {
+		return nil, err
+	}
+	if m.Number != nil {
+		pub.SetNumber(m.Number)
+	}
+	confirms := queue.NewConfirms(nil)
+	p.Add(pub, confirms)
+	_ = p.Flush() // the confirms tell of a failure
+	return confirms, nil
+}
+
+// MQTTTotals adds up the stores of all virtual hosts. It reads no file.
+func (b *Broker) MQTTTotals() (totals mqttstore.Totals, counters mqttstore.Counters) {
+	b.eachVHost(func(v *VHost) {
+		if store := v.MQTT(); store != nil {
+			store.AddTo(&totals)
+		}
+	})
+	return totals, b.vhosts.mqttShares.Counters()
+}
+
+func (b *Broker) eachVHost(do func(*VHost)) {
+	for _, v := range b.VHosts() {
+		do(v)
+	}
+}
+
+// listedQueues returns those that clients can see.
+func (b *Broker) listedQueues() []*Queue {
+	return slices.DeleteFunc(b.allQueues(), func(q *Queue) bool { return q.internal })
+}
+
+func isClientsStream(q *queue.Queue) bool { return q.IsStream() && !mqttstore.IsName(q.Name()) }

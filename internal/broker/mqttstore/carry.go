@@ -1,0 +1,300 @@
+package mqttstore
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"slices"
+
+	"runnel/internal/broker/queue"
+	"runnel/internal/mqtt/convert"
+	"runnel/internal/ranges"
+	"runnel/internal/storage/seglog"
+)
+
+const (
+	// minCarriedSegments is the fewest that carrying is worth freeing.
+	minCarriedSegments = 2
+	// maxMovers bounds the serials in a copy. The other absent sessions have their turn later.
+	maxMovers = 4096
+	// carryWriteBytes is how much is gathered for one write.
+	carryWriteBytes = 64 << 10
+)
+
+// examination is what absent sessions held when carrying was last considered.
+type examination struct{ bytes, messages int64 }
+
+// worthExamining waits until the segments have doubled or the messages halved, so that what is read
+// and written for this stays in proportion to what is published.
+func (s *Store) worthExamining(h *holding) bool {
+	last, bytes := &s.upkeep.examined, h.segments*s.env.Disk.SegmentSize()
+	last.bytes = min(last.bytes, s.messages.log.Stats().Bytes)
+	return h.segments >= minCarriedSegments && (bytes >= 2*last.bytes || 2*h.messages < last.messages)
+}
+
+// isIdle reports whether no member has any of the group's messages, or takes them. It needs backlog.mu.
+func (g *group) isIdle() bool {
+	var dealt int64
+	for run := range g.backlog.ids.Within(ranges.Range{To: g.backlog.fixed}) {
+		dealt += run.Len()
+	}
+	return dealt <= g.returned.Len() && !slices.ContainsFunc(g.members, func(sub *subscription) bool { return sub.member.client != nil })
+}
+
+// mover is an absent session or an idle group, as it was when the carrying began.
+type mover struct {
+	session *session
+	group   *group
+	// version shows whether it has been in use since.
+	version int64
+	// old is the IDs to replace, and carried their copies.
+	old     ranges.Set
+	carried backlog
+	// seen is the last ID that was found to be its own.
+	seen int64
+}
+
+// carrier copies, in the order of their IDs, the messages that movers want below an offset.
+type carrier struct {
+	store  *Store
+	end    int64
+	movers map[*backlog]*mover
+	// ids is all that they may want. inFlight has the new ID of each delivery's message, once that is known.
+	ids      ranges.Set
+	inFlight map[int64]int64
+
+	// waiting holds the copies that are not written yet.
+	waiting      []copied
+	waitingBytes int
+	commits      []*seglog.Commit
+}
+
+type copied struct {
+	record seglog.Record
+	id     int64
+	movers []*mover
+}
+
+// carry frees the segments of which absent sessions want less than half.
+func (s *Store) carry(h *holding) error {
+	c := s.newCarrier(h.end)
+	heldBytes := h.segments * s.env.Disk.SegmentSize()
+	s.upkeep.examined = examination{heldBytes, h.messages}
+	var wantedBytes int64
+	err := c.eachWanted(func(_ *seglog.Reader, e *seglog.Entry, _ int64, movers []*mover) error {
+		wantedBytes += int64(len(e.Key) + len(e.Header) + e.BodyBytes + serialBytes*(1+len(movers)))
+		return nil
+	})
+	if err != nil || 2*wantedBytes > heldBytes {
+		return err
+	}
+	s.upkeep.carrying.Store(true)
+	err = cmp.Or(c.eachWanted(c.copy), c.flush())
+	for _, commit := range c.commits {
+		err = cmp.Or(err, s.await(commit))
+	}
+	if err != nil {
+		s.upkeep.carrying.Store(false)
+		if errors.Is(err, errNoRoomToCarry) {
+			return nil
+		}
+		return err
+	}
+	for _, m := range c.movers {
+		c.move(m)
+	}
+	s.upkeep.examined.bytes = wantedBytes
+	defer s.upkeepDue.Wake()
+	return s.checkpoint()
+}
+
+func (s *Store) newCarrier(end int64) *carrier {
+	c := &carrier{store: s, end: end, movers: make(map[*backlog]*mover), inFlight: make(map[int64]int64)}
+	below := ranges.Of(ranges.Range{To: originalID(end)})
+	add := func(b *backlog, m *mover, deliveries []delivery) {
+		if len(c.movers) >= maxMovers {
+			return
+		}
+		m.old, m.carried.serial = b.ids.Common(below), b.serial
+		holds := m.old.Len() > 0
+		for _, d := range deliveries {
+			if d.inLog() && d.origin == fromBacklog && d.message < originalID(end) {
+				c.inFlight[d.message], holds = d.message, true
+				c.ids.Add(only(d.message))
+			}
+		}
+		if holds {
+			c.movers[b] = m
+			c.ids.Merge(&m.old)
+		}
+	}
+	for _, g := range s.messages.allGroups() {
+		g.backlog.mu.Lock()
+		if g.isIdle() && g.backlog.fixed <= originalID(end) {
+			add(&g.backlog, &mover{group: g, version: g.dealings}, nil)
+		}
+		g.backlog.mu.Unlock()
+	}
+	for _, each := range s.allSessions() {
+		each.mu.Lock()
+		each.backlog.mu.Lock()
+		if each.client.Load() == nil {
+			add(&each.backlog, &mover{session: each, version: int64(each.visits)}, each.inFlight.list)
+		}
+		each.backlog.mu.Unlock()
+		each.mu.Unlock()
+	}
+	return c
+}
+
+func (c *carrier) eachWanted(visit func(reader *seglog.Reader, e *seglog.Entry, id int64, movers []*mover) error) error {
+	env, from := c.store.env, cursor{log: c.store.messages.log}
+	defer from.close()
+	for _, m := range c.movers {
+		m.seen = 0
+	}
+	var message convert.Message
+	var movers []*mover
+	for next := c.ids.First(); next.Len() > 0; {
+		select {
+		case <-c.store.quit:
+			return errStopped
+		default:
+		}
+		id := next.From
+		e, after, err := from.fetch(id)
+		if e != nil {
+			message.Read(e.Header)
+			movers = movers[:0]
+			if message.ExpiryMillis == convert.NoExpiry || env.left(stampOf(e), message.ExpiryMillis) > 0 {
+				movers = c.appendMovers(movers, e, id)
+			}
+			if _, inFlight := c.inFlight[id]; inFlight || len(movers) > 0 {
+				err = visit(from.reader, e, id, movers)
+			}
+		}
+		if err != nil {
+			return err
+		}
+		next = c.ids.FirstFrom(after)
+	}
+	return nil
+}
+
+// appendMovers appends those that want a message.
+func (c *carrier) appendMovers(movers []*mover, e *seglog.Entry, id int64) []*mover {
+	d := &c.store.messages
+	consider := func(b *backlog, claims func() bool) {
+		if m := c.movers[b]; m != nil && m.seen != id && m.old.Has(id) && claims() {
+			m.seen, movers = id, append(movers, m)
+		}
+	}
+	var found [16]*filter
+	var g grant
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	for _, f := range d.filters.Match(found[:0], e.Key) {
+		for _, sub := range f.subscriptions {
+			consider(&sub.session.backlog, func() bool { return sub.session.claims(&g, e, id) })
+		}
+		for _, each := range f.groups {
+			consider(&each.backlog, func() bool { return each.claims(e, id) })
+		}
+	}
+	return movers
+}
+
+func (c *carrier) copy(reader *seglog.Reader, e *seglog.Entry, id int64, movers []*mover) error {
+	if int64(e.BodyBytes) > c.store.env.Config.Limits.LoadedBodyBytes() {
+		return errNoRoomToCarry
+	}
+	exchange := binary.LittleEndian.AppendUint64(nil, uint64(stampOf(e)))
+	for _, m := range movers {
+		exchange = binary.LittleEndian.AppendUint64(exchange, m.carried.serial)
+	}
+	if len(movers) == 0 {
+		exchange = append(exchange, make([]byte, serialBytes)...) // it is only for a delivery in flight
+	}
+	r := seglog.Record{Exchange: exchange, Key: slices.Clone(e.Key), Header: slices.Clone(e.Header)}
+	var err error
+	if r.Body, err = queue.ReadBody(reader, e, e.BodyBytes); err != nil {
+		return err
+	}
+	c.waiting, c.waitingBytes = append(c.waiting, copied{r, id, slices.Clone(movers)}), c.waitingBytes+sizeOf(&r)+len(exchange)
+	if c.waitingBytes < carryWriteBytes {
+		return nil
+	}
+	return c.flush()
+}
+
+var errNoRoomToCarry = errors.New("there is no room for the copies")
+
+func (c *carrier) flush() error {
+	env, d := c.store.env, &c.store.messages
+	if alarm := env.Disk.Alarm(); alarm != nil && !alarm.ReserveOpen && len(c.waiting) > 0 {
+		return errNoRoomToCarry
+	}
+	records := make([]seglog.Record, len(c.waiting))
+	for i := range c.waiting {
+		records[i] = c.waiting[i].record
+	}
+	for done := 0; done < len(records); {
+		d.appendMu.Lock()
+		receipt, err := d.log.Append(records[done:])
+		if err == nil {
+			d.dispatched.Store(receipt.First + int64(receipt.Count))
+		}
+		d.appendMu.Unlock()
+		if err != nil {
+			return err
+		}
+		for i, written := range c.waiting[done:][:receipt.Count] {
+			id := queue.IDOf(levelCarried, receipt.First+int64(i))
+			if _, inFlight := c.inFlight[written.id]; inFlight {
+				c.inFlight[written.id] = id
+			}
+			for _, m := range written.movers {
+				m.carried.add(only(id), env.Shares.backlogRuns())
+			}
+		}
+		c.commits, done = slices.Compact(append(c.commits, receipt.Commit)), done+receipt.Count
+	}
+	env.Disk.Spend(int64(c.waitingBytes))
+	c.waiting, c.waitingBytes = nil, 0
+	return nil
+}
+
+// move gives a mover its copies, unless it has been in use meanwhile.
+func (c *carrier) move(m *mover) {
+	if g := m.group; g != nil {
+		g.backlog.mu.Lock()
+		defer g.backlog.mu.Unlock()
+		if g.dealings == m.version {
+			c.replace(&g.backlog, m)
+			g.backlog.fixed, g.returned = 0, ranges.Set{}
+		}
+		return
+	}
+	s := m.session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if int64(s.visits) != m.version {
+		return
+	}
+	for i := range s.inFlight.list {
+		d := &s.inFlight.list[i]
+		if id, moved := c.inFlight[d.message]; moved && d.origin == fromBacklog {
+			d.message = id
+		}
+	}
+	s.savedAt = saveWhole
+	s.backlog.mu.Lock()
+	defer s.backlog.mu.Unlock()
+	c.replace(&s.backlog, m)
+}
+
+func (c *carrier) replace(b *backlog, m *mover) {
+	b.remove(ranges.Range{To: originalID(c.end)}, m.carried.count())
+	b.ids.Merge(&m.carried.ids)
+	b.extra += m.carried.extra
+}

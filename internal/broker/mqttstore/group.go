@@ -1,0 +1,122 @@
+package mqttstore
+
+import (
+	"runnel/internal/mqtt/topic"
+	"runnel/internal/ranges"
+)
+
+// group is a shared subscription. A message stays in its backlog until a member has finished it.
+// Those from backlog.fixed on have not been dealt to any.
+type group struct {
+	filter  string
+	pattern topic.Pattern
+	backlog backlog
+	// fan and liveTurn belong to the holder of dispatcher.appendMu.
+	fan      fanState
+	liveTurn int
+	// members, storing and stored change under that and backlog.mu. storing counts those whose QoS is not 0.
+	members []*subscription
+	storing int
+	stored  bool
+
+	// backlog.mu guards these. returned holds the messages that members have given back.
+	returned ranges.Set
+	turn     int
+	// dealings counts the times that the group was changed other than by new messages.
+	dealings int64
+}
+
+// member is a session's part in a group. The group's backlog.mu guards it.
+type member struct {
+	group *group
+	// client is nil unless it takes messages.
+	client *Client
+	// claims are dealt to it, and not yet read.
+	claims ranges.Set
+}
+
+// finishedRun is messages of a group that a member has done with.
+type finishedRun struct {
+	group *group
+	ids   ranges.Range
+}
+
+// deal gives messages to the members in turn, as far as they have room, and appends
+// those that had none before. The caller holds backlog.mu.
+func (g *group) deal(woken []*Client) []*Client {
+	for passed := 0; passed < len(g.members); {
+		next := g.returned.First()
+		if next.Len() == 0 {
+			next = g.backlog.ids.FirstFrom(g.backlog.fixed)
+		}
+		if next.Len() == 0 {
+			break
+		}
+		g.turn %= len(g.members)
+		m := g.members[g.turn].member
+		g.turn++
+		if m.client == nil || m.claims.Len() >= int64(m.client.room.Load()) {
+			passed++
+			continue
+		}
+		if m.claims.Len() == 0 {
+			woken = append(woken, m.client)
+		}
+		m.claims.Add(only(next.From))
+		g.returned.Remove(only(next.From))
+		g.backlog.fixed, passed = max(g.backlog.fixed, next.From+1), 0
+		g.dealings++
+	}
+	return woken
+}
+
+func (g *group) dealAndWake() {
+	var woken [8]*Client
+	for _, c := range g.deal(woken[:0]) {
+		c.peer.Wake()
+	}
+}
+
+// attach has a member take messages, or with nil give back those that it has not read, and some more.
+func (m *member) attach(c *Client, unfinished ...int64) {
+	g := m.group
+	g.backlog.mu.Lock()
+	defer g.backlog.mu.Unlock()
+	m.client = c
+	g.returned.Merge(&m.claims)
+	m.claims = ranges.Set{}
+	for _, id := range unfinished {
+		g.returned.Add(only(id))
+	}
+	g.dealings++
+	g.dealAndWake()
+}
+
+// finish takes messages out of a group's backlog, of which so many were the group's. The caller holds mu.
+func (s *session) finish(g *group, ids ranges.Range, own int64) {
+	g.backlog.mu.Lock()
+	defer g.backlog.mu.Unlock()
+	g.backlog.remove(ids, own)
+	g.dealings++
+	last := len(s.finished) - 1
+	switch {
+	case !g.stored:
+	case last >= 0 && s.finished[last].group == g && s.finished[last].ids.To == ids.From:
+		s.finished[last].ids.To = ids.To
+	default:
+		s.finished = append(s.finished, finishedRun{g, ids})
+	}
+}
+
+// nextLive returns the member whose turn it is to get a QoS 0 message, or nil. The caller holds dispatcher.appendMu.
+func (g *group) nextLive() *subscription {
+	for range g.members {
+		g.liveTurn %= len(g.members)
+		sub := g.members[g.liveTurn]
+		g.liveTurn++
+		if sub.session.client.Load() != nil {
+			return sub
+		}
+	}
+	return nil
+}

@@ -1,0 +1,344 @@
+package mqttstore
+
+import (
+	"errors"
+	"io"
+	"math"
+	"sync"
+	"time"
+
+	"runnel/internal/broker/queue"
+	"runnel/internal/buffers"
+	"runnel/internal/mqtt/convert"
+	"runnel/internal/mqtt/packet"
+	"runnel/internal/ranges"
+	"runnel/internal/storage/seglog"
+)
+
+// Output is one write to a client: Packets, and then Tail or File, which end the last of them.
+type Output struct {
+	// Packets may be nil while there are none.
+	Packets *buffers.Buffer
+	Tail    []byte
+	File    seglog.Body
+	// Commit, if not nil, must have succeeded before anything is written.
+	Commit *seglog.Commit
+	// Delivered counts the messages, and More says that Pull has more at once.
+	Delivered int64
+	More      bool
+
+	body *sharedBody
+	// hint is the size of the last write, and so a guess at the next.
+	hint int
+}
+
+// Room returns the buffer to append to, with room for that many more bytes.
+func (o *Output) Room(bytes int) *buffers.Buffer {
+	if o.Packets == nil {
+		o.Packets = buffers.Get(max(bytes, o.hint))
+	} else if len(o.Packets.B)+bytes > cap(o.Packets.B) {
+		o.Packets.Grow(bytes)
+	}
+	return o.Packets
+}
+
+// Len is the size of Packets.
+func (o *Output) Len() int {
+	if o.Packets == nil {
+		return 0
+	}
+	return len(o.Packets.B)
+}
+
+// Release gives back all that it holds, and leaves it ready for use.
+func (o *Output) Release() {
+	hint := o.hint
+	if o.Packets != nil {
+		hint = min(len(o.Packets.B), maxLiveItemBytes/2)
+		o.Packets.Release()
+	}
+	if o.body != nil {
+		o.body.release()
+	}
+	o.File.Close()
+	*o = Output{hint: hint}
+}
+
+// pull is one call of Pull, with its scratch space.
+type pull struct {
+	client  *Client
+	session *session
+	env     *Env
+	out     *Output
+	limit   int
+	// scanned counts the messages that were read and not sent.
+	scanned int
+	// durable says that the packets depend on the journal.
+	durable bool
+
+	message convert.Message
+	grant   grant
+	publish packet.Publish
+	topic   []byte
+	// properties is the memory behind those of publish.
+	properties packet.Properties
+}
+
+var pulls = sync.Pool{New: func() any { return new(pull) }}
+
+// Pull adds to out what the client is to be sent, up to about so many bytes. An error ends the connection.
+func (c *Client) Pull(out *Output, limit int) error {
+	s := c.session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if c.closed {
+		return nil
+	}
+	p := pulls.Get().(*pull)
+	defer pulls.Put(p)
+	p.client, p.session, p.env, p.out, p.limit, p.scanned, p.durable = c, s, c.store.env, out, limit, 0, false
+	p.gather()
+	out.More = p.isFull()
+	p.client, p.session, p.env, p.out, p.message, p.publish = nil, nil, nil, nil, convert.Message{}, packet.Publish{}
+
+	c.cursor.release()
+	c.noteRoom()
+	if out.Delivered > 0 {
+		c.store.env.Shares.delivered.Add(out.Delivered)
+	}
+	s.saveReplays()
+	commit, err := c.store.save(s)
+	if !p.durable {
+		return nil // at worst a message comes twice, and the next checkpoint makes it good
+	}
+	out.Commit = commit
+	return storageFault("store the session", err)
+}
+
+func (p *pull) gather() {
+	c, s := p.client, p.session
+	// Without the permission, what is stored waits for it to come back.
+	mayRead := c.reader.mayRead()
+	if s.inFlight.anyDue {
+		p.resend(mayRead)
+	}
+	if mayRead {
+		p.sendRetained()
+	}
+	sources := 1 + len(s.others)
+	c.turn = (c.turn + 1) % sources
+	for i := 0; i < sources && !p.isFull(); i++ {
+		switch at := (c.turn + i) % sources; {
+		case at == 0:
+			p.sendOwn(mayRead)
+		case s.others[at-1].kind == replaying:
+			p.sendReplay(s.others[at-1])
+		case mayRead:
+			p.sendShared(s.others[at-1])
+		}
+	}
+}
+
+// isFull reports whether it is time to write.
+func (p *pull) isFull() bool {
+	return p.out.Len() >= p.limit || p.out.Tail != nil || p.out.File.File != nil || p.scanned >= queue.MaxScanned
+}
+
+// hasRoom reports whether the client can take another delivery.
+func (p *pull) hasRoom() bool {
+	f := &p.session.inFlight
+	return f.sent < p.client.options.ReceiveMaximum && len(f.list) < math.MaxUint16
+}
+
+func (p *pull) maySend() bool { return p.hasRoom() && !p.isFull() }
+
+// retryAfter arranges the next pull after a read that has failed.
+func (p *pull) retryAfter(err error) {
+	c := p.client
+	switch {
+	case errors.Is(err, io.EOF):
+		c.cursor.reader.Notify(c.peer)
+	case errors.Is(err, seglog.ErrRecordGone):
+		c.peer.Wake()
+	case !errors.Is(err, seglog.ErrClosed):
+		c.store.messages.queue.Env.ReportFailure("read messages", err)
+		time.AfterFunc(queue.RetryDelay, c.peer.Wake)
+	}
+}
+
+// resend sends what is due, in order. A stream's messages wait until its consumer comes to them.
+func (p *pull) resend(mayRead bool) {
+	s, f := p.session, &p.session.inFlight
+	blocked := !mayRead
+	f.anyDue = false
+	for at := 0; at < len(f.list); at++ {
+		d := &f.list[at]
+		switch {
+		case !d.due:
+		case p.isFull():
+			f.anyDue = true
+			return
+		case d.released:
+			out := p.out.Room(4)
+			out.B = (&packet.Ack{Type: packet.TypePubrel, ID: d.id}).Append(out.B, p.client.options.Version)
+			f.markSent(d)
+			p.durable = true
+		case d.origin == fromStream && d.sub != nil && d.sub.replay.consumer != nil:
+		case blocked || !p.hasRoom():
+			f.anyDue = true
+		default:
+			sent, err := p.sendAgain(d)
+			if err != nil {
+				p.retryAfter(err)
+				blocked, f.anyDue = true, true
+			} else if !sent {
+				s.abandon(at)
+				at-- // its place has the next one, or its PUBREL
+			}
+		}
+	}
+}
+
+func (p *pull) sendAgain(d *delivery) (sent bool, err error) {
+	c := p.client
+	p.grant.reset()
+	if d.sub != nil {
+		p.grant.add(d.sub)
+	}
+	switch d.origin {
+	case fromStream:
+		return false, nil
+	case fromRetained:
+		return p.sendRetainedAgain(d)
+	}
+	e, _, err := c.cursor.fetch(d.message)
+	if e == nil {
+		return false, err
+	}
+	if d.origin == fromBacklog {
+		p.session.plain.match(&p.grant, e.Key, e.Offset, false)
+	}
+	p.message.Read(e.Header)
+	return p.send(e, &body{reader: c.cursor.reader}, stampOf(e), d)
+}
+
+// sendOwn sends the session's stored messages and its QoS 0 ones, in the order of their coming. QoS 0
+// goes ahead only of those that wait for acknowledgements.
+func (p *pull) sendOwn(mayRead bool) {
+	c := p.client
+	for !p.isFull() {
+		end := originalID(c.store.messages.dispatched.Load())
+		after, anyLive := c.live.nextAfter()
+		if anyLive {
+			end = after
+		}
+		if mayRead && !p.sendBacklog(end) && p.hasRoom() || !anyLive || p.isFull() {
+			return
+		}
+		p.sendLive(c.live.pop(&p.env.Shares.live))
+	}
+}
+
+// sendBacklog reports whether it has got through all below an ID.
+func (p *pull) sendBacklog(end int64) (through bool) {
+	s, b := p.session, &p.session.backlog
+	first, passedTo := len(s.inFlight.list), int64(0)
+	var own, extra int64
+	for progress := true; ; {
+		b.mu.Lock()
+		b.remove(ranges.Range{To: passedTo}, own)
+		run := b.ids.First()
+		extra = b.extra
+		b.mu.Unlock()
+		through = run.Len() == 0 || run.From >= end
+		if through || !progress || !p.maySend() {
+			break
+		}
+		passedTo, own, progress = p.sendRun(ranges.Range{From: run.From, To: min(run.To, end)})
+	}
+	if passedTo != 0 {
+		s.logSent(first)
+		s.log(opPassed, passedTo, extra)
+	}
+	return through
+}
+
+// sendRun returns where it has stopped, how many messages before that were the session's, and whether it could read.
+func (p *pull) sendRun(run ranges.Range) (id, own int64, readable bool) {
+	c := p.client
+	for id = run.From; id < run.To && p.maySend(); {
+		e, next, err := c.cursor.fetch(id)
+		mine := e != nil && p.session.claims(&p.grant, e, id)
+		if mine {
+			_, err = p.sendNew(e, &body{reader: c.cursor.reader}, stampOf(e), delivery{message: id})
+		}
+		switch {
+		case err != nil:
+			p.retryAfter(err)
+			return id, own, false
+		case mine:
+			own++
+		default:
+			p.scanned++
+		}
+		id = next
+	}
+	return min(id, run.To), own, true
+}
+
+// sendShared sends what the group deals to this member.
+func (p *pull) sendShared(sub *subscription) {
+	c, s, m := p.client, p.session, sub.member
+	g := m.group
+	defer s.logSent(len(s.inFlight.list))
+	p.grant.reset()
+	p.grant.add(sub)
+	for done := (ranges.Range{}); ; {
+		c.noteRoom()
+		g.backlog.mu.Lock()
+		m.claims.Remove(done)
+		if m.claims.Len() == 0 {
+			g.dealAndWake()
+		}
+		claim := m.claims.First()
+		g.backlog.mu.Unlock()
+		if claim.Len() == 0 || !p.maySend() {
+			return
+		}
+		e, next, err := c.cursor.fetch(claim.From)
+		var inFlight bool
+		var own int64
+		if e != nil && g.claims(e, claim.From) {
+			own = 1
+			inFlight, err = p.sendNew(e, &body{reader: c.cursor.reader}, stampOf(e), delivery{message: claim.From, sub: sub, origin: fromGroup})
+		}
+		if err != nil {
+			p.retryAfter(err)
+			return
+		}
+		done = ranges.Range{From: claim.From, To: min(next, claim.To)}
+		if !inFlight {
+			p.scanned++
+			s.finish(g, done, own)
+		}
+	}
+}
+
+func (p *pull) sendLive(item liveItem) {
+	out, c := p.out, p.client
+	out.Delivered += item.count
+	if item.body != nil {
+		out.Tail, out.body = item.body.data, item.body
+	}
+	switch {
+	case c.options.TopicAliases > 0 && item.body == nil:
+		p.appendAliased(item.packets.B)
+	case out.Packets == nil:
+		out.Packets = item.packets
+		return
+	default:
+		buffer := out.Room(len(item.packets.B))
+		buffer.B = append(buffer.B, item.packets.B...)
+	}
+	item.packets.Release()
+}

@@ -1,0 +1,232 @@
+package mqttstore
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"sync/atomic"
+	"time"
+
+	"runnel/internal/broker/errs"
+	"runnel/internal/broker/queue"
+	"runnel/internal/ranges"
+	"runnel/internal/storage/seglog"
+	"runnel/internal/throttle"
+)
+
+const (
+	// A checkpoint is due once the journal has grown by minJournalBytes and twice the last one's size, or
+	// the messages by minMatchedBytes and eight times that size. These bound the work of a start.
+	minJournalBytes, minMatchedBytes = 1 << 20, 32 << 20
+	// maxTimerWait lets the timers notice what the run clock has learnt of the time that the machine was off.
+	maxTimerWait = time.Second
+	// expiryInterval is the least time between two looks at all absent sessions.
+	expiryInterval = 250 * time.Millisecond
+)
+
+// upkeep is the state of the work that keeps both logs short. It belongs to runUpkeep, but for what is atomic.
+type upkeep struct {
+	// checkpointBytes is the size of the last checkpoint, and checkpointFailures the journal's failures before it.
+	checkpointBytes, checkpointFailures int64
+	examined                            examination
+	// unmatched is the offsets that the recovery had to match again. It never changes.
+	unmatched ranges.Set
+	// trimmedStart is where the log of messages began at the last trim.
+	trimmedStart atomic.Int64
+	// carrying keeps every segment, from before messages are carried until the journal knows their new places.
+	carrying atomic.Bool
+	dropLog  throttle.Throttle
+}
+
+// runTimers sends wills and ends sessions when their time has come.
+func (s *Store) runTimers() {
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	var expiredAt time.Time
+	for {
+		select {
+		case <-timer.C:
+		case <-s.timersDue:
+		case <-s.quit:
+			return
+		}
+		next := s.wills.sendDue()
+		if time.Since(expiredAt) < expiryInterval {
+			next = min(next, expiryInterval)
+		} else {
+			next, expiredAt = min(next, s.expireSessions()), time.Now()
+		}
+		if next != math.MaxInt64 {
+			timer.Reset(min(next, maxTimerWait))
+		}
+	}
+}
+
+// expireSessions returns how long it is until the next is due.
+func (s *Store) expireSessions() time.Duration {
+	next := time.Duration(math.MaxInt64)
+	var bookmarks []bookmark
+	s.mu.Lock()
+	for absent := range s.expiring {
+		if left, _ := s.env.timeLeft(absent); left > 0 {
+			next = min(next, time.Duration(left)*time.Millisecond)
+		} else {
+			s.env.logger().Debug("an MQTT session has expired", "client_id", errs.Quote(absent.clientID))
+			bookmarks = append(bookmarks, s.end(absent).bookmarks...)
+		}
+	}
+	s.mu.Unlock()
+	s.deleteBookmarks(bookmarks)
+	return next
+}
+
+// runUpkeep works after each tick that follows a change.
+func (s *Store) runUpkeep() {
+	for {
+		if s.journal.settle(nil) {
+			s.journal.env.TickSoon()
+		}
+		if s.checkpointIsDue() {
+			s.reportUpkeep("write a checkpoint of the MQTT sessions", s.checkpoint())
+		}
+		if held := s.trim(false); s.worthExamining(held) {
+			s.reportUpkeep("carry the messages of absent sessions forward", s.carry(held))
+		}
+		select {
+		case <-s.upkeepDue:
+		case <-s.quit:
+			return
+		}
+	}
+}
+
+func (s *Store) reportUpkeep(action string, err error) {
+	if !errors.Is(err, errStopped) && !errors.Is(err, errs.ErrNotLeading) {
+		s.journal.env.ReportFailure(action, err)
+	}
+}
+
+func (s *Store) checkpointIsDue() bool {
+	u, j := &s.upkeep, &s.journal
+	return j.failures.Load() != u.checkpointFailures || u.carrying.Load() ||
+		j.writtenBytes.Load() > u.checkpointBytes+max(min(minJournalBytes, s.env.Disk.SegmentSize()), 2*u.checkpointBytes) ||
+		s.messages.appendedBytes.Load() > max(minMatchedBytes, 8*u.checkpointBytes)
+}
+
+// checkpoint writes all that is stored again, while clients go on, and then drops what came before.
+func (s *Store) checkpoint() error {
+	u, j := &s.upkeep, &s.journal
+	failures := j.failures.Load()
+	j.log.Roll()
+	from := j.log.Stats().Next
+	j.writtenBytes.Store(0)
+	s.messages.appendedBytes.Store(0)
+	commit, err := s.wills.saveAll()
+	note := func(later *seglog.Commit, laterErr error) { commit, err = cmp.Or(later, commit), cmp.Or(err, laterErr) }
+	for _, g := range s.messages.allGroups() {
+		note(s.saveGroup(g, false))
+	}
+	for _, each := range s.allSessions() {
+		each.mu.Lock()
+		if each.stored && err == nil {
+			each.savedAt = saveWhole
+			note(s.save(each))
+		}
+		each.mu.Unlock()
+	}
+	if err := cmp.Or(err, j.log.Sync(), s.await(commit)); err != nil {
+		return err
+	}
+	j.settle(nil)
+	if j.failures.Load() != failures {
+		j.env.TickSoon()
+		return nil
+	}
+	u.checkpointBytes, u.checkpointFailures = j.writtenBytes.Load(), failures
+	u.carrying.Store(false)
+	return j.log.DropBelow(from)
+}
+
+// holding is the messages that are kept in the log.
+type holding struct {
+	// absent has the offsets that can be carried, and present the others.
+	absent, present ranges.Set
+	// messages is about how many the absent have.
+	messages int64
+	// segments counts the sealed ones that only the absent hold, and end is the offset after the last of those.
+	segments, end int64
+}
+
+// hold finds what is kept. It first takes out of the backlogs what a full disk has dropped.
+func (s *Store) hold() *holding {
+	h, start := new(holding), s.messages.log.Stats().Start
+	var dropped int64
+	count := func(b *backlog, absent bool) *ranges.Set {
+		dropped += b.dropBelow(start)
+		if !absent {
+			return &h.present
+		}
+		h.messages += b.count()
+		return &h.absent
+	}
+	for _, g := range s.messages.allGroups() {
+		g.backlog.mu.Lock()
+		g.backlog.addOffsetsTo(count(&g.backlog, g.isIdle()))
+		g.backlog.mu.Unlock()
+	}
+	for _, each := range s.allSessions() {
+		each.mu.Lock()
+		each.backlog.mu.Lock()
+		offsets := count(&each.backlog, each.client.Load() == nil)
+		each.backlog.mu.Unlock()
+		each.addOffsetsTo(offsets)
+		each.mu.Unlock()
+	}
+	h.messages = min(h.messages, h.absent.Len())
+	total := s.env.Shares.noRoom.Add(dropped)
+	if dropped > 0 && s.upkeep.dropLog.Allow() {
+		s.env.logger().Warn("MQTT sessions have lost their oldest messages (storage.when_full)", "dropped", dropped, "so_far", total)
+	}
+	return h
+}
+
+// trim drops the segments that nobody wants, and with newestToo the one that is being written.
+func (s *Store) trim(newestToo bool) *holding {
+	d := &s.messages
+	// Later messages may be on their way into backlogs.
+	end, stats := d.dispatched.Load(), d.log.Stats()
+	if !newestToo {
+		end = min(end, d.log.NewestSegment())
+	}
+	if stats.Segments <= 1 && !newestToo && stats.Start == s.upkeep.trimmedStart.Load() {
+		return new(holding)
+	}
+	s.upkeep.trimmedStart.Store(stats.Start)
+	carrying := s.upkeep.carrying.Load()
+	h := s.hold()
+	if carrying || s.upkeep.carrying.Load() {
+		return new(holding)
+	}
+	d.queue.Env.ReportFailure("drop delivered messages", d.log.DropIf(func(first, next int64) bool {
+		offsets := ranges.Range{From: first, To: next}
+		switch {
+		case next > end || h.present.HasAny(offsets):
+			return false
+		case h.absent.HasAny(offsets):
+			h.segments, h.end = h.segments+1, next
+			return false
+		}
+		return true
+	}))
+	return h
+}
+
+// mayWant returns those of some offsets that a follower should be asked for.
+func (s *Store) mayWant(offsets *ranges.Set) ranges.Set {
+	h := s.hold()
+	h.present.Merge(&h.absent)
+	h.present.Add(ranges.Range{From: s.messages.dispatched.Load(), To: queue.MaxOffset})
+	// Whose a message was cannot be known if the recovery did not find it.
+	h.present.Merge(&s.upkeep.unmatched)
+	return offsets.Common(&h.present)
+}

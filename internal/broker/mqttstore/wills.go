@@ -1,0 +1,254 @@
+package mqttstore
+
+import (
+	"encoding/binary"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"runnel/internal/broker/errs"
+	"runnel/internal/broker/message"
+	"runnel/internal/broker/queue"
+	"runnel/internal/mqtt/convert"
+	"runnel/internal/mqtt/packet"
+	"runnel/internal/mqtt/topic"
+	"runnel/internal/storage/seglog"
+)
+
+// will is in the journal from before CONNACK until it is discarded, or confirmed wherever it goes.
+type will struct {
+	// number names it, and keeps one of QoS 2 from being stored twice, under producer.
+	number            int64
+	producer          uint64
+	clientID, user    string
+	key, header, body []byte
+	// askedMillis is the delay that the client gave, and delayMillis that or the session's expiry, if sooner.
+	askedMillis, delayMillis int64
+	// leftAt is 0 while the client is connected.
+	leftAt int64
+	// confirms is set once it has been published.
+	confirms *queue.Confirms
+}
+
+func (w *will) cost() int64 {
+	return willBytes + int64(len(w.clientID)+len(w.key)+len(w.header)+len(w.body))
+}
+
+// willSet is the wills of one store.
+type willSet struct {
+	env      *Env
+	journal  *journal
+	timers   signal
+	producer uint64
+
+	// mu is held while one is published, so that it comes before all from the client's next connection.
+	mu       sync.Mutex
+	byClient map[string]*will
+	// waiting holds those whose client has left, and sending those that are no client's any more.
+	waiting map[*will]struct{}
+	sending []*will
+}
+
+func (set *willSet) init(env *Env, j *journal, timers signal) {
+	set.env, set.journal, set.timers, set.producer = env, j, timers, newSerial()
+	set.byClient, set.waiting = make(map[string]*will), make(map[*will]struct{})
+}
+
+func (set *willSet) setDelay(w *will, expiry int64) {
+	w.delayMillis = w.askedMillis
+	if millis, ends := set.env.expiryMillis(expiry); ends {
+		w.delayMillis = min(w.askedMillis, millis)
+	}
+}
+
+func (set *willSet) arm(o *Options, m *packet.Publish) (*seglog.Commit, error) {
+	w := &will{
+		producer: set.producer, clientID: o.ClientID, user: o.User, askedMillis: 1000 * int64(m.Properties.Number(packet.WillDelay, 0)),
+		key: topic.AppendSwapped(nil, m.Topic), header: new(convert.ToAMQP).Append(nil, m), body: slices.Clone(m.Payload),
+	}
+	set.setDelay(w, o.Expiry)
+	if err := set.env.Shares.takeState(w.cost(), "keep a will"); err != nil {
+		return nil, err
+	}
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	w.number, set.byClient[w.clientID] = set.journal.nextNumber(), w
+	commit, err := set.journal.write(w.record())
+	return commit, storageFault("store the will", err)
+}
+
+// left is for the end of a connection, whose session then has that expiry.
+func (set *willSet) left(clientID string, fate WillFate, expiry int64) {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	w := set.byClient[clientID]
+	if w == nil || fate == KeepWill {
+		return
+	}
+	set.setDelay(w, expiry)
+	switch {
+	case fate == DiscardWill:
+		set.discard(w)
+	case w.delayMillis == 0:
+		set.send(w)
+	default:
+		set.wait(w)
+	}
+}
+
+// ended is for a session that an operator has deleted.
+func (set *willSet) ended(clientID string) {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	if w := set.byClient[clientID]; w != nil && w.leftAt != 0 {
+		set.send(w)
+	}
+}
+
+// returned is for a client ID that has connected. A will that still waits is sent unless the session goes on.
+func (set *willSet) returned(clientID string, resumed bool) {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	switch w := set.byClient[clientID]; {
+	case w == nil:
+	case resumed && w.delayMillis > 0 && (w.leftAt == 0 || set.env.left(w.leftAt, w.delayMillis) > 0):
+		set.discard(w)
+	default:
+		set.send(w)
+	}
+}
+
+// start is for the wills of the connections that the broker had when it stopped. Those with no delay are sent now.
+func (set *willSet) start() {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	for _, w := range set.sending {
+		set.publish(w)
+	}
+	for w := range set.waiting {
+		switch {
+		case w.delayMillis == 0:
+			set.send(w)
+		case w.leftAt == 0:
+			set.wait(w)
+		}
+	}
+}
+
+// wait needs mu, like those below.
+func (set *willSet) wait(w *will) {
+	w.leftAt, set.waiting[w] = set.env.now(), struct{}{}
+	_, _ = set.journal.write(w.record()) // without it, the delay begins again at the next start
+	set.timers.Wake()
+}
+
+func (set *willSet) unlist(w *will) {
+	delete(set.waiting, w)
+	if set.byClient[w.clientID] == w {
+		delete(set.byClient, w.clientID)
+	}
+}
+
+func (set *willSet) discard(w *will) {
+	set.unlist(w)
+	set.env.Shares.state.add(-w.cost())
+	commit, _ := set.journal.write(w.endRecord()) // it is logged, and the next checkpoint makes it good
+	hurry(commit)
+}
+
+func (set *willSet) send(w *will) {
+	set.unlist(w)
+	w.delayMillis, set.sending = 0, append(set.sending, w)
+	set.publish(w)
+	set.timers.Wake()
+}
+
+func (set *willSet) publish(w *will) {
+	m := message.Message{Record: seglog.Record{Exchange: []byte(Exchange), Key: w.key, Header: w.header, Body: w.body}}
+	var read convert.Message
+	read.Read(w.header)
+	if read.QoS == 2 {
+		m.Number = &message.Number{Producer: append(binary.LittleEndian.AppendUint64([]byte("\x00will"), w.producer), w.clientID...), Sequence: w.number}
+	}
+	var err error
+	if w.confirms, err = set.env.Publish(w.user, w.clientID, &m); err != nil {
+		set.env.logger().Warn("a will cannot be sent", "client_id", errs.Quote(w.clientID), "error", err)
+		w.confirms = queue.NewConfirms(nil)
+	}
+}
+
+// settle forgets the wills that have been confirmed, and reports whether any is left.
+func (set *willSet) settle() (busy bool) {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	set.sending = slices.DeleteFunc(set.sending, func(w *will) bool {
+		if w.confirms == nil || w.confirms.Progress() != nil {
+			return false
+		}
+		switch stored := w.confirms.AllStored(); {
+		case w.confirms.LeadLost():
+			return false // it is the next leader's to send
+		case !stored && set.env.Disk.Full() && set.byClient[w.clientID] == nil:
+			w.confirms = nil
+			return false
+		case !stored:
+			set.env.logger().Warn("a will was refused by a queue that is full, or could not store it", "client_id", errs.Quote(w.clientID))
+		}
+		set.discard(w)
+		return true
+	})
+	return len(set.sending) > 0
+}
+
+// settleInterval is how soon a will that was sent is looked at again.
+const settleInterval = 50 * time.Millisecond
+
+// sendDue returns how long it is until there may be more to do.
+func (set *willSet) sendDue() time.Duration {
+	next := time.Duration(math.MaxInt64)
+	set.mu.Lock()
+	for w := range set.waiting {
+		if left := set.env.left(w.leftAt, w.delayMillis); left > 0 {
+			next = min(next, time.Duration(left)*time.Millisecond)
+		} else {
+			set.send(w)
+		}
+	}
+	for _, w := range set.sending {
+		if w.confirms == nil && !set.env.Disk.Full() {
+			set.publish(w)
+		}
+	}
+	set.mu.Unlock()
+	if set.settle() {
+		return min(next, settleInterval)
+	}
+	return next
+}
+
+// saveAll is part of a checkpoint.
+func (set *willSet) saveAll() (*seglog.Commit, error) {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	var records []seglog.Record
+	for _, w := range set.sending {
+		records = append(records, w.record())
+	}
+	for _, w := range set.byClient {
+		records = append(records, w.record())
+	}
+	return set.journal.write(records...)
+}
+
+func (set *willSet) release() {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	for _, w := range set.byClient {
+		set.sending = append(set.sending, w)
+	}
+	for _, w := range set.sending {
+		set.discard(w)
+	}
+	set.sending = nil
+}
