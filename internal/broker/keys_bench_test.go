@@ -6,9 +6,11 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"strconv"
+	"syscall"
 	"testing"
 
 	"runnel/amqp"
+	"runnel/internal/broker/filter"
 	"runnel/internal/broker/queue"
 	"runnel/internal/config"
 	"runnel/test/support/vfstest"
@@ -54,6 +56,12 @@ func (b *keysBench) publish(count int, keyOf func(i int) int) {
 	}
 }
 
+func cpuTime() int64 {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // it fails only for another argument
+	return usage.Utime.Nano() + usage.Stime.Nano()
+}
+
 func liveHeap() float64 {
 	var stats runtime.MemStats
 	runtime.GC()
@@ -79,7 +87,9 @@ func BenchmarkKeepLast(b *testing.B) {
 				b.Run(name, func(inner *testing.B) {
 					k.B = inner
 					defer func() { k.B = b }()
+					before := cpuTime()
 					loop(inner)
+					inner.ReportMetric(float64(cpuTime()-before)/float64(inner.N), "cpu-ns/op")
 				})
 			}
 			run("current", func(b *testing.B) {
@@ -89,6 +99,12 @@ func BenchmarkKeepLast(b *testing.B) {
 					if count != size.keys {
 						b.Fatalf("got %d values", count)
 					}
+				}
+			})
+			run("pattern", func(b *testing.B) {
+				pattern, _ := filter.ParseKeys(amqp.String("site.*.77"), 1)
+				for b.Loop() {
+					vfstest.Must(b, k.stream.EachCurrent(pattern, func(*queue.StoredMessage) bool { return true }))
 				}
 			})
 			run("one", func(b *testing.B) {

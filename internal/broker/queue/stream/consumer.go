@@ -143,7 +143,14 @@ func (c *consumer) Next() *queue.Delivery {
 		return c.nextRequeued()
 	}
 	for range queue.MaxScanned {
-		entry, err := c.reader.Next()
+		// Choosing here spares a plain stream one call for each message.
+		var entry *seglog.Entry
+		var err error
+		if c.reader.keyed == nil {
+			entry, err = c.reader.plain.Next()
+		} else {
+			entry, err = c.reader.keyed.Next()
+		}
 		if entry != nil && entry.Offset >= c.end || entry == nil && c.reader.Offset() >= c.end {
 			c.finished.Store(true)
 			break

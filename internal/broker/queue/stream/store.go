@@ -258,6 +258,14 @@ func (s *store) Browse(page *queue.Page, from queue.Selection) error {
 
 // Purge counts nothing as unread, and spares no key: someone asked for it.
 func (s *store) Purge() (purged int64, err error) {
+	// The copies go first, on followers too, or a crash would leave keys with values that were replaced.
+	if s.Keys() != nil && s.env.Followers != nil {
+		defer s.Hold()()
+		if _, err := s.purge(s.Copies()); err != nil {
+			return 0, err
+		}
+		_ = s.env.AwaitCopies() // the caller's own wait reports it
+	}
 	s.retentionMu.Lock()
 	defer s.retentionMu.Unlock()
 	s.appendMu.Lock()
@@ -271,7 +279,6 @@ func (s *store) Purge() (purged int64, err error) {
 	}
 	purged = s.Count()
 	err = keys.Purge(func() error {
-		// The other way round, a crash would leave keys with values that were replaced.
 		if _, err := s.purge(s.Copies()); err != nil {
 			return err
 		}
