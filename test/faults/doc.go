@@ -20,6 +20,8 @@
 // The classic_ files are named as above, and the layout files follow the
 // queues, exchanges and bindings that exist.
 //
+// The keys_ files have a model of their own, for streams that keep the last message of each key.
+//
 // Workloads with an odd seed have a commit log of a few records, so that checkpoints are
 // frequent. commitlog_test.go plants faults in it, to show that the cuts would find them.
 //

@@ -13,8 +13,11 @@ import (
 	"testing/synctest"
 	"time"
 
+	"runnel/internal/broker"
+	"runnel/internal/broker/queue"
 	"runnel/internal/cluster/replica"
 	"runnel/internal/config"
+	"runnel/internal/ranges"
 	"runnel/internal/storage/vfs"
 	"runnel/test/support/memfs"
 )
@@ -232,6 +235,108 @@ func TestAFullDiskDropsAllButTheCurrentValues(t *testing.T) {
 			r.must(r.node.purge(keyedStream))
 			if reason, _ := r.node.alarm(); reason != "" {
 				t.Errorf("publishers are blocked after a purge: %s", reason)
+			}
+		})
+	}
+}
+
+func TestADiskWithNoRoomAtAllStillLosesWhatIsNotCurrent(t *testing.T) {
+	t.Parallel()
+	runInBubble(t, "", func(t *testing.T) {
+		r := newKeysRig(t, config.SyncAlways, "x-max-age", "10s")
+		r.set(3000, "a", "a", "a", "b")
+		r.disk.SetHook(func(op memfs.Op) error {
+			if op.Kind == memfs.OpWrite && strings.Contains(op.Path, "/keys/") || op.Kind == memfs.OpMkdir {
+				return syscall.ENOSPC
+			}
+			return nil
+		})
+		// The first two segments expire alone.
+		r.must(r.stream().ChangeRetention(keysTable("x-max-length", 2)))
+		r.pass(time.Minute)
+		if held, _ := r.node.count(keyedStream); held != 2 {
+			t.Errorf("the stream has %d messages, want the two current ones", held)
+		}
+		r.wantValues()
+		r.disk.SetHook(nil)
+		r.pass(time.Second)
+		r.crash(powerCut)
+		r.boot()
+		r.wantValues()
+	})
+}
+
+type wakeChannel chan struct{}
+
+func (c wakeChannel) Wake() {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// follow returns the values that a slow consumer has by the time it gets the key "end". It requeues some messages.
+func follow(q *broker.Queue, start queue.PositionKind, rng *rand.Rand) (map[string]string, error) {
+	woken := make(wakeChannel, 1)
+	c, err := q.Consume(&queue.ConsumeOptions{Selection: queue.Selection{Start: queue.Position{Kind: start}}, FileBodyBytes: 400, Waker: woken})
+	if err != nil {
+		return nil, err
+	}
+	defer c.Close(true)
+	values, last := map[string]string{}, int64(0)
+	for values["end"] == "" {
+		d := c.Next()
+		if d == nil {
+			c.Pause()
+			<-woken
+			continue
+		}
+		body, err := bodyOf(d)
+		switch {
+		case err != nil:
+			return nil, err
+		case !bytes.HasPrefix(body, append(bytes.Clone(d.Key), '=')), d.Redelivered != (d.Offset <= last):
+			return nil, fmt.Errorf("got %.20q for key %s at offset %d, after %d", body, d.Key, d.Offset, last)
+		case !d.Redelivered:
+			values[string(d.Key)], last = string(body), d.Offset
+		}
+		offset := d.Offset
+		c.Pause()
+		if rng.IntN(10) == 0 {
+			time.Sleep(time.Duration(rng.IntN(20)) * time.Millisecond)
+			c.Settle(ranges.Range{From: offset, To: offset + 1}, queue.Requeued)
+		}
+	}
+	return values, nil
+}
+
+func TestConsumersMissNoKeyWhileMessagesAreCarriedAndCompacted(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(max(*wantedCuts/500, 1)) {
+		runInBubble(t, fmt.Sprint(seed), func(t *testing.T) {
+			r, rng := newKeysRig(t, config.SyncAlways, "x-max-length", 10), seeded(seed)
+			r.set(300, keyNames("k", 150)...)
+			q, views := r.stream(), make([]map[string]string, 20)
+			var consumers sync.WaitGroup
+			for i := range views {
+				consumers.Go(func() {
+					var err error
+					if views[i], err = follow(q, [...]queue.PositionKind{queue.AtCurrent, queue.AtFirst}[i%2], seeded(seed<<8+uint64(i))); err != nil {
+						t.Error(err)
+					}
+				})
+				for range 25 {
+					r.set(200+rng.IntN(400), fmt.Sprint("k", rng.IntN(100)), fmt.Sprint("k", rng.IntN(10)))
+					time.Sleep(time.Duration(rng.IntN(2)) * time.Millisecond)
+				}
+			}
+			r.set(10, "end")
+			consumers.Wait()
+			want := r.wantValues()
+			for i, view := range views {
+				if !maps.EqualFunc(view, want, func(body string, v version) bool { return body == string(v.body()) }) {
+					t.Errorf("consumer %d ends with %d values that are not the %d current ones", i, len(view), len(want))
+				}
 			}
 		})
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"runnel/internal/storage/seglog"
+	"runnel/internal/storage/vfs"
 )
 
 const (
@@ -137,14 +138,21 @@ func (s *Store) carry(to int64) (more bool, err error) {
 		return false, err
 	}
 	reached := min(reader.Offset(), to)
-	if err := w.coverTo(reached); err != nil {
-		return false, err
+	nothingKept := w.covered == from
+	err = w.coverTo(reached)
+	if err == nil {
+		err = s.finish(w, reached)
 	}
-	if err := s.finish(w, reached); err != nil {
+	// Saying so only spares a start some reading, and must not keep a full disk from being freed.
+	unsaid := vfs.IsFull(err) && nothingKept && !s.options.ReadUnsynced && len(s.upkeep.awaited) == 0
+	if err != nil && !unsaid {
 		return false, err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if unsaid {
+		s.watermark, s.upkeep.released.watermark = reached, reached
+	}
 	s.tailBytes -= read
 	if reached == s.indexed {
 		s.tailBytes = 0 // damage may have taken some of it
