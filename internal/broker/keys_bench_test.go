@@ -101,8 +101,10 @@ func BenchmarkKeepLast(b *testing.B) {
 					}
 				}
 			})
+			pattern, _ := filter.ParseKeys(amqp.String("site.*.77"), 1)
+			// The first reads all keys, as "current" does.
+			vfstest.Must(b, k.stream.EachCurrent(pattern, func(*queue.StoredMessage) bool { return true }))
 			run("pattern", func(b *testing.B) {
-				pattern, _ := filter.ParseKeys(amqp.String("site.*.77"), 1)
 				for b.Loop() {
 					vfstest.Must(b, k.stream.EachCurrent(pattern, func(*queue.StoredMessage) bool { return true }))
 				}

@@ -13,7 +13,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"runnel/amqp"
 	"runnel/internal/broker"
+	"runnel/internal/broker/filter"
 	"runnel/internal/broker/queue"
 	"runnel/internal/cluster/replica"
 	"runnel/internal/config"
@@ -340,6 +342,53 @@ func TestConsumersMissNoKeyWhileMessagesAreCarriedAndCompacted(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAPatternReadsLittleButItsOwnKeys(t *testing.T) {
+	t.Parallel()
+	const devices, bodyBytes = 6000, 400
+	runInBubble(t, "", func(t *testing.T) {
+		m := newMachine(config.SyncAlways)
+		m.config.Storage.SegmentSize = 256 << 10
+		r, rng := runningRig(t, m).keyed(keepLast, "true", "x-max-length", 2000), seeded(1)
+		newest := map[int]version{}
+		change := func(count int, deviceOf func(i int) int) {
+			var batch []version
+			for i := range count {
+				device := deviceOf(i)
+				newest[device] = r.next(fmt.Sprintf("site.%d.temp", device), bodyBytes*min(rng.IntN(10), 1))
+				batch = append(batch, newest[device])
+			}
+			r.offer(batch...)
+		}
+		lookUp := func(device int) {
+			pattern, err := filter.ParseKeys(amqp.String(fmt.Sprintf("*.%d.#", device)), 1)
+			r.must(err)
+			var got []byte
+			r.must(r.stream().EachCurrent(pattern, func(found *queue.StoredMessage) bool {
+				got = append(got, found.Body...)
+				return true
+			}))
+			if !bytes.Equal(got, newest[device].body()) {
+				t.Fatalf("device %d has %.30q, want %v", device, got, newest[device])
+			}
+		}
+		change(devices, func(i int) int { return i })
+		for range 30 {
+			change(600, func(int) int { return rng.IntN(devices) })
+			for range 20 {
+				lookUp(rng.IntN(devices))
+			}
+		}
+		r.pass(5 * time.Second) // which empties the read cache
+		r.node.tick()
+		r.node.tick()
+		before := r.disk.Counts().ReadBytes
+		lookUp(7)
+		if read := r.disk.Counts().ReadBytes - before; read > devices*bodyBytes/2 {
+			t.Errorf("one device took %d bytes of reading, and all have %d", read, devices*bodyBytes)
+		}
+	})
 }
 
 func TestDamageToKeptMessagesCostsOnlyTheirBatch(t *testing.T) {

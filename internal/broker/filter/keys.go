@@ -14,8 +14,9 @@ const KeysArgument = "x-stream-routing-key"
 
 // Keys is a set of topic patterns, which mean what they do in a binding. It never changes.
 type Keys struct {
-	exact    map[string]struct{}
-	patterns [][]byte
+	// exact has those without wildcards, and patterns the others.
+	exact         map[string]struct{}
+	patterns, all [][]byte
 }
 
 // ParseKeys reads a pattern or an array of up to maxTerms, and returns nil for null.
@@ -30,6 +31,7 @@ func ParseKeys(v amqp.Value, maxTerms int) (*Keys, error) {
 	keys, count := &Keys{exact: make(map[string]struct{})}, 0
 	for item := range items {
 		pattern, ok := item.Bytes()
+		pattern = slices.Clone(pattern)
 		count++
 		switch {
 		case !ok || len(pattern) > math.MaxUint8:
@@ -37,10 +39,11 @@ func ParseKeys(v amqp.Value, maxTerms int) (*Keys, error) {
 		case count > maxTerms:
 			return nil, refusal(KeysArgument, v, fmt.Sprintf("at most %d patterns (limits.max_filter_terms)", maxTerms))
 		case bytes.ContainsAny(pattern, "*#"):
-			keys.patterns = append(keys.patterns, slices.Clone(pattern))
+			keys.patterns = append(keys.patterns, pattern)
 		default:
 			keys.exact[string(pattern)] = struct{}{}
 		}
+		keys.all = append(keys.all, pattern)
 	}
 	if count == 0 {
 		return nil, refusal(KeysArgument, v, `at least one pattern; "#" matches every key`)
@@ -59,6 +62,18 @@ func (k *Keys) Match(key []byte) bool {
 		}
 	}
 	return false
+}
+
+// MayMatch reports whether a key could match that has only words for which has is true.
+func (k *Keys) MayMatch(has func(word []byte) bool) bool {
+	return slices.ContainsFunc(k.all, func(pattern []byte) bool {
+		for rest := wordsOf(pattern); rest.more; {
+			if word := rest.next(); string(word) != "*" && string(word) != "#" && !has(word) {
+				return false
+			}
+		}
+		return true
+	})
 }
 
 // words is what is left of a pattern or a key. An empty one has no words.

@@ -2,6 +2,7 @@ package filter
 
 import (
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -43,6 +44,10 @@ func TestKeyPatternsMatchAsTopicBindingsDo(t *testing.T) {
 		}
 		if got := keys.Match([]byte(key)); got != matchesPlainly(split(pattern), split(key)) {
 			t.Fatalf("%q on %q gives %v", pattern, key, got)
+		}
+		inKey := func(word []byte) bool { return slices.Contains(split(key), string(word)) }
+		if keys.Match([]byte(key)) && !keys.MayMatch(inKey) {
+			t.Fatalf("%q rules out the words of %q", pattern, key)
 		}
 	}
 }

@@ -31,6 +31,6 @@
 //
 // # Lock order
 //
-// Store.followMu, Store.mu. The caller keeps [Store.Maintain], [Store.CarryNow] and
+// summaries.mu or Store.followMu, then Store.mu. The caller keeps [Store.Maintain], [Store.CarryNow] and
 // [Store.Purge] from running at once.
 package keylog

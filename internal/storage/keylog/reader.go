@@ -85,7 +85,8 @@ func (c *copyCursor) close() {
 
 // Selection is the records that a reader wants. The zero value is all.
 type Selection struct {
-	// Labels is as for a reader of the main log, and Keys may be nil. Both only spare work.
+	// Labels is as for a reader of the main log, and Keys may be nil. Both only spare work,
+	// and Keys most if it is also a [WordMatcher].
 	Labels *seglog.Selection
 	Keys   interface{ Match(key []byte) bool }
 }
@@ -106,6 +107,10 @@ type Reader struct {
 	snapshotEnd int64
 	inSnapshot  bool
 	skipped     int64
+	// summaries are those still ahead, of which words has been asked up to wantedTo.
+	summaries []*summary
+	words     WordMatcher
+	wantedTo  int64
 	// left counts down the newest records before the rest of the log, once counted is set.
 	left    int64
 	counted bool
@@ -134,13 +139,28 @@ func (s *Store) NewSnapshot(offset int64, selection Selection) (*Reader, error) 
 	if err := s.refresh(); err != nil {
 		return nil, err
 	}
+	words, canPass := selection.Keys.(WordMatcher)
+	var summaries []*summary
+	if canPass {
+		var err error
+		if summaries, err = s.summarize(); err != nil {
+			return nil, err
+		}
+	}
+	// It must begin after them, since they leave out what had been replaced by then.
+	r := s.beginSnapshot(offset, selection)
+	r.words, r.summaries = words, summaries
+	return r, nil
+}
+
+func (s *Store) beginSnapshot(offset int64, selection Selection) *Reader {
 	r := s.newReader(offset, selection)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	r.copiesTo, r.snapshotEnd, r.inSnapshot = s.watermark, s.indexed, true
 	r.offset = min(r.offset, r.snapshotEnd)
 	s.replaced.join(r.snapshotEnd)
-	return r, nil
+	return r
 }
 
 // SnapshotEnd is 0 for a reader that began with none.
@@ -171,6 +191,9 @@ func (r *Reader) Next() (*seglog.Entry, error) {
 	for passed := range maxPassed {
 		if r.offset >= r.snapshotEnd {
 			r.leaveSnapshot()
+		}
+		if len(r.summaries) > 0 && r.offset >= r.wantedTo && r.passUnwanted() {
+			continue
 		}
 		e, source, err := r.read()
 		if e == nil && (err != nil || source == r.main) {
@@ -273,7 +296,7 @@ func (r *Reader) closeSources() {
 
 func (r *Reader) leaveSnapshot() {
 	if r.inSnapshot {
-		r.inSnapshot = false
+		r.inSnapshot, r.summaries = false, nil
 		r.store.mu.Lock()
 		defer r.store.mu.Unlock()
 		r.store.replaced.leave()

@@ -35,6 +35,7 @@ type Store struct {
 	main, copies *seglog.Log
 	options      Options
 	upkeep       upkeep
+	summaries    summaries
 
 	// followMu is held while follower brings the index up to date. It is nil once the store is closed.
 	followMu sync.Mutex
