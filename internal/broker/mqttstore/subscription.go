@@ -100,6 +100,11 @@ func (sub *subscription) cost() int64 {
 // Match makes it a [queue.KeyMatcher].
 func (sub *subscription) Match(key []byte) bool { return sub.pattern == "" || sub.pattern.Matches(key) }
 
+// MayMatch spares a subscribe the reading of most retained messages.
+func (sub *subscription) MayMatch(has func(level []byte) bool) bool {
+	return sub.pattern == "" || sub.pattern.MayMatch(has)
+}
+
 // grant is how a session gets a message, by all its subscriptions that match.
 type grant struct {
 	matched, stored, retainAsPublished bool

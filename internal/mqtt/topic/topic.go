@@ -96,6 +96,16 @@ func (p Pattern) Matches(key []byte) bool {
 	return at == len(key)
 }
 
+// MayMatch reports whether the filter could take a key that has only levels for which has is true.
+func (p Pattern) MayMatch(has func(level []byte) bool) bool {
+	for level := range bytes.SplitSeq([]byte(p), []byte{separator}) {
+		if string(level) != anyLevel && string(level) != allLevels && !has(level) {
+			return false
+		}
+	}
+	return true
+}
+
 func levelBytes(key []byte) int {
 	if end := bytes.IndexByte(key, separator); end >= 0 {
 		return end

@@ -20,6 +20,10 @@ func TestFiltersMatchAsTheStandardSays(t *testing.T) {
 		if got := PatternOf(c.filter).Matches([]byte(Swap(c.topic))); got != c.want {
 			t.Errorf("%q on %q: got %v", c.filter, c.topic, got)
 		}
+		inTopic := func(level []byte) bool { return slices.Contains(strings.Split(c.topic, "/"), Swap(string(level))) }
+		if may := PatternOf(c.filter).MayMatch(inTopic); c.want && !may || c.topic == "sports" && may {
+			t.Errorf("%q on the levels of %q: got %v", c.filter, c.topic, may)
+		}
 	}
 }
 

@@ -49,8 +49,9 @@ function queueFacts(queue) {
   ];
 }
 
-function retention({ max_age, max_length, max_length_bytes }) {
-  return [max_age, max_length && `${count(max_length)} messages`, max_length_bytes && bytes(max_length_bytes)].filter(Boolean).join(", ") || "everything";
+function retention({ max_age, max_length, max_length_bytes, keep_last }) {
+  const limits = [max_age, max_length && `${count(max_length)} messages`, max_length_bytes && bytes(max_length_bytes)].filter(Boolean).join(", ") || "everything";
+  return keep_last ? `${limits}, and the last of each key` : limits;
 }
 
 function consumers(queue) {
