@@ -38,6 +38,7 @@ test: ## Run the tests (GOTESTFLAGS='-race -v' PACKAGES=./...)
 
 test-clients: ## Run other people's AMQP clients against the broker (test/clients/doc.go lists them)
 	$(GO) test -tags clients -count=1 $(GOTESTFLAGS) ./test/clients
+	$(GO) test -tags clients -count=1 $(GOTESTFLAGS) -run TestBrowsers ./test/admin
 
 test-dist: dist ## Build the release, and install, upgrade and remove it in a temporary root
 	$(GO) test -tags dist -count=1 $(GOTESTFLAGS) ./test/dist

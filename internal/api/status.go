@@ -10,16 +10,18 @@ type Status struct {
 	UptimeSeconds int64     `json:"uptime_seconds"`
 	DataDir       string    `json:"data_dir"`
 	// Healthy is what /healthz says, and Problem why it is false.
-	Healthy     bool         `json:"healthy"`
-	Problem     string       `json:"problem,omitempty"`
-	MemoryBytes int64        `json:"memory_bytes"`
-	Limits      Limits       `json:"limits"`
-	Runtime     Runtime      `json:"runtime"`
-	Listeners   []Listener   `json:"listeners"`
-	Disk        Disk         `json:"disk,omitzero"`
-	Alarms      []Alarm      `json:"alarms"`
-	Damage      []Damage     `json:"damage"`
-	Totals      Totals       `json:"totals"`
+	Healthy     bool       `json:"healthy"`
+	Problem     string     `json:"problem,omitempty"`
+	MemoryBytes int64      `json:"memory_bytes"`
+	Limits      Limits     `json:"limits"`
+	Runtime     Runtime    `json:"runtime"`
+	Listeners   []Listener `json:"listeners"`
+	Disk        Disk       `json:"disk,omitzero"`
+	Alarms      []Alarm    `json:"alarms"`
+	Damage      []Damage   `json:"damage"`
+	Totals      Totals     `json:"totals"`
+	// MQTT is nil until a client has used it.
+	MQTT        *MQTT        `json:"mqtt,omitempty"`
 	Uplinks     []Uplink     `json:"uplinks"`
 	Replication *Replication `json:"replication,omitempty"`
 }
@@ -38,7 +40,7 @@ type Limits struct {
 	MaxVHosts        int   `json:"max_vhosts"`
 }
 
-// Listener is an open port. Its protocol is amqp, amqp/ssl, http or https.
+// Listener is an open port. Its protocol is amqp, amqp/ssl, mqtt, mqtt/ssl, ws, wss, http or https.
 type Listener struct {
 	Node      string `json:"node"`
 	Protocol  string `json:"protocol"`

@@ -23,6 +23,8 @@ var commands = []command.Command{
 	manage.StreamsCommand,
 	manage.BookmarksCommand,
 	manage.ConnectionsCommand,
+	manage.SessionsCommand,
+	manage.RetainedCommand,
 	manage.UsersCommand,
 	manage.VHostsCommand,
 	manage.UplinksCommand,

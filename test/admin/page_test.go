@@ -31,6 +31,7 @@ func TestPage(t *testing.T) {
 		"damage, a wrong clock, a lost login": pageShowsOtherTrouble,
 		"a leader and its follower":           pageOfACluster,
 		"many queues":                         pageOfManyQueues,
+		"MQTT":                                pageShowsMQTT,
 		"the keyboard":                        pageByKeyboard,
 		"browsing a stream":                   pageBrowsesAStream,
 		"browsing across a gap":               pageBrowsesAcrossAGap,

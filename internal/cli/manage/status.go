@@ -37,6 +37,8 @@ type statusReport struct {
 	api.Status
 	Problems []string  `json:"problems"`
 	Behind   []backlog `json:"behind"`
+	// Sessions are those of MQTT that hold the most disk.
+	Sessions []api.Session `json:"largest_sessions,omitempty"`
 }
 
 func showStatus(s local.Session) error {
@@ -49,6 +51,9 @@ func showStatus(s local.Session) error {
 	var bookmarks []api.Bookmark
 	if !isFollower(report.Status) {
 		err := cmp.Or(s.Get(api.RouteQueues.Path(), &queues), s.Get(api.RouteConsumers.Path(), &consumers), s.Get(api.RouteBookmarks.Path(), &bookmarks))
+		if err == nil && report.MQTT != nil {
+			report.Sessions, err = largestSessions(s)
+		}
 		// A broker that is starting, or has just stopped leading, still has a status to show.
 		if err != nil && !local.IsRefusal(err, http.StatusServiceUnavailable) {
 			return err
@@ -127,6 +132,7 @@ func (r statusReport) write(w io.Writer) {
 	if more > 0 {
 		fmt.Fprintf(w, "  and %d more, which --json lists\n", more)
 	}
+	sessionTable(r.Sessions).WriteSection(w, "MQTT sessions that hold the most disk")
 	uplinkTable(r.Uplinks).WriteSection(w, "Uplinks")
 	if r.Replication != nil {
 		followers := command.NewTable("NAME", "ADDRESS", "STATE", "LAG")
@@ -177,6 +183,12 @@ func (r statusReport) facts() *command.Table {
 		traffic += fmt.Sprintf(", %d dropped in a loop of uplinks", t.UplinkLoops)
 	}
 	facts.Add("Since start", traffic)
+	if r.MQTT != nil {
+		facts.Add("MQTT", describeMQTT(r.MQTT))
+		if drops := describeDrops(r.MQTT.Dropped); drops != "" {
+			facts.Add("MQTT dropped", drops)
+		}
+	}
 	return facts
 }
 

@@ -134,6 +134,7 @@ func TestMetricsNeedTheRightToSeeEverything(t *testing.T) {
 func TestTheManualListsExactlyTheMetrics(t *testing.T) {
 	r := newBusyRig(t)
 	r.send("PUT /api/queues/%2F/delay", `{"durable": true, "arguments": {"x-dead-letter-exchange": ""}}`).expect(201)
+	r.leaveMQTTSession()
 	r.fs.SetCapacity(1 << 30)
 	testenv.Eventually(t, "a look at the disk", func() bool { return r.broker.Disk().TotalBytes > 0 })
 	text := r.send("GET /metrics", "").Body.String()

@@ -55,6 +55,7 @@ func writeMetrics(w *bufio.Writer, r *web.Request, queues []queue.Info) error {
 		writeTrafficMetrics(e, &totals)
 		writeClientMetrics(e, r, &totals)
 		writeDiskMetrics(e, r.Broker, &totals)
+		writeMQTTMetrics(e, r)
 		writeUplinkMetrics(e, r.Uplinks)
 		writeQueueMetrics(e, r, queues)
 	}

@@ -42,6 +42,8 @@ type snapshot struct {
 	Streams     *api.Page[shownQueue]     `json:"streams,omitempty"`
 	Queues      *api.Page[shownQueue]     `json:"queues,omitempty"`
 	Connections *api.Page[api.Connection] `json:"connections,omitempty"`
+	Sessions    *api.Page[api.Session]    `json:"sessions,omitempty"`
+	Retained    *shownRetained            `json:"retained,omitempty"`
 	// Queue is the one that was asked for, and Missing why there is none.
 	Queue   *shownQueue `json:"queue,omitempty"`
 	Missing string      `json:"missing,omitempty"`
@@ -105,9 +107,14 @@ func fillView(s *snapshot, r *web.Request, name string, l listing) {
 		s.Queues = showQueues(r, others, l)
 	case "connections":
 		s.Connections = showConnections(r, l)
+	case "sessions":
+		s.Sessions = showSessions(r, l)
+	case "retained":
+		s.Retained = showRetained(r, r.Query().Get("name"))
 	default:
 		streams, others := visible()
 		l.size = overviewRows
+		s.Sessions = showSessions(r, l)
 		s.Streams, s.Queues, s.Connections = showQueues(r, streams, l), showQueues(r, others, l), showConnections(r, l)
 	}
 }

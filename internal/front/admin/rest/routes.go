@@ -70,6 +70,14 @@ func Routes() []web.Route {
 		web.On("GET", api.RouteConsumers, web.Viewer, listConsumers),
 		web.On("GET", api.RouteConsumersIn, web.Viewer, listConsumers),
 
+		web.On("GET", api.RouteSessions, web.Viewer, listSessions),
+		web.On("GET", api.RouteSessionsIn, web.Viewer, listSessions),
+		web.On("GET", api.RouteSession, web.Viewer, getSession),
+		web.On("DELETE", api.RouteSession, web.Operator, deleteSession),
+		web.On("GET", api.RouteRetainedIn, web.Viewer, listRetained),
+		web.On("GET", api.RouteRetained, web.Viewer, getRetained),
+		web.On("DELETE", api.RouteRetained, web.Operator, deleteRetained),
+
 		web.On("GET", api.RouteVHosts, web.Viewer, listVHosts),
 		web.On("GET", api.RouteVHost, web.Viewer, getVHost),
 		web.On("PUT", api.RouteVHost, web.Administrator, putVHost),

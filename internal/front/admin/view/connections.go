@@ -31,7 +31,7 @@ func ChannelName(connection string, number int) string {
 func Connection(r *web.Request, c *wire.ConnectionInfo) api.Connection {
 	described := api.Connection{
 		Name: c.Name, Node: r.Node.Name, VHost: c.VHost, User: c.User, State: "running", Type: "network", Protocol: c.Protocol,
-		ClientID: c.ClientID, WebSocket: c.WebSocket,
+		ClientID: api.ShownClientID(c.ClientID), WebSocket: c.WebSocket,
 		AuthMechanism: c.Mechanism, SSL: c.TLS != nil, Channels: c.Channels, ChannelMax: c.ChannelMax, FrameMax: c.FrameMax,
 		HeartbeatSeconds: int(c.Heartbeat / time.Second), ConnectedAt: c.ConnectedAt.UnixMilli(), ClientProperties: convert.TableToJSON(c.ClientProperties),
 		RecvOct: c.ReceivedBytes, RecvOctDetails: r.Node.Rates.Of(rates.Key{Kind: "received", Name: c.Name, OfConnection: true}, c.ReceivedBytes, c.ConnectedAt, time.Now()),

@@ -42,6 +42,7 @@ func Status(r *web.Request) api.Status {
 		status.Alarms = append(status.Alarms, api.Alarm{Reason: alarm.Reason, Since: convert.JSONTime(alarm.Since)})
 	}
 	sum := Summarize(r)
+	status.MQTT = MQTT(r)
 	status.Totals, status.Damage = sum.Totals, append(status.Damage, sum.damage...)
 	return status
 }

@@ -7,7 +7,7 @@ const maxDamageShown = 5;
 const maxClockErrorSeconds = 300;
 
 export function header(snapshot, route, trouble) {
-  const { totals } = snapshot?.leading ? snapshot.status : {};
+  const { totals, mqtt } = snapshot?.leading ? snapshot.status : {};
   const within = route.view === "queue" ? (snapshot?.queue?.type === "stream" ? "streams" : "queues") : route.view;
   const tab = (view, title, size) =>
     el("a", { href: `#/${view}`, "aria-current": view === within && "page" }, title, size !== undefined && el("small", short(size)));
@@ -17,7 +17,8 @@ export function header(snapshot, route, trouble) {
       tab("overview", "Overview"),
       tab("streams", "Streams", totals?.streams),
       tab("queues", "Queues", totals && totals.queues - totals.streams),
-      tab("connections", "Connections", totals?.connections)),
+      tab("connections", "Connections", totals?.connections),
+      mqtt && [tab("sessions", "Sessions", mqtt.sessions), tab("retained", "Retained", mqtt.retained || undefined)]),
     el("div.node", snapshot && name(hostOf(snapshot.status)), chip(...health(snapshot, trouble))));
 }
 
@@ -55,6 +56,7 @@ export function notices(snapshot, trouble) {
     status.damage.slice(0, maxDamageShown).map((damage) =>
       notice("bad", ["Damage", damage.queue && [" in ", name(damage.queue)], "."], sentence(damage.detail))),
     status.damage.length > maxDamageShown && notice("bad", `Damage in ${count(status.damage.length - maxDamageShown)} more.`, "See the log."),
+    status.mqtt?.dropped.disk_full > 0 && notice("warn", "MQTT sessions have lost messages.", "The disk was full, and storage.when_full let their oldest go."),
     status.uplinks.filter((uplink) => uplink.state !== "running").map((uplink) =>
       notice("warn", ["The uplink ", name(uplink.name), " is not running."], "Messages wait in ", name(uplink.queue), ". ", el("a", { href: "#/overview" }, "The overview"), " has its last error.")),
     (status.replication?.followers ?? []).filter((follower) => !follower.in_sync).map((follower) =>

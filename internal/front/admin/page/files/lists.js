@@ -1,8 +1,9 @@
-// The views that list streams, queues or connections, a page at a time.
+// The views that list streams, queues, connections or sessions, a page at a time.
 
 import { connectionTable } from "./connections.js";
 import { el } from "./dom.js";
 import { count } from "./format.js";
+import { sessionTable } from "./mqtt.js";
 import { queueTable } from "./queues.js";
 import { currentRoute, listLink } from "./route.js";
 import { streamCard } from "./stream.js";
@@ -14,6 +15,7 @@ const lists = {
   },
   queues: { draw: queueTable, none: ["There are no queues. A client can declare one, or run ", "runnel queues create NAME"] },
   connections: { draw: connectionTable, none: ["No client is connected. One on another machine needs a user: ", "runnel users add NAME"] },
+  sessions: { draw: sessionTable, none: ["There are no MQTT sessions. Clients connect to the port that is set in ", "mqtt.addr"] },
 };
 
 export function listView(snapshot, route) {
@@ -46,8 +48,10 @@ export function watchSearch(changed) {
 }
 
 export function showSearch(route, leading) {
-  form.hidden = !leading || !(route.view in lists);
-  field("sort").hidden = route.view === "connections";
+  const byTopic = route.view === "retained";
+  form.hidden = !leading || !(byTopic || route.view in lists);
+  field("sort").hidden = byTopic || route.view === "connections";
+  field("name").placeholder = field("name").ariaLabel = byTopic ? "A topic, or a filter such as +/temperature" : "Find by name";
   for (const option of ["name", "sort"]) {
     const value = route.options.get(option) ?? "";
     if (field(option).value !== value) field(option).value = value;

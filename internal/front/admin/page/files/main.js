@@ -7,6 +7,7 @@ import { show } from "./dom.js";
 import { footer, header, notices, title } from "./frame.js";
 import { advance, interrupt } from "./history.js";
 import { listView, showSearch, watchSearch } from "./lists.js";
+import { retainedView } from "./mqtt.js";
 import { overview, recordTraffic } from "./overview.js";
 import { followerView } from "./replication.js";
 import { currentRoute } from "./route.js";
@@ -66,7 +67,7 @@ function drawFrame(route, trouble) {
 }
 
 function drawView(route) {
-  const view = latest.leading ? ({ overview, queue: detailView }[route.view] ?? listView) : followerView;
+  const view = latest.leading ? ({ overview, queue: detailView, retained: retainedView }[route.view] ?? listView) : followerView;
   recordTraffic(latest);
   showSearch(route, latest.leading);
   show(part("view"), view(latest, route));

@@ -4,6 +4,7 @@ import { connectionTable } from "./connections.js";
 import { dotted, el, section } from "./dom.js";
 import { bytes, count, millis, perSecond } from "./format.js";
 import { rates } from "./history.js";
+import { mqttSection } from "./mqtt.js";
 import { plot } from "./plot.js";
 import { queueTable } from "./queues.js";
 import { replicationSection } from "./replication.js";
@@ -11,15 +12,16 @@ import { streamCard } from "./stream.js";
 import { uplinkSection } from "./uplinks.js";
 
 export function overview(snapshot) {
-  const { status, streams, queues, connections } = snapshot;
+  const { status, streams, queues, connections, sessions } = snapshot;
   const more = (view, list) => list.total_count > list.item_count && el("a", { href: `#/${view}` }, `All ${count(list.total_count)} →`);
   return [
-    status.totals.queues === 0 && welcome(status),
+    status.totals.queues === 0 && !status.mqtt && welcome(status),
     el("div.tiles", trafficPlots(snapshot), diskCard(status.disk)),
     streams.total_count > 0 && section("Streams", more("streams", streams), streams.items.map((stream) => streamCard(stream, status.time))),
     status.uplinks.length > 0 && uplinkSection(status),
     status.replication && replicationSection(status.replication),
     queues.total_count > 0 && section("Queues", more("queues", queues), queueTable(queues.items)),
+    status.mqtt && mqttSection(status.mqtt, sessions),
     connections.total_count > 0 && section("Connections", more("connections", connections), connectionTable(connections.items, status.time)),
   ];
 }

@@ -1,6 +1,6 @@
 // The address says what is shown, as in #/queues?name=meter&page=2.
 
-const views = ["overview", "streams", "queues", "connections", "queue"];
+const views = ["overview", "streams", "queues", "connections", "sessions", "retained", "queue"];
 
 export function currentRoute() {
   const [, view, query = ""] = location.hash.match(/^#\/(\w*)(?:\?(.*))?$/) ?? [];
