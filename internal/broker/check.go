@@ -13,6 +13,7 @@ import (
 	"runnel/internal/storage/datadir"
 	"runnel/internal/storage/seglog"
 	"runnel/internal/storage/vfs"
+	"runnel/internal/units"
 )
 
 // CheckOptions say what to check.
@@ -20,6 +21,8 @@ type CheckOptions struct {
 	Dir string
 	// Progress, if not nil, is told how far the check has come.
 	Progress func(doneBytes, totalBytes int64)
+	// PreviewBytes is how much of the commit log is held in memory at once, unless one queue has more. Zero means 8 MiB.
+	PreviewBytes int64
 	// FS and Clock are the real ones if nil.
 	FS    vfs.FS
 	Clock clock.Source
@@ -47,13 +50,15 @@ func Check(options CheckOptions) (CheckReport, error) {
 		return CheckReport{}, err
 	}
 	var report CheckReport
-	settings.FS, err = commitlog.Preview(commitlog.Options{
+	preview, err := commitlog.NewPreview(commitlog.Options{
 		FS: settings.FS, Dir: options.Dir, Redo: seglog.Redo,
 		OnDamage: func(problem string) { report.Problems = append(report.Problems, problem) },
 	})
 	if err != nil {
 		return CheckReport{}, err
 	}
+	defer preview.Close()
+	settings.FS = preview.FS()
 	b := newBroker(settings)
 	defer b.closeStores()
 
@@ -71,6 +76,10 @@ func Check(options CheckOptions) (CheckReport, error) {
 		}
 	}
 	total, _ := vfs.TreeSize(b.shared.FS, b.shared.Folder.QueuesDir()) // only for the progress
+	logged := make(map[uint64]int64)
+	for path, bytes := range preview.Bytes() {
+		logged[b.shared.Folder.QueueOf(path)] += bytes
+	}
 	var done int64
 	progress := func(bytes int64) {
 		done += bytes
@@ -81,9 +90,29 @@ func Check(options CheckOptions) (CheckReport, error) {
 	slices.SortFunc(found.queues, func(a, b *definition) int {
 		return cmp.Or(cmp.Compare(a.vhostName, b.vhostName), cmp.Compare(a.name, b.name))
 	})
-	for _, d := range found.queues {
+	var shown map[uint64]bool
+	for i, d := range found.queues {
+		if logged[d.id] > 0 && !shown[d.id] {
+			shown = firstThatFit(found.queues[i:], logged, cmp.Or(options.PreviewBytes, 8*units.MiB))
+			if err := preview.Show(func(path string) bool { return shown[b.shared.Folder.QueueOf(path)] }); err != nil {
+				return CheckReport{}, err
+			}
+		}
 		report.Queues = append(report.Queues, b.newQueue(d, nil).Check(d.id, b.opener(d), progress))
 	}
 	progress(total)
 	return report, nil
+}
+
+// firstThatFit returns the IDs of the first queues, and at least one, whose sizes add up to no more than room.
+func firstThatFit(queues []*definition, sizes map[uint64]int64, room int64) map[uint64]bool {
+	ids := make(map[uint64]bool)
+	for _, d := range queues {
+		room -= sizes[d.id]
+		if room < 0 && len(ids) > 0 {
+			break
+		}
+		ids[d.id] = true
+	}
+	return ids
 }

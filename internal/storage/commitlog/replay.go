@@ -169,24 +169,6 @@ func (l *Log) redo(fsys vfs.FS, path string, entries []Entry) (Unsynced, error) 
 	return l.options.Redo(fsys, path, entries)
 }
 
-// Preview returns the file system as it would be after [Log.Replay], for reading. It
-// changes nothing: what the files lack is held in memory.
-func Preview(options Options) (vfs.FS, error) {
-	options.FS = vfs.NewOverlay(options.FS)
-	l := New(options)
-	c, err := l.scan()
-	if err != nil {
-		return nil, fmt.Errorf("commitlog: %w", err)
-	}
-	defer c.close()
-	l.reportDamage(c)
-	failed, err := l.replay(c, func(string) bool { return true })
-	if err = errors.Join(append(slices.Collect(maps.Values(failed)), err)...); err != nil {
-		return nil, fmt.Errorf("commitlog: %w", err)
-	}
-	return vfs.ReadOnly(options.FS), nil
-}
-
 // Unreplayed returns why a path must not be used: it lacks what is still in the log.
 func (l *Log) Unreplayed(path string) error {
 	if l == nil {

@@ -21,6 +21,8 @@ type contents struct {
 	files []*scannedFile
 	// forgottenAt has, for a path, the number of the last record that forgets it.
 	forgottenAt map[string]uint64
+	// bytes has the size of each path's entries.
+	bytes map[string]int64
 }
 
 type scannedFile struct {
@@ -49,7 +51,7 @@ func (f *scannedFile) end() int64 {
 
 // scan finds every good record. Damage is no error. The caller closes the result.
 func (l *Log) scan() (*contents, error) {
-	c := &contents{prefix: l.prefix, forgottenAt: make(map[string]uint64)}
+	c := &contents{prefix: l.prefix, forgottenAt: make(map[string]uint64), bytes: make(map[string]int64)}
 	for i := range l.files {
 		f := &scannedFile{source: &l.files[i]}
 		err := twice(func() (err error) {
@@ -169,6 +171,7 @@ func (c *contents) scanFile(f *scannedFile) error {
 		}
 		number := recordNumber(record)
 		for i := range entries {
+			c.bytes[entries[i].Path] += int64(len(entries[i].Data))
 			if entries[i].Kind == forgotten {
 				c.forgottenAt[entries[i].Path] = max(c.forgottenAt[entries[i].Path], number)
 			}

@@ -28,6 +28,14 @@ func NewOverlay(fsys FS) *Overlay {
 	return &Overlay{FS: ReadOnly(fsys), files: make(map[string]*patches), added: make(map[string][]Entry)}
 }
 
+// Reset has the view differ in nothing again.
+func (o *Overlay) Reset() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	clear(o.files)
+	clear(o.added)
+}
+
 // Differs reports whether any name or byte was added or changed.
 func (o *Overlay) Differs() bool {
 	o.mu.Lock()
