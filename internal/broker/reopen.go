@@ -126,8 +126,12 @@ func (q *Queue) openSuccessor() bool {
 	return true
 }
 
-// messageDirs are the folders of the queue's logs of messages.
+// messageDirs are the folders of the queue's logs of messages. A stream's kept ones come
+// first, or a purge that is cut short would leave keys with values that were replaced.
 func (q *Queue) messageDirs() (dirs []string) {
+	if q.IsStream() {
+		dirs = append(dirs, filepath.Join(q.Env.Dir(), datadir.KeysFolder))
+	}
 	for level := range int(q.Settings().MaxPriority) + 1 {
 		dirs = append(dirs, filepath.Join(q.Env.Dir(), q.Settings().FolderOf(level)))
 	}
@@ -159,7 +163,9 @@ func (q *Queue) Purge() (int64, error) {
 	}
 	var err error
 	for _, dir := range q.messageDirs() {
-		err = errors.Join(err, b.shared.Store.PurgeClosed(dir))
+		if err = b.shared.Store.PurgeClosed(dir); err != nil {
+			break
+		}
 	}
 	b.shared.Disk.Check()
 	b.reopenQueues()
