@@ -80,7 +80,7 @@ func newBroker(g *task.Group, t Target) *broker {
 	b := &broker{Target: t}
 	b.Timeout = cmp.Or(t.Timeout, defaultTimeout)
 	if b.Private != nil {
-		b.startEmpty(g, false)
+		b.startEmpty(g, private.Listeners{})
 		return b
 	}
 	b.resolvePorts(g)
@@ -113,6 +113,8 @@ func (b *broker) resolvePorts(g *task.Group) {
 	b.main, b.secure, b.mqtt = resolve(b.URL), nil, nil
 	if b.MQTT {
 		b.mqtt = b.main
+	} else if b.Private != nil && b.Private.MQTT {
+		b.mqtt = resolve("amqp://" + b.Private.MQTTAddr)
 	}
 	if b.main.TLS != nil {
 		b.secure = b.main
@@ -139,7 +141,7 @@ func (e skipError) Error() string { return string(e) }
 // lacks returns a skipError if the broker cannot run the workload.
 func (b *broker) lacks(w Workload) error {
 	switch {
-	case w.overMQTT && !b.MQTT:
+	case w.overMQTT && !b.MQTT && b.Private == nil:
 		return skipError("needs an mqtt:// URL")
 	case !w.overMQTT && b.MQTT:
 		return skipError("needs an amqp:// URL")
@@ -153,23 +155,23 @@ func (b *broker) lacks(w Workload) error {
 	return nil
 }
 
-// prepare replaces a private broker that has failed, or that has TLS on when it
-// should be off or the reverse.
+// prepare replaces a private broker that has failed, or that has other listeners
+// than the workload needs.
 func (b *broker) prepare(g *task.Group, w Workload) {
 	g.Check(b.lacks(w))
 	if b.Private == nil {
 		return
 	}
-	withTLS := w.Needs == NeedsTLS
-	if b.failed || withTLS != (b.secure != nil) {
-		b.startEmpty(g, withTLS)
+	with := private.Listeners{TLS: w.Needs == NeedsTLS, MQTT: w.overMQTT}
+	if b.failed || with != b.Private.Listeners {
+		b.startEmpty(g, with)
 	}
 	g.Check(b.Private.Err())
 }
 
-func (b *broker) startEmpty(g *task.Group, withTLS bool) {
+func (b *broker) startEmpty(g *task.Group, with private.Listeners) {
 	b.Private.Timeout, b.failed = b.Timeout, false
-	g.Check(b.Private.StartEmpty(g, withTLS))
+	g.Check(b.Private.StartEmpty(g, with))
 	b.locatePrivate(g)
 }
 

@@ -28,7 +28,9 @@ type Broker struct {
 	Timeout time.Duration // for a start
 
 	// These are set by each start. TLSURL is "" without TLS.
-	URL, TLSURL string
+	URL, TLSURL, MQTTAddr string
+
+	Listeners // as StartEmpty chose them
 
 	child *child // nil before the first start
 }
@@ -70,15 +72,22 @@ func (b *Broker) Kill() {
 	}
 }
 
-// StartEmpty starts the broker afresh, without any data. TLS is a choice because
-// it is off by default, and costs memory.
-func (b *Broker) StartEmpty(ctx context.Context, withTLS bool) error {
+// Listeners are those that are a choice, because they are off by default and cost memory.
+type Listeners struct{ TLS, MQTT bool }
+
+// StartEmpty starts the broker afresh, without any data.
+func (b *Broker) StartEmpty(ctx context.Context, with Listeners) error {
 	b.Kill()
+	b.Listeners = with
 	if err := errors.Join(os.RemoveAll(b.Dir), os.Mkdir(b.Dir, 0o700)); err != nil {
 		return err
 	}
-	if !withTLS {
-		return b.Start(ctx)
+	var settings []string
+	if with.MQTT {
+		settings = append(settings, "RUNNEL_MQTT_ADDR="+anyLoopbackPort)
+	}
+	if !with.TLS {
+		return b.Start(ctx, settings...)
 	}
 	certificate, err := newCertificate()
 	if err != nil {
@@ -87,7 +96,7 @@ func (b *Broker) StartEmpty(ctx context.Context, withTLS bool) error {
 	if err := os.WriteFile(b.CAFile(), certificate, 0o600); err != nil {
 		return err
 	}
-	return b.Start(ctx, "RUNNEL_AMQP_TLS_ADDR="+anyLoopbackPort, "RUNNEL_TLS_CERT_FILE="+b.CAFile(), "RUNNEL_TLS_KEY_FILE="+b.CAFile())
+	return b.Start(ctx, append(settings, "RUNNEL_AMQP_TLS_ADDR="+anyLoopbackPort, "RUNNEL_TLS_CERT_FILE="+b.CAFile(), "RUNNEL_TLS_KEY_FILE="+b.CAFile())...)
 }
 
 // Start starts a broker on the data that it left, with settings as NAME=VALUE.
@@ -111,7 +120,7 @@ func (b *Broker) Start(ctx context.Context, settings ...string) error {
 	b.child = c
 	select {
 	case line := <-ready:
-		b.URL, b.TLSURL = "amqp://"+line.AMQP, ""
+		b.URL, b.TLSURL, b.MQTTAddr = "amqp://"+line.AMQP, "", line.MQTT
 		if line.AMQPS != "" {
 			b.TLSURL = "amqps://" + line.AMQPS
 		}
@@ -158,6 +167,7 @@ type logLine struct {
 	Message string `json:"msg"`
 	AMQP    string `json:"amqp"`
 	AMQPS   string `json:"amqps"`
+	MQTT    string `json:"mqtt"`
 }
 
 // readLog reads to the end. It returns what best explains an exit: the first
