@@ -228,9 +228,9 @@ func (r *keysRig) set(bodyBytes int, keys ...string) {
 	}
 }
 
-func keyNames(prefix string, count int) (keys []string) {
+func keyNames(count int) (keys []string) {
 	for i := range count {
-		keys = append(keys, fmt.Sprint(prefix, i))
+		keys = append(keys, fmt.Sprint("k", i))
 	}
 	return keys
 }

@@ -317,7 +317,7 @@ func TestConsumersMissNoKeyWhileMessagesAreCarriedAndCompacted(t *testing.T) {
 	for seed := range uint64(max(*wantedCuts/500, 1)) {
 		runInBubble(t, fmt.Sprint(seed), func(t *testing.T) {
 			r, rng := newKeysRig(t, config.SyncAlways, "x-max-length", 10), seeded(seed)
-			r.set(300, keyNames("k", 150)...)
+			r.set(300, keyNames(150)...)
 			q, views := r.stream(), make([]map[string]string, 20)
 			var consumers sync.WaitGroup
 			for i := range views {
@@ -395,7 +395,7 @@ func TestDamageToKeptMessagesCostsOnlyTheirBatch(t *testing.T) {
 	t.Parallel()
 	runInBubble(t, "", func(t *testing.T) {
 		r := newKeysRig(t, config.SyncAlways, "x-max-length", 1)
-		for _, key := range keyNames("k", 30) {
+		for _, key := range keyNames(30) {
 			r.set(1500, key)
 		}
 		values := r.wantValues()
@@ -429,7 +429,7 @@ func TestLostCopiesAreMadeAgainFromTheMessagesThatAreLeft(t *testing.T) {
 	t.Parallel()
 	runInBubble(t, "", func(t *testing.T) {
 		r := newKeysRig(t, config.SyncAlways)
-		r.set(100, keyNames("k", 10)...)
+		r.set(100, keyNames(10)...)
 		for range 30 {
 			r.set(1000, "hot")
 		}
@@ -487,7 +487,7 @@ func TestABackupHasEveryKeyThoughRetentionRunsMeanwhile(t *testing.T) {
 	t.Parallel()
 	runInBubble(t, "", func(t *testing.T) {
 		r := newKeysRig(t, config.SyncAlways, "x-max-length", 40)
-		r.set(3000, keyNames("k", 60)...)
+		r.set(3000, keyNames(60)...)
 		promised, rng := r.model.clone(), seeded(1)
 		var archive bytes.Buffer
 		r.must(replica.WriteBackup(t.Context(), r.node.broker, writerFunc(func(data []byte) (int, error) {
@@ -516,7 +516,7 @@ func TestKeepingWritesLittleAndAStartReadsOnlyTheKeys(t *testing.T) {
 			m := newMachine(config.SyncAlways)
 			m.config.Storage.SegmentSize = segmentBytes
 			r, rng := runningRig(t, m).keyed(append([]any{keepLast, "true"}, retention...)...), seeded(1)
-			r.set(bodyBytes, keyNames("k", keys)...)
+			r.set(bodyBytes, keyNames(keys)...)
 			for range messages / 50 {
 				var batch []version
 				for range 50 {

@@ -214,7 +214,8 @@ func (d *decoder) records(f *fields, count uint64, b *block) (headers amqp.Table
 		}
 		if prefix := fields(given[0]); strings.Contains(d.name, "/keys/") {
 			d.note("copy", string(prefix.take(1)))
-			d.require(prefix.uvarint() > 0 && prefix.uvarint() > 0, "a copy's range")
+			from, length := prefix.uvarint(), prefix.uvarint()
+			d.require(from > 0 && length > 0, "a copy's range")
 			prefix.varint() // the time
 			prefix.varint() // the stamp
 		}
