@@ -166,19 +166,18 @@ func (v *VHost) prepareToRetain(m *message.Message) {
 	}
 }
 
-func (v *VHost) publishWill(user, clientID string, m *message.Message) (*queue.Confirms, error) {
+func (v *VHost) publishWill(user, clientID string, m *message.Message, confirms *queue.Confirms) error {
 	session := &Session{vhost: v, guard: v.broker.access.ClientGuard(user, v.name, clientID), user: user}
 	p, pub := session.NewPublisher(false), &Publication{Message: message.Message{Record: m.Record}}
 	if err := p.Prepare(pub); err != nil {
-		return nil, err
+		return err
 	}
 	if m.Number != nil {
 		pub.SetNumber(m.Number)
 	}
-	confirms := queue.NewConfirms(nil)
 	p.Add(pub, confirms)
 	_ = p.Flush() // the confirms tell of a failure
-	return confirms, nil
+	return nil
 }
 
 // MQTTTotals adds up the stores of all virtual hosts. It reads no file.

@@ -134,7 +134,7 @@ func (c *Client) attach() (holder *Client, replaced ending, err error) {
 	c.Resumed = s != nil
 	if s == nil {
 		s = newSession(o.ClientID, o.User)
-		s.stored, s.savedAt = o.Expiry != 0, saveWhole
+		s.stored, s.savedAt, s.unconfirmed = o.Expiry != 0, saveWhole, true
 		if err := s.take(store.env.Shares, s.baseCost(), "make a session"); err != nil {
 			return nil, replaced, err
 		}
@@ -156,7 +156,7 @@ func (c *Client) begin(will *packet.Publish, replaced *ending) error {
 	store, s := c.store, c.session
 	s.mu.Lock()
 	// A client that comes back must get its backlog even if nothing can be written.
-	needed := !c.Resumed
+	needed := s.unconfirmed
 	s.logPresence()
 	commit, err := store.save(s)
 	c.noteRoom()
@@ -175,19 +175,23 @@ func (c *Client) begin(will *packet.Publish, replaced *ending) error {
 	}
 	var willCommit *seglog.Commit
 	if will != nil {
-		if willCommit, err = store.wills.arm(&c.options, will); err != nil {
+		if willCommit, err = store.wills.arm(&c.options, will, c.Resumed); err != nil {
 			return err
 		}
 	}
-	return c.await("store the session", replaced.commit, commit, willCommit)
+	return c.await(replaced.commit, commit, willCommit)
 }
 
-func (c *Client) await(action string, commits ...*seglog.Commit) error {
+// await waits for commits that cover all of the session.
+func (c *Client) await(commits ...*seglog.Commit) error {
 	for _, commit := range commits {
 		if err := c.peer.Await(commit); err != nil {
-			return storageFault(action, err)
+			return storageFault("store the session", err)
 		}
 	}
+	c.session.mu.Lock()
+	defer c.session.mu.Unlock()
+	c.session.unconfirmed = false
 	return nil
 }
 

@@ -137,7 +137,8 @@ func (d *dispatcher) replace(sub, wanted *subscription) {
 		sub.since = d.dispatched.Load()
 	}
 	d.countStoring(sub, -1)
-	sub.QoS, sub.NoLocal, sub.RetainAsPublished, sub.id = wanted.QoS, wanted.NoLocal, wanted.RetainAsPublished, wanted.id
+	sub.SetOptions(wanted.Options())
+	sub.id = wanted.id
 	d.countStoring(sub, 1)
 }
 

@@ -193,7 +193,7 @@ func (f *fanout) dispatchOne(at int32, id int64, filters []*filter) {
 				if f.extend(&g.fan, &g.backlog, id) {
 					f.groups = append(f.groups, g)
 				}
-			} else if sub := g.nextLive(); sub != nil {
+			} else if sub := g.nextLive(f.records[at].Key); sub != nil {
 				f.pickFor(sub, at, retain)
 			}
 		}

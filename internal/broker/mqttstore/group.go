@@ -33,6 +33,8 @@ type member struct {
 	client *Client
 	// claims are dealt to it, and not yet read.
 	claims ranges.Set
+	// reader is for other members to find out whether it may have a message. It is made when first needed.
+	reader reading
 }
 
 // finishedRun is messages of a group that a member has done with.
@@ -108,13 +110,42 @@ func (s *session) finish(g *group, ids ranges.Range, own int64) {
 	}
 }
 
+// passOn gives a message that one member may not read to another that may, even an absent one. It reports whether
+// there is any, and whether that one has so many already that the first must wait.
+func (g *group) passOn(env *Env, from *subscription, key []byte, id int64) (found, full bool) {
+	g.backlog.mu.Lock()
+	defer g.backlog.mu.Unlock()
+	var to *member
+	for i := range g.members {
+		sub := g.members[(g.turn+i)%len(g.members)]
+		m := sub.member
+		if sub == from || to != nil && (to.client != nil || m.client == nil) {
+			continue
+		}
+		if m.reader.guard == nil {
+			m.reader.guard = env.Access.ClientGuard(sub.session.user, env.VHost, sub.session.clientID)
+		}
+		if m.reader.mayRead() && m.reader.mayReadTopic(key) {
+			to = m
+		}
+	}
+	if to == nil || to.claims.RunCount() >= MaxInFlight {
+		return to != nil, to != nil
+	}
+	to.claims.Add(only(id))
+	if to.client != nil {
+		to.client.peer.Wake()
+	}
+	return true, false
+}
+
 // nextLive returns the member whose turn it is to get a QoS 0 message, or nil. The caller holds dispatcher.appendMu.
-func (g *group) nextLive() *subscription {
+func (g *group) nextLive(key []byte) *subscription {
 	for range g.members {
 		g.liveTurn %= len(g.members)
 		sub := g.members[g.liveTurn]
 		g.liveTurn++
-		if sub.session.client.Load() != nil {
+		if c := sub.session.client.Load(); c != nil && c.liveReader.mayRead() && c.liveReader.mayReadTopic(key) {
 			return sub
 		}
 	}

@@ -133,8 +133,8 @@ func (p *pull) gather() {
 			p.sendOwn(mayRead)
 		case s.others[at-1].kind == replaying:
 			p.sendReplay(s.others[at-1])
-		case mayRead:
-			p.sendShared(s.others[at-1])
+		default:
+			p.sendShared(s.others[at-1], mayRead)
 		}
 	}
 }
@@ -160,6 +160,8 @@ func (p *pull) retryAfter(err error) {
 		c.cursor.reader.Notify(c.peer)
 	case errors.Is(err, seglog.ErrRecordGone):
 		c.peer.Wake()
+	case errors.Is(err, errOthersFull):
+		time.AfterFunc(queue.RetryDelay, c.peer.Wake)
 	case !errors.Is(err, seglog.ErrClosed):
 		c.store.messages.queue.Env.ReportFailure("read messages", err)
 		time.AfterFunc(queue.RetryDelay, c.peer.Wake)
@@ -287,15 +289,20 @@ func (p *pull) sendRun(run ranges.Range) (id, own int64, readable bool) {
 }
 
 // sendShared sends what the group deals to this member.
-func (p *pull) sendShared(sub *subscription) {
+func (p *pull) sendShared(sub *subscription, mayRead bool) {
 	c, s, m := p.client, p.session, sub.member
 	g := m.group
+	if !mayRead {
+		m.attach(nil)
+		return
+	}
 	defer s.logSent(len(s.inFlight.list))
 	p.grant.reset()
 	p.grant.add(sub)
 	for done := (ranges.Range{}); ; {
 		c.noteRoom()
 		g.backlog.mu.Lock()
+		m.client = c
 		m.claims.Remove(done)
 		if m.claims.Len() == 0 {
 			g.dealAndWake()
@@ -306,22 +313,38 @@ func (p *pull) sendShared(sub *subscription) {
 			return
 		}
 		e, next, err := c.cursor.fetch(claim.From)
-		var inFlight bool
+		var unfinished bool
 		var own int64
 		if e != nil && g.claims(e, claim.From) {
 			own = 1
-			inFlight, err = p.sendNew(e, &body{reader: c.cursor.reader}, stampOf(e), delivery{message: claim.From, sub: sub, origin: fromGroup})
+			unfinished, err = p.sendToMember(sub, e, claim.From)
 		}
 		if err != nil {
 			p.retryAfter(err)
 			return
 		}
 		done = ranges.Range{From: claim.From, To: min(next, claim.To)}
-		if !inFlight {
+		if !unfinished {
 			p.scanned++
 			s.finish(g, done, own)
 		}
 	}
+}
+
+var errOthersFull = errors.New("the members that may read the message have too many")
+
+func (p *pull) sendToMember(sub *subscription, e *seglog.Entry, id int64) (unfinished bool, err error) {
+	c := p.client
+	if !c.reader.mayReadTopic(e.Key) {
+		switch found, full := sub.member.group.passOn(p.env, sub, e.Key, id); {
+		case full:
+			return true, errOthersFull
+		case found:
+			p.scanned++
+			return true, nil
+		}
+	}
+	return p.sendNew(e, &body{reader: c.cursor.reader}, stampOf(e), delivery{message: id, sub: sub, origin: fromGroup})
 }
 
 func (p *pull) sendLive(item liveItem) {

@@ -84,7 +84,8 @@ func (s *Store) recover() error {
 	}
 	maps.DeleteFunc(d.groups, func(_ string, g *group) bool { return len(g.members) == 0 })
 	s.wills.install(r.wills)
-	return s.matchAgain(r.dispatched)
+	s.matchAgain(r.dispatched)
+	return nil
 }
 
 func (r *recovery) apply(reader *seglog.Reader, e *seglog.Entry) (err error) {
@@ -309,7 +310,7 @@ func (s *Store) install(recovered *recoveredSession) {
 }
 
 // matchAgain finds what has joined the backlogs since each was last written whole.
-func (s *Store) matchAgain(dispatched map[*backlog]int64) error {
+func (s *Store) matchAgain(dispatched map[*backlog]int64) {
 	d := &s.messages
 	from, maxRuns := d.dispatched.Load(), s.env.Shares.backlogRuns()
 	tails := make(map[*backlog]*ranges.Set, len(dispatched))
@@ -331,6 +332,7 @@ func (s *Store) matchAgain(dispatched map[*backlog]int64) error {
 	var filters []*filter
 	err := eachRecord(d.log, from, func(_ *seglog.Reader, e *seglog.Entry) error {
 		d.appendedBytes.Add(int64(sizeOf(&e.Record)))
+		from = e.Offset + 1
 		if isCarried(e) {
 			return nil
 		}
@@ -350,10 +352,17 @@ func (s *Store) matchAgain(dispatched map[*backlog]int64) error {
 		}
 		return nil
 	})
+	if err != nil {
+		d.queue.Env.ReportFailure("read messages", err)
+		// What cannot be read now is matched when it is delivered.
+		unread := ranges.Of(ranges.Range{From: originalID(from), To: originalID(d.dispatched.Load())})
+		for b, tail := range tails {
+			b.ids.Merge(new(tail.Common(unread)))
+		}
+	}
 	for _, g := range d.groups {
 		g.takeBackDealt()
 	}
-	return err
 }
 
 // takeBackDealt is for a recovered group. Only QoS 2 messages stay with the members that had them.

@@ -134,8 +134,7 @@ func (p *pull) sendReplay(sub *subscription) {
 		c.peer.Evict(packet.Unspecified.Errorf("the stream %s was deleted", errs.Quote(r.stream)))
 		return
 	case !c.reader.guard.Allows(access.Read, r.stream):
-		c.peer.Evict(packet.NotAuthorized.Errorf("user %s may no longer read the stream %s", errs.Quote(c.options.User), errs.Quote(r.stream)))
-		return
+		return // it keeps its place until the permission is back
 	}
 	p.grant.reset()
 	p.grant.add(sub)
@@ -146,9 +145,9 @@ func (p *pull) sendReplay(sub *subscription) {
 		if next == nil {
 			break
 		}
-		from := body{file: next.File}
-		if !next.FromFile {
-			from.file = seglog.Body{}
+		var from body
+		if next.FromFile {
+			from.file = next.File
 		}
 		if !p.sendFromStream(sub, next.Entry, &from) {
 			r.consumer.Settle(only(next.ID), queue.Acked)

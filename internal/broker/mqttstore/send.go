@@ -28,10 +28,10 @@ type body struct {
 func (p *pull) sendNew(e *seglog.Entry, from *body, stamp int64, d delivery) (inFlight bool, err error) {
 	m := &p.message
 	m.Read(e.Header)
-	d.qos, d.retain = min(m.QoS, p.grant.qos), d.origin == fromRetained || m.Retain && p.grant.retainAsPublished
 	if d.origin == fromStream {
-		d.qos = p.grant.qos // all that a stream has is stored
+		m.QoS = max(m.QoS, 1) // all that a stream has is stored, and only PUBACK should move a bookmark
 	}
+	d.qos, d.retain = min(m.QoS, p.grant.qos), d.origin == fromRetained || m.Retain && p.grant.retainAsPublished
 	if m.ExpiryMillis != convert.NoExpiry && p.env.left(stamp, m.ExpiryMillis) <= 0 {
 		p.env.Shares.expired.Add(1)
 		p.scanned++
@@ -100,6 +100,13 @@ func (p *pull) setProperties(e *seglog.Entry, stamp int64, d *delivery) {
 	}
 	p.properties = append(p.message.AppendProperties(p.properties[:0], left), p.grant.ids...)
 	if d.origin == fromStream {
+		all := p.properties
+		p.properties = all[:0]
+		for property := range all.All() { // each moves forward, if at all
+			if string(property.Name) != OffsetProperty {
+				p.properties = p.properties.With(property)
+			}
+		}
 		var digits [20]byte
 		p.properties = p.properties.With(packet.Property{ID: packet.UserProperty, Name: []byte(OffsetProperty), Data: strconv.AppendInt(digits[:0], e.Offset, 10)})
 	}

@@ -47,6 +47,8 @@ type session struct {
 
 	// stored says that it is in the journal, and the rest is for that.
 	stored bool
+	// unconfirmed says that its existence or a subscription may not be durable.
+	unconfirmed bool
 	// changes and finished are not written yet.
 	changes  changes
 	finished []finishedRun

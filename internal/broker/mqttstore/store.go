@@ -51,7 +51,7 @@ type Env struct {
 	// FindQueue returns one that clients can see, or nil.
 	FindQueue func(name string) *queue.Queue
 	// Publish writes a will within its client's permissions.
-	Publish func(user, clientID string, m *message.Message) (*queue.Confirms, error)
+	Publish func(user, clientID string, m *message.Message, confirms *queue.Confirms) error
 
 	// startedAt is the run clock when the store was loaded.
 	startedAt int64
@@ -131,6 +131,8 @@ func (s *Store) Load(messages, sessions, retainedQueue *queue.Queue) error {
 
 // Start begins to send wills and to end sessions. Whoever was connected at the last stop has left now.
 func (s *Store) Start() {
+	// A folder that has followed has just skipped what its leader may have used.
+	s.journal.number.Add(max(s.journal.log.Stats().Next-s.journal.number.Load(), 0))
 	s.mu.Lock()
 	for _, absent := range s.sessions {
 		absent.mu.Lock()
@@ -152,7 +154,7 @@ func (s *Store) Stop() {
 	s.stop.Do(func() { close(s.quit) })
 	s.running.Wait()
 	if s.loaded.Load() {
-		s.wills.settle()
+		s.wills.stop()
 	}
 }
 

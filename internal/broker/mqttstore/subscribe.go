@@ -37,6 +37,10 @@ func (c *Client) Subscribe(request *packet.Subscribe) (refusals []error, err err
 		}
 		refusals[i] = err
 	}
+	// Many clients subscribe again at each connection, and that must work on a full disk too.
+	if !c.session.unconfirmed { // only this goroutine changes it
+		return refusals, nil
+	}
 	return refusals, c.Commit()
 }
 
@@ -88,14 +92,16 @@ func (c *Client) subscribe(wanted *subscription) (err error) {
 		s.lastSlot++
 		sub.slot = s.lastSlot
 		store.messages.subscribe(sub)
-	default:
+		s.unconfirmed = true
+	case sub.Subscription != wanted.Subscription || sub.id != wanted.id:
 		store.messages.replace(sub, wanted)
+		s.unconfirmed = true
 	}
 	handling := wanted.RetainHandling
 	switch {
 	case consumer != nil:
 		sub.replay.consumer = consumer
-	case sub.kind == shared:
+	case sub.kind == shared && isNew:
 		err = c.joinGroup(sub)
 	case sub.kind == plain && (handling == packet.SendRetained || handling == packet.SendRetainedIfNew && isNew):
 		err = c.findRetained(sub)
@@ -143,6 +149,7 @@ func (c *Client) Unsubscribe(filters []string) ([]packet.Reason, error) {
 		sub.retained = ranges.Range{}
 		s.charge(store.env.Shares, -sub.cost())
 		s.log(opUnsubscribe, int64(sub.slot))
+		s.unconfirmed = true
 	}
 	s.mu.Unlock()
 	closeConsumers(consumers)
@@ -158,5 +165,8 @@ func (c *Client) Commit() error {
 	c.session.mu.Lock()
 	commit, err := c.store.save(c.session)
 	c.session.mu.Unlock()
-	return cmp.Or(storageFault("store the session", err), c.await("store the session", commit))
+	if err != nil {
+		return storageFault("store the session", err)
+	}
+	return c.await(commit)
 }

@@ -27,8 +27,9 @@ type will struct {
 	askedMillis, delayMillis int64
 	// leftAt is 0 while the client is connected.
 	leftAt int64
-	// confirms is set once it has been published.
+	// confirms is set once it has been published, and refused if it may not be.
 	confirms *queue.Confirms
+	refused  bool
 }
 
 func (w *will) cost() int64 {
@@ -62,7 +63,8 @@ func (set *willSet) setDelay(w *will, expiry int64) {
 	}
 }
 
-func (set *willSet) arm(o *Options, m *packet.Publish) (*seglog.Commit, error) {
+// arm keeps a will. With inAnyCase it is no error that it cannot be written yet.
+func (set *willSet) arm(o *Options, m *packet.Publish, inAnyCase bool) (*seglog.Commit, error) {
 	w := &will{
 		producer: set.producer, clientID: o.ClientID, user: o.User, askedMillis: 1000 * int64(m.Properties.Number(packet.WillDelay, 0)),
 		key: topic.AppendSwapped(nil, m.Topic), header: new(convert.ToAMQP).Append(nil, m), body: slices.Clone(m.Payload),
@@ -75,6 +77,9 @@ func (set *willSet) arm(o *Options, m *packet.Publish) (*seglog.Commit, error) {
 	defer set.mu.Unlock()
 	w.number, set.byClient[w.clientID] = set.journal.nextNumber(), w
 	commit, err := set.journal.write(w.record())
+	if inAnyCase {
+		return commit, nil
+	}
 	return commit, storageFault("store the will", err)
 }
 
@@ -110,6 +115,14 @@ func (set *willSet) ended(clientID string) {
 func (set *willSet) returned(clientID string, resumed bool) {
 	set.mu.Lock()
 	defer set.mu.Unlock()
+	// One that the disk has had no room for would now come after the client's messages.
+	set.sending = slices.DeleteFunc(set.sending, func(w *will) bool {
+		stale := w.confirms == nil && w.clientID == clientID
+		if stale {
+			set.discard(w)
+		}
+		return stale
+	})
 	switch w := set.byClient[clientID]; {
 	case w == nil:
 	case resumed && w.delayMillis > 0 && (w.leftAt == 0 || set.env.left(w.leftAt, w.delayMillis) > 0):
@@ -171,25 +184,25 @@ func (set *willSet) publish(w *will) {
 	if read.QoS == 2 {
 		m.Number = &message.Number{Producer: append(binary.LittleEndian.AppendUint64([]byte("\x00will"), w.producer), w.clientID...), Sequence: w.number}
 	}
-	var err error
-	if w.confirms, err = set.env.Publish(w.user, w.clientID, &m); err != nil {
+	w.confirms = queue.NewConfirms(set.timers)
+	if err := set.env.Publish(w.user, w.clientID, &m, w.confirms); err != nil {
 		set.env.logger().Warn("a will cannot be sent", "client_id", errs.Quote(w.clientID), "error", err)
-		w.confirms = queue.NewConfirms(nil)
+		w.refused = true
 	}
 }
 
-// settle forgets the wills that have been confirmed, and reports whether any is left.
-func (set *willSet) settle() (busy bool) {
-	set.mu.Lock()
-	defer set.mu.Unlock()
+// settle forgets the wills whose outcome is known, but for those that wait for room on the disk.
+func (set *willSet) settle() {
 	set.sending = slices.DeleteFunc(set.sending, func(w *will) bool {
-		if w.confirms == nil || w.confirms.Progress() != nil {
+		if w.confirms == nil {
 			return false
 		}
-		switch stored := w.confirms.AllStored(); {
-		case w.confirms.LeadLost():
-			return false // it is the next leader's to send
-		case !stored && set.env.Disk.Full() && set.byClient[w.clientID] == nil:
+		answered, stored := w.refused, true
+		w.confirms.Answer(func(_ uint64, _, good bool) { answered, stored = true, good })
+		switch {
+		case !answered, w.confirms.LeadLost(): // it is then the next leader's to send
+			return false
+		case !stored && set.env.Disk.Full():
 			w.confirms = nil
 			return false
 		case !stored:
@@ -198,16 +211,33 @@ func (set *willSet) settle() (busy bool) {
 		set.discard(w)
 		return true
 	})
-	return len(set.sending) > 0
 }
 
-// settleInterval is how soon a will that was sent is looked at again.
-const settleInterval = 50 * time.Millisecond
+// stopWait is how long a stop waits for the wills that were just sent, so that the next start does not send them again.
+const stopWait = time.Second
+
+func (set *willSet) stop() {
+	for giveUp := time.After(stopWait); ; {
+		set.mu.Lock()
+		set.settle()
+		busy := slices.ContainsFunc(set.sending, func(w *will) bool { return w.confirms != nil && !w.confirms.LeadLost() })
+		set.mu.Unlock()
+		if !busy {
+			return
+		}
+		select {
+		case <-set.timers:
+		case <-giveUp:
+			return
+		}
+	}
+}
 
 // sendDue returns how long it is until there may be more to do.
 func (set *willSet) sendDue() time.Duration {
 	next := time.Duration(math.MaxInt64)
 	set.mu.Lock()
+	defer set.mu.Unlock()
 	for w := range set.waiting {
 		if left := set.env.left(w.leftAt, w.delayMillis); left > 0 {
 			next = min(next, time.Duration(left)*time.Millisecond)
@@ -215,14 +245,15 @@ func (set *willSet) sendDue() time.Duration {
 			set.send(w)
 		}
 	}
+	set.settle()
 	for _, w := range set.sending {
-		if w.confirms == nil && !set.env.Disk.Full() {
+		switch {
+		case w.confirms != nil:
+		case set.env.Disk.Full():
+			next = min(next, maxTimerWait)
+		default:
 			set.publish(w)
 		}
-	}
-	set.mu.Unlock()
-	if set.settle() {
-		return min(next, settleInterval)
 	}
 	return next
 }

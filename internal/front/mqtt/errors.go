@@ -66,6 +66,11 @@ func (c *connection) explanation(t packet.Type, text string, codes int) packet.P
 	return packet.Properties(nil).WithString(packet.ReasonString, text)
 }
 
+// takes reports whether a packet is within the client's limit.
+func (c *connection) takes(whole []byte) bool {
+	return c.maxPacketBytes == 0 || len(whole) <= c.maxPacketBytes
+}
+
 // PlainRefusal is for a client without TLS on a port that needs it, whose first bytes
 // do not say its version. All versions read it as a refusal.
 func PlainRefusal() []byte {

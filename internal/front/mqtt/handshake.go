@@ -22,6 +22,8 @@ const (
 	receiveMaximum = 1024
 	// maxTopicAliases is how many a client may use.
 	maxTopicAliases = 64
+	// tlsHandshake is the first byte of TLS.
+	tlsHandshake = 0x16
 )
 
 // handshake takes a connection from CONNECT to CONNACK.
@@ -70,8 +72,12 @@ func (h *handshake) readConnect() error {
 	c, in := h.conn, &h.conn.socket.In
 	for {
 		data := in.Pending()
-		if len(data) > 0 && packet.Type(data[0]>>4) != packet.TypeConnect {
-			return packet.ProtocolError.Errorf("the first packet is not CONNECT; the client may speak another protocol, or TLS")
+		switch {
+		case len(data) == 0:
+		case data[0] == tlsHandshake:
+			return packet.ProtocolError.Errorf("the client uses TLS, and this port does not; see mqtt.tls_addr")
+		case packet.Type(data[0]>>4) != packet.TypeConnect:
+			return packet.ProtocolError.Errorf("the first packet is not CONNECT; the client may speak another protocol")
 		}
 		p, size, err := packet.Parse(data, maxControlBytes)
 		if err == nil {
@@ -113,7 +119,24 @@ func (h *handshake) check() error {
 	default:
 		c.clientID = "auto-" + rand.Text()
 	}
+	if !c.takes(h.connack(false)) {
+		return packet.PacketTooLarge.Errorf("the client takes packets of %d bytes, which is too few for CONNACK", c.maxPacketBytes)
+	}
 	return nil
+}
+
+// connack leaves out, unless withLimits is set, all that a client can do without.
+func (h *handshake) connack(withLimits bool) []byte {
+	c := h.conn
+	answer := packet.Connack{SessionPresent: c.client != nil && c.client.Resumed}
+	if withLimits {
+		answer.Properties = answer.Properties.WithNumber(packet.ReceiveMaximum, receiveMaximum).WithNumber(packet.TopicAliasMaximum, maxTopicAliases).
+			WithNumber(packet.MaximumPacketSize, uint32(c.server.maxPacketBytes))
+	}
+	if h.connect.ClientID == "" {
+		answer.Properties = answer.Properties.WithString(packet.AssignedClientID, c.clientID)
+	}
+	return answer.Append(nil, c.version)
 }
 
 // splitLogin reads VHOST:USER. A user whose own name has a colon comes first.
@@ -205,18 +228,15 @@ func (h *handshake) checkWill() error {
 }
 
 func (h *handshake) accept() {
-	c := h.conn
-	answer := packet.Connack{SessionPresent: c.client.Resumed}
-	answer.Properties = answer.Properties.WithNumber(packet.ReceiveMaximum, receiveMaximum).WithNumber(packet.TopicAliasMaximum, maxTopicAliases).
-		WithNumber(packet.MaximumPacketSize, uint32(c.server.maxPacketBytes))
-	if h.connect.ClientID == "" {
-		answer.Properties = answer.Properties.WithString(packet.AssignedClientID, c.clientID)
+	c, answer := h.conn, h.connack(true)
+	if !c.takes(answer) {
+		answer = h.connack(false)
 	}
 	c.openedAt = time.Now()
 	c.open.Store(true)
 	c.server.opened.Add(1)
 	c.logger().Debug("connection opened")
-	c.out.reply(answer.Append(nil, c.version))
+	c.out.reply(answer)
 	c.out.flushHeld()
 }
 
@@ -234,8 +254,10 @@ func (h *handshake) refuse(err error) {
 	broken := fault.Reason == packet.Malformed || fault.Reason == packet.ProtocolError || fault.Reason == packet.BadTopic || fault.Reason == packet.PacketTooLarge
 	if c.version == packet.V5 || !broken {
 		answer := packet.Connack{Reason: reasonIn(packet.TypeConnack, fault.Reason), Properties: c.explanation(packet.TypeConnack, fault.Text, 0)}
-		_ = c.socket.SetWriteDeadline(time.Now().Add(closeGrace))
-		_ = c.socket.Out.Write(answer.Append(nil, max(c.version, packet.V31))) // it is closed in any case
+		if refusal := answer.Append(nil, max(c.version, packet.V31)); c.takes(refusal) {
+			_ = c.socket.SetWriteDeadline(time.Now().Add(closeGrace))
+			_ = c.socket.Out.Write(refusal) // it is closed in any case
+		}
 	}
 	c.drain()
 }

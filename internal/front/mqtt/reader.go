@@ -200,7 +200,15 @@ func (r *reader) handleSubscribe(p packet.Packet) error {
 		c.logger().Info("refusing a subscription", "reason", first.Text)
 		answer.Properties = c.explanation(packet.TypeSuback, first.Text, len(refusals))
 	}
-	return r.reply(answer.Append(nil, c.version))
+	return r.replyWith(&answer)
+}
+
+func (r *reader) replyWith(answer *packet.Suback) error {
+	whole := answer.Append(nil, r.conn.version)
+	if !r.conn.takes(whole) {
+		return packet.PacketTooLarge.Errorf("%s would be larger than the client takes", answer.Type)
+	}
+	return r.reply(whole)
 }
 
 func (r *reader) handleUnsubscribe(p packet.Packet) error {
@@ -217,7 +225,7 @@ func (r *reader) handleUnsubscribe(p packet.Packet) error {
 	if err != nil {
 		return err
 	}
-	return r.reply((&packet.Suback{Type: packet.TypeUnsuback, ID: request.ID, Reasons: reasons}).Append(nil, c.version))
+	return r.replyWith(&packet.Suback{Type: packet.TypeUnsuback, ID: request.ID, Reasons: reasons})
 }
 
 func (r *reader) handleDisconnect(p packet.Packet) error {

@@ -23,6 +23,8 @@ const (
 	stallTimeout = time.Minute
 	// maxAnswers bounds the publishes that wait for theirs, beyond which the client is not read.
 	maxAnswers = 4 * receiveMaximum
+	// maxKeptAnswers bounds the memory that a connection keeps for them.
+	maxKeptAnswers = 512
 	// fileCopyBytes is how much of a large body is in memory at once.
 	fileCopyBytes = 32 << 10
 )
@@ -188,6 +190,9 @@ func (w *writer) gatherAnswers() {
 		w.lost.Remove(ranges.Range{To: int64(w.answers[count-1].tag) + 1})
 	}
 	w.answers = w.answers[:copy(w.answers, w.answers[count:])]
+	if len(w.answers) == 0 && cap(w.answers) > maxKeptAnswers {
+		w.answers = nil
+	}
 }
 
 func (w *writer) appendAnswer(a *answer) error {
