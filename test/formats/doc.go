@@ -14,6 +14,7 @@
 //	queues_test.go
 //	definitions_test.go
 //	format2_test.go      likewise; a new thing is a row here, with since: 2
+//	mqtt_test.go
 //	decode_test.go       docs/formats.md as code, apart from the broker's own
 //	decode_log_test.go
 //	kinds_test.go        what the source code can store, which the fixtures must hold

@@ -33,7 +33,7 @@ type holding struct {
 	check func(*box)
 }
 
-var holdings = slices.Concat(definitionHoldings, streamHoldings, queueHoldings, format2Holdings)
+var holdings = slices.Concat(definitionHoldings, streamHoldings, queueHoldings, format2Holdings, mqttHoldings)
 
 func (b *box) store(step func(holding) func(*box)) {
 	for _, h := range holdings {

@@ -129,7 +129,7 @@ func explainHandshake(err error, now time.Time) string {
 		return fmt.Sprintf("tls.client_ca_file does not vouch for the client's certificate: %v", err)
 	}
 	if plain, ok := errors.AsType[tls.RecordHeaderError](err); ok && plain.Conn != nil {
-		return "the client does not use TLS, which this port needs (amqps:// or https://)"
+		return "the client does not use TLS, which this port needs (amqps://, mqtts://, wss:// or https://)"
 	}
 	if alert, ok := errors.AsType[*net.OpError](err); ok && alert.Op == "remote error" {
 		return fmt.Sprintf("the client gave up (%v); check that it trusts tls.cert_file's authority, that the host name is in the certificate, and that its clock is right", alert.Err)
