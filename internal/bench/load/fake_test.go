@@ -195,6 +195,9 @@ func (c *fakeConn) answer(method amqp.Method) amqp.Method {
 		c.prefetch = int(m.PrefetchCount)
 		return &amqp.BasicQosOk{}
 	case *amqp.BasicConsume:
+		if c.queues[m.Queue] == nil { // A failed round has cleaned up while this was on its way.
+			return &amqp.ChannelClose{Code: amqp.NotFound}
+		}
 		c.consume(m)
 		if !m.NoWait {
 			return &amqp.BasicConsumeOk{ConsumerTag: m.ConsumerTag}

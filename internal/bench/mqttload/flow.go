@@ -17,7 +17,7 @@ import (
 )
 
 // maxAhead is how far the publishers may lead the slowest subscriber. Brokers
-// drop what a subscriber is too slow for, Mosquitto from 1,000 messages on.
+// drop what a subscriber is too slow for, some from 1,000 messages on.
 const maxAhead = 500
 
 // Flow is some publishers, and some subscribers that each get every message.

@@ -36,7 +36,8 @@ func newMessages(name string) *messages {
 		for size := minBodyBytes + random.IntN(maxBodyBytes-minBodyBytes+1); len(body) < size-len(`"}`); {
 			body = append(body, 'a'+byte(random.IntN(26)))
 		}
-		all[i].topic, all[i].body = fmt.Appendf(nil, "%s/site%d/sensor%d", name, i%sites, i/sites), append(body, `"}`...)
+		body = append(body, `"}`...)
+		all[i].topic, all[i].body = fmt.Appendf(nil, "%s/site%d/sensor%d", name, i%sites, i/sites), body
 	}
 	return all
 }
