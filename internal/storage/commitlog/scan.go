@@ -192,8 +192,10 @@ func (f *scannedFile) checkLength() {
 	if n := len(f.records); n > 0 {
 		number = f.records[n-1].number + 1
 	}
+	// An emptied file begins with a stale record of that number too, but has a size that we gave it.
+	mayBeStale := len(f.records) == 0 && (size%vfs.SectorBytes == 0 || size%pageBytes == tailBytes)
 	header := make([]byte, recordHeaderBytes)
-	if whole, _ := f.read(header, f.end()); whole && recordNumber(header) == number {
+	if whole, _ := f.read(header, f.end()); whole && !mayBeStale && recordNumber(header) == number {
 		if length, plausible := recordLength(header, f.salt); plausible {
 			needed = f.end() + int64(length)
 		}
