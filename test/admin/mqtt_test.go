@@ -127,6 +127,7 @@ func TestRetainedMessagesAreListedInPagesAndDeleted(t *testing.T) {
 	sh.Ok("retained", "show", "raw").Shows(`not text`)
 	sh.Fails(1, "no MQTT filter", "retained", "list", "a/#/b")
 	sh.Fails(1, "no MQTT topic", "retained", "delete", "meter/#")
+	callAs(t, b, "guest", "GET", api.RouteRetainedIn.Path("/")+"?after=999999", 200, `"messages":\[\],"after":999999,"end":true`)
 	callAs(t, b, "guest", "GET", api.RouteRetainedIn.Path("/")+"?count=1001", 400, "1 to 1000")
 
 	sh.Ok("retained", "delete", "/hall/a.b/")
@@ -188,6 +189,21 @@ func TestDeliveriesThatWereNotMadeAreCounted(t *testing.T) {
 	callAs(t, b, "guest", "GET", "/metrics", 200, `runnel_mqtt_dropped_total\{cause="too_large"\} 1\n`)
 }
 
+func TestMQTTDeliveriesAreInTheBrokersTotals(t *testing.T) {
+	t.Parallel()
+	b := startMQTT(t)
+	b.DeclareStream(t, "history", nil)
+	must(t, b.Connect(t).QueueBind("history", "#", "amq.topic", false, nil))
+	subscriber := mqttAs(b, "guest").Connect(t).Subscribe("t", 1)
+	mqttAs(b, "guest").Connect(t).Put("t", 0, "a bb").Put("t", 1, "ccc")
+	subscriber.Expect("a bb ccc")
+	subscriber.Subscribe("$stream/history@first", 1).Expect("a bb ccc")
+	eventually(t, "each delivery to be counted once", func() bool {
+		totals := ask[api.Status](t, b, "guest", api.RouteStatus.Path()).Totals
+		return totals.Delivered == 6 && totals.DeliveredBytes == 12
+	})
+}
+
 func pageShowsMQTT(t *testing.T, browser *chromium) {
 	b := startMQTT(t)
 	const markup = `<img src=x onerror=alert(1)>`
@@ -223,4 +239,21 @@ func pageShowsMQTT(t *testing.T, browser *chromium) {
 	p.shows("tbody tr", "archive", "display")
 	harness.ExpectEqual(t, "whether the page fits a phone", p.eval(`document.documentElement.scrollWidth <= innerWidth`), "true")
 	p.screenshot("mqtt-phone", 900)
+}
+
+func TestDeletingTheSessionThatFillsTheDiskEndsTheAlarm(t *testing.T) {
+	t.Parallel()
+	b := startMQTT(t, "RUNNEL_STORAGE_BUDGET=1MiB")
+	leaveSubscribed(t, b, "guest", "forgotten", "#")
+	report := func() int {
+		response, err := http.Post("http://guest:guest@"+b.HTTPAddr+api.RouteIngest.Path("/", "amq.topic", "t"), "", strings.NewReader(strings.Repeat("x", 50<<10)))
+		must(t, err)
+		response.Body.Close()
+		return response.StatusCode
+	}
+	eventually(t, "the disk to fill", func() bool { return report() == http.StatusServiceUnavailable })
+	sh := b.Shell(t)
+	sh.Fails(1, "", "status").Shows(`publishers are blocked`, `most disk\n.*\n forgotten guest 1 \d+ [\d.]+ [KM]iB`)
+	sh.Ok("sessions", "delete", "forgotten")
+	eventually(t, "the alarm to end", func() bool { return report() == http.StatusOK })
 }

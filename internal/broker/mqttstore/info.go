@@ -125,8 +125,8 @@ type RetainedInfo struct {
 }
 
 // EachRetained passes visit those that match a filter and have not expired, oldest first, until it returns false.
-// An empty filter matches all, those that start with "$" too.
-func (s *Store) EachRetained(filter string, visit func(RetainedInfo) bool) error {
+// An empty filter matches all, those that start with "$" too. It begins after an offset, which may be 0.
+func (s *Store) EachRetained(filter string, after int64, visit func(RetainedInfo) bool) error {
 	matcher := new(subscription)
 	if filter != "" {
 		if !topic.ValidFilter(filter) {
@@ -141,10 +141,10 @@ func (s *Store) EachRetained(filter string, visit func(RetainedInfo) bool) error
 		return expired || visit(RetainedInfo{topic.Swap(stored.RoutingKey), m.QoS, stored})
 	}
 	if filter == "" || topic.HasWildcard(filter) {
-		return s.retained.queue.EachCurrent(matcher, each)
+		return s.retained.queue.EachCurrentFrom(after+1, matcher, each)
 	}
 	stored, err := s.retained.queue.Current([]byte(matcher.pattern))
-	if stored != nil {
+	if stored != nil && stored.Offset > after {
 		each(stored)
 	}
 	return err

@@ -34,12 +34,17 @@ type liveQueue struct {
 
 type liveItem struct {
 	packets *buffers.Buffer
-	count   int64
+	tally
 	// body, if not nil, is the rest of the only packet.
 	body *sharedBody
 	// after is the ID below which the session's stored messages came earlier.
 	after int64
 }
+
+// tally counts some deliveries and the bytes of their bodies.
+type tally struct{ count, bytes int64 }
+
+func (t *tally) add(more tally) { t.count, t.bytes = t.count+more.count, t.bytes+more.bytes }
 
 type sharedBody struct {
 	data  []byte
@@ -64,13 +69,14 @@ func (q *liveQueue) resize(share *budget, change int64) bool {
 }
 
 // push reports whether there was room. It needs mu.
-func (q *liveQueue) push(share *budget, packets []byte, count, after int64, body *sharedBody) bool {
+func (q *liveQueue) push(share *budget, packets []byte, sum tally, after int64, body *sharedBody) bool {
 	size := len(packets)
 	if n := len(q.items); n > 0 && body == nil {
 		last := &q.items[n-1]
 		if last.body == nil && last.after == after {
 			if len(last.packets.B)+len(packets) <= cap(last.packets.B) {
-				last.packets.B, last.count = append(last.packets.B, packets...), last.count+count
+				last.packets.B = append(last.packets.B, packets...)
+				last.add(sum)
 				return true
 			}
 			size = max(size, min(2*cap(last.packets.B), maxLiveItemBytes))
@@ -85,7 +91,7 @@ func (q *liveQueue) push(share *budget, packets []byte, count, after int64, body
 		body.users.Add(1)
 		q.bodyBytes += int64(len(body.data))
 	}
-	q.items = append(q.items, liveItem{buffer, count, body, after})
+	q.items = append(q.items, liveItem{buffer, sum, body, after})
 	return true
 }
 
@@ -143,6 +149,8 @@ type encodedStep struct {
 	// starts has one more entry than there are records.
 	starts  []int32
 	largest int
+	// bodyBytes adds up the bodies before each start.
+	bodyBytes []int64
 }
 
 func (e *liveEncoder) reset(records []seglog.Record) {
@@ -174,6 +182,7 @@ func (e *liveEncoder) commonFor(v packet.Version) *encodedStep {
 		return step
 	}
 	step.packets, step.starts, step.largest = step.packets[:0], append(step.starts, 0), 0
+	step.bodyBytes = append(step.bodyBytes[:0], 0)
 	for i := range e.records {
 		r, start := &e.records[i], len(step.packets)
 		if len(r.Body) >= minSharedBodyBytes {
@@ -182,6 +191,7 @@ func (e *liveEncoder) commonFor(v packet.Version) *encodedStep {
 		}
 		step.packets = append(e.appendHead(step.packets, r, v, false, nil), r.Body...)
 		step.starts, step.largest = append(step.starts, int32(len(step.packets))), max(step.largest, len(step.packets)-start)
+		step.bodyBytes = append(step.bodyBytes, step.bodyBytes[i]+int64(len(r.Body)))
 	}
 	return step
 }
@@ -202,7 +212,7 @@ func (e *liveEncoder) offer(c *Client, picks []pick, next int32, ids []byte) {
 		case !mayRead:
 			shares.forbidden.Add(count)
 		case usual && !p.retain && p.idsFrom == p.idsTo &&
-			q.push(&shares.live, common.packets[common.starts[p.from]:common.starts[p.to]], count, p.after, nil):
+			q.push(&shares.live, common.packets[common.starts[p.from]:common.starts[p.to]], tally{count, common.bodyBytes[p.to] - common.bodyBytes[p.from]}, p.after, nil):
 		default:
 			dropped += e.offerEach(c, p, ids[p.idsFrom:p.idsTo])
 		}
@@ -235,7 +245,7 @@ func (e *liveEncoder) offerEach(c *Client, p *pick, ids []byte) (dropped int64) 
 		} else {
 			body = e.bodyOf(at, &shares.live)
 		}
-		queued := (small || body != nil) && c.live.push(&shares.live, e.packet, 1, p.after, body)
+		queued := (small || body != nil) && c.live.push(&shares.live, e.packet, tally{1, int64(len(r.Body))}, p.after, body)
 		if !queued {
 			dropped++
 		}

@@ -73,6 +73,8 @@ type pull struct {
 	limit   int
 	// scanned counts the messages that were read and not sent.
 	scanned int
+	// sent leaves out what comes from streams, whose consumers count it.
+	sent tally
 	// durable says that the packets depend on the journal.
 	durable bool
 
@@ -97,6 +99,7 @@ func (c *Client) Pull(out *Output, limit int) error {
 	p := pulls.Get().(*pull)
 	defer pulls.Put(p)
 	p.client, p.session, p.env, p.out, p.limit, p.scanned, p.durable = c, s, c.store.env, out, limit, 0, false
+	p.sent = tally{}
 	p.gather()
 	out.More = p.isFull()
 	p.client, p.session, p.env, p.out, p.message, p.publish = nil, nil, nil, nil, convert.Message{}, packet.Publish{}
@@ -105,6 +108,7 @@ func (c *Client) Pull(out *Output, limit int) error {
 	c.noteRoom()
 	if out.Delivered > 0 {
 		c.store.env.Shares.delivered.Add(out.Delivered)
+		c.store.env.Counters.Traffic.AddDelivered(p.sent.count, p.sent.bytes)
 	}
 	s.saveReplays()
 	commit, err := c.store.save(s)
@@ -350,6 +354,7 @@ func (p *pull) sendToMember(sub *subscription, e *seglog.Entry, id int64) (unfin
 func (p *pull) sendLive(item liveItem) {
 	out, c := p.out, p.client
 	out.Delivered += item.count
+	p.sent.add(item.tally)
 	if item.body != nil {
 		out.Tail, out.body = item.body.data, item.body
 	}

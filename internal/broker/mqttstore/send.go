@@ -90,6 +90,9 @@ func (p *pull) send(e *seglog.Entry, from *body, stamp int64, d *delivery) (sent
 	out := p.out.Room(size + aliasBytes - e.BodyBytes + len(payload))
 	out.B = append(m.AppendHead(out.B, v, e.BodyBytes), payload...)
 	p.out.Delivered++
+	if d.origin != fromStream {
+		p.sent.add(tally{1, int64(e.BodyBytes)})
+	}
 	return true, nil
 }
 

@@ -52,11 +52,16 @@ func (q *Queue) Current(key []byte) (found *StoredMessage, err error) {
 // until it returns false. A nil matcher matches all. If thousands of keys change meanwhile, some of
 // those may be left out. It needs [ArgKeepLast].
 func (q *Queue) EachCurrent(matcher KeyMatcher, visit func(*StoredMessage) bool) error {
+	return q.EachCurrentFrom(1, matcher, visit)
+}
+
+// EachCurrentFrom is EachCurrent for the messages from an offset on.
+func (q *Queue) EachCurrentFrom(offset int64, matcher KeyMatcher, visit func(*StoredMessage) bool) error {
 	keys, err := q.keys()
 	if err != nil {
 		return err
 	}
-	reader, err := keys.NewSnapshot(1, keylog.Selection{Keys: matcher})
+	reader, err := keys.NewSnapshot(offset, keylog.Selection{Keys: matcher})
 	if err != nil {
 		return q.readError(err)
 	}

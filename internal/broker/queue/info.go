@@ -108,6 +108,12 @@ func (c *TrafficCounters) add(t *Traffic) {
 	addIfAny(&c.unroutableDeadLetters, t.UnroutableDeadLetters)
 }
 
+// AddDelivered counts messages that no [Consumer] has sent.
+func (c *TrafficCounters) AddDelivered(count, bodyBytes int64) {
+	addIfAny(&c.delivered, count)
+	addIfAny(&c.deliveredBytes, bodyBytes)
+}
+
 func addIfAny(counter *atomic.Int64, n int64) {
 	if n != 0 {
 		counter.Add(n)

@@ -236,7 +236,7 @@ func TestOperatorsSeeAndDeleteSessionsAndRetainedMessages(t *testing.T) {
 	c.subscribe("t", 1)
 	c.publish(packet.Publish{Topic: []byte("v/1.0"), Payload: []byte("x"), Retain: true}, packet.Publish{Topic: []byte("$w"), Payload: []byte("y"), Retain: true, QoS: 1})
 	topics := func(filter string) (all []string) {
-		must(t, r.vhost().MQTT().EachRetained(filter, func(m mqttstore.RetainedInfo) bool {
+		must(t, r.vhost().MQTT().EachRetained(filter, 0, func(m mqttstore.RetainedInfo) bool {
 			all = append(all, m.Topic)
 			return true
 		}))

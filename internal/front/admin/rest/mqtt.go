@@ -47,7 +47,7 @@ func deleteSession(r *web.Request) error {
 func listRetained(r *web.Request) error {
 	options := r.Query()
 	query := view.RetainedQuery{Filter: options.Get("filter"), Count: options.Number("count", defaultRetainedCount, api.MaxRetainedPage)}
-	after, err := strconv.ParseUint(cmp.Or(options.Get("after"), "0"), 10, 63)
+	after, err := strconv.ParseUint(cmp.Or(options.Get("after"), "0"), 10, 62)
 	if err != nil {
 		return web.BadRequest("after is %.40q; it must be that of the page before", options.Get("after"))
 	}

@@ -132,9 +132,9 @@ func FindRetained(r *web.Request, v *broker.VHost, q RetainedQuery) (api.Retaine
 	if err := r.AcquireBulk(); err != nil {
 		return page, err
 	}
-	err = store.EachRetained(q.Filter, func(found mqttstore.RetainedInfo) bool {
+	err = store.EachRetained(q.Filter, q.After, func(found mqttstore.RetainedInfo) bool {
 		switch {
-		case found.Message.Offset <= q.After || !allows(found.Topic):
+		case !allows(found.Topic):
 		case len(page.Messages) == q.Count:
 			page.End = false
 		default:
