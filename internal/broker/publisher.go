@@ -8,6 +8,7 @@ import (
 	"runnel/amqp"
 	"runnel/internal/broker/errs"
 	"runnel/internal/broker/message"
+	"runnel/internal/broker/mqttstore"
 	"runnel/internal/broker/queue"
 	"runnel/internal/broker/uplink"
 )
@@ -142,7 +143,10 @@ func (p *Publisher) checkAndRoute(m *message.Message) error {
 		}
 		p.queues = p.queues[:0]
 		for _, side := range p.sides {
-			p.queues = append(p.queues, side.Queue)
+			// MQTT subscribers had it when it first came, and a newer one may be retained by now.
+			if !m.Looped || !mqttstore.IsName(side.Name()) {
+				p.queues = append(p.queues, side.Queue)
+			}
 		}
 	} else {
 		p.queues = appendCores(p.queues[:0], matched)

@@ -75,11 +75,11 @@ func (b *backlog) remove(ids ranges.Range, own int64) {
 	b.extra = min(max(b.extra-max(others, 0), 0), b.ids.Len())
 }
 
-// dropBelow takes out what the log no longer has, and returns about how many messages that was.
-func (b *backlog) dropBelow(offset int64) int64 {
+// dropBetween takes out, from an ID on, what lies below the log's start. It returns about how many messages that was.
+func (b *backlog) dropBetween(from, start int64) int64 {
 	before, length := b.count(), b.ids.Len()
 	for level := range levelOriginal + 1 {
-		b.ids.Remove(ranges.Range{From: queue.IDOf(level, 0), To: queue.IDOf(level, offset)})
+		b.ids.Remove(ranges.Range{From: max(from, queue.IDOf(level, 0)), To: queue.IDOf(level, start)})
 	}
 	if b.ids.Len() < length {
 		b.extra = int64(float64(b.extra) * float64(b.ids.Len()) / float64(length))

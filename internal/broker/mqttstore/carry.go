@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"slices"
+	"time"
 
 	"runnel/internal/broker/queue"
 	"runnel/internal/mqtt/convert"
@@ -17,19 +18,26 @@ const (
 	minCarriedSegments = 2
 	// maxMovers bounds the serials in a copy. The other absent sessions have their turn later.
 	maxMovers = 4096
+	// On a full disk, the pause after an examination is that many times as long as it took.
+	minExaminePause, examinePauseFactor = 10 * time.Second, 20
 	// carryWriteBytes is how much is gathered for one write.
 	carryWriteBytes = 64 << 10
 )
 
 // examination is what absent sessions held when carrying was last considered.
-type examination struct{ bytes, messages int64 }
+type examination struct {
+	bytes, messages int64
+	// againAt is when a full disk is reason enough to look again, on the run clock: messages may have expired.
+	againAt int64
+}
 
 // worthExamining waits until the segments have doubled or the messages halved, so that what is read
 // and written for this stays in proportion to what is published.
 func (s *Store) worthExamining(h *holding) bool {
 	last, bytes := &s.upkeep.examined, h.segments*s.env.Disk.SegmentSize()
 	last.bytes = min(last.bytes, s.messages.log.Stats().Bytes)
-	return h.segments >= minCarriedSegments && (bytes >= 2*last.bytes || 2*h.messages < last.messages)
+	pressed := s.env.Disk.Full() && s.env.now() >= last.againAt
+	return h.segments >= minCarriedSegments && (bytes >= 2*last.bytes || 2*h.messages < last.messages || pressed)
 }
 
 // isIdle reports whether no member has any of the group's messages, or takes them. It needs backlog.mu.
@@ -79,12 +87,14 @@ type copied struct {
 func (s *Store) carry(h *holding) error {
 	c := s.newCarrier(h.end)
 	heldBytes := h.segments * s.env.Disk.SegmentSize()
-	s.upkeep.examined = examination{heldBytes, h.messages}
+	began := s.env.now()
 	var wantedBytes int64
 	err := c.eachWanted(func(_ *seglog.Reader, e *seglog.Entry, _ int64, movers []*mover) error {
 		wantedBytes += int64(len(e.Key) + len(e.Header) + e.BodyBytes + serialBytes*(1+len(movers)))
 		return nil
 	})
+	now := s.env.now()
+	s.upkeep.examined = examination{heldBytes, h.messages, now + max(minExaminePause.Milliseconds(), examinePauseFactor*(now-began))}
 	if err != nil || 2*wantedBytes > heldBytes {
 		return err
 	}

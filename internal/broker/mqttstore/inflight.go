@@ -42,7 +42,8 @@ func (d *delivery) returnable() bool { return d.origin == fromGroup && d.qos == 
 
 // inFlight is a session's deliveries, in the order in which they were first sent.
 type inFlight struct {
-	list []delivery
+	// list moves through memory as deliveries come and go.
+	list, memory []delivery
 	// sent counts those that are counted. anyDue is false if none is due, and anyDueInStream if none of a stream is.
 	sent                   int
 	anyDue, anyDueInStream bool
@@ -58,6 +59,17 @@ func (f *inFlight) find(id uint16) int {
 		}
 	}
 	return -1
+}
+
+func (f *inFlight) add(d delivery) {
+	if len(f.list) == cap(f.list) {
+		if size := 2*len(f.list) + 2; len(f.memory) < size*3/4 {
+			f.memory = make([]delivery, size)
+		}
+		f.list = f.memory[:copy(f.memory, f.list)]
+		clear(f.memory[len(f.list):])
+	}
+	f.list = append(f.list, d)
 }
 
 func (f *inFlight) remove(at int) {
@@ -98,7 +110,7 @@ func (f *inFlight) markSent(d *delivery) {
 
 // suspend returns the memory that an absent session's deliveries take.
 func (f *inFlight) suspend() int64 {
-	f.list = append([]delivery(nil), f.list...)
+	f.list, f.memory = append([]delivery(nil), f.list...), nil
 	return deliveryBytes * int64(len(f.list))
 }
 

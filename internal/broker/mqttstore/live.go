@@ -61,7 +61,9 @@ func (b *sharedBody) release() {
 // resize counts a change of the buffers, and reports whether there is room for it. It needs mu.
 func (q *liveQueue) resize(share *budget, change int64) bool {
 	beyond := max(q.bytes+change-freeLiveBytes, 0) - max(q.bytes-freeLiveBytes, 0)
-	if change > 0 && q.bytes+q.bodyBytes >= maxLiveBytes || beyond != 0 && !share.take(beyond) {
+	// None holds more than it leaves free, or one that has stopped reading would make all others lose messages.
+	most := max(min(share.free(), maxLiveBytes), freeLiveBytes)
+	if change > 0 && q.bytes+q.bodyBytes >= most || beyond != 0 && !share.take(beyond) {
 		return false
 	}
 	q.bytes += change

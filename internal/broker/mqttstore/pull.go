@@ -274,6 +274,9 @@ func (p *pull) sendRun(run ranges.Range) (id, own int64, readable bool) {
 	c := p.client
 	for id = run.From; id < run.To && p.maySend(); {
 		e, next, err := c.cursor.fetch(id)
+		if e == nil && err == nil {
+			p.countDropped(&p.session.backlog, id)
+		}
 		mine := e != nil && p.session.claims(&p.grant, e, id)
 		if mine {
 			_, err = p.sendNew(e, &body{reader: c.cursor.reader}, stampOf(e), delivery{message: id})
@@ -290,6 +293,16 @@ func (p *pull) sendRun(run ranges.Range) (id, own int64, readable bool) {
 		id = next
 	}
 	return min(id, run.To), own, true
+}
+
+// countDropped is for a message that is gone. A full disk may have dropped it since the last upkeep.
+func (p *pull) countDropped(b *backlog, from int64) {
+	store := p.client.store
+	start := store.messages.log.Stats().Start
+	b.mu.Lock()
+	dropped := b.dropBetween(from, start)
+	b.mu.Unlock()
+	store.noteDropped(dropped)
 }
 
 // sendShared sends what the group deals to this member.
@@ -317,6 +330,9 @@ func (p *pull) sendShared(sub *subscription, mayRead bool) {
 			return
 		}
 		e, next, err := c.cursor.fetch(claim.From)
+		if e == nil && err == nil {
+			p.countDropped(&g.backlog, claim.From)
+		}
 		var unfinished bool
 		var own int64
 		if e != nil && g.claims(e, claim.From) {

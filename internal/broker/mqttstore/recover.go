@@ -76,7 +76,7 @@ func (s *Store) recover() error {
 	}
 	stats := d.log.Stats()
 	d.dispatched.Store(stats.Next)
-	s.upkeep.examined = examination{stats.Bytes, stats.Records}
+	s.upkeep.examined = examination{bytes: stats.Bytes, messages: stats.Records}
 
 	d.groups = r.groups
 	for _, recovered := range r.sessions {

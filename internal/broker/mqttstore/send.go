@@ -41,7 +41,7 @@ func (p *pull) sendNew(e *seglog.Entry, from *body, stamp int64, d delivery) (in
 	if !sent || d.qos == 0 {
 		return false, err
 	}
-	p.session.inFlight.list = append(p.session.inFlight.list, d)
+	p.session.inFlight.add(d)
 	return true, nil
 }
 

@@ -63,5 +63,7 @@ func (b *budget) take(bytes int64) bool {
 	return true
 }
 
+func (b *budget) free() int64 { return b.limit - b.used.Load() }
+
 // add counts memory whether or not there is room for it, or gives some back.
 func (b *budget) add(bytes int64) { b.used.Add(bytes) }

@@ -162,7 +162,7 @@ func (s *Store) hold() *holding {
 	h, start := new(holding), s.messages.log.Stats().Start
 	var dropped int64
 	count := func(b *backlog, absent bool) *ranges.Set {
-		dropped += b.dropBelow(start)
+		dropped += b.dropBetween(0, start)
 		if !absent {
 			return &h.present
 		}
@@ -183,11 +183,15 @@ func (s *Store) hold() *holding {
 		each.mu.Unlock()
 	}
 	h.messages = min(h.messages, h.absent.Len())
+	s.noteDropped(dropped)
+	return h
+}
+
+func (s *Store) noteDropped(dropped int64) {
 	total := s.env.Shares.noRoom.Add(dropped)
 	if dropped > 0 && s.upkeep.dropLog.Allow() {
 		s.env.logger().Warn("MQTT sessions have lost their oldest messages (storage.when_full)", "dropped", dropped, "so_far", total)
 	}
-	return h
 }
 
 // trim drops the segments that nobody wants, and with newestToo the one that is being written.

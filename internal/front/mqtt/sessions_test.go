@@ -173,6 +173,23 @@ func TestABlockedPublisherCanFreeTheDisk(t *testing.T) {
 	}
 }
 
+func TestExpiredMessagesOfAnAbsentSessionMakeRoomOnAFullDisk(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, func(c *config.Config) { c.Storage.Budget = 1 << 20 })
+	r.absent("a", "t")
+	source, m := r.connect(packet.Connect{}), atLeastOnce("t", strings.Repeat("x", 10000))
+	source.publish(atLeastOnce("t", "lasting"))
+	m.Properties = none.WithNumber(packet.MessageExpiry, 60)
+	for r.broker.Alarm() == nil {
+		source.publish(m)
+	}
+	r.clock.Advance(time.Hour)
+	source.publish(atLeastOnce("t", "new"))
+	a := r.connect(persistent("a"))
+	a.receive("lasting")
+	a.receive("new")
+}
+
 func TestDropOldestCountsWhatSessionsLose(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, func(c *config.Config) { c.Storage.Budget, c.Storage.WhenFull = 1<<20, config.WhenFullDropOldest })
@@ -182,10 +199,14 @@ func TestDropOldestCountsWhatSessionsLose(t *testing.T) {
 	for i := range count {
 		source.publish(atLeastOnce("t", fmt.Sprint(i, ".", strings.Repeat("x", 10000))))
 	}
-	r.eventually("the drops to be counted", func() bool { return r.totals().Backlog*10000 <= r.totals().MessageBytes })
-	dropped := r.counters().DroppedForRoom
+	r.eventually("room", func() bool { return r.broker.Alarm() == nil })
 	a := r.connect(persistent("a"))
-	for i := dropped; i < count; i++ {
+	first := a.peek()
+	dropped := r.counters().DroppedForRoom
+	if !strings.HasPrefix(string(first.Payload), fmt.Sprint(dropped, ".")) {
+		t.Fatalf("got %.10q after %d drops", first.Payload, dropped)
+	}
+	for i := dropped + 1; i < count; i++ {
 		a.receive(fmt.Sprint(i, "."))
 	}
 	if dropped == 0 {
@@ -203,6 +224,12 @@ func TestASlowSubscriberLosesOnlyQoS0(t *testing.T) {
 		source.publish(packet.Publish{Topic: []byte("t"), Payload: make([]byte, 100<<10)}, packet.Publish{Topic: []byte("t"), Payload: make([]byte, 10<<10)})
 	}
 	source.publish(atLeastOnce("t", "kept"))
+	quick := r.connect(packet.Connect{})
+	quick.subscribe("other", 0)
+	source.publish(slices.Repeat([]packet.Publish{{Topic: []byte("other"), Payload: make([]byte, 1000)}}, 200)...)
+	for range 200 {
+		quick.receive("\x00")
+	}
 	for range sent - r.counters().DroppedSlow {
 		slow.receive("\x00")
 	}
@@ -298,30 +325,48 @@ func TestSubscriptionsDrawOnTheMemory(t *testing.T) {
 	}
 }
 
-// BenchmarkFanOut counts the test's clients too, which only cut the input into packets.
-func BenchmarkFanOut(b *testing.B) {
-	for _, qos := range []byte{0, 1} {
-		b.Run(fmt.Sprint("QoS ", qos), func(b *testing.B) {
-			r := newRig(b, func(c *config.Config) { c.Storage.SegmentSize = 8 << 20 })
-			source, screens := r.connect(packet.Connect{}), make([]*client, 10)
-			for i := range screens {
-				screens[i] = r.connect(persistent(fmt.Sprint(i)))
-				screens[i].subscribe("#", qos)
-			}
-			round := slices.Repeat([]packet.Publish{{Topic: []byte("site/line/sensor"), Payload: make([]byte, 50), QoS: qos}}, 100)
-			var acks []byte
-			for b.Loop() {
-				source.publish(round...)
-				for _, c := range screens {
-					acks = acks[:0]
-					for range round {
-						var m packet.Publish
-						if p, _ := c.next(); m.Decode(p, packet.V5) == nil && qos > 0 {
-							acks = (&packet.Ack{Type: packet.TypePuback, ID: m.ID}).Append(acks, packet.V5)
-						}
-					}
-					c.send(acks)
+// fanOut returns a function that sends so many messages to each of ten subscribers, who acknowledge them.
+func fanOut(t testing.TB, qos byte, count int) func() {
+	r := newRig(t, func(c *config.Config) { c.Storage.SegmentSize = 8 << 20 })
+	source, screens := r.connect(packet.Connect{}), make([]*client, 10)
+	for i := range screens {
+		screens[i] = r.connect(persistent(fmt.Sprint(i)))
+		screens[i].subscribe("site/+/#", qos)
+	}
+	round := make([]packet.Publish, count)
+	for i := range round {
+		round[i] = packet.Publish{Topic: fmt.Append(nil, "site/line/", i), Payload: make([]byte, 50), QoS: qos, Properties: none.WithUser("n", fmt.Sprint(i))}
+	}
+	var acks []byte
+	return func() {
+		source.publish(round...)
+		for _, c := range screens {
+			acks = acks[:0]
+			for range round {
+				if m := c.peek(); qos > 0 {
+					acks = (&packet.Ack{Type: packet.TypePuback, ID: m.ID}).Append(acks, packet.V5)
 				}
+			}
+			c.send(acks)
+		}
+	}
+}
+
+func TestNoMessageAllocates(t *testing.T) {
+	const count = 1000
+	for qos := range byte(2) {
+		// What is left is for each read, write and sync, the test's own included.
+		if allocations := testing.AllocsPerRun(5, fanOut(t, qos, count)); allocations >= count {
+			t.Errorf("%d messages of QoS %d to ten subscribers make %v allocations", count, qos, allocations)
+		}
+	}
+}
+
+func BenchmarkFanOut(b *testing.B) {
+	for qos := range byte(2) {
+		b.Run(fmt.Sprint("QoS ", qos), func(b *testing.B) {
+			for round := fanOut(b, qos, 100); b.Loop(); {
+				round()
 			}
 		})
 	}

@@ -6,6 +6,7 @@ package topic
 
 import (
 	"bytes"
+	"encoding/binary"
 	"strings"
 	"unicode/utf8"
 )
@@ -19,13 +20,30 @@ const (
 	allLevels = "#"
 )
 
+// Every message passes through the next two functions, so they take eight bytes at a time.
+const (
+	eachByte = 0x0101010101010101
+	highBits = 0x80 * eachByte
+)
+
+// bytesThatAre sets the high bit of each byte of a word that is c.
+func bytesThatAre(word uint64, c byte) uint64 {
+	word ^= uint64(c) * eachByte
+	return ^((word&^highBits + 0x7F*eachByte) | word) & highBits
+}
+
 // AppendSwapped appends a topic's routing key, or a routing key's topic.
 func AppendSwapped(dst, name []byte) []byte {
-	start := len(dst)
 	dst = append(dst, name...)
-	for i, c := range dst[start:] {
-		if c|1 == '/' { // the two differ in their lowest bit
-			dst[start+i] = c ^ 1
+	// The two differ in their lowest bit.
+	rest := dst[len(dst)-len(name):]
+	for ; len(rest) >= 8; rest = rest[8:] {
+		word := binary.LittleEndian.Uint64(rest)
+		binary.LittleEndian.PutUint64(rest, word^bytesThatAre(word|eachByte, '/')>>7)
+	}
+	for i, c := range rest {
+		if c|1 == '/' {
+			rest[i] = c ^ 1
 		}
 	}
 	return dst
@@ -36,14 +54,23 @@ func Swap(name string) string { return string(AppendSwapped(nil, []byte(name))) 
 
 // Valid reports whether a topic, or a routing key, can be published under. It does not look at [MaxBytes].
 func Valid(name []byte) bool {
-	var all byte
-	for _, c := range name {
+	var all uint64
+	rest := name
+	for ; len(rest) >= 8; rest = rest[8:] {
+		word := binary.LittleEndian.Uint64(rest)
+		// The two wildcards differ in one bit.
+		if bytesThatAre(word, 0)|bytesThatAre(word|('+'^'#')*eachByte, '+') != 0 {
+			return false
+		}
+		all |= word
+	}
+	for _, c := range rest {
 		if c == 0 || c == '+' || c == '#' {
 			return false
 		}
-		all |= c
+		all |= uint64(c)
 	}
-	return len(name) > 0 && (all < utf8.RuneSelf || utf8.Valid(name))
+	return len(name) > 0 && (all&highBits == 0 || utf8.Valid(name))
 }
 
 // ValidFilter reports whether each wildcard is a level of its own, and "#" the last.

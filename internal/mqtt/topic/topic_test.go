@@ -86,3 +86,19 @@ func TestTheTreeAgreesWithItsPatterns(t *testing.T) {
 		t.Error("an emptied tree keeps nodes")
 	}
 }
+
+func TestEveryByteIsJudgedAndSwappedInEveryPlace(t *testing.T) {
+	swapper := strings.NewReplacer("/", ".", ".", "/")
+	for c := range 256 {
+		for at := range 19 {
+			name := []byte("a/b.c-d0e/f.g/hijkl")
+			name[at] = byte(c)
+			if want := c > 0 && c < 0x80 && c != '+' && c != '#'; Valid(name) != want {
+				t.Fatalf("%q is judged wrongly", name)
+			}
+			if got := Swap(string(name)); got != swapper.Replace(string(name)) {
+				t.Fatalf("%q becomes %q", name, got)
+			}
+		}
+	}
+}
