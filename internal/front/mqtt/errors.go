@@ -37,6 +37,14 @@ func asFault(err error) *packet.Error {
 	return fault
 }
 
+// asQuotaFault is for the error of a write. Its messages have passed every check, so a refusal means a limit.
+func asQuotaFault(err error) error {
+	if fault, ok := errors.AsType[*errs.Error](err); ok && fault.Kind == errs.Invalid {
+		return packet.QuotaExceeded.Errorf("%s", fault.Text)
+	}
+	return err
+}
+
 // reasonIn returns a code that the standard allows in a type of packet.
 func reasonIn(t packet.Type, reason packet.Reason) packet.Reason {
 	switch {

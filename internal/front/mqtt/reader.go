@@ -76,6 +76,8 @@ func (r *reader) handleInput() error {
 		switch {
 		case p.Type != packet.TypePublish && size > maxControlBytes:
 			return packet.PacketTooLarge.Errorf("%s has %d bytes; the limit is %d", p.Type, size, maxControlBytes)
+		case size > r.conn.server.maxPacketBytes:
+			return packet.PacketTooLarge.Errorf("%v (limits.max_message_size)", err)
 		case err == nil:
 			err = r.handle(p, data[:size])
 			if !r.blocking.stalled {
@@ -289,7 +291,7 @@ func (r *reader) finishBatch() error {
 	if len(b.answers) > 0 {
 		r.replied = c.out.expect(b.answers) || r.replied
 	}
-	err = cmp.Or(err, r.publishing.publisher.Flush())
+	err = cmp.Or(err, asQuotaFault(r.publishing.publisher.Flush()))
 	if len(b.acks) > 0 {
 		replies, ackErr := c.client.Acknowledge(nil, b.acks)
 		c.out.acknowledged(replies)

@@ -205,7 +205,10 @@ func (w *writer) appendAnswer(a *answer) error {
 		c.client.Stored(a.id, !lost)
 	}
 	if lost {
-		fault = cmp.Or(asFault(w.confirms.Refusal()), &packet.Error{Reason: packet.QuotaExceeded, Text: "a queue was full, or could not store the message"})
+		fault = &packet.Error{Reason: packet.QuotaExceeded, Text: "a queue was full, or could not store the message"}
+		if limit := asFault(w.confirms.Refusal()); limit != nil {
+			fault.Text = limit.Text
+		}
 		// After a lost number, the connection's later ones are refused too.
 		if c.version != packet.V5 || a.numbered {
 			return fault
