@@ -36,7 +36,7 @@ run: build ## Build and start the broker (ARGS='--data-dir DIR')
 test: ## Run the tests (GOTESTFLAGS='-race -v' PACKAGES=./...)
 	$(GO) test $(GOTESTFLAGS) $(PACKAGES)
 
-test-clients: ## Run other people's AMQP clients against the broker (test/clients/doc.go lists them)
+test-clients: ## Run other people's AMQP and MQTT clients against the broker (test/clients/doc.go lists them)
 	$(GO) test -tags clients -count=1 $(GOTESTFLAGS) ./test/clients
 	$(GO) test -tags clients -count=1 $(GOTESTFLAGS) -run TestBrowsers ./test/admin
 

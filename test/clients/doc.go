@@ -1,6 +1,6 @@
-// Package clients runs other people's AMQP 0-9-1 programs against the built
-// runnel binary. The tests carry the build tag "clients", since they need more
-// than Go:
+// Package clients runs other people's AMQP 0-9-1 and MQTT programs against the
+// built runnel binary. The tests carry the build tag "clients", since they need
+// more than Go:
 //
 //	bash .ci/install ~/.cache/runnel
 //	make test-clients
@@ -23,4 +23,9 @@
 //
 // The stream holds ten messages. The filter value is "red" on 1, 4, 7 and 10,
 // "blue" on 2, 5 and 8, and absent on the rest.
+//
+// An MQTT job runs once for each protocol level, which is in MQTT_LEVEL, and always
+// against runnel. It finds the broker in MQTT_PORT, MQTTS_PORT and MQTT_CA_FILE, and
+// the stream "log" records the topics below "meter". Mosquitto also connects as a
+// bridge, and mosquitto/broker_tests.txt lists which of its own tests are run.
 package clients
