@@ -50,7 +50,10 @@ func (r *Raw) Send(packets ...[]byte) {
 // SendInBackground is for more than the broker may read before it answers or
 // hangs up. A failure shows in what is read.
 func (r *Raw) SendInBackground(data []byte) {
-	go func() { _, _ = r.Socket.Write(data) }()
+	go func() {
+		_ = r.Socket.SetWriteDeadline(time.Time{})
+		_, _ = r.Socket.Write(data)
+	}()
 }
 
 // Publish does not wait for an answer.
