@@ -56,8 +56,10 @@ func TestMessagesOfMixedQoSKeepTheirOrder(t *testing.T) {
 			for n := 1; n <= 30; n++ {
 				packets = append(packets, mq.V5.PublishPacket(message{Topic: "a", Payload: strconv.Itoa(n), QoS: byte(n % 2), ID: uint16(n)}))
 			}
-			r.Send(packets...)
-			c.Expect(mq.Numbers(1, 30))
+			for range 30 { // the order is at stake only if the subscriber's writer runs meanwhile
+				r.Send(packets...)
+				c.Expect(mq.Numbers(1, 30))
+			}
 		})
 	}
 }

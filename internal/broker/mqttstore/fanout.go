@@ -310,6 +310,8 @@ func (f *fanout) pick(s *session, at int32, retain bool, ids []byte) {
 func (f *fanout) sendPicks() {
 	for _, c := range f.clients {
 		fan := &c.session.fan
+		// The client may pull at once, and must find the stored messages that came before these.
+		f.endRun(fan, &c.session.backlog)
 		f.live.offer(c, f.picks, fan.firstPick, f.ids)
 		fan.firstPick, fan.lastPick = 0, 0
 	}
