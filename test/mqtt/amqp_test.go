@@ -128,6 +128,19 @@ func TestAnAMQPConsumerCanPublishAnMQTTMessageAgain(t *testing.T) {
 	harness.ExpectEqual(t, "the topic", c.Expect("m m").Topic, "out")
 }
 
+func TestForgedMQTTHeadersMakeNoBadPacket(t *testing.T) {
+	s := start(t)
+	watcher, c := s.client().Subscribe("#", 2), s.amqp()
+	m := harness.WithHeaders("odd", table{"x-mqtt-retain": true, "x-mqtt-publish-qos": int32(77), "x-mqtt-properties": []byte{0x23, 0, 1, 0x0b, 5, 0xff}})
+	c.Route("amq.topic", "own.a", m)
+	got := watcher.Expect("odd")
+	harness.ExpectEqual(t, "topic, alias and identifiers", []any{got.Topic, got.Alias, got.SubscriptionIDs}, []any{"own/a", uint16(0), []int(nil)})
+	m.Body, m.Headers["x-mqtt-properties"] = []byte("whole"), []byte{0x23, 0, 1, 0x0b, 5}
+	c.Route("amq.topic", "own.a", m)
+	got = watcher.Expect("whole")
+	harness.ExpectEqual(t, "alias and identifiers", []any{got.Alias, got.SubscriptionIDs}, []any{uint16(0), []int(nil)})
+}
+
 func TestAQueueThatRefusesAMessageIsNotAcknowledged(t *testing.T) {
 	start(t).inVersions(func(_ *testing.T, s site) {
 		queue := s.bound("queue", "a", table{"x-max-length": 1, "x-overflow": "reject-publish"})

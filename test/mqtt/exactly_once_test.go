@@ -92,12 +92,12 @@ func TestAQoS2DeliveryResumesAtItsStage(t *testing.T) {
 func TestAQoS2DeliveryThatExpiresAfterItsPUBRECIsStillReleased(t *testing.T) {
 	s := start(t)
 	r := s.rawSession("id").Subscribe("a", 2)
-	s.client().Publish(message{Topic: "a", Payload: "brief", QoS: 2, Expiry: 2})
+	s.client().Publish(message{Topic: "a", Payload: "brief", QoS: 2, Expiry: 3})
 	id := r.ExpectMessage("brief").ID
 	r.Ack(mq.PUBREC, id)
 	r.ExpectAck(mq.PUBREL, id)
 	r.Drop()
-	time.Sleep(2200 * time.Millisecond)
+	time.Sleep(3200 * time.Millisecond)
 	s.client().Put("a", 2, "next")
 	r = s.rawSession("id")
 	r.ExpectAck(mq.PUBREL, id)

@@ -110,6 +110,34 @@ func TestAFullDiskBlocksPublishersUntilTheBacklogIsRead(t *testing.T) {
 	expectAcks(publisher, acknowledged+1, floodCount)
 }
 
+func TestWhatNeedsNoRoomGoesOnDuringAnAlarm(t *testing.T) {
+	s := start(t, smallDisk)
+	s.session("away").Subscribe("a", 1).Disconnect()
+	s.client().Retain("state", "retained")
+	s.fillDisk(s.guest())
+	c := s.session("new").Subscribe("live", 1).Subscribe("state", 1)
+	c.Expect("retained")
+	s.guest().WithWill("unheard", "m").Connect(t).Put("live", 0, "passing").Disconnect()
+	c.Expect("passing")
+}
+
+// A worker that answers what it reads must not wait for room that only its own acknowledgements can make.
+func TestABlockedPublishersAcknowledgementsCount(t *testing.T) {
+	s := start(t, smallDisk)
+	s.session("worker").Subscribe("a", 1).Disconnect()
+	s.session("away").Subscribe("reply", 1).Disconnect()
+	s.fillDisk(s.guest())
+	worker := s.rawSession("worker")
+	worker.Publish(message{Topic: "reply", Payload: "blocked", QoS: 1, ID: 1})
+	for last := 0; last < floodCount; {
+		if p := worker.Expect(mq.PUBLISH, mq.PUBACK, mq.PINGRESP); p.Kind == mq.PUBLISH {
+			last = numberOf(p.Message)
+			worker.Ack(mq.PUBACK, p.ID)
+		}
+	}
+	s.session("away").Expect("blocked")
+}
+
 func TestEndingASessionMakesRoom(t *testing.T) {
 	s := start(t, smallDisk)
 	s.session("away").Subscribe("a", 1).Disconnect()

@@ -67,6 +67,45 @@ func TestAReplayHasWhatAMQPPublishedToTheStream(t *testing.T) {
 	harness.ExpectEqual(t, "the topic", s.client().Subscribe("$stream/meter.7@first", 1).Expect("direct").Topic, "meter/7")
 }
 
+func TestAStreamsNameMayHaveASlashOrAnAt(t *testing.T) {
+	s := start(t)
+	s.bound("site/7@north", "a", harness.StreamArgs(nil))
+	s.client().Put("a", 1, "m").Subscribe("$stream/site%2F7%40north@first/a", 1).Expect("m")
+}
+
+// They hold every user's messages, wills and client IDs.
+func TestTheBrokersOwnStreamsCannotBeRead(t *testing.T) {
+	s := start(t)
+	s.session("away").Subscribe("a", 1).Disconnect()
+	c := s.client().Retain("a", "private")
+	for _, name := range []string{"amq.mqtt.messages", "amq.mqtt.sessions", "amq.mqtt.retained"} {
+		c.TrySubscribe(subscription{Filter: "$stream/" + name + "@first"}).Expect(t, mq.ImplementationSpecific, mq.TopicFilterInvalid, mq.NotAuthorized)
+		if _, err := s.amqp().TrySubscribe(name, harness.ConsumeFlags{}, harness.From("first")); err == nil {
+			t.Errorf("AMQP may consume %s", name)
+		}
+		if !s.amqp().IsReturned("", name, harness.Persistent("forged")) {
+			t.Errorf("AMQP may publish to %s", name)
+		}
+	}
+}
+
+func TestAQoS2ReplayIsExactlyOnce(t *testing.T) {
+	forEachBreak(t, func(t *testing.T, s site, interrupt func(*mq.Raw)) {
+		s.bound("log", "a", harness.StreamArgs(nil))
+		s.client().Put("a", 2, "1 2")
+		r := s.rawSession("id").Subscribe("$stream/log@first", 2)
+		first, second := r.ExpectMessage("1"), r.ExpectMessage("2")
+		r.Ack(mq.PUBREC, first.ID)
+		r.ExpectAck(mq.PUBREL, first.ID)
+		interrupt(r)
+		s.client().Put("a", 2, "3")
+		r = s.rawSession("id")
+		r.ExpectAck(mq.PUBREL, first.ID)
+		harness.ExpectEqual(t, "the ID", r.ExpectMessage("2").ID, second.ID)
+		r.ExpectMessage("3")
+	})
+}
+
 func TestAReplayWithoutAFilterHasDollarTopicsToo(t *testing.T) {
 	s := start(t)
 	s.bound("log", "#", harness.StreamArgs(nil))

@@ -112,6 +112,26 @@ func TestTheFirstMemberBackGetsTheBacklog(t *testing.T) {
 	})
 }
 
+func TestAGroupLosesNothingToAKill(t *testing.T) {
+	s := start(t)
+	const count = 300
+	o := s.guest().Persistent("first")
+	o.ReceiveMaximum = 10
+	first := o.ConnectRaw(t).Subscribe("$share/group/a", 1)
+	s.rawSession("second").Subscribe("$share/group/a", 1)
+	s.client().Put("a", 1, mq.Numbers(1, count))
+	seen := map[string]bool{}
+	first.Drain(func(m message) bool {
+		seen[m.Payload] = true
+		return len(seen) < 5
+	})
+	s.KillAndRestart()
+	s.rawSession("first").Drain(func(m message) bool {
+		seen[m.Payload] = true
+		return len(seen) < count
+	})
+}
+
 func TestAGroupEndsWithItsLastMember(t *testing.T) {
 	start(t).inVersions(func(t *testing.T, s site) {
 		const filter = "$share/group/a"
