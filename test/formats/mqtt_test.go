@@ -5,7 +5,6 @@ import (
 	"strings"
 	"time"
 
-	"runnel/amqp"
 	"runnel/internal/broker"
 	"runnel/internal/broker/access"
 	"runnel/internal/broker/mqttstore"
@@ -91,7 +90,7 @@ func (d device) pull() string {
 }
 
 func (b *box) publishMQTT(key, payload string, qos byte, retain bool) {
-	properties := amqp.Properties(new(convert.ToAMQP).Append(nil, &packet.Publish{QoS: qos, Retain: retain}))
+	properties := new(convert.ToAMQP).Append(nil, &packet.Publish{QoS: qos, Retain: retain})
 	_, err := b.session.Publish(broker.NewPublication(mqttstore.Exchange, key, properties, []byte(payload)))
 	b.must(err)
 }

@@ -108,6 +108,14 @@ func (c *Client) Stored(id uint16, stored bool) {
 	}
 }
 
+// Storing reports whether this connection has taken in a message with that ID, and not heard how it has fared.
+func (c *Client) Storing(id uint16) bool {
+	c.session.mu.Lock()
+	defer c.session.mu.Unlock()
+	r := c.session.receipts[id]
+	return r.visit == c.visit && r.number != complete
+}
+
 // Release takes a PUBREL, and reports whether the ID was in use. PUBCOMP must wait for [Client.Commit].
 func (c *Client) Release(id uint16) (known bool) {
 	c.session.mu.Lock()

@@ -80,6 +80,7 @@ func (s *Store) recover() error {
 
 	d.groups = r.groups
 	for _, recovered := range r.sessions {
+		r.replaceLostGroups(recovered)
 		s.install(recovered)
 	}
 	maps.DeleteFunc(d.groups, func(_ string, g *group) bool { return len(g.members) == 0 })
@@ -268,6 +269,17 @@ func (r *recovery) readSent(s *recoveredSession, flags int64, d *decoder) {
 	}
 	if sent.origin <= fromGroup {
 		r.noteID(sent.message)
+	}
+}
+
+// replaceLostGroups gives a group whose own records are lost all that has come since a member joined.
+func (r *recovery) replaceLostGroups(s *recoveredSession) {
+	for _, sub := range s.slots {
+		if sub.kind == shared && r.groups[sub.Filter] == nil {
+			g := &group{filter: sub.Filter, stored: true, backlog: backlog{serial: newSerial()}}
+			g.backlog.ids.Add(ranges.Range{From: originalID(sub.since), To: everyOriginal.To})
+			r.groups[sub.Filter], r.dispatched[&g.backlog] = g, sub.since
+		}
 	}
 }
 

@@ -1,10 +1,12 @@
 package mqtt
 
 import (
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -13,6 +15,8 @@ import (
 	"runnel/internal/mqtt/packet"
 	"runnel/test/support/memfs"
 )
+
+var seeds = flag.Int("seeds", 6, "how many runs of fifteen power cuts to make")
 
 // cut is one life of the broker. What a client reads once it is over was never sent.
 type cut struct {
@@ -127,7 +131,7 @@ func (s *screen) check(t *testing.T, name string, end int) {
 func newScreen() *screen { return &screen{make(map[int]int), make(map[uint16]bool)} }
 
 func TestPowerCutsLoseNothingAndDoubleNoQoS2(t *testing.T) {
-	for seed := range uint64(6) {
+	for seed := range uint64(*seeds) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			testPowerCuts(t, rand.New(rand.NewPCG(seed, 7)))
@@ -146,23 +150,26 @@ func testPowerCuts(t *testing.T, rng *rand.Rand) {
 		r.leave(c)
 	}
 	source := new(sensor)
-	const lives = 15
+	const lives = 16
 	for life := range lives {
-		x, fs := new(cut), r.fs
+		x, fs, server := new(cut), r.fs, r.server
 		var countdown atomic.Int64
 		countdown.Store(1 + rng.Int64N(250))
-		kill := rng.IntN(3) == 0
+		ending := rng.IntN(4)
 		cutNow := sync.OnceFunc(func() {
 			x.over.Store(true)
-			if kill {
+			switch ending {
+			case 0: // only the connections are cut
+			case 1:
 				x.left.Store(fs.Clone())
-			} else {
+			default:
 				x.left.Store(fs.PowerCut(rng))
 			}
-			for _, c := range r.server.all() {
+			for _, c := range server.all() {
 				c.Evict(errLeft)
 			}
 		})
+		fs.SetHook(nil)
 		if life < lives-1 {
 			fs.SetHook(func(op memfs.Op) error {
 				if op.Kind.Changes() && countdown.Add(-1) <= 0 {
@@ -189,7 +196,9 @@ func testPowerCuts(t *testing.T, rng *rand.Rand) {
 		running.Wait()
 		if life < lives-1 {
 			cutNow()
-			r.restartOn(x.left.Load())
+		}
+		if left := x.left.Load(); left != nil {
+			r.restartOn(left)
 		}
 	}
 	for filter, s := range screens {
@@ -205,5 +214,44 @@ func testPowerCuts(t *testing.T, rng *rand.Rand) {
 			stored.note(m.Body)
 		}
 		stored.check(t, name, source.end)
+	}
+}
+
+func TestAPowerCutWhileMessagesAreCarriedLosesAndDoublesNone(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	filters := []string{"rare", "$share/g/rare"}
+	for _, filter := range filters {
+		r.absent(filter, filter)
+	}
+	busy, source := r.connect(packet.Connect{}), r.connect(packet.Connect{})
+	busy.subscribe("often", 1)
+	const count = 20
+	for i := range count {
+		source.publish(atLeastOnce("often", strings.Repeat("x", 15000)), atLeastOnce("rare", fmt.Sprint(i, ".")))
+	}
+	var mu sync.Mutex
+	var cuts []*memfs.FS
+	fs, rng := r.fs, rand.New(rand.NewPCG(9, 9))
+	fs.SetHook(func(op memfs.Op) error {
+		if op.Kind.Changes() {
+			mu.Lock()
+			defer mu.Unlock()
+			cuts = append(cuts, fs.PowerCut(rng))
+		}
+		return nil
+	})
+	r.leave(busy) // until now it has held every segment
+	r.eventually("the log to shrink", func() bool { return r.totals().MessageBytes < 100<<10 })
+	r.cutPower()
+	for _, left := range append(cuts, r.fs.Clone()) {
+		r.restartOn(left)
+		for _, filter := range filters {
+			c := r.connect(persistent(filter))
+			for i := range count {
+				c.receive(fmt.Sprint(i, "."))
+			}
+			c.ping()
+		}
 	}
 }

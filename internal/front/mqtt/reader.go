@@ -144,12 +144,27 @@ func (r *reader) handlePubrel(p packet.Packet) error {
 	if err := ack.Decode(p, r.conn.version); err != nil {
 		return err
 	}
+	// A client that has not waited for PUBREC must not get PUBCOMP first.
+	if r.conn.client.Storing(ack.ID) {
+		if err := r.awaitStored(ack.ID); err != nil {
+			return err
+		}
+	}
 	answer := packet.Ack{Type: packet.TypePubcomp, ID: ack.ID}
 	if !r.conn.client.Release(ack.ID) {
 		answer.Reason = packet.IDNotFound
 	}
 	r.batch.completions = answer.Append(r.batch.completions, r.conn.version)
 	return nil
+}
+
+func (r *reader) awaitStored(id uint16) error {
+	err := r.finishBatch()
+	r.conn.Wake()
+	for err == nil && r.conn.client.Storing(id) {
+		err = r.conn.wait(r.conn.out.progress)
+	}
+	return cmp.Or(err, r.conn.whyEvicted())
 }
 
 // checkFilter refuses what breaks the standard's rules. The store refuses, one by one, those that only it cannot take.

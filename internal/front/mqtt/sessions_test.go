@@ -91,6 +91,15 @@ func TestAScatteredBacklogComesWholeAndInOrder(t *testing.T) {
 	a.ping()
 }
 
+func TestPUBCOMPNeverComesBeforePUBREC(t *testing.T) {
+	t.Parallel()
+	c := newRig(t).connect(persistent("a"))
+	hasty := (&packet.Publish{Topic: []byte("t"), QoS: 2, ID: 1}).Append(nil, packet.V5)
+	c.send((&packet.Ack{Type: packet.TypePubrel, ID: 1}).Append(hasty, packet.V5))
+	c.expect(packet.TypePubrec)
+	c.expect(packet.TypePubcomp)
+}
+
 func TestTheJournalStaysShort(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, smallSegments)
