@@ -12,9 +12,9 @@ func (box *poweredBox) mqtt(id string) mq.Options {
 	return mq.Options{Addr: box.MQTTAddr, Version: mq.V5, ID: id, User: "guest", Password: "guest"}
 }
 
-func (box *poweredBox) mqttSession(id string) *mq.Client {
+func (box *poweredBox) mqttSession() *mq.Client {
 	box.T.Helper()
-	return box.mqtt(id).Persistent(id).Connect(box.T)
+	return box.mqtt("").Persistent("away").Connect(box.T)
 }
 
 // The power goes straight after each promise, so that no later sync covers for it.
@@ -25,11 +25,11 @@ func TestEachMQTTPromiseSurvivesAPowerCut(t *testing.T) {
 		box.cutPower()
 		box.boot()
 	}
-	box.mqttSession("away")
+	box.mqttSession()
 	cut()
-	box.mqttSession("away").ExpectPresent(true).Subscribe("ended", 1).Subscribe("a", 1)
+	box.mqttSession().ExpectPresent(true).Subscribe("ended", 1).Subscribe("a", 1)
 	cut()
-	box.mqttSession("away").Unsubscribe("ended")
+	box.mqttSession().Unsubscribe("ended")
 	cut()
 	box.mqtt("sensor").Connect(t).Put("ended", 1, "unwanted").Put("a", 1, mq.Numbers(1, 100))
 	cut()
@@ -39,13 +39,13 @@ func TestEachMQTTPromiseSurvivesAPowerCut(t *testing.T) {
 	cut()
 	box.mqtt("sensor").WithWill("a", "will").Connect(t)
 	cut()
-	c := box.mqttSession("away")
+	c := box.mqttSession()
 	c.Expect(mq.Numbers(1, 100) + "will")
 	c.Subscribe("b/+", 1).Expect("retained")
 	c.ExpectNoMore()
 	box.mqtt("away").Connect(t)
 	cut()
-	box.mqttSession("away").ExpectPresent(false)
+	box.mqttSession().ExpectPresent(false)
 }
 
 func TestQoS2IsExactlyOnceThroughPowerCuts(t *testing.T) {

@@ -20,10 +20,10 @@ const (
 	notAuthorized       = 5
 )
 
-func expectLoginRefused(t *testing.T, o mq.Options) mq.Answer {
+func expectLoginRefused(t *testing.T, o mq.Options) {
 	t.Helper()
 	_, answer := o.TryConnect(t)
-	return answer.Expect(t, o.Version.Pick(badLogin, mq.BadLogin), o.Version.Pick(notAuthorized, mq.NotAuthorized))
+	answer.Expect(t, o.Version.Pick(badLogin, mq.BadLogin), o.Version.Pick(notAuthorized, mq.NotAuthorized))
 }
 
 func TestMQTTIsOffUntilItIsAskedFor(t *testing.T) {

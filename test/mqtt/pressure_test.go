@@ -75,9 +75,10 @@ func expectFlood(r *mq.Raw) {
 	})
 }
 
-func expectAcks(r *mq.Raw, first, last int) {
+// expectAcks takes those of a flood, from a message on.
+func expectAcks(r *mq.Raw, first int) {
 	r.T.Helper()
-	for id := first; id <= last; {
+	for id := first; id <= floodCount; {
 		// A client that is not being read is sent PINGRESP, so that it stays.
 		if p := r.Expect(mq.PUBACK, mq.PINGRESP); p.Kind == mq.PUBACK {
 			if int(p.ID) != id {
@@ -107,7 +108,7 @@ func TestAFullDiskBlocksPublishersUntilTheBacklogIsRead(t *testing.T) {
 		t.Fatalf("%d messages were acknowledged, which is more than fits", acknowledged)
 	}
 	expectFlood(s.rawSession("away"))
-	expectAcks(publisher, acknowledged+1, floodCount)
+	expectAcks(publisher, acknowledged+1)
 }
 
 func TestWhatNeedsNoRoomGoesOnDuringAnAlarm(t *testing.T) {
@@ -143,7 +144,7 @@ func TestEndingASessionMakesRoom(t *testing.T) {
 	s.session("away").Subscribe("a", 1).Disconnect()
 	publisher := s.fillDisk(s.guest())
 	s.guest().Named("away").Connect(t)
-	expectAcks(publisher, 1, floodCount)
+	expectAcks(publisher, 1)
 }
 
 func TestABrokerStartsAndServesOnAFullDisk(t *testing.T) {
@@ -172,7 +173,7 @@ func TestDropOldestCountsAndLogsWhatASessionLoses(t *testing.T) {
 	s.session("away").Subscribe("a", 1).Disconnect()
 	publisher := s.in(mq.V311).raw()
 	publisher.SendInBackground(flood())
-	expectAcks(publisher, 1, floodCount)
+	expectAcks(publisher, 1)
 	s.AwaitLine(t, "WARN", "dropp|delet")
 
 	received, last := 0, 0
@@ -207,7 +208,7 @@ func TestReplacedRetainedMessagesFreeTheirRoom(t *testing.T) {
 	s.client().Retain("rare", "kept")
 	publisher := s.in(mq.V311).raw()
 	publisher.SendInBackground(mq.V311.Flood(message{Topic: "a", Payload: padding, QoS: 1, Retain: true}, floodCount))
-	expectAcks(publisher, 1, floodCount)
+	expectAcks(publisher, 1)
 	s.KillAndRestart()
 	s.client().Subscribe("rare", 1).Expect("kept")
 	harness.ExpectEqual(t, "the number", numberOf(s.client().Subscribe("a", 1).Next()), floodCount)
@@ -219,7 +220,7 @@ func TestOnlyQoS0IsDroppedForASlowSubscriberAndThatIsCounted(t *testing.T) {
 	slow, publisher := s.raw().Subscribe("+", 1), s.raw()
 	publisher.Send(mq.V311.Flood(message{Topic: "passing", Payload: padding}, count))
 	publisher.SendInBackground(mq.V311.Flood(message{Topic: "kept", Payload: padding, QoS: 1}, floodCount))
-	expectAcks(publisher, 1, floodCount)
+	expectAcks(publisher, 1)
 
 	received, last := map[string]int{}, map[string]int{}
 	slow.Drain(func(m message) bool {

@@ -2,7 +2,9 @@ package mqtt
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -107,6 +109,50 @@ func TestEveryAcknowledgedMessageSurvivesAKillUnderLoad(t *testing.T) {
 			t.Errorf("round %d kept %d messages of the %d that were acknowledged", round, got, least)
 		}
 	}
+}
+
+// Small segments and a session that stays away make the log move what it keeps, while the others come and go.
+func TestSessionsThatComeAndGoUnderLoadLoseAndReorderNothing(t *testing.T) {
+	s := start(t, "RUNNEL_STORAGE_SEGMENT_SIZE=64KiB")
+	const count = 3000
+	topics := []string{"a/0", "a/1", "a/2"}
+	readers := map[string]string{"all": "a/+", "one": "a/1", "shared": "$share/group/a/2", "away": "rare"}
+	for id, filter := range readers {
+		s.session(id).Subscribe(filter, 1).Disconnect()
+	}
+	for _, topic := range topics {
+		publisher := s.in(mq.V311).raw()
+		go func() { _ = publisher.Discard() }()
+		publisher.SendInBackground(mq.V311.Flood(message{Topic: topic, Payload: " " + strings.Repeat("x", 200), QoS: 1}, count))
+	}
+	random, rare := rand.New(rand.NewPCG(1, 2)), s.client()
+	due := map[string]int{"all": len(topics) * count, "one": count, "shared": count}
+	newest, rounds := map[string]int{}, 0
+	for ; len(due) > 0; rounds++ {
+		rare.Put("rare", 1, strconv.Itoa(rounds))
+		for id := range due {
+			o := s.guest().Persistent(id)
+			o.ReceiveMaximum = uint16(20 + random.IntN(200))
+			until := max(due[id]-100-random.IntN(1000), 0)
+			o.ConnectRaw(t).Drain(func(m message) bool { // which takes over, with deliveries under way
+				switch n, last := numberOf(m), newest[id+m.Topic]; {
+				case n == last+1:
+					newest[id+m.Topic]++
+					due[id]--
+				case n > last:
+					t.Fatalf("%s got message %d of %s after %d", id, n, m.Topic, last)
+				}
+				return due[id] > until
+			})
+			if due[id] == 0 {
+				delete(due, id)
+			}
+		}
+	}
+	s.KillAndRestart()
+	away := s.session("away")
+	away.Expect(mq.Numbers(0, rounds-1))
+	away.ExpectNoMore()
 }
 
 // [MQTT-3.1.4-3]
