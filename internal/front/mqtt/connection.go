@@ -227,6 +227,10 @@ func (c *connection) fillInTime() error {
 
 // drain lets the client read why it is being closed.
 func (c *connection) drain() {
-	_ = c.socket.SetReadDeadline(time.Now().Add(hangUpInterval))
+	grace := closeGrace
+	if c.server.stopping() {
+		grace = hangUpInterval
+	}
+	_ = c.socket.SetReadDeadline(time.Now().Add(grace))
 	wire.Drain(c.socket.Conn)
 }
