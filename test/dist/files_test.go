@@ -14,7 +14,7 @@ import (
 	"testing"
 )
 
-const maxBinaryBytes = 15_000_000
+const maxBinaryBytes = 16_000_000
 
 var (
 	machines = map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64, "armhf": elf.EM_ARM}

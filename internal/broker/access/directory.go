@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"runnel/internal/order"
 )
 
 // Directory holds the users and their permissions. It is safe for concurrent
@@ -76,7 +78,7 @@ func (d *Directory) Permissions() []Permission {
 			all = append(all, granted.Permission)
 		}
 	}
-	slices.SortFunc(all, func(a, b Permission) int { return cmp.Or(cmp.Compare(a.VHost, b.VHost), cmp.Compare(a.User, b.User)) })
+	order.Sort(all, func(a, b Permission) int { return cmp.Or(cmp.Compare(a.VHost, b.VHost), cmp.Compare(a.User, b.User)) })
 	return all
 }
 

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"runnel/internal/order"
 )
 
 // MaxTopicPermissions bounds those of one user in one virtual host.
@@ -112,7 +114,7 @@ func (d *Directory) listTopics(scopes iter.Seq[scope]) (all []TopicPermission) {
 			}
 		}
 	}
-	slices.SortFunc(all, func(a, b TopicPermission) int {
+	order.Sort(all, func(a, b TopicPermission) int {
 		return cmp.Or(cmp.Compare(a.VHost, b.VHost), cmp.Compare(a.User, b.User), cmp.Compare(a.Exchange, b.Exchange))
 	})
 	return all

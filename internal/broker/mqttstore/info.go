@@ -2,7 +2,6 @@ package mqttstore
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 	"runnel/internal/mqtt/convert"
 	"runnel/internal/mqtt/packet"
 	"runnel/internal/mqtt/topic"
+	"runnel/internal/order"
 	"runnel/internal/storage/seglog"
 )
 
@@ -50,7 +50,7 @@ func (s *Store) Sessions() []SessionInfo {
 		infos[i] = s.describe(each)
 		infos[i].BacklogBytes = int64(float64(infos[i].Backlog) * float64(stats.DiskBytes) / float64(max(stats.Records, 1)))
 	}
-	slices.SortFunc(infos, func(a, b SessionInfo) int { return strings.Compare(a.ClientID, b.ClientID) })
+	order.Sort(infos, func(a, b SessionInfo) int { return strings.Compare(a.ClientID, b.ClientID) })
 	return infos
 }
 
@@ -73,7 +73,7 @@ func (s *Store) describe(of *session) SessionInfo {
 		}
 		info.Subscriptions = append(info.Subscriptions, described)
 	}
-	slices.SortFunc(info.Subscriptions, func(a, b SubscriptionInfo) int { return strings.Compare(a.Filter, b.Filter) })
+	order.Sort(info.Subscriptions, func(a, b SubscriptionInfo) int { return strings.Compare(a.Filter, b.Filter) })
 	count, dropped := of.backlog.describe()
 	info.Backlog, info.Dropped = count, info.Dropped+dropped
 	return info

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"runnel/amqp"
+	"runnel/internal/order"
 )
 
 // ReaderState says why a consumer or a bookmark is, or is not, moving.
@@ -83,7 +84,7 @@ func (q *Queue) Consumers() []ConsumerInfo {
 		unsent, standby := c.describe(info)
 		info.State = stateOf(info, unsent > 0, standby, c.outOfCredit.Load())
 	}
-	slices.SortFunc(infos, func(a, b ConsumerInfo) int {
+	order.Sort(infos, func(a, b ConsumerInfo) int {
 		return cmp.Or(strings.Compare(a.Tag, b.Tag), strings.Compare(a.Connection, b.Connection), cmp.Compare(a.Channel, b.Channel))
 	})
 	return infos
@@ -128,7 +129,7 @@ func (q *Queue) Bookmarks() []BookmarkInfo {
 		return nil
 	}
 	infos := q.Parts.Bookmarks.ListBookmarks()
-	slices.SortFunc(infos, func(a, b BookmarkInfo) int { return strings.Compare(a.Name, b.Name) })
+	order.Sort(infos, func(a, b BookmarkInfo) int { return strings.Compare(a.Name, b.Name) })
 	if len(infos) > 0 {
 		addConsumers(infos, q.Consumers())
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"runnel/internal/api"
+	"runnel/internal/order"
 )
 
 // A backlog is the lag of a bookmark, of an untracked consumer of a stream, or of a classic queue.
@@ -44,6 +45,6 @@ func findBacklogs(queues []api.Queue, consumers []api.Consumer, bookmarks []api.
 		behind = append(behind, backlog{q.VHost, q.Name, "", q.MessagesReady + q.MessagesUnacknowledged, why})
 	}
 	behind = slices.DeleteFunc(behind, func(l backlog) bool { return l.Lag == 0 })
-	slices.SortStableFunc(behind, func(a, b backlog) int { return cmp.Compare(b.Lag, a.Lag) })
+	order.Stable(behind, func(a, b backlog) int { return cmp.Compare(b.Lag, a.Lag) })
 	return behind
 }

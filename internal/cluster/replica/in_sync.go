@@ -11,6 +11,7 @@ import (
 	"runnel/internal/api"
 	"runnel/internal/broker"
 	"runnel/internal/broker/errs"
+	"runnel/internal/order"
 )
 
 const (
@@ -251,7 +252,7 @@ func (l *Leader) Status() *api.Replication {
 		}
 		status.Followers = append(status.Followers, follower)
 	}
-	slices.SortStableFunc(status.Followers, func(a, b api.Follower) int { return cmp.Compare(a.Name, b.Name) })
+	order.Stable(status.Followers, func(a, b api.Follower) int { return cmp.Compare(a.Name, b.Name) })
 	return status
 }
 

@@ -2,11 +2,11 @@ package wire
 
 import (
 	"crypto/tls"
-	"slices"
 	"strings"
 	"time"
 
 	"runnel/amqp"
+	"runnel/internal/order"
 )
 
 // ConnectionInfo describes a client that has logged in. What its protocol lacks is zero.
@@ -57,7 +57,7 @@ func (servers Servers) Connections() (all []ConnectionInfo) {
 	for _, s := range servers {
 		all = append(all, s.Connections()...)
 	}
-	slices.SortFunc(all, func(a, b ConnectionInfo) int { return strings.Compare(a.Name, b.Name) })
+	order.Sort(all, func(a, b ConnectionInfo) int { return strings.Compare(a.Name, b.Name) })
 	return all
 }
 

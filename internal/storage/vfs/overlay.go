@@ -6,9 +6,10 @@ import (
 	"io"
 	"io/fs"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
+
+	"runnel/internal/order"
 )
 
 // Overlay is a view of a file system that keeps new folders, new files and writes in
@@ -95,7 +96,7 @@ func (o *Overlay) List(dir string) ([]Entry, error) {
 		return entries, err
 	}
 	entries = append(entries, added...)
-	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
+	order.Sort(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
 	return entries, nil
 }
 

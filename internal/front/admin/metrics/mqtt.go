@@ -2,13 +2,13 @@ package metrics
 
 import (
 	"cmp"
-	"slices"
 
 	"runnel/internal/api"
 	"runnel/internal/broker/mqttstore"
 	"runnel/internal/front/admin/convert"
 	"runnel/internal/front/admin/view"
 	"runnel/internal/front/admin/web"
+	"runnel/internal/order"
 )
 
 // maxSessionSeries keeps a fleet of sensors from becoming a series each.
@@ -41,7 +41,7 @@ func writeMQTTMetrics(e *exposition, r *web.Request) {
 	type info = mqttstore.SessionInfo
 	sessions, _ := view.FindSessions(r) // with no virtual host in the path, none can be missing
 	sessions = convert.Filter(sessions, func(s *info) bool { return s.Backlog > 0 })
-	slices.SortStableFunc(sessions, func(a, b info) int { return cmp.Compare(b.BacklogBytes, a.BacklogBytes) })
+	order.Stable(sessions, func(a, b info) int { return cmp.Compare(b.BacklogBytes, a.BacklogBytes) })
 	largest := newSeriesTable(e, "runnel_mqtt_session_", sessions[:min(len(sessions), maxSessionSeries)], func(s *info) labels {
 		return labelled("vhost", s.VHost).with("client_id", api.ShownClientID(s.ClientID))
 	})

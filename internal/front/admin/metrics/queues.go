@@ -10,6 +10,7 @@ import (
 	"runnel/internal/front/admin/convert"
 	"runnel/internal/front/admin/view"
 	"runnel/internal/front/admin/web"
+	"runnel/internal/order"
 )
 
 func writeQueueMetrics(e *exposition, r *web.Request, all []queue.Info) {
@@ -65,7 +66,7 @@ func writeReaderMetrics(e *exposition, r *web.Request, streams seriesTable[queue
 	for i := range streams.rows {
 		readers := view.Readers(r, &streams.rows[i])
 		// A tag is unique only on its channel. Of those that share one, the furthest behind speaks for all.
-		slices.SortFunc(readers, func(a, b view.Reader) int { return cmp.Or(strings.Compare(a.Name, b.Name), cmp.Compare(b.Lag, a.Lag)) })
+		order.Sort(readers, func(a, b view.Reader) int { return cmp.Or(strings.Compare(a.Name, b.Name), cmp.Compare(b.Lag, a.Lag)) })
 		for _, each := range slices.CompactFunc(readers, func(a, b view.Reader) bool { return a.Name == b.Name }) {
 			t.rows, t.labels = append(t.rows, each), append(t.labels, streams.labels[i].with("consumer", each.Name))
 		}

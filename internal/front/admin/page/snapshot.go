@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"math"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -15,6 +14,7 @@ import (
 	"runnel/internal/front/admin/view"
 	"runnel/internal/front/admin/web"
 	"runnel/internal/front/wire"
+	"runnel/internal/order"
 )
 
 // These keep a snapshot small, however much the broker holds.
@@ -152,7 +152,7 @@ func urgency(backlog int64, consumers int) int64 {
 
 func showQueue(r *web.Request, q *queue.Info, maxReaders int) shownQueue {
 	readers := view.Readers(r, q)
-	slices.SortStableFunc(readers, func(a, b view.Reader) int {
+	order.Stable(readers, func(a, b view.Reader) int {
 		return cmp.Or(cmp.Compare(urgency(b.Lag, b.Consumers), urgency(a.Lag, a.Consumers)), strings.Compare(a.Name, b.Name))
 	})
 	return shownQueue{
@@ -192,7 +192,7 @@ func pageOf[T, Shown any](items []T, l listing, matches func(*T) bool, rank func
 			found = append(found, ranked{i, rank(&items[i])})
 		}
 	}
-	slices.SortFunc(found, func(a, b ranked) int { return cmp.Or(cmp.Compare(b.rank, a.rank), cmp.Compare(a.index, b.index)) })
+	order.Sort(found, func(a, b ranked) int { return cmp.Or(cmp.Compare(b.rank, a.rank), cmp.Compare(a.index, b.index)) })
 	page := &api.Page[Shown]{PageSize: l.size, PageCount: (len(found) + l.size - 1) / l.size, FilteredCount: len(found), TotalCount: len(items)}
 	page.Page = max(min(l.page, page.PageCount), 1)
 	page.Items = convert.Map(found[(page.Page-1)*l.size:min(page.Page*l.size, len(found))], func(f *ranked) Shown { return show(&items[f.index]) })

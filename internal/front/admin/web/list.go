@@ -11,6 +11,7 @@ import (
 
 	"runnel/internal/api"
 	"runnel/internal/front/admin/convert"
+	"runnel/internal/order"
 )
 
 const (
@@ -124,7 +125,7 @@ func sortedBy[T, Described any](items []T, path []string, describe func(*T) Desc
 			}
 		}
 	}
-	slices.SortStableFunc(keys, func(a, b key) int { return cmp.Or(cmp.Compare(a.number, b.number), cmp.Compare(a.text, b.text)) })
+	order.Stable(keys, func(a, b key) int { return cmp.Or(cmp.Compare(a.number, b.number), cmp.Compare(a.text, b.text)) })
 	sorted := make([]T, len(items))
 	for i, key := range keys {
 		sorted[i] = items[key.index]
