@@ -111,6 +111,7 @@ func TestManyRetainedMessagesAllArrive(t *testing.T) {
 }
 
 // A dashboard shows what came last, so the retained value must not follow a newer one, nor leave a gap.
+// It may be ahead of live messages that were published during the SUBSCRIBE, which the standard does not order.
 func TestSubscribingDuringUpdatesEndsOnTheNewestValue(t *testing.T) {
 	s := start(t).in(mq.V311)
 	for qos := range byte(2) {
@@ -126,13 +127,17 @@ func TestSubscribingDuringUpdatesEndsOnTheNewestValue(t *testing.T) {
 						r.Send(s.version.SubscribePacket(1, subscription{Filter: "a", QoS: qos}))
 					}
 				}
-				for seen := 0; seen < newest; {
-					if p := r.Expect(mq.SUBACK, mq.PUBLISH); p.Kind == mq.PUBLISH {
-						n, _ := strconv.Atoi(p.Payload)
-						if n < seen {
-							t.Fatalf("%v came after %d", p, seen)
-						}
-						seen = n
+				r.Expect(mq.SUBACK)
+				for shown, live := 0, 0; shown < newest; {
+					m := r.Expect(mq.PUBLISH).Message
+					n := numberOf(m)
+					stale, gap := n < live || n == live && !m.Retain, !m.Retain && shown > 0 && n > shown+1
+					if stale || gap {
+						t.Fatalf("%d (RETAIN %v) came after %d, and the last live message was %d", n, m.Retain, shown, live)
+					}
+					shown = n
+					if !m.Retain {
+						live = n
 					}
 				}
 				r.Drop()
