@@ -118,7 +118,7 @@ func TestABadFilterIsRefused(t *testing.T) {
 
 func TestABadConnectIsRefused(t *testing.T) {
 	start(t, "RUNNEL_MQTT_ANONYMOUS_USER=guest").inVersions(func(t *testing.T, s site) {
-		v, id := s.version, mq.Text("id")
+		v, id := s.version, mq.Text(s.vhost) // without a login, all are in one virtual host
 		connect := func(flags byte, properties []byte, payload ...[]byte) []byte {
 			return mq.Frame(0x10, v.Greeting(), []byte{flags, 0, 0}, v.Properties(properties...), slices.Concat(payload...))
 		}
