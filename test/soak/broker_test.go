@@ -27,6 +27,7 @@ streams.max_producers = 32
 const replicationConfig = `
 replication.secret = "the secret of the soak"
 replication.listen = "127.0.0.1:0"
+mqtt.addr = "127.0.0.1:0"
 `
 
 var (

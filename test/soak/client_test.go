@@ -19,9 +19,10 @@ type table = amqp091.Table
 
 // endpoint is a way in to a broker.
 type endpoint struct {
-	addr  string
-	tls   *tls.Config // or nil
-	tally *tally
+	addr      string
+	tls       *tls.Config // or nil
+	webSocket bool
+	tally     *tally
 }
 
 // client is a connection and a channel.
@@ -40,15 +41,27 @@ func (e endpoint) dial() (*net.TCPConn, error) {
 	return socket.(*net.TCPConn), nil
 }
 
+// open returns a socket, and what carries the protocol over it.
+func (e endpoint) open(protocol string) (socket *net.TCPConn, transport net.Conn, err error) {
+	socket, err = e.dial()
+	switch {
+	case err != nil:
+		return nil, nil, err
+	case e.tls != nil:
+		e.tally.add("connections over TLS", 1)
+		return socket, tls.Client(socket, e.tls), nil
+	case e.webSocket:
+		e.tally.add("connections over WebSocket", 1)
+		transport, err = overWebSocket(socket, protocol)
+		return socket, transport, err
+	}
+	return socket, socket, nil
+}
+
 func (e endpoint) connect() (*client, error) {
-	socket, err := e.dial()
+	socket, transport, err := e.open("amqp")
 	if err != nil {
 		return nil, err
-	}
-	var transport net.Conn = socket
-	if e.tls != nil {
-		transport = tls.Client(socket, e.tls)
-		e.tally.add("connections over TLS", 1)
 	}
 	login := []amqp091.Authentication{&amqp091.PlainAuth{Username: "guest", Password: "guest"}}
 	c := &client{socket: socket, tally: e.tally}

@@ -3,8 +3,13 @@
 package soak
 
 import (
+	"encoding/json"
 	"fmt"
+	"os"
+	"path/filepath"
 	"testing"
+
+	"runnel/test/support/testenv"
 )
 
 // history is a broker's samples, as a series for each of the quantities.
@@ -28,6 +33,14 @@ func (h *history) record(t *testing.T) {
 	}
 }
 
+func (h *history) save(t *testing.T) {
+	if *samplesDir != "" {
+		text, err := json.Marshal(h.series)
+		testenv.Must(t, err)
+		testenv.Must(t, os.WriteFile(filepath.Join(*samplesDir, h.broker.name+".json"), text, 0o600))
+	}
+}
+
 func printRow[T any](label string, cell func(quantity) T) {
 	fmt.Printf("%-8s", label)
 	for _, q := range quantities {
@@ -41,11 +54,11 @@ func (h *history) printHeading() {
 	printRow(h.broker.name, func(q quantity) string { return q.name })
 }
 
-// printLatest gives the medians of the last few samples.
+// printLatest gives the levels of the last few samples.
 func (h *history) printLatest(label string, samples int) {
 	printRow(label, func(q quantity) int64 {
 		series := h.series[q.name]
-		return median(series[len(series)-samples:])
+		return q.level(series[len(series)-samples:])
 	})
 }
 
@@ -53,7 +66,7 @@ func (h *history) expectLevel(t *testing.T) {
 	found := map[string]levels{}
 	for _, q := range quantities {
 		var err error
-		if found[q.name], err = judge(h.series[q.name], q.allowedRise); err != nil {
+		if found[q.name], err = judge(h.series[q.name], q.level, q.allowedRise); err != nil {
 			t.Errorf("%s: %s %v", h.broker.name, q.name, err)
 		}
 	}

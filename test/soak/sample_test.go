@@ -32,22 +32,23 @@ func (s sample) isFollowed() bool { return s.metrics.whole("runnel_replication_c
 
 // quantity is something that must level off.
 type quantity struct {
-	name string
+	name  string
+	level statistic
 	// allowedRise is a little more than windows differ by in a healthy run.
 	allowedRise int64
 	of          func(sample) int64
 }
 
 var quantities = []quantity{
-	{"resident KiB", 1024, func(s sample) int64 { return s.status.whole("VmRSS:") }},
-	{"private KiB", 1024, func(s sample) int64 { return s.status.whole("RssAnon:") }},
-	{"live heap KiB", 384, func(s sample) int64 { return s.runtime.LiveHeapBytes / kib }},
-	{"goroutines", 4, func(s sample) int64 { return s.runtime.Goroutines }},
+	{"resident KiB", median, 1024, func(s sample) int64 { return s.status.whole("VmRSS:") }},
+	{"private KiB", median, 1024, func(s sample) int64 { return s.status.whole("RssAnon:") }},
+	{"live heap KiB", floor, 384, func(s sample) int64 { return s.runtime.LiveHeapBytes / kib }},
+	{"goroutines", median, 4, func(s sample) int64 { return s.runtime.Goroutines }},
 	// The runtime keeps every thread that a burst of slow system calls has needed.
-	{"threads", 8, func(s sample) int64 { return s.status.whole("Threads:") }},
-	{"descriptors", 5, func(s sample) int64 { return s.descriptors }},
-	{"disk KiB", 512, func(s sample) int64 { return s.diskBytes / kib }},
-	{"files", 5, func(s sample) int64 { return s.files }},
+	{"threads", median, 8, func(s sample) int64 { return s.status.whole("Threads:") }},
+	{"descriptors", median, 5, func(s sample) int64 { return s.descriptors }},
+	{"disk KiB", median, 512, func(s sample) int64 { return s.diskBytes / kib }},
+	{"files", median, 5, func(s sample) int64 { return s.files }},
 }
 
 // figures holds the lines of a text that begin with a name and a number.

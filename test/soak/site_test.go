@@ -22,6 +22,7 @@ type site struct {
 
 	readings, images, meters *stream
 	jobs                     *jobs
+	devices                  *devices
 	readers                  map[*reader]endpoint
 }
 
@@ -39,6 +40,7 @@ func newSite(t *testing.T) *site {
 	s.uplink = testenv.NewRelay(t, s.centre.AMQPAddr)
 	certificates := etcdtest.NewCertificates(t, "edge")
 	s.edge = startBroker(t, "edge", replicationConfig+fmt.Sprintf(`
+websocket.addr = "127.0.0.1:0"
 amqp.tls_addr = "127.0.0.1:0"
 tls = { cert_file = %q, key_file = %q }
 forward = [{ name = "centre", queue = "meters", url = "amqp://guest:guest@%s" }]
@@ -53,12 +55,14 @@ forward = [{ name = "centre", queue = "meters", url = "amqp://guest:guest@%s" }]
 	testenv.Must(t, s.plain.visit(func(c *client) error {
 		return errors.Join(s.readings.declare(c), s.images.declare(c), s.meters.declare(c), declareJobs(c))
 	}))
+	s.devices = newDevices(t, s)
 	return s
 }
 
 func (s *site) brokers() []*broker { return []*broker{s.edge, s.follower, s.centre} }
 
 func (s *site) startConsumers(l *load) {
+	s.devices.startConsumers(l)
 	s.readers = map[*reader]endpoint{
 		{stream: s.readings, tag: "all"}:                    s.plain,
 		{stream: s.readings, tag: "peaks", onlyPeaks: true}: s.secure,
@@ -78,7 +82,7 @@ func (s *site) startConsumers(l *load) {
 
 // missing counts the confirmed messages that have yet to reach a consumer.
 func (s *site) missing() int64 {
-	count := s.jobs.missing()
+	count := s.jobs.missing() + s.devices.missing()
 	for r := range s.readers {
 		count += r.missing()
 	}

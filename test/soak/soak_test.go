@@ -22,6 +22,8 @@ const (
 
 var duration = flag.Duration("duration", 30*time.Minute, "how long the load runs; much less than the default leaves windows so noisy that a sound broker may fail")
 
+var samplesDir = flag.String("samples", "", "a folder in which to leave each broker's samples, as JSON")
+
 func TestMain(m *testing.M) { harness.Main(m) }
 
 func TestSoak(t *testing.T) {
@@ -33,9 +35,11 @@ func TestSoak(t *testing.T) {
 	consumers, traffic := &load{fail: fail}, &load{fail: fail}
 	s.startConsumers(consumers)
 	lasting := s.startTraffic(t, traffic)
+	lastingMQTT := s.devices.startTraffic(t, traffic)
 	histories := watch(soak, t, s.brokers())
 
 	testenv.Must(t, traffic.stop(soak))
+	consumers.every(0, "the return of the absent session", s.devices.absent.visit)
 	testenv.Eventually(t, "every confirmed message to arrive", func() bool {
 		testenv.Must(t, context.Cause(soak))
 		return s.missing() == 0
@@ -44,8 +48,12 @@ func TestSoak(t *testing.T) {
 	for _, c := range lasting {
 		testenv.Must(t, c.conn.Close())
 	}
+	for _, c := range lastingMQTT {
+		testenv.Must(t, c.reset())
+	}
 
 	for _, h := range histories {
+		h.save(t)
 		h.expectLevel(t)
 	}
 	s.expectFollowed(t, histories[0])
@@ -89,7 +97,7 @@ func (s *site) awaitIdle(t *testing.T) map[*broker]sample {
 		}
 		edge, centre := samples[s.edge].metrics, samples[s.centre].metrics
 		return edge.whole(`runnel_uplink_up{uplink="centre",vhost="/",queue="meters"}`) == 1 && samples[s.edge].isFollowed() &&
-			edge.whole("runnel_connections") == 0 && centre.whole("runnel_connections") == 1
+			edge.whole("runnel_connections") == 0 && edge.whole("runnel_mqtt_clients") == 0 && centre.whole("runnel_connections") == 1
 	})
 	return samples
 }
@@ -122,7 +130,10 @@ func (b *broker) expectBackAt(t *testing.T, before sample) {
 		}
 		note("sockets", now.sockets-before.sockets)
 		note("goroutines", now.runtime.Goroutines-before.runtime.Goroutines)
-		for _, name := range []string{"runnel_connections", "runnel_channels", "runnel_consumers", "runnel_queues", "runnel_streams"} {
+		for _, name := range []string{
+			"runnel_connections", "runnel_channels", "runnel_consumers", "runnel_queues", "runnel_streams",
+			"runnel_mqtt_clients", "runnel_mqtt_sessions", "runnel_mqtt_subscriptions", "runnel_mqtt_backlog",
+		} {
 			note(name, now.metrics.whole(name)-before.metrics.whole(name))
 		}
 		return len(excess) == 0
@@ -138,6 +149,7 @@ func (s *site) expectExercised(t *testing.T) {
 		`runnel_stream_first_offset{vhost="/",stream="readings"}`,
 		`runnel_stream_first_offset{vhost="/",stream="images"}`,
 		`runnel_stream_first_offset{vhost="/",stream="meters"}`,
+		"runnel_mqtt_delivered_total", "runnel_mqtt_sessions", "runnel_mqtt_subscriptions", "runnel_mqtt_retained",
 	} {
 		fmt.Printf("%12d  %s\n", metrics.whole(name), name)
 		if metrics.whole(name) <= 1 {

@@ -45,9 +45,43 @@ func TestVerdict(t *testing.T) {
 			for second := range c.samples {
 				series = append(series, c.at(second))
 			}
-			got, err := judge(series, allowed)
-			if (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
-				t.Errorf("got %+v and the error %v, want %q", got, err, c.want)
+			for name, level := range map[string]statistic{"median": median, "floor": floor} {
+				got, err := judge(series, level, allowed)
+				if (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
+					t.Errorf("by the %s: got %+v and the error %v, want %q", name, got, err, c.want)
+				}
+			}
+		})
+	}
+}
+
+func TestFloorTellsALeakFromPools(t *testing.T) {
+	const seconds, heapKiB, poolKiB, allowedKiB = 1800, 4000, 1500, 384
+	for _, c := range []struct {
+		name string
+		// The pools are full in a share of the samples that drifts from one percentage to another.
+		fullFrom, fullTo, leakKiBPerMinute int64
+		failsByMedian, failsByFloor        bool
+	}{
+		{"pools that are full ever more often", 20, 80, 0, true, false},
+		{"a slow leak", 30, 30, 30, true, true},
+		{"a slow leak while pools are full ever less often", 80, 20, 30, false, true},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			random := rand.New(rand.NewPCG(1, 1))
+			var series []int64
+			for second := range int64(seconds) {
+				heap := heapKiB + c.leakKiBPerMinute*second/60 + random.Int64N(100)
+				if random.Int64N(100) < c.fullFrom+(c.fullTo-c.fullFrom)*second/seconds {
+					heap += poolKiB
+				}
+				series = append(series, heap)
+			}
+			if got, err := judge(series, median, allowedKiB); (err != nil) != c.failsByMedian {
+				t.Errorf("by the median: got %+v and the error %v", got, err)
+			}
+			if got, err := judge(series, floor, allowedKiB); (err != nil) != c.failsByFloor {
+				t.Errorf("by the floor: got %+v and the error %v", got, err)
 			}
 		})
 	}
