@@ -22,6 +22,9 @@
 //
 // The keys_ files have a model of their own, for streams that keep the last message of each key.
 //
+// The mqtt_ files add the MQTT server. Their model is what its clients know, and goes on
+// after each crash as they would: it resends, reads all, and counts what it got.
+//
 // Workloads with an odd seed have a commit log of a few records, so that checkpoints are
 // frequent. commitlog_test.go plants faults in it, to show that the cuts would find them.
 //
@@ -34,6 +37,7 @@
 //	go test ./test/faults -run PowerCutsKeep -v -timeout 0 -cuts 1000000 -seed 1
 //	go test ./test/faults -run FailuresInRandom -timeout 0 -failures 10000 -seed 1
 //	go test ./test/faults -run Storms -timeout 0 -storms 10000 -seed 1
+//	go test ./test/faults -run MQTTClients -timeout 0 -mqtt 100 -seed 1
 //
 // A seed fixes the clients' operations, but not the order of file operations
 // that the broker runs at the same time.

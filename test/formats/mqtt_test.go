@@ -120,7 +120,7 @@ var mqttHoldings = []holding{
 			delayed := packet.Properties(nil).WithNumber(packet.WillDelay, 86400)
 			sensor := b.device("sensor", &packet.Publish{Topic: []byte("mqtt/will"), Payload: []byte("will"), QoS: 1, Properties: delayed})
 			for id := range uint16(2) {
-				_, _, err := sensor.Receive(1+id, 10)
+				_, _, err := sensor.Receive(1+id, false, 10)
 				b.must(err)
 				sensor.Stored(1+id, true)
 			}
@@ -139,7 +139,7 @@ var mqttHoldings = []holding{
 			want(b, "the sessions", len(b.mqttVHost().MQTT().Sessions()), 2)
 			want(b, "the deliveries", screen.pull(), "1:retained+ 3:PUBREL 4:unanswered+ 5:job 6:waiting 7:will")
 			for id, held := range map[uint16]bool{1: false, 2: true} {
-				_, repeat, err := sensor.Receive(id, 10)
+				_, repeat, err := sensor.Receive(id, false, 10)
 				b.must(err)
 				want(b, fmt.Sprint("packet ", id, " is a repeat"), repeat, held)
 			}

@@ -37,7 +37,7 @@ func (s *Store) worthExamining(h *holding) bool {
 	last, bytes := &s.upkeep.examined, h.segments*s.env.Disk.SegmentSize()
 	last.bytes = min(last.bytes, s.messages.log.Stats().Bytes)
 	pressed := s.env.Disk.Full() && s.env.now() >= last.againAt
-	return h.segments >= minCarriedSegments && (bytes >= 2*last.bytes || 2*h.messages < last.messages || pressed)
+	return s.upkeep.carried.Load() == nil && h.segments >= minCarriedSegments && (bytes >= 2*last.bytes || 2*h.messages < last.messages || pressed)
 }
 
 // isIdle reports whether no member has any of the group's messages, or takes them. It needs backlog.mu.
@@ -98,13 +98,14 @@ func (s *Store) carry(h *holding) error {
 	if err != nil || 2*wantedBytes > heldBytes {
 		return err
 	}
-	s.upkeep.carrying.Store(true)
+	s.upkeep.carried.Store(&ranges.Everything)
+	copiesFrom := s.messages.dispatched.Load()
 	err = cmp.Or(c.eachWanted(c.copy), c.flush())
 	for _, commit := range c.commits {
 		err = cmp.Or(err, s.await(commit))
 	}
 	if err != nil {
-		s.upkeep.carrying.Store(false)
+		s.upkeep.carried.Store(nil)
 		if errors.Is(err, errNoRoomToCarry) {
 			return nil
 		}
@@ -113,6 +114,7 @@ func (s *Store) carry(h *holding) error {
 	for _, m := range c.movers {
 		c.move(m)
 	}
+	s.upkeep.carried.Store(&ranges.Range{From: copiesFrom, To: s.messages.dispatched.Load()})
 	s.upkeep.examined.bytes = wantedBytes
 	defer s.upkeepDue.Wake()
 	return s.checkpoint()
@@ -128,7 +130,7 @@ func (s *Store) newCarrier(end int64) *carrier {
 		m.old, m.carried.serial = b.ids.Common(below), b.serial
 		holds := m.old.Len() > 0
 		for _, d := range deliveries {
-			if d.inLog() && d.origin == fromBacklog && d.message < originalID(end) {
+			if d.inLog() && d.message < originalID(end) {
 				c.inFlight[d.message], holds = d.message, true
 				c.ids.Add(only(d.message))
 			}
@@ -282,6 +284,7 @@ func (c *carrier) move(m *mover) {
 		if g.dealings == m.version {
 			c.replace(&g.backlog, m)
 			g.backlog.fixed, g.returned = 0, ranges.Set{}
+			g.savedAt.Store(saveWhole)
 		}
 		return
 	}
@@ -293,7 +296,7 @@ func (c *carrier) move(m *mover) {
 	}
 	for i := range s.inFlight.list {
 		d := &s.inFlight.list[i]
-		if id, moved := c.inFlight[d.message]; moved && d.origin == fromBacklog {
+		if id, moved := c.inFlight[d.message]; moved && d.inLog() && !d.inGroup() {
 			d.message = id
 		}
 	}

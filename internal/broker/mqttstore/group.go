@@ -1,6 +1,9 @@
 package mqttstore
 
 import (
+	"slices"
+	"sync/atomic"
+
 	"runnel/internal/mqtt/topic"
 	"runnel/internal/ranges"
 )
@@ -18,6 +21,8 @@ type group struct {
 	members []*subscription
 	storing int
 	stored  bool
+	// savedAt is as a session's. It changes under backlog.mu.
+	savedAt atomic.Int64
 
 	// backlog.mu guards these. returned holds the messages that members have given back.
 	returned ranges.Set
@@ -107,6 +112,51 @@ func (s *session) finish(g *group, ids ranges.Range, own int64) {
 		s.finished[last].ids.To = ids.To
 	default:
 		s.finished = append(s.finished, finishedRun{g, ids})
+	}
+}
+
+// keepShared takes a member's QoS 2 deliveries out of its group, since no other member may get them.
+// It does nothing unless the session's records, which then are all that names them, are durable. The caller holds its mu.
+func (s *Store) keepShared(sub *subscription) {
+	of := sub.session
+	if done, err := resultOf(of.commit); !done || err != nil || of.savedAt != s.journal.failures.Load() {
+		return
+	}
+	for _, d := range of.inFlight.list {
+		if d.sub == sub && d.qos == 2 && d.inGroup() {
+			of.finish(sub.member.group, only(d.message), 1)
+		}
+	}
+}
+
+// inGroup reports whether a group still has the message in its backlog.
+func (d *delivery) inGroup() bool {
+	if d.origin != fromGroup || d.sub == nil {
+		return false
+	}
+	b := &d.sub.member.group.backlog
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.ids.Has(d.message)
+}
+
+// freeGroups keeps absent members' deliveries from making their groups too busy to be carried.
+func (s *Store) freeGroups() {
+	for _, g := range s.messages.allGroups() {
+		g.backlog.mu.Lock()
+		members := slices.Clone(g.members)
+		g.backlog.mu.Unlock()
+		for _, sub := range members {
+			of := sub.session
+			of.mu.Lock()
+			if of.client.Load() == nil {
+				s.keepShared(sub)
+			}
+			if len(of.finished) > 0 {
+				_, _ = s.save(of) // it is logged, and the next checkpoint makes it good
+			}
+			of.mu.Unlock()
+		}
 	}
 }
 

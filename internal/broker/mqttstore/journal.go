@@ -1,6 +1,7 @@
 package mqttstore
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"slices"
@@ -16,8 +17,9 @@ import (
 
 // journal is the log of changes to sessions, groups and wills.
 type journal struct {
-	env *queue.Env
-	log *seglog.Log
+	env    *queue.Env
+	log    *seglog.Log
+	keeper queue.Keeper
 	// failures counts the writes and syncs that have failed. After one, no earlier record can be counted on.
 	failures atomic.Int64
 	// writtenBytes is what has been written since the last checkpoint began.
@@ -30,7 +32,9 @@ type journal struct {
 	unsynced []*seglog.Commit
 }
 
-func (j *journal) init(q *queue.Queue) { j.env, j.log = q.Env, q.Parts.Logs[0] }
+func (j *journal) init(q *queue.Queue) {
+	j.env, j.log, j.keeper = q.Env, q.Parts.Logs[0], q.Parts.Keeper
+}
 
 func (j *journal) nextNumber() int64 { return j.number.Add(1) }
 
@@ -129,19 +133,42 @@ const maxKeptChangeBytes = 4 << 10
 // save writes what has changed in a session, and returns the commit that covers all of it so far.
 func (s *Store) save(of *session) (*seglog.Commit, error) {
 	for {
+		// A change must not follow one that is lost.
+		if _, err := resultOf(of.commit); err != nil {
+			s.journal.settle(nil)
+		}
 		failures := s.journal.failures.Load()
+		groupErr := s.saveStaleGroups(of, failures)
 		if of.stored && of.savedAt != failures {
 			s.logWhole(of)
 		}
 		if len(of.changes)+len(of.finished) == 0 {
-			return of.commit, nil
+			return of.commit, groupErr
 		}
 		commit, err := s.write(of)
-		of.savedAt, of.commit = failures, commit
+		of.savedAt, of.commit, err = failures, commit, cmp.Or(err, groupErr)
 		if err != nil || s.journal.failures.Load() == failures {
 			return commit, err
 		}
 	}
+}
+
+// resultOf takes nil for a commit that has succeeded.
+func resultOf(commit *seglog.Commit) (done bool, err error) {
+	if commit == nil {
+		return true, nil
+	}
+	return commit.Result()
+}
+
+// saveStaleGroups writes those of a session's groups whose records cannot be counted on, since its own depend on them.
+func (s *Store) saveStaleGroups(of *session, failures int64) (err error) {
+	for _, sub := range of.others {
+		if err == nil && sub.kind == shared && sub.member.group.savedAt.Load() != failures {
+			_, err = s.saveGroup(sub.member.group, false)
+		}
+	}
+	return err
 }
 
 // saveGroup writes a group whole, if it is stored or is to be from now on.
@@ -151,6 +178,7 @@ func (s *Store) saveGroup(g *group, store bool) (*seglog.Commit, error) {
 	g.backlog.mu.Lock()
 	defer g.backlog.mu.Unlock()
 	g.stored = g.stored || store
+	g.savedAt.Store(s.journal.failures.Load())
 	if !g.stored {
 		return nil, nil
 	}

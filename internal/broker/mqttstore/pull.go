@@ -364,7 +364,9 @@ func (p *pull) sendToMember(sub *subscription, e *seglog.Entry, id int64) (unfin
 			return true, nil
 		}
 	}
-	return p.sendNew(e, &body{reader: c.cursor.reader}, stampOf(e), delivery{message: id, sub: sub, origin: fromGroup})
+	unfinished, err = p.sendNew(e, &body{reader: c.cursor.reader}, stampOf(e), delivery{message: id, sub: sub, origin: fromGroup})
+	// A crash would leave no trace of a QoS 2 delivery to a session that is not stored.
+	return unfinished && (p.session.stored || min(p.message.QoS, sub.QoS) < 2), err
 }
 
 func (p *pull) sendLive(item liveItem) {

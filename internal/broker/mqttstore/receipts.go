@@ -26,6 +26,8 @@ type receipt struct {
 	number int64
 	// visit is the connection that has last taken the message in.
 	visit uint32
+	// refused says that some log has not taken it.
+	refused bool
 }
 
 func (s *session) doubtfulReceipts() (ids []uint16) {
@@ -53,7 +55,7 @@ func (c *Client) ProducerID() []byte {
 
 // Receive notes a QoS 2 message, of which the client may have so many unreleased. A repeat only needs its
 // PUBREC. If the number is not 0, the message must be published with it, and only after [Client.Commit].
-func (c *Client) Receive(id uint16, most int) (number int64, repeat bool, err error) {
+func (c *Client) Receive(id uint16, dup bool, most int) (number int64, repeat bool, err error) {
 	s := c.session
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -61,6 +63,8 @@ func (c *Client) Receive(id uint16, most int) (number int64, repeat bool, err er
 	switch {
 	case known && (r.number == complete || r.visit == c.visit):
 		return 0, true, nil
+	case known && r.refused && !dup:
+		r.number = unnumbered // the client has given the old message up
 	case known:
 	case len(s.receipts) >= most:
 		return 0, false, packet.ReceiveMaximumExceeded.Errorf("the client has more than %d QoS 2 messages that it has not released", most)
@@ -73,7 +77,7 @@ func (c *Client) Receive(id uint16, most int) (number int64, repeat bool, err er
 		r.number = c.store.journal.nextNumber()
 	}
 	c.passDoubtful(r.number)
-	s.putReceipt(id, receipt{r.number, c.visit})
+	s.putReceipt(id, receipt{number: r.number, visit: c.visit})
 	return r.number, false, nil
 }
 
@@ -88,7 +92,7 @@ func (c *Client) passDoubtful(number int64) {
 		case r.number >= number:
 			return
 		default:
-			s.putReceipt(id, receipt{unnumbered, r.visit})
+			s.putReceipt(id, receipt{number: unnumbered, visit: r.visit})
 		}
 	}
 }
@@ -102,7 +106,11 @@ func (c *Client) Stored(id uint16, stored bool) {
 	switch {
 	case !known || c.closed:
 	case stored:
-		s.putReceipt(id, receipt{complete, r.visit})
+		s.putReceipt(id, receipt{number: complete, visit: r.visit})
+	case r.number >= firstNumber:
+		// It keeps its number, so that the logs that have taken it do not take the resend.
+		r.refused = true
+		s.receipts[id] = r
 	default:
 		c.dropReceipt(id)
 	}

@@ -81,7 +81,7 @@ func (s *session) logSubscription(sub *subscription) {
 
 func (s *session) logProgress(sub *subscription) {
 	if sub.kind == replaying {
-		s.log(opProgress, int64(sub.slot), sub.replay.next, 0)
+		s.log(opProgress, int64(sub.slot), sub.replay.next, int64(sub.replay.streamID))
 	} else {
 		s.log(opProgress, int64(sub.slot), sub.retained.From, sub.retained.Len())
 	}

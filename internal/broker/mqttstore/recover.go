@@ -1,7 +1,6 @@
 package mqttstore
 
 import (
-	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -23,6 +22,8 @@ type recovery struct {
 	byClient map[string]*recoveredSession
 	groups   map[string]*group
 	wills    map[int64]*will
+	// unbegun holds the groups whose beginning has not been read. Each has all that it has not finished.
+	unbegun map[string]*group
 	// dispatched has, for each backlog, the offset from which its messages must be matched again.
 	// Meanwhile it holds all from there on, less what the journal takes out.
 	dispatched map[*backlog]int64
@@ -58,7 +59,8 @@ func eachRecord(log *seglog.Log, from int64, visit func(*seglog.Reader, *seglog.
 func newRecovery() *recovery {
 	return &recovery{
 		sessions: make(map[uint64]*recoveredSession), byClient: make(map[string]*recoveredSession),
-		groups: make(map[string]*group), wills: make(map[int64]*will), dispatched: make(map[*backlog]int64),
+		groups: make(map[string]*group), unbegun: make(map[string]*group),
+		wills: make(map[int64]*will), dispatched: make(map[*backlog]int64),
 	}
 }
 
@@ -78,9 +80,9 @@ func (s *Store) recover() error {
 	d.dispatched.Store(stats.Next)
 	s.upkeep.examined = examination{bytes: stats.Bytes, messages: stats.Records}
 
+	r.replaceLostGroups()
 	d.groups = r.groups
 	for _, recovered := range r.sessions {
-		r.replaceLostGroups(recovered)
 		s.install(recovered)
 	}
 	maps.DeleteFunc(d.groups, func(_ string, g *group) bool { return len(g.members) == 0 })
@@ -128,13 +130,17 @@ func (r *recovery) applyToWill(number int64, d *decoder) {
 }
 
 func (r *recovery) applyToGroup(filter string, d *decoder) {
-	g := cmp.Or(r.groups[filter], new(group))
+	g := r.groups[filter]
+	if g == nil {
+		g = r.unbegunGroup(filter)
+	}
 	for len(d.rest) > 0 {
 		switch op(d.number()) {
 		case opBegin:
 			delete(r.dispatched, &g.backlog)
 			g = &group{filter: filter, stored: true, backlog: backlog{serial: uint64(d.number())}}
 			r.groups[filter] = g
+			delete(r.unbegun, filter)
 		case opBacklog:
 			r.readBacklog(&g.backlog, d)
 		case opFinished:
@@ -208,7 +214,7 @@ func (r *recovery) change(s *recoveredSession, o op, d *decoder) {
 	case opProgress:
 		from, count := d.number(), d.number()
 		if sub := s.slots[first]; sub != nil && sub.kind == replaying {
-			sub.replay.next = from
+			sub.replay.next, sub.replay.streamID = from, uint64(count)
 		} else if sub != nil {
 			sub.retained = ranges.Range{From: from, To: from + count}
 		}
@@ -272,14 +278,30 @@ func (r *recovery) readSent(s *recoveredSession, flags int64, d *decoder) {
 	}
 }
 
-// replaceLostGroups gives a group whose own records are lost all that has come since a member joined.
-func (r *recovery) replaceLostGroups(s *recoveredSession) {
-	for _, sub := range s.slots {
-		if sub.kind == shared && r.groups[sub.Filter] == nil {
-			g := &group{filter: sub.Filter, stored: true, backlog: backlog{serial: newSerial()}}
-			g.backlog.ids.Add(ranges.Range{From: originalID(sub.since), To: everyOriginal.To})
-			r.groups[sub.Filter], r.dispatched[&g.backlog] = g, sub.since
+func (r *recovery) unbegunGroup(filter string) *group {
+	g := r.unbegun[filter]
+	if g == nil {
+		g = &group{filter: filter, stored: true, backlog: backlog{serial: newSerial(), ids: *ranges.Of(everyOriginal)}}
+		g.savedAt.Store(saveWhole)
+		r.unbegun[filter] = g
+	}
+	return g
+}
+
+// replaceLostGroups gives a group whose beginning is lost all that has come since its first member joined.
+func (r *recovery) replaceLostGroups() {
+	since := make(map[string]int64)
+	for _, s := range r.sessions {
+		for _, sub := range s.slots {
+			if first, known := since[sub.Filter]; sub.kind == shared && r.groups[sub.Filter] == nil && (!known || sub.since < first) {
+				since[sub.Filter] = sub.since
+			}
 		}
+	}
+	for filter, offset := range since {
+		g := r.unbegunGroup(filter)
+		g.backlog.ids.Remove(ranges.Range{To: originalID(offset)})
+		r.groups[filter], r.dispatched[&g.backlog] = g, offset
 	}
 }
 

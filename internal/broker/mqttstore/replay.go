@@ -22,8 +22,9 @@ type replay struct {
 	// topic is for the messages whose routing key is none.
 	topic string
 	start queue.Position
-	// next is the offset after the last that was sent.
-	next int64
+	// next is the offset after the last that was sent, in the stream with streamID. Either may be 0.
+	next     int64
+	streamID uint64
 	// consumer is nil while the client is absent, or the stream is.
 	consumer queue.Consumer
 }
@@ -64,6 +65,7 @@ func (c *Client) openReplay(sub *subscription, isNew bool) (queue.Consumer, erro
 	if q == nil || q.Fault() != nil || !q.IsStream() {
 		return nil, packet.BadFilter.Errorf("there is no %s", errs.Describe("stream", r.stream, env.VHost))
 	}
+	c.session.placeIn(q, sub)
 	tracked := c.session.stored
 	options := &queue.ConsumeOptions{Tag: c.session.tag(sub), Waker: c.peer, FileBodyBytes: fileBodyBytes, Tracked: tracked, Pinned: tracked}
 	options.Start = r.start
@@ -80,6 +82,29 @@ func (c *Client) openReplay(sub *subscription, isNew bool) (queue.Consumer, erro
 		c.store.deleteBookmarks(c.session.appendBookmark(nil, sub)) // a crash may have left an earlier session's
 	}
 	return q.Consume(options)
+}
+
+// placeIn gives a subscription with no consumer a place that the journal can hold. A stream
+// that was made again is read from its start: all that it has came later, under other offsets.
+func (s *session) placeIn(q *queue.Queue, sub *subscription) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r := sub.replay
+	switch {
+	case r.streamID == q.ID():
+		return
+	case r.streamID != 0:
+		r.next = 1
+		for i := range s.inFlight.list {
+			if d := &s.inFlight.list[i]; d.sub == sub {
+				d.sub, s.inFlight.anyDue = nil, true
+			}
+		}
+		s.savedAt = saveWhole
+	case r.next == 0 && (r.start.Kind == queue.Unspecified || r.start.Kind == queue.AtNext):
+		r.next = q.Parts.Logs[0].Stats().Next
+	}
+	r.streamID = q.ID()
 }
 
 func (c *Client) resumeReplays() {

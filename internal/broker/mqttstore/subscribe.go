@@ -3,6 +3,7 @@ package mqttstore
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"runnel/internal/broker/access"
 	"runnel/internal/broker/errs"
@@ -134,6 +135,11 @@ func (c *Client) findRetained(sub *subscription) error {
 // are completed, and the messages that wait only for these subscriptions are not sent.
 func (c *Client) Unsubscribe(filters []string) ([]packet.Reason, error) {
 	store, s := c.store, c.session
+	if slices.ContainsFunc(filters, func(filter string) bool { return strings.HasPrefix(filter, sharePrefix) }) {
+		if err := c.Commit(); err != nil { // for keepShared
+			return nil, err
+		}
+	}
 	reasons := make([]packet.Reason, len(filters))
 	var bookmarks []bookmark
 	var consumers []queue.Consumer
@@ -145,6 +151,9 @@ func (c *Client) Unsubscribe(filters []string) ([]packet.Reason, error) {
 			continue
 		}
 		bookmarks, consumers = s.appendBookmark(bookmarks, sub), slices.Concat(consumers, s.takeConsumers(sub))
+		if sub.kind == shared {
+			store.keepShared(sub)
+		}
 		store.messages.unsubscribe(sub)
 		sub.retained = ranges.Range{}
 		s.charge(store.env.Shares, -sub.cost())

@@ -9,6 +9,7 @@ import (
 
 	"runnel/internal/broker/errs"
 	"runnel/internal/broker/queue"
+	"runnel/internal/config"
 	"runnel/internal/ranges"
 	"runnel/internal/storage/seglog"
 	"runnel/internal/throttle"
@@ -33,9 +34,12 @@ type upkeep struct {
 	unmatched ranges.Set
 	// trimmedStart is where the log of messages began at the last trim.
 	trimmedStart atomic.Int64
-	// carrying keeps every segment, from before messages are carried until the journal knows their new places.
-	carrying atomic.Bool
-	dropLog  throttle.Throttle
+	// carried has the offsets of copies, from before they are made until the journal knows of them, and is else nil.
+	// Every segment stays while any of those is wanted.
+	carried atomic.Pointer[ranges.Range]
+	// obsoleteBelow is where the last checkpoint began, until what came before is dropped.
+	obsoleteBelow int64
+	dropLog       throttle.Throttle
 }
 
 // runTimers sends wills and ends sessions when their time has come.
@@ -89,7 +93,13 @@ func (s *Store) runUpkeep() {
 		if s.checkpointIsDue() {
 			s.reportUpkeep("write a checkpoint of the MQTT sessions", s.checkpoint())
 		}
-		if held := s.trim(false); s.worthExamining(held) {
+		s.dropObsolete()
+		if s.messages.log.Stats().Segments > minCarriedSegments {
+			s.freeGroups()
+		}
+		if s.isHeld() {
+			s.journal.env.TickSoon()
+		} else if held := s.trim(false); s.worthExamining(held) {
 			s.reportUpkeep("carry the messages of absent sessions forward", s.carry(held))
 		}
 		select {
@@ -97,6 +107,17 @@ func (s *Store) runUpkeep() {
 		case <-s.quit:
 			return
 		}
+	}
+}
+
+// isHeld reports whether both logs are to keep all: a backup is reading them, or a
+// follower may yet bring back sessions that damage has taken. A full disk overrules it.
+func (s *Store) isHeld() bool { return s.journal.keeper.Held() && !s.env.Disk.Full() }
+
+func (s *Store) dropObsolete() {
+	if u := &s.upkeep; u.obsoleteBelow > 0 && !s.isHeld() {
+		s.reportUpkeep("drop the old records of MQTT sessions", s.journal.log.DropBelow(u.obsoleteBelow))
+		u.obsoleteBelow = 0
 	}
 }
 
@@ -108,12 +129,12 @@ func (s *Store) reportUpkeep(action string, err error) {
 
 func (s *Store) checkpointIsDue() bool {
 	u, j := &s.upkeep, &s.journal
-	return j.failures.Load() != u.checkpointFailures || u.carrying.Load() ||
-		j.writtenBytes.Load() > u.checkpointBytes+max(min(minJournalBytes, s.env.Disk.SegmentSize()), 2*u.checkpointBytes) ||
+	grown := j.writtenBytes.Load() > u.checkpointBytes+max(min(minJournalBytes, s.env.Disk.SegmentSize()), 2*u.checkpointBytes) ||
 		s.messages.appendedBytes.Load() > max(minMatchedBytes, 8*u.checkpointBytes)
+	return j.failures.Load() != u.checkpointFailures || u.carried.Load() != nil || grown && !s.isHeld()
 }
 
-// checkpoint writes all that is stored again, while clients go on, and then drops what came before.
+// checkpoint writes all that is stored again, while clients go on, which makes all before it obsolete.
 func (s *Store) checkpoint() error {
 	u, j := &s.upkeep, &s.journal
 	failures := j.failures.Load()
@@ -142,9 +163,9 @@ func (s *Store) checkpoint() error {
 		j.env.TickSoon()
 		return nil
 	}
-	u.checkpointBytes, u.checkpointFailures = j.writtenBytes.Load(), failures
-	u.carrying.Store(false)
-	return j.log.DropBelow(from)
+	u.checkpointBytes, u.checkpointFailures, u.obsoleteBelow = j.writtenBytes.Load(), failures, from
+	u.carried.Store(nil)
+	return nil
 }
 
 // holding is the messages that are kept in the log.
@@ -188,6 +209,10 @@ func (s *Store) hold() *holding {
 }
 
 func (s *Store) noteDropped(dropped int64) {
+	// Otherwise they were delivered, and a power cut has taken the record of that.
+	if s.env.Config.Storage.WhenFull != config.WhenFullDropOldest {
+		return
+	}
 	total := s.env.Shares.noRoom.Add(dropped)
 	if dropped > 0 && s.upkeep.dropLog.Allow() {
 		s.env.logger().Warn("MQTT sessions have lost their oldest messages (storage.when_full)", "dropped", dropped, "so_far", total)
@@ -206,9 +231,9 @@ func (s *Store) trim(newestToo bool) *holding {
 		return new(holding)
 	}
 	s.upkeep.trimmedStart.Store(stats.Start)
-	carrying := s.upkeep.carrying.Load()
+	carried := s.upkeep.carried.Load()
 	h := s.hold()
-	if carrying || s.upkeep.carrying.Load() {
+	if carried != s.upkeep.carried.Load() || carried != nil && (h.absent.HasAny(*carried) || h.present.HasAny(*carried)) {
 		return new(holding)
 	}
 	d.queue.Env.ReportFailure("drop delivered messages", d.log.DropIf(func(first, next int64) bool {

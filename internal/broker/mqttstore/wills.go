@@ -30,7 +30,14 @@ type will struct {
 	// confirms is set once it has been published, and refused if it may not be.
 	confirms *queue.Confirms
 	refused  bool
+	// failures counts the tries that the disk has failed, and the next is at retryAt. lastTry says that there is none.
+	failures int
+	retryAt  int64
+	lastTry  bool
 }
+
+// maxWillFailures makes the tries last for 17 minutes. Each may repeat it to those who did get it.
+const maxWillFailures = 10
 
 func (w *will) cost() int64 {
 	return willBytes + int64(len(w.clientID)+len(w.key)+len(w.header)+len(w.body))
@@ -115,14 +122,16 @@ func (set *willSet) ended(clientID string) {
 func (set *willSet) returned(clientID string, resumed bool) {
 	set.mu.Lock()
 	defer set.mu.Unlock()
-	// One that the disk has had no room for would now come after the client's messages.
-	set.sending = slices.DeleteFunc(set.sending, func(w *will) bool {
-		stale := w.confirms == nil && w.clientID == clientID
-		if stale {
-			set.discard(w)
+	// One that could not be stored gets its last try now, since it must not come after the client's messages.
+	for _, w := range set.sending {
+		if w.clientID != clientID {
+			continue
 		}
-		return stale
-	})
+		w.lastTry = true
+		if w.confirms == nil {
+			set.publish(w)
+		}
+	}
 	switch w := set.byClient[clientID]; {
 	case w == nil:
 	case resumed && w.delayMillis > 0 && (w.leftAt == 0 || set.env.left(w.leftAt, w.delayMillis) > 0):
@@ -191,7 +200,7 @@ func (set *willSet) publish(w *will) {
 	}
 }
 
-// settle forgets the wills whose outcome is known, but for those that wait for room on the disk.
+// settle forgets the wills whose outcome is known, but for those that are to be tried again.
 func (set *willSet) settle() {
 	set.sending = slices.DeleteFunc(set.sending, func(w *will) bool {
 		if w.confirms == nil {
@@ -202,10 +211,15 @@ func (set *willSet) settle() {
 		switch {
 		case !answered, w.confirms.LeadLost(): // it is then the next leader's to send
 			return false
-		case !stored && set.env.Disk.Full():
+		case stored:
+		case !w.lastTry && set.env.Disk.Full():
 			w.confirms = nil
 			return false
-		case !stored:
+		case !w.lastTry && w.confirms.StorageFailed() && w.failures < maxWillFailures:
+			w.confirms, w.retryAt = nil, set.env.now()+time.Second.Milliseconds()<<w.failures
+			w.failures++
+			return false
+		default:
 			set.env.logger().Warn("a will was refused by a queue that is full, or could not store it", "client_id", errs.Quote(w.clientID))
 		}
 		set.discard(w)
@@ -249,7 +263,7 @@ func (set *willSet) sendDue() time.Duration {
 	for _, w := range set.sending {
 		switch {
 		case w.confirms != nil:
-		case set.env.Disk.Full():
+		case set.env.Disk.Full(), set.env.now() < w.retryAt:
 			next = min(next, maxTimerWait)
 		default:
 			set.publish(w)

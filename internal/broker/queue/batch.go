@@ -132,11 +132,19 @@ func (b *Batch) safeAfter(count int, commit *seglog.Commit) {
 	}
 }
 
-// Rejected says that the queue does not want the next record.
+// Rejected says that the queue does not want the next record. If that has a [message.Number],
+// the rest of its run goes with it, or its resend would look like a repeat.
 func (b *Batch) Rejected() {
-	s := b.take(1)
-	if s.confirms != nil {
-		b.nack(&s)
+	count := 1
+	if b.senders[b.nextSender].numberer() != nil {
+		count, _ = b.NumberedRun()
+	}
+	for count > 0 {
+		s := b.take(count)
+		count -= s.count
+		if s.confirms != nil {
+			b.nack(&s)
+		}
 	}
 }
 
@@ -145,6 +153,7 @@ func (b *Batch) failed(why error) (err error) {
 	for len(b.Waiting()) > 0 {
 		s := b.take(len(b.records))
 		if s.confirms != nil {
+			s.confirms.noteFailure()
 			b.nack(&s)
 		} else if err == nil {
 			err = errs.Internal.Errorf("could not store messages in queue %s: %s", errs.Quote(b.queue.Name()), errs.Cause(why))

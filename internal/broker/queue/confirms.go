@@ -31,7 +31,7 @@ type Confirms struct {
 	// to which Answer has passed them on.
 	decided, answered uint64
 	lost              ranges.Set
-	leadLost          bool
+	leadLost, failed  bool
 	refusal           error
 }
 
@@ -122,6 +122,7 @@ func (c *Confirms) decide() {
 				break
 			}
 			failed = err != nil
+			c.failed = c.failed || failed
 			c.leadLost = c.leadLost || errors.Is(err, errs.ErrNotLeading)
 		}
 		if failed {
@@ -200,6 +201,19 @@ func (c *Confirms) LeadLost() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.leadLost
+}
+
+func (c *Confirms) noteFailure() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.failed = true
+}
+
+// StorageFailed reports whether a message was nacked because it could not be stored, and not because a queue was full.
+func (c *Confirms) StorageFailed() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.failed
 }
 
 func (c *Confirms) noteRefusal(why error) {

@@ -121,6 +121,8 @@ type Keeper interface {
 	BeginKeeping() error
 	// Hold keeps retention from dropping anything until release is called. A full disk overrules it.
 	Hold() (release func())
+	// Held reports whether somebody holds it, or a follower may be about to mend it.
+	Held() bool
 }
 
 // Repairer is the part that takes back from a follower what damage has cost.

@@ -9,6 +9,7 @@ import (
 	"math"
 
 	"runnel/internal/broker"
+	"runnel/internal/broker/mqttstore"
 	"runnel/internal/config"
 	"runnel/internal/storage/vfs"
 )
@@ -30,9 +31,10 @@ func WriteBackup(ctx context.Context, b *broker.Broker, archive io.Writer) error
 	for number := range maxBackupRounds {
 		r := round{queues: b.StoredQueues(), whole: true}
 		r.defined, r.sequence = b.BackupDefinitions()
-		// A current value that moved in the last round would be in neither of its stream's logs.
+		// A current value that moved in the last round would be in neither of its stream's logs,
+		// and a checkpoint would take away the MQTT sessions that it has yet to read.
 		for _, q := range r.queues {
-			if number > 0 && q.Settings().KeepLast {
+			if number > 0 && (q.Settings().KeepLast || q.Name() == mqttstore.SessionsName) {
 				defer q.Parts.Keeper.Hold()()
 			}
 		}

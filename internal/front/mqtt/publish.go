@@ -169,7 +169,7 @@ func (p *publishing) accept(m *packet.Publish, pub *broker.Publication, refusal 
 			most = receiveMaximum
 		}
 		var err error
-		if next.number, next.skipped, err = c.client.Receive(m.ID, most); err != nil {
+		if next.number, next.skipped, err = c.client.Receive(m.ID, m.Dup, most); err != nil {
 			return err
 		}
 	case m.QoS == 1:

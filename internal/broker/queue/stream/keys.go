@@ -57,6 +57,8 @@ func (s *store) Hold() (release func()) {
 	}
 }
 
+func (s *store) Held() bool { return s.keeper.holds.Load() > 0 || s.awaitsRepair() }
+
 func (s *store) noteDamage(damage seglog.Damage) {
 	if s.env.Followers != nil && damage.FirstOffset > 0 && !damage.Torn && !damage.Unsynced {
 		_, now := s.env.Clock.Now()
@@ -274,7 +276,7 @@ func (s *store) maintainKeys() (more bool) {
 		work := keylog.Work{
 			DropTo:       s.log.Surplus(sizeLimits(l), s.cutoff(l), s.awaitedFrom(l)),
 			NoEarlyCarry: s.env.Disk.RunsLow() || s.env.Disk.Full(),
-			NoWrites:     s.keeper.holds.Load() > 0 || s.awaitsRepair(),
+			NoWrites:     s.Held(),
 		}
 		var err error
 		more, err = keys.Maintain(work)
