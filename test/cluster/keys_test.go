@@ -102,3 +102,28 @@ func TestAMendedMessageIsCurrentAgainThoughItsStretchWasCarried(t *testing.T) {
 	p.leader.awaitInSync(p.follower.start())
 	p.leader.expectCurrent("a1 x12")
 }
+
+func TestAPurgeTakesAFollowersKeptMessagesToo(t *testing.T) {
+	t.Parallel()
+	for name, away := range map[string]bool{"it is in sync": false, "it is away": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			p := newPair(t).start()
+			c := p.leader.declareValues(amqp.Table{"x-stream-keep-last": true, "x-max-length": 1})
+			c.setKeys(3000, "a1 b1 a2 x1 x2 x3")
+			p.follower.awaitFirstSegmentDropped()
+			if away {
+				p.follower.stop()
+			}
+			_, err := c.QueuePurge("values", false)
+			must(t, err)
+			if away {
+				p.leader.awaitInSync(p.follower.start())
+			}
+			successor := p.failOver()
+			successor.expectCurrent("")
+			successor.dial().setKeys(3000, "b2 x4 x5 x6")
+			successor.expectCurrent("b2 x6")
+		})
+	}
+}
