@@ -23,6 +23,15 @@ func (f *File) Sync() error {
 	return wrap(f.sync())
 }
 
+// SyncAll is Sync, but writes the bookmarks that have not changed too. It is for
+// a file that was opened after [RedoMoves] had failed to sync it.
+func (f *File) SyncAll() error {
+	f.mu.Lock()
+	f.behind = f.behind || f.cells > 0
+	f.mu.Unlock()
+	return f.Sync()
+}
+
 // sync is called with both locks held, and lets go of mu while it waits.
 func (f *File) sync() error {
 	_ = f.endMoves() // after an error the file is behind

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"runnel/internal/config"
 	"runnel/internal/storage/commitlog"
@@ -139,4 +140,48 @@ func TestALongReplaySyncsEachBookmarkFileOnce(t *testing.T) {
 			}
 		}
 	}
+}
+
+// After a kill the files lack only a sync, so the queues open even if that fails. The
+// kernel then takes their pages for written.
+func TestTheCommitLogComesBackAfterAReplayThatCouldNotSync(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := runningRig(t, newMachine(config.SyncAlways))
+		queues, held := r.declareMany(3), map[string][]int{}
+		for range 2 {
+			for range 20 {
+				r.publishToEach(queues, held)
+			}
+			for _, name := range queues {
+				r.acknowledge(name, "reader", 20)
+			}
+			time.Sleep(2 * time.Second)
+		}
+		r.crash(kill)
+		r.disk.SetHook(func(op memfs.Op) error {
+			if op.Kind == memfs.OpSync && (strings.HasSuffix(op.Path, ".seg") || path.Base(op.Path) == "bookmarks") {
+				return syscall.EIO
+			}
+			return nil
+		})
+		r.boot()
+		time.Sleep(time.Minute)
+		if unopened := len(r.node.broker.Unopened()); unopened > 0 || r.commitLogBytes() == 0 {
+			t.Fatalf("%d queues are unopened, and the commit log has %d bytes", unopened, r.commitLogBytes())
+		}
+		r.disk.SetHook(nil)
+		time.Sleep(2 * time.Minute)
+		if r.commitLogBytes() > 0 {
+			t.Fatal("the old commit log is still there")
+		}
+		r.afterSomeCuts(func(after *rig) {
+			after.wantAllHeld(held)
+			for _, name := range queues {
+				after.wantDelivered(subscription{queue: name, tag: "reader", start: "first"}, nil)
+			}
+		})
+		if r.publishToEach(queues, held); r.commitLogBytes() == 0 {
+			t.Error("the commit log is not used again")
+		}
+	})
 }

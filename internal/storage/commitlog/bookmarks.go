@@ -25,8 +25,16 @@ func (l *Log) OpenBookmarks(fsys vfs.FS, path string, options offsets.Options) (
 	if err != nil {
 		return nil, err
 	}
-	return &Bookmarks{File: file, log: l, path: path}, nil
+	b := &Bookmarks{File: file, log: l, path: path}
+	l.Hold(path, b)
+	return b, nil
 }
+
+// Rewrite implements [Holder]. The open file has the moves already.
+func (b *Bookmarks) Rewrite([]Entry) (Unsynced, error) { return Unsynced{}, nil }
+
+// SyncRewritten implements [Holder].
+func (b *Bookmarks) SyncRewritten(func() error) error { return b.SyncAll() }
 
 // Checkpoint implements [Owner].
 func (b *Bookmarks) Checkpoint() error {

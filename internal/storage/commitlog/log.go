@@ -77,7 +77,9 @@ type Log struct {
 	// prefix is what the paths in entries are stored without.
 	prefix string
 	// left is what a replay could not finish, or nil. Its files must not be written meanwhile.
-	left    atomic.Pointer[unfinished]
+	left atomic.Pointer[unfinished]
+	// holders has a Holder for each of its failed paths that has been opened.
+	holders sync.Map
 	folders newFolders
 	// fileBytes bounds each file, and is zero unless the log has been started.
 	fileBytes atomic.Int64

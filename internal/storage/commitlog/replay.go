@@ -60,38 +60,6 @@ func (l *Log) Replay() error {
 	return nil
 }
 
-// Use says what has become of a path since [Log.Replay].
-type Use int
-
-const (
-	// Closed paths are not touched by anybody until ReplayAgain returns.
-	Closed Use = iota
-	// Open paths cannot be redone, and keep the log's files in place.
-	Open
-	// Deleted paths are durably so, and need nothing.
-	Deleted
-)
-
-// ReplayAgain goes on with a replay that has failed, and reports false if another call
-// may get further. Calls must not overlap.
-func (l *Log) ReplayAgain(use func(path string) Use) (done bool) {
-	before := l.left.Load()
-	if before == nil {
-		return true
-	}
-	c, err := l.scan()
-	if err != nil {
-		return false
-	}
-	defer c.close()
-	open := maps.Clone(before.failed)
-	maps.DeleteFunc(open, func(path string, _ error) bool { return use(path) != Open })
-	wanted := func(path string) bool { return before.failed[path] != nil && use(path) == Closed }
-	err = l.finishReplay(c, wanted, open)
-	left := l.left.Load()
-	return err == nil && (left == nil || len(open) > 0 && len(left.failed) == len(open))
-}
-
 // finishReplay redoes the wanted paths, and removes the files unless any has failed, now or earlier.
 func (l *Log) finishReplay(c *contents, wanted func(path string) bool, failedEarlier map[string]error) error {
 	l.syncRecords(c)
@@ -155,6 +123,9 @@ func (l *Log) findUnreplayed(c *contents, failed map[string]error) (map[string]e
 	}
 	unreplayed := make(map[string]error)
 	return unreplayed, c.each(func(path string) bool { return failed[path] != nil && unreplayed[path] == nil }, func(path string, entries []Entry) {
+		if c.holders[path] != nil {
+			return
+		}
 		trial := vfs.NewOverlay(l.options.FS)
 		if _, err := l.redo(trial, path, entries); err != nil || trial.Differs() {
 			unreplayed[path] = failed[path]
@@ -216,7 +187,13 @@ func (l *Log) replay(c *contents, wanted func(path string) bool) (failed map[str
 		if failed[path] != nil {
 			return
 		}
-		more, err := l.redo(l.options.FS, path, entries)
+		var more Unsynced
+		var err error
+		if holder := c.holders[path]; holder != nil {
+			more, err = holder.Rewrite(entries)
+		} else {
+			more, err = l.redo(l.options.FS, path, entries)
+		}
 		if err != nil {
 			failed[path] = err
 		}
@@ -232,7 +209,7 @@ func (l *Log) replay(c *contents, wanted func(path string) bool) (failed map[str
 		}
 	}
 	paths := slices.Sorted(maps.Keys(unsynced))
-	errs := inParallel(paths, urgentWorkers, func(path string) error {
+	syncPath := func(path string) error {
 		if unsynced[path].bookmarks {
 			return redoMoves(l.options.FS, path, nil) // it syncs the file and its name
 		}
@@ -244,6 +221,12 @@ func (l *Log) replay(c *contents, wanted func(path string) bool) (failed map[str
 			}
 		}
 		return err
+	}
+	errs := inParallel(paths, urgentWorkers, func(path string) error {
+		if holder := c.holders[path]; holder != nil {
+			return holder.SyncRewritten(func() error { return syncPath(path) })
+		}
+		return syncPath(path)
 	})
 	for i, err := range errs {
 		if err != nil && failed[paths[i]] == nil {

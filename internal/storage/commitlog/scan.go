@@ -23,6 +23,8 @@ type contents struct {
 	forgottenAt map[string]uint64
 	// bytes has the size of each path's entries.
 	bytes map[string]int64
+	// holders has those of the paths that a replay finds in use.
+	holders map[string]Holder
 }
 
 type scannedFile struct {

@@ -119,6 +119,7 @@ func (s *Store) Open(dir string, options LogOptions) (*Log, error) {
 		l.leaveStore()
 		return nil, fmt.Errorf("segstore: %w", err)
 	}
+	s.options.CommitLog.Hold(dir, holder{l})
 	return l, nil
 }
 

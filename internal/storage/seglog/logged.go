@@ -31,6 +31,8 @@ type loggedFiles struct {
 	syncMu sync.Mutex
 	// unnamed says that the folder, the manifest and the first segment are such files.
 	unnamed bool
+	// rewriteInDoubt says that a sync has failed since the last [holder.SyncRewritten].
+	rewriteInDoubt bool
 
 	mu      sync.Mutex
 	extents []extent
@@ -81,7 +83,7 @@ func (f *loggedFiles) fail(id identity, err error) {
 	if f.failed == nil {
 		f.failed = make(map[identity]error)
 	}
-	f.failed[id] = err
+	f.failed[id], f.rewriteInDoubt = err, true
 	f.anyFailed.Store(true)
 }
 

@@ -173,3 +173,39 @@ func (r *redo) writeAndMarkEnd(file vfs.File, id *identity, data []byte, positio
 	_, err = file.WriteAt(data, position)
 	return err
 }
+
+var errRewriteInDoubt = errors.New("a sync failed while the messages were written again")
+
+// holder is an open log as a [commitlog.Holder].
+type holder struct{ log *Log }
+
+func (h holder) Rewrite(entries []commitlog.Entry) (commitlog.Unsynced, error) {
+	l := h.log
+	l.writeMu.Lock()
+	defer l.writeMu.Unlock()
+	if l.closed {
+		return commitlog.Unsynced{}, ErrClosed
+	}
+	r := redo{fs: l.store.fs, dir: l.dir, inUse: true}
+	err := r.run(entries)
+	return r.unsynced, err
+}
+
+// SyncRewritten minds that either this sync or one of the log's own may be told of the other's failure.
+func (h holder) SyncRewritten(sync func() error) error {
+	l, f := h.log, &h.log.logged
+	l.writeMu.Lock()
+	defer l.writeMu.Unlock()
+	// With writeMu held, this leaves no bytes of the log's own for the sync to fail on.
+	err := l.flush()
+	f.syncMu.Lock()
+	defer f.syncMu.Unlock()
+	if f.rewriteInDoubt {
+		f.rewriteInDoubt = false
+		return errRewriteInDoubt
+	}
+	if err != nil {
+		return err
+	}
+	return sync()
+}
