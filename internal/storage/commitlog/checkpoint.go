@@ -18,6 +18,8 @@ const (
 	minWorkers        = 4
 	pathsPerWorker    = 16
 	defaultMaxWorkers = 32
+	// From manyPaths on, such a commit is hundreds of kilobytes, and the workers are doubled.
+	manyPaths = 512
 	// urgentWorkers are for when somebody waits.
 	urgentWorkers = 16
 
@@ -86,7 +88,11 @@ func (l *Log) empty(f *file, leastWorkers int) error {
 	owners := maps.Clone(f.owners)
 	l.mu.Unlock()
 	paths := slices.Sorted(maps.Keys(owners))
-	workers := max(min(len(paths)/pathsPerWorker, cmp.Or(l.options.MaxWorkers, defaultMaxWorkers)), leastWorkers)
+	workers := len(paths) / pathsPerWorker
+	if len(paths) >= manyPaths {
+		workers *= 2
+	}
+	workers = max(min(workers, cmp.Or(l.options.MaxWorkers, defaultMaxWorkers)), leastWorkers)
 	var stop atomic.Bool
 	errs := inParallel(paths, workers, func(path string) error {
 		if stop.Load() {

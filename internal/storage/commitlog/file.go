@@ -19,7 +19,7 @@ const (
 	// headerCopyAt puts the header's second copy in a sector of its own.
 	headerCopyAt = pageBytes / 2
 
-	maxFileBytes        = 8 << 20
+	maxFileBytes        = 16 << 20
 	maxCompressionRatio = 6
 	// A file grows by room for so many more records. The most holds up one sync on a card for 50 ms.
 	growthRecords  = 32
