@@ -6,7 +6,7 @@
 // A leader, its follower and the broker that its uplink sends to each run in a
 // control group of 64 MiB, which takes root to make.
 //
-// The load is paced, to about a quarter of one core in all. Every confirmed
+// The load is paced, to about a third of one core in all. Every confirmed
 // message must arrive, and once the clients have left the broker must be back
 // at the goroutines and sockets that it began with.
 package soak

@@ -44,14 +44,17 @@ func churnSubscription(c *mqttClient, round int64) error {
 	return errors.Join(c.subscribe(filter, 1), c.unsubscribe(filter))
 }
 
-// churnRetained sets a new topic and clears an old one. The payloads are large
-// so that the segments of retained messages turn over about once a minute.
+// churnRetained sets new topics and clears old ones. The large message turns the segments over
+// about once a minute. It is cleared at once, since copies of it would make tall saw teeth of files.
 func churnRetained(c *mqttClient, round int64) error {
-	const kept, payloadBytes = 20, 6 * kib
-	c.tally.add("retained topics set and cleared", 1)
+	const kept, largeBytes = 4, 6 * kib
+	retained := func(prefix string, number int64, size int) packet.Publish {
+		return packet.Publish{Topic: fmt.Append(nil, prefix, number), Payload: body(number, size), QoS: 1, Retain: true}
+	}
+	c.tally.add("retained topics set and cleared", 2)
 	return c.publish(
-		packet.Publish{Topic: fmt.Append(nil, "state/", round+kept), Payload: body(round, payloadBytes), QoS: 1, Retain: true},
-		packet.Publish{Topic: fmt.Append(nil, "state/", round), QoS: 1, Retain: true},
+		retained("snapshots/", round, largeBytes), retained("snapshots/", round, 0),
+		retained("state/", round+kept, 10), retained("state/", round, 0),
 	)
 }
 

@@ -74,7 +74,7 @@ func (e endpoint) connectMQTT(s *session) (*mqttClient, error) {
 	}
 	var connack packet.Connack
 	if err := connack.Decode(answer, s.Version); err != nil || connack.Reason.Failed() {
-		return nil, fmt.Errorf("CONNACK has the reason %#x (error: %v)", connack.Reason, err)
+		return nil, errors.Join(err, fmt.Errorf("got CONNACK %q", answer.Body))
 	}
 	e.tally.add("MQTT connections", 1)
 	return c, nil
@@ -209,7 +209,7 @@ func (c *mqttClient) subscribe(filter string, qos byte) error {
 	}
 	var suback packet.Suback
 	if err := suback.Decode(answer, c.Version); err != nil || suback.Reasons[0].Failed() {
-		return fmt.Errorf("subscribing to %s: %q (error: %v)", filter, answer.Body, err)
+		return errors.Join(err, fmt.Errorf("got SUBACK %q for %s", answer.Body, filter))
 	}
 	c.tally.add("MQTT subscriptions", 1)
 	return nil
@@ -246,7 +246,7 @@ func (c *mqttClient) awaitAcks(requests []byte, kind packet.Type, count int) err
 		}
 		var ack packet.Ack
 		if err := ack.Decode(answer, c.Version); err != nil || ack.Reason.Failed() {
-			return fmt.Errorf("got %v %q (error: %v)", kind, answer.Body, err)
+			return errors.Join(err, fmt.Errorf("got %v %q", kind, answer.Body))
 		}
 		requests = nil
 	}
