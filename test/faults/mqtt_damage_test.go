@@ -183,6 +183,11 @@ func TestABackupHasMQTTsStateThoughItIsRewrittenMeanwhile(t *testing.T) {
 				r.wait(time.Second)
 			}
 			r.send("sensor", mqttMessage{topic: "s/rare", qos: 1, bytes: 70 << 10})
+			// Its will makes the journal long enough for a checkpoint.
+			long := strings.Repeat("d", 20<<10)
+			r.device(long, 1, 0)
+			r.settle()
+			r.disconnect(long)
 			r.wait(time.Second)
 			return archive.Write(data)
 		})))

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"path"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -61,6 +62,10 @@ func runMQTTWorkload(t *testing.T, seed uint64, script func(*mqttWorkload)) (cut
 func (w *mqttWorkload) beforeOp(op memfs.Op) (err error) {
 	if !op.Kind.Changes() {
 		return nil
+	}
+	// An answer that does not wait for this sync gets its chance to go first.
+	for i := 0; i < 10 && op.Kind == memfs.OpSync; i++ {
+		runtime.Gosched()
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()

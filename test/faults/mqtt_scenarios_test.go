@@ -153,10 +153,28 @@ func TestASharedSubscriptionOutlivesAFailedSync(t *testing.T) {
 	})
 }
 
+func TestWhatAMemberHasFinishedOutlivesAFailedSync(t *testing.T) {
+	mqttScenario(t, func(r *mqttRig) {
+		r.absent("other", "$share/g/s/#", "s/")
+		r.subscriber("member", "$share/g/s/#", "s/")
+		r.settle()
+		r.doze("member")
+		r.publish(exactlyOnce(10))
+		mend := r.failSyncs()
+		r.model.client("member").dozing = false
+		r.settle()
+		mend()
+		r.reconnect("other")
+		r.absent("late", "x", "x") // which syncs the journal
+		r.cutPower()
+		r.must(r.verify())
+	})
+}
+
 func TestAQoS2DeliveryGoesToNoOtherMemberAfterAPowerCut(t *testing.T) {
 	const filter = "$share/g/s/#"
-	for name, leave := range map[string]func(r *mqttRig, c *mqttClient){
-		"the member has unsubscribed": func(r *mqttRig, c *mqttClient) {
+	for name, leave := range map[string]func(*mqttClient){
+		"the member has unsubscribed": func(c *mqttClient) {
 			c.link.input <- (&packet.Unsubscribe{ID: 1, Filters: []string{filter}}).Append(nil, packet.V5)
 		},
 		"its session was not to last": nil,
@@ -172,7 +190,7 @@ func TestAQoS2DeliveryGoesToNoOtherMemberAfterAPowerCut(t *testing.T) {
 				r.publish(exactlyOnce(10))
 				r.change(func(m *mqttModel) { m.read(c, c.link.output) }) // and its PUBREC is lost
 				if leave != nil {
-					leave(r, c)
+					leave(c)
 				} else {
 					c.known, c.held = false, map[uint16]bool{}
 				}
@@ -292,4 +310,59 @@ func TestDropOldestCostsSessionsOnlyTheOldestAndCountsThem(t *testing.T) {
 			w.t.Error("the log does not tell")
 		}
 	})
+}
+
+func TestUnacknowledgedDeliveriesOfAbsentSessionsStayWithinTheMemory(t *testing.T) {
+	mqttScenario(t, func(r *mqttRig) {
+		r.stop()
+		r.config.Limits.Memory, r.config.Storage.SegmentSize = 2<<20, 1<<20
+		r.boot()
+		const sessions = 40
+		for i := range sessions {
+			r.absent(fmt.Sprint(i), "s/#", "s/")
+		}
+		r.publish(slices.Repeat([]mqttMessage{{topic: "s/often", qos: 1}}, mqttstore.MaxInFlight)...)
+		for i := range sessions {
+			r.connect(fmt.Sprint(i))
+			r.doze(fmt.Sprint(i))
+			r.settle()
+			r.drop(fmt.Sprint(i))
+			r.settle()
+		}
+		r.cutPower()
+		if _, counters := r.totals(); counters.StateBytes > counters.MaxStateBytes*5/4 {
+			r.t.Errorf("a start needs %d bytes for the sessions, which may have %d", counters.StateBytes, counters.MaxStateBytes)
+		}
+		r.reconnect()
+		if count := r.model.audiences["s/#"].counts[mqttstore.MaxInFlight]; count != sessions {
+			r.t.Errorf("the last message reaches %d sessions", count)
+		}
+	})
+}
+
+func TestDeliveredMessagesDoNotCountAsDroppedAfterAPowerCut(t *testing.T) {
+	t.Parallel()
+	wantPromisesKept(t, runMQTTWorkload(t, 0, func(w *mqttWorkload) {
+		w.absent("screen", "s/#", "s/")
+		w.publish(slices.Repeat([]mqttMessage{{topic: "s/often", qos: 1, bytes: 1000}}, 12)...)
+		w.stop()
+		// A failure brings a checkpoint, which has the backlog. Its messages then go before the journal's next sync.
+		w.boot()
+		mend := w.failSyncs()
+		w.connect("sensor")
+		w.wait(time.Second)
+		mend()
+		w.wait(time.Second)
+		w.connect("screen")
+		w.settle()
+		journal := w.folderOf(mqttstore.SessionsName)
+		w.disk.SetHook(func(op memfs.Op) error {
+			if op.Kind == memfs.OpSync && (path.Dir(op.Path) == journal || isCommitLog(op.Path)) {
+				return memfs.ErrSkip
+			}
+			return w.beforeOp(op)
+		})
+		w.cutOneIn(1)
+		w.wait(time.Second)
+	}))
 }

@@ -14,6 +14,9 @@ import (
 // MaxInFlight bounds the deliveries that a client has not acknowledged.
 const MaxInFlight = 1024
 
+// fewInFlight is that bound while memory is short. They stay when the client leaves, and fit in what its session has paid.
+const fewInFlight = 20
+
 // Peer is the connection behind a client. Any goroutine may call it.
 type Peer interface {
 	// Wake says that [Client.Pull] may have more. It must return at once, and take no lock.
@@ -78,6 +81,9 @@ func (s *Store) Connect(options *Options, will *packet.Publish, peer Peer, cance
 	c := &Client{store: s, peer: peer, options: *options, gone: make(chan struct{}), cursor: cursor{log: s.messages.log}}
 	o := &c.options
 	o.ReceiveMaximum, o.MaxPacketBytes = min(cmp.Or(o.ReceiveMaximum, MaxInFlight), MaxInFlight), cmp.Or(o.MaxPacketBytes, packet.MaxBytes)
+	if o.Expiry != 0 && s.env.Shares.state.free() < MaxInFlight*deliveryBytes {
+		o.ReceiveMaximum = min(o.ReceiveMaximum, fewInFlight)
+	}
 	o.TopicAliases = min(o.TopicAliases, maxAliases)
 	c.reader.guard, c.liveReader.guard = s.env.Access.ClientGuard(o.User, s.env.VHost, o.ClientID), s.env.Access.ClientGuard(o.User, s.env.VHost, o.ClientID)
 	replaced, err := c.takeOver(cancel)
