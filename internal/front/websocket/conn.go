@@ -33,6 +33,7 @@ type conn struct {
 	// Conn carries the frames, and has the deadlines and addresses.
 	net.Conn
 	frames    *websocket.Conn
+	pongs     *pongs
 	forwarded bool
 
 	// reading is held during a Read.
@@ -46,9 +47,10 @@ type conn struct {
 	err error
 }
 
-func newConn(frames *websocket.Conn, socket net.Conn, input *bufio.Reader, forwarded bool) *conn {
+func newConn(frames *websocket.Conn, socket net.Conn, input *bufio.Reader, answers *pongs, forwarded bool) *conn {
 	frames.SetReadLimit(-1) // a message is never held whole
-	return &conn{Conn: socket, frames: frames, input: input, forwarded: forwarded}
+	answers.socket = socket
+	return &conn{Conn: socket, frames: frames, pongs: answers, input: input, forwarded: forwarded}
 }
 
 // Read takes all the messages that have come, so that they are stored together.
@@ -106,6 +108,8 @@ func (c *conn) step(p []byte) (n int) {
 }
 
 func (c *conn) Write(p []byte) (int, error) {
+	c.pongs.writing.Lock()
+	defer c.pongs.writing.Unlock()
 	if err := c.frames.Write(context.Background(), websocket.MessageBinary, p); err != nil {
 		return 0, err
 	}

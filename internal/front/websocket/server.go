@@ -1,7 +1,7 @@
 // Package websocket upgrades HTTP requests, and hands each to the server of the
 // protocol that it asks for as an ordinary socket. Logins are that server's business.
 //
-// Its one lock, Server.mu, is a leaf.
+// Server.mu and pongs.mu are leaves.
 package websocket
 
 import (
@@ -120,13 +120,13 @@ func (s *Server) upgrade(w http.ResponseWriter, r *http.Request) {
 		s.refuse(w, r, http.StatusBadRequest, fmt.Sprintf("the subprotocol %.100q is not served; ask for amqp (AMQP 0-9-1), mqtt or mqttv3.1", r.Header.Get("Sec-WebSocket-Protocol")))
 		return
 	}
-	hijacked := &hijacker{ResponseWriter: w}
-	frames, err := websocket.Accept(hijacked, r, &websocket.AcceptOptions{Subprotocols: []string{subprotocol}, InsecureSkipVerify: true})
+	hijacked, answers := &hijacker{ResponseWriter: w}, new(pongs)
+	frames, err := websocket.Accept(hijacked, r, &websocket.AcceptOptions{Subprotocols: []string{subprotocol}, InsecureSkipVerify: true, OnPingReceived: answers.answer})
 	if err != nil {
 		s.logger.Debug("refusing a request that is not for a WebSocket", "client", r.RemoteAddr, "reason", err)
 		return
 	}
-	server.Take(newConn(frames, hijacked.socket, hijacked.input, wire.IsForwarded(r.Header)))
+	server.Take(newConn(frames, hijacked.socket, hijacked.input, answers, wire.IsForwarded(r.Header)))
 }
 
 // choose takes the client's first subprotocol that is known or, if it offers none, goes by the path.
