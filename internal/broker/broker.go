@@ -141,6 +141,7 @@ func (b *Broker) BeginShutdown() { b.stopping.Store(true) }
 
 // Close syncs everything and unlocks the folder. Its users must have stopped.
 func (b *Broker) Close() error {
+	b.eachVHost((*VHost).stopMQTT)
 	b.chores.stop()
 	queues := b.queuesWithDeleted()
 	// A dead letter must not meet a closed queue, which it would take for a deleted one.

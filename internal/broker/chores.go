@@ -28,7 +28,7 @@ type chores struct {
 // deleting many segments does not delay a sync.
 func (b *Broker) startChores() {
 	b.reopenIfDue() // what the start has removed may have made room
-	b.runMQTT()
+	b.eachVHost((*VHost).startMQTT)
 	for _, chore := range []func(){b.tickQueues, b.compressCold, b.expire, b.reopenIfDue} {
 		b.chores.tickers.Go(func() {
 			ticker := time.NewTicker(queue.TickInterval)

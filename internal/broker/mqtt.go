@@ -119,15 +119,6 @@ func (v *VHost) loadMQTT() {
 	v.mqtt.ready.Store(store)
 }
 
-// runMQTT starts the stores, which stop with the chores.
-func (b *Broker) runMQTT() {
-	b.eachVHost((*VHost).startMQTT)
-	b.chores.tickers.Go(func() {
-		<-b.chores.quit
-		b.eachVHost((*VHost).stopMQTT)
-	})
-}
-
 func (v *VHost) startMQTT() {
 	v.mqtt.mu.Lock()
 	defer v.mqtt.mu.Unlock()
@@ -172,12 +163,25 @@ func (v *VHost) publishWill(user, clientID string, m *message.Message, confirms 
 	if err := p.Prepare(pub); err != nil {
 		return err
 	}
-	if m.Number != nil {
-		pub.SetNumber(m.Number)
-	}
+	pub.Number = m.Number
 	p.Add(pub, confirms)
 	_ = p.Flush() // the confirms tell of a failure
 	return nil
+}
+
+// deleteMQTTSessionsIfGone is for a user that may just have been deleted. A start must not do the
+// same, since damage may be what has taken a user. The caller holds no lock.
+func (b *Broker) deleteMQTTSessionsIfGone(user string) {
+	if _, exists := b.access.User(user); exists {
+		return
+	}
+	b.eachVHost(func(v *VHost) {
+		if store := v.MQTT(); store != nil {
+			if err := store.DeleteSessionsOf(user); err != nil {
+				b.shared.Log.Warn("could not yet store the end of a deleted user's MQTT sessions", "user", user, "vhost", v.name, "error", err)
+			}
+		}
+	})
 }
 
 // MQTTTotals adds up the stores of all virtual hosts. It reads no file.

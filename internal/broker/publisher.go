@@ -130,6 +130,7 @@ func (p *Publisher) checkAndRoute(m *message.Message) error {
 	if err := m.Parse(p.user); err != nil {
 		return err
 	}
+	m.FromUplink = p.session.uplink != nil
 	if m.Retain {
 		p.session.vhost.prepareToRetain(m)
 	}

@@ -44,8 +44,9 @@ func (b *Broker) PutUser(user access.User) (created bool, err error) {
 	return !exists, b.access.PutUser(accessStore{b, "store a user"}, user)
 }
 
-// DeleteUser removes a user with its permissions, and closes its connections.
+// DeleteUser removes a user with its permissions and MQTT sessions, and closes its connections.
 func (b *Broker) DeleteUser(name string) error {
+	defer b.deleteMQTTSessionsIfGone(name)
 	defer b.reviewSessions(name)
 	b.catalog.mu.Lock()
 	defer b.catalog.mu.Unlock()

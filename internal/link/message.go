@@ -6,8 +6,10 @@ import (
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
 	"runnel/internal/broker/message"
+	"runnel/internal/broker/mqttstore"
 	"runnel/internal/broker/uplink"
 	"runnel/internal/config"
+	"runnel/internal/mqtt/convert"
 )
 
 const (
@@ -63,6 +65,9 @@ func publishing(m *uplink.Outgoing, entry *config.Forward, user string) amqp091.
 	}
 	// A classic queue on the far side would confirm a transient message without storing it.
 	if m.FromStream {
+		if exchange, _ := destination(m, entry); exchange == mqttstore.Exchange && own.DeliveryMode != amqp091.Persistent {
+			p.Headers[convert.HeaderQoS] = int32(0)
+		}
 		p.DeliveryMode = amqp091.Persistent
 	}
 	// Brokers refuse a user-id that is not the publisher's.

@@ -175,7 +175,7 @@ func TestASensorReachesAStreamAProgramAnUplinkAndAReplay(t *testing.T) {
 	edge := siteOf(harness.StartUplinkEdge(t, harness.UplinkConfig("centre", centre.AMQPAddr), listening))
 	stream := edge.bound(harness.UplinkQueue, "site/7.#", harness.StreamArgs(nil))
 
-	sent := []message{fullMessage(2), fullMessage(1), fullMessage(0)}
+	sent := []message{fullMessage(2), fullMessage(1), fullMessage(0), {Topic: "site.7/plain", Payload: "plain"}}
 	sent = append(sent, mq.Messages("site.7/count", 1, mq.Numbers(1, 200))...)
 	edge.client().Publish(sent...)
 
@@ -192,12 +192,9 @@ func TestASensorReachesAStreamAProgramAnUplinkAndAReplay(t *testing.T) {
 	} {
 		for _, want := range sent {
 			got := c.Next()
-			got.User = slices.DeleteFunc(got.User, func(p mq.Pair) bool {
-				return p.Key == offsetProperty || strings.HasPrefix(p.Key, "x-producer-") // what a replay and an uplink add
-			})
-			// An uplink and a replay treat what a stream has stored as persistent.
-			want.QoS = max(want.QoS, 1)
+			// A replay adds the offset, and counts all that a stream has stored as QoS 1.
 			if c != dashboard {
+				got.User = slices.DeleteFunc(got.User, func(p mq.Pair) bool { return p.Key == offsetProperty })
 				want.QoS = 1
 			}
 			expectSameButOlder(t, got, want)

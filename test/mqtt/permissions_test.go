@@ -181,6 +181,25 @@ func TestAChangeOfPermissionsAppliesToOpenSessions(t *testing.T) {
 	}
 }
 
+func TestAUsersSessionsGoWithIt(t *testing.T) {
+	forEachRestart(t, func(t *testing.T, s site, restart func()) {
+		o, name := s.newUser()
+		o.Persistent("absent").Connect(t).Subscribe("a", 1).Disconnect()
+		o.Persistent("present").Connect(t).Subscribe("b", 1)
+		s.session("another").Subscribe("a", 1).Disconnect()
+		s.client().Put("a", 1, "private")
+		s.MustCallAPI(t, "DELETE", "users/"+name, nil)
+		s.MustCallAPI(t, "PUT", "users/"+name, table{"password": o.Password, "tags": ""})
+		s.Grant(t, name, s.vhost, ".*", ".*", ".*")
+		restart()
+		o.Addr = s.MQTTAddr
+		for _, id := range []string{"absent", "present"} {
+			o.Persistent(id).Connect(t).ExpectPresent(false)
+		}
+		s.session("another").Expect("private")
+	})
+}
+
 func TestAVirtualHostThatIsMadeAgainIsEmpty(t *testing.T) {
 	s := start(t).newVhost(t)
 	s.session("id").Subscribe("a", 1).Disconnect()

@@ -148,6 +148,29 @@ func TestCurrentValuesAreThoseOfTheMomentOfTheConsume(t *testing.T) {
 	}
 }
 
+func TestAConsumerThatStopsAtTheEndGetsEveryKeyHoweverManyChangeMeanwhile(t *testing.T) {
+	t.Parallel()
+	const keys = 6000
+	b := harness.StartBroker(t)
+	s, publisher := newKeyed(t, b, table{keepLast: true}), b.Confirming(t)
+	setAll := func() {
+		for key := range keys {
+			must(t, publisher.Publish(s.exchange, strconv.Itoa(key), false, false, message{Body: []byte("v")}))
+		}
+		publisher.Route(s.exchange, "0", harness.Persistent("v"))
+	}
+	setAll()
+	run := s.subscribe(1000, table{"x-stream-offset": "current", stopAtEndKey: true})
+	setAll()
+	s.subscribe(1, table{"x-stream-offset": "current"}).Next() // the index has seen them now
+	seen := map[string]bool{}
+	for d := range run.Deliveries {
+		seen[d.RoutingKey] = true
+		must(t, d.Ack(false))
+	}
+	harness.ExpectEqual(t, "the keys", len(seen), keys)
+}
+
 func TestCurrentValuesJoinABusyTailWithNoGapOrRepeat(t *testing.T) {
 	t.Parallel()
 	const keys, rounds = 20, 300

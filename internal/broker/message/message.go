@@ -33,7 +33,7 @@ type Message struct {
 	Traits
 	// PrivateHeader, if set, is the Header for queues that dead-letter. It has BCC or a trail.
 	PrivateHeader []byte
-	// Number, if set, outranks the headers of a producer. See [Message.SetNumber].
+	// Number may be set on a prepared message.
 	Number *Number
 }
 
@@ -46,8 +46,9 @@ type Traits struct {
 	// HasCopies says that CC or BCC gives more routing keys, and HasBCC that BCC is there.
 	HasCopies, HasBCC bool
 	// HasProducer says that it has a header for de-duplication.
-	HasProducer bool
-	HasReplyTo  bool
+	// FromUplink says that one has just brought it, so those headers are its own.
+	HasProducer, FromUplink bool
+	HasReplyTo              bool
 	// Retain asks that it be kept for later MQTT subscribers.
 	Retain bool
 	// HasPath says that it has a [PathHeader]. Routing then sets Looped if a queue

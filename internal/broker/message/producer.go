@@ -15,24 +15,14 @@ const (
 )
 
 // Number is a producer and a sequence number that the broker has given a message. Unlike those
-// in headers, it counts in every kind of queue. The ID starts with a zero byte.
+// in headers, it counts in every kind of queue, but a client's stream prefers those. The ID starts with a zero byte.
 type Number struct {
 	Producer []byte
 	Sequence int64
 }
 
-// SetNumber is for a prepared message. One that names a producer of its own keeps that.
-func (m *Message) SetNumber(n *Number) {
-	if !m.HasProducer {
-		m.Number, m.HasProducer = n, true
-	}
-}
-
 // Producer reads the message's producer, if it names one in a valid way. The ID is borrowed.
 func (m *Message) Producer() (id []byte, sequence int64, ok bool) {
-	if m.Number != nil {
-		return m.Number.Producer, m.Number.Sequence, true
-	}
 	headers := Headers(m.Header)
 	id, _ = args.Lookup(headers, headerProducerID).Value.Bytes()
 	sequence, ok = args.Lookup(headers, headerProducerSeq).Number()

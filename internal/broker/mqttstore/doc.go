@@ -32,5 +32,6 @@
 // # Lock order
 //
 // willSet.mu, the broker's locks, Store.mu, session.mu, dispatcher.appendMu, dispatcher.mu,
-// backlog.mu, journal.mu. liveQueue.mu is a leaf. Nothing below the broker's locks may call the disk guard.
+// backlog.mu, journal.mu. liveQueue.mu is a leaf, and sweeper.appendMu is held around an append of retained messages.
+// Nothing below the broker's locks may call the disk guard.
 package mqttstore

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"runnel/internal/broker/errs"
-	"runnel/internal/broker/message"
 	"runnel/internal/broker/queue"
 	"runnel/internal/mqtt/convert"
 	"runnel/internal/mqtt/packet"
@@ -87,11 +86,44 @@ func (b *backlog) describe() (count, dropped int64) {
 
 // DeleteSession ends a session durably, with its connection. A will that waits is sent.
 func (s *Store) DeleteSession(clientID string) error {
+	commit, err := s.deleteSession(clientID, func(*session) bool { return true })
+	if errs.Is(err, errs.NotFound) {
+		return err
+	}
+	if err := cmp.Or(err, s.await(commit)); err != nil {
+		return s.env.StorageError("delete an MQTT session", err)
+	}
+	return nil
+}
+
+// DeleteSessionsOf is DeleteSession for all that a user has. They end even if that cannot be stored yet.
+func (s *Store) DeleteSessionsOf(user string) error {
+	var commits []*seglog.Commit
+	var failure error
+	isTheirs := func(each *session) bool { return each.user == user }
+	for _, each := range s.allSessions() {
+		if !isTheirs(each) {
+			continue
+		}
+		if commit, err := s.deleteSession(each.clientID, isTheirs); !errs.Is(err, errs.NotFound) {
+			commits, failure = append(commits, commit), cmp.Or(failure, err)
+		}
+	}
+	for _, commit := range commits {
+		failure = cmp.Or(failure, s.await(commit))
+	}
+	return failure
+}
+
+func (s *Store) deleteSession(clientID string, meant func(*session) bool) (*seglog.Commit, error) {
 	for found := false; ; found = true {
 		var e ending
 		var holder *Client
 		s.mu.Lock()
 		deleted := s.sessions[clientID]
+		if deleted != nil && !meant(deleted) {
+			deleted = nil
+		}
 		if deleted != nil {
 			holder = deleted.client.Load()
 		}
@@ -105,14 +137,11 @@ func (s *Store) DeleteSession(clientID string) error {
 			<-holder.gone
 			continue
 		case deleted == nil && !found:
-			return errs.NotFound.Errorf("no %s", errs.Describe("MQTT session", clientID, s.env.VHost))
+			return nil, errs.NotFound.Errorf("no %s", errs.Describe("MQTT session", clientID, s.env.VHost))
 		}
 		s.wills.ended(clientID)
 		s.deleteBookmarks(e.bookmarks)
-		if err := cmp.Or(e.err, s.await(e.commit)); err != nil {
-			return s.env.StorageError("delete an MQTT session", err)
-		}
-		return nil
+		return e.commit, e.err
 	}
 }
 
@@ -157,7 +186,7 @@ func (s *Store) DeleteRetained(name string) error {
 		return cmp.Or(err, errs.NotFound.Errorf("no %s", errs.Describe("retained message for topic", name, s.env.VHost)))
 	}
 	batcher, confirms := queue.NewBatcher(s.env.Shared, &r.turns, true), queue.NewConfirms(nil)
-	batcher.Add(&message.Message{Record: seglog.Record{Key: key, Header: message.NoProperties()}}, []*queue.Queue{r.queue}, confirms, false)
+	batcher.Add(clearing(key), []*queue.Queue{r.queue}, confirms, false)
 	_ = batcher.Flush() // the confirms tell of a failure
 	if !confirms.AllStored() {
 		return errs.Internal.Errorf("could not delete the retained message; see the broker's log")

@@ -81,10 +81,11 @@ type Store struct {
 	messages dispatcher
 	journal  journal
 	retained retained
+	sweeper  sweeper
 	wills    willSet
 	upkeep   upkeep
 
-	// timersDue and upkeepDue wake the two goroutines that Start begins and Stop ends.
+	// timersDue and upkeepDue wake two of the goroutines that Start begins and Stop ends.
 	timersDue, upkeepDue signal
 	quit                 chan struct{}
 	stop                 sync.Once
@@ -98,16 +99,21 @@ type Store struct {
 
 // New returns a store that is yet to be given its streams.
 func New(env *Env) *Store {
-	return &Store{
+	s := &Store{
 		env: env, sessions: make(map[string]*session), expiring: make(map[*session]struct{}),
 		timersDue: make(signal, 1), upkeepDue: make(signal, 1), quit: make(chan struct{}),
 	}
+	s.sweeper.env, s.sweeper.retained, s.sweeper.wake = env, &s.retained, make(signal, 1)
+	return s
 }
 
 // Adopt changes the parts of one of its streams, which has just been opened.
 func (s *Store) Adopt(q *queue.Queue) {
 	parts := &q.Parts
+	parts.Internal = true
 	switch q.Name() {
+	case RetainedName:
+		parts.Store = sweptPart{parts.Store, &s.sweeper}
 	case MessagesName:
 		parts.Store, parts.Repairer, parts.AppendsLast = messagesPart{tickedPart{parts.Store, s}}, repairerPart{parts.Repairer, s}, true
 	case SessionsName:
@@ -147,6 +153,7 @@ func (s *Store) Start() {
 	s.wills.start()
 	s.running.Go(s.runTimers)
 	s.running.Go(s.runUpkeep)
+	s.running.Go(func() { s.sweeper.run(s.quit) })
 }
 
 // Stop ends the work in the background, before the streams are closed.

@@ -136,7 +136,7 @@ func (b *Batch) safeAfter(count int, commit *seglog.Commit) {
 // the rest of its run goes with it, or its resend would look like a repeat.
 func (b *Batch) Rejected() {
 	count := 1
-	if b.senders[b.nextSender].numberer() != nil {
+	if b.numberer(b.nextSender) != nil {
 		count, _ = b.NumberedRun()
 	}
 	for count > 0 {
@@ -191,21 +191,22 @@ func (b *Batch) AppendTo(log *seglog.Log) (seglog.Receipt, error) {
 	return log.AppendFrom(seglog.Producer{ID: from.id, Sequences: b.sequences[b.nextRecord:][:count], After: from.after(b.queue)}, b.Waiting()[:count])
 }
 
-// NumberedRun returns how many waiting records have one producer of [message.Number], or have none.
+// NumberedRun returns how many waiting records have one numberer, or have none.
 func (b *Batch) NumberedRun() (count int, numbered bool) {
 	if b.nextRecord >= len(b.sequences) {
 		return len(b.Waiting()), false
 	}
-	from := b.senders[b.nextSender].numberer()
-	for i := b.nextSender; i < len(b.senders) && b.senders[i].numberer() == from; i++ {
+	from := b.numberer(b.nextSender)
+	for i := b.nextSender; i < len(b.senders) && b.numberer(i) == from; i++ {
 		count += b.senders[i].count
 	}
 	return count, from != nil
 }
 
-func (s *sender) numberer() *producer {
-	if s.producer != nil && s.producer.numbered {
-		return s.producer
+// numberer returns a sender's producer if that is a [message.Number], or an uplink to an internal queue.
+func (b *Batch) numberer(sender int) *producer {
+	if from := b.senders[sender].producer; from != nil && (from.numbered || b.queue.Parts.Internal) {
+		return from
 	}
 	return nil
 }
@@ -213,7 +214,7 @@ func (s *sender) numberer() *producer {
 // AppendRun is AppendTo for a log that ignores producers' headers. The records stand for some
 // of a NumberedRun, and if that has numbers, for its first ones.
 func (b *Batch) AppendRun(log *seglog.Log, records []seglog.Record) (seglog.Receipt, error) {
-	from := b.senders[b.nextSender].numberer()
+	from := b.numberer(b.nextSender)
 	if from == nil {
 		return log.Append(records)
 	}

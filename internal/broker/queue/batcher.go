@@ -103,17 +103,12 @@ func (w *Batcher) Add(m *message.Message, queues []*Queue, confirms *Confirms, r
 		confirms.published++
 		from.firstTag = confirms.published
 	}
+	var ids identities
 	var sequence int64
-	if m.HasProducer {
-		var admitted bool
-		sequence, admitted = w.identify(m, &from)
-		if !admitted {
-			confirms.add(from.firstTag, 1, nil)
-			return
-		}
-		if returned && from.producer != nil {
-			from.producer.lost(sequence)
-		}
+	identified := m.HasProducer || m.Number != nil
+	if identified && !w.identify(m, confirms, returned, &ids) {
+		confirms.add(from.firstTag, 1, nil)
+		return
 	}
 	for _, q := range queues {
 		settings := q.Settings()
@@ -124,6 +119,9 @@ func (w *Batcher) Add(m *message.Message, queues []*Queue, confirms *Confirms, r
 		}
 		if confirms != nil {
 			from.synced = q.Env.Stored() && (w.deadLetters || w.syncs && (m.Persistent || settings.Type != TypeClassic))
+		}
+		if identified {
+			from.producer, sequence = ids.in(q, m)
 		}
 		b.add(m, &from, sequence)
 	}
@@ -152,28 +150,62 @@ func (w *Batcher) Yield() error {
 	return w.Flush()
 }
 
-// identify finds a message's producer, and reports whether the message may be stored.
-func (w *Batcher) identify(m *message.Message, from *sender) (sequence int64, admitted bool) {
-	id, sequence, ok := m.Producer()
-	switch r := w.round; {
-	case !ok:
-		return 0, true
-	case from.confirms == nil:
+// identity is a message's place among those of a producer, if that is not nil.
+type identity struct {
+	producer *producer
+	sequence int64
+}
+
+// identities are those that a message has by its headers, and by its [message.Number].
+type identities struct{ named, numbered identity }
+
+// in returns the one that counts in a queue.
+func (ids *identities) in(q *Queue, m *message.Message) (*producer, int64) {
+	id := ids.numbered
+	switch {
+	case ids.named.producer == nil, q.Parts.Internal && !m.FromUplink:
+	case id.producer == nil, q.IsStream():
+		id = ids.named
+	}
+	return id.producer, id.sequence
+}
+
+// identify finds a message's producers, and reports whether the message may be stored.
+func (w *Batcher) identify(m *message.Message, confirms *Confirms, returned bool, ids *identities) (admitted bool) {
+	admitted = true
+	if m.HasProducer {
+		if id, sequence, ok := m.Producer(); ok {
+			ids.named, admitted = w.admit(id, sequence, confirms)
+		}
+	}
+	if n := m.Number; n != nil {
+		var inOrder bool
+		ids.numbered, inOrder = w.admit(n.Producer, n.Sequence, confirms)
+		ids.numbered.producer.numbered, admitted = true, admitted && inOrder
+	}
+	for _, id := range [...]identity{ids.named, ids.numbered} {
+		if id.producer != nil && (returned || !admitted) {
+			id.producer.lost(id.sequence)
+		}
+	}
+	return admitted
+}
+
+func (w *Batcher) admit(id []byte, sequence int64, confirms *Confirms) (as identity, admitted bool) {
+	if r := w.round; confirms == nil {
 		if r.unconfirmed == nil || !slices.Equal(r.unconfirmed.id, id) {
 			r.unconfirmed = &producer{id: slices.Clone(id)}
 		}
-		from.producer = r.unconfirmed
-		return sequence, true
+		return identity{r.unconfirmed, sequence}, true
 	}
-	from.producer = from.confirms.producers.find(id)
-	from.producer.numbered = m.Number != nil
-	admitted = from.producer.admit(sequence)
+	from := confirms.producers.find(id)
+	admitted = from.admit(sequence)
 	if !admitted && w.shared.resendLog.Allow() {
-		missing, _ := from.producer.missing.Min()
+		missing, _ := from.missing.Min()
 		w.shared.Log.Warn("nacking a producer's messages until it resends those that were returned or nacked, or opens a new channel",
 			"producer", string(id), "resend_from", missing)
 	}
-	return sequence, admitted
+	return identity{from, sequence}, admitted
 }
 
 func (r *round) batchFor(to address) *Batch {

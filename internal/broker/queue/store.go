@@ -20,6 +20,8 @@ type Parts struct {
 	Logs []*seglog.Log
 	// AppendsLast has a [Batcher] write to all other queues first.
 	AppendsLast bool
+	// Internal says that it is the broker's own, and takes a producer's headers only from an uplink.
+	Internal bool
 
 	// The rest is nil in a kind that has no such thing.
 	AckLog       *seglog.Log

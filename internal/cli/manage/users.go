@@ -48,7 +48,7 @@ var UsersCommand = command.Command{
 		topicsCommand,
 		setTopicsCommand,
 		clearTopicsCommand,
-		{Name: "delete", Aliases: deleteAliases, Arguments: "NAME", Summary: "Delete a user, and close its connections",
+		{Name: "delete", Aliases: deleteAliases, Arguments: "NAME", Summary: "Delete a user with its MQTT sessions, and close its connections",
 			Options: local.Options(), Run: local.WithBroker(deleteUser)},
 	},
 }

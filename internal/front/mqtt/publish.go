@@ -215,7 +215,7 @@ func (p *publishing) addDeferred(b *batch) error {
 				p.number.Producer = p.conn.client.ProducerID()
 			}
 			p.number.Sequence = next.number
-			next.pub.SetNumber(&p.number)
+			next.pub.Number = &p.number
 		}
 		p.add(&next.pub, next, b)
 	}

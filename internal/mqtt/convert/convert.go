@@ -1,7 +1,7 @@
 // Package convert maps a message between MQTT and the AMQP properties in which it is stored.
 //
 //	QoS 0, and the others   delivery_mode 1, and 2
-//	QoS 2                   x-mqtt-publish-qos
+//	QoS 2                   x-mqtt-publish-qos, which is 0 for QoS 0 that an uplink has made persistent
 //	retain                  x-mqtt-retain
 //	content type            content_type
 //	correlation data        correlation_id, or x-correlation-id if it is no short text
@@ -54,6 +54,12 @@ func isReserved(name []byte) bool {
 		return true
 	}
 	return bytes.HasPrefix(name, []byte("x-mqtt-")) || bytes.HasPrefix(name, []byte("x-runnel-"))
+}
+
+// namesProducer reports whether a header is for de-duplication. An uplink adds those, and a subscriber
+// that published them again would have its message dropped by streams as a repeat.
+func namesProducer(name []byte) bool {
+	return string(name) == "x-producer-id" || string(name) == "x-producer-seq"
 }
 
 func isShort(text []byte) bool { return len(text) > 0 && len(text) <= math.MaxUint8 }

@@ -46,7 +46,7 @@ func (c *ToAMQP) Append(dst []byte, m *packet.Publish) amqp.Properties {
 		case packet.UserProperty:
 			users++
 			added := users <= maxHeaders && c.addUser(p)
-			lossy = lossy || !added || users > 1
+			lossy = lossy || !added || users > 1 || namesProducer(p.Name)
 		default:
 			continue
 		}

@@ -76,8 +76,8 @@ func (m *Message) readHeaders() {
 	for name, value := range m.headers.All() {
 		switch string(name) {
 		case HeaderQoS:
-			if qos, _ := value.Int(); qos == 2 && m.QoS == 1 {
-				m.QoS = 2
+			if qos, isNumber := value.Int(); isNumber && (qos == 0 || qos == 2) && m.QoS == 1 {
+				m.QoS = byte(qos)
 			}
 		case HeaderRetain:
 			retain, _ := value.Bool()
@@ -130,7 +130,7 @@ func (m *Message) AppendProperties(dst packet.Properties, leftMillis int64) pack
 	}
 	for name, value := range m.headers.All() {
 		var scratch [32]byte
-		if text, ok := textOf(scratch[:0], value); ok && !isReserved(name) && packet.ValidString(name) {
+		if text, ok := textOf(scratch[:0], value); ok && !isReserved(name) && !namesProducer(name) && packet.ValidString(name) {
 			dst = dst.With(packet.Property{ID: packet.UserProperty, Name: name, Data: text})
 		}
 	}

@@ -128,7 +128,7 @@ func (s *Store) carry(to int64) (more bool, err error) {
 		}
 		read += sizeOf(&e.Record, e.BodyBytes)
 		// The end of a key is kept too, as older copies may have values for it.
-		if newest := s.offsetOf(e.Key); newest == e.Offset || newest == 0 && e.BodyBytes == 0 {
+		if newest := s.OffsetOf(e.Key); newest == e.Offset || newest == 0 && e.BodyBytes == 0 {
 			if err := w.copy(reader, e); err != nil {
 				return false, err
 			}
@@ -160,8 +160,8 @@ func (s *Store) carry(to int64) (more bool, err error) {
 	return reached < to && reached > from, nil
 }
 
-// offsetOf returns that of a key's newest record, or 0.
-func (s *Store) offsetOf(key []byte) int64 {
+// OffsetOf returns that of a key's newest record, or 0.
+func (s *Store) OffsetOf(key []byte) int64 {
 	h := hashOf(key)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -210,7 +210,7 @@ func (s *Store) compact() error {
 		}
 		for offset < next.to {
 			e, err := cursor.next(&offset, next.to)
-			if e != nil && s.offsetOf(e.Key) == e.Offset {
+			if e != nil && s.OffsetOf(e.Key) == e.Offset {
 				err = w.copy(cursor.reader, e)
 			}
 			if err != nil {
@@ -222,6 +222,9 @@ func (s *Store) compact() error {
 	if err := w.coverTo(offset); err != nil {
 		return err
 	}
+	s.mu.Lock()
+	s.replaced.noteCompaction()
+	s.mu.Unlock()
 	if err := s.finish(w, s.watermark); err != nil {
 		return err
 	}

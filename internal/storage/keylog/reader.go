@@ -11,6 +11,9 @@ import (
 // maxPassed is how many records one call of Next looks at.
 const maxPassed = 1024
 
+// overtaken is a count of lapses that no store has.
+const overtaken = -1
+
 func (s *Store) spanAfter(offset int64) (next span, found bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -106,7 +109,10 @@ type Reader struct {
 	// inSnapshot says that the store notes replacements for it.
 	snapshotEnd int64
 	inSnapshot  bool
-	skipped     int64
+	// lapses is the store's count of them when the snapshot began, or overtaken.
+	lapses     int
+	completeAt int64
+	skipped    int64
 	// summaries are those still ahead, of which words has been asked up to wantedTo.
 	summaries []*summary
 	words     WordMatcher
@@ -160,11 +166,19 @@ func (s *Store) beginSnapshot(offset int64, selection Selection) *Reader {
 	r.copiesTo, r.snapshotEnd, r.inSnapshot = s.watermark, s.indexed, true
 	r.offset = min(r.offset, r.snapshotEnd)
 	s.replaced.join(r.snapshotEnd)
+	r.lapses = s.replaced.lapses
 	return r
 }
 
 // SnapshotEnd is 0 for a reader that began with none.
 func (r *Reader) SnapshotEnd() int64 { return r.snapshotEnd }
+
+// CompleteAt is for a reader that has reached SnapshotEnd. It returns the offset up to which that must
+// go on to have had every key, which is further if it may have left out records that were replaced.
+func (r *Reader) CompleteAt() int64 {
+	r.leaveSnapshot()
+	return max(r.snapshotEnd, r.completeAt)
+}
 
 // Source is the reader to ask for the body of the last entry.
 func (r *Reader) Source() *seglog.Reader { return r.source }
@@ -232,7 +246,7 @@ func (r *Reader) read() (e *seglog.Entry, source *seglog.Reader, err error) {
 	}
 	// Retention has overtaken it, and what is left of that stretch is among the copies.
 	skipped, start := r.store.main.Dropped(max(r.offset, r.snapshotEnd))
-	r.skipped, r.copiesTo, r.counted = r.skipped+skipped, start, false
+	r.skipped, r.copiesTo, r.counted, r.lapses = r.skipped+skipped, start, false, overtaken
 	r.closeSources()
 	return nil, nil, nil
 }
@@ -299,6 +313,9 @@ func (r *Reader) leaveSnapshot() {
 		r.inSnapshot, r.summaries = false, nil
 		r.store.mu.Lock()
 		defer r.store.mu.Unlock()
+		if r.lapses != r.store.replaced.lapses {
+			r.completeAt = r.store.indexed
+		}
 		r.store.replaced.leave()
 	}
 }
@@ -323,7 +340,7 @@ func (s *Store) Get(key []byte, found func(source *seglog.Reader, e *seglog.Entr
 	if err := s.refresh(); err != nil {
 		return err
 	}
-	for offset, tried := s.offsetOf(key), int64(0); offset != 0 && offset != tried; offset = s.offsetOf(key) {
+	for offset, tried := s.OffsetOf(key), int64(0); offset != 0 && offset != tried; offset = s.OffsetOf(key) {
 		r := s.newReader(offset, Selection{})
 		e, err := r.NextBefore(offset + 1)
 		hit := e != nil && bytes.Equal(e.Key, key)

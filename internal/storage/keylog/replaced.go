@@ -11,6 +11,8 @@ type replacements struct {
 	end       int64
 	// recent and older map a record's offset to that of the one that replaced it.
 	recent, older map[int64]int64
+	// lapses counts the times that a record may have been lost to those snapshots.
+	lapses int
 }
 
 func (r *replacements) join(end int64) { r.snapshots, r.end = r.snapshots+1, end }
@@ -29,9 +31,19 @@ func (r *replacements) note(old, replacement int64) {
 		return
 	}
 	if r.recent == nil || len(r.recent) == maxReplacements {
+		if r.older != nil {
+			r.lapses++
+		}
 		r.older, r.recent = r.recent, make(map[int64]int64)
 	}
 	r.recent[old] = replacement
+}
+
+// noteCompaction is for one that leaves out the records that have been replaced.
+func (r *replacements) noteCompaction() {
+	if r.recent != nil {
+		r.lapses++
+	}
 }
 
 // by returns 0 if it knows of none.

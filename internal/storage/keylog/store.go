@@ -186,6 +186,15 @@ func (s *Store) refresh() error {
 	return s.catchUp(false)
 }
 
+// Settle is refresh, and reports whether [Store.OffsetOf] knows every record now. No append may be under way.
+func (s *Store) Settle() bool {
+	err := s.refresh()
+	next := s.main.Stats().Next
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return err == nil && s.indexed >= next
+}
+
 type signal chan struct{}
 
 func (s signal) Wake() { close(s) }

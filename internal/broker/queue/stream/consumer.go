@@ -152,8 +152,9 @@ func (c *consumer) Next() *queue.Delivery {
 			entry, err = c.reader.keyed.Next()
 		}
 		if entry != nil && entry.Offset >= c.end || entry == nil && c.reader.Offset() >= c.end {
-			c.finished.Store(true)
-			break
+			if c.finishAt(entry) {
+				break
+			}
 		}
 		if entry == nil {
 			c.wait(err)
@@ -178,6 +179,17 @@ func (c *consumer) Next() *queue.Delivery {
 	}
 	c.Waker.Wake()
 	return nil
+}
+
+// finishAt is for a consumer that has reached its end, with an entry or with nil. One that
+// may have left out some current values goes on, until it has had what replaced them.
+func (c *consumer) finishAt(entry *seglog.Entry) (finished bool) {
+	if keyed := c.reader.keyed; keyed != nil && !c.finished.Load() {
+		c.end = max(c.end, keyed.CompleteAt())
+	}
+	finished = entry != nil && entry.Offset >= c.end || entry == nil && c.reader.Offset() >= c.end
+	c.finished.Store(finished)
+	return finished
 }
 
 // position is the lowest offset that it has neither been sent nor passed over.
