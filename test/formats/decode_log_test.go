@@ -202,7 +202,9 @@ func (d *decoder) records(f *fields, count uint64, b *block) (headers amqp.Table
 			}
 		}
 		d.noteIf(start%8 == 0, "a record that repeats all three")
-		if body := fields(f.take(start / 8)); strings.Contains(d.name, "/acks/") {
+		body := fields(f.take(start / 8))
+		d.mqttRecord(given[0], given[1], body)
+		if strings.Contains(d.name, "/acks/") {
 			d.note("acknowledgement", string(given[1]))
 			for len(body) > 0 {
 				body.uvarint() // the distance

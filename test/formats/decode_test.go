@@ -24,6 +24,8 @@ type decoder struct {
 	found kinds
 	// name is the file that is being read.
 	name string
+	// queueNames is by folder.
+	queueNames map[string]string
 }
 
 var (
@@ -36,6 +38,7 @@ var (
 
 func decodeFolder(t *testing.T, all files) kinds {
 	d := &decoder{t: t, files: all, found: kinds{}}
+	d.findQueueNames()
 	for name, contents := range all {
 		d.name = name
 		d.require(knownFile.MatchString(name), "the name")

@@ -17,5 +17,6 @@
 //	mqtt_test.go
 //	decode_test.go       docs/formats.md as code, apart from the broker's own
 //	decode_log_test.go
+//	decode_mqtt_test.go
 //	kinds_test.go        what the source code can store, which the fixtures must hold
 package formats

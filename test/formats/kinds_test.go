@@ -71,7 +71,7 @@ var otherKinds = []string{
 }
 
 func TestFixturesHoldEveryKindThatTheCodeCanStore(t *testing.T) {
-	wanted := slices.Clone(otherKinds)
+	wanted := slices.Concat(otherKinds, mqttKinds())
 	for _, d := range declarations {
 		before := len(wanted)
 		names, err := filepath.Glob(filepath.Join("../../internal", d.files))

@@ -3,6 +3,7 @@ package formats
 import (
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"runnel/internal/broker"
@@ -14,9 +15,9 @@ import (
 )
 
 // mqttPeer is a connection that never ends by itself.
-type mqttPeer struct{}
+type mqttPeer struct{ woken *atomic.Bool }
 
-func (mqttPeer) Wake()       {}
+func (p mqttPeer) Wake()     { p.woken.Store(true) }
 func (mqttPeer) Evict(error) {}
 
 func (mqttPeer) Await(commit *seglog.Commit) error {
@@ -29,7 +30,8 @@ func (mqttPeer) Await(commit *seglog.Commit) error {
 // device is an MQTT client whose session never expires.
 type device struct {
 	*mqttstore.Client
-	box *box
+	box  *box
+	peer mqttPeer
 }
 
 func (b *box) mqttVHost() *broker.VHost {
@@ -41,9 +43,10 @@ func (b *box) device(id string, will *packet.Publish) device {
 	store, err := b.mqttVHost().OpenMQTT()
 	b.must(err)
 	options := mqttstore.Options{ClientID: id, User: mqttUser, Version: packet.V5, Expiry: mqttstore.Never}
-	c, err := store.Connect(&options, will, mqttPeer{}, nil)
+	peer := mqttPeer{new(atomic.Bool)}
+	c, err := store.Connect(&options, will, peer, nil)
 	b.must(err)
-	return device{c, b}
+	return device{c, b, peer}
 }
 
 const mqttUser = "device"
@@ -70,7 +73,9 @@ func (d device) ack(t packet.Type, id uint16) {
 func (d device) pull() string {
 	var out mqttstore.Output
 	defer out.Release()
-	d.box.must(d.Pull(&out, 1<<20))
+	for again := true; again; again = d.peer.woken.Swap(false) {
+		d.box.must(d.Pull(&out, 1<<20))
+	}
 	var got []string
 	for rest := out.Room(0).B; len(rest) > 0; {
 		p, size, err := packet.Parse(rest, packet.MaxBytes)
@@ -95,6 +100,23 @@ func (b *box) publishMQTT(key, payload string, qos byte, retain bool) {
 	b.must(err)
 }
 
+// carryForMQTT leaves a session with messages that have been carried forward.
+func (b *box) carryForMQTT() {
+	collector := b.device("collector", nil)
+	collector.subscribe("rare")
+	collector.leave(mqttstore.DiscardWill)
+	for _, payload := range []string{"a", "b", "c"} {
+		for _, q := range b.StoredQueues() {
+			if q.Name() == mqttstore.MessagesName {
+				q.Parts.Logs[0].Roll()
+			}
+		}
+		b.publishMQTT("rare", payload, 1, false)
+	}
+	b.tick()
+	b.tick()
+}
+
 var mqttHoldings = []holding{
 	{
 		name: "MQTT sessions", since: 2,
@@ -103,6 +125,21 @@ var mqttHoldings = []holding{
 			b.must(err)
 			_, err = b.PutPermission(access.Permission{User: mqttUser, VHost: site, Write: ".*", Read: ".*"})
 			b.must(err)
+			b.carryForMQTT()
+			b.declareStream("replayed")
+			b.publish("replayed", named(0, "read unanswered")...)
+			reader := b.device("reader", &packet.Publish{Topic: []byte("mqtt/will"), Payload: []byte("discarded")})
+			reader.subscribe("$stream/replayed@first")
+			want(b, "the replay", reader.pull(), "1:read\n 2:unanswered\n")
+			reader.ack(packet.TypePuback, 1)
+			reader.leave(mqttstore.DiscardWill)
+
+			member := b.device("member", nil)
+			member.subscribe("$share/h/own")
+			b.publishMQTT("own", "shared", 2, false)
+			want(b, "the member's", member.pull(), "1:shared")
+			member.leave(mqttstore.DiscardWill)
+
 			b.device("ended", nil).Close(mqttstore.Departure{})
 			b.publishMQTT("mqtt.state", "retained", 1, true)
 			screen := b.device("screen", nil)
@@ -136,7 +173,12 @@ var mqttHoldings = []holding{
 			screen, sensor := b.device("screen", nil), b.device("sensor", nil)
 			defer screen.leave(mqttstore.DiscardWill)
 			defer sensor.leave(mqttstore.DiscardWill)
-			want(b, "the sessions", len(b.mqttVHost().MQTT().Sessions()), 2)
+			want(b, "the sessions", len(b.mqttVHost().MQTT().Sessions()), 5)
+			for id, deliveries := range map[string]string{"collector": "1:a 2:b 3:c", "reader": "2:unanswered\n+", "member": "1:shared+"} {
+				other := b.device(id, nil)
+				want(b, "the deliveries of "+id, other.pull(), deliveries)
+				other.leave(mqttstore.DiscardWill)
+			}
 			want(b, "the deliveries", screen.pull(), "1:retained+ 3:PUBREL 4:unanswered+ 5:job 6:waiting 7:will")
 			for id, held := range map[uint16]bool{1: false, 2: true} {
 				_, repeat, err := sensor.Receive(id, false, 10)
