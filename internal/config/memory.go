@@ -87,6 +87,7 @@ func (l *Limits) MQTTWaitingBytes() int64 { return l.Memory/32 + max(l.Memory/32
 
 // LoadedBodyBytes bounds a stored body that must be in memory whole, to be forwarded
 // or dead-lettered. Only one that was published under other limits can be larger.
+// It also bounds the large bodies of all uplinks together.
 func (l *Limits) LoadedBodyBytes() int64 { return max(l.Memory/4, l.MaxMessageSize) }
 
 // RequestBodyBytes bounds the body of an HTTP request, which decoding copies several times.

@@ -116,6 +116,7 @@ func (t *transfer) await(ctx context.Context, tick <-chan time.Time) (err error)
 		}
 	case err = <-t.sent:
 		t.sending = false
+		t.source.Release()
 	case <-tick:
 		err = t.checkProgress()
 	case <-t.wake:
@@ -141,7 +142,11 @@ func (t *transfer) fill() error {
 		// A second's worth, or a stop would find much that is not yet written.
 		count, bytes = min(count, int(min(rate/leastWireBytes+1, maxBatch))), min(bytes, rate)
 	}
-	if t.sending || t.refused != nil || t.blocked || count <= 0 || bytes <= 0 {
+	if t.sending {
+		return nil
+	}
+	if t.refused != nil || t.blocked || count <= 0 || bytes <= 0 {
+		t.source.Release()
 		return nil
 	}
 	messages, err := t.source.Read(count, bytes)
@@ -325,7 +330,10 @@ func (t *transfer) checkSource() {
 		if time.Since(t.began) > t.timing.lastRetry {
 			t.failures = 0 // a link that lasts has recovered, even with nothing to send
 		}
-	case time.Since(t.idleSince) > t.timing.answer:
+	case time.Since(t.idleSince) <= t.timing.answer:
+	case t.source.WaitsForMemory():
+		t.report.stalled(Waiting, errors.New("its next message is large, and other uplinks are using the memory for such messages (limits.memory)"))
+	default:
 		t.report.stalled(Waiting, errors.New("the queue holds messages but gives the uplink none: it cannot be read (see the log), or another consumer is the active one"))
 	}
 }

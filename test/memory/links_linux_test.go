@@ -40,7 +40,7 @@ func TestALeaderAndItsFollowerCopyLargeMessagesAndManyQueues(t *testing.T) {
 }
 
 func TestUplinksSendTheLargestMessages(t *testing.T) {
-	const uplinks, count = 4, 3
+	const uplinks, count = 24, 2
 	edge, far := newBox(t), harness.StartBroker(t)
 	target := far.DeclareStream(t, harness.UplinkQueue, nil)
 	var config string

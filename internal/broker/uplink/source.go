@@ -9,6 +9,7 @@ import (
 	"runnel/internal/broker/queue"
 	"runnel/internal/config"
 	"runnel/internal/ranges"
+	"runnel/internal/storage/seglog"
 )
 
 // sourceFileBodyBytes is the size from which a body is copied straight from its file.
@@ -24,14 +25,23 @@ type Source struct {
 	producers producerIDs
 	// lastProducers has that of the message last read from each log.
 	lastProducers []string
-	// withheld is a new producer's first message, which waits until all before it are
-	// confirmed: the far side keeps order after a refusal only within one producer.
-	withheld *Outgoing
+	withheld      *withheld
+	claim         claim
 	// unconfirmed holds the IDs that were read, and neither confirmed nor put back.
 	unconfirmed ranges.Set
 	// passing is the latest run of messages that began their paths elsewhere.
 	passing ranges.Range
 	closed  chan struct{}
+}
+
+// withheld is a message that was read and has to wait.
+type withheld struct {
+	Outgoing
+	// file has a large body, which waits for room in memory.
+	file seglog.Body
+	// newProducer says that it waits until all before it are confirmed: the far side
+	// keeps order after a refusal only within one producer.
+	newProducer bool
 }
 
 // Outgoing is a message that an uplink is to send. It owns its bytes.
@@ -75,22 +85,22 @@ func (s *Sources) Open(q *Queue, uplink config.Forward, waker queue.Waker) (*Sou
 		return nil, err
 	}
 	source := &Source{
-		sources: s, queue: q, tag: options.Tag, consumer: consumer, closed: make(chan struct{}),
+		sources: s, queue: q, tag: options.Tag, consumer: consumer, closed: make(chan struct{}), claim: claim{waker: waker},
 		producers: producers, lastProducers: make([]string, len(producers)),
 	}
 	s.open[source.tag] = source
 	return source, nil
 }
 
-// Read returns the next messages: at most count, and no more once they hold so
-// many bytes. After an error, call Rewind before reading on.
+// Read returns the next messages: at most count, and no more once they hold so many
+// bytes. The caller is done with the bodies of the call before. After an error, call
+// Rewind before reading on.
 func (s *Source) Read(count int, bytes int64) (messages []Outgoing, err error) {
-	if m := s.withheld; m != nil {
-		if s.unconfirmed.Len() > 1 {
-			return nil, nil
+	if s.withheld != nil {
+		if messages, err = s.takeWithheld(); len(messages) == 0 {
+			return nil, err
 		}
-		messages, s.withheld = append(messages, *m), nil
-		bytes -= int64(len(m.Properties) + len(m.Body))
+		bytes -= int64(len(messages[0].Properties) + len(messages[0].Body))
 	}
 	s.consumer.Allow(int64(count - len(messages)))
 	for len(messages) < count && bytes > 0 && s.consumer.MayRead(&s.unconfirmed) {
@@ -100,23 +110,27 @@ func (s *Source) Read(count int, bytes int64) (messages []Outgoing, err error) {
 		}
 		inSequence := s.consumer.Number(d.ID, &s.unconfirmed)
 		s.unconfirmed.Add(ranges.Range{From: d.ID, To: d.ID + 1})
-		var body []byte
-		if body, err = copyBody(d, s.queue.Env.Config.Limits.LoadedBodyBytes()); err != nil {
-			err = fmt.Errorf("cannot read the message at offset %d of %s: %w", d.Offset, s.queue, err)
-			break
-		}
 		m := Outgoing{
-			ID: d.ID, Exchange: string(d.Exchange), RoutingKey: string(d.Key), Properties: slices.Clone(d.Header), Body: body,
+			ID: d.ID, Exchange: string(d.Exchange), RoutingKey: string(d.Key), Properties: slices.Clone(d.Header),
 			Producer: s.producers.of(d.ID), Offset: d.Offset, InSequence: inSequence,
 			FromStream: s.queue.IsStream(), Path: s.extendPath(d),
 		}
+		var file seglog.Body
+		if d.FromFile {
+			file = d.File
+		} else {
+			m.Body = slices.Clone(d.Body)
+		}
 		changed := s.changesProducer(&m)
-		if changed && s.unconfirmed.Len() > 1 {
-			s.withheld = new(m)
+		if d.FromFile || changed && s.unconfirmed.Len() > 1 {
+			s.withheld = &withheld{m, file, changed}
+			if len(messages) == 0 {
+				messages, err = s.takeWithheld()
+			}
 			break
 		}
 		messages = append(messages, m)
-		bytes -= int64(len(d.Header) + len(body))
+		bytes -= int64(len(d.Header) + len(m.Body))
 	}
 	s.consumer.Pause()
 	// A classic queue wakes only a consumer with credit, which a caller that got messages does not need.
@@ -154,16 +168,46 @@ func (s *Source) changesProducer(m *Outgoing) bool {
 	return changes
 }
 
-func copyBody(d *queue.Delivery, maxBytes int64) ([]byte, error) {
-	if !d.FromFile {
-		return slices.Clone(d.Body), nil
+// takeWithheld returns that message alone, or none if it must wait longer.
+func (s *Source) takeWithheld() ([]Outgoing, error) {
+	m := s.withheld
+	if m.newProducer && s.unconfirmed.Len() > 1 {
+		return nil, nil
 	}
-	defer d.File.Close()
-	if d.File.Size > maxBytes {
-		return nil, fmt.Errorf("it has %d bytes, and the broker's memory allows an uplink %d (limits.memory)", d.File.Size, maxBytes)
+	if m.file.File != nil {
+		if loaded, err := s.load(m); err != nil {
+			return nil, fmt.Errorf("cannot read the message at offset %d of %s: %w", m.Offset, s.queue, err)
+		} else if !loaded {
+			return nil, nil
+		}
 	}
-	return d.File.Load(int(d.File.Size))
+	s.withheld = nil
+	return []Outgoing{m.Outgoing}, nil
 }
+
+// load reports false while other uplinks have the room that the body needs.
+func (s *Source) load(m *withheld) (loaded bool, err error) {
+	size, limit := m.file.Size, s.queue.Env.Config.Limits.LoadedBodyBytes()
+	if size > limit {
+		return false, fmt.Errorf("it has %d bytes, and the broker's memory allows an uplink %d (limits.memory)", size, limit)
+	}
+	if !s.claim.waiting {
+		s.Release()
+	}
+	if !s.sources.room.take(&s.claim, size, limit) {
+		return false, nil
+	}
+	defer m.file.Close()
+	m.Body, err = m.file.Load(int(size))
+	return err == nil, err
+}
+
+// Release says that the caller is done with the bodies that it has read, and may
+// not read again soon. Other uplinks wait for their memory meanwhile.
+func (s *Source) Release() { s.sources.room.release(&s.claim) }
+
+// WaitsForMemory reports whether other uplinks keep Read from returning a large message.
+func (s *Source) WaitsForMemory() bool { return s.claim.waiting }
 
 // Confirm says that the far side has a message. Save makes that last.
 func (s *Source) Confirm(id int64) {
@@ -181,7 +225,11 @@ func (s *Source) Save() {
 // Rewind puts back all that was read and not confirmed, to be read again in order.
 func (s *Source) Rewind() {
 	s.consumer.PutBack(&s.unconfirmed)
+	if s.withheld != nil {
+		s.withheld.file.Close()
+	}
 	s.unconfirmed, s.withheld = ranges.Set{}, nil
+	s.Release()
 }
 
 // Lag returns what is still to be confirmed.

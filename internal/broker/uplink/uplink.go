@@ -39,6 +39,7 @@ func (q *Queue) key(prefix string) string { return definitions.Key(prefix, q.Env
 // Sources are the open ones of a broker.
 type Sources struct {
 	definitions Definitions
+	room        room
 
 	// mu is held through an open, and through an operator's move of an uplink's bookmark.
 	mu sync.Mutex
