@@ -76,6 +76,7 @@ func (c *Confirms) syncIfOnly() {
 
 // endRound starts the wait for all that a round has written.
 func (c *Confirms) endRound() {
+	c.producers.endRound()
 	if len(c.adding) == 0 {
 		c.adding = append(c.adding, wait{})
 	}
@@ -108,7 +109,6 @@ func (c *Confirms) endRound() {
 	if cap(c.adding) > maxKeptWaits {
 		c.adding = nil
 	}
-	c.producers.round++
 }
 
 // decide drops the waits that are over, from the front.
@@ -156,6 +156,9 @@ func (c *Confirms) Answer(answer func(tag uint64, multiple, stored bool)) {
 		}
 		answer(upTo, upTo > c.answered+1, stored)
 		c.answered = upTo
+	}
+	if len(c.waits) == 0 {
+		c.producers.sweepAtRest()
 	}
 }
 

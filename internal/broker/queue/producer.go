@@ -2,6 +2,7 @@ package queue
 
 import (
 	"slices"
+	"sync"
 
 	"runnel/internal/ranges"
 	"runnel/internal/storage/seglog"
@@ -17,10 +18,16 @@ const (
 // producerSet keeps one channel's producers in order. A stream knows only each
 // producer's highest sequence number, so if a later message got through before
 // a returned or nacked one, the resend of that one would look like a repeat.
-// It belongs to the goroutine that fills the batcher.
+// But for sweepAtRest, it belongs to the goroutine that fills the batcher.
 type producerSet struct {
+	// mu is held, and inRound is set, from the first find of a round to its end.
+	mu      sync.Mutex
+	inRound bool
+
 	byID    map[string]*producer
 	sweepAt int
+	// leftAtRest is how many the last sweepAtRest could not forget.
+	leftAtRest int
 	// round counts the writes of the batcher.
 	round       uint64
 	missingRuns int
@@ -48,6 +55,10 @@ type pendingAppend struct {
 
 // find returns a producer that knows of all failures before the present round.
 func (s *producerSet) find(id []byte) *producer {
+	if !s.inRound {
+		s.mu.Lock()
+		s.inRound = true
+	}
 	p := s.byID[string(id)]
 	if p == nil {
 		s.sweep()
@@ -56,6 +67,14 @@ func (s *producerSet) find(id []byte) *producer {
 	}
 	p.dropCompleted()
 	return p
+}
+
+func (s *producerSet) endRound() {
+	if s.inRound {
+		s.round++
+		s.inRound = false
+		s.mu.Unlock()
+	}
 }
 
 // sweep forgets the producers that have nothing missing or in flight.
@@ -72,6 +91,21 @@ func (s *producerSet) sweep() {
 		}
 	}
 	s.byID, s.sweepAt = busy, 2*len(busy)+minSweptProducers
+}
+
+// sweepAtRest is for when all is answered, since no further message may come to start a sweep.
+func (s *producerSet) sweepAtRest() {
+	if !s.mu.TryLock() {
+		return
+	}
+	defer s.mu.Unlock()
+	if len(s.byID) < s.leftAtRest+minSweptProducers {
+		return
+	}
+	s.sweepAt = 0
+	s.sweep()
+	s.leftAtRest = len(s.byID)
+	s.round++ // the next round must look at their appends again
 }
 
 // dropCompleted forgets the appends whose syncs have ended. It does so only once in a round, since
