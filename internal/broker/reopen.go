@@ -60,8 +60,13 @@ func (b *Broker) reopenQueues() (done bool) {
 		}
 		return commitlog.Open
 	})
+	room := b.priorityRoom(queues)
 	for _, q := range queues {
-		if q.Fault() != nil && !errors.Is(q.Fault(), seglog.ErrUnsupported) && !q.reopen() {
+		switch priorities := q.Settings().MaxPriority; {
+		case q.Fault() == nil || errors.Is(q.Fault(), seglog.ErrUnsupported):
+		case priorities <= room && q.reopen():
+			room -= priorities
+		default:
 			done = false
 		}
 	}
