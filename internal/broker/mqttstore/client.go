@@ -269,7 +269,8 @@ func (c *Client) detach(expiry int64) []bookmark {
 	s.client.Store(nil)
 	s.expiry, s.leftAt = expiry, store.env.now()
 	s.charge(store.env.Shares, s.inFlight.suspend())
-	lasts := expiry != 0 && store.loaded.Load()
+	_, hasOwner := store.env.Access.User(s.user) // it may have been deleted while the client connected
+	lasts := expiry != 0 && hasOwner && store.loaded.Load()
 	if lasts {
 		s.logPresence()
 		_, _ = store.save(s) // it is logged, and the next checkpoint makes it good
