@@ -44,18 +44,22 @@ func churnSubscription(c *mqttClient, round int64) error {
 	return errors.Join(c.subscribe(filter, 1), c.unsubscribe(filter))
 }
 
-// churnRetained sets new topics and clears old ones. The large message turns the segments over
-// about once a minute. It is cleared at once, since copies of it would make tall saw teeth of files.
+// churnRetained sets and clears topics, and its large message turns the segments over about once a
+// minute. Clearings are few: each leaves a copy until 256 KiB have gathered, which with the
+// soak's tiny segments would be a saw tooth of files that is longer than a window.
 func churnRetained(c *mqttClient, round int64) error {
-	const kept, largeBytes = 4, 6 * kib
-	retained := func(prefix string, number int64, size int) packet.Publish {
-		return packet.Publish{Topic: fmt.Append(nil, prefix, number), Payload: body(number, size), QoS: 1, Retain: true}
+	const roundsPerTopic, largeBytes = 16, 6 * kib
+	retained := func(topic string, size int) packet.Publish {
+		return packet.Publish{Topic: []byte(topic), Payload: body(round, size), QoS: 1, Retain: true}
 	}
-	c.tally.add("retained topics set and cleared", 2)
-	return c.publish(
-		retained("snapshots/", round, largeBytes), retained("snapshots/", round, 0),
-		retained("state/", round+kept, 10), retained("state/", round, 0),
-	)
+	current := round / roundsPerTopic
+	topic := fmt.Sprint("state/", current+1)
+	messages := []packet.Publish{retained(topic, largeBytes), retained(topic, 1)}
+	if round%roundsPerTopic == 0 {
+		c.tally.add("retained topics set and cleared", 1)
+		messages = append(messages, retained(fmt.Sprint("state/", current), 0))
+	}
+	return c.publish(messages...)
 }
 
 // quietSensor speaks only before the soak, so that retention must keep its message for ever.
