@@ -99,15 +99,29 @@ type Uplink struct {
 	Name  string `json:"name"`
 	VHost string `json:"vhost"`
 	Queue string `json:"queue"`
-	// URL has no password.
-	URL   string `json:"url"`
-	State string `json:"state"`
+	// Direction is "push", or "pull" if Queue is the far side's.
+	Direction string `json:"direction"`
+	// Shovel says that it was made at run time, and is not in the config.
+	Shovel bool `json:"shovel"`
+	// URL is the one in use, or being tried. It has no password.
+	URL string `json:"url"`
+	// Protocol is "batches", "amqp" or "mqtt", as of the last login.
+	Protocol string `json:"protocol,omitempty"`
+	State    string `json:"state"`
 	// Since is when State began.
 	Since time.Time `json:"since,omitzero"`
 	// Errors counts failed connections and refused messages.
 	Errors int64 `json:"errors"`
 	// Lag is how many messages the far side has yet to confirm.
-	Lag            int64     `json:"lag"`
+	Lag int64 `json:"lag"`
+	// With LiveFirst, Lag is the sum of these two.
+	LiveFirst  bool  `json:"live_first"`
+	LiveLag    int64 `json:"live_lag"`
+	BacklogLag int64 `json:"backlog_lag"`
+	// SentBytes and ReceivedBytes are all that has crossed its sockets.
+	SentBytes      int64     `json:"sent_bytes"`
+	ReceivedBytes  int64     `json:"received_bytes"`
+	DeadLettered   int64     `json:"dead_lettered"`
 	InFlight       int64     `json:"in_flight"`
 	Forwarded      int64     `json:"forwarded"`
 	ForwardedBytes int64     `json:"forwarded_bytes"`

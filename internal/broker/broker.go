@@ -94,7 +94,7 @@ func newBroker(options Options) *Broker {
 	shared.Disk = b.newDiskGuard(options.FS)
 	shared.FS = shared.Disk.FS()
 	shared.Folder = datadir.New(shared.FS, cfg.DataDir)
-	b.catalog.folder, b.catalog.uplinks = shared.Folder, cfg.Forward
+	b.catalog.folder, b.catalog.uplinks = shared.Folder, config.Pushes(cfg.Forward)
 
 	watched := b.liveness.syncing.WatchSyncs(shared.FS)
 	shared.CommitLog = b.newCommitLog(watched)

@@ -21,6 +21,9 @@ func appendUplinkSides(sides []*uplink.Queue, queues []*Queue) []*uplink.Queue {
 	return sides
 }
 
+// Site returns what this box is called in the messages that it sends on.
+func (b *Broker) Site() string { return b.shared.Config.SiteName() }
+
 // OpenSource starts to read the queue of an uplink. The waker is told when Read
 // may have more, or the source has ended. The caller must close it.
 func (b *Broker) OpenSource(forward config.Forward, waker queue.Waker) (*uplink.Source, error) {

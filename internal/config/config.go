@@ -36,6 +36,7 @@ const (
 type Config struct {
 	DataDir         string
 	DefinitionsFile string // "" for none
+	Site            string // see SiteName
 	AMQP            AMQP
 	HTTP            HTTP
 	MQTT            MQTT

@@ -2,11 +2,12 @@ package config
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
-	"net"
-	"net/url"
-	"strconv"
+	"os"
+	"slices"
 	"strings"
+	"time"
 	"unicode"
 
 	"runnel/amqp"
@@ -19,114 +20,75 @@ const (
 	maxLabelBytes = 64
 )
 
-// Forward is one [[forward]] entry: an uplink.
+// The values of Forward.Direction.
+const (
+	// Push sends a queue of this broker to the far side.
+	Push = "push"
+	// Pull brings a queue of the far side here.
+	Pull = "pull"
+)
+
+// Forward is one [[forward]] entry: a link to another broker.
 type Forward struct {
 	Name              string
+	Direction         string // Push or Pull
 	VHost             string
 	Queue             string
-	URL               Secret // see Target
+	URLs              []Secret // see Targets
 	PasswordFile      string
 	CAFile            string
 	CertFile          string
 	KeyFile           string
-	Exchange          *string    // nil stands for each message's own
-	RoutingKey        *string    // likewise
+	Exchange          *string // nil stands for each message's own
+	RoutingKey        *string // likewise
+	RoutingKeyPrefix  string
 	Filter            amqp.Table // as the arguments of basic.consume; nil for none
 	MaxBytesPerSecond int64      // 0 is no limit
 	KeepUnsent        bool
+	Linger            time.Duration
+	Heartbeat         time.Duration // whole seconds; 0 is the link's default
+	LiveFirst         bool
+	DeadLetter        string // a queue of VHost; "" for none
 }
 
 // DefaultForward returns an entry before any of its keys is read.
-func DefaultForward() Forward { return Forward{VHost: "/", KeepUnsent: true} }
+func DefaultForward() Forward { return Forward{Direction: Push, VHost: "/", KeepUnsent: true} }
 
-// Target is the broker that an uplink's URL names.
-type Target struct {
-	TLS      bool
-	Addr     string // HOST:PORT
-	VHost    string
-	User     string // "" if the URL names none
-	Password Secret
+// Pulls reports whether Queue is the far side's.
+func (f Forward) Pulls() bool { return f.Direction == Pull }
+
+// Pushes returns the entries that read a queue of this broker.
+func Pushes(entries []Forward) []Forward {
+	return slices.DeleteFunc(slices.Clone(entries), Forward.Pulls)
 }
 
-// String returns the URL without its password.
-func (t Target) String() string {
-	scheme, login, vhost := "amqp", "", ""
-	if t.TLS {
-		scheme = "amqps"
-	}
-	if t.User != "" {
-		login = url.User(t.User).String() + "@"
-	}
-	if t.VHost != "/" {
-		vhost = "/" + strings.ReplaceAll(url.PathEscape(t.VHost), "@", "%40")
-	}
-	return scheme + "://" + login + t.Addr + vhost
-}
-
-// Target takes apart the URL, which Load has checked.
-func (f Forward) Target() Target {
-	target, _, _ := parseTarget(string(f.URL))
-	return target
-}
-
-// ReadPassword returns the password, from its file if one is named.
-func (f Forward) ReadPassword() (string, error) {
-	if f.PasswordFile == "" {
-		return string(f.Target().Password), nil
-	}
-	return readSecret("password_file", f.PasswordFile, 1)
-}
-
-// parseTarget's fix quotes nothing, as any part of a bad URL may be the password.
-func parseTarget(text string) (target Target, fix string, ok bool) {
-	const escapeFix = "in a password or a virtual host, write / as %2F, ? as %3F, # as %23, % as %25, @ as %40 and a space as %20"
-	scheme, _, _ := strings.Cut(strings.ToLower(text), "://")
-	if scheme != "amqp" && scheme != "amqps" {
-		return Target{}, "start it with amqp:// or amqps://", false
-	}
-	u, err := url.Parse(text)
-	switch {
-	case err != nil, strings.Contains(u.EscapedPath()+u.RawQuery+u.Fragment, "@"), u.Fragment != "":
-		return Target{}, "a port is a number, and " + escapeFix, false
-	case u.RawQuery != "":
-		return Target{}, "it takes no options after a ?; certificates go in ca_file, cert_file and key_file", false
-	case u.Hostname() == "":
-		return Target{}, "the host is missing", false
-	}
-	password, _ := u.User.Password()
-	target = Target{TLS: scheme == "amqps", VHost: "/", User: u.User.Username(), Password: Secret(password)}
-	if len(u.Path) > 1 {
-		target.VHost = u.Path[1:]
-	}
-	if len(target.VHost) > maxNameBytes {
-		return Target{}, fmt.Sprintf("a virtual host has at most %d bytes", maxNameBytes), false
-	}
-	port := cmp.Or(u.Port(), "5672")
-	if target.TLS {
-		port = cmp.Or(u.Port(), "5671")
-	}
-	if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
-		return Target{}, "a port is a number from 1 to 65535", false
-	}
-	target.Addr = net.JoinHostPort(u.Hostname(), port)
-	return target, "", true
+// SiteName returns what this box is called in the messages that it sends on.
+func (c Config) SiteName() string {
+	host, _ := os.Hostname() // it fails only without a kernel to ask
+	return cmp.Or(c.Site, host)
 }
 
 func (f *Forward) settings() []setting {
 	return []setting{
 		{"forward.name", labelField(&f.Name)},
+		{"forward.direction", choiceField(&f.Direction, Push, Pull)},
 		{"forward.vhost", nameField(&f.VHost)},
 		{"forward.queue", nameField(&f.Queue)},
-		{"forward.url", urlField(&f.URL)},
+		{"forward.url", urlField(&f.URLs)},
 		{"forward.password_file", fileField(&f.PasswordFile)},
 		{"forward.ca_file", fileField(&f.CAFile)},
 		{"forward.cert_file", fileField(&f.CertFile)},
 		{"forward.key_file", fileField(&f.KeyFile)},
 		{"forward.exchange", overrideField(&f.Exchange)},
 		{"forward.routing_key", overrideField(&f.RoutingKey)},
+		{"forward.routing_key_prefix", orEmpty(&f.RoutingKeyPrefix, nameField(&f.RoutingKeyPrefix))},
 		{filterKey, filterField(&f.Filter)},
 		{"forward.max_bytes_per_second", orZero(&f.MaxBytesPerSecond, sizeField(&f.MaxBytesPerSecond, 100, units.TiB))},
 		{"forward.keep_unsent", boolField(&f.KeepUnsent)},
+		{"forward.linger", orZero(&f.Linger, durationField(&f.Linger, time.Millisecond, 24*time.Hour))},
+		{"forward.heartbeat", secondsField(&f.Heartbeat, 12*time.Hour)},
+		{"forward.live_first", boolField(&f.LiveFirst)},
+		{"forward.dead_letter", orEmpty(&f.DeadLetter, nameField(&f.DeadLetter))},
 	}
 }
 
@@ -139,15 +101,6 @@ func labelField(target *string) field {
 	return field{accepts: accepts, freeText: true, set: func(text string) (string, bool) {
 		*target = text
 		return "", text != "" && len(text) <= maxLabelBytes && !strings.ContainsFunc(text, isOther)
-	}}
-}
-
-func urlField(target *Secret) field {
-	const accepts = "amqp[s]://USER:PASSWORD@HOST:PORT/VHOST, where only HOST is needed"
-	return field{accepts: accepts, secret: true, set: func(text string) (string, bool) {
-		*target = Secret(text)
-		_, fix, ok := parseTarget(text)
-		return fix, ok
 	}}
 }
 
@@ -180,20 +133,54 @@ func (l *loader) checkForwards() {
 	}
 }
 
+// Check is for an entry that no file has given. It returns all that Load would refuse.
+func (f Forward) Check(maxFilterTerms int) error {
+	var faults []error
+	note := func(key string, err error) {
+		if err != nil {
+			faults = append(faults, fmt.Errorf("its %s is not valid: %w", key, err))
+		}
+	}
+	if f.Name != "" {
+		note("name", labelField(new(string)).read(f.Name))
+	}
+	for _, url := range f.URLs {
+		note("url", urlField(new([]Secret)).read(string(url)))
+	}
+	for _, name := range []*string{&f.VHost, &f.Queue, f.Exchange, f.RoutingKey, &f.RoutingKeyPrefix, &f.DeadLetter} {
+		if name != nil && len(*name) > maxNameBytes {
+			faults = append(faults, fmt.Errorf("the name %s has more than %d bytes", quote(*name), maxNameBytes))
+		}
+	}
+	_, err := filter.Parse(f.Filter, maxFilterTerms)
+	note("filter", err)
+	if len(faults) == 0 {
+		for _, fault := range f.faults() {
+			faults = append(faults, errors.New("it "+fault))
+		}
+	}
+	return errors.Join(faults...)
+}
+
 // faults lists what is missing from an entry, or contradicts the rest of it.
 func (f Forward) faults() (faults []string) {
-	target := f.Target()
+	targets := f.Targets()
+	some := func(is func(Target) bool) bool { return slices.ContainsFunc(targets, is) }
 	for _, check := range []struct {
 		failed bool
 		fault  string
 	}{
 		{f.Name == "", `has no name; add one, such as name = "centre"`},
 		{f.Queue == "", "has no queue; name the stream or queue to send"},
-		{f.URL == "", `has no url; add one, such as url = "amqp://user@host"`},
-		{f.PasswordFile != "" && target.Password != "", "has a password in both url and password_file; keep one of them"},
-		{f.PasswordFile != "" && f.URL != "" && target.User == "", "has a password_file but no user; write the url as amqp://USER@HOST"},
+		{len(targets) == 0, `has no url; add one, such as url = "amqp://user@host"`},
+		{some(func(t Target) bool { return t.MQTT != targets[0].MQTT }), "has both AMQP and MQTT in its url; a list is of one kind"},
+		{f.PasswordFile != "" && some(func(t Target) bool { return t.Password != "" }), "has a password in both url and password_file; keep one of them"},
+		{f.PasswordFile != "" && some(func(t Target) bool { return t.User == "" }), "has a password_file but no user; write the url as amqp://USER@HOST"},
 		{(f.CertFile == "") != (f.KeyFile == ""), "needs both cert_file and key_file, or neither"},
-		{f.CAFile+f.CertFile != "" && f.URL != "" && !target.TLS, "names certificates but would not use TLS; start the url with amqps://"},
+		{f.CAFile+f.CertFile != "" && some(func(t Target) bool { return !t.TLS }), "names certificates but would not use TLS; start the url with amqps:// or mqtts://"},
+		{f.Pulls() && f.LiveFirst, "pulls, and live_first is only for a push"},
+		{f.Pulls() && f.Linger > 0, "pulls, and linger is only for a push"},
+		{!f.Pulls() && f.DeadLetter != "" && f.DeadLetter == f.Queue, "has its own queue as dead_letter; name another"},
 	} {
 		if check.failed {
 			faults = append(faults, check.fault)

@@ -155,7 +155,7 @@ func TestThePasswordFileIsReadAtEachAttemptAndNeverShown(t *testing.T) {
 	t.Parallel()
 	edge, centre := newBoxWith(t, asStream), newBoxWith(t, asStream)
 	entry := uplinkTo(centre.addr)
-	entry.URL, entry.PasswordFile = config.Secret("amqp://guest@"+centre.addr), filepath.Join(t.TempDir(), "password")
+	entry.URLs[0], entry.PasswordFile = config.Secret("amqp://guest@"+centre.addr), filepath.Join(t.TempDir(), "password")
 	edge.publish(1)
 	edge.forward(entry)
 	edge.awaitState(Down, "cannot read password_file")

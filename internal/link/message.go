@@ -1,10 +1,9 @@
 package link
 
 import (
-	"time"
+	"errors"
 
-	amqp091 "github.com/rabbitmq/amqp091-go"
-
+	"runnel/amqp"
 	"runnel/internal/broker/message"
 	"runnel/internal/broker/mqttstore"
 	"runnel/internal/broker/uplink"
@@ -20,74 +19,81 @@ const (
 	originalCCHeader   = "x-original-cc"
 	ccHeader           = "CC"
 
-	// leastWireBytes is about what frames and producer headers add to a message.
-	leastWireBytes = 100
+	persistentMode = 2
 )
 
-func destination(m *uplink.Outgoing, entry *config.Forward) (exchange, routingKey string) {
-	exchange, routingKey = m.Exchange, m.RoutingKey
-	if entry.Exchange != nil {
-		exchange = *entry.Exchange
-	}
-	if entry.RoutingKey != nil {
-		routingKey = *entry.RoutingKey
-	}
-	return exchange, routingKey
-}
-
-func newSentMessage(m *uplink.Outgoing, entry *config.Forward) sentMessage {
-	f := sentMessage{id: m.ID, offset: m.Offset, bodyBytes: int64(len(m.Body)), bytes: int64(len(m.Body) + len(m.Properties) + leastWireBytes)}
-	f.exchange, f.routingKey = destination(m, entry)
-	if m.InSequence {
-		f.producer = m.Producer
-	}
-	return f
-}
-
-// hasComeBack spots a loop through something that is no uplink, such as another
+// errCameBack is for a loop through something that is no uplink, such as another
 // broker's shovel. The message has then lost its path, and would fill the disk.
-func hasComeBack(m *uplink.Outgoing) bool {
-	value, _ := m.Properties.Headers().Lookup(producerIDHeader)
-	producer, _ := value.Bytes()
-	return string(producer) == m.Producer
+var errCameBack = errors.New("has this very uplink's x-producer-id, so it may go round for ever; something on the far side sends messages back")
+
+// rewriter turns stored messages into those that are sent, whatever carries them.
+type rewriter struct {
+	entry *config.Forward
+	// user is the far side's login, and site this box's name.
+	user, site string
+	// headers is scratch.
+	headers amqp.Table
 }
 
-// publishing returns a message as it is sent by the given user.
-func publishing(m *uplink.Outgoing, entry *config.Forward, user string) amqp091.Publishing {
-	own, _ := m.Properties.Decode() // they were validated when they were published
-	p := amqp091.Publishing{
-		ContentType: own.ContentType, ContentEncoding: own.ContentEncoding, Headers: libraryTable(own.Headers),
-		DeliveryMode: own.DeliveryMode, Priority: own.Priority, CorrelationId: own.CorrelationID, ReplyTo: own.ReplyTo,
-		Expiration: own.Expiration, MessageId: own.MessageID, Type: own.Type, AppId: own.AppID, Body: m.Body,
+// rewrite changes a message's exchange, routing key and properties. An error says
+// that it can never be sent, in words that follow its description.
+func (w *rewriter) rewrite(m *uplink.Outgoing) error {
+	if w.entry.Exchange != nil {
+		m.Exchange = *w.entry.Exchange
 	}
-	if own.Timestamp != 0 {
-		p.Timestamp = time.Unix(own.Timestamp, 0)
+	if w.entry.RoutingKey != nil {
+		m.RoutingKey = *w.entry.RoutingKey
+	}
+	p, _ := m.Properties.Decode() // they were validated when they were published
+	if producer, _ := producerOf(p.Headers); producer != "" && producer == m.Producer {
+		return errCameBack
 	}
 	// A classic queue on the far side would confirm a transient message without storing it.
+	keepsQoS0 := m.FromStream && m.Exchange == mqttstore.Exchange && p.DeliveryMode != persistentMode
 	if m.FromStream {
-		if exchange, _ := destination(m, entry); exchange == mqttstore.Exchange && own.DeliveryMode != amqp091.Persistent {
-			p.Headers[convert.HeaderQoS] = int32(0)
-		}
-		p.DeliveryMode = amqp091.Persistent
+		p.DeliveryMode = persistentMode
 	}
 	// Brokers refuse a user-id that is not the publisher's.
-	if own.UserID == user {
-		p.UserId = own.UserID
-	} else if own.UserID != "" {
-		p.Headers[originalUserHeader] = own.UserID
+	hidesUser := p.UserID != "" && p.UserID != w.user
+	_, hasCopies := p.Headers.Lookup(ccHeader)
+	hidesCopies := hasCopies && w.entry.RoutingKey != nil
+
+	headers := w.headers[:0]
+	for name, value := range p.Headers.All() {
+		switch text := string(name); {
+		case text == producerIDHeader, text == producerSeqHeader: // an earlier hop's numbers need not rise in this queue
+		case text == message.PathHeader && m.Path != "":
+		case text == convert.HeaderQoS && keepsQoS0:
+		case text == originalUserHeader && hidesUser:
+		case text == originalCCHeader && hidesCopies:
+		case text == ccHeader && hidesCopies:
+			headers = headers.With(originalCCHeader, value)
+		default:
+			headers = headers.With(text, value)
+		}
 	}
-	if keys, has := p.Headers[ccHeader]; has && entry.RoutingKey != nil {
-		p.Headers[originalCCHeader] = keys
-		delete(p.Headers, ccHeader)
+	if keepsQoS0 {
+		headers = headers.With(convert.HeaderQoS, amqp.Int32(0))
+	}
+	if hidesUser {
+		headers, p.UserID = headers.With(originalUserHeader, amqp.String(p.UserID)), ""
 	}
 	if m.Path != "" {
-		p.Headers[message.PathHeader] = m.Path
+		headers = headers.With(message.PathHeader, amqp.String(m.Path))
 	}
-	// An earlier hop's numbers need not rise in this queue, so they never go on.
-	delete(p.Headers, producerIDHeader)
-	delete(p.Headers, producerSeqHeader)
 	if m.InSequence {
-		p.Headers[producerIDHeader], p.Headers[producerSeqHeader] = m.Producer, m.Offset
+		headers = headers.With(producerIDHeader, amqp.String(m.Producer)).With(producerSeqHeader, amqp.Int64(m.Offset))
 	}
-	return p
+	w.headers, p.Headers = headers, headers
+	m.Properties = p.Append(make([]byte, 0, len(m.Properties)+len(headers)+8))
+	return nil
+}
+
+// producerOf returns "" for a message without a sequence number.
+func producerOf(headers amqp.Table) (producer string, offset int64) {
+	id, _ := headers.Lookup(producerIDHeader)
+	sequence, _ := headers.Lookup(producerSeqHeader)
+	text, _ := id.Bytes()
+	offset, _ = sequence.Int()
+	return string(text), offset
 }

@@ -84,7 +84,9 @@ func TestWhatIsChangedOnTheWay(t *testing.T) {
 			want: amqp091.Publishing{Headers: amqp091.Table{"U": int16(-2), "L": int64(1 << 32)}},
 		},
 	} {
-		got := publishing(&uplink.Outgoing{Properties: c.own.Append(nil), FromStream: c.fromStream}, &config.Forward{RoutingKey: c.routingKey}, "site")
+		m := &uplink.Outgoing{Properties: c.own.Append(nil), FromStream: c.fromStream}
+		must(t, (&rewriter{entry: &config.Forward{RoutingKey: c.routingKey}, user: "site"}).rewrite(m))
+		got := publishing(m)
 		if len(got.Headers) == 0 {
 			got.Headers = nil
 		}

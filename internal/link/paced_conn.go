@@ -19,12 +19,17 @@ const (
 
 var errSilent = errors.New("the link is silent")
 
+// traffic counts the bytes of all a link's sockets.
+type traffic struct{ sent, received atomic.Int64 }
+
 // pacedConn is the socket under a connection, and under its TLS. It caps the bytes
 // written, and fails when the far side falls silent.
 type pacedConn struct {
 	net.Conn
-	silence time.Duration
-	opened  time.Time
+	counts *traffic
+	opened time.Time
+	// silence is a time.Duration.
+	silence atomic.Int64
 	// bytesPerSecond is 0 for no cap.
 	bytesPerSecond atomic.Int64
 	// wroteAfter is the time from opened to the end of the last write.
@@ -40,16 +45,23 @@ type pacedConn struct {
 	cause error
 }
 
-func newPacedConn(conn net.Conn, silence time.Duration) *pacedConn {
-	return &pacedConn{Conn: conn, silence: silence, opened: time.Now(), closed: make(chan struct{})}
+func newPacedConn(conn net.Conn, silence time.Duration, counts *traffic) *pacedConn {
+	c := &pacedConn{Conn: conn, counts: counts, opened: time.Now(), closed: make(chan struct{})}
+	c.setSilence(silence)
+	return c
 }
+
+// setSilence says how long each read from now on may wait.
+func (c *pacedConn) setSilence(silence time.Duration) { c.silence.Store(int64(silence)) }
 
 // Read closes the socket at any error. The library would first wait for its writers, which may be stuck.
 func (c *pacedConn) Read(p []byte) (int, error) {
-	_ = c.Conn.SetReadDeadline(time.Now().Add(c.silence)) // the read reports a closed socket
+	silence := time.Duration(c.silence.Load())
+	_ = c.Conn.SetReadDeadline(time.Now().Add(silence)) // the read reports a closed socket
 	n, err := c.Conn.Read(p)
+	c.counts.received.Add(int64(n))
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		c.abort(fmt.Errorf("%w: nothing, not even a heartbeat, came for %v", errSilent, c.silence))
+		c.abort(fmt.Errorf("%w: nothing, not even a heartbeat, came for %v", errSilent, silence))
 	} else if err != nil {
 		c.abort(nil)
 	}
@@ -69,6 +81,7 @@ func (c *pacedConn) Write(p []byte) (written int, err error) {
 		var n int
 		n, err = c.Conn.Write(p[written : written+c.pace(min(len(p)-written, maxWriteBytes))])
 		written += n
+		c.counts.sent.Add(int64(n))
 		c.wroteAfter.Store(int64(time.Since(c.opened)))
 	}
 	return written, err

@@ -2,10 +2,9 @@ package link
 
 import (
 	"log/slog"
+	"math/bits"
 	"sync"
 	"time"
-
-	"runnel/internal/broker/uplink"
 )
 
 // A flapping link may log logBurst lines at once, and then one each logInterval.
@@ -16,11 +15,13 @@ const (
 
 // report keeps an uplink's status, and logs its changes. It is safe for concurrent use.
 type report struct {
-	logger *slog.Logger
+	logger  *slog.Logger
+	traffic traffic
 
 	mu     sync.Mutex
 	status Status
-	source *uplink.Source // nil while there is none
+	// lag fills in the lags of a snapshot. It is nil while they are not known.
+	lag func(*Status)
 	// logged is what was last logged, so that retries do not repeat it.
 	logged string
 	// nextLogAt is when the lines so far would have been logged at one each logInterval.
@@ -31,17 +32,32 @@ func (r *report) snapshot() Status {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	status := r.status
-	if r.source != nil {
-		status.Lag = r.source.Lag().Messages
+	status.SentBytes, status.ReceivedBytes = r.traffic.sent.Load(), r.traffic.received.Load()
+	if r.lag != nil {
+		r.lag(&status)
 	}
 	return status
 }
 
-func (r *report) setSource(source *uplink.Source) {
+func (r *report) setLag(lag func(*Status)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.source = source
+	r.lag = lag
 }
+
+func (r *report) setURL(url string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.status.URL = url
+}
+
+func (r *report) setProtocol(protocol string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.status.Protocol = protocol
+}
+
+func (r *report) stopped() { r.logger.Info("the uplink has stopped", "url", r.snapshot().URL) }
 
 // enter needs mu.
 func (r *report) enter(state State) {
@@ -63,10 +79,10 @@ func (r *report) connecting(newSource bool) {
 func (r *report) running() {
 	r.mu.Lock()
 	r.enter(Running)
-	mayLog := r.mayLog(string(Running))
+	mayLog, url := r.mayLog(string(Running)), r.status.URL
 	r.mu.Unlock()
 	if mayLog {
-		r.logger.Info("the uplink is running")
+		r.logger.Info("the uplink is running", "url", url)
 	}
 }
 
@@ -83,10 +99,23 @@ func (r *report) stalled(state State, reason error) {
 			r.status.Errors++
 		}
 	}
-	mayLog := r.mayLog(text)
+	mayLog, url := r.mayLog(text), r.status.URL
 	r.mu.Unlock()
 	if mayLog {
-		r.logger.Warn("the uplink is "+string(state), "reason", text)
+		r.logger.Warn("the uplink is "+string(state), "url", url, "reason", text)
+	}
+}
+
+// deadLettered counts messages that have gone to the dead-letter queue. It logs ever more rarely.
+func (r *report) deadLettered(count int64, reason string) {
+	r.mu.Lock()
+	before := r.status.DeadLettered
+	r.status.DeadLettered += count
+	r.status.Errors += count
+	r.status.LastError, r.status.LastErrorAt = reason, time.Now()
+	r.mu.Unlock()
+	if bits.Len64(uint64(before+count)) > bits.Len64(uint64(before)) {
+		r.logger.Warn("a refused message went to the dead_letter queue", "so_far", before+count, "reason", reason)
 	}
 }
 

@@ -182,7 +182,7 @@ func span(first, last int) (numbers []int) {
 // uplinkTo returns an uplink from "q".
 func uplinkTo(addr string) config.Forward {
 	entry := config.DefaultForward()
-	entry.Name, entry.Queue, entry.URL = "up", "q", config.Secret("amqp://guest:guest@"+addr)
+	entry.Name, entry.Queue, entry.URLs = "up", "q", []config.Secret{config.Secret("amqp://guest:guest@" + addr)}
 	return entry
 }
 

@@ -11,6 +11,20 @@ import (
 	"runnel/internal/config"
 )
 
+// entry is a link's settings, and where they came from.
+type entry struct {
+	config.Forward
+	origin origin
+}
+
+type origin int
+
+const (
+	fromConfig origin = iota
+	fromShovel
+	fromShovelWithTakenName
+)
+
 // Set is the uplinks of one broker. It is safe for concurrent use.
 type Set struct {
 	broker *broker.Broker
@@ -18,9 +32,10 @@ type Set struct {
 	timing timing
 
 	// mu is held through Apply and Close, which Statuses does not wait for.
-	mu      sync.Mutex
-	closed  bool
-	uplinks atomic.Pointer[[]*runner]
+	mu                  sync.Mutex
+	closed              bool
+	configured, shovels []config.Forward
+	uplinks             atomic.Pointer[[]*runner]
 }
 
 // NewSet returns an empty set, which must be closed before the broker is.
@@ -28,14 +43,22 @@ func NewSet(b *broker.Broker, logger *slog.Logger) *Set {
 	return &Set{broker: b, logger: logger, timing: defaultTiming}
 }
 
-// Apply makes the set run these uplinks. One that has not changed keeps its
-// connection, and if it is waiting to retry it does so now.
+// Apply makes the set run these entries of the config. One that has not changed keeps
+// its connection, and if it is waiting to retry it does so now.
 func (s *Set) Apply(entries []config.Forward) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.closed {
-		s.replace(entries)
-	}
+	s.configured = entries
+	s.update(fromConfig)
+}
+
+// ApplyShovels is Apply for the entries that are made at run time, which must pass
+// [config.Forward.Check]. One whose name is taken does not run, and its status says so.
+func (s *Set) ApplyShovels(entries []config.Forward) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.shovels = entries
+	s.update(fromShovel)
 }
 
 // Close stops every uplink, after a short wait for the confirms that are due.
@@ -46,28 +69,57 @@ func (s *Set) Close() {
 	s.replace(nil)
 }
 
-func (s *Set) replace(entries []config.Forward) {
+func (s *Set) update(changed origin) {
+	if s.closed {
+		return
+	}
+	var entries []entry
+	var running []config.Forward
+	taken := make(map[string]bool)
+	for i, f := range slices.Concat(s.configured, s.shovels) {
+		e := entry{f, fromConfig}
+		if i >= len(s.configured) {
+			e.origin = fromShovel
+		}
+		if taken[f.Name] {
+			e.origin = fromShovelWithTakenName
+		} else {
+			running = append(running, f)
+		}
+		entries, taken[f.Name] = append(entries, e), true
+	}
+	s.broker.SetUplinks(config.Pushes(running))
+	for _, r := range s.replace(entries) {
+		if r.origin == changed {
+			r.retryNow.Wake()
+		}
+	}
+}
+
+// replace returns the runners that it has left alone.
+func (s *Set) replace(entries []entry) (kept []*runner) {
 	next := make([]*runner, len(entries))
 	var leaving []*runner
-	for _, u := range s.current() {
-		if i := slices.IndexFunc(entries, func(entry config.Forward) bool { return reflect.DeepEqual(entry, u.config) }); i >= 0 {
-			next[i] = u
-			u.retryNow.Wake()
+	for _, r := range s.current() {
+		i := slices.IndexFunc(entries, func(e entry) bool { return e.origin == r.origin && reflect.DeepEqual(e.Forward, r.config) })
+		if i >= 0 && next[i] == nil {
+			next[i], kept = r, append(kept, r)
 		} else {
-			u.cancel()
-			leaving = append(leaving, u)
+			r.cancel()
+			leaving = append(leaving, r)
 		}
 	}
 	// A successor must not share its bookmark with the uplink that it replaces.
-	for _, u := range leaving {
-		<-u.done
+	for _, r := range leaving {
+		<-r.done
 	}
-	for i, entry := range entries {
+	for i, e := range entries {
 		if next[i] == nil {
-			next[i] = startUplink(s.broker, entry, s.logger, s.timing)
+			next[i] = startRunner(s.broker, e, s.logger, s.timing)
 		}
 	}
 	s.uplinks.Store(&next)
+	return kept
 }
 
 func (s *Set) current() []*runner {
@@ -77,7 +129,7 @@ func (s *Set) current() []*runner {
 	return nil
 }
 
-// Statuses describes the uplinks in the order of the config. A nil Set has none.
+// Statuses describes the uplinks in the order of the config, and then the shovels. A nil Set has none.
 func (s *Set) Statuses() []Status {
 	if s == nil {
 		return nil

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"time"
-
-	amqp091 "github.com/rabbitmq/amqp091-go"
 )
 
 const (
@@ -33,9 +31,9 @@ type suspect struct {
 }
 
 // testLink waits out that time. The next request shows whether the link has lasted.
-func (u *runner) testLink(ctx context.Context, s suspect) {
+func (p *pusher) testLink(ctx context.Context, s suspect) {
 	if s.strikes > 1 {
-		u.pause(ctx, 2*s.lasted)
+		p.pause(ctx, 2*s.lasted)
 	}
 }
 
@@ -43,9 +41,8 @@ func (u *runner) testLink(ctx context.Context, s suspect) {
 // earlier is the suspect of the connection before.
 func (t *transfer) attributeFailure(failure error, earlier suspect) error {
 	inFlight := t.window.inFlight
-	fault, _ := errors.AsType[*amqp091.Error](failure)
-	saidWhy := fault != nil && fault.Server
-	if len(inFlight) == 0 || t.blocked || saidWhy && fault.Code == amqp091.ConnectionForced || errors.Is(failure, errSilent) {
+	over, saidWhy := errors.AsType[*closedOver](failure)
+	if len(inFlight) == 0 || t.blocked || errors.Is(failure, errGoingAway) || errors.Is(failure, errSilent) {
 		return failure
 	}
 	if len(inFlight) > 1 {
@@ -54,12 +51,13 @@ func (t *transfer) attributeFailure(failure error, earlier suspect) error {
 		t.suspect = suspect{id: inFlight[len(inFlight)-1].id}
 		return failure
 	}
-	f, lasted := inFlight[0], time.Since(t.filledAt)
+	f, lasted := &inFlight[0], time.Since(t.filledAt)
 	if saidWhy {
 		t.slowStart = true
-		return refusalOf(f, "makes the far side close the connection: "+fault.Reason)
+		return t.judge(refusalOf(f, "makes the far side close the connection: "+over.reason), over.lasting)
 	}
-	if errors.Is(failure, errUnconfirmed) {
+	unconfirmed := errors.Is(failure, errUnconfirmed)
+	if unconfirmed {
 		lasted = 0 // its heartbeats have tested the link
 	} else if lasted > longestSuspicion {
 		return failure
@@ -71,5 +69,6 @@ func (t *transfer) attributeFailure(failure error, earlier suspect) error {
 	if t.suspect.strikes < maxStrikes {
 		return failure
 	}
-	return refusalOf(f, fmt.Sprintf("ends each connection that it is sent on, though they work without it: %v", failure))
+	// A far side that confirms nothing may only be slow, or waiting for its followers.
+	return t.judge(refusalOf(f, fmt.Sprintf("ends each connection that it is sent on, though they work without it: %v", failure)), !unconfirmed)
 }

@@ -15,6 +15,8 @@ type timing struct {
 	answer time.Duration
 	// firstRetry doubles with each failure, up to lastRetry.
 	firstRetry, lastRetry time.Duration
+	// lastLoginRetry takes the place of lastRetry while logins are refused.
+	lastLoginRetry time.Duration
 	// stopGrace is what a stop allows the last confirms, and then the goodbye.
 	stopGrace time.Duration
 	// poll is how often an uplink looks for its queue, and checks its progress.
@@ -24,7 +26,7 @@ type timing struct {
 var defaultTiming = timing{
 	heartbeat: 15 * time.Second, silence: 30 * time.Second,
 	connect: 20 * time.Second, answer: 30 * time.Second,
-	firstRetry: 250 * time.Millisecond, lastRetry: 10 * time.Second,
+	firstRetry: 250 * time.Millisecond, lastRetry: 10 * time.Second, lastLoginRetry: 20 * time.Minute,
 	stopGrace: 2 * time.Second, poll: 500 * time.Millisecond,
 }
 
@@ -53,6 +55,15 @@ func (t timing) confirmTimeout(bytes int64, timeouts int) time.Duration {
 // wasted so many bytes. Its jitter spreads out the sites that lost one centre.
 func (t timing) retryDelay(failures int, wastedBytes int64) time.Duration {
 	longest := max(t.lastRetry, min(time.Duration(wastedBytes/retryBytesPerSecond)*time.Second, longestRetry))
-	delay := min(t.firstRetry<<min(failures, 20), longest)
+	return t.doubled(failures, longest)
+}
+
+// loginDelay is the wait after so many refused logins in a row, each of which costs some kB over TLS.
+func (t timing) loginDelay(refusals int) time.Duration {
+	return t.doubled(refusals, max(t.lastRetry, t.lastLoginRetry))
+}
+
+func (t timing) doubled(times int, longest time.Duration) time.Duration {
+	delay := min(t.firstRetry<<min(times, 20), longest)
 	return delay - rand.N(delay/4)
 }

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	amqp091 "github.com/rabbitmq/amqp091-go"
-
 	"runnel/internal/broker/queue"
 	"runnel/internal/broker/uplink"
 )
@@ -15,42 +13,33 @@ import (
 const (
 	// A batch is what is read from the source and held in memory at one time. It
 	// may pass maxBatchBytes by one message.
-	maxBatch      = 256
+	maxBatch      = 512
 	maxBatchBytes = 128 << 10
-	// The library stops reading the socket while this many returns wait.
-	maxWaitingReturns = 16
+	// maxShrink bounds what compression is expected to save, as the next messages may be unlike the last.
+	maxShrink = 32
 )
 
-// refusal says that the far side does not take a message.
-type refusal struct {
-	reason string
-	bytes  int64
-}
-
-func (r *refusal) Error() string { return r.reason }
-
-func refusalOf(f sentMessage, what string) *refusal {
-	return &refusal{
-		reason: fmt.Sprintf("the message at offset %d, for exchange %q with routing key %q, %s", f.offset, f.exchange, f.routingKey, what),
-		bytes:  f.bytes,
-	}
-}
-
-// transfer sends messages on one channel.
+// transfer sends messages until one is refused.
 type transfer struct {
-	*runner
-	link    *link
-	channel *amqp091.Channel
-	returns chan amqp091.Return
-	closed  chan *amqp091.Error
-	window  window
-	began   time.Time
-	// filledAt is when the last batch was handed to the sender.
+	*pusher
+	carrier  carrier
+	conn     *connection
+	answers  *answers
+	rewriter rewriter
+	window   window
+	// linger is nil if messages go at once.
+	linger *linger
+	began  time.Time
+	// filledAt is when the last batch was handed to the carrier.
 	filledAt time.Time
 
-	// sending says that a goroutine is publishing a batch. Its result comes on sent.
-	sending bool
-	sent    chan error
+	// sending says that a goroutine is sending a batch, whose first message has the number
+	// sendingFrom. Its result comes on sent.
+	sending     bool
+	sendingFrom int64
+	sent        chan sendResult
+	// shrink is how many times smaller the last batch became on its way to the socket.
+	shrink int64
 	// refused is the first refusal. Nothing more is read, and what is in flight may still be confirmed.
 	refused *refusal
 	blocked bool
@@ -59,23 +48,29 @@ type transfer struct {
 	idleSince time.Time
 }
 
-func (u *runner) newTransfer(ctx context.Context, l *link) (*transfer, error) {
-	t := &transfer{runner: u, link: l, window: newWindow(), began: time.Now(), sent: make(chan error, 1)}
-	return t, l.call(ctx, func() (err error) {
-		if t.channel, err = l.conn.Channel(); err != nil {
-			return err
-		}
-		t.returns = t.channel.NotifyReturn(make(chan amqp091.Return, maxWaitingReturns))
-		t.closed = t.channel.NotifyClose(make(chan *amqp091.Error, 1))
-		return t.channel.Confirm(false)
-	})
+type sendResult struct {
+	// bytes is what the messages count for in the window, and written what they took.
+	bytes, written int64
+	err            error
 }
 
-// run returns a *refusal, the failure of the link, or nil when ctx has ended.
+func (p *pusher) newTransfer(c carrier) *transfer {
+	conn := c.base()
+	return &transfer{
+		pusher: p, carrier: c, conn: conn, answers: &answers{wake: p.wake}, window: window{size: 1},
+		rewriter: rewriter{entry: &p.config, user: conn.target.User, site: p.broker.Site()},
+		began:    time.Now(), sent: make(chan sendResult, 1), shrink: 1,
+	}
+}
+
+// run returns a *refusal, the failure of the connection, or nil when ctx has ended.
 func (t *transfer) run(ctx context.Context) error {
 	ticker := time.NewTicker(t.timing.poll)
 	defer ticker.Stop()
-	defer func() { go t.discardReturns() }()
+	if t.config.Linger > 0 {
+		t.linger = newLinger(t.config.Linger, t.wake)
+		defer t.linger.timer.Stop()
+	}
 	for ctx.Err() == nil {
 		t.noteBlocked()
 		if err := t.fill(); err != nil {
@@ -99,129 +94,174 @@ func (t *transfer) run(ctx context.Context) error {
 	return nil
 }
 
+// finish readies the connection for another transfer.
+func (t *transfer) finish(ctx context.Context) error {
+	if t.sending {
+		if err := t.conn.call(ctx, func() error { return (<-t.sent).err }); err != nil {
+			return err
+		}
+	}
+	return t.carrier.end(ctx)
+}
+
 // await waits for one event, and deals with it.
 func (t *transfer) await(ctx context.Context, tick <-chan time.Time) (err error) {
-	w := &t.window
-	var answered <-chan struct{}
-	published := w.published
-	if w.answer != nil {
-		answered, published = w.answer.Done(), nil
-	}
+	ticked := false
 	select {
-	case w.answer = <-published:
-	case <-answered:
-	case returned, open := <-t.returns:
-		if open {
-			t.noteReturn(&returned)
-		}
-	case err = <-t.sent:
-		t.sending = false
-		t.source.Release()
+	case result := <-t.sent:
+		t.noteSent(result)
+		err = result.err
 	case <-tick:
-		err = t.checkProgress()
+		ticked = true
 	case <-t.wake:
 	case <-ctx.Done():
 	}
-	// Read first, so that every confirm which came before the close is settled.
-	isClosed := t.channel.IsClosed()
-	t.settle()
-	switch {
-	case isClosed:
-		return t.explainClose(ctx)
-	case err != nil:
-		return t.link.explain(err)
+	list, end := t.answers.take()
+	t.settle(list)
+	if over, ok := errors.AsType[*endedOver](end); ok {
+		return t.refuseOne(over)
 	}
-	return nil
+	switch {
+	case end != nil:
+		return end
+	case ticked:
+		return t.checkProgress()
+	}
+	return err
 }
 
-// fill hands the sender the next batch, if there is room for one.
-func (t *transfer) fill() error {
+// room returns how much may be read now.
+func (t *transfer) room() (count int, bytes int64) {
 	w := &t.window
-	count, bytes := min(w.size-len(w.inFlight), maxBatch), min(maxWindowBytes-w.bytes, maxBatchBytes)
-	if rate := t.config.MaxBytesPerSecond; rate > 0 {
+	count, bytes = min(min(w.size, t.conn.maxInFlight)-len(w.inFlight), maxBatch), min(maxWindowBytes-w.bytes, maxBatchBytes)
+	if rate := t.config.MaxBytesPerSecond * t.shrink; rate > 0 {
 		// A second's worth, or a stop would find much that is not yet written.
 		count, bytes = min(count, int(min(rate/leastWireBytes+1, maxBatch))), min(bytes, rate)
 	}
+	return count, bytes
+}
+
+// fill hands the carrier the next batch, if there is room for one.
+func (t *transfer) fill() error {
 	if t.sending {
 		return nil
 	}
+	count, bytes := t.room()
 	if t.refused != nil || t.blocked || count <= 0 || bytes <= 0 {
 		t.source.Release()
 		return nil
 	}
-	messages, err := t.source.Read(count, bytes)
+	messages, err := t.read(count, bytes)
 	if err != nil {
 		return err
 	}
-	for i := range messages {
-		f := newSentMessage(&messages[i], &t.config)
-		if hasComeBack(&messages[i]) {
-			t.refuse(refusalOf(f, "has this very uplink's x-producer-id, so it may go round for ever; something on the far side sends messages back"))
-			messages = messages[:i]
-			break
-		}
-		w.add(f)
-	}
-	if len(messages) > 0 {
-		t.sending, t.filledAt, t.idleSince = true, time.Now(), time.Time{}
+	w := &t.window
+	from, before := w.added()+1, w.bytes
+	if messages = t.admit(messages); len(messages) > 0 {
+		t.sending, t.sendingFrom, t.filledAt, t.idleSince = true, from, time.Now(), time.Time{}
 		t.report.progress(0, 0, len(w.inFlight))
-		go func() { t.sent <- t.publish(messages) }()
+		go t.send(messages, w.bytes-before)
 	} else if t.refused == nil && len(w.inFlight) == 0 && t.source.Lag().Messages == 0 {
 		t.report.running()
 	}
 	return nil
 }
 
-// publish runs beside the transfer, since writes block. Closing the link ends it.
-func (t *transfer) publish(messages []uplink.Outgoing) error {
-	const mandatory, immediate = true, false
-	for i := range messages {
-		exchange, routingKey := destination(&messages[i], &t.config)
-		message := publishing(&messages[i], &t.config, t.link.user)
-		if t.link.toRabbitMQ {
-			adaptToRabbitMQ(message.Headers, messages[i].Properties.Headers())
-		}
-		answer, err := t.channel.PublishWithDeferredConfirm(exchange, routingKey, mandatory, immediate, message)
-		if err != nil {
-			return err
-		}
-		t.window.published <- answer
+func (t *transfer) read(count int, bytes int64) ([]uplink.Outgoing, error) {
+	if t.linger == nil {
+		return t.source.Read(count, bytes)
 	}
-	return nil
+	if !t.linger.allowsRead(t.source.Lag().Messages - int64(len(t.window.inFlight))) {
+		return nil, nil
+	}
+	messages, err := t.source.Read(count, bytes)
+	t.linger.noteRead(len(messages), t.source.Withholds())
+	return messages, err
 }
 
-// settle takes the answered messages off the front of the window.
-func (t *transfer) settle() {
+// admit rewrites messages and puts them in the window, and returns those that are to be sent.
+func (t *transfer) admit(messages []uplink.Outgoing) []uplink.Outgoing {
+	if len(messages) > 0 && len(t.window.inFlight) == 0 {
+		switch left, failure := t.deadLetterIfCondemned(&messages[0]); {
+		case failure != nil:
+			t.refuse(failure, false)
+			return nil
+		case left:
+			messages, t.idleSince = messages[1:], time.Time{}
+			t.source.Release()
+			t.wake.Wake()
+		}
+	}
+	for i := range messages {
+		err := t.rewriter.rewrite(&messages[i])
+		f := newSentMessage(&messages[i])
+		if err != nil {
+			t.refuse(refusalOf(&f, err.Error()), true)
+			return messages[:i]
+		}
+		t.window.add(&f)
+	}
+	return messages
+}
+
+func (t *transfer) send(messages []uplink.Outgoing, bytes int64) {
+	before := t.report.traffic.sent.Load()
+	err := t.carrier.send(messages)
+	t.sent <- sendResult{bytes, t.report.traffic.sent.Load() - before, err}
+}
+
+func (t *transfer) noteSent(result sendResult) {
+	t.sending, t.shrink = false, min(max(result.bytes/max(result.written, 1), 1), maxShrink)
+	t.source.Release()
 	w := &t.window
-	var confirmed, bodyBytes int64
-	for w.oldestAnswered() {
-		t.takeReturns() // a message's return comes before its confirm
-		f, acked := w.inFlight[0], w.answer.Acked()
-		if !acked && t.channel.IsClosed() {
-			break // the library's doing, not the far side's
+	if w.removed+1 >= t.sendingFrom {
+		w.oldestSince = time.Now()
+	}
+	batch := w.between(t.sendingFrom, w.added())
+	for i := range batch {
+		batch[i].writtenWith = result.written
+	}
+}
+
+// settle notes the answers, and takes the answered messages off the front of the window.
+func (t *transfer) settle(list []answer) {
+	w := &t.window
+	for i := range list {
+		if r := list[i].returned; r != nil {
+			t.noteReturn(r)
+		} else {
+			w.note(&list[i])
+		}
+	}
+	var count, bodyBytes int64
+	removed := w.removed
+	for len(w.inFlight) > 0 && w.inFlight[0].verdict != unanswered {
+		switch f := &w.inFlight[0]; {
+		case f.verdict == confirmed && !f.maybeReturned:
+			t.source.Confirm(f.id)
+			count, bodyBytes = count+1, bodyBytes+f.bodyBytes
+		case t.refused == nil:
+			t.refuse(refusalOf(f, f.what), f.verdict == rejected)
 		}
 		w.removeOldest()
-		if !acked {
-			t.refuse(refusalOf(f, "was nacked; the queue or the disk there may be full"))
-		} else if !f.maybeReturned {
-			t.source.Confirm(f.id)
-			confirmed, bodyBytes = confirmed+1, bodyBytes+f.bodyBytes
-		}
 	}
-	if confirmed > 0 {
+	if w.removed > removed {
+		w.oldestSince = time.Now()
+	}
+	if count > 0 {
 		t.source.Save()
 	}
-	t.report.progress(confirmed, bodyBytes, len(w.inFlight))
-	if confirmed > 0 && t.refused == nil {
-		t.noteSuccess(int(confirmed))
+	t.report.progress(count, bodyBytes, len(w.inFlight))
+	if count > 0 && t.refused == nil {
+		t.noteSuccess(int(count))
 	}
 }
 
-func (t *transfer) noteSuccess(confirmed int) {
+func (t *transfer) noteSuccess(count int) {
 	t.failures, t.timeouts = 0, 0
 	w := &t.window
 	if t.slowStart {
-		w.size = min(w.size+confirmed, maxWindow) // twice the size each round trip
+		w.size = min(w.size+count, maxWindow) // twice the size each round trip
 		t.slowStart = w.size < maxWindow
 	} else {
 		w.size = maxWindow
@@ -231,109 +271,32 @@ func (t *transfer) noteSuccess(confirmed int) {
 	}
 }
 
-func (t *transfer) takeReturns() {
-	for len(t.returns) > 0 {
-		returned := <-t.returns
-		t.noteReturn(&returned)
-	}
-}
-
-// discardReturns ends with the channel. The library would wait seconds over each
-// return that nobody takes, and so hold up the close.
-func (t *transfer) discardReturns() {
-	for open := true; open; {
-		_, open = <-t.returns
-	}
-}
-
-func (t *transfer) noteReturn(returned *amqp091.Return) {
+func (t *transfer) noteReturn(r *returned) {
 	if len(t.window.inFlight) == 0 {
 		return
 	}
-	first := t.window.markReturned(returned)
+	first, isCertain := t.window.markReturned(r)
 	if t.refused == nil {
-		first.exchange, first.routingKey = returned.Exchange, returned.RoutingKey
-		t.refuse(refusalOf(first, fmt.Sprintf("was returned (%s); declare or bind a queue for it on the far side", returned.ReplyText)))
+		first.exchange, first.routingKey = r.exchange, r.routingKey
+		refused := refusalOf(&first, fmt.Sprintf("was returned (%s); declare or bind a queue for it on the far side", r.reason))
+		refused.identified = isCertain
+		t.refuse(refused, true)
 	}
 }
 
-func (t *transfer) refuse(r *refusal) {
-	if t.refused == nil {
-		t.refused, t.slowStart = r, true
-		t.report.stalled(Held, r)
-	}
-}
-
-// explainClose tells a channel that the far side closed over a message from a lost connection.
-func (t *transfer) explainClose(ctx context.Context) error {
-	var fault *amqp091.Error
-	_ = t.link.call(ctx, func() error { // it comes once the sender's write has ended
-		fault = <-t.closed
-		return nil
-	})
-	inFlight := t.window.inFlight
-	switch {
-	case fault == nil:
-		return t.link.explain(amqp091.ErrClosed)
-	case t.link.conn.IsClosed():
-		return t.link.explain(fault)
-	case len(inFlight) == 1:
-		t.refuse(refusalOf(inFlight[0], "was refused: "+fault.Reason))
-	default: // sending one at a time will show which
-		t.refuse(&refusal{reason: "a message was refused: " + fault.Reason})
+// refuseOne is for a far side that has ended the transfer, and does not say over which message.
+func (t *transfer) refuseOne(over *endedOver) *refusal {
+	if inFlight := t.window.inFlight; len(inFlight) == 1 {
+		t.refuse(refusalOf(&inFlight[0], "was refused: "+over.reason), over.lasting)
+	} else { // sending one at a time will show which
+		t.refuse(&refusal{reason: "a message was refused: " + over.reason}, over.lasting && len(inFlight) > 0)
 	}
 	return t.refused
 }
 
-func (t *transfer) noteBlocked() {
-	reason := t.link.blockedBy.Load()
-	if (reason != nil) == t.blocked {
-		return
-	}
-	t.blocked = reason != nil
-	if t.blocked {
-		t.report.stalled(Blocked, errors.New("the far side blocks publishers: "+*reason))
-		return
-	}
-	t.window.oldestSince, t.idleSince = time.Now(), time.Time{}
-	t.report.connecting(false)
-}
-
-// checkProgress notices a far side that is alive but does not confirm, and a source that gives nothing.
-func (t *transfer) checkProgress() error {
-	w := &t.window
-	switch {
-	case t.blocked:
-	case len(w.inFlight) == 0:
-		t.checkSource()
-	case !w.oldestAnswered():
-		wrote := t.link.socket.lastWrite()
-		if w.answer == nil && wrote.After(w.oldestSince) {
-			w.oldestSince = wrote // it is still being written
-		}
-		limit := t.timing.confirmTimeout(w.inFlight[0].bytes, t.timeouts)
-		if time.Since(w.oldestSince) > limit {
-			t.timeouts++
-			err := fmt.Errorf("%w the message at offset %d within %v", errUnconfirmed, w.inFlight[0].offset, limit.Round(time.Second))
-			t.link.socket.abort(err)
-			return err
-		}
-	}
-	return nil
-}
-
-func (t *transfer) checkSource() {
-	lag := t.source.Lag()
-	switch {
-	case lag.Messages == 0 || lag.Bookmark != t.idleLag.Bookmark || t.idleSince.IsZero():
-		t.idleLag, t.idleSince = lag, time.Now()
-		if time.Since(t.began) > t.timing.lastRetry {
-			t.failures = 0 // a link that lasts has recovered, even with nothing to send
-		}
-	case time.Since(t.idleSince) <= t.timing.answer:
-	case t.source.WaitsForMemory():
-		t.report.stalled(Waiting, errors.New("its next message is large, and other uplinks are using the memory for such messages (limits.memory)"))
-	default:
-		t.report.stalled(Waiting, errors.New("the queue holds messages but gives the uplink none: it cannot be read (see the log), or another consumer is the active one"))
+func (t *transfer) refuse(r *refusal, lasting bool) {
+	if t.refused == nil {
+		t.refused, t.slowStart = t.judge(r, lasting), true
+		t.noteRefusal(r)
 	}
 }

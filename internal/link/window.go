@@ -3,75 +3,90 @@ package link
 import (
 	"time"
 
-	amqp091 "github.com/rabbitmq/amqp091-go"
+	"runnel/internal/broker/uplink"
 )
 
 // The most that is sent and not confirmed. Over a round trip of 300 ms that is
-// 27,000 messages or 55 MB a second. A message in flight takes about 300 bytes here.
+// 27,000 messages or 55 MB a second. A message in flight takes about 200 bytes here.
 const (
 	maxWindow      = 8192
 	maxWindowBytes = 16 << 20
+
+	// leastWireBytes is about what plain frames add to a message.
+	leastWireBytes = 100
 )
 
-// sentMessage is a message that has been handed to the sender.
+// sentMessage is a message that has been handed to the carrier.
 type sentMessage struct {
 	id, offset int64
 	// producer is "" if the message went without a sequence number.
 	producer             string
 	exchange, routingKey string
 	bytes, bodyBytes     int64
+	// writtenWith is the size of the write that it was part of, all of which may have to arrive before its confirm.
+	writtenWith int64
+	verdict     verdict
+	// what words a verdict that refuses it.
+	what string
 	// maybeReturned says that it, or one before it, was returned. Its confirm then means nothing.
 	maybeReturned bool
 }
 
-// window is the messages in flight on one channel, oldest first.
+func newSentMessage(m *uplink.Outgoing) sentMessage {
+	f := sentMessage{
+		id: m.ID, offset: m.Offset, exchange: m.Exchange, routingKey: m.RoutingKey,
+		bodyBytes: int64(len(m.Body)), bytes: int64(len(m.Body) + len(m.Properties) + leastWireBytes),
+	}
+	if m.InSequence {
+		f.producer = m.Producer
+	}
+	return f
+}
+
+// window is the messages in flight in one transfer, oldest first.
 type window struct {
 	inFlight []sentMessage
 	bytes    int64
 	// size starts at one, so that a message which is still refused is not overtaken.
 	size int
-
-	// published has the answers to come, in the order of inFlight. The oldest's is
-	// moved to answer. (The library's other way to report confirms can show a nack
-	// as an ack, if they come out of order.)
-	published chan *amqp091.DeferredConfirmation
-	answer    *amqp091.DeferredConfirmation
+	// removed counts the messages before the oldest, whose number is one more.
+	removed int64
 	// oldestSince is when the oldest message last made progress.
 	oldestSince time.Time
 }
 
-func newWindow() window {
-	return window{size: 1, published: make(chan *amqp091.DeferredConfirmation, maxWindow)}
-}
-
-func (w *window) add(f sentMessage) {
+func (w *window) add(f *sentMessage) {
 	if len(w.inFlight) == 0 {
 		w.oldestSince = time.Now()
 	}
-	w.inFlight = append(w.inFlight, f)
+	w.inFlight = append(w.inFlight, *f)
 	w.bytes += f.bytes
 }
 
-// oldestAnswered reports whether the oldest message has its ack or nack, or never will.
-func (w *window) oldestAnswered() bool {
-	if w.answer == nil {
-		select {
-		case w.answer = <-w.published:
-		default:
-			return false
-		}
+// added is the number of the newest message.
+func (w *window) added() int64 { return w.removed + int64(len(w.inFlight)) }
+
+// between returns those of the messages with such numbers that are in flight.
+func (w *window) between(first, last int64) []sentMessage {
+	first, last = max(first, w.removed+1), min(last, w.added())
+	if first > last {
+		return nil
 	}
-	select {
-	case <-w.answer.Done():
-		return true
-	default:
-		return false
+	return w.inFlight[first-w.removed-1 : last-w.removed]
+}
+
+func (w *window) note(a *answer) {
+	answered := w.between(a.first, a.last)
+	for i := range answered {
+		if f := &answered[i]; f.verdict == unanswered {
+			f.verdict, f.what = a.verdict, a.what
+		}
 	}
 }
 
 func (w *window) removeOldest() {
 	w.bytes -= w.inFlight[0].bytes
-	w.answer, w.oldestSince = nil, time.Now()
+	w.removed++
 	w.inFlight = w.inFlight[1:]
 	if len(w.inFlight) == 0 {
 		w.inFlight = nil
@@ -80,12 +95,10 @@ func (w *window) removeOldest() {
 
 // markReturned marks the message that came back and all after it, and returns the first
 // that it marks. A return names no delivery tag, so when in doubt it marks more.
-func (w *window) markReturned(returned *amqp091.Return) (first sentMessage) {
-	producer, _ := returned.Headers[producerIDHeader].(string)
-	offset, _ := returned.Headers[producerSeqHeader].(int64)
+func (w *window) markReturned(r *returned) (first sentMessage, isCertain bool) {
 	from := 0
-	for i, f := range w.inFlight {
-		if f.maybeReturned || f.producer == producer && (producer == "" || f.offset == offset) {
+	for i := range w.inFlight {
+		if f := &w.inFlight[i]; f.maybeReturned || f.producer == r.producer && (r.producer == "" || f.offset == r.offset) {
 			from = i
 			break
 		}
@@ -93,5 +106,6 @@ func (w *window) markReturned(returned *amqp091.Return) (first sentMessage) {
 	for i := from; i < len(w.inFlight) && !w.inFlight[i].maybeReturned; i++ {
 		w.inFlight[i].maybeReturned = true
 	}
-	return w.inFlight[from]
+	first = w.inFlight[from]
+	return first, len(w.inFlight) == 1 || r.producer != "" && first.producer == r.producer && first.offset == r.offset
 }

@@ -94,6 +94,8 @@ func describeUplinks(statuses []link.Status) []api.Uplink {
 		uplinks[i] = api.Uplink{
 			Name: s.Name, VHost: s.VHost, Queue: s.Queue, URL: s.URL, State: string(s.State), Since: s.Since.UTC(), Errors: s.Errors,
 			Lag: s.Lag, InFlight: s.InFlight, Forwarded: s.Forwarded, ForwardedBytes: s.ForwardedBytes,
+			Direction: s.Direction, Protocol: s.Protocol, Shovel: s.Shovel, SentBytes: s.SentBytes, ReceivedBytes: s.ReceivedBytes,
+			LiveFirst: s.LiveFirst, LiveLag: s.LiveLag, BacklogLag: s.BacklogLag, DeadLettered: s.DeadLettered,
 			LastSuccess: s.LastSuccess.UTC(), LastError: s.LastError, LastErrorAt: s.LastErrorAt.UTC(),
 		}
 	}

@@ -23,9 +23,10 @@ func CheckFiles(cfg config.Config) (faults []error) {
 	}
 	for _, f := range cfg.Forward {
 		where := fmt.Sprintf("[[forward]] %s: ", f.Name)
-		_, err := f.ReadPassword()
+		_, err := f.ReadPassword(config.Target{})
 		note(where, err)
-		note(where, client.Endpoint{URL: string(f.URL), CAFile: f.CAFile, CertFile: f.CertFile, KeyFile: f.KeyFile}.Check())
+		_, err = client.TLSConfig("", f.CAFile, f.CertFile, f.KeyFile)
+		note(where, err)
 	}
 	note("", checkDefinitions(cfg.DefinitionsFile))
 	r := cfg.Replication

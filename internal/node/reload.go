@@ -59,6 +59,7 @@ func needRestart(running, next config.Config) (parts []string) {
 	}{
 		{"data_dir", running.DataDir == next.DataDir},
 		{"definitions_file", running.DefinitionsFile == next.DefinitionsFile},
+		{"site", running.Site == next.Site},
 		{"[amqp]", running.AMQP == next.AMQP},
 		{"[http]", running.HTTP == next.HTTP},
 		{"[mqtt]", running.MQTT == next.MQTT},
@@ -80,7 +81,6 @@ func needRestart(running, next config.Config) (parts []string) {
 // applyUplinks makes a leader run the uplinks of n.config. The caller holds mu.
 func (n *node) applyUplinks() {
 	if l := n.leading.Load(); l != nil {
-		l.broker.SetUplinks(n.config.Forward)
 		l.uplinks.Apply(n.config.Forward)
 	}
 }

@@ -8,7 +8,9 @@ import (
 	"runnel/internal/api"
 	"runnel/internal/cli/command"
 	"runnel/internal/cli/local"
+	"runnel/internal/config"
 	"runnel/internal/link"
+	"runnel/internal/units"
 )
 
 var UplinksCommand = command.Command{
@@ -16,8 +18,8 @@ var UplinksCommand = command.Command{
 	Aliases:   []string{"forward", "shovels"},
 	Arguments: "[NAME]",
 	Summary:   "Show what each [[forward]] is doing",
-	Details: `Shows each uplink's state, lag, last success and last error. The exit status is
-1 if one that is shown is not running.`,
+	Details: `Shows each uplink's state, lag, traffic, last success and last error. The exit
+status is 1 if one that is shown is not running.`,
 	Options: local.Options(),
 	Run:     local.WithBroker(listUplinks),
 }
@@ -49,13 +51,24 @@ func listUplinks(s local.Session) error {
 func isStalled(u api.Uplink) bool { return u.State != string(link.Running) }
 
 func uplinkTable(uplinks []api.Uplink) *command.Table {
-	t := command.NewTable("NAME", command.VHostHeading, "QUEUE", "TO", "STATE", "LAG", "SENT", "LAST SUCCESS", "LAST ERROR")
+	t := command.NewTable("NAME", command.VHostHeading, "QUEUE", "FAR SIDE", "STATE", "LAG", "MESSAGES", "BYTES OUT", "BYTES IN", "LAST SUCCESS", "LAST ERROR")
 	for _, u := range uplinks {
 		lastError := u.LastError
 		if lastError != "" {
 			lastError = command.FormatAgo(u.LastErrorAt) + ": " + lastError
 		}
-		t.Add(u.Name, u.VHost, u.Queue, u.URL, u.State, u.Lag, u.Forwarded, command.FormatAgo(u.LastSuccess), lastError)
+		farSide, lag, messages := u.URL, fmt.Sprint(u.Lag), fmt.Sprint(u.Forwarded)
+		if u.Direction == config.Pull {
+			farSide = "from " + farSide
+		}
+		if u.BacklogLag > 0 {
+			lag = fmt.Sprintf("%d live + %d", u.LiveLag, u.BacklogLag)
+		}
+		if u.DeadLettered > 0 {
+			messages = fmt.Sprintf("%d + %d dead", u.Forwarded, u.DeadLettered)
+		}
+		t.Add(u.Name, u.VHost, u.Queue, farSide, u.State, lag, messages,
+			units.FormatBytes(u.SentBytes), units.FormatBytes(u.ReceivedBytes), command.FormatAgo(u.LastSuccess), lastError)
 	}
 	return t
 }

@@ -35,38 +35,57 @@ func (e Endpoint) Dial(ctx context.Context) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	config := amqp091.Config{
-		Vhost: uri.Vhost, Locale: "en_US", ChannelMax: uri.ChannelMax, FrameSize: 128 << 10,
-		Heartbeat:  cmp.Or(e.Heartbeat, defaultHeartbeat),
-		Properties: amqp091.Table{"product": "runnel", "connection_name": e.Name},
-	}
-	maps.Copy(config.Properties, e.Properties)
-	if config.SASL, err = logins(uri); err != nil {
+	config, err := e.libraryConfig(uri)
+	if err != nil {
 		return nil, err
 	}
-	if parsed, _ := ParseURL(e.URL); parsed.Query().Has("heartbeat") {
-		config.Heartbeat, _ = time.ParseDuration(parsed.Query().Get("heartbeat") + "s") // ParseURL has checked it
-	}
-
 	timeout := cmp.Or(time.Duration(max(uri.ConnectionTimeout, 0))*time.Millisecond, defaultDialTimeout)
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within %v", timeout))
 	defer cancel()
-	conn, err := e.open(ctx, address(uri), secure, config)
+	conn, err := open(ctx, address(uri), secure, config)
 	if err != nil {
 		return nil, fmt.Errorf("cannot connect to %s: %w", e, cmp.Or(context.Cause(ctx), err))
 	}
 	return conn, nil
 }
 
-func (e Endpoint) open(ctx context.Context, address string, secure *tls.Config, config amqp091.Config) (*Conn, error) {
+// Login is Dial for a socket that is connected, and has any TLS. Closing that ends the wait.
+func (e Endpoint) Login(socket net.Conn) (*Conn, error) {
+	uri, err := e.resolve()
+	if err != nil {
+		return nil, err
+	}
+	config, err := e.libraryConfig(uri)
+	if err != nil {
+		return nil, err
+	}
+	connection, err := handshake(socket, nil, config)
+	if err != nil {
+		return nil, err
+	}
+	return &Conn{connection, socket}, nil
+}
+
+func (e Endpoint) libraryConfig(uri amqp091.URI) (config amqp091.Config, err error) {
+	config = amqp091.Config{
+		Vhost: uri.Vhost, Locale: "en_US", ChannelMax: uri.ChannelMax, FrameSize: 128 << 10,
+		Heartbeat:  cmp.Or(e.Heartbeat, defaultHeartbeat),
+		Properties: amqp091.Table{"product": "runnel", "connection_name": e.Name},
+	}
+	maps.Copy(config.Properties, e.Properties)
+	if parsed, _ := ParseURL(e.URL); parsed.Query().Has("heartbeat") {
+		config.Heartbeat, _ = time.ParseDuration(parsed.Query().Get("heartbeat") + "s") // ParseURL has checked it
+	}
+	config.SASL, err = logins(uri)
+	return config, err
+}
+
+func open(ctx context.Context, address string, secure *tls.Config, config amqp091.Config) (*Conn, error) {
 	socket, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 	if failed, ok := errors.AsType[*net.OpError](err); ok {
 		return nil, failed.Err // without the address again
 	} else if err != nil {
 		return nil, err
-	}
-	if e.WrapConn != nil {
-		socket = e.WrapConn(socket)
 	}
 	disarm := context.AfterFunc(ctx, func() { socket.Close() })
 	connection, err := handshake(socket, secure, config)

@@ -30,9 +30,6 @@ type Endpoint struct {
 	Heartbeat time.Duration // 0 is ten seconds
 	// Properties are more client properties.
 	Properties amqp091.Table
-
-	// WrapConn, if set, is given the TCP connection before anything is sent.
-	WrapConn func(net.Conn) net.Conn
 }
 
 // The library's errors quote the URL, and so the password.
@@ -130,25 +127,30 @@ func tlsConfig(uri amqp091.URI) (*tls.Config, error) {
 		}
 		return nil, nil
 	}
-	config := &tls.Config{ServerName: cmp.Or(uri.ServerName, uri.Host)}
-	if uri.CACertFile != "" {
-		pem, err := os.ReadFile(uri.CACertFile)
+	return TLSConfig(cmp.Or(uri.ServerName, uri.Host), uri.CACertFile, uri.CertFile, uri.KeyFile)
+}
+
+// TLSConfig reads the files, any of which may be "".
+func TLSConfig(host, caFile, certFile, keyFile string) (*tls.Config, error) {
+	config := &tls.Config{ServerName: host}
+	if caFile != "" {
+		pem, err := os.ReadFile(caFile)
 		if err != nil {
 			return nil, fmt.Errorf("cannot read the CA file: %w", err)
 		}
 		config.RootCAs = x509.NewCertPool()
 		if !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("the CA file %q holds no PEM certificate", uri.CACertFile)
+			return nil, fmt.Errorf("the CA file %q holds no PEM certificate", caFile)
 		}
 	}
-	if uri.CertFile == "" && uri.KeyFile != "" {
+	if certFile == "" && keyFile != "" {
 		return nil, errors.New("a key file is given without its certificate")
 	}
-	if uri.CertFile != "" {
+	if certFile != "" {
 		// One file may hold both.
-		certificate, err := tls.LoadX509KeyPair(uri.CertFile, cmp.Or(uri.KeyFile, uri.CertFile))
+		certificate, err := tls.LoadX509KeyPair(certFile, cmp.Or(keyFile, certFile))
 		if err != nil {
-			return nil, fmt.Errorf("cannot load the client certificate %q and its key: %w", uri.CertFile, err)
+			return nil, fmt.Errorf("cannot load the client certificate %q and its key: %w", certFile, err)
 		}
 		config.Certificates = []tls.Certificate{certificate}
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"runnel/internal/api"
+	"runnel/internal/config"
 	"runnel/internal/front/admin/view"
 )
 
@@ -18,9 +19,15 @@ func writeUplinkMetrics(e *exposition, uplinks []api.Uplink) {
 	t.gauges("up", "1 if it is connected and sends what there is.", func(u *uplink) int64 { return oneIf(u.State == view.UplinkRunning) })
 	t.states("state", "Always 1, with its state as a label.", func(u *uplink) string { return u.State })
 	t.gauges("lag", "Messages that the far side has yet to confirm.", func(u *uplink) int64 { return u.Lag })
+	t.gauges("live_lag", "With live_first, the part of the lag that goes first.", func(u *uplink) int64 { return u.LiveLag })
+	t.gauges("backlog_lag", "With live_first, the part of the lag that was set aside.", func(u *uplink) int64 { return u.BacklogLag })
+	t.gauges("pulls", "1 if it brings messages here, and 0 if it sends them.", func(u *uplink) int64 { return oneIf(u.Direction == config.Pull) })
 	t.gauges("in_flight", "Messages that are sent and not confirmed.", func(u *uplink) int64 { return u.InFlight })
 	t.counters("forwarded_total", "Messages that the far side confirmed.", func(u *uplink) int64 { return u.Forwarded })
 	t.counters("forwarded_bytes_total", "Bytes in the bodies of forwarded messages.", func(u *uplink) int64 { return u.ForwardedBytes })
+	t.counters("sent_bytes_total", "Bytes written to its sockets, with TLS and logins.", func(u *uplink) int64 { return u.SentBytes })
+	t.counters("received_bytes_total", "Bytes read from its sockets, with TLS and logins.", func(u *uplink) int64 { return u.ReceivedBytes })
+	t.counters("dead_lettered_total", "Refused messages that went to its dead_letter queue.", func(u *uplink) int64 { return u.DeadLettered })
 	t.counters("errors_total", "Failed connections and refused messages.", func(u *uplink) int64 { return u.Errors })
 	t.times("last_success_timestamp_seconds", "When the last confirm came, or 0.", func(u *uplink) time.Time { return u.LastSuccess })
 	t.times("last_error_timestamp_seconds", "When the last error happened, or 0.", func(u *uplink) time.Time { return u.LastErrorAt })
