@@ -2,6 +2,7 @@ package broker
 
 import (
 	"bytes"
+	"cmp"
 	"math"
 	"slices"
 
@@ -54,13 +55,15 @@ func (p *Publication) Clone() Publication {
 type Publisher struct {
 	session *Session
 	// user is whom a message may claim to be from, or "" for anyone.
-	user    string
-	router  router
-	batcher queue.Batcher
+	user      string
+	deliverer message.Deliverer
+	router    router
+	batcher   queue.Batcher
 
-	// last is the latest message as it came, but for its body, and queues its route.
-	// A message like it needs no parsing or routing.
+	// last is the latest message as it was routed, but for its body, header its properties as
+	// they came, and queues its route. A message like it needs no parsing or routing.
 	last   message.Message
+	header []byte
 	known  bool
 	queues []*queue.Queue
 	// exchange is the last that a message named. It spares the next a look-up.
@@ -70,12 +73,13 @@ type Publisher struct {
 }
 
 // NewPublisher returns one within the session's permissions. With impersonates set,
-// a message may name any user as its sender.
+// a message may name any user as its sender, or as the one that delivered it.
 func (s *Session) NewPublisher(impersonates bool) *Publisher {
 	p := &Publisher{session: s, batcher: queue.NewBatcher(s.vhost.broker.shared, &s.vhost.broker.sessions.turns, false)}
 	if !impersonates {
 		p.user = s.user
 	}
+	p.deliverer = message.NewDeliverer(cmp.Or(s.deliversAs, s.user), impersonates && s.deliversAs == "")
 	return p
 }
 
@@ -106,16 +110,16 @@ func (p *Publisher) Prepare(pub *Publication) error {
 	if err := p.session.vhost.broker.CheckSizes(uint64(len(m.Body)), len(m.Header)); err != nil {
 		return err
 	}
-	pub.Repeat = p.known && bytes.Equal(m.Key, last.Key) && bytes.Equal(m.Header, last.Header) && bytes.Equal(m.Exchange, last.Exchange)
+	pub.Repeat = p.known && bytes.Equal(m.Key, last.Key) && bytes.Equal(m.Header, p.header) && bytes.Equal(m.Exchange, last.Exchange)
 	if !pub.Repeat {
-		last.Exchange, last.Key, last.Header = m.Exchange, m.Key, m.Header
+		last.Exchange, last.Key, last.Header, p.header = m.Exchange, m.Key, m.Header, m.Header
 		err := p.checkAndRoute(last)
 		p.known = err == nil
 		if err != nil {
 			return err
 		}
 	}
-	m.Traits, pub.Queues = last.Traits, p.queues
+	m.Header, m.Traits, pub.Queues = last.Header, last.Traits, p.queues
 	if m.HasPath && p.session.uplink == nil {
 		m.DropPath()
 	}
@@ -131,6 +135,9 @@ func (p *Publisher) checkAndRoute(m *message.Message) error {
 		return err
 	}
 	m.FromUplink = p.session.uplink != nil
+	if m.HasOrigin {
+		p.deliverer.Sign(m)
+	}
 	if m.Retain {
 		p.session.vhost.prepareToRetain(m)
 	}
@@ -197,7 +204,8 @@ func (p *Publisher) ExpediteIfLone() bool { return p.batcher.ExpediteIfLone() }
 // Flush writes the messages, with one append to each log. Those that could not be
 // written are nacked; if any of them had no confirms, that is the error.
 func (p *Publisher) Flush() error {
-	p.last, p.known, p.exchange = message.Message{}, false, nil
+	p.last, p.header, p.known, p.exchange = message.Message{}, nil, false, nil
+	p.deliverer.Rest()
 	if cap(p.queues) > maxKeptRoutes {
 		p.queues, p.sides = nil, nil
 	}

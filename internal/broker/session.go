@@ -20,6 +20,8 @@ type Session struct {
 	client Client
 	// uplink is set if the client is one.
 	uplink *uplink.Peer
+	// deliversAs, unless it is empty, takes the user's place in [message.DeliveredByHeader].
+	deliversAs string
 	// owned holds its exclusive queues. catalog.mu guards it.
 	owned map[*Queue]struct{}
 }

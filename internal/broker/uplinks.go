@@ -39,7 +39,9 @@ func (b *Broker) OpenSource(forward config.Forward, waker queue.Waker) (*uplink.
 	case q.owner != nil:
 		return nil, fmt.Errorf("%s is exclusive to one connection", q)
 	case forward.Filter != nil && !q.IsStream():
-		return nil, fmt.Errorf("%s is not a stream, so it cannot be filtered; remove the filter, or declare a stream", q)
+		return nil, fmt.Errorf("%s is not a stream, so it cannot be filtered; remove filter and keys, or declare a stream", q)
+	case forward.LiveFirst && !q.IsStream():
+		return nil, fmt.Errorf("%s is not a stream, so it can only be sent in order; remove live_first, or declare a stream", q)
 	default:
 		return b.sources.Open(&q.uplinks, forward, waker)
 	}
@@ -52,3 +54,6 @@ func (s *Session) ServeUplink(sourceName string) {
 	defer c.mu.Unlock()
 	s.uplink = &uplink.Peer{Name: sourceName, User: s.user, Forwards: c.uplinks}
 }
+
+// DeliverAs names, for later publishers, who brings the messages of a session that has no login.
+func (s *Session) DeliverAs(name string) { s.deliversAs = name }

@@ -57,6 +57,17 @@ func DefaultForward() Forward { return Forward{Direction: Push, VHost: "/", Keep
 // Pulls reports whether Queue is the far side's.
 func (f Forward) Pulls() bool { return f.Direction == Pull }
 
+// Destination returns where the link publishes a message. With a prefix, the key may be too long for that.
+func (f Forward) Destination(exchange, key string) (string, string) {
+	if f.Exchange != nil {
+		exchange = *f.Exchange
+	}
+	if f.RoutingKey != nil {
+		key = *f.RoutingKey
+	}
+	return exchange, f.RoutingKeyPrefix + key
+}
+
 // Pushes returns the entries that read a queue of this broker.
 func Pushes(entries []Forward) []Forward {
 	return slices.DeleteFunc(slices.Clone(entries), Forward.Pulls)

@@ -54,6 +54,8 @@ type Traits struct {
 	// HasPath says that it has a [PathHeader]. Routing then sets Looped if a queue
 	// that it matched has had it before.
 	HasPath, Looped bool
+	// HasOrigin says that it has an [OriginHeader], an [OriginTimeHeader] or a [DeliveredByHeader].
+	HasOrigin bool
 	// Plain says that no header means anything to the broker, as in [amqp.Envelope].
 	Plain bool
 }
@@ -94,6 +96,8 @@ func (t *Traits) readHeaders(headers amqp.Table) error {
 			return errs.Invalid.Errorf("the header %s is reserved for the broker", headerTrail)
 		case PathHeader:
 			t.HasPath = true
+		case OriginHeader, OriginTimeHeader, DeliveredByHeader:
+			t.HasOrigin = true
 		case convert.HeaderRetain:
 			t.Retain, _ = value.Bool()
 		case headerCC, headerBCC:

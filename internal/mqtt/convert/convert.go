@@ -29,6 +29,13 @@ const (
 	HeaderCorrelation = "x-correlation-id"
 )
 
+// The headers that links and the broker add to a message. They reach MQTT even beside x-mqtt-properties.
+const (
+	HeaderOrigin      = "x-origin"
+	HeaderOriginTime  = "x-origin-time"
+	HeaderDeliveredBy = "x-delivered-by"
+)
+
 // The flags of AMQP's properties, in the order of their values.
 const (
 	hasContentType uint16 = 1 << (15 - iota)

@@ -40,6 +40,19 @@ func TestHeadersBecomeUserProperties(t *testing.T) {
 	}
 }
 
+func TestSubscribersGetTheOriginAndOnlyTheBrokersWordOnTheLogin(t *testing.T) {
+	claimed := none.WithUser("k", "v").WithUser(HeaderDeliveredBy, "south").WithUser(HeaderOrigin, "south")
+	stored := new(ToAMQP).Append(nil, &packet.Publish{Properties: claimed})
+	stored, _ = stored.AppendWithHeader(nil, HeaderOriginTime, amqp.Int64(7))
+	stored, _ = stored.AppendWithHeader(nil, HeaderDeliveredBy, amqp.String("north"))
+	var m Message
+	m.Read(stored)
+	want := none.WithUser("k", "v").WithUser(HeaderOrigin, "south").WithUser(HeaderOriginTime, "7").WithUser(HeaderDeliveredBy, "north")
+	if got := m.AppendProperties(nil, 0); !bytes.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+}
+
 func byID(p packet.Properties) []packet.Property {
 	return slices.SortedStableFunc(p.All(), func(a, b packet.Property) int { return cmp.Compare(a.ID, b.ID) })
 }

@@ -108,11 +108,12 @@ func (m *Message) AppendProperties(dst packet.Properties, leftMillis int64) pack
 			case p.ID == packet.MessageExpiry && m.ExpiryMillis != NoExpiry:
 				dst = dst.With(expiry)
 			case p.ID == packet.ResponseTopic && !topic.Valid(p.Data):
+			case p.ID == packet.UserProperty && string(p.Name) == HeaderDeliveredBy: // only the broker's word counts
 			case p.ID != packet.MessageExpiry && p.ID != packet.TopicAlias && p.ID != packet.SubscriptionID:
 				dst = dst.With(p)
 			}
 		}
-		return dst
+		return m.appendOrigin(dst)
 	}
 	if m.ExpiryMillis != NoExpiry {
 		dst = dst.With(expiry)
@@ -135,6 +136,29 @@ func (m *Message) AppendProperties(dst packet.Properties, leftMillis int64) pack
 		}
 	}
 	return dst
+}
+
+// appendOrigin adds what the message has been given since its exact properties were noted.
+func (m *Message) appendOrigin(dst packet.Properties) packet.Properties {
+	for name, value := range m.headers.All() {
+		if string(name) != HeaderDeliveredBy && (string(name) != HeaderOrigin && string(name) != HeaderOriginTime || m.hasExact(name)) {
+			continue
+		}
+		var scratch [32]byte
+		if text, ok := textOf(scratch[:0], value); ok {
+			dst = dst.With(packet.Property{ID: packet.UserProperty, Name: name, Data: text})
+		}
+	}
+	return dst
+}
+
+func (m *Message) hasExact(name []byte) bool {
+	for p := range m.exact.All() {
+		if p.ID == packet.UserProperty && string(p.Name) == string(name) {
+			return true
+		}
+	}
+	return false
 }
 
 func textOf(scratch []byte, value amqp.Value) ([]byte, bool) {
