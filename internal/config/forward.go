@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -49,6 +50,7 @@ type Forward struct {
 	Heartbeat         time.Duration // whole seconds; 0 is the link's default
 	LiveFirst         bool
 	DeadLetter        string // a queue of VHost; "" for none
+	StartAt           string // where a pull first reads a stream, as x-stream-offset; "" is "first"
 }
 
 // DefaultForward returns an entry before any of its keys is read.
@@ -100,6 +102,7 @@ func (f *Forward) settings() []setting {
 		{"forward.heartbeat", secondsField(&f.Heartbeat, 12*time.Hour)},
 		{"forward.live_first", boolField(&f.LiveFirst)},
 		{"forward.dead_letter", orEmpty(&f.DeadLetter, nameField(&f.DeadLetter))},
+		{"forward.start_at", orEmptyFor("the oldest message", &f.StartAt, startField(&f.StartAt))},
 	}
 }
 
@@ -112,6 +115,15 @@ func labelField(target *string) field {
 	return field{accepts: accepts, freeText: true, set: func(text string) (string, bool) {
 		*target = text
 		return "", text != "" && len(text) <= maxLabelBytes && !strings.ContainsFunc(text, isOther)
+	}}
+}
+
+func startField(target *string) field {
+	return field{accepts: `"first", "next", "current", an offset or an age such as "1h"`, set: func(text string) (string, bool) {
+		*target = text
+		_, notOffset := strconv.ParseUint(text, 10, 62)
+		_, notAge := units.ParseAge(text)
+		return "", notOffset == nil || notAge == nil || text == "first" || text == "next" || text == "current"
 	}}
 }
 
@@ -190,7 +202,7 @@ func (f Forward) faults() (faults []string) {
 		{(f.CertFile == "") != (f.KeyFile == ""), "needs both cert_file and key_file, or neither"},
 		{f.CAFile+f.CertFile != "" && some(func(t Target) bool { return !t.TLS }), "names certificates but would not use TLS; start the url with amqps:// or mqtts://"},
 		{f.Pulls() && f.LiveFirst, "pulls, and live_first is only for a push"},
-		{f.Pulls() && f.Linger > 0, "pulls, and linger is only for a push"},
+		{f.StartAt != "" && (!f.Pulls() || some(func(t Target) bool { return t.MQTT })), "has start_at, which is only for a pull over AMQP"},
 		{!f.Pulls() && f.DeadLetter != "" && f.DeadLetter == f.Queue, "has its own queue as dead_letter; name another"},
 	} {
 		if check.failed {

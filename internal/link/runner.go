@@ -68,7 +68,11 @@ func (r *runner) run(ctx context.Context) {
 		<-ctx.Done()
 		return
 	}
-	r.push(ctx)
+	if r.config.Pulls() {
+		r.pull(ctx)
+	} else {
+		r.push(ctx)
+	}
 }
 
 // unsupported says why the link cannot run at all.
@@ -76,9 +80,6 @@ func (r *runner) unsupported() error {
 	switch {
 	case r.origin == fromShovelWithTakenName:
 		return errors.New("another link has this name, and each needs its own")
-	case r.config.Pulls():
-		return errors.New("pulling is not supported yet")
-
 	case r.config.Targets()[0].MQTT:
 		return errors.New("MQTT is not supported yet")
 

@@ -99,6 +99,15 @@ func Ends(path []byte) (first, last Hop, count int) {
 	return first, last, count
 }
 
+// IsOfOneHop reports whether a header is one that each link sets anew, or drops.
+func IsOfOneHop(name []byte) bool {
+	switch string(name) {
+	case PathHeader, DeliveredByHeader, headerProducerID, headerProducerSeq:
+		return true
+	}
+	return false
+}
+
 // DropPath makes a routed message a new one to uplinks. A program that publishes
 // a message with another's headers means it to arrive, wherever that one has been.
 func (m *Message) DropPath() {

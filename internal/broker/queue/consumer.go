@@ -39,7 +39,12 @@ type Delivery struct {
 }
 
 // Hold keeps Body valid until the result is released.
-func (d *Delivery) Hold() seglog.Held { return d.reader.Hold() }
+func (d *Delivery) Hold() seglog.Held {
+	if d.reader == nil {
+		return seglog.Held{} // it is no log's memory
+	}
+	return d.reader.Hold()
+}
 
 // Outcome is what a client did with a delivery.
 type Outcome int

@@ -52,6 +52,8 @@ type ConsumeOptions struct {
 	// HandlesAsItReads says that the client has handled all that it has read from
 	// its socket. Only then can a clean close stand in for acknowledgements.
 	HandlesAsItReads bool
+	// KeepsOwnPlace says that Start outranks the bookmark, which only shows how far it has got.
+	KeepsOwnPlace bool
 }
 
 // Selection is the messages that a reader wants.

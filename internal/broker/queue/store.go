@@ -146,6 +146,8 @@ const UplinkTagPrefix = "forward:"
 // Forwarder is the part that uplinks read from.
 type Forwarder interface {
 	Forward(options *ConsumeOptions) (UplinkConsumer, error)
+	// Feed is Forward for a broker that pulls the queue.
+	Feed(options *ConsumeOptions) (FeedConsumer, error)
 	// HasUnsent reports whether the uplink with this tag may yet send some of a log's offsets.
 	HasUnsent(tag string, level int, offsets ranges.Range) bool
 }

@@ -39,7 +39,8 @@ func (q *Queue) key(prefix string) string { return definitions.Key(prefix, q.Env
 // Sources are the open ones of a broker.
 type Sources struct {
 	definitions Definitions
-	room        room
+	// room is for the bodies that are sent, and incoming for those that are pulled.
+	room, incoming room
 
 	// mu is held through an open, and through an operator's move of an uplink's bookmark.
 	mu sync.Mutex

@@ -7,6 +7,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/broker"
+	"runnel/internal/broker/feed"
 	"runnel/internal/broker/queue"
 	"runnel/internal/front/wire"
 )
@@ -118,6 +119,9 @@ func (c *consuming) consume(ch *channel, m *amqp.BasicConsume) error {
 }
 
 func (c *consuming) startConsumer(q *broker.Queue, m *amqp.BasicConsume, added *consumer, options *queue.ConsumeOptions) (queue.Consumer, error) {
+	if feed.Asked(m.Arguments) && m.Queue != replyQueue {
+		return c.startCharged(added, feed.StateBytes+argumentsCost(m.Arguments), func() (queue.Consumer, error) { return q.Feed(m.Arguments, options) })
+	}
 	if err := q.ParseConsumeOptions(m.Arguments, options); err != nil {
 		return nil, err
 	}
@@ -125,11 +129,16 @@ func (c *consuming) startConsumer(q *broker.Queue, m *amqp.BasicConsume, added *
 	// A tag of the client's own choice names a bookmark, unless the client says where to start.
 	implied := options.Start.Kind == queue.Unspecified && !isLibraryTag(m.ConsumerTag)
 	options.Tracked = m.ConsumerTag != "" && (options.Pinned || implied)
-	added.charged = argumentsCost(m.Arguments)
+	return c.startCharged(added, argumentsCost(m.Arguments), func() (queue.Consumer, error) { return q.Consume(options) })
+}
+
+// startCharged starts a consumer if there is room for so many bytes of its state.
+func (c *consuming) startCharged(added *consumer, bytes int64, start func() (queue.Consumer, error)) (queue.Consumer, error) {
+	added.charged = bytes
 	if err := c.conn.takeState(added.charged, amqp.PreconditionFailed, "consume with these arguments"); err != nil {
 		return nil, err
 	}
-	queueSide, err := q.Consume(options)
+	queueSide, err := start()
 	if err != nil {
 		added.state.Release(added.charged)
 	}

@@ -74,5 +74,9 @@ type Held struct {
 	spent bool
 }
 
-// Release gives the memory back. Call it once.
-func (h Held) Release() { h.cache.release(h.chunk, h.spent) }
+// Release gives the memory back, unless h is the zero value. Call it once.
+func (h Held) Release() {
+	if h.cache != nil {
+		h.cache.release(h.chunk, h.spent)
+	}
+}

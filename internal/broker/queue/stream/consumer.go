@@ -75,7 +75,7 @@ func (s *store) newConsumer(options *queue.ConsumeOptions) (*consumer, error) {
 	c.Init(s.env, options)
 	c.offset.Store(offset)
 	current := options.Start.Kind == queue.AtCurrent
-	if current && options.Tracked {
+	if current && options.Tracked && !options.KeepsOwnPlace {
 		_, resumes := s.tracker.file.Get(options.Tag)
 		current = !resumes
 	}
@@ -96,7 +96,7 @@ func (s *store) newConsumer(options *queue.ConsumeOptions) (*consumer, error) {
 		return nil, err
 	}
 	if options.Tracked {
-		first := firstStart{offset: offset, oldest: options.Start.IsFirst()}
+		first := firstStart{offset: offset, oldest: options.Start.IsFirst(), ownPlace: options.KeepsOwnPlace}
 		offset, c.waiting, err = s.tracker.join(c.tracking, first, options.SingleActive || s.env.Settings().SingleActive)
 		if err != nil {
 			c.reader.Close()

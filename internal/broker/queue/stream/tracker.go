@@ -92,6 +92,8 @@ type firstStart struct {
 	offset int64
 	// oldest says that asking again would give the oldest message again, and so skip none.
 	oldest bool
+	// ownPlace says that it starts there whatever the bookmark says, and never stands by.
+	ownPlace bool
 }
 
 // join adds a consumer to its tag, and returns where it starts: at the bookmark,
@@ -155,18 +157,21 @@ func (t *tracker) enter(joining *tracking, start firstStart, single bool) (unsur
 		if unsure {
 			bookmark = offsets.Bookmark{Tag: tag, Offset: start.offset}
 		}
-		live = &liveTag{bookmark: bookmark, unsynced: !exists && !start.oldest}
+		live = &liveTag{bookmark: bookmark, unsynced: !exists && !start.oldest && !start.ownPlace}
 	}
 	live.bookmark.Pinned = live.bookmark.Pinned || joining.pinned
 	if err := t.putMakingRoom(live.bookmark); err != nil {
 		return false, err
 	}
 	joining.tag = live
-	if single && len(live.active) > 0 {
+	switch {
+	case start.ownPlace:
+		live.activate(joining, start.offset)
+	case single && len(live.active) > 0:
 		joining.consumer.standby.Store(true)
 		joining.standby = live.standbys.PushBack(joining)
-	} else {
-		live.activate(joining)
+	default:
+		live.activate(joining, resumeOffset(live.bookmark))
 	}
 	if t.live == nil {
 		t.live = make(map[string]*liveTag)
@@ -175,9 +180,8 @@ func (t *tracker) enter(joining *tracking, start firstStart, single bool) (unsur
 	return unsure || live.unsynced || !t.allMade, nil
 }
 
-// activate starts a consumer at the bookmark.
-func (live *liveTag) activate(starting *tracking) {
-	starting.start = resumeOffset(live.bookmark)
+func (live *liveTag) activate(starting *tracking, offset int64) {
+	starting.start = offset
 	starting.position, starting.written = starting.start, starting.start
 	heap.Push(&live.active, starting)
 	starting.consumer.offset.Store(starting.position)
@@ -334,7 +338,7 @@ func (t *tracker) leave(share *tracking, inOrder bool) {
 		}
 	case live.standbys.Len() > 0:
 		next := live.standbys.Remove(live.standbys.Front()).(*tracking)
-		live.activate(next)
+		live.activate(next, resumeOffset(live.bookmark))
 		next.consumer.Waker.Wake()
 	default:
 		delete(t.live, live.bookmark.Tag)
