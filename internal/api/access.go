@@ -25,10 +25,11 @@ type UserSettings struct {
 
 // User is somebody who may log in.
 type User struct {
-	Name             string `json:"name"`
-	PasswordHash     string `json:"password_hash"`
-	HashingAlgorithm string `json:"hashing_algorithm"`
-	Tags             Tags   `json:"tags"`
+	Name             string      `json:"name"`
+	PasswordHash     string      `json:"password_hash"`
+	HashingAlgorithm string      `json:"hashing_algorithm"`
+	Tags             Tags        `json:"tags"`
+	Limits           NamedLimits `json:"limits,omitempty"`
 }
 
 // Whoami is the caller.

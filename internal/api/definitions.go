@@ -1,7 +1,5 @@
 package api
 
-import "encoding/json"
-
 // Definitions is RabbitMQ's file of everything that was declared. The file of
 // one virtual host has no users, virtual hosts or permissions, and names no vhost.
 type Definitions struct {
@@ -21,10 +19,12 @@ type Definitions struct {
 	Exchanges        []ExchangeDefinition `json:"exchanges"`
 	Bindings         []Binding            `json:"bindings"`
 
-	// runnel has none of these, but tools expect the lists.
-	GlobalParameters []json.RawMessage `json:"global_parameters,omitzero"`
-	Parameters       []json.RawMessage `json:"parameters"`
-	Policies         []json.RawMessage `json:"policies"`
+	GlobalParameters []GlobalParameter `json:"global_parameters,omitzero"`
+	// Parameters include operator policies and the limits of virtual hosts.
+	Parameters []Parameter `json:"parameters"`
+	Policies   []Policy    `json:"policies"`
+	// Metadata is in the file of one virtual host, if that has a default type of queue.
+	Metadata *VHostSettings `json:"metadata,omitempty"`
 }
 
 // VHostDefinition is a virtual host. RabbitMQ's versions differ in where they put its settings.
@@ -58,10 +58,33 @@ type ImportReport struct {
 	Queues           ImportCounts `json:"queues"`
 	Exchanges        ImportCounts `json:"exchanges"`
 	Bindings         ImportCounts `json:"bindings"`
+	Policies         ImportCounts `json:"policies"`
+	Parameters       ImportCounts `json:"parameters"`
 	// GuestDeleted says that the users of definitions_file have replaced the default one.
 	GuestDeleted bool `json:"-"`
 	// Unsupported lists what the file asks for and does not get.
 	Unsupported []Unsupported `json:"unsupported"`
+
+	// The rest is for ?apply. Changes are the first of ChangeCount, and Unapplied counts the differences that remain.
+	Changes     []Change `json:"changes,omitempty"`
+	ChangeCount int      `json:"change_count,omitempty"`
+	Unapplied   int      `json:"unapplied,omitempty"`
+}
+
+// The actions of a Change.
+const (
+	ActionCreate = "create"
+	ActionUpdate = "update"
+	ActionDelete = "delete"
+)
+
+// Change is one step towards what a file says.
+type Change struct {
+	Action string `json:"action"`
+	Kind   string `json:"kind"`
+	VHost  string `json:"vhost,omitempty"`
+	Name   string `json:"name"`
+	Detail string `json:"detail,omitempty"`
 }
 
 // ImportCounts counts the entries of one kind by what became of them.

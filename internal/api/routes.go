@@ -81,7 +81,7 @@ const (
 	RouteTopicPermissionsOf    Route = "/api/topic-permissions/{vhost}/{user}"        // GET → []TopicPermission; PUT TopicPermission; DELETE
 	RouteTopicPermission       Route = "/api/topic-permissions/{vhost}/{user}/{name}" // the same, for the exchange of that name
 
-	RouteDefinitions   Route = "/api/definitions"         // GET → Definitions; POST Definitions ?dry-run ?strict ?force → ImportReport
+	RouteDefinitions   Route = "/api/definitions"         // GET → Definitions; POST Definitions ?dry-run ?strict ?force ?apply ?prune ?delete-messages → ImportReport
 	RouteDefinitionsIn Route = "/api/definitions/{vhost}" // the same, for one virtual host
 
 	// These two are served only on the Unix socket.

@@ -19,6 +19,7 @@ type Queue struct {
 	Exclusive  bool   `json:"exclusive"`
 	Arguments  Table  `json:"arguments"`
 	Node       string `json:"node"`
+	AppliedPolicies
 	// State is "running", or "down" with the cause in Problem.
 	State   string `json:"state"`
 	Problem string `json:"problem,omitempty"`
@@ -29,7 +30,8 @@ type Queue struct {
 	Stream       *Stream      `json:"stream,omitempty"`
 	// DeadLettersHeld is why its dead letters are not moving.
 	DeadLettersHeld string `json:"dead_letters_held,omitempty"`
-	// ConsumerDetails is given only when one queue is asked for.
+	// These are given only when one queue is asked for.
+	Settings        []Setting  `json:"settings,omitzero"`
 	ConsumerDetails []Consumer `json:"consumer_details,omitzero"`
 }
 
@@ -51,6 +53,7 @@ type Exchange struct {
 	AutoDelete bool   `json:"auto_delete"`
 	Internal   bool   `json:"internal"`
 	Arguments  Table  `json:"arguments"`
+	AppliedPolicies
 }
 
 // BindingSettings is what a binding has besides its ends.

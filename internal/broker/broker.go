@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"runnel/internal/broker/access"
+	"runnel/internal/broker/policy"
 	"runnel/internal/broker/queue"
 	"runnel/internal/broker/queue/stream"
 	"runnel/internal/broker/uplink"
@@ -88,13 +89,14 @@ func newBroker(options Options) *Broker {
 	b := &Broker{
 		shared: shared, replicator: options.Replicator,
 		vhosts:   vhostSet{byName: make(map[string]*VHost)},
-		sessions: sessionSet{all: make(map[*Session]struct{})},
+		sessions: sessionSet{all: make(map[*Session]struct{}), byUser: make(map[string]usage)},
 		chores:   chores{aging: make(map[*Queue]struct{}), quit: make(chan struct{})},
 	}
 	shared.Disk = b.newDiskGuard(options.FS)
 	shared.FS = shared.Disk.FS()
 	shared.Folder = datadir.New(shared.FS, cfg.DataDir)
-	b.catalog.folder, b.catalog.uplinks = shared.Folder, config.Pushes(cfg.Forward)
+	b.catalog.folder, b.catalog.uplinks, b.catalog.streams = shared.Folder, config.Pushes(cfg.Forward), cfg.Streams
+	b.catalog.policies.Store(new(policy.Set))
 
 	watched := b.liveness.syncing.WatchSyncs(shared.FS)
 	shared.CommitLog = b.newCommitLog(watched)

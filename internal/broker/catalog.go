@@ -2,7 +2,9 @@ package broker
 
 import (
 	"sync"
+	"sync/atomic"
 
+	"runnel/internal/broker/policy"
 	"runnel/internal/config"
 	"runnel/internal/storage/datadir"
 	"runnel/internal/storage/definitions"
@@ -11,6 +13,9 @@ import (
 // catalog is the stored definitions, and what must change in step with them.
 type catalog struct {
 	folder datadir.Folder
+	// policies is replaced under mu.
+	policies     atomic.Pointer[policy.Set]
+	onParameters atomic.Pointer[func()]
 
 	// mu is held through a declare or a delete, and guards the rest.
 	mu    sync.Mutex
@@ -19,8 +24,9 @@ type catalog struct {
 	queues, exchanges, bindings int
 	// transientCount is how many IDs have gone to what is not stored.
 	transientCount uint64
-	// uplinks are those of the config as it was last read.
+	// These are from the config as it was last read.
 	uplinks []config.Forward
+	streams config.Streams
 	// unrepaired says that a full disk kept the start from writing the format
 	// marker or repairing the definitions.
 	unrepaired bool

@@ -7,6 +7,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/broker/access"
+	"runnel/internal/broker/args"
 	"runnel/internal/broker/errs"
 	"runnel/internal/broker/queue"
 )
@@ -18,6 +19,20 @@ type QueueSpec struct {
 	Durable, Exclusive, AutoDelete bool
 	// Arguments are stored as they are, and copied. See [queue.Resolve].
 	Arguments amqp.Table
+	// Classic keeps the virtual host's default type from applying.
+	Classic bool
+}
+
+// withType gives the virtual host's default type to a spec that has none and can have that.
+// A classic queue that exists may be older than the default, and can still be declared.
+func (spec *QueueSpec) withType(byDefault string, existing *Queue) *QueueSpec {
+	if byDefault == "" || spec.Classic || args.Lookup(spec.Arguments, queue.ArgQueueType).Given() || spec.checkLasting(byDefault) != nil ||
+		existing != nil && existing.Settings().Type == queue.TypeClassic {
+		return spec
+	}
+	typed := *spec
+	typed.Arguments = args.Without(spec.Arguments, queue.ArgQueueType).With(queue.ArgQueueType, amqp.String(byDefault))
+	return &typed
 }
 
 // parse checks all that does not depend on what exists, or on who asks.
@@ -50,8 +65,8 @@ func (spec *QueueSpec) checkLasting(queueType string) error {
 	return nil
 }
 
-func (q *Queue) difference(wanted *definition, settings *queue.Settings) difference {
-	if name := q.Settings().Difference(settings); name != "" {
+func (q *Queue) difference(has *queue.Settings, wanted *definition, settings *queue.Settings) difference {
+	if name := has.Difference(settings); name != "" {
 		return argumentDifference(name, &wanted.declared, &q.declared)
 	}
 	return q.declared.difference(&wanted.declared)
@@ -101,12 +116,12 @@ func (s *Session) declareQueue(spec *QueueSpec) (*Queue, error) {
 	if err := s.permitQueue(access.Configure, name); err != nil {
 		return nil, err
 	}
-	wanted, settings, err := spec.parse(s.vhost.name)
+	q := s.vhost.findQueue(name)
+	wanted, settings, err := spec.withType(s.vhost.Info().DefaultQueueType, q).parse(s.vhost.name)
 	if err := cmp.Or(err, checkNotReserved("queue", spec.Name)); err != nil {
 		return nil, err
 	}
 	wanted.name = name
-	q := s.vhost.findQueue(name)
 	if q == nil {
 		if err := s.permitDeadLetters(name, settings); err != nil {
 			return nil, err
@@ -118,13 +133,13 @@ func (s *Session) declareQueue(spec *QueueSpec) (*Queue, error) {
 	if spec.Exclusive && q.owner != s || !spec.Exclusive && q.owner != nil {
 		return nil, q.locked()
 	}
-	return q, q.difference(wanted, settings).err(q.String())
+	return q, q.difference(q.Settings(), wanted, settings).err(q.String())
 }
 
 // DeclareTemporary makes an exclusive queue for the front end's own use, which goes with
 // its consumer. It needs no permission, so the name must be one that no client can declare.
 func (s *Session) DeclareTemporary(name string) (*Queue, error) {
-	return s.createQueue(&definition{declared: declared{vhostName: s.vhost.name, name: name, autoDelete: true}}, true)
+	return s.createQueue(&definition{declared: declared{vhostName: s.vhost.name, name: name, autoDelete: true}, temporary: true}, true)
 }
 
 // createQueue makes a queue, unless another client has just made one of that name.
@@ -137,6 +152,9 @@ func (s *Session) createQueue(d *definition, exclusive bool) (*Queue, error) {
 	}
 	if q := v.queues[d.name]; q != nil {
 		return q, nil
+	}
+	if err := v.checkQueueLimit(d.name); err != nil && !d.temporary {
+		return nil, err
 	}
 	q := b.newQueue(d, v)
 	if err := b.rules().admitQueue(q); err != nil {

@@ -12,6 +12,7 @@ import (
 	"runnel/amqp"
 	"runnel/internal/broker/access"
 	"runnel/internal/broker/args"
+	"runnel/internal/broker/policy"
 	"runnel/internal/broker/queue"
 	"runnel/internal/storage/datadir"
 	"runnel/internal/storage/definitions"
@@ -81,6 +82,8 @@ type definition struct {
 	retentionChanges amqp.Table
 	// deleted says that the queue lives on only to send its dead letters, likewise.
 	deleted bool
+	// temporary says that it is a front end's own, to which no policy and no max-queues applies.
+	temporary bool
 }
 
 func (d *definition) deletedKey() string { return deletedQueuePrefix + strconv.FormatUint(d.id, 10) }
@@ -104,8 +107,14 @@ func decodeQueue(encoded amqp.Table) (*definition, error) {
 	return &definition{declared: d, hasBookmarks: hasBookmarks, retentionChanges: slices.Clone(changes)}, err
 }
 
-func (x *exchange) encode() amqp.Table {
-	return x.declared.encode().With("type", amqp.String(x.typeName)).With("internal", amqp.Bool(x.internal))
+func (x *exchange) encode() amqp.Table { return x.encodeWith(x.settings.Load().Changes) }
+
+func (x *exchange) encodeWith(changes amqp.Table) amqp.Table {
+	encoded := x.declared.encode().With("type", amqp.String(x.typeName)).With("internal", amqp.Bool(x.internal))
+	if len(changes) > 0 {
+		encoded = encoded.With("changes", amqp.TableValue(changes))
+	}
+	return encoded
 }
 
 func decodeExchange(encoded amqp.Table) (*exchange, error) {
@@ -115,14 +124,23 @@ func decodeExchange(encoded amqp.Table) (*exchange, error) {
 	}
 	typeName, _ := args.Lookup(encoded, "type").Text()
 	internal, _ := args.Lookup(encoded, "internal").Value.Bool()
-	return newExchange(d, typeName, internal)
+	changes, _ := args.Lookup(encoded, "changes").Value.Table()
+	x, err := newExchange(d, typeName, internal)
+	if err == nil && len(changes) > 0 {
+		x.resolve(new(policy.Set), slices.Clone(changes))
+	}
+	return x, err
 }
 
 func (info VHostInfo) encode() amqp.Table {
-	return amqp.Table(nil).
+	encoded := amqp.Table(nil).
 		With("name", amqp.String(info.Name)).
 		With("description", amqp.String(info.Description)).
 		With("tags", amqp.String(access.JoinTags(info.Tags)))
+	if info.DefaultQueueType != "" {
+		encoded = encoded.With("default_queue_type", amqp.String(info.DefaultQueueType))
+	}
+	return info.Limits.AddTo(encoded)
 }
 
 func decodeVHost(encoded amqp.Table) (VHostInfo, error) {
@@ -135,7 +153,8 @@ func decodeVHost(encoded amqp.Table) (VHostInfo, error) {
 	if !hasName {
 		return VHostInfo{}, errIncomplete
 	}
-	return VHostInfo{name, description, access.SplitTags(tags)}, nil
+	queueType, _ := args.Lookup(encoded, "default_queue_type").Text()
+	return VHostInfo{name, description, access.SplitTags(tags), queueType, access.LimitsIn(encoded)}, nil
 }
 
 // storedBinding names both ends with their IDs. Deleting an end is one change,

@@ -4,16 +4,19 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"runnel/amqp"
 	"runnel/internal/broker/access"
 	"runnel/internal/broker/args"
 	"runnel/internal/broker/errs"
+	"runnel/internal/broker/policy"
+	"runnel/internal/broker/queue"
 	"runnel/internal/broker/route"
 )
 
 const (
-	argAlternate = "alternate-exchange"
+	argAlternate = policy.ArgAlternate
 	// topicType is the only type of exchange that topic permissions apply to.
 	topicType = "topic"
 )
@@ -48,8 +51,8 @@ type exchange struct {
 	declared
 	typeName string
 	internal bool
-	// alternate gets the messages that no binding matches.
-	alternate args.Name
+	// settings is replaced under catalog.mu.
+	settings atomic.Pointer[policy.Exchange]
 
 	// VHost.mu guards these. The table holds the outgoing bindings again, for routing.
 	outgoing, incoming bindingSet
@@ -64,9 +67,16 @@ func newExchange(d declared, typeName string, internal bool) (*exchange, error) 
 	if err != nil {
 		return nil, err
 	}
-	p := args.NewParser(d.arguments)
-	x := &exchange{declared: d, typeName: typeName, internal: internal, alternate: p.Name(argAlternate), table: table}
-	return x, p.Err
+	x := &exchange{declared: d, typeName: typeName, internal: internal, table: table}
+	settings, err := policy.ResolveExchange(d.arguments, nil, queue.Policies{})
+	x.settings.Store(settings)
+	return x, err
+}
+
+// resolve takes an operator's changes that are valid. The caller holds catalog.mu, or is alone.
+func (x *exchange) resolve(policies *policy.Set, changes amqp.Table) {
+	settings, _ := policy.ResolveExchange(x.arguments, changes, policies.ForExchange(x.vhostName, x.name))
+	x.settings.Store(settings)
 }
 
 // IdleExchangeArguments names the arguments of a valid exchange that change nothing here.
@@ -74,13 +84,14 @@ func IdleExchangeArguments(arguments amqp.Table) []string {
 	return args.NamesBesides(arguments, argAlternate)
 }
 
-func (x *exchange) difference(wanted *exchange) difference {
+// difference is for the exchange with those settings. What an operator has changed is no longer the clients' to say.
+func (x *exchange) difference(settings *policy.Exchange, wanted *exchange) difference {
 	switch {
 	case x.typeName != wanted.typeName:
 		return difference{"type", amqp.String(wanted.typeName), amqp.String(x.typeName)}
 	case x.internal != wanted.internal:
 		return flagDifference("internal", wanted.internal, x.internal)
-	case x.alternate != wanted.alternate:
+	case len(settings.Changes) == 0 && settings.OwnAlternate != wanted.settings.Load().OwnAlternate:
 		return argumentDifference(argAlternate, &wanted.declared, &x.declared)
 	}
 	return x.declared.difference(&wanted.declared)
@@ -119,7 +130,7 @@ func (s *Session) DeclareExchange(spec *ExchangeSpec) error {
 			return err
 		}
 	}
-	return x.difference(wanted).err(v.describe("exchange", x.name))
+	return x.difference(x.settings.Load(), wanted).err(v.describe("exchange", x.name))
 }
 
 // createExchange adds x, unless another client has just made one of that name.
@@ -150,6 +161,7 @@ func (v *VHost) createExchange(x *exchange) (*exchange, error) {
 
 // addExchange makes an exchange known. The caller holds catalog.mu, or is alone.
 func (v *VHost) addExchange(x *exchange) {
+	x.resolve(v.broker.Policies(), x.settings.Load().Changes)
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.exchanges[x.name] = x

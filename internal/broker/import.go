@@ -7,6 +7,8 @@ import (
 
 	"runnel/internal/broker/access"
 	"runnel/internal/broker/errs"
+	"runnel/internal/broker/policy"
+	"runnel/internal/broker/queue"
 	"runnel/internal/broker/route"
 )
 
@@ -30,8 +32,8 @@ func effectOf(exists, same bool) Effect {
 }
 
 // Import is many declares, which it checks against the broker and each other, and then
-// makes with one write. Until Commit it changes nothing, and it removes nothing but,
-// after AtStart, the default user. Each definition must come after those that it names.
+// makes with one write. Until Commit it changes nothing, and it removes nothing but policies
+// and, after AtStart, the default user. Each definition must come after those that it names.
 type Import struct {
 	rules
 	// These hold what is listed, new or not.
@@ -42,6 +44,12 @@ type Import struct {
 	// These hold what is new, in order.
 	exchanges []*exchange
 	queues    []*Queue
+	// policies has the changes of those and of parameters, and listed the keys of all that were given.
+	policies *policy.Edit
+	listed   map[string]bool
+	// These hold the settings of what exists, and is to change in place.
+	alignedQueues    map[*Queue]*queue.Settings
+	alignedExchanges map[*exchange]*policy.Exchange
 	// atStart and first are set by AtStart.
 	atStart, first bool
 }
@@ -58,6 +66,8 @@ func (b *Broker) BeginImport() *Import {
 		},
 		vhosts: make(map[string]VHostInfo), users: make(map[string]access.User),
 		permissions: make(map[userIn]access.Permission), topics: make(map[userIn][]access.TopicPermission),
+		policies: b.Policies().Edit(), listed: make(map[string]bool),
+		alignedQueues: make(map[*Queue]*queue.Settings), alignedExchanges: make(map[*exchange]*policy.Exchange),
 	}
 }
 
@@ -94,7 +104,7 @@ func (im *Import) DropsGuest() bool {
 	return im.first && len(im.users) > 0 && !listed
 }
 
-// VHost adds a virtual host, or replaces its description and tags.
+// VHost adds a virtual host, or replaces what is defined about it.
 func (im *Import) VHost(info VHostInfo) (Effect, error) {
 	exists, err := im.admitVHost(info)
 	if err != nil {
@@ -111,23 +121,21 @@ func (im *Import) VHost(info VHostInfo) (Effect, error) {
 	return effectOf(true, im.broker.vhosts.byName[info.Name].Info().equal(info)), nil
 }
 
-func sameUser(a, b access.User) bool { return a.Password == b.Password && slices.Equal(a.Tags, b.Tags) }
-
-// User adds a user, or replaces its password and tags.
+// User adds a user, or replaces its password, tags and limits.
 func (im *Import) User(user access.User) (Effect, error) {
 	exists, err := im.admitUser(user)
 	if err != nil {
 		return 0, err
 	}
 	if earlier, listed := im.users[user.Name]; listed {
-		return listedAgain(sameUser(earlier, user))
+		return listedAgain(earlier.Equal(user))
 	}
 	im.users[user.Name] = user
 	if !exists {
 		im.newUsers[user.Name] = struct{}{}
 	}
 	current, _ := im.broker.access.User(user.Name)
-	return effectOf(exists, sameUser(current, user)), nil
+	return effectOf(exists, current.Equal(user)), nil
 }
 
 // Permission adds or replaces a permission.
@@ -184,7 +192,8 @@ func (im *Import) Exchange(vhost string, spec *ExchangeSpec) (Effect, error) {
 	}
 	key := nameIn{x.name, vhost}
 	if current := im.exchange(v, x.name); current != nil {
-		return nameTaken(current.difference(x).field, current.weakness(x), im.newExchanges[key] != nil)
+		settings := cmp.Or(im.alignedExchanges[current], current.settings.Load())
+		return nameTaken(current.difference(settings, x).field, current.weakness(settings, x), im.newExchanges[key] != nil)
 	}
 	if strings.HasPrefix(x.name, reservedPrefix) {
 		return 0, skippedReserved
@@ -207,17 +216,19 @@ func (im *Import) Queue(vhost string, spec *QueueSpec) (Effect, error) {
 	case strings.HasPrefix(spec.Name, reservedPrefix):
 		return 0, skippedReserved
 	}
-	wanted, settings, err := spec.parse(vhost)
+	current := im.queue(v, spec.Name)
+	wanted, settings, err := spec.withType(im.defaultQueueType(v), current).parse(vhost)
 	if err != nil {
 		return 0, err
 	}
 	key := nameIn{spec.Name, vhost}
-	if current := im.queue(v, spec.Name); current != nil {
+	if current != nil {
 		if current.owner != nil {
 			return 0, Unsafe("a connection has an exclusive queue of that name")
 		}
-		weakness := cmp.Or(current.Settings().Weakness(settings), current.weakerFlag(&wanted.declared))
-		return nameTaken(current.difference(wanted, settings).field, weakness, im.newQueues[key] != nil)
+		has := cmp.Or(im.alignedQueues[current], current.Settings())
+		weakness := cmp.Or(has.Weakness(settings), current.weakerFlag(&wanted.declared))
+		return nameTaken(current.difference(has, wanted, settings).field, weakness, im.newQueues[key] != nil)
 	}
 	q := im.broker.newQueue(wanted, v)
 	if err := im.admitQueue(q); err != nil {

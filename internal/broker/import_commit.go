@@ -1,7 +1,11 @@
 package broker
 
 import (
+	"maps"
+	"slices"
+
 	"runnel/internal/broker/access"
+	"runnel/internal/broker/errs"
 	"runnel/internal/storage/definitions"
 )
 
@@ -31,20 +35,26 @@ func (b *batch) assignID(d *declared) {
 // Commit makes all that was accepted, or after an error none of it (but see AtStart),
 // and ends the import.
 func (im *Import) Commit() error {
+	var changed []*Queue
 	err := im.store()
 	if err == nil {
-		im.activate()
+		changed = im.activate()
 	} else if im.atStart {
 		// The file may take rights away, and a full disk must not keep them.
 		_ = im.changeAccess(im.broker.access, alreadyStored{}) // only a store can fail
 	}
 	im.End()
 	if err != nil {
+		im.broker.applySettings(slices.Collect(maps.Keys(im.alignedQueues))) // which ends what BeginKeeping began
+		if errs.Is(err, errs.Invalid) {
+			return err
+		}
 		return im.broker.shared.StorageError("import definitions", err)
 	}
+	im.broker.finishEdit(im.policies, changed)
 	im.broker.sessions.review(func(s *Session) bool {
 		_, listed := im.permissions[userIn{s.user, s.vhost.name}]
-		return listed
+		return listed || s.user == access.Guest
 	})
 	return nil
 }
@@ -81,6 +91,15 @@ func (im *Import) store() error {
 		if bound.stored() {
 			_ = pending.Put(bound.encode())
 		}
+	}
+	if err := im.storeAligned(pending); err != nil {
+		return err
+	}
+	pending.changes = append(pending.changes, im.policies.Changes...)
+	policies := im.policies.Result()
+	for _, q := range im.queues {
+		settings, _ := b.resolveUnder(policies, q.definition, nil) // its arguments are valid
+		q.SetSettings(settings)
 	}
 	return im.openQueues(func() error { return b.catalog.store.PutAll(pending.changes) })
 }
@@ -143,9 +162,9 @@ type alreadyStored struct{}
 func (alreadyStored) Put(string, []byte) error { return nil }
 func (alreadyStored) Delete(string) error      { return nil }
 
-// activate puts what has been stored to work. Access comes last, so that a new
-// user finds everything in place.
-func (im *Import) activate() {
+// activate puts what has been stored to work. New limits come once their dead letters have
+// a route, and access comes last, so that a new user finds everything in place.
+func (im *Import) activate() (changed []*Queue) {
 	b := im.broker
 	for _, x := range im.exchanges {
 		v, _ := im.vhost(x.vhostName)
@@ -162,5 +181,7 @@ func (im *Import) activate() {
 		v, _ := im.vhost(name)
 		b.vhosts.add(v, info)
 	}
+	changed = im.activateChanges()
 	_ = im.changeAccess(b.access, alreadyStored{}) // only a store can fail
+	return changed
 }

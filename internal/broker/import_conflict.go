@@ -1,6 +1,9 @@
 package broker
 
-import "runnel/internal/broker/errs"
+import (
+	"runnel/internal/broker/errs"
+	"runnel/internal/broker/policy"
+)
 
 // Skipped is a sound definition that an import leaves out, and why.
 type Skipped string
@@ -53,13 +56,14 @@ func (d *declared) weakerFlag(wanted *declared) string {
 }
 
 // weakness names a setting by which x drops or admits more than wanted would, or "".
-func (x *exchange) weakness(wanted *exchange) string {
+func (x *exchange) weakness(settings *policy.Exchange, wanted *exchange) string {
+	alternate := wanted.settings.Load().OwnAlternate
 	switch {
 	case x.typeName != wanted.typeName:
 		return "type"
 	case wanted.internal && !x.internal:
 		return "internal"
-	case wanted.alternate.Given && x.alternate != wanted.alternate:
+	case alternate.Given && settings.OwnAlternate != alternate:
 		return argAlternate
 	}
 	return x.weakerFlag(&wanted.declared)

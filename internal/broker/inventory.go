@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"runnel/internal/broker/access"
+	"runnel/internal/broker/policy"
 	"runnel/internal/storage/clock"
 	"runnel/internal/storage/datadir"
 	"runnel/internal/storage/definitions"
@@ -66,10 +67,13 @@ func (b *Broker) readInventory(source clock.Source) (*inventory, error) {
 	return &c, nil
 }
 
-// readDefinitions decodes the store, and puts the users and virtual hosts in place.
+// readDefinitions decodes the store, and puts the users, policies and virtual hosts in place.
 func (b *Broker) readDefinitions(c *inventory) {
 	var unreadable []string
 	b.access, unreadable = access.Load(b.catalog.store.All())
+	policies, unreadablePolicies := policy.Load(b.catalog.store.All())
+	b.catalog.policies.Store(policies)
+	b.vhosts.bytes, unreadable = policies.Bytes(), append(unreadable, unreadablePolicies...)
 	c.vhosts = map[string]VHostInfo{access.DefaultVHost: {Name: access.DefaultVHost}}
 	for key, value := range b.catalog.store.All() {
 		if err := c.add(key, value); err != nil {
@@ -85,6 +89,9 @@ func (b *Broker) readDefinitions(c *inventory) {
 	}
 	for _, x := range c.exchanges {
 		c.needVHost(x.vhostName)
+	}
+	for _, name := range policies.VHosts() {
+		c.needVHost(name)
 	}
 	for _, info := range c.vhosts {
 		b.vhosts.put(b, info)
@@ -103,7 +110,7 @@ func (c *inventory) needVHost(name string) {
 // add decodes a definition.
 func (c *inventory) add(key string, value []byte) error {
 	switch {
-	case strings.HasPrefix(key, definitions.SettingPrefix), access.Owns(key):
+	case strings.HasPrefix(key, definitions.SettingPrefix), access.Owns(key), policy.Owns(key):
 	case strings.HasPrefix(key, vhostPrefix) && access.IsErased(value):
 		delete(c.vhosts, key[len(vhostPrefix):])
 	case strings.HasPrefix(key, vhostPrefix):

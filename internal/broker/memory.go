@@ -45,8 +45,8 @@ func definitionsBudget(l *config.Limits) int64 {
 // admitBytes counts a new definition of that cost, or refuses it.
 func (r *rules) admitBytes(action string, cost int64) error {
 	budget := definitionsBudget(r.limits())
-	if r.broker.vhosts.bytes+r.newBytes+cost > budget {
-		return errs.Invalid.Errorf("cannot %s: it needs %s, and queues, exchanges and bindings may take %s of the broker's memory in all (limits.memory)",
+	if cost > 0 && r.broker.vhosts.bytes+r.newBytes+cost > budget {
+		return errs.Invalid.Errorf("cannot %s: it needs %s, and queues, exchanges, bindings and policies may take %s of the broker's memory in all (limits.memory)",
 			action, units.FormatBytes(cost), units.FormatBytes(budget))
 	}
 	r.newBytes += cost

@@ -101,10 +101,11 @@ func (s *Session) permitDeadLetters(name string, settings *queue.Settings) error
 
 // permitAlternate checks a new exchange, which binds itself to its alternate in effect.
 func (s *Session) permitAlternate(x *exchange) error {
-	if !x.alternate.Given {
+	alternate := x.settings.Load().OwnAlternate
+	if !alternate.Given {
 		return nil
 	}
-	return cmp.Or(s.permitExchange(access.Read, x.name), s.permitExchange(access.Write, x.alternate.Text))
+	return cmp.Or(s.permitExchange(access.Read, x.name), s.permitExchange(access.Write, alternate.Text))
 }
 
 // permitBinding checks a bind or an unbind, whose ends may be missing. The caller holds catalog.mu.

@@ -35,10 +35,8 @@ func (r *router) route(v *VHost, first *exchange, m *message.Message) []*Queue {
 		if m.HasCopies {
 			matched = r.followCopies(v, x, first) || matched
 		}
-		if !matched && x.alternate.Given {
-			if alternate := v.exchanges[x.alternate.Text]; alternate != nil && alternate != first {
-				r.reach(alternate)
-			}
+		if !matched {
+			r.followAlternate(v, x, first)
 		}
 		last := len(r.waiting) - 1
 		if last < 0 {
@@ -72,6 +70,14 @@ func (r *router) follow(v *VHost, x, first *exchange, key []byte) bool {
 		}
 	}
 	return len(r.match.Found) > 0
+}
+
+func (r *router) followAlternate(v *VHost, x, first *exchange) {
+	if name := &x.settings.Load().Alternate; name.Given {
+		if alternate := v.exchanges[name.Text]; alternate != nil && alternate != first {
+			r.reach(alternate)
+		}
+	}
 }
 
 // followCopies is follow for the keys in CC and BCC.

@@ -18,6 +18,10 @@ type Session struct {
 	guard  *access.Guard
 	user   string
 	client Client
+	// clientID is "" unless its protocol has such.
+	clientID string
+	// channels counts those that are open. sessionSet.mu guards it.
+	channels int
 	// uplink is set if the client is one.
 	uplink *uplink.Peer
 	// deliversAs, unless it is empty, takes the user's place in [message.DeliveredByHeader].
@@ -35,8 +39,9 @@ type Client interface {
 
 // sessionSet holds the sessions that have a client.
 type sessionSet struct {
-	mu  sync.Mutex
-	all map[*Session]struct{}
+	mu     sync.Mutex
+	all    map[*Session]struct{}
+	byUser map[string]usage
 	// turns are shared by their publishers.
 	turns queue.Turns
 }
@@ -65,7 +70,8 @@ func (v *VHost) NewAdministratorSession(user string) *Session {
 }
 
 // Connect starts a session within a user's permissions. The caller must close it.
-// client may be nil for a session that consumes nothing for long.
+// client may be nil for a session that consumes nothing for long, which no limit
+// counts. A limit on connections refuses the others as [errs.Exhausted].
 func (b *Broker) Connect(user, vhost string, client Client) (*Session, error) {
 	return b.ConnectClient(user, vhost, "", client)
 }
@@ -76,7 +82,7 @@ func (b *Broker) ConnectClient(user, vhost, clientID string, client Client) (*Se
 	if !exists {
 		return nil, errs.NoEntry.Errorf("vhost %q not found", vhost)
 	}
-	s := &Session{vhost: v, guard: b.access.ClientGuard(user, vhost, clientID), user: user, client: client}
+	s := &Session{vhost: v, guard: b.access.ClientGuard(user, vhost, clientID), user: user, client: client, clientID: clientID}
 	b.sessions.mu.Lock()
 	defer b.sessions.mu.Unlock()
 	// Under the lock, a change either shows here or finds the session.
@@ -84,7 +90,9 @@ func (b *Broker) ConnectClient(user, vhost, clientID string, client Client) (*Se
 		return nil, errs.NoEntry.Errorf("access to vhost %s refused for user %s, who has no permission there", errs.Quote(vhost), errs.Quote(user))
 	}
 	if client != nil {
-		b.sessions.all[s] = struct{}{}
+		if err := b.sessions.join(s); err != nil {
+			return nil, err
+		}
 	}
 	return s, nil
 }
@@ -95,9 +103,7 @@ func (s *Session) VHost() *VHost { return s.vhost }
 // Close deletes the session's exclusive queues.
 func (s *Session) Close() {
 	b := s.vhost.broker
-	b.sessions.mu.Lock()
-	delete(b.sessions.all, s)
-	b.sessions.mu.Unlock()
+	b.sessions.leave(s)
 	b.catalog.mu.Lock()
 	owned := s.owned
 	s.owned = nil

@@ -1,21 +1,33 @@
 package broker
 
 import (
-	"slices"
+	"cmp"
+	"reflect"
 
 	"runnel/amqp"
+	"runnel/internal/broker/args"
 	"runnel/internal/broker/errs"
 	"runnel/internal/broker/mqttstore"
+	"runnel/internal/broker/policy"
 	"runnel/internal/broker/queue"
 	"runnel/internal/config"
 )
 
 // resolve gathers all that has a say in a queue's settings. The caller holds catalog.mu, or is alone.
 func (b *Broker) resolve(d *definition, changes amqp.Table) (*queue.Settings, error) {
-	sources := queue.Sources{Declared: d.arguments, Changed: changes, Defaults: b.shared.Config.Streams.DefaultsFor(d.name)}
-	if mqttstore.IsName(d.name) {
+	return b.resolveUnder(b.Policies(), d, changes)
+}
+
+func (b *Broker) resolveUnder(policies *policy.Set, d *definition, changes amqp.Table) (*queue.Settings, error) {
+	if mqttstore.IsName(d.name) || d.temporary {
 		return queue.Resolve(queue.Sources{Declared: d.arguments})
 	}
+	queueType, _ := args.Lookup(d.arguments, queue.ArgQueueType).Text()
+	sources := queue.Sources{Declared: d.arguments, Changed: changes, Policies: policies.ForQueue(d.vhostName, d.name, cmp.Or(queueType, queue.TypeClassic))}
+	if queueType != queue.TypeStream {
+		return queue.Resolve(sources)
+	}
+	sources.Defaults = b.catalog.streams.DefaultsFor(d.name)
 	for _, forward := range b.catalog.uplinks {
 		if forward.KeepUnsent && forward.VHost == d.vhostName && forward.Queue == d.name {
 			sources.Awaited = append(sources.Awaited, queue.UplinkTagPrefix+forward.Name)
@@ -24,33 +36,53 @@ func (b *Broker) resolve(d *definition, changes amqp.Table) (*queue.Settings, er
 	return queue.Resolve(sources)
 }
 
-// applySettings puts a stream's new settings into effect, unless its start is yet to. The caller holds no lock.
-func (q *Queue) applySettings() {
-	if q.Running() {
-		q.vhost.broker.chores.watch(q)
-		q.Parts.Retainer.ApplyRetention()
+// resolveAgain gives new settings to those of the chosen queues whose sources have changed, and
+// returns them. The caller holds catalog.mu, and calls applySettings without it.
+func (b *Broker) resolveAgain(chosen func(*Queue) bool) (changed []*Queue) {
+	for _, q := range b.allQueues() {
+		if !chosen(q) {
+			continue
+		}
+		if settings, err := b.resolve(q.definition, q.retentionChanges); err == nil && !reflect.DeepEqual(settings.Sources(), q.Settings().Sources()) {
+			q.SetSettings(settings)
+			changed = append(changed, q)
+		}
+	}
+	return changed
+}
+
+// applySettings puts new settings into effect, in the queues whose start is not yet to. The caller holds no lock.
+func (b *Broker) applySettings(queues []*Queue) {
+	for _, q := range queues {
+		if !q.Running() {
+			continue
+		}
+		b.chores.watch(q)
+		if q.Parts.Retainer != nil {
+			q.Parts.Retainer.ApplyRetention()
+		}
+		if q.Parts.Backlog != nil {
+			q.Parts.Backlog.Reconfigure()
+		}
 	}
 }
 
 // SetUplinks replaces the uplinks of the config, for which streams keep what is unsent.
 func (b *Broker) SetUplinks(uplinks []config.Forward) {
-	var changed []*Queue
+	b.changeConfig(func() { b.catalog.uplinks = uplinks })
+}
+
+// SetStreamDefaults replaces the [[streams.defaults]] of the config.
+func (b *Broker) SetStreamDefaults(defaults []config.StreamDefaults) {
+	b.changeConfig(func() { b.catalog.streams.Defaults = defaults })
+}
+
+func (b *Broker) changeConfig(change func()) {
 	b.catalog.mu.Lock()
-	b.catalog.uplinks = uplinks
-	for _, q := range b.allQueues() {
-		if q.Parts.Retainer == nil {
-			continue
-		}
-		settings, err := b.resolve(q.definition, q.retentionChanges)
-		if err == nil && !slices.Equal(settings.Retention.RetainFor, q.Settings().Retention.RetainFor) {
-			q.SetSettings(settings)
-			changed = append(changed, q)
-		}
-	}
+	change()
+	changed := b.resolveAgain((*Queue).IsStream)
 	b.catalog.mu.Unlock()
-	for _, q := range changed {
-		q.applySettings()
-	}
+	b.applySettings(changed)
 }
 
 // ChangeRetention durably changes a stream's x-max-age, x-max-length,
@@ -64,7 +96,7 @@ func (q *Queue) ChangeRetention(changes amqp.Table) error {
 	if err == nil {
 		err = q.storeChanges(changes)
 	}
-	q.applySettings()
+	q.vhost.broker.applySettings([]*Queue{q})
 	if err != nil {
 		return err
 	}
@@ -99,6 +131,11 @@ func (q *Queue) storeChanges(changes amqp.Table) error {
 	settings, err := b.resolve(q.definition, merged)
 	if err != nil {
 		return err
+	}
+	for name := range changes.All() {
+		if source := settings.PolicyOver(string(name)); source != "" {
+			return errs.Invalid.Errorf("%s of %s is set by %s, which outranks it; change that instead", name, q, source)
+		}
 	}
 	q.retentionChanges = merged
 	if err := q.storeDefinition(); err != nil {

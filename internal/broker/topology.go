@@ -18,10 +18,12 @@ type ExchangeInfo struct {
 	// BuiltIn says that every virtual host has it.
 	BuiltIn   bool
 	Arguments amqp.Table
+	Policies  queue.Policies
 }
 
 func (x *exchange) info() ExchangeInfo {
-	return ExchangeInfo{x.name, x.typeName, x.durable, x.autoDelete, x.internal, x.id == 0, x.arguments}
+	settings := x.settings.Load()
+	return ExchangeInfo{x.name, x.typeName, x.durable, x.autoDelete, x.internal, x.id == 0, settings.Arguments, settings.Policies}
 }
 
 // Exchange describes the exchange of that name.

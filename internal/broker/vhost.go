@@ -15,6 +15,8 @@ type VHost struct {
 	// deleted is set, under catalog.mu, from when nothing more may be declared.
 	deleted atomic.Bool
 	mqtt    mqttState
+	// connections counts its sessions that have a client. sessionSet.mu guards it.
+	connections int
 
 	// mu guards the maps and all bindings. Changing them takes catalog.mu
 	// first, so its holder may read them without mu.
@@ -30,6 +32,7 @@ func newVHost(b *Broker, name string) *VHost {
 	v.deletedQueues = make(map[uint64]*Queue)
 	for exchangeName, typeName := range builtInExchanges {
 		x, _ := newExchange(declared{vhostName: name, name: exchangeName, durable: true}, typeName, false) // the types are valid
+		x.resolve(b.Policies(), nil)
 		v.exchanges[exchangeName] = x
 	}
 	return v

@@ -18,6 +18,9 @@ const maxDescriptionBytes = 4096
 type VHostInfo struct {
 	Name, Description string
 	Tags              []string
+	// DefaultQueueType is for queues that are declared with none. It is "" for classic.
+	DefaultQueueType string
+	Limits           access.Limits
 }
 
 // Validate says what keeps a virtual host from being stored.
@@ -25,11 +28,15 @@ func (info VHostInfo) Validate() error {
 	if len(info.Description) > maxDescriptionBytes {
 		return errs.Invalid.Errorf("the description takes %d bytes; the limit is %d", len(info.Description), maxDescriptionBytes)
 	}
-	return cmp.Or(access.CheckName("a vhost's name", info.Name), access.CheckTags(info.Tags))
+	if t := info.DefaultQueueType; t != "" && t != queue.TypeQuorum && t != queue.TypeStream {
+		return errs.Invalid.Errorf("default_queue_type is %.40q; it must be classic, quorum or stream", t)
+	}
+	return cmp.Or(access.CheckName("a vhost's name", info.Name), access.CheckTags(info.Tags), info.Limits.Check(access.VHostLimits))
 }
 
 func (info VHostInfo) equal(other VHostInfo) bool {
-	return info.Description == other.Description && slices.Equal(info.Tags, other.Tags)
+	return info.Description == other.Description && slices.Equal(info.Tags, other.Tags) &&
+		info.DefaultQueueType == other.DefaultQueueType && maps.Equal(info.Limits, other.Limits)
 }
 
 // vhostSet is the virtual hosts of a broker.
@@ -39,7 +46,7 @@ type vhostSet struct {
 	// Changing byName takes catalog.mu first, so its holder may read it without mu.
 	mu     sync.RWMutex
 	byName map[string]*VHost
-	// bytes is the memory that their queues, exchanges and bindings take. catalog.mu guards it.
+	// bytes is the memory that their queues, exchanges, bindings and policies take. catalog.mu guards it.
 	bytes int64
 	// mqttShares is what their MQTT stores have in common.
 	mqttShares *mqttstore.Shares
@@ -78,7 +85,7 @@ func (b *Broker) VHosts() []*VHost {
 }
 
 // PutVHost adds a virtual host, in which nobody has a permission yet, or replaces
-// one's description and tags.
+// what is defined about one. Lower limits close nothing.
 func (b *Broker) PutVHost(info VHostInfo) (created bool, err error) {
 	b.vhosts.changeMu.Lock()
 	defer b.vhosts.changeMu.Unlock()
@@ -127,6 +134,9 @@ func (b *Broker) DeleteVHost(name string) error {
 	})
 	if err == nil {
 		err = inParallel(deleted, (*Queue).removeDeleted)
+	}
+	if err == nil {
+		err = b.deletePoliciesIn(name)
 	}
 	if err == nil {
 		err = v.undefine()

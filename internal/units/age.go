@@ -49,4 +49,14 @@ func ParseAge(text string) (time.Duration, error) {
 	return time.Duration(n) * unit, nil
 }
 
+// FormatAge writes what ParseAge reads. It leaves out months, since few would guess that "1M" is 30 days.
+func FormatAge(age time.Duration) string {
+	for _, letter := range []byte("YDhm") {
+		if unit := ageUnits[letter]; age%unit == 0 {
+			return strconv.FormatInt(int64(age/unit), 10) + string(letter)
+		}
+	}
+	return strconv.FormatInt(int64(age/time.Second), 10) + "s"
+}
+
 func allDigits(text string) bool { return text != "" && strings.Trim(text, "0123456789") == "" }

@@ -95,7 +95,7 @@ func (d *Directory) grantsOf(s scope) (*grant, topicGrants) {
 // PutUser adds or replaces a valid user. It writes nothing if nothing changes.
 func (d *Directory) PutUser(store Store, user User) error {
 	current, exists := d.User(user.Name)
-	if exists && current.Password == user.Password && slices.Equal(current.Tags, user.Tags) {
+	if exists && current.Equal(user) {
 		return nil
 	}
 	if !exists && d.held[user.Name] > 0 {

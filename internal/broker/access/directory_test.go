@@ -66,7 +66,7 @@ func TestTheEntriesAlwaysRebuildTheDirectory(t *testing.T) {
 			_, exists := d.User(user)
 			switch rng.IntN(6) {
 			case 0:
-				_ = d.PutUser(store, User{user, SplitTags(pick("", "monitoring, x")), foreignHash(t, pick(algorithmMD5, algorithmPBKDF2))})
+				_ = d.PutUser(store, User{user, SplitTags(pick("", "monitoring, x")), foreignHash(t, pick(algorithmMD5, algorithmPBKDF2)), nil})
 				if _, inherited := d.Permission(user, vhost); inherited && !exists {
 					t.Fatalf("seed %d: the new user %s has a permission", seed, user)
 				}

@@ -68,7 +68,7 @@ func (d *Directory) load(key string, entry amqp.Table) error {
 	if err != nil {
 		return err
 	}
-	user := User{Name: text(entry, "name"), Tags: SplitTags(text(entry, "tags")), Password: hash}
+	user := User{Name: text(entry, "name"), Tags: SplitTags(text(entry, "tags")), Password: hash, Limits: LimitsIn(entry)}
 	if user.Name == "" || userKey(user.Name) != key {
 		return errMisplaced
 	}
@@ -114,11 +114,11 @@ func (s scope) topicKey(exchange string) string {
 }
 
 func encodeUser(user User) amqp.Table {
-	return amqp.Table(nil).
+	return user.Limits.AddTo(amqp.Table(nil).
 		With("name", amqp.String(user.Name)).
 		With("tags", amqp.String(JoinTags(user.Tags))).
 		With("algorithm", amqp.String(user.Password.algorithm)).
-		With("hash", amqp.String(user.Password.data))
+		With("hash", amqp.String(user.Password.data)))
 }
 
 func encodePermission(p Permission) amqp.Table {

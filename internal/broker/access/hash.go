@@ -12,6 +12,8 @@ import (
 	"fmt"
 	"hash"
 	"io"
+	"slices"
+	"strings"
 )
 
 const (
@@ -32,6 +34,8 @@ const (
 
 	maxPasswordBytes = 1024
 )
+
+var lavinAlgorithms = map[string]string{"sha256": algorithmSHA256, "sha512": algorithmSHA512, "md5": algorithmMD5}
 
 // Hash is a salted hash of a password. The zero Hash matches no password.
 // Hashes can be compared with ==, and print as a placeholder.
@@ -59,6 +63,13 @@ func HashPassword(password string) (Hash, error) {
 // ImportHash reads the fields hashing_algorithm and password_hash of RabbitMQ's
 // JSON. An empty hash is no password, and no algorithm is told by the hash's length.
 func ImportHash(algorithm, encoded string) (Hash, error) {
+	// LavinMQ also has short names, and used to mark a hash as crypt(3) does.
+	if name, short := lavinAlgorithms[strings.ToLower(algorithm)]; short {
+		algorithm = name
+	}
+	if len(encoded) > 3 && slices.Contains([]string{"$1$", "$5$", "$6$"}, encoded[:3]) {
+		encoded = encoded[3:]
+	}
 	data, err := base64.StdEncoding.DecodeString(encoded)
 	if err != nil {
 		return Hash{}, refusal("password_hash is not base64")
@@ -67,6 +78,8 @@ func ImportHash(algorithm, encoded string) (Hash, error) {
 		switch len(data) - rabbitSaltBytes {
 		case md5.Size:
 			algorithm = algorithmMD5
+		case roundsBytes + saltBytes + sha256.Size - rabbitSaltBytes:
+			algorithm = algorithmPBKDF2
 		case sha512.Size:
 			algorithm = algorithmSHA512
 		default:

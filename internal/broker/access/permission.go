@@ -1,6 +1,7 @@
 package access
 
 import (
+	"cmp"
 	"errors"
 	"regexp"
 	"regexp/syntax"
@@ -40,7 +41,7 @@ func (p Permission) patterns() [3]string { return [...]string{p.Configure, p.Wri
 // Validate says which pattern is at fault, if any.
 func (p Permission) Validate() error {
 	for right, text := range p.patterns() {
-		if err := checkPattern(Right(right), text, text); err != nil {
+		if err := checkPattern(Right(right).String(), text, text); err != nil {
 			return err
 		}
 	}
@@ -48,15 +49,15 @@ func (p Permission) Validate() error {
 }
 
 // checkPattern takes a pattern as it was given, and with its variables filled in.
-func checkPattern(right Right, text, expanded string) error {
+func checkPattern(what, text, expanded string) error {
 	if len(text) > maxPatternBytes {
-		return refusal("the %s pattern takes %d bytes; the limit is %d", right, len(text), maxPatternBytes)
+		return refusal("the %s pattern takes %d bytes; the limit is %d", what, len(text), maxPatternBytes)
 	}
 	if instructions(expanded) > maxInstructions {
-		return refusal("the %s pattern %.64q is too large once its repeats are spelled out; the limit is %d parts", right, text, maxInstructions)
+		return refusal("the %s pattern %.64q is too large once its repeats are spelled out; the limit is %d parts", what, text, maxInstructions)
 	}
 	if _, err := compile(expanded); err != nil {
-		return refusal("the %s pattern %.64q is not valid: %s", right, text, explain(err))
+		return refusal("the %s pattern %.64q is not valid: %s", what, text, explain(err))
 	}
 	return nil
 }
@@ -136,3 +137,22 @@ func compileExcept(text string) (pattern, bool) {
 	}
 	return pattern{}, false
 }
+
+// Pattern is a regular expression in the syntax of permissions, for other uses.
+type Pattern struct {
+	compiled pattern
+	// Cost is about how many bytes of memory it takes.
+	Cost int64
+}
+
+// CompilePattern takes "" for every name. what names the pattern in an error.
+func CompilePattern(what, text string) (Pattern, error) {
+	if err := checkPattern(what, text, text); err != nil {
+		return Pattern{}, err
+	}
+	compiled, err := compile(cmp.Or(text, everything))
+	return Pattern{compiled, costOf(what, "", text)}, err
+}
+
+// Matches reports whether it is found anywhere in a name.
+func (p *Pattern) Matches(name string) bool { return p.compiled.allows(name) }

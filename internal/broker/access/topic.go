@@ -29,7 +29,7 @@ func (p TopicPermission) Validate() error {
 	if len(p.Exchange) > maxNameBytes {
 		return refusal("the exchange's name takes %d bytes; the limit is %d", len(p.Exchange), maxNameBytes)
 	}
-	return cmp.Or(checkPattern(Write, p.Write, p.expand(p.Write, "")), checkPattern(Read, p.Read, p.expand(p.Read, "")))
+	return cmp.Or(checkPattern(Write.String(), p.Write, p.expand(p.Write, "")), checkPattern(Read.String(), p.Read, p.expand(p.Read, "")))
 }
 
 const variableNames = `\{(?:username|vhost|client_id)\}`

@@ -1,6 +1,8 @@
 package access
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"strings"
 	"unicode"
@@ -44,6 +46,12 @@ type User struct {
 	Tags []string
 	// Password is zero for a user that logs in only with a certificate.
 	Password Hash
+	Limits   Limits
+}
+
+// Equal reports whether two users of one name are alike.
+func (u User) Equal(other User) bool {
+	return u.Password == other.Password && slices.Equal(u.Tags, other.Tags) && maps.Equal(u.Limits, other.Limits)
 }
 
 // Role returns the highest role among the user's tags.
@@ -62,7 +70,7 @@ func (u User) Validate() error {
 	if err := CheckName("a user's name", u.Name); err != nil {
 		return err
 	}
-	return CheckTags(u.Tags)
+	return cmp.Or(CheckTags(u.Tags), u.Limits.Check(UserLimits))
 }
 
 // CheckName refuses a name that could not be typed, or carried by AMQP and JSON.

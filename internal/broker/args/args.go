@@ -72,6 +72,22 @@ func Without(table amqp.Table, names ...string) amqp.Table {
 	return kept
 }
 
+// Changed returns a table with changes applied. A void value among those removes its entry.
+func Changed(table, changes amqp.Table) amqp.Table {
+	for name, value := range changes.All() {
+		table = Without(table, string(name))
+		if value.Kind() != amqp.KindVoid {
+			table = table.With(string(name), value)
+		}
+	}
+	return table
+}
+
+// DescribeChange takes a void value for an argument that is absent.
+func DescribeChange(name string, from, to amqp.Value) string {
+	return name + ": " + from.String() + " -> " + to.String()
+}
+
 // Sorted makes tables with the same entries equal, since clients send maps in any order.
 func Sorted(table amqp.Table) amqp.Table {
 	var entries []Arg

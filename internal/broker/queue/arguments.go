@@ -20,6 +20,7 @@ const (
 	ArgSegmentBytes   = "x-stream-max-segment-size-bytes"
 	ArgRetainFor      = "x-stream-retain-for"
 	ArgKeepLast       = "x-stream-keep-last"
+	ArgBookmark       = "x-stream-bookmark"
 	ArgMessageTTL     = "x-message-ttl"
 	ArgExpires        = "x-expires"
 	ArgDeadExchange   = "x-dead-letter-exchange"
@@ -40,6 +41,10 @@ type argument struct {
 	stream, classic treatment
 	// changeable says that an operator may change it in a stream.
 	changeable bool
+	// policy gives it a policy key, which is its name without "x-". It can then change while
+	// the queue runs, unless atOpen says that it is read only as the queue is opened.
+	policy precedence
+	atOpen bool
 	// parse sets its field in s, also if it is absent. It may look at the fields of earlier rows.
 	parse func(p *args.Parser, name string, s *Settings)
 	// same is nil if a declare may differ in it from the queue.
@@ -68,10 +73,10 @@ var arguments = []argument{
 		same:   func(a, b *Settings) bool { return a.Type == b.Type },
 		weaker: func(has, wants *Settings) bool { return wants.IsStream() && !has.IsStream() },
 	},
-	limit(argument{name: ArgMaxLength, changeable: true}, 0, math.MaxInt64, func(s *Settings) *int64 { return &s.MaxLength }),
-	limit(argument{name: ArgMaxLengthBytes, changeable: true}, 0, math.MaxInt64, func(s *Settings) *int64 { return &s.MaxLengthBytes }),
+	limit(argument{name: ArgMaxLength, changeable: true, policy: lower}, 0, math.MaxInt64, func(s *Settings) *int64 { return &s.MaxLength }),
+	limit(argument{name: ArgMaxLengthBytes, changeable: true, policy: lower}, 0, math.MaxInt64, func(s *Settings) *int64 { return &s.MaxLengthBytes }),
 	{
-		name: ArgMaxAge, classic: refused, changeable: true,
+		name: ArgMaxAge, classic: refused, changeable: true, policy: policyWins,
 		parse: func(p *args.Parser, name string, s *Settings) { s.MaxAge = p.Age(name) },
 		same:  func(a, b *Settings) bool { return a.MaxAge == b.MaxAge },
 		weaker: func(has, wants *Settings) bool {
@@ -79,7 +84,7 @@ var arguments = []argument{
 		},
 	},
 	{
-		name: ArgRetainFor, classic: refused, changeable: true,
+		name: ArgRetainFor, classic: refused, changeable: true, policy: policyWins,
 		parse: func(p *args.Parser, name string, s *Settings) { s.RetainFor = p.Names(name, "bookmark", maxRetainFor) },
 		same:  func(a, b *Settings) bool { return slices.Equal(a.RetainFor, b.RetainFor) },
 		weaker: func(has, wants *Settings) bool {
@@ -93,14 +98,19 @@ var arguments = []argument{
 		weaker: func(has, wants *Settings) bool { return wants.KeepLast && !has.KeepLast },
 	},
 	{
-		name: ArgSegmentBytes, classic: refused,
+		name: ArgBookmark, classic: ignored, policy: policyWins,
+		parse: func(p *args.Parser, name string, s *Settings) { s.Bookmark = p.Name(name).Text },
+		same:  func(a, b *Settings) bool { return a.Bookmark == b.Bookmark },
+	},
+	{
+		name: ArgSegmentBytes, classic: refused, policy: policyWins, atOpen: true,
 		parse: func(p *args.Parser, name string, s *Settings) { s.SegmentBytes = p.Number(name, 1, math.MaxInt64) },
 		same:  func(a, b *Settings) bool { return a.SegmentBytes == b.SegmentBytes },
 	},
-	limit(argument{name: ArgMessageTTL, stream: ignored}, 0, message.MaxTTLMillis, func(s *Settings) *int64 { return &s.MessageTTLMillis }),
-	limit(argument{name: ArgExpires, stream: refused}, 1, message.MaxTTLMillis, func(s *Settings) *int64 { return &s.ExpiresMillis }),
+	limit(argument{name: ArgMessageTTL, stream: ignored, policy: lower}, 0, message.MaxTTLMillis, func(s *Settings) *int64 { return &s.MessageTTLMillis }),
+	limit(argument{name: ArgExpires, stream: refused, policy: lower}, 1, message.MaxTTLMillis, func(s *Settings) *int64 { return &s.ExpiresMillis }),
 	{
-		name: ArgDeadExchange, stream: refused,
+		name: ArgDeadExchange, stream: refused, policy: argumentWins,
 		parse: func(p *args.Parser, name string, s *Settings) { s.DeadExchange = p.Name(name) },
 		same:  func(a, b *Settings) bool { return a.DeadExchange == b.DeadExchange },
 		weaker: func(has, wants *Settings) bool {
@@ -108,7 +118,7 @@ var arguments = []argument{
 		},
 	},
 	{
-		name: ArgDeadKey, stream: refused,
+		name: ArgDeadKey, stream: refused, policy: argumentWins,
 		parse: func(p *args.Parser, name string, s *Settings) {
 			s.DeadKey = p.Name(name)
 			if !s.DeadExchange.Given {
@@ -119,14 +129,14 @@ var arguments = []argument{
 		weaker: func(has, wants *Settings) bool { return wants.DeadExchange.Given && has.DeadKey != wants.DeadKey },
 	},
 	{
-		name: ArgOverflow, stream: refused,
+		name: ArgOverflow, stream: refused, policy: policyWinsIfQuorum,
 		parse: func(p *args.Parser, name string, s *Settings) {
 			s.Overflow = p.Choice(name, DropHead, RejectPublish, RejectPublishDLX)
 		},
 		same:   func(a, b *Settings) bool { return a.Overflow == b.Overflow },
 		weaker: func(has, wants *Settings) bool { return wants.Overflow != DropHead && has.Overflow == DropHead },
 	},
-	limit(argument{name: ArgDeliveryLimit, stream: refused}, args.Unset, math.MaxInt64, func(s *Settings) *int64 { return &s.DeliveryLimit }),
+	limit(argument{name: ArgDeliveryLimit, stream: refused, policy: lower}, args.Unset, math.MaxInt64, func(s *Settings) *int64 { return &s.DeliveryLimit }),
 	{
 		name: ArgMaxPriority, stream: refused,
 		parse: func(p *args.Parser, name string, s *Settings) {
@@ -140,7 +150,7 @@ var arguments = []argument{
 		same:  func(a, b *Settings) bool { return a.SingleActive == b.SingleActive },
 	},
 	{
-		name: ArgDeadStrategy, stream: refused,
+		name: ArgDeadStrategy, stream: refused, policy: argumentWins,
 		parse: func(p *args.Parser, name string, s *Settings) {
 			s.DeadLettersWait = p.Choice(name, "at-most-once", "at-least-once") == "at-least-once"
 		},
@@ -168,8 +178,7 @@ func (a *argument) treatmentIn(s *Settings) treatment {
 	return a.classic
 }
 
-func (s *Settings) parse() error {
-	p := args.NewParser(s.Arguments)
+func (s *Settings) parse(p *args.Parser) error {
 	for _, a := range arguments {
 		switch {
 		case a.treatmentIn(s) != refused:
@@ -184,10 +193,10 @@ func (s *Settings) parse() error {
 }
 
 // Difference returns the first argument in which a declare differs from the queue, or "".
-// What an operator has changed is no longer the clients' to say.
+// Policies play no part, and what an operator has changed is no longer the clients' to say.
 func (s *Settings) Difference(declared *Settings) string {
 	for _, a := range arguments {
-		if !s.Changed(a.name) && a.same != nil && !a.same(s, declared) {
+		if !s.Changed(a.name) && a.same != nil && !a.same(s.own, declared.own) {
 			return a.name
 		}
 	}
@@ -196,14 +205,14 @@ func (s *Settings) Difference(declared *Settings) string {
 
 // Changed reports whether an operator has set or removed an argument.
 func (s *Settings) Changed(name string) bool {
-	_, changed := s.changed.Lookup(name)
+	_, changed := s.sources.Changed.Lookup(name)
 	return changed
 }
 
 // Weakness returns the first argument by which the queue keeps less than is wanted, or "".
 func (s *Settings) Weakness(wanted *Settings) string {
 	for _, a := range arguments {
-		if a.weaker != nil && a.weaker(s, wanted) {
+		if a.weaker != nil && a.weaker(s.own, wanted.own) {
 			return a.name
 		}
 	}
@@ -212,8 +221,8 @@ func (s *Settings) Weakness(wanted *Settings) string {
 
 // IdleArguments names those of a valid queue's arguments that change nothing here.
 func IdleArguments(declared amqp.Table) []string {
-	s := &Settings{Arguments: declared}
-	_ = s.parse() // they are valid
+	s := new(Settings)
+	_ = s.parse(args.NewParser(declared)) // they are valid
 	return args.NamesBesides(declared, namesWhere(func(a *argument) bool { return a.treatmentIn(s) == applied })...)
 }
 

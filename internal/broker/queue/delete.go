@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"runnel/internal/broker/args"
 	"runnel/internal/broker/errs"
 	"runnel/internal/storage/vfs"
 )
@@ -24,7 +25,8 @@ func (q *Queue) Meets(only Conditions) bool {
 func (q *Queue) meets(only Conditions) bool {
 	set := &q.Env.consumers
 	_, now := q.Env.Clock.Now()
-	return (!only.Unused || len(set.all) == 0) && (!only.Expired || now-set.usedAt >= q.Settings().ExpiresMillis)
+	expires := q.Settings().ExpiresMillis
+	return (!only.Unused || len(set.all) == 0) && (!only.Expired || expires != args.Unset && now-set.usedAt >= expires)
 }
 
 // DeleteIf calls undefine if the queue meets the conditions, and keeps it so meanwhile.

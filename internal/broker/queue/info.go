@@ -15,6 +15,8 @@ type Info struct {
 	Durable, AutoDelete, Exclusive bool
 	// Arguments include any change of retention. They must not be modified.
 	Arguments amqp.Table
+	// Settings are those in force, from all sources.
+	Settings *Settings
 	// HasDeadLetterExchange says that DeadLetters and their counts in Traffic apply.
 	HasDeadLetterExchange bool
 	// Fault is why it could not be opened, or "".
@@ -44,7 +46,7 @@ type Info struct {
 func (q *Queue) Info() Info {
 	env, settings := q.Env, q.Settings()
 	info := Info{
-		VHost: env.VHost, Name: env.Name, Type: settings.Type, Arguments: settings.Arguments,
+		VHost: env.VHost, Name: env.Name, Type: settings.Type, Arguments: settings.Arguments, Settings: settings,
 		Traffic: env.Traffic(), Damage: q.damage.Load(), HasDeadLetterExchange: settings.DeadExchange.Given,
 	}
 	if q.fault != nil {

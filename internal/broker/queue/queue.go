@@ -54,7 +54,16 @@ func (q *Queue) IsStream() bool { return q.Settings().IsStream() }
 func (q *Queue) Settings() *Settings { return q.Env.Settings() }
 
 // SetSettings replaces them all at once. The type and the priorities must stay the same.
-func (q *Queue) SetSettings(s *Settings) { q.Env.settings.Store(s) }
+func (q *Queue) SetSettings(s *Settings) {
+	set := &q.Env.consumers
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	// Uses were not noted without x-expires, and a shorter one must not run out at once.
+	if q.started.Load() && s.ExpiresMillis != q.Settings().ExpiresMillis {
+		_, set.usedAt = q.Env.Clock.Now()
+	}
+	q.Env.settings.Store(s)
+}
 
 // Open recovers the queue's files, and logs their damage. After an error the queue refuses clients.
 func (q *Queue) Open(id uint64, open Opener) error { return q.open(id, open, q.logDamage) }

@@ -7,7 +7,6 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/broker/args"
-	"runnel/internal/config"
 	"runnel/internal/storage/datadir"
 )
 
@@ -36,6 +35,8 @@ type Settings struct {
 	// RetainFor is sorted. It is nil if not given, and empty if it names nobody.
 	RetainFor []string
 	KeepLast  bool
+	// Bookmark is the one that consumers use if they set no tag, or "".
+	Bookmark string
 
 	MessageTTLMillis, ExpiresMillis int64
 	DeadExchange, DeadKey           args.Name
@@ -49,7 +50,11 @@ type Settings struct {
 	Retention Retention
 	// Arguments are those declared, with an operator's changes applied.
 	Arguments amqp.Table
-	changed   amqp.Table
+
+	sources *Sources
+	// own is what Arguments alone mean, and fromPolicies what has taken their place.
+	own          *Settings
+	fromPolicies []Origin
 }
 
 // Retention is how much a stream keeps. Zero is no limit.
@@ -61,34 +66,6 @@ type Retention struct {
 	RetainFor []string
 	// KeepLast spares the newest message of each routing key.
 	KeepLast bool
-}
-
-// Sources are all that has a say in a queue's settings.
-type Sources struct {
-	// Declared is from the client. Changed is from an operator and wins; a void value in it removes an argument.
-	Declared, Changed amqp.Table
-	// Defaults apply to a stream that has no such limit of its own.
-	Defaults config.StreamDefaults
-	// Awaited names more bookmarks that a stream retains for.
-	Awaited []string
-}
-
-// Resolve returns the settings that the sources make, or the first fault in them.
-func Resolve(sources Sources) (*Settings, error) {
-	s := &Settings{Arguments: sources.Declared, changed: sources.Changed}
-	for name, value := range sources.Changed.All() {
-		s.Arguments = args.Without(s.Arguments, string(name))
-		if value.Kind() != amqp.KindVoid {
-			s.Arguments = s.Arguments.With(string(name), value)
-		}
-	}
-	if err := s.parse(); err != nil {
-		return nil, err
-	}
-	if s.IsStream() {
-		s.Retention = s.retention(&sources)
-	}
-	return s, nil
 }
 
 func (s *Settings) retention(sources *Sources) Retention {

@@ -62,6 +62,8 @@ type Backlog interface {
 	Refuses(count, bodyBytes int) bool
 	// Drained reports whether consumers have finished all that it was given.
 	Drained() bool
+	// Reconfigure puts the present [Settings] into effect. It may read the whole backlog.
+	Reconfigure()
 }
 
 // Reaper is the part that expires single messages, and sends dead letters.

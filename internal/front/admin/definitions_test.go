@@ -61,7 +61,7 @@ func (r *rig) cutPower(seed uint64) {
 func TestImportOfRabbitMQsExport(t *testing.T) {
 	r, file := newRig(t), rabbitExport(t)
 	empty := r.export()
-	r.importFile("?strict", file).expect(400, "nothing was imported", "default_queue_type", "and 4 more")
+	r.importFile("?strict", file).expect(400, "nothing was imported", "shards")
 	rehearsed := decoded[api.ImportReport](r.importFile("?dry-run", file))
 	if r.export() != empty {
 		t.Fatal("a dry run changed something")
@@ -76,13 +76,15 @@ func TestImportOfRabbitMQsExport(t *testing.T) {
 	}
 	unsupported := convert.Map(report.Unsupported, func(u *api.Unsupported) string { return u.Kind + " " + u.Name })
 	if want := []string{
-		"vhost plant/north", "user sensor", "policy ttl", "parameter limits", "parameter cap", "parameter up",
-		"exchange shards", "queue mätare/1", "binding shards -> jobs",
+		"shovel parameter up", "exchange shards", "queue mätare/1", "binding shards -> jobs",
 	}; !slices.Equal(unsupported, want) {
 		t.Errorf("unsupported are %q, want %q", unsupported, want)
 	}
 	r.send("GET /api/whoami", "", func(r *http.Request) { r.SetBasicAuth("ops", "ops-secret") }).expect(200, "monitoring")
 	r.send("POST /api/exchanges/plant%2Fnorth/readings/publish", `{"routing_key":"a b/~ä.1","payload":""}`).expectJSON(`{"routed":true}`)
+	r.send("GET /api/queues/%2F/jobs", "").expect(200, `"policy":"ttl","operator_policy":"cap","effective_policy_definition":{"max-length":100}`)
+	r.send("GET /api/vhost-limits", "").expectJSON(`[{"vhost":"plant/north","value":{"max-queues":30}}]`)
+	r.send("GET /api/user-limits", "").expect(200, `"user":"sensor"`)
 	// RabbitMQ gives the binding this key.
 	r.send("GET /api/queues/plant%2Fnorth/m%C3%A4tare%2F1/bindings", "").expect(200, `"a+b%2F%7E%C3%A4.%23"`)
 
@@ -169,7 +171,7 @@ func TestOneVHostIsCopiedToAnother(t *testing.T) {
 	r := newRig(t)
 	r.importFile("", rabbitExport(t)).expect(200)
 	file := r.send("GET /api/definitions/plant%2Fnorth", "").expect(200).Body.String()
-	if strings.Contains(file, "vhost") || strings.Contains(file, "password") {
+	if strings.Contains(file, `"vhost"`) || strings.Contains(file, "password") {
 		t.Errorf("the file is %s", file)
 	}
 	r.importFile("/south", file).expect(404)

@@ -20,15 +20,14 @@ func (r *rig) expectUnsafe(path, file, cause string) {
 func TestAFileThatWouldEndUpLossierOrMoreOpenIsRefused(t *testing.T) {
 	const plugin = `{"vhost":"/","name":"later","type":"x-delayed-message"}`
 	for part, cause := range map[string]string{
-		`"policies":[{"name":"p","definition":{"dead-letter-exchange":""}}]`:                                  "x-dead-letter-exchange",
-		`"policies":[{"name":"p","definition":{"alternate-exchange":"x"}}]`:                                   "alternate-exchange",
-		`"parameters":[{"component":"operator_policy","value":{"definition":{"overflow":"reject-publish"}}}]`: "x-overflow",
-		`"parameters":[{"component":"vhost-limits","value":{"max-connections":0}}]`:                           "max-connections is 0",
-		`"parameters":[{"component":"shovel","value":{"src-exchange":"x"}}]`:                                  "src-exchange",
-		`"users":[{"name":"u","limits":{"max-channels":0}}]`:                                                  "max-channels is 0",
-		`"vhosts":[{"name":"v","limits":[{"max-queues":0}]}]`:                                                 "max-queues is 0",
-		`"vhosts":[{"name":"v","metadata":{"protected_from_deletion":true}}]`:                                 "protected_from_deletion",
-		`"users":[{"name":"u"}],"topic-permissions":[{}]`:                                                     "topic_permissions",
+		`"policies":[{"vhost":"/","name":"p","pattern":"(?<!a)b","definition":{"max-length":9}}]`:                                         "look-around",
+		`"policies":[{"vhost":"v","name":"p","pattern":"","definition":{"max-length":9}}]`:                                                "no vhost 'v'",
+		`"parameters":[{"vhost":"/","name":"p","component":"operator_policy","value":{"pattern":"","definition":{"overflow":"reject"}}}]`: "overflow",
+		`"parameters":[{"vhost":"/","component":"vhost-limits","value":{"max-connections":"none"}}]`:                                      "max-connections must be",
+		`"parameters":[{"vhost":"/","component":"shovel","value":{"src-exchange":"x"}}]`:                                                  "src-exchange",
+		`"users":[{"name":"u","limits":{"max-queues":0}}]`:                                                                                "not a limit here",
+		`"vhosts":[{"name":"v","metadata":{"protected_from_deletion":true}}]`:                                                             "protected_from_deletion",
+		`"users":[{"name":"u"}],"topic-permissions":[{}]`:                                                                                 "topic_permissions",
 
 		`"exchanges":[` + plugin + `],"queues":[{"vhost":"/","name":"q","arguments":{"x-dead-letter-exchange":"later"}}]`:                  `x-dead-letter-exchange "later"`,
 		`"exchanges":[{"vhost":"/","name":"x","type":"topic","arguments":{"alternate-exchange":"later"}},` + plugin + "]":                  `alternate-exchange "later"`,
@@ -37,9 +36,6 @@ func TestAFileThatWouldEndUpLossierOrMoreOpenIsRefused(t *testing.T) {
 		newRig(t).expectUnsafe("", "{"+part+"}", cause)
 	}
 	newRig(t).expectUnsafe("/%2F", `{"queues":[],"metadata":{"protected_from_deletion":true}}`, "protected_from_deletion")
-	newRig(t).importFile("", `{"policies":[{"definition":{"max-length":1,"message-ttl":1,"overflow":"drop-head"}}],
-		"parameters":[{"component":"vhost-limits","value":null},{"component":"shovel","value":{"src-queue":"q"}}],
-		"users":[{"name":"u","limits":{"max-connections":3}}]}`).expect(200, "no policies", "no shovels", "not enforced")
 }
 
 func TestAFileIsRefusedIfWhatExistsIsWeaker(t *testing.T) {
@@ -92,5 +88,5 @@ func TestAnImportedUserKeepsNoTagOrPasswordThatTheFileDenies(t *testing.T) {
 
 func TestAnUnsafeEntryIsFoundBeyondThoseThatAReportLists(t *testing.T) {
 	const maxListed = 1000
-	newRig(t).importFile("", `{"policies":[`+strings.Repeat("{},", maxListed)+`{"definition":{"dead-letter-exchange":"d"}}]}`).expect(400, "could be lost")
+	newRig(t).importFile("", `{"queues":[`+strings.Repeat(`{"vhost":"/","exclusive":true},`, maxListed)+`{"vhost":"/","name":"q"}],"policies":[{"definition":{"dead-letter-exchange":"d"}}]}`).expect(400, "could be lost")
 }

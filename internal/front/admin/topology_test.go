@@ -95,7 +95,7 @@ func TestBadRequestsNameTheirCauseAndChangeNothing(t *testing.T) {
 		{"PATCH /api/queues/%2F/s/retention", `{"max_age":"1D","max_size":5}`, 400, "max_size"},
 		{"PATCH /api/queues/%2F/q/retention", `{"max_length":5}`, 400, "not a stream"},
 		{"PUT /api/queues/%2F/s/bookmarks/b", `{}`, 400, "no offset"},
-		{"PUT /api/vhosts/v", `{"default_queue_type":"quorum"}`, 400, "default_queue_type"},
+		{"PUT /api/vhosts/v", `{"default_queue_type":"lazy"}`, 400, "default_queue_type"},
 		{"PUT /api/users/u", `{"password":"a","password_hash":"b"}`, 400, "not both"},
 		{"PUT /api/users/guest?if-absent", `{"tags":""}`, 409, "exists already"},
 		{"PUT /api/users/u?if-exists", `{"tags":""}`, 404, "no user"},

@@ -7,6 +7,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/broker/access"
+	"runnel/internal/broker/errs"
 	"runnel/internal/broker/uplink"
 )
 
@@ -45,6 +46,9 @@ func (h *handshake) enter(user access.User, vhost string) error {
 		return amqp.Errorf(amqp.AccessRefused, "user %.64q has changed since the login; log in again", user.Name)
 	}
 	session, err := b.Connect(user.Name, vhost, h.conn)
+	if errs.Is(err, errs.Exhausted) {
+		return amqp.Errorf(amqp.NotAllowed, "%s", err)
+	}
 	if err != nil {
 		return err
 	}

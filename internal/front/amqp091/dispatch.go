@@ -67,6 +67,9 @@ func (r *reader) handleOnUnopened(id uint16) error {
 		// Any number will do, since some libraries count upwards and reuse none.
 		return amqp.Errorf(amqp.NotAllowed, "cannot open channel %d: the open ones have reached the channel_max of %d (limits.max_channels)", id, r.conn.client.channelMax)
 	}
+	if err := r.topology.session.OpenChannel(); err != nil {
+		return err
+	}
 	if err := r.conn.takeState(channelBytes, amqp.NotAllowed, "open a channel"); err != nil {
 		return err
 	}
@@ -90,6 +93,7 @@ func (r *reader) handleWhileClosing(ch *channel) error {
 }
 
 func (r *reader) forget(ch *channel) {
+	r.topology.session.CloseChannel()
 	r.out.mu.Lock()
 	defer r.out.mu.Unlock()
 	delete(r.conn.channels, ch.id)

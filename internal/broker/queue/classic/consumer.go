@@ -38,6 +38,8 @@ type consumer struct {
 	cursor   queue.Cursor
 	// unsettled holds what was delivered and is not yet settled.
 	unsettled ranges.Set
+	// sizing says that store.sizes was there at the last refill.
+	sizing bool
 	// read has the sizes that it has found and store.sizes, if any, has not been told of.
 	read []span
 	// rewritten is an entry with changed headers.
@@ -129,7 +131,7 @@ func (c *consumer) Next() *queue.Delivery {
 		if ids.To == a.To {
 			c.sending = ranges.Splice(c.sending, 0, 1, nil)
 		}
-		if s.sizes != nil && entry != nil {
+		if c.sizing && entry != nil {
 			c.noteSize(span{ids, int64(entry.BodyBytes)})
 		}
 		if usable {
@@ -181,6 +183,7 @@ func (c *consumer) refill() {
 		c.assign(s.takeHead(1, false))
 	}
 	c.sending, c.assigned, c.expiring = c.assigned, c.sending, s.expiring
+	c.sizing = s.sizes != nil
 	s.mu.Unlock()
 	if len(c.sending) > 0 && s.acks != nil {
 		s.logDelivering()
@@ -206,7 +209,7 @@ func (c *consumer) forClient(entry *seglog.Entry, returns int64) *seglog.Entry {
 }
 
 func (s *store) hidesHeaders(entry *seglog.Entry) bool {
-	return s.env.Settings().DeadExchange.Given && message.HasPrivateHeaders(entry.Header)
+	return (s.env.Settings().DeadExchange.Given || s.mayHideHeaders.Load()) && message.HasPrivateHeaders(entry.Header)
 }
 
 func (c *consumer) Pause() {

@@ -11,7 +11,8 @@ import (
 
 // fitting returns how many of the records the queue accepts now.
 func (s *store) fitting(records []seglog.Record) int {
-	if s.env.Settings().Overflow == queue.DropHead {
+	limits := s.env.Settings()
+	if limits.Overflow == queue.DropHead {
 		return len(records)
 	}
 	s.mu.Lock()
@@ -19,7 +20,7 @@ func (s *store) fitting(records []seglog.Record) int {
 	var bytes int64
 	for i := range records {
 		bytes += int64(len(records[i].Body))
-		if s.exceeds(int64(i+1), bytes) {
+		if s.exceeds(limits, int64(i+1), bytes) {
 			return i
 		}
 	}
@@ -29,25 +30,32 @@ func (s *store) fitting(records []seglog.Record) int {
 func (s *store) Refuses(count, bodyBytes int) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.env.Settings().Overflow != queue.DropHead && s.exceeds(int64(count), int64(bodyBytes))
+	limits := s.env.Settings()
+	return limits.Overflow != queue.DropHead && s.exceeds(limits, int64(count), int64(bodyBytes))
 }
 
 // exceeds reports whether so many more ready messages would pass a limit. The caller holds mu.
-func (s *store) exceeds(count, bytes int64) bool {
-	limits := s.env.Settings()
+func (s *store) exceeds(limits *queue.Settings, count, bytes int64) bool {
 	if limits.MaxLength != args.Unset && s.ready.Len()+count > limits.MaxLength {
 		return true
 	}
 	room := limits.MaxLengthBytes - bytes
-	return s.sizes != nil && s.sizes.bytes > room && s.readyBytes() > room
+	return s.sizes != nil && limits.MaxLengthBytes != args.Unset && s.sizes.bytes > room && s.readyBytes() > room
 }
 
 // dropOverflow drops the oldest messages of a queue that is too long. The caller holds mu.
 func (s *store) dropOverflow() {
-	for s.env.Settings().Overflow == queue.DropHead && s.ready.Len() > 0 && s.exceeds(0, 0) {
+	for limits := s.env.Settings(); limits.Overflow == queue.DropHead && s.ready.Len() > 0 && s.exceeds(limits, 0, 0); {
 		surplus := int64(1)
-		if s.env.Settings().MaxLength != args.Unset {
-			surplus = max(surplus, s.ready.Len()-s.env.Settings().MaxLength)
+		if limits.MaxLength != args.Unset {
+			surplus = max(surplus, s.ready.Len()-limits.MaxLength)
+		}
+		// A limit that has just been lowered may be gigabytes away, which need not be read.
+		if s.sizes != nil && limits.MaxLengthBytes != args.Unset {
+			first := s.head(1).From
+			if known := s.sizes.spans.at(first); known.From == first && s.readyBytes()-known.bytes > limits.MaxLengthBytes {
+				surplus = max(surplus, known.Len())
+			}
 		}
 		ids := s.head(surplus)
 		s.unready(ids)

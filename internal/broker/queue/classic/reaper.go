@@ -270,8 +270,4 @@ func (s *store) KeepOnlyUnsent() {
 	s.env.TickSoon()
 }
 
-func (s *store) Abandon() {
-	if s.abandoned != nil {
-		close(s.abandoned)
-	}
-}
+func (s *store) Abandon() { close(s.abandoned) }

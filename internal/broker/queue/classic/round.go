@@ -132,7 +132,13 @@ func (r *round) take(id, limit int64) (next int64, more bool) {
 // send adds a message to the round, or holds it. It reports whether the round goes on.
 func (r *round) send(entry *seglog.Entry, ids ranges.Range) (more bool, err error) {
 	var trail message.Trail
-	letter, death := &r.letter, r.store.deathFor(r.reason)
+	settings := r.store.env.Settings()
+	if !settings.DeadExchange.Given { // it was taken away since the message died
+		r.taken.Add(ids)
+		r.unroutable.Add(ids)
+		return true, nil
+	}
+	letter, death := &r.letter, r.store.deathFor(settings, r.reason)
 	*letter, trail = death.DeadLetter(&entry.Record)
 	queues, routed := r.route(&trail, ids)
 	if !routed && r.store.holdsUnroutable() {
@@ -271,8 +277,7 @@ func (r *round) collect(q *queue.Queue, target *roundTarget) bool {
 // deleted queue do not, since nobody could get rid of them.
 func (s *store) holdsUnroutable() bool { return s.env.Settings().DeadLettersWait && !s.deleted.Load() }
 
-func (s *store) deathFor(reason message.Reason) message.Death {
-	settings := s.env.Settings()
+func (s *store) deathFor(settings *queue.Settings, reason message.Reason) message.Death {
 	wallMillis, _ := s.env.Clock.Now()
 	return message.Death{Queue: s.env.Name, Reason: reason, UnixSeconds: wallMillis / 1000, Exchange: settings.DeadExchange.Text, Key: settings.DeadKey}
 }

@@ -3,6 +3,7 @@ package classic
 import (
 	"runnel/internal/broker/queue"
 	"runnel/internal/ranges"
+	"runnel/internal/storage/seglog"
 )
 
 // sizes sums the bodies of the ready messages, for a queue with a limit on that.
@@ -23,11 +24,17 @@ type sizes struct {
 	spans spans
 }
 
+func newSizes(logs []*seglog.Log) *sizes {
+	return &sizes{meter: queue.Cursor{Logs: logs}, spans: spans{growing: make(map[int]span)}}
+}
+
 // span is consecutive messages, and the size of their bodies.
 type span struct {
 	ranges.Range
 	bytes int64
 }
+
+func (s span) readCost() int64 { return s.bytes + s.Len()*readOverheadBytes }
 
 // addSizes counts messages that have been appended, and are ready.
 func (s *store) addSizes(added span) {

@@ -72,7 +72,7 @@ func (s *store) noteSpan(added span) {
 
 // endSpan empties a growing span that is large enough, and keeps it unless consumers have got to it.
 func (s *store) endSpan(grown *span, leastBytes int64) {
-	if grown.Len() == 0 || grown.bytes+grown.Len()*readOverheadBytes < leastBytes {
+	if grown.Len() == 0 || grown.readCost() < leastBytes {
 		return
 	}
 	if s.ready.HasAll(grown.Range) {

@@ -3,6 +3,7 @@ package classic
 import (
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"runnel/internal/broker/args"
 	"runnel/internal/broker/message"
@@ -18,6 +19,8 @@ type store struct {
 	logs []*seglog.Log
 	// acks is nil if the queue does not outlive the broker.
 	acks *ackLog
+	// mayHideHeaders says that messages may be from when the queue had a dead-letter exchange.
+	mayHideHeaders atomic.Bool
 
 	// appendMu is held from an append until its IDs are in live.
 	appendMu sync.Mutex
@@ -28,7 +31,7 @@ type store struct {
 	// live holds every message that is not finished, and ready those of them
 	// that no consumer has.
 	live, ready ranges.Set
-	// sizes is nil unless the queue limits the size of the ready messages.
+	// sizes is nil unless the queue limits, or has limited, the size of the ready messages.
 	sizes *sizes
 	// redelivered holds the live messages that may have been delivered before.
 	redelivered ranges.Set
@@ -44,9 +47,7 @@ type store struct {
 // Open is the [queue.Opener] of this kind.
 func Open(env *queue.Env, onDamage func(seglog.Damage)) (queue.Parts, error) {
 	s := &store{env: env}
-	if env.Settings().DeadExchange.Given {
-		s.abandoned = make(chan struct{})
-	}
+	s.abandoned = make(chan struct{})
 	if err := s.recover(onDamage); err != nil {
 		return queue.Parts{}, errors.Join(err, s.closeLogs())
 	}
@@ -72,7 +73,7 @@ func (s *store) recover(onDamage func(seglog.Damage)) error {
 		}
 	}
 	if settings.MaxLengthBytes != args.Unset {
-		s.sizes = &sizes{meter: queue.Cursor{Logs: s.logs}, spans: spans{growing: make(map[int]span)}}
+		s.sizes = newSizes(s.logs)
 	}
 	if s.env.Stored() {
 		s.presumeAbsent()
@@ -88,6 +89,7 @@ func (s *store) recover(onDamage func(seglog.Damage)) error {
 		waiting.Subtract(&s.dead[reason])
 	}
 	s.ready = waiting
+	s.mayHideHeaders.Store(s.live.Len() > 0)
 	if s.sizes != nil {
 		s.sizeReady(true)
 	}

@@ -2,8 +2,6 @@ package convert
 
 import (
 	"encoding/json"
-	"strconv"
-	"time"
 
 	"runnel/amqp"
 	"runnel/internal/api"
@@ -15,7 +13,7 @@ import (
 func DescribeRetention(retention *queue.Retention) api.Retention {
 	described := api.Retention{RetainFor: retention.RetainFor, KeepLast: retention.KeepLast}
 	if retention.MaxAge > 0 {
-		described.MaxAge = new(formatAge(retention.MaxAge))
+		described.MaxAge = new(units.FormatAge(retention.MaxAge))
 	}
 	if retention.MaxLength > 0 {
 		described.MaxLength = new(retention.MaxLength)
@@ -24,19 +22,6 @@ func DescribeRetention(retention *queue.Retention) api.Retention {
 		described.MaxLengthBytes = new(retention.MaxLengthBytes)
 	}
 	return described
-}
-
-// formatAge leaves out months, since few would guess that "1M" is 30 days.
-func formatAge(age time.Duration) string {
-	for _, unit := range [...]struct {
-		length time.Duration
-		letter string
-	}{{units.Year, "Y"}, {units.Day, "D"}, {time.Hour, "h"}, {time.Minute, "m"}} {
-		if age%unit.length == 0 {
-			return strconv.FormatInt(int64(age/unit.length), 10) + unit.letter
-		}
-	}
-	return strconv.FormatInt(int64(age/time.Second), 10) + "s"
 }
 
 // RetentionChanges refuses a field that it does not know, since a misspelt limit would fill the disk.

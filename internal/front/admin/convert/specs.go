@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"cmp"
 	"maps"
 
 	"runnel/internal/api"
@@ -27,7 +28,7 @@ func QueueSpec(name string, settings *api.QueueSettings) (*broker.QueueSpec, err
 		table[queue.ArgQueueType] = settings.Type
 	}
 	queueType, _ := table[queue.ArgQueueType].(string)
-	spec := &broker.QueueSpec{Name: name, Durable: !IsClassic(queueType), AutoDelete: settings.AutoDelete}
+	spec := &broker.QueueSpec{Name: name, Durable: !IsClassic(queueType), AutoDelete: settings.AutoDelete, Classic: settings.Type == queue.TypeClassic}
 	if settings.Durable != nil {
 		spec.Durable = *settings.Durable
 	}
@@ -39,6 +40,14 @@ func QueueSpec(name string, settings *api.QueueSettings) (*broker.QueueSpec, err
 // IsClassic knows that RabbitMQ writes "undefined" for a type that was never chosen.
 func IsClassic(queueType string) bool {
 	return queueType == "" || queueType == "classic" || queueType == "undefined"
+}
+
+// DefaultQueueType returns one as the broker keeps it.
+func DefaultQueueType(given string) string {
+	if IsClassic(given) {
+		return ""
+	}
+	return given
 }
 
 func ExchangeSpec(name string, settings *api.ExchangeSettings) (*broker.ExchangeSpec, error) {
@@ -58,11 +67,11 @@ func ExchangeSpec(name string, settings *api.ExchangeSettings) (*broker.Exchange
 func DescribeExchange(vhost string, x broker.ExchangeInfo) api.Exchange {
 	return api.Exchange{
 		Name: x.Name, VHost: vhost, Type: x.Type, Durable: x.Durable, AutoDelete: x.AutoDelete, Internal: x.Internal,
-		Arguments: TableToJSON(x.Arguments),
+		Arguments: TableToJSON(x.Arguments), AppliedPolicies: AppliedPolicies(x.Policies),
 	}
 }
 
 func VHostSettings(v *broker.VHost) api.VHostSettings {
 	info := v.Info()
-	return api.VHostSettings{Description: info.Description, Tags: info.Tags, DefaultQueueType: "classic"}
+	return api.VHostSettings{Description: info.Description, Tags: info.Tags, DefaultQueueType: cmp.Or(info.DefaultQueueType, queue.TypeClassic)}
 }

@@ -8,7 +8,7 @@ import (
 
 func DescribeUser(user *access.User) api.User {
 	algorithm, hash := user.Password.Export()
-	return api.User{Name: user.Name, PasswordHash: hash, HashingAlgorithm: algorithm, Tags: user.Tags}
+	return api.User{Name: user.Name, PasswordHash: hash, HashingAlgorithm: algorithm, Tags: user.Tags, Limits: api.NamedLimits(user.Limits)}
 }
 
 func DescribePermission(p *access.Permission) api.Permission { return api.Permission(*p) }

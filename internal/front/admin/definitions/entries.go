@@ -27,25 +27,22 @@ func (im *importer) read(sections map[string]json.RawMessage) {
 		im.eachEntry(sections[section], entry{subject: subject{kind: kind}, section: section, counts: counts}, read)
 		delete(sections, section)
 	}
-	// The file of one virtual host has that one's settings at the top.
-	var own api.VHostSettings
-	if metadata := sections["metadata"]; im.VHost != "" && len(metadata) <= maxEntryBytes && json.Unmarshal(metadata, &own) == nil {
-		im.queueTypes[im.VHost] = own.DefaultQueueType
-	}
+	im.fromLavinMQ = sections["lavinmq_version"] != nil
+	im.exported = im.fromLavinMQ || sections["rabbit_version"] != nil || sections["rabbitmq_version"] != nil
+	report := &im.report
 	if im.VHost != "" {
-		im.noteProtection(subject{kind: "vhost", name: im.VHost}, sections["metadata"])
+		im.readOwnVHost(sections["metadata"])
 	}
-	report, uncounted := &im.report, new(api.ImportCounts)
-	each("vhosts", "vhost", &report.VHosts, im.readVHost)
-	each("users", "user", &report.Users, im.readUser)
-	each("permissions", "permission", &report.Permissions, im.readPermission)
-	each("topic_permissions", "topic permission", &report.TopicPermissions, im.readTopicPermission)
-	each("exchanges", "exchange", &report.Exchanges, im.readExchange)
-	each("queues", "queue", &report.Queues, im.readQueue)
-	each("bindings", "binding", &report.Bindings, im.readBinding)
-	each("policies", "policy", uncounted, readUnsupported)
-	each("parameters", "parameter", uncounted, readUnsupported)
-	each("global_parameters", "global parameter", uncounted, readUnsupported)
+	each("vhosts", kindVHost, &report.VHosts, im.readVHost)
+	each("users", kindUser, &report.Users, im.readUser)
+	each("permissions", kindPermission, &report.Permissions, im.readPermission)
+	each("topic_permissions", kindTopicPermission, &report.TopicPermissions, im.readTopicPermission)
+	each("exchanges", convert.KindExchange, &report.Exchanges, im.readExchange)
+	each("queues", convert.KindQueue, &report.Queues, im.readQueue)
+	each("bindings", kindBinding, &report.Bindings, im.readBinding)
+	each("policies", "policy", &report.Policies, im.readPolicy)
+	each("parameters", "parameter", &report.Parameters, im.readParameter)
+	each("global_parameters", parameterKind(""), &report.Parameters, im.readGlobalParameter)
 	im.noteOtherSections(sections)
 }
 
@@ -53,9 +50,37 @@ func (im *importer) read(sections map[string]json.RawMessage) {
 func (im *importer) placeGlobal(e *entry, vhost, name string) error {
 	e.name, e.vhost = name, vhost
 	if im.VHost != "" {
-		return broker.Skipped("an import into one vhost takes only queues, exchanges and bindings")
+		return broker.Skipped("an import into one vhost takes only what lives in a vhost")
 	}
 	return nil
+}
+
+func (im *importer) currentVHost(name string) (_ broker.VHostInfo, exists bool) {
+	if v, exists := im.broker.VHost(name); exists {
+		return v.Info(), true
+	}
+	return broker.VHostInfo{Name: name}, false
+}
+
+// readOwnVHost is for the file of one virtual host, which has that one's settings at the top.
+func (im *importer) readOwnVHost(metadata json.RawMessage) {
+	e := &entry{subject: subject{kind: kindVHost, name: im.VHost}, section: "metadata", counts: new(api.ImportCounts)}
+	im.named[e.subject] = true
+	im.noteProtection(e.subject, metadata)
+	var own api.VHostSettings
+	if len(metadata) <= maxEntryBytes {
+		_ = json.Unmarshal(metadata, &own) // what is no object has no settings
+	}
+	im.addStep(e, func(plan *broker.Import) (broker.Effect, error) {
+		info, _ := im.currentVHost(im.VHost)
+		if own.DefaultQueueType != "" {
+			info.DefaultQueueType = convert.DefaultQueueType(own.DefaultQueueType)
+		}
+		if limits := im.vhostLimits[im.VHost]; limits != nil || im.prunes("parameters") {
+			info.Limits = limits
+		}
+		return plan.VHost(info)
+	})
 }
 
 func (im *importer) readVHost(e *entry, item []byte) error {
@@ -68,19 +93,31 @@ func (im *importer) readVHost(e *entry, item []byte) error {
 	if err != nil {
 		return err
 	}
-	info := broker.VHostInfo{Name: given.Name, Description: cmp.Or(given.Description, given.Metadata.Description), Tags: given.Tags}
+	queueType := cmp.Or(given.DefaultQueueType, given.Metadata.DefaultQueueType)
+	info := broker.VHostInfo{
+		Name: given.Name, Description: cmp.Or(given.Description, given.Metadata.Description), Tags: given.Tags,
+		DefaultQueueType: convert.DefaultQueueType(queueType), Limits: im.readLimits(e.subject, given.Limits, access.VHostLimits),
+	}
 	if len(info.Tags) == 0 {
 		info.Tags = given.Metadata.Tags
-	}
-	im.queueTypes[info.Name] = cmp.Or(given.DefaultQueueType, given.Metadata.DefaultQueueType)
-	if queueType := im.queueTypes[info.Name]; !convert.IsClassic(queueType) {
-		im.unsupported(e.subject, fmt.Sprintf("default_queue_type %.40q applies to this file's queues only; clients must give x-queue-type", queueType))
 	}
 	var raw struct{ Metadata json.RawMessage }
 	_ = json.Unmarshal(item, &raw) // it was decoded above
 	im.noteProtection(e.subject, raw.Metadata)
-	im.noteLimits(e.subject, given.Limits)
-	im.addStep(e, func(plan *broker.Import) (broker.Effect, error) { return plan.VHost(info) })
+	im.addStep(e, func(plan *broker.Import) (broker.Effect, error) {
+		if limits := im.vhostLimits[info.Name]; limits != nil {
+			info.Limits = limits
+		}
+		// An import leaves what the file does not speak of.
+		current, _ := im.currentVHost(info.Name)
+		if info.Limits == nil && !im.Apply {
+			info.Limits = current.Limits
+		}
+		if queueType == "" && !im.Apply {
+			info.DefaultQueueType = current.DefaultQueueType
+		}
+		return plan.VHost(info)
+	})
 	return nil
 }
 
@@ -105,10 +142,16 @@ func (im *importer) readUser(e *entry, item []byte) error {
 	if hash, listed := fieldsOf(item)["password_hash"]; listed && hash == nil && given.Password == nil {
 		given.PasswordHash = new("")
 	}
+	if given.PasswordHash != nil && strings.HasPrefix(*given.PasswordHash, "$2") {
+		given.PasswordHash = nil
+		im.unsupported(e.subject, `its password's hash is bcrypt, which cannot be checked here; set the password with "runnel users password"`)
+	}
 	if user, err = convert.ChangedUser(user, &given.UserSettings); err != nil {
 		return err
 	}
-	im.noteLimits(e.subject, given.Limits)
+	if limits := im.readLimits(e.subject, given.Limits, access.UserLimits); limits != nil || im.Apply {
+		user.Limits = limits
+	}
 	im.addStep(e, func(plan *broker.Import) (broker.Effect, error) { return plan.User(user) })
 	return nil
 }
@@ -144,6 +187,8 @@ func (im *importer) readTopicPermission(e *entry, item []byte) error {
 	}
 	p, err := given.Permission(given.User, given.VHost)
 	if err == nil {
+		e.detail = label(convert.KindExchange, "", p.Exchange)
+		im.topics[[...]string{p.User, p.VHost, p.Exchange}] = true
 		im.addStep(e, func(plan *broker.Import) (broker.Effect, error) { return plan.TopicPermission(p) })
 	}
 	return err
@@ -184,16 +229,22 @@ func (im *importer) readExchange(e *entry, item []byte) error {
 		return err
 	}
 	im.noteUnknown(e, unknown)
+	if given.Type == "mqtt" {
+		return skippedMQTT
+	}
 	spec, err := convert.ExchangeSpec(given.Name, &given.ExchangeSettings)
 	if err != nil {
 		return err
 	}
 	im.addStep(e, func(plan *broker.Import) (broker.Effect, error) {
+		if im.Apply {
+			e.detail = strings.Join(plan.AlignExchange(e.vhost, spec), ", ")
+		}
 		effect, err := plan.Exchange(e.vhost, spec)
 		if err == nil {
-			im.noteIdle(e, broker.IdleExchangeArguments(spec.Arguments))
+			im.noteIdle(e, "arguments", broker.IdleExchangeArguments(spec.Arguments))
 		}
-		return effect, err
+		return im.withAligned(e, effect, err)
 	})
 	im.checkTargetLater(e, given.Arguments, "alternate-exchange")
 	return nil
@@ -214,27 +265,43 @@ func (im *importer) readQueue(e *entry, item []byte) error {
 		return broker.Skipped("an exclusive queue needs a connection")
 	}
 	given.Durable = cmp.Or(given.Durable, new(true))
-	if given.Arguments[queue.ArgQueueType] == nil {
-		given.Type = cmp.Or(given.Type, im.queueTypes[e.vhost])
+	if queueType, _ := given.Arguments[queue.ArgQueueType].(string); strings.Contains(cmp.Or(queueType, given.Type), "mqtt") {
+		return skippedMQTT
 	}
 	spec, err := convert.QueueSpec(given.Name, &given.QueueSettings)
 	if err != nil {
 		return err
 	}
 	im.addStep(e, func(plan *broker.Import) (broker.Effect, error) {
+		if im.Apply {
+			e.detail = strings.Join(plan.AlignQueue(e.vhost, spec), ", ")
+		}
 		effect, err := plan.Queue(e.vhost, spec)
 		if err == nil {
-			im.noteIdle(e, queue.IdleArguments(spec.Arguments))
+			im.noteIdle(e, "arguments", queue.IdleArguments(spec.Arguments))
 		}
-		return effect, err
+		return im.withAligned(e, effect, err)
 	})
 	im.checkTargetLater(e, given.Arguments, "x-dead-letter-exchange")
 	return nil
 }
 
-func (im *importer) noteIdle(e *entry, arguments []string) {
-	if len(arguments) > 0 {
-		im.unsupported(e.subject, "these arguments are kept, but have no effect: "+strings.Join(arguments, ", "))
+const skippedMQTT broker.Skipped = "it belongs to another broker's MQTT sessions, which clients make anew as they connect"
+
+// withAligned counts a change in place, which is made even if another difference remains.
+func (im *importer) withAligned(e *entry, effect broker.Effect, err error) (broker.Effect, error) {
+	if e.detail == "" {
+		return effect, err
+	}
+	if err != nil {
+		im.change(api.ActionUpdate, e.subject, e.detail)
+	}
+	return broker.Updated, err
+}
+
+func (im *importer) noteIdle(e *entry, what string, names []string) {
+	if len(names) > 0 {
+		im.remark(e.subject, broker.Skipped("these "+what+" are kept, but have no effect: "+strings.Join(names, ", ")))
 	}
 }
 
@@ -256,8 +323,14 @@ func (im *importer) readBinding(e *entry, item []byte) error {
 	}
 	im.encodingsIn(e.vhost).Reuse(binding)
 	ends := [...]subject{{convert.KindExchange, e.vhost, given.Source}, {given.DestinationType, e.vhost, given.Destination}}
+	if im.Apply {
+		e.detail, im.bindings[nameOfBinding(e.vhost, binding)] = describeBinding(binding), true
+	}
 	im.addStep(e, func(plan *broker.Import) (broker.Effect, error) {
 		effect, err := plan.Bind(e.vhost, binding)
+		if err != nil {
+			im.lacksBinding[ends[1]] = true
+		}
 		if errs.Is(err, errs.NotFound) {
 			// Publishers to its source would be confirmed, and their messages dropped.
 			if binding.ToExchange && im.lacksExchange(e.vhost, given.Destination) && !im.lacksExchange(e.vhost, given.Source) {
@@ -269,10 +342,18 @@ func (im *importer) readBinding(e *entry, item []byte) error {
 					return 0, broker.Skipped(label(side.kind, "", side.name) + " was not imported")
 				}
 			}
+			if im.exported && im.hasVHost(e.vhost) {
+				return 0, broker.Skipped(err.Error() + "; exports leave out internal exchanges and exclusive queues, but not their bindings")
+			}
 		}
 		return effect, err
 	})
 	return nil
+}
+
+func (im *importer) hasVHost(name string) bool {
+	_, exists := im.broker.VHost(name)
+	return exists || im.named[subject{kind: kindVHost, name: name}]
 }
 
 func (im *importer) encodingsIn(vhost string) convert.BindingEncodings {

@@ -12,22 +12,25 @@ import (
 	"runnel/internal/api"
 	"runnel/internal/broker"
 	"runnel/internal/broker/access"
+	"runnel/internal/broker/policy"
 	"runnel/internal/broker/queue"
 	"runnel/internal/front/admin/convert"
 )
 
 // Export describes the virtual hosts, and the users of directory. With no directory it is
 // the file of one virtual host, whose entries do not name it.
-func Export(vhosts []*broker.VHost, directory *access.Directory, version string) *api.Definitions {
-	none := []json.RawMessage{}
+func Export(vhosts []*broker.VHost, policies *policy.Set, directory *access.Directory, version string) *api.Definitions {
 	e := exporter{single: directory == nil, file: api.Definitions{
 		RabbitVersion: convert.RabbitVersion, RabbitMQVersion: convert.RabbitVersion, ProductName: "runnel", ProductVersion: version,
-		Queues: []api.QueueDefinition{}, Exchanges: []api.ExchangeDefinition{}, Bindings: []api.Binding{}, Parameters: none, Policies: none,
+		Queues: []api.QueueDefinition{}, Exchanges: []api.ExchangeDefinition{}, Bindings: []api.Binding{}, Parameters: []api.Parameter{}, Policies: []api.Policy{},
 	}}
 	if !e.single {
-		e.file.GlobalParameters = none
+		e.file.GlobalParameters = []api.GlobalParameter{}
 		e.addAccess(directory, vhosts)
+	} else if queueType := vhosts[0].Info().DefaultQueueType; queueType != "" {
+		e.file.Metadata = &api.VHostSettings{DefaultQueueType: queueType}
 	}
+	e.addPolicies(policies, vhosts)
 	for _, v := range vhosts {
 		e.addTopology(v)
 	}
@@ -57,6 +60,40 @@ func (e *exporter) addAccess(directory *access.Directory, vhosts []*broker.VHost
 		if !user.Password.Portable() {
 			e.warn("user %q: RabbitMQ cannot check this hash, so set the password again there", user.Name)
 		}
+	}
+}
+
+// addPolicies lists operator policies and the limits of virtual hosts among the parameters, as RabbitMQ does.
+func (e *exporter) addPolicies(set *policy.Set, vhosts []*broker.VHost) {
+	// shown has, for each virtual host of the file, the name that its entries give.
+	shown := make(map[string]string)
+	add := func(vhost, component, name string, value json.RawMessage) {
+		if as, included := shown[vhost]; included {
+			e.file.Parameters = append(e.file.Parameters, api.Parameter{VHost: as, Component: component, Name: name, Value: value})
+		}
+	}
+	for _, v := range vhosts {
+		shown[v.Name()] = v.Name()
+		if e.single {
+			shown[v.Name()] = ""
+		}
+		if limits := v.Info().Limits; len(limits) > 0 {
+			add(v.Name(), policy.ComponentVHostLimits, "limits", convert.MustMarshal(limits))
+		}
+	}
+	for _, p := range set.List(false) {
+		if as, included := shown[p.VHost]; included {
+			e.file.Policies = append(e.file.Policies, api.Policy{VHost: as, Name: p.Name, PolicySettings: convert.DescribePolicy(p).PolicySettings})
+		}
+	}
+	for _, p := range set.List(true) {
+		add(p.VHost, policy.ComponentOperatorPolicy, p.Name, convert.MustMarshal(convert.DescribePolicy(p).PolicySettings))
+	}
+	for _, p := range set.Parameters() {
+		if p.Global() && !e.single {
+			e.file.GlobalParameters = append(e.file.GlobalParameters, api.GlobalParameter{Name: p.Name, Value: json.RawMessage(p.Value)})
+		}
+		add(p.VHost, p.Component, p.Name, json.RawMessage(p.Value))
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"runnel/internal/api"
 	"runnel/internal/broker"
+	"runnel/internal/broker/access"
 	"runnel/internal/front/admin/convert"
 	"runnel/internal/units"
 )
@@ -26,13 +27,15 @@ const (
 	maxEntryBytes = 128 << 10
 	// maxListed bounds the problems, and the unsupported entries, that a report names.
 	maxListed = 1000
+	// maxChanges bounds the changes that a report names.
+	maxChanges = 10_000
 	// maxProblemsInReason is how many of the problems an error's text has room for.
 	maxProblemsInReason = 5
 )
 
 // ImportOptions say how to import definitions.
 type ImportOptions struct {
-	// VHost, if set, takes all queues, exchanges and bindings, and nothing else is imported.
+	// VHost, if set, takes all that lives in a virtual host, and nothing else is imported.
 	VHost  string
 	DryRun bool
 	// Strict refuses a file with anything unsupported.
@@ -42,6 +45,12 @@ type ImportOptions struct {
 	// AtStart is for definitions_file; see broker.Import.AtStart. It implies Force
 	// on a broker that is in use, which must start with nobody near.
 	AtStart bool
+
+	// Apply also changes what exists, as far as that can be done in place, and replaces the bindings of the file's queues.
+	Apply bool
+	// Prune, with Apply, removes what the file lacks: not the user Caller, and what holds messages only with DeleteMessages.
+	Prune, DeleteMessages bool
+	Caller                string
 }
 
 // importer takes one file into the broker.
@@ -59,12 +68,36 @@ type importer struct {
 	// problemCount and unsupportedCount go on where the lists end.
 	problemCount, unsupportedCount int
 	entryCount                     int
-	// queueTypes holds each virtual host's default_queue_type.
-	queueTypes map[string]string
 	// leftOut holds the queues and exchanges that were refused or skipped.
 	leftOut   map[subject]bool
 	encodings map[string]convert.BindingEncodings
+	contents
+	removals []removal
 }
+
+// contents is what a file has, whether or not it could be imported.
+type contents struct {
+	// exported says that a broker wrote it.
+	exported, fromLavinMQ bool
+	lists                 map[string]bool
+	// named holds the virtual hosts, and only with Apply all the rest, as do the maps below.
+	named map[subject]bool
+	// topics holds the user, virtual host and exchange of each topic permission.
+	topics   map[[3]string]bool
+	bindings map[bindingName]bool
+	// lacksBinding holds the destinations of the bindings that were left out, whose old ones must stay.
+	lacksBinding map[subject]bool
+	vhostLimits  map[string]access.Limits
+}
+
+// The kinds of subject, besides queues, exchanges, policies and parameters.
+const (
+	kindVHost           = "vhost"
+	kindUser            = "user"
+	kindPermission      = "permission"
+	kindTopicPermission = "topic permission"
+	kindBinding         = "binding"
+)
 
 // subject names what an entry defines or refers to.
 type subject struct {
@@ -89,15 +122,23 @@ func Import(b *broker.Broker, text []byte, options ImportOptions) (*api.ImportRe
 	for _, step := range append(im.steps, im.lastSteps...) {
 		step(plan)
 	}
+	if im.Apply && im.problemCount == 0 {
+		im.planRemovals(plan)
+	}
+	if err = im.refusal(); err != nil || im.DryRun {
+		plan.End()
+	} else {
+		im.report.GuestDeleted = plan.DropsGuest()
+		err = plan.Commit()
+	}
+	if err == nil && im.Apply {
+		im.planVHosts()
+		err = im.makeRemovals()
+	}
 	if unlisted := im.unsupportedCount - len(im.report.Unsupported); unlisted > 0 {
 		im.report.Unsupported = append(im.report.Unsupported, api.Unsupported{Kind: "more", Reason: fmt.Sprintf("%d more are not listed", unlisted)})
 	}
-	if err := im.refusal(); err != nil || im.DryRun {
-		plan.End()
-		return &im.report, err
-	}
-	im.report.GuestDeleted = plan.DropsGuest()
-	return &im.report, plan.Commit()
+	return &im.report, err
 }
 
 // Check finds the faults that a file has whatever the broker holds.
@@ -117,7 +158,11 @@ func Check(text []byte) error {
 func newImporter(b *broker.Broker, options ImportOptions) *importer {
 	return &importer{
 		ImportOptions: options, broker: b, report: api.ImportReport{DryRun: options.DryRun, Unsupported: []api.Unsupported{}},
-		queueTypes: make(map[string]string), leftOut: make(map[subject]bool), encodings: make(map[string]convert.BindingEncodings),
+		leftOut: make(map[subject]bool), encodings: make(map[string]convert.BindingEncodings),
+		contents: contents{
+			lists: make(map[string]bool), named: make(map[subject]bool), topics: make(map[[3]string]bool),
+			bindings: make(map[bindingName]bool), lacksBinding: make(map[subject]bool), vhostLimits: make(map[string]access.Limits),
+		},
 	}
 }
 
@@ -154,7 +199,7 @@ func parseSections(text []byte) (sections map[string]json.RawMessage, err error)
 			return sections, nil
 		}
 	}
-	return nil, errors.New("it holds no definitions: there is no list of users, vhosts, permissions, queues, exchanges or bindings")
+	return nil, errors.New("it holds no definitions: there is no list of users, vhosts, permissions, queues, exchanges, bindings or policies")
 }
 
 func (im *importer) refusal() error {
@@ -216,12 +261,22 @@ type entry struct {
 	section string
 	index   int
 	counts  *api.ImportCounts
+	// detail says more of a change, and never holds a secret.
+	detail string
 }
 
 func (im *importer) unsupported(e subject, reason string) { im.note(e, broker.Skipped(reason)) }
 
 // note reports what is left out. why is a broker.Skipped or a broker.Unsafe.
 func (im *importer) note(e subject, why error) {
+	if im.Apply {
+		im.report.Unapplied++
+	}
+	im.remark(e, why)
+}
+
+// remark is note for what leaves no difference between the file and the broker.
+func (im *importer) remark(e subject, why error) {
 	u := api.Unsupported{Kind: e.kind, VHost: e.vhost, Name: e.name, Reason: why.Error(), Unsafe: isUnsafe(why)}
 	im.unsupportedCount++
 	if len(im.report.Unsupported) < maxListed {
@@ -242,12 +297,25 @@ func (im *importer) addStep(e *entry, apply func(*broker.Import) (broker.Effect,
 			im.reject(e, err)
 		case effect == broker.Created:
 			e.counts.Created++
+			im.change(api.ActionCreate, e.subject, e.detail)
 		case effect == broker.Updated:
 			e.counts.Updated++
+			im.change(api.ActionUpdate, e.subject, e.detail)
 		default:
 			e.counts.Unchanged++
 		}
 	})
+}
+
+// change adds to the plan, which only Apply reports.
+func (im *importer) change(action string, what subject, detail string) {
+	if !im.Apply {
+		return
+	}
+	im.report.ChangeCount++
+	if len(im.report.Changes) < maxChanges {
+		im.report.Changes = append(im.report.Changes, api.Change{Action: action, Kind: what.kind, VHost: what.vhost, Name: what.name, Detail: detail})
+	}
 }
 
 func (im *importer) reject(e *entry, why error) {
@@ -270,6 +338,7 @@ func (im *importer) eachEntry(list json.RawMessage, first entry, read func(e *en
 		im.problem(first.section + " must be a list")
 		return
 	}
+	im.lists[first.section] = true
 	var item json.RawMessage
 	// Past so many faults the file is of some other kind, and reading on would only take memory.
 	for index := 0; decoder.More() && im.problemCount < maxListed; index++ {
@@ -287,6 +356,9 @@ func (im *importer) eachEntry(list json.RawMessage, first entry, read func(e *en
 		if err == nil {
 			err = read(&e, item)
 		}
+		if e.kind == kindVHost || im.Apply {
+			im.named[e.subject] = true
+		}
 		if err != nil {
 			im.reject(&e, err)
 		}
@@ -296,11 +368,16 @@ func (im *importer) eachEntry(list json.RawMessage, first entry, read func(e *en
 // LogImport records what an import did, and each thing that it left out.
 func LogImport(logger *slog.Logger, report *api.ImportReport) {
 	var sum api.ImportCounts
-	for _, counts := range [...]api.ImportCounts{report.Users, report.VHosts, report.Permissions, report.TopicPermissions, report.Queues, report.Exchanges, report.Bindings} {
+	for _, counts := range [...]api.ImportCounts{report.Users, report.VHosts, report.Permissions, report.TopicPermissions, report.Queues, report.Exchanges, report.Bindings, report.Policies, report.Parameters} {
 		sum.Created, sum.Updated = sum.Created+counts.Created, sum.Updated+counts.Updated
 		sum.Unchanged, sum.Skipped = sum.Unchanged+counts.Unchanged, sum.Skipped+counts.Skipped
 	}
 	logger.Info("imported definitions", "created", sum.Created, "updated", sum.Updated, "unchanged", sum.Unchanged, "skipped", sum.Skipped)
+	for _, c := range report.Changes {
+		if c.Action != api.ActionCreate {
+			logger.Info("applied a definition", "action", c.Action, "kind", c.Kind, "vhost", c.VHost, "name", c.Name, "detail", c.Detail)
+		}
+	}
 	if report.GuestDeleted {
 		logger.Info("there is no user guest, since the file has users and does not name it")
 	}

@@ -22,14 +22,23 @@ func exportDefinitions(r *web.Request) error {
 	if r.PathValue("vhost") != "" {
 		directory = nil
 	}
-	return r.Reply(definitions.Export(vhosts, directory, r.Node.Version))
+	return r.Reply(definitions.Export(vhosts, r.Broker.Policies(), directory, r.Node.Version))
 }
 
 func (u *userChanges) importDefinitions(r *web.Request) error {
 	q := r.Query()
-	options := definitions.ImportOptions{VHost: r.PathValue("vhost"), DryRun: q.Flag("dry-run"), Strict: q.Flag("strict"), Force: q.Flag("force")}
-	if q.Err != nil {
+	options := definitions.ImportOptions{
+		VHost: r.PathValue("vhost"), DryRun: q.Flag("dry-run"), Strict: q.Flag("strict"), Force: q.Flag("force"),
+		Apply: q.Flag("apply"), Prune: q.Flag("prune"), DeleteMessages: q.Flag("delete-messages"),
+	}
+	if !r.OnSocket {
+		options.Caller = r.User.Name
+	}
+	switch {
+	case q.Err != nil:
 		return q.Err
+	case options.Prune && !options.Apply, options.DeleteMessages && !options.Prune:
+		return web.BadRequest("prune needs apply, and delete-messages needs prune")
 	}
 	if _, err := r.VHosts(); err != nil {
 		return err

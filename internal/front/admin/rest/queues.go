@@ -30,6 +30,7 @@ func getQueue(r *web.Request) error {
 	}
 	info := q.Info()
 	described := view.Queue(r, &info)
+	described.Settings = convert.DescribeSettings(info.Settings)
 	described.ConsumerDetails = convert.Map(q.Consumers(), func(c *queue.ConsumerInfo) api.Consumer { return view.Consumer(r, c) })
 	return r.ReplyOne(described)
 }

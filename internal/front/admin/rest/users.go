@@ -29,9 +29,9 @@ func namedUser(r *web.Request) (access.User, error) {
 
 var getUser = one(namedUser, plain(convert.DescribeUser))
 
-// userChanges has the handlers that change users, which must not undo each other.
+// userChanges has the handlers that change users and virtual hosts, which must not undo each other.
 type userChanges struct {
-	// mu is held from reading a user to storing it.
+	// mu is held from reading one to storing it.
 	mu sync.Mutex
 }
 

@@ -34,7 +34,7 @@ var (
 	getVHost   = one(first(describeVHosts), asIs)
 )
 
-func putVHost(r *web.Request) error {
+func (u *userChanges) putVHost(r *web.Request) error {
 	name := r.PathValue("vhost")
 	var settings api.VHostSettings
 	if v, exists := r.Broker.VHost(name); exists {
@@ -43,10 +43,13 @@ func putVHost(r *web.Request) error {
 	if err := r.Decode(&settings); err != nil {
 		return err
 	}
-	if !convert.IsClassic(settings.DefaultQueueType) {
-		return web.BadRequest("default_queue_type is %.40q; it must be classic, and clients give x-queue-type for another", settings.DefaultQueueType)
+	info := broker.VHostInfo{Name: name, Description: settings.Description, Tags: settings.Tags, DefaultQueueType: convert.DefaultQueueType(settings.DefaultQueueType)}
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if v, exists := r.Broker.VHost(name); exists {
+		info.Limits = v.Info().Limits
 	}
-	created, err := r.Broker.PutVHost(broker.VHostInfo{Name: name, Description: settings.Description, Tags: settings.Tags})
+	created, err := r.Broker.PutVHost(info)
 	if created && !r.OnSocket {
 		_, err = r.Broker.PutPermission(access.Permission{User: r.User.Name, VHost: name, Configure: ".*", Write: ".*", Read: ".*"})
 	}

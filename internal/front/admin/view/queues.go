@@ -57,6 +57,7 @@ func Queue(r *web.Request, q *queue.Info) api.Queue {
 		Arguments: convert.TableToJSON(q.Arguments), Node: r.Node.Name, State: "running", Problem: q.Fault, DeadLettersHeld: q.DeadLetters.Obstacle,
 		DiskBytes: q.DiskBytes, Consumers: q.Consumers, MessageStats: MessageStats(r, q.VHost, q.Name, &q.Traffic),
 	}
+	described.AppliedPolicies = convert.AppliedPolicies(q.Settings.Policies())
 	CountMessages(&described.MessageCounts, q)
 	if q.Fault != "" {
 		described.State = "down"

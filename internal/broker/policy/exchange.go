@@ -1,0 +1,32 @@
+package policy
+
+import (
+	"runnel/amqp"
+	"runnel/internal/broker/args"
+	"runnel/internal/broker/queue"
+)
+
+// ArgAlternate is both an exchange's argument and a policy's key.
+const ArgAlternate = "alternate-exchange"
+
+// Exchange is those settings of an exchange that can change while it exists. They are replaced whole.
+type Exchange struct {
+	// Arguments are those declared, with an operator's Changes applied.
+	Arguments, Changes amqp.Table
+	Policies           queue.Policies
+	// Alternate gets the messages that no binding matches. OwnAlternate is that of the arguments, which wins.
+	Alternate, OwnAlternate args.Name
+}
+
+// ResolveExchange returns the settings that the sources make, and the first fault in the arguments.
+func ResolveExchange(declared, changes amqp.Table, policies queue.Policies) (*Exchange, error) {
+	x := &Exchange{Arguments: args.Changed(declared, changes), Changes: changes, Policies: policies}
+	p := args.NewParser(x.Arguments)
+	x.OwnAlternate = p.Name(ArgAlternate)
+	x.Alternate = x.OwnAlternate
+	if !x.Alternate.Given {
+		offered, _ := policies.Lookup(ArgAlternate)
+		x.Alternate.Text, x.Alternate.Given = offered.Text()
+	}
+	return x, p.Err
+}

@@ -1,0 +1,54 @@
+package convert
+
+import (
+	"encoding/json"
+
+	"runnel/internal/api"
+	"runnel/internal/broker/errs"
+	"runnel/internal/broker/policy"
+	"runnel/internal/broker/queue"
+)
+
+// PolicySpec leaves most checks to [policy.New].
+func PolicySpec(operator bool, vhost, name string, settings *api.PolicySettings) (policy.Spec, error) {
+	if settings.Pattern == nil {
+		return policy.Spec{}, errs.Invalid.Errorf(`pattern must be given; ".*" matches every name`)
+	}
+	definition, err := TableToAMQP(settings.Definition)
+	return policy.Spec{
+		Operator: operator, VHost: vhost, Name: name, Pattern: *settings.Pattern, ApplyTo: settings.ApplyTo,
+		Priority: settings.Priority, Definition: definition, Dialect: settings.Dialect,
+	}, err
+}
+
+func DescribePolicy(p *policy.Policy) api.Policy {
+	return api.Policy{VHost: p.VHost, Name: p.Name, PolicySettings: api.PolicySettings{
+		Pattern: new(p.Pattern), ApplyTo: p.ApplyTo, Definition: TableToJSON(p.Definition), Priority: p.Priority, Dialect: p.Dialect,
+	}}
+}
+
+func AppliedPolicies(policies queue.Policies) (applied api.AppliedPolicies) {
+	if policies.Regular != nil {
+		applied.Policy = policies.Regular.Name
+	}
+	if policies.Operator != nil {
+		applied.OperatorPolicy = policies.Operator.Name
+	}
+	if definition := policies.Definition(); definition != nil {
+		applied.EffectivePolicyDefinition = TableToJSON(definition)
+	}
+	return applied
+}
+
+// DescribeSettings says where each of a queue's settings came from.
+func DescribeSettings(settings *queue.Settings) []api.Setting {
+	described := []api.Setting{}
+	for _, origin := range settings.Origins() {
+		described = append(described, api.Setting{Name: origin.Name, Value: MustMarshal(decodeValue(origin.Value)), Source: origin.Source})
+	}
+	return described
+}
+
+func DescribeParameter(p policy.Parameter) api.Parameter {
+	return api.Parameter{VHost: p.VHost, Component: p.Component, Name: p.Name, Value: json.RawMessage(p.Value)}
+}
