@@ -2,7 +2,9 @@ package batch
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
+	"hash/crc32"
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
@@ -10,20 +12,24 @@ import (
 	"runnel/internal/buffers"
 )
 
-// A packed batch is the blocks of one zstd frame. Every frame would have the same header, of
-// a fifth of a small batch, so that is left out: the magic number, no flags, and this window.
+// A packed batch is the blocks of one zstd frame, and a checksum: a bad bit that TCP misses
+// would spread to later batches. Every frame would have the same header, of a quarter of a
+// small batch, so that is left out: the magic number, no flags, and this window.
 const (
 	frameHeader = "\x28\xb5\x2f\xfd\x00\x40"
 	windowBytes = 256 << 10
 )
+
+func checksum(plain []byte) uint32 { return crc32.Checksum(plain, crc32.MakeTable(crc32.Castagnoli)) }
 
 // Coders are needed only while the processor works on a batch. The turns bound their
 // memory, which the pools give back when links fall idle.
 var (
 	compressTurns, decompressTurns = make(chan struct{}, 2), make(chan struct{}, 4)
 
+	// The next level saves an eighth of a backlog, but takes ten times as long to set up for each small batch.
 	compressors = sync.Pool{New: func() any {
-		encoder, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithLowerEncoderMem(true), zstd.WithEncoderLevel(zstd.SpeedDefault),
+		encoder, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithLowerEncoderMem(true), zstd.WithEncoderLevel(zstd.SpeedFastest),
 			zstd.WithWindowSize(windowBytes), zstd.WithEncoderCRC(false), zstd.WithAllLitEntropyCompression(true))
 		mustSucceed(err)
 		return encoder
@@ -58,12 +64,13 @@ func compress(dst, plain, history []byte) []byte {
 	var header zstd.Header
 	blocks, err := header.DecodeAndStrip(all[len(dst):])
 	mustSucceed(err)
-	return append(all[:len(dst)], blocks...)
+	return binary.LittleEndian.AppendUint32(append(all[:len(dst)], blocks...), checksum(plain))
 }
 
 // decompress fills dst, which is empty and has room for MaxBytes.
 func decompress(dst, packed, history []byte) ([]byte, error) {
-	if !isOneFrame(packed) {
+	blocks := packed[:max(len(packed)-crc32.Size, 0)]
+	if !isOneFrame(blocks) {
 		return nil, errors.New("it is not the blocks of one zstd frame")
 	}
 	decompressTurns <- struct{}{}
@@ -71,11 +78,14 @@ func decompress(dst, packed, history []byte) ([]byte, error) {
 	decoder := decompressors.Get().(*zstd.Decoder)
 	defer decompressors.Put(decoder)
 	mustSucceed(decoder.ResetWithOptions(nil, zstd.WithDecoderDictRaw(0, history)))
-	frame := buffers.Get(len(frameHeader) + len(packed))
+	frame := buffers.Get(len(frameHeader) + len(blocks))
 	defer frame.Release()
-	plain, err := decoder.DecodeAll(append(append(frame.B, frameHeader...), packed...), dst)
+	plain, err := decoder.DecodeAll(append(append(frame.B, frameHeader...), blocks...), dst)
 	if errors.Is(err, zstd.ErrDecoderSizeExceeded) || len(plain) > MaxBytes {
 		return nil, errors.New("it unpacks to more than the limit")
+	}
+	if err == nil && checksum(plain) != binary.LittleEndian.Uint32(packed[len(blocks):]) {
+		return nil, errors.New("its checksum is wrong")
 	}
 	return plain, err
 }

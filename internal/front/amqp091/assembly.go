@@ -13,6 +13,8 @@ import (
 // large or they are mixed with others.
 type assembly struct {
 	message broker.Publication
+	// isBatch says that the body is a packed batch, and there is no message.
+	isBatch bool
 	// body is nil until the header has come.
 	body      *buffers.Buffer
 	bodyBytes int

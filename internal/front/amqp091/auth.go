@@ -54,8 +54,12 @@ func (h *handshake) enter(user access.User, vhost string) error {
 	}
 	h.session, h.client.mayImpersonate = session, slices.Contains(user.Tags, access.TagImpersonator)
 	property, _ := h.client.properties.Lookup(uplink.ClientProperty)
-	if name, isUplink := property.Bytes(); isUplink {
+	name, isUplink := property.Bytes()
+	if isUplink {
 		session.ServeUplink(string(name))
+	}
+	if (isUplink || h.client.batches) && h.client.heartbeat > 0 {
+		h.socket.StopKeepAlive() // its link may be metered, and its heartbeats do that job
 	}
 	return nil
 }

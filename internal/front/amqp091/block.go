@@ -81,7 +81,8 @@ func (c *connection) hasLeft() bool {
 	c.out.mu.Lock()
 	defer c.out.mu.Unlock()
 	// A dead client's goodbye may be stuck behind what we do not read, but it resets whoever writes to it.
-	if c.client.heartbeat > 0 && c.out.frames.Len() == 0 && !c.out.broken {
+	// A link may pay for each byte, so its usual heartbeats have to do.
+	if c.client.heartbeat > 0 && !c.client.batches && c.out.frames.Len() == 0 && !c.out.broken {
 		c.out.queueHeartbeat()
 		c.out.ready.signal()
 	}

@@ -13,6 +13,8 @@ func (r *reader) handleFrame(ch *channel, frame *amqp.Frame) error {
 		return nil
 	case ch != nil && ch.closing:
 		return r.handleWhileClosing(ch)
+	case r.isBatch(ch, frame):
+		return r.receiveBatch(ch, frame.Payload)
 	case frame.Type != amqp.FrameMethod:
 		return r.publishing.handleContent(ch, frame)
 	case ch != nil && ch.assembly != nil:

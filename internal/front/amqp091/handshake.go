@@ -11,6 +11,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/broker"
+	"runnel/internal/broker/batch"
 	"runnel/internal/front/wire"
 )
 
@@ -37,6 +38,8 @@ type client struct {
 	library                      library
 	// The client has said that it understands these methods.
 	takesCancel, takesBlocked bool
+	// batches says that it is a runnel's link, and has chosen to speak in compressed batches.
+	batches bool
 
 	frameMax   int
 	channelMax uint16
@@ -76,6 +79,7 @@ func (h *handshake) run() error {
 		return err
 	}
 	h.client.learn(&startOk)
+	h.client.batches = h.server.offersBatches && batch.Chosen(startOk.ClientProperties)
 	user, err := h.authenticate(startOk.Mechanism, startOk.Response)
 	if err != nil {
 		return err
@@ -142,7 +146,7 @@ func (h *handshake) greeting() *amqp.ConnectionStart {
 	} {
 		capabilities = capabilities.With(name, amqp.Bool(true))
 	}
-	return &amqp.ConnectionStart{
+	start := &amqp.ConnectionStart{
 		VersionMinor: 9,
 		ServerProperties: amqp.Table(nil).
 			With("product", amqp.String("runnel")).
@@ -152,6 +156,10 @@ func (h *handshake) greeting() *amqp.ConnectionStart {
 		Mechanisms: h.mechanisms(),
 		Locales:    "en_US",
 	}
+	if h.server.offersBatches {
+		start.ServerProperties = start.ServerProperties.With(batch.Property, amqp.Int32(batch.Version))
+	}
+	return start
 }
 
 func (c *client) learn(startOk *amqp.ConnectionStartOk) {

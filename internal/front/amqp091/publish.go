@@ -29,6 +29,8 @@ type publishing struct {
 	published   int64
 	// assembled holds the copied messages that the publisher has borrowed.
 	assembled []*assembly
+	// unpacker is nil until a link sends a batch.
+	unpacker *unpacker
 }
 
 // publish takes a message whose header and one body frame follow its method where it

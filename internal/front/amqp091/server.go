@@ -34,6 +34,8 @@ type Server struct {
 	version  string
 	limits   *wire.Limits
 	counters serverCounters
+	// offersBatches is false if limits.max_incoming_bytes leaves little room to unpack them.
+	offersBatches bool
 	// prefetchDelay is the constant of that name, but in tests.
 	prefetchDelay time.Duration
 
@@ -54,6 +56,10 @@ func New(b *broker.Broker, options Options) *Server {
 	}
 	s.lifetime, s.quit = context.WithCancel(context.Background())
 	largest := buffers.Capacity(int(s.config.Limits.MaxMessageSize)) + s.config.AMQP.FrameMax
+	s.offersBatches = s.config.Limits.MaxIncomingBytes >= 4*largestBatchBytes
+	if s.offersBatches {
+		largest = max(largest, int(largestBatchBytes))
+	}
 	s.limits.Incoming.FitMessage(int64(largest), int64(2*s.config.AMQP.FrameMax+wire.MaxReadBytes))
 	// Every connection may have some channels, and one all that it is offered.
 	s.limits.State.Fit(channelBytes * (2*int64(s.config.Limits.MaxConnections) + int64(s.config.Limits.MaxChannels)))

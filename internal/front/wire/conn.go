@@ -68,6 +68,13 @@ func Drain(socket net.Conn) {
 	_, _ = io.Copy(io.Discard, socket)
 }
 
+// StopKeepAlive turns off TCP's probes of an idle connection.
+func (c *Conn) StopKeepAlive() {
+	if tcp, ok := beneath(c.Conn).(*net.TCPConn); ok {
+		_ = tcp.SetKeepAlive(false) // the next read tells of a closed socket
+	}
+}
+
 // PeerIP returns the invalid address, which is not loopback, for anything but TCP.
 func (c *Conn) PeerIP() netip.Addr { return peerIP(c.Conn) }
 
