@@ -19,7 +19,7 @@ export GO
 .PHONY: build run install dist test test-clients test-dist test-arm test-boot power-cuts chaos soak lint bench bench-arm bench-card fuzz clean help
 
 build: ## Build the static binary bin/runnel
-	version=$$(build/version '$(VERSION)') && CGO_ENABLED=0 $(GO) build -trimpath -tags nethttpomithttp2 -buildvcs=false \
+	version=$$(build/version '$(VERSION)') && CGO_ENABLED=0 $(GO) build $$(build/flags) -buildvcs=false \
 		-ldflags "-s -w -X runnel/internal/cli.version=$$version" -o bin/runnel .
 
 # sudo often leaves Go off the PATH; "make && sudo make install" then installs what was built.
