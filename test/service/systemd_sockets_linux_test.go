@@ -92,7 +92,7 @@ func TestUnusableInheritedSocketsAreExplained(t *testing.T) {
 	must(t, err)
 	defer connected.Close()
 	b := harness.NewBroker(t)
-	harness.ExpectStartFails(t, withSockets(b.Command(), "mqtt", tcp), `"mqtt"`, "FileDescriptorName")
+	harness.ExpectStartFails(t, withSockets(b.Command(), "stomp", tcp), `"stomp"`, "FileDescriptorName")
 	harness.ExpectStartFails(t, withSockets(b.Command(), "amqp", local), "not a TCP socket", "ListenStream=PORT")
 	harness.ExpectStartFails(t, withSockets(b.Command(), "amqp", connected), "not listening", "Accept=no")
 	harness.ExpectStartFails(t, withSockets(b.Command(), "amqps", tcp), "cert")
