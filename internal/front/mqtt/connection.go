@@ -81,13 +81,7 @@ func (c *connection) greet() {
 		c.close()
 		return
 	}
-	go c.serve(h.publisher, h.store)
-}
-
-func (c *connection) serve(publisher *broker.Publisher, store *mqttstore.Store) {
-	r := &reader{conn: c, in: &c.socket.In, publishing: publishing{conn: c, publisher: publisher, store: store}}
-	r.end(r.read())
-	c.close()
+	go newReader(c, h.publisher, h.store).serve()
 }
 
 func (c *connection) close() {

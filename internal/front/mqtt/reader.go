@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"runnel/internal/broker"
 	"runnel/internal/broker/mqttstore"
 	"runnel/internal/front/wire"
 	"runnel/internal/mqtt/convert"
@@ -45,16 +46,35 @@ type reader struct {
 	replied bool
 	// subscribes says that it may get deliveries.
 	subscribes bool
+	// stackGrown says that it has just handled a SUBSCRIBE, which needs far more stack than waiting does.
+	stackGrown bool
 	departure  mqttstore.Departure
 }
 
-// read handles packets until the connection ends, and returns why it did.
+func newReader(c *connection, publisher *broker.Publisher, store *mqttstore.Store) *reader {
+	return &reader{
+		conn: c, in: &c.socket.In, publishing: publishing{conn: c, publisher: publisher, store: store},
+		subscribes: c.client.Resumed, departure: mqttstore.Departure{Will: mqttstore.SendWill, Expiry: mqttstore.KeepExpiry},
+	}
+}
+
+// serve reads until the connection ends, or hands over to a goroutine with a small stack.
+func (r *reader) serve() {
+	err := r.read()
+	if err == nil {
+		go r.serve()
+		return
+	}
+	r.end(err)
+	r.conn.close()
+}
+
+// read handles packets, and returns why the connection ended, or nil if only the stack has grown.
 func (r *reader) read() error {
-	r.departure = mqttstore.Departure{Will: mqttstore.SendWill, Expiry: mqttstore.KeepExpiry}
-	r.subscribes = r.conn.client.Resumed
+	r.stackGrown = false
 	for {
 		err := r.handleInput()
-		if err := cmp.Or(r.finishRead(), err); err != nil {
+		if err := cmp.Or(r.finishRead(), err); err != nil || r.stackGrown && !r.blocking.active() {
 			return err
 		}
 		if r.blocking.active() {
@@ -197,7 +217,7 @@ func (r *reader) handleSubscribe(p packet.Packet) error {
 	if err := r.finishBatch(); err != nil {
 		return err
 	}
-	r.subscribes = true
+	r.subscribes, r.stackGrown = true, true
 	c.out.pause(true)
 	defer c.out.pause(false)
 	refusals, err := c.client.Subscribe(&request)
