@@ -86,7 +86,8 @@ type File struct {
 	// process may have renamed the file and got no further.
 	nameDurable bool
 
-	scratch [maxRecordCells * cellBytes]byte
+	// cellBuffer is made at the first write, since most streams never get a bookmark.
+	cellBuffer []byte
 }
 
 // Open reads a bookmark file, and never writes: the file and its folder are made

@@ -26,7 +26,7 @@ func (f *File) TakeMoves() (moves []byte, ok bool) {
 	}
 	for r := f.moved; r != nil; r = r.nextMoved {
 		if r.use > f.takenUse {
-			entry := cellAt(f.scratch[:], 0)
+			entry := cellAt(f.scratch(), 0)
 			r.encodeEntry(entry, r.slot)
 			moves = append(append(moves, entry...), r.Tag...)
 		}

@@ -42,16 +42,16 @@ func (f *File) store(r *record) error {
 	switch {
 	case r.start == 0:
 		f.place(r)
-		return f.writeCells(r.encode(f.scratch[:]), r.start)
+		return f.writeCells(r.encode(f.scratch()), r.start)
 	case f.behind:
 		// The rest of the record may be what the file lacks.
-		return f.writeCells(r.encode(f.scratch[:]), r.start)
+		return f.writeCells(r.encode(f.scratch()), r.start)
 	case r.deleted:
 		// All three entries, so that no damage brings the bookmark back.
 		for slot := range entriesPerRecord {
-			r.encodeEntry(cellAt(f.scratch[:], slot), slot)
+			r.encodeEntry(cellAt(f.scratch(), slot), slot)
 		}
-		return f.writeCells(f.scratch[:entriesPerRecord*cellBytes], r.entryNumber(0))
+		return f.writeCells(f.scratch()[:entriesPerRecord*cellBytes], r.entryNumber(0))
 	case r.round != f.round:
 		r.slot, r.round = (r.slot+1)%entriesPerRecord, f.round
 	}
@@ -60,9 +60,17 @@ func (f *File) store(r *record) error {
 }
 
 func (f *File) writeEntry(r *record) error {
-	entry := cellAt(f.scratch[:], 0)
+	entry := cellAt(f.scratch(), 0)
 	r.encodeEntry(entry, r.slot)
 	return f.writeCells(entry, r.entryNumber(r.slot))
+}
+
+// scratch returns room for one record. It needs mu.
+func (f *File) scratch() []byte {
+	if f.cellBuffer == nil {
+		f.cellBuffer = make([]byte, maxRecordCells*cellBytes)
+	}
+	return f.cellBuffer
 }
 
 func (f *File) hasRoomFor(r *record) bool { return f.nextCell+recordCells(len(r.Tag)) <= f.cells }
