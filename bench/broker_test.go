@@ -7,11 +7,14 @@ import (
 	"strings"
 	"testing"
 
+	library "github.com/rabbitmq/amqp091-go"
+
 	"runnel/internal/bench/load"
 	"runnel/internal/broker"
 	"runnel/internal/config"
 	"runnel/internal/front/amqp091"
 	"runnel/internal/front/wire"
+	"runnel/test/support/vfstest"
 )
 
 func openBroker(b *testing.B, settings config.Config) *broker.Broker {
@@ -98,6 +101,59 @@ func BenchmarkTopicRouting(b *testing.B) {
 				if err := publisher.Prepare(pub); err != nil || len(pub.Queues) != 1 {
 					b.Fatalf("routed to %d queues: %v", len(pub.Queues), err)
 				}
+			}
+		})
+	}
+}
+
+// Each round opens and closes a connection with a channel, or only a channel, beside so many others.
+func BenchmarkOpenAndClose(b *testing.B) {
+	for _, count := range []int{200, 2000} {
+		url := serve(b)
+		dial := func(b *testing.B) *library.Connection {
+			conn, err := library.Dial(url)
+			vfstest.Must(b, err)
+			_, err = conn.Channel()
+			vfstest.Must(b, err)
+			return conn
+		}
+		crowded := dial(b)
+		for range count {
+			conn := dial(b)
+			b.Cleanup(func() { conn.Close() })
+			_, err := crowded.Channel()
+			vfstest.Must(b, err)
+		}
+		b.Run("connections="+strconv.Itoa(count), func(b *testing.B) {
+			for b.Loop() {
+				vfstest.Must(b, dial(b).Close())
+			}
+		})
+		b.Run("channels="+strconv.Itoa(count), func(b *testing.B) {
+			for b.Loop() {
+				channel, err := crowded.Channel()
+				vfstest.Must(b, err)
+				vfstest.Must(b, channel.Close())
+			}
+		})
+		vfstest.Must(b, crowded.Close())
+	}
+}
+
+func BenchmarkMakeAndDeleteAVirtualHost(b *testing.B) {
+	for _, count := range []int{100, 1000} {
+		b.Run(strconv.Itoa(count), func(b *testing.B) {
+			opened := openBroker(b, defaultSettings(b))
+			put := func(name string) {
+				_, err := opened.PutVHost(broker.VHostInfo{Name: name})
+				vfstest.Must(b, err)
+			}
+			for i := range count - 2 {
+				put(strconv.Itoa(i))
+			}
+			for b.Loop() {
+				put("brief")
+				vfstest.Must(b, opened.DeleteVHost("brief"))
 			}
 		})
 	}
