@@ -1,7 +1,7 @@
 GO ?= go
 VERSION ?=
 GOTESTFLAGS ?=
-PACKAGES ?= ./...
+PACKAGES ?= $(filter-out runnel/test/memory,$(shell $(GO) list ./...))
 BENCH ?= .
 FUZZTIME ?= 10s
 CUTS ?= 1000000
@@ -16,7 +16,7 @@ TAGS := clients,dist,soak
 
 export GO
 
-.PHONY: build run install dist test test-clients test-dist test-arm test-boot power-cuts chaos soak lint bench bench-arm bench-card fuzz clean help
+.PHONY: build run install dist test test-memory test-clients test-dist test-arm test-boot power-cuts chaos soak lint bench bench-arm bench-card fuzz clean help
 
 build: ## Build the static binary bin/runnel
 	version=$$(build/version '$(VERSION)') && CGO_ENABLED=0 $(GO) build $$(build/flags) -buildvcs=false \
@@ -33,8 +33,12 @@ dist: ## Write binaries, tarballs, debs and checksums to dist/ (ARCHES='amd64 ar
 run: build ## Build and start the broker (ARGS='--data-dir DIR')
 	exec bin/runnel serve $(ARGS)
 
-test: ## Run the tests (GOTESTFLAGS='-race -v' PACKAGES=./...)
-	$(GO) test $(GOTESTFLAGS) $(PACKAGES)
+# Many suites spend their time waiting, so more of them run than a small machine has cores.
+test: ## Run the tests (GOTESTFLAGS='-race -v' PACKAGES=./amqp)
+	$(GO) test -p 4 $(GOTESTFLAGS) $(PACKAGES)
+
+test-memory: ## Try to get the broker killed in a control group of 64 MiB, as root
+	$(GO) test -count=1 $(GOTESTFLAGS) ./test/memory
 
 test-clients: ## Run other people's AMQP and MQTT clients against the broker (test/clients/doc.go lists them)
 	$(GO) test -tags clients -count=1 $(GOTESTFLAGS) ./test/clients
