@@ -7,6 +7,7 @@ import (
 	"math"
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -40,38 +41,43 @@ func TestChartShowsTheManualsFigures(t *testing.T) {
 	}
 }
 
-// bar says how many times better than LavinMQ a broker did. RabbitMQ's may be zero, for no figure.
+// bar says how many times better than LavinMQ runnel did.
 type bar struct {
-	label            string
-	runnel, rabbitMQ float64
+	label string
+	ratio float64
 }
 
-// readBars takes the rows of the tables that have a column for each broker.
+// readBars takes the rows of the tables that have a column for LavinMQ and then one for runnel.
 func readBars(t *testing.T, manual string) (bars []bar) {
 	t.Helper()
-	inTable := false
+	column, onCard := -1, false
 	for line := range strings.Lines(manual) {
 		cells := strings.Split(line, "|")
 		for i := range cells {
 			cells[i] = strings.TrimSpace(cells[i])
 		}
-		if !strings.HasPrefix(line, "| `") {
-			inTable = strings.Contains(line, "| RabbitMQ | LavinMQ | runnel |") || inTable && strings.HasPrefix(line, "|-")
-			continue
+		switch {
+		case strings.HasPrefix(line, "## "):
+			onCard = strings.Contains(line, "SD card")
+		case strings.HasPrefix(line, "|-"):
+		case !strings.HasPrefix(line, "| `"):
+			column = slices.Index(cells, "LavinMQ")
+		case column > 0:
+			lavinMQ, runnel := merit(cells[column]), merit(cells[column+1])
+			if lavinMQ == 0 || runnel == 0 {
+				t.Fatalf("cannot read the figures in %q", line)
+			}
+			label := strings.NewReplacer("`", "", `"`, "").Replace(cells[1])
+			if onCard {
+				label += ", on the card"
+			}
+			bars = append(bars, bar{label, runnel / lavinMQ})
 		}
-		if !inTable {
-			continue
-		}
-		rabbitMQ, lavinMQ, runnel := merit(cells[2]), merit(cells[3]), merit(cells[4])
-		if lavinMQ == 0 || runnel == 0 {
-			t.Fatalf("cannot read the figures in %q", line)
-		}
-		bars = append(bars, bar{strings.NewReplacer("`", "", `"`, "").Replace(cells[1]), runnel / lavinMQ, rabbitMQ / lavinMQ})
 	}
 	return bars
 }
 
-var figure = regexp.MustCompile(`^([0-9.]+)(k|M| µs| ms| s| MiB| B)$`)
+var figure = regexp.MustCompile(`^([0-9.]+)(|k|M| µs| ms| s| MiB| B)$`)
 
 // merit grows as a figure gets better: a rate as it is, and the inverse of a cost. It is zero for no figure.
 func merit(cell string) float64 {
@@ -80,7 +86,7 @@ func merit(cell string) float64 {
 		return 0
 	}
 	value, _ := strconv.ParseFloat(parts[1], 64)
-	if rate, isRate := map[string]float64{"k": 1e3, "M": 1e6}[parts[2]]; isRate {
+	if rate, isRate := map[string]float64{"": 1, "k": 1e3, "M": 1e6}[parts[2]]; isRate {
 		return value * rate
 	}
 	return 1 / value / map[string]float64{" µs": 1e-6, " ms": 1e-3, " s": 1, " MiB": 1, " B": 1}[parts[2]]
@@ -89,10 +95,10 @@ func merit(cell string) float64 {
 func drawChart(bars []bar) []byte {
 	const (
 		width, top, rowHeight = 820, 64, 19
-		labelsEnd, parity     = 240, 470 // parity is where a ratio of 1 lies
-		decade, labelWidth    = 105, 40
-		lowest, highest       = 0.01, 1000
-		better, worse, peer   = "#1f6fb5", "#c8452d", "#555"
+		labelsEnd, parity     = 250, 380 // parity is where a ratio of 1 lies
+		decade                = 105
+		lowest, highest       = 0.1, 1000
+		better, worse         = "#1f6fb5", "#c8452d"
 	)
 	x := func(ratio float64) float64 { return parity + decade*math.Log10(min(max(ratio, lowest), highest)) }
 	bottom := top + rowHeight*len(bars)
@@ -100,27 +106,21 @@ func drawChart(bars []bar) []byte {
 	put := func(format string, args ...any) { fmt.Fprintf(&svg, format+"\n", args...) }
 	put(`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" font-family="sans-serif" font-size="12">`, width, bottom+10)
 	put(`<rect width="100%%" height="100%%" fill="#fff"/>`)
-	put(`<text x="10" y="22" font-size="14">Times better than LavinMQ, on a logarithmic scale. Bars are runnel, and rings are RabbitMQ.</text>`)
-	for _, ratio := range []float64{lowest, 0.1, 1, 10, 100, highest} {
+	put(`<text x="10" y="22" font-size="14">How many times better than LavinMQ runnel does, on a logarithmic scale.</text>`)
+	for _, ratio := range []float64{lowest, 1, 10, 100, highest} {
 		put(`<path d="M%.0f %dV%d" stroke="#ddd"/><text x="%.0[1]f" y="%[4]d" text-anchor="middle">%g×</text>`, x(ratio), top-4, bottom, top-10, ratio)
 	}
 	for i, b := range bars {
-		y, colour, rounded := top+i*rowHeight, better, strconv.FormatFloat(b.runnel, 'f', 0, 64)
-		if b.runnel < 1 {
+		y, colour, rounded := top+i*rowHeight, better, strconv.FormatFloat(b.ratio, 'f', 0, 64)
+		if b.ratio < 1 {
 			colour = worse
 		}
-		if b.runnel < 10 {
-			rounded = strconv.FormatFloat(b.runnel, 'f', 1, 64)
+		if b.ratio < 10 {
+			rounded = strconv.FormatFloat(b.ratio, 'f', 1, 64)
 		}
-		from, to := min(x(b.runnel), parity), max(x(b.runnel), parity)
+		from, to := min(x(b.ratio), parity), max(x(b.ratio), parity)
 		put(`<text x="%d" y="%d" text-anchor="end">%s</text>`, labelsEnd, y+12, b.label)
 		put(`<rect x="%.0f" y="%d" width="%.0f" height="13" fill="%s"/>`, from, y+1, max(to-from, 1), colour)
-		if b.rabbitMQ > 0 {
-			put(`<circle cx="%.0f" cy="%d" r="4" fill="#fff" stroke="%s" stroke-width="1.5"/>`, x(b.rabbitMQ), y+8, peer)
-			if x(b.rabbitMQ) < to+labelWidth {
-				to = max(to, x(b.rabbitMQ)+4)
-			}
-		}
 		put(`<text x="%.0f" y="%d">%s×</text>`, to+5, y+12, rounded)
 	}
 	put(`</svg>`)
