@@ -81,7 +81,7 @@ func (x *exchange) resolve(policies *policy.Set, changes amqp.Table) {
 
 // IdleExchangeArguments names the arguments of a valid exchange that change nothing here.
 func IdleExchangeArguments(arguments amqp.Table) []string {
-	return args.NamesBesides(arguments, argAlternate)
+	return args.NamesBesides(arguments, argAlternate, policy.LavinAlternate)
 }
 
 // difference is for the exchange with those settings. What an operator has changed is no longer the clients' to say.
@@ -92,7 +92,7 @@ func (x *exchange) difference(settings *policy.Exchange, wanted *exchange) diffe
 	case x.internal != wanted.internal:
 		return flagDifference("internal", wanted.internal, x.internal)
 	case len(settings.Changes) == 0 && settings.OwnAlternate != wanted.settings.Load().OwnAlternate:
-		return argumentDifference(argAlternate, &wanted.declared, &x.declared)
+		return difference{argAlternate, wanted.settings.Load().OwnAlternate.Value(), settings.OwnAlternate.Value()}
 	}
 	return x.declared.difference(&wanted.declared)
 }

@@ -66,7 +66,7 @@ func (im *Import) AlignExchange(vhost string, spec *ExchangeSpec) (described []s
 	if x == nil || x.id == 0 || im.alignedExchanges[x] != nil || x.settings.Load().OwnAlternate == wanted.settings.Load().OwnAlternate {
 		return nil
 	}
-	has, wants := args.Lookup(x.settings.Load().Arguments, policy.ArgAlternate).Value, args.Lookup(spec.Arguments, policy.ArgAlternate).Value
+	has, wants := x.settings.Load().OwnAlternate.Value(), wanted.settings.Load().OwnAlternate.Value()
 	aligned, err := policy.ResolveExchange(x.arguments, amqp.Table(nil).With(policy.ArgAlternate, wants), queue.Policies{})
 	if err != nil {
 		return nil

@@ -82,6 +82,11 @@ func changeEverything(n *node) {
 	eventually(t, "retention", func() bool { return get[api.Queue](n, api.RouteQueue.Path("/", "short")).Messages < 20 })
 	age := "7D"
 	must(t, n.request(http.MethodPatch, api.RouteRetention.Path("/", "events"), api.RetentionChange{MaxAge: &age}, nil))
+	for name, priority := range map[string]int64{"cap": 0, "gone": 1} {
+		n.put(api.RoutePolicy.Path("/", name), api.PolicySettings{Pattern: new("^emptied$"), Priority: priority, Definition: api.Table{"max-length": 1 + priority}})
+	}
+	must(t, n.request(http.MethodDelete, api.RoutePolicy.Path("/", "gone"), nil, nil))
+	n.put(api.RouteVHostLimit.Path("site", "max-queues"), api.Limit{Value: "1"})
 }
 
 func publishSequences(c *client, first, last int) {
@@ -101,6 +106,11 @@ func expectEverythingWorks(n *node) {
 	n.expectLabels("again", "anew")
 	n.expectLabels("emptied")
 	c := n.dial()
+	c.publish("emptied", 10, "dropped", "kept")
+	n.expectLabels("emptied", "kept")
+	if limits := get[[]api.LimitsOf](n, api.RouteVHostLimits.Path()); len(limits) != 1 {
+		n.t.Errorf("the limits are %v", limits)
+	}
 	publishSequences(c, 3, 7)
 	n.expectLabels("once", labels("m", 1, 7)...)
 	c.publish("purged", 10, "next")

@@ -247,6 +247,8 @@ func (d *decoder) definition(key string, value []byte) {
 		"deleted_queue": id.String(),
 		"queue":         inVHost + text["name"], "exchange": inVHost + text["name"], "binding": hex.EncodeToString(sum[:16]),
 		"vhost": text["name"], "user": text["name"], "permission": inVHost + text["user"],
+		"policy": inVHost + text["name"], "operator_policy": inVHost + text["name"],
+		"parameter": inVHost + string([]byte{byte(len(text["component"]))}) + text["component"] + text["name"],
 	}[kind], "the key "+key)
 }
 

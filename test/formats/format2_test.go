@@ -10,6 +10,7 @@ import (
 	"runnel/amqp"
 	"runnel/internal/broker"
 	"runnel/internal/broker/access"
+	"runnel/internal/broker/policy"
 	"runnel/internal/broker/queue"
 	"runnel/internal/cluster/replica"
 	"runnel/internal/ranges"
@@ -21,6 +22,14 @@ import (
 var (
 	tracking        = []any{"x-stream-automatic-offset-tracking", true}
 	topicPermission = access.TopicPermission{User: sensorPermission.User, VHost: site, Exchange: "amq.topic", Write: `^{username}\.`, Read: "^$"}
+
+	policies = []policy.Spec{
+		{VHost: site, Name: "p", Pattern: "^governed$", ApplyTo: policy.ToQueues, Priority: -2, Definition: table("max-length", 7), Dialect: policy.DialectLavinMQ},
+		{Operator: true, VHost: site, Name: "p", Pattern: "^governed$", ApplyTo: policy.ToStreams, Definition: table("max-length-bytes", 9000)},
+	}
+	parameters   = []policy.Parameter{{Name: "cluster_name", Value: `"north"`}, {VHost: site, Component: "notes", Name: "n", Value: `{"a":[1]}`}}
+	limitedVHost = broker.VHostInfo{Name: "limited", DefaultQueueType: "quorum", Limits: access.Limits{access.MaxConnections: -1, access.MaxQueues: 3}}
+	limitedUser  = access.User{Name: "limited", Limits: access.Limits{access.MaxChannels: 0}}
 )
 
 var format2Holdings = []holding{
@@ -188,6 +197,48 @@ var format2Holdings = []holding{
 			want(b, "its offset", kept.Offset, 2)
 			want(b, "its origin", kept.Exchange+" "+kept.RoutingKey, "amq.topic kept.a")
 			want(b, "its time", kept.Time.UTC().Format("15:04"), "12:10")
+		},
+	},
+	{
+		name: "policies, parameters and changes in place", since: 2,
+		thirdRun: func(b *box) {
+			b.declareStream("governed", "x-stream-bookmark", "plain")
+			b.must(b.session.DeclareExchange(&broker.ExchangeSpec{Name: "realigned", Type: "direct", Durable: true}))
+			for _, spec := range policies {
+				p, err := policy.New(spec)
+				b.must(err)
+				_, err = b.PutPolicy(p)
+				b.must(err)
+			}
+			for _, p := range parameters {
+				_, err := b.PutParameter(p)
+				b.must(err)
+			}
+			plan := b.BeginImport()
+			plan.AlignExchange(site, &broker.ExchangeSpec{Name: "realigned", Type: "direct", Arguments: table("alternate-exchange", "fanout")})
+			b.must(plan.Commit())
+		},
+		check: func(b *box) {
+			settings := b.queue("governed").Settings()
+			want(b, "the settings", fmt.Sprint(settings.Bookmark, settings.Retention.MaxLength, settings.Retention.MaxLengthBytes), "plain7 9000")
+			want(b, "the policy", fmt.Sprint(b.Policies().Policy(false, site, "p").Spec), fmt.Sprint(policies[0]))
+			want(b, "the parameters are there", slices.Equal(b.Policies().Parameters(), parameters), true)
+			b.wantRouted("realigned", "key", nil, "by fanout")
+		},
+	},
+	{
+		name: "limits and a default type of queue", since: 2,
+		thirdRun: func(b *box) {
+			_, err := b.PutVHost(limitedVHost)
+			b.must(err)
+			_, err = b.PutUser(limitedUser)
+			b.must(err)
+		},
+		check: func(b *box) {
+			vhost, _ := b.VHost(limitedVHost.Name)
+			want(b, "the vhost", fmt.Sprint(vhost.Info()), fmt.Sprint(limitedVHost))
+			user, _ := b.Access().User(limitedUser.Name)
+			want(b, "the user is the same", user.Equal(limitedUser), true)
 		},
 	},
 	{

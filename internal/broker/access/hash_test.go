@@ -40,8 +40,8 @@ func TestImportedHashesVerifyAndExportUnchanged(t *testing.T) {
 		if a, e := h.Export(); a != algorithm || e != encoded {
 			t.Errorf("%s is exported as %s %s", algorithm, a, e)
 		}
-		if guessed, _ := ImportHash("", encoded); h.Portable() != (guessed == h) {
-			t.Errorf("%s: exactly RabbitMQ's hashes are portable, and told by their length", algorithm)
+		if guessed, _ := ImportHash("", encoded); guessed != h || h.Portable() == (algorithm == algorithmPBKDF2) {
+			t.Errorf("%s: exactly RabbitMQ's hashes are portable, and all are told by their length", algorithm)
 		}
 	}
 }

@@ -21,6 +21,14 @@ type Name struct {
 	Given bool
 }
 
+// Value is void if it was not given.
+func (n Name) Value() amqp.Value {
+	if !n.Given {
+		return amqp.Void()
+	}
+	return amqp.String(n.Text)
+}
+
 // Parser reads the arguments of one table, and keeps the first fault that it meets.
 type Parser struct {
 	Table amqp.Table

@@ -9,6 +9,9 @@ import (
 // ArgAlternate is both an exchange's argument and a policy's key.
 const ArgAlternate = "alternate-exchange"
 
+// LavinAlternate is LavinMQ's other name for that argument.
+const LavinAlternate = "x-" + ArgAlternate
+
 // Exchange is those settings of an exchange that can change while it exists. They are replaced whole.
 type Exchange struct {
 	// Arguments are those declared, with an operator's Changes applied.
@@ -21,8 +24,15 @@ type Exchange struct {
 // ResolveExchange returns the settings that the sources make, and the first fault in the arguments.
 func ResolveExchange(declared, changes amqp.Table, policies queue.Policies) (*Exchange, error) {
 	x := &Exchange{Arguments: args.Changed(declared, changes), Changes: changes, Policies: policies}
+	if _, changed := changes.Lookup(ArgAlternate); changed {
+		x.Arguments = args.Without(x.Arguments, LavinAlternate)
+	}
 	p := args.NewParser(x.Arguments)
 	x.OwnAlternate = p.Name(ArgAlternate)
+	// An earlier release has stored any value under this name, so none is a fault.
+	if !x.OwnAlternate.Given {
+		x.OwnAlternate.Text, x.OwnAlternate.Given = args.Lookup(x.Arguments, LavinAlternate).Text()
+	}
 	x.Alternate = x.OwnAlternate
 	if !x.Alternate.Given {
 		offered, _ := policies.Lookup(ArgAlternate)

@@ -3,6 +3,7 @@ package convert
 import (
 	"cmp"
 	"maps"
+	"strings"
 
 	"runnel/internal/api"
 	"runnel/internal/broker"
@@ -44,6 +45,8 @@ func IsClassic(queueType string) bool {
 
 // DefaultQueueType returns one as the broker keeps it.
 func DefaultQueueType(given string) string {
+	// Some versions of RabbitMQ write the name of the type's module.
+	given = strings.TrimSuffix(strings.TrimPrefix(given, "rabbit_"), "_queue")
 	if IsClassic(given) {
 		return ""
 	}

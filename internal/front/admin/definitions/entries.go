@@ -12,6 +12,7 @@ import (
 	"runnel/internal/broker"
 	"runnel/internal/broker/access"
 	"runnel/internal/broker/errs"
+	"runnel/internal/broker/policy"
 	"runnel/internal/broker/queue"
 	"runnel/internal/front/admin/convert"
 )
@@ -246,7 +247,8 @@ func (im *importer) readExchange(e *entry, item []byte) error {
 		}
 		return im.withAligned(e, effect, err)
 	})
-	im.checkTargetLater(e, given.Arguments, "alternate-exchange")
+	im.checkTargetLater(e, given.Arguments, policy.ArgAlternate)
+	im.checkTargetLater(e, given.Arguments, policy.LavinAlternate)
 	return nil
 }
 
