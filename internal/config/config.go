@@ -26,6 +26,12 @@ const (
 	WhenFullDropOldest = "drop-oldest"
 )
 
+// The values of DefinitionsMode, which are named for the commands that do the same.
+const (
+	DefinitionsImport = "import"
+	DefinitionsApply  = "apply"
+)
+
 // The values of Log.Format.
 const (
 	LogText = "text"
@@ -36,6 +42,7 @@ const (
 type Config struct {
 	DataDir         string
 	DefinitionsFile string // "" for none
+	DefinitionsMode string
 	Site            string // see SiteName
 	AMQP            AMQP
 	HTTP            HTTP
@@ -136,10 +143,11 @@ type Limits struct {
 // Default returns the settings of a broker that has no config file, and ample memory.
 func Default() Config {
 	return Config{
-		DataDir: "runnel-data",
-		AMQP:    AMQP{Addr: ":5672", Heartbeat: 60 * time.Second, FrameMax: 128 * units.KiB},
-		HTTP:    HTTP{Addr: "127.0.0.1:15672"},
-		Log:     Log{Level: "info", Format: LogText},
+		DataDir:         "runnel-data",
+		DefinitionsMode: DefinitionsImport,
+		AMQP:            AMQP{Addr: ":5672", Heartbeat: 60 * time.Second, FrameMax: 128 * units.KiB},
+		HTTP:            HTTP{Addr: "127.0.0.1:15672"},
+		Log:             Log{Level: "info", Format: LogText},
 		Storage: Storage{
 			Sync:          SyncAlways,
 			SyncInterval:  time.Second,

@@ -37,6 +37,7 @@ func (c *Config) settings() []setting {
 	return slices.Concat([]setting{
 		{"data_dir", pathField(&c.DataDir, "folder")},
 		{"definitions_file", fileField(&c.DefinitionsFile)},
+		{"definitions_mode", choiceField(&c.DefinitionsMode, DefinitionsImport, DefinitionsApply)},
 		{"site", orEmptyFor("the host name", &c.Site, labelField(&c.Site))},
 
 		{"amqp.addr", addrField(&c.AMQP.Addr, "5672")},

@@ -4,10 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 
 	"runnel/internal/api"
 	"runnel/internal/broker"
+	"runnel/internal/broker/errs"
+	"runnel/internal/config"
 	"runnel/internal/front/admin/definitions"
 	"runnel/internal/textfile"
 )
@@ -18,39 +21,96 @@ const firstImportWait, longestImportWait = time.Second, time.Minute
 // loadDefinitions imports definitions_file, if there is one. A fault in the file is
 // an error, as one in the config is. A disk that fails is not: what was stored before
 // still works, and the import is tried again until it succeeds or requests stops.
-func loadDefinitions(path string, b *broker.Broker, requests *requests, logger *slog.Logger) error {
-	if path == "" {
-		return nil
-	}
-	text, err := readDefinitions(path)
-	if err != nil {
+func (l *leading) loadDefinitions(cfg *config.Config, logger *slog.Logger) error {
+	file, err := l.readDefinitionsFile(cfg, logger)
+	if file == nil {
 		return err
 	}
-	file := definitionsFile{text, b, logger.With("file", path)}
-	err = file.load()
-	if isFaultInFile(err) {
-		return fmt.Errorf("definitions_file %q: %w", path, err)
+	if err = file.load(); isFaultInFile(err) {
+		return fmt.Errorf("definitions_file %q: %w", cfg.DefinitionsFile, err)
 	}
 	if err != nil {
 		file.logger.Error("until definitions_file can be stored, only its users and permissions apply", "error", err)
+		l.unstored.file = file
 		// Were publishers to go on before the file's bindings exist, their messages would be confirmed and dropped.
-		release := b.HoldForImport()
-		requests.active.Go(func() { file.retry(requests.stopping, release) })
+		release := l.broker.HoldForImport()
+		l.requests.active.Go(func() { file.retry(&l.unstored, l.requests.stopping, release) })
 	}
 	return nil
 }
 
-func isFaultInFile(err error) bool { return errors.As(err, new(*api.Error)) }
+// reloadDefinitions does what the next start would, but a fault leaves all as it was. A follower gets
+// the definitions from its leader, and only checks the file that it would use. The caller holds mu.
+func (n *node) reloadDefinitions(next *config.Config) (err error) {
+	if l := n.leading.Load(); l == nil {
+		err = checkDefinitions(next.DefinitionsFile)
+	} else {
+		err = l.reloadDefinitions(next, n.logger)
+	}
+	if err != nil {
+		n.logger.Error("could not reload definitions_file", "file", next.DefinitionsFile, "error", err)
+		return err
+	}
+	n.config.DefinitionsFile, n.config.DefinitionsMode = next.DefinitionsFile, next.DefinitionsMode
+	return nil
+}
 
-// definitionsFile is the file as it was at the start.
+func (l *leading) reloadDefinitions(cfg *config.Config, logger *slog.Logger) error {
+	file, err := l.readDefinitionsFile(cfg, logger)
+	if file == nil {
+		return err
+	}
+	l.unstored.mu.Lock()
+	defer l.unstored.mu.Unlock()
+	if err = file.load(); !isFaultInFile(err) && l.unstored.file != nil {
+		l.unstored.file = file
+	}
+	return err
+}
+
+func isFaultInFile(err error) bool {
+	return errors.As(err, new(*api.Error)) || errs.Is(err, errs.Invalid)
+}
+
+// definitionsFile is the file as it was read.
 type definitionsFile struct {
 	text   []byte
+	apply  bool
 	broker *broker.Broker
 	logger *slog.Logger
 }
 
+// latestFile is what a start still tries to store, or nil. A reload replaces it, so that no try undoes that.
+type latestFile struct {
+	// mu is held while file is loaded.
+	mu   sync.Mutex
+	file *definitionsFile
+}
+
+func (f *latestFile) load() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	err := f.file.load()
+	if err == nil || isFaultInFile(err) {
+		f.file = nil
+	}
+	return err
+}
+
+// readDefinitionsFile returns nil if the config names none.
+func (l *leading) readDefinitionsFile(cfg *config.Config, logger *slog.Logger) (*definitionsFile, error) {
+	if cfg.DefinitionsFile == "" {
+		return nil, nil
+	}
+	text, err := readDefinitions(cfg.DefinitionsFile)
+	if err != nil {
+		return nil, err
+	}
+	return &definitionsFile{text, cfg.DefinitionsMode == config.DefinitionsApply, l.broker, logger.With("file", cfg.DefinitionsFile)}, nil
+}
+
 func (f definitionsFile) load() error {
-	report, err := definitions.Import(f.broker, f.text, definitions.ImportOptions{AtStart: true})
+	report, err := definitions.Import(f.broker, f.text, definitions.ImportOptions{AtStart: true, Apply: f.apply})
 	if err == nil {
 		definitions.LogImport(f.logger, report)
 	}
@@ -58,12 +118,12 @@ func (f definitionsFile) load() error {
 }
 
 // retry calls release once it is done, or room is not what it lacks.
-func (f definitionsFile) retry(stopping <-chan struct{}, release func()) {
+func (f definitionsFile) retry(latest *latestFile, stopping <-chan struct{}, release func()) {
 	for wait := firstImportWait; ; wait = min(2*wait, longestImportWait) {
 		if !f.pause(wait, stopping) {
 			return
 		}
-		switch err := f.load(); {
+		switch err := latest.load(); {
 		case err == nil:
 			release()
 			return

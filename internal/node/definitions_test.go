@@ -34,7 +34,8 @@ func startWithDefinitions(t *testing.T, b *broker.Broker, text string) *requests
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if err := loadDefinitions(path, b, requests, slog.New(slog.DiscardHandler)); err != nil {
+	l := &leading{broker: b, requests: requests}
+	if err := l.loadDefinitions(&config.Config{DefinitionsFile: path}, slog.New(slog.DiscardHandler)); err != nil {
 		t.Fatal(err)
 	}
 	return requests

@@ -54,6 +54,7 @@ type leading struct {
 	webSocket *websocket.Server
 	uplinks   *link.Set
 	requests  *requests
+	unstored  latestFile
 	// replicator is nil if the node does not replicate.
 	replicator *replica.Leader
 	identity   replica.Identity
@@ -160,7 +161,8 @@ func (n *node) beginServing(l *leading) error {
 		n.cluster.warm.Store(true)
 		defer n.cluster.starting.Store(nil)
 	}
-	if err := loadDefinitions(cfg.DefinitionsFile, l.broker, l.requests, n.logger); err != nil {
+	l.broker.SetStreamDefaults(cfg.Streams.Defaults) // a reload may have come since it was opened
+	if err := l.loadDefinitions(&cfg, n.logger); err != nil {
 		return err
 	}
 	n.startServers(l)

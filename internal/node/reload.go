@@ -8,9 +8,9 @@ import (
 	"runnel/internal/config"
 )
 
-// reload applies the log level, the certificates, the origins and the uplinks. What
-// cannot be read stays as it was, and does not hold back the rest: a mistake in the config
-// must not let a certificate expire.
+// reload applies the log level, the certificates, the origins, the uplinks, the streams'
+// defaults and definitions_file. What cannot be read stays as it was, and does not hold back the
+// rest: a mistake in the config must not let a certificate expire.
 func (n *node) reload() error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -29,10 +29,12 @@ func (n *node) reload() error {
 		_ = level.UnmarshalText([]byte(next.Log.Level)) // package config admits only slog's levels
 	}
 	n.config.Log.Level, n.config.Forward = next.Log.Level, next.Forward
+	n.config.Streams.Defaults = next.Streams.Defaults
 	n.applyUplinks()
 	n.config.WebSocket.Origins = next.WebSocket.Origins
 	if l := n.leading.Load(); l != nil {
 		l.webSocket.Reload(n.config.WebSocket)
+		l.broker.SetStreamDefaults(n.config.Streams.Defaults)
 	}
 
 	var certificatesErr error
@@ -44,7 +46,7 @@ func (n *node) reload() error {
 			n.config.TLS = next.TLS
 		}
 	}
-	err := errors.Join(configErr, certificatesErr)
+	err := errors.Join(configErr, certificatesErr, n.reloadDefinitions(&next))
 	if err == nil {
 		n.logger.Info("reloaded")
 	}
@@ -53,12 +55,12 @@ func (n *node) reload() error {
 
 // needRestart names the parts of the config that differ and that a reload cannot apply.
 func needRestart(running, next config.Config) (parts []string) {
+	running.Streams.Defaults = next.Streams.Defaults
 	for _, part := range []struct {
 		name string
 		same bool
 	}{
 		{"data_dir", running.DataDir == next.DataDir},
-		{"definitions_file", running.DefinitionsFile == next.DefinitionsFile},
 		{"site", running.Site == next.Site},
 		{"[amqp]", running.AMQP == next.AMQP},
 		{"[http]", running.HTTP == next.HTTP},
