@@ -22,11 +22,15 @@ var commands = []command.Command{
 	manage.QueuesCommand,
 	manage.StreamsCommand,
 	manage.BookmarksCommand,
+	manage.ExchangesCommand,
+	manage.BindingsCommand,
+	manage.PoliciesCommand,
 	manage.ConnectionsCommand,
 	manage.SessionsCommand,
 	manage.RetainedCommand,
 	manage.UsersCommand,
 	manage.VHostsCommand,
+	manage.LimitsCommand,
 	manage.UplinksCommand,
 	manage.DefinitionsCommand,
 	service.ConfigCommand,
@@ -35,6 +39,7 @@ var commands = []command.Command{
 	service.CheckCommand,
 	benchCommand,
 	service.InstallCommand,
+	command.CompletionCommand,
 	versionCommand,
 }
 

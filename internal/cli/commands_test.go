@@ -43,7 +43,7 @@ func TestSubcommandMistakes(t *testing.T) {
 		"queues lsit":                 `did you mean "runnel queues list"?`,
 		"queues --vhost v rm q":       `did you mean "runnel queues delete"?`,
 		"queues frobnicate":           `"runnel help queues" lists the commands`,
-		"definitions":                 "needs one of: import, export",
+		"definitions":                 "needs one of: import, apply, export",
 		"bookmarks set s b":           "POSITION is missing; usage: runnel bookmarks set STREAM NAME POSITION",
 		"queues list --json=yes":      "--json takes no value",
 		"queues list --if-empty":      `unknown flag "--if-empty"`,

@@ -90,6 +90,7 @@ func (p Process) dispatch(commands []Command, args []string) error {
 	if err != nil {
 		return WithStatus(ExitUsage, err)
 	}
+	parsed.commands = commands
 	return c.Run(parsed)
 }
 

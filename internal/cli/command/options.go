@@ -39,6 +39,8 @@ type Call struct {
 	Sources config.Sources // --config, the environment, and the flags that have a Key
 	Given   map[string][]string
 	Order   []Option // each use of a flag, as they stood
+
+	commands []Command // all that the program has
 }
 
 func (c Call) Has(o Option) bool { return len(c.Given[o.Name]) > 0 }

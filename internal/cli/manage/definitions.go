@@ -25,18 +25,19 @@ var (
 var DefinitionsCommand = command.Command{
 	Name:    "definitions",
 	Aliases: []string{"export", "import"},
-	Summary: "Export and import users, queues and the rest as RabbitMQ's JSON",
+	Summary: "Export, import and apply users, queues and the rest as RabbitMQ's JSON",
 	Subcommands: []command.Command{
 		{Name: "import", Aliases: []string{"load"}, Arguments: "FILE", Summary: `Add what a file defines; "-" is standard input`,
-			Details: `Adds the users, virtual hosts, permissions, queues, exchanges and bindings of a
-file in RabbitMQ's JSON, and reports what is unsupported. It deletes nothing.
+			Details: `Adds the users, virtual hosts, permissions, queues, exchanges, bindings and policies
+of a file in RabbitMQ's JSON, and reports what is unsupported. It deletes nothing.
 It refuses a file that would end up less durable or more open than it says.
 "-" is standard input. --vhost takes the file of one virtual host.`,
 			Options: local.Options(dryRunOption, strictOption, forceImportOption, local.OnlyVHostOption), Run: local.WithBroker(importDefinitions)},
+		applyCommand,
 		{Name: "export", Aliases: []string{"dump", "save"}, Arguments: "[FILE]", Summary: "Write all that is defined, without the messages",
-			Details: `Writes the users, virtual hosts, permissions, queues, exchanges and bindings to
-a file that only its owner can read, or to standard output. They include the
-hashes of the passwords.`,
+			Details: `Writes the users, virtual hosts, permissions, queues, exchanges, bindings and
+policies to a file that only its owner can read, or to standard output. They
+include the hashes of the passwords.`,
 			Options: local.Options(local.OnlyVHostOption), Run: local.WithBroker(exportDefinitions)},
 	},
 }
@@ -92,18 +93,26 @@ func writePrivateFile(path string, data []byte) error {
 }
 
 func importDefinitions(s local.Session) error {
+	report, err := sendDefinitions(s, switches(s.Call, dryRunOption, strictOption, forceImportOption))
+	if err != nil {
+		return err
+	}
+	return s.Print(report, func(w io.Writer) { writeImportReport(w, report) })
+}
+
+// sendDefinitions posts the file that the first argument names.
+func sendDefinitions(s local.Session, query string) (report api.ImportReport, err error) {
 	input := s.Stdin
 	if path := s.Args[0]; path != "-" {
 		file, err := os.Open(path)
 		if err != nil {
-			return fmt.Errorf("cannot read %q: %w", path, node.PathCause(err))
+			return report, fmt.Errorf("cannot read %q: %w", path, node.PathCause(err))
 		}
 		defer file.Close()
 		input = file
 	}
-	var report api.ImportReport
-	err := local.Within(local.ChangeTimeout, func(ctx context.Context) error {
-		path := local.Scoped(s.Call, api.RouteDefinitions, api.RouteDefinitionsIn) + switches(s.Call, dryRunOption, strictOption, forceImportOption)
+	err = local.Within(local.ChangeTimeout, func(ctx context.Context) error {
+		path := local.Scoped(s.Call, api.RouteDefinitions, api.RouteDefinitionsIn) + query
 		response, err := s.Client.Send(ctx, http.MethodPost, path, input)
 		if err != nil {
 			return err
@@ -111,10 +120,7 @@ func importDefinitions(s local.Session) error {
 		defer response.Body.Close()
 		return json.NewDecoder(response.Body).Decode(&report)
 	})
-	if err != nil {
-		return err
-	}
-	return s.Print(report, func(w io.Writer) { writeImportReport(w, report) })
+	return report, err
 }
 
 func writeImportReport(w io.Writer, report api.ImportReport) {
@@ -127,13 +133,18 @@ func writeImportReport(w io.Writer, report api.ImportReport) {
 	add("queues", report.Queues)
 	add("exchanges", report.Exchanges)
 	add("bindings", report.Bindings)
+	add("policies", report.Policies)
+	add("parameters", report.Parameters)
 	counts.Write(w, "")
+	writeUnsupported(w, &report, "Unsupported, and left out")
+}
 
+func writeUnsupported(w io.Writer, report *api.ImportReport, title string) {
 	unsupported := command.NewTable("KIND", command.VHostHeading, "NAME", "WHY")
 	for _, u := range report.Unsupported {
 		unsupported.Add(u.Kind, u.VHost, u.Name, u.Reason)
 	}
-	unsupported.WriteSection(w, "Unsupported, and left out")
+	unsupported.WriteSection(w, title)
 	if report.DryRun {
 		fmt.Fprintln(w, "\nThis was a dry run: nothing was changed.")
 	}

@@ -23,7 +23,7 @@ func newPassword(c command.Call) (string, error) {
 		c.Note("taking the password from %s", command.PasswordVariable)
 	case err != nil || password != "":
 	case command.IsTerminal(c.Stdin):
-		return askNewPassword(c.Args[0])
+		return askNewPassword(c.Args)
 	default:
 		if password, err = client.PasswordFrom(c.Stdin); err != nil {
 			err = command.UsageErrorf("%w; give it on standard input, in --password-file or in %s", err, command.PasswordVariable)
@@ -35,8 +35,13 @@ func newPassword(c command.Call) (string, error) {
 	return password, err
 }
 
-func askNewPassword(user string) (string, error) {
-	password, err := command.AskPassword(fmt.Sprintf("New password for %q: ", user))
+// askNewPassword takes the command's arguments, of which the first, if any, is the user.
+func askNewPassword(args []string) (string, error) {
+	prompt := "Password: "
+	if len(args) > 0 {
+		prompt = fmt.Sprintf("New password for %q: ", args[0])
+	}
+	password, err := command.AskPassword(prompt)
 	if err != nil {
 		return "", err
 	}

@@ -37,7 +37,7 @@ var QueuesCommand = command.Command{
 	Subcommands: []command.Command{
 		{Name: "list", Aliases: []string{"ls"}, Summary: "List the queues and streams",
 			Options: local.Options(local.OnlyVHostOption), Run: local.WithBroker(listQueues)},
-		anyQueue.showCommand("Show a queue with its bindings and consumers"),
+		anyQueue.showCommand("Show a queue with its settings, bindings and consumers"),
 		{Name: "create", Aliases: []string{"add", "declare"}, Arguments: "NAME", Summary: "Create a durable queue",
 			Details: `Creates a durable queue, unless the same one exists.
 
@@ -139,7 +139,9 @@ func (q queueDetails) write(w io.Writer) {
 	}
 	facts.Add("Disk", units.FormatBytes(q.DiskBytes))
 	facts.Add("Arguments", describeArguments(q.Arguments))
+	addPolicyFacts(facts, q.AppliedPolicies)
 	facts.Write(w, "")
+	writeSettings(w, q.Settings)
 
 	bindings := command.NewTable("EXCHANGE", "ROUTING KEY", "ARGUMENTS")
 	for _, b := range q.Bindings {

@@ -42,6 +42,7 @@ var UsersCommand = command.Command{
 		{Name: "role", Aliases: []string{"tags"}, Arguments: "NAME ROLE", Summary: "Set what a user may do over HTTP",
 			Details: "Sets what a user may do over HTTP and on the status page. ROLE is none,\nmonitoring (look) or administrator (look and change).",
 			Options: local.Options(), Run: local.WithBroker(changeRole)},
+		hashCommand,
 		permissionsCommand,
 		grantCommand,
 		revokeCommand,

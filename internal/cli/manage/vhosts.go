@@ -9,17 +9,20 @@ import (
 	"runnel/internal/cli/local"
 )
 
-var descriptionOption = command.Option{Name: "description", Placeholder: "TEXT", Summary: "a note on what it is for"}
+var (
+	descriptionOption = command.Option{Name: "description", Placeholder: "TEXT", Summary: "a note on what it is for"}
+	queueTypeOption   = command.Option{Name: "default-queue-type", Placeholder: "TYPE", Summary: "for queues declared with none: classic (default), quorum or stream"}
+)
 
 var VHostsCommand = command.Command{
 	Name:    "vhosts",
 	Summary: "List, create and delete virtual hosts",
 	Subcommands: []command.Command{
 		{Name: "list", Aliases: []string{"ls", "show"}, Summary: "List the virtual hosts", Options: local.Options(), Run: local.WithBroker(listVHosts)},
-		{Name: "create", Aliases: []string{"add"}, Arguments: "NAME", Summary: "Create a virtual host",
+		{Name: "create", Aliases: []string{"add", "set", "update"}, Arguments: "NAME", Summary: "Create a virtual host, or change its settings",
 			Details: `Creates a virtual host. Nobody may use it until "runnel users add" or
 "runnel users grant" names it with --vhost.`,
-			Options: local.Options(descriptionOption), Run: local.WithBroker(createVHost)},
+			Options: local.Options(descriptionOption, queueTypeOption), Run: local.WithBroker(createVHost)},
 		{Name: "delete", Aliases: deleteAliases, Arguments: "NAME", Summary: "Delete a virtual host with all its queues and messages",
 			Options: local.Options(command.YesOption), Run: local.WithBroker(deleteVHost)},
 	},
@@ -31,9 +34,9 @@ func listVHosts(s local.Session) error {
 		return err
 	}
 	return s.Print(vhosts, func(w io.Writer) {
-		t := command.NewTable("NAME", "MESSAGES", "DESCRIPTION")
+		t := command.NewTable("NAME", "MESSAGES", "QUEUE TYPE", "DESCRIPTION")
 		for _, v := range vhosts {
-			t.Add(v.Name, v.Messages, v.Description)
+			t.Add(v.Name, v.Messages, v.DefaultQueueType, v.Description)
 		}
 		t.Write(w, "No virtual hosts.")
 	})
@@ -47,9 +50,12 @@ func createVHost(s local.Session) error {
 	if !existed && !local.IsRefusal(err, http.StatusNotFound) {
 		return err
 	}
-	v.Description = s.ValueOr(descriptionOption, v.Description)
+	v.Description, v.DefaultQueueType = s.ValueOr(descriptionOption, v.Description), s.ValueOr(queueTypeOption, v.DefaultQueueType)
 	if err := s.Send(http.MethodPut, path, v.VHostSettings, nil); err != nil {
 		return err
+	}
+	if existed && (s.Has(descriptionOption) || s.Has(queueTypeOption)) {
+		return s.Done(v, "The virtual host %q exists already, and now has those settings.", v.Name)
 	}
 	if existed {
 		return s.Done(v, "The virtual host %q exists already.", v.Name)
