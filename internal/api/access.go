@@ -12,6 +12,9 @@ type VHost struct {
 	Name string `json:"name"`
 	VHostSettings
 	MessageCounts
+	// Tracing is always false, and ClusterState has the one node that serves it.
+	Tracing      bool              `json:"tracing"`
+	ClusterState map[string]string `json:"cluster_state"`
 }
 
 // UserSettings makes or changes a user. What is left out stays as it is; an

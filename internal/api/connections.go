@@ -67,6 +67,8 @@ type Consumer struct {
 	AckRequired    bool           `json:"ack_required"`
 	Exclusive      bool           `json:"exclusive"`
 	PrefetchCount  int            `json:"prefetch_count"`
+	// TimeoutMillis is how long a delivery may stay unacknowledged, or 0 for ever.
+	TimeoutMillis int64 `json:"consumer_timeout"`
 	// Active is false for one that waits behind a single active consumer.
 	Active         bool   `json:"active"`
 	ActivityStatus string `json:"activity_status"`

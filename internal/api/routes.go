@@ -18,10 +18,9 @@ const (
 	RouteStatus      Route = "/api/status"                 // GET → Status
 	RouteOverview    Route = "/api/overview"               // GET → Overview
 	RouteWhoami      Route = "/api/whoami"                 // GET → Whoami
-	RouteClusterName Route = "/api/cluster-name"           // GET → {"name"}
+	RouteClusterName Route = "/api/cluster-name"           // GET → {"name"}; PUT {"name"}
 	RouteNodes       Route = "/api/nodes"                  // GET → []Node
 	RouteNode        Route = "/api/nodes/{node}"           // GET → Node
-	RouteHealthCheck Route = "/api/health/checks/{check}"  // GET → {"status"}
 	RouteAliveness   Route = "/api/aliveness-test/{vhost}" // GET → {"status"}
 
 	RouteQueues        Route = "/api/queues"                          // GET → []Queue

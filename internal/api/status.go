@@ -194,22 +194,6 @@ type ObjectTotals struct {
 	Exchanges   int `json:"exchanges"`
 }
 
-// Node is the process, as RabbitMQ's monitoring tools ask for it.
-type Node struct {
-	Name          string   `json:"name"`
-	Type          string   `json:"type"`
-	Running       bool     `json:"running"`
-	OSPid         string   `json:"os_pid"`
-	UptimeMillis  int64    `json:"uptime"`
-	Processors    int      `json:"processors"`
-	MemUsed       int64    `json:"mem_used"`
-	MemAlarm      bool     `json:"mem_alarm"`
-	DiskFree      int64    `json:"disk_free"`
-	DiskFreeLimit int64    `json:"disk_free_limit"`
-	DiskFreeAlarm bool     `json:"disk_free_alarm"`
-	Partitions    []string `json:"partitions"`
-}
-
 // Runtime shows a leak long before the resident size does.
 type Runtime struct {
 	Goroutines int64 `json:"goroutines"`

@@ -24,6 +24,7 @@ type Queue struct {
 	State   string `json:"state"`
 	Problem string `json:"problem,omitempty"`
 	MessageCounts
+	Trends
 	DiskBytes    int64        `json:"disk_bytes"`
 	Consumers    int          `json:"consumers"`
 	MessageStats MessageStats `json:"message_stats"`

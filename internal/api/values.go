@@ -14,6 +14,8 @@ type Error struct {
 	// Kind is a word for programs, such as "not_found"; Reason is for people.
 	Kind   string `json:"error"`
 	Reason string `json:"reason"`
+	// Detail has the sentence where Kind and Reason are RabbitMQ's fixed words.
+	Detail string `json:"detail,omitempty"`
 	// Problems lists each fault of a definitions file that was refused.
 	Problems []string `json:"problems,omitempty"`
 	// Published and FailedLines say what became of a batch that failed while it was being stored.
@@ -73,6 +75,36 @@ func (t *Tags) UnmarshalJSON(data []byte) error {
 		}
 	}
 	return nil
+}
+
+// Flag is true or false, which rabbitmqadmin sends as a string.
+type Flag bool
+
+// UnmarshalJSON takes the word with or without quotes.
+func (f *Flag) UnmarshalJSON(data []byte) error {
+	if word := bytes.Trim(data, `"`); string(word) == "true" || string(word) == "false" {
+		data = word
+	}
+	return json.Unmarshal(data, (*bool)(f))
+}
+
+// Trend is how a number of messages moves. The broker keeps no history, so its one sample is the present.
+type Trend struct {
+	Rate
+	Samples []Sample `json:"samples"`
+}
+
+// Sample is a value at a time, in milliseconds since the Unix epoch.
+type Sample struct {
+	Sample    int64 `json:"sample"`
+	Timestamp int64 `json:"timestamp"`
+}
+
+// Trends go with MessageCounts when a request has lengths_age.
+type Trends struct {
+	MessagesTrend       *Trend `json:"messages_details,omitempty"`
+	ReadyTrend          *Trend `json:"messages_ready_details,omitempty"`
+	UnacknowledgedTrend *Trend `json:"messages_unacknowledged_details,omitempty"`
 }
 
 // Rate is how fast a counter has risen, each second, since it was last asked for.

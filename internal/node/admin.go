@@ -25,6 +25,9 @@ func (n *node) startAdmin() (stop func(), err error) {
 		Config: shown, Logger: n.logger, Version: n.options.Version, Listeners: portsForAPI(n.ports), Backend: n.backend,
 		Backup: n.backup,
 	}
+	if n.certificates != nil {
+		options.CertificateExpiry = n.certificates.Expiry
+	}
 	if n.cluster != nil {
 		options.Promote = n.cluster.promote
 		options.PassOn = func(client net.Conn) { n.take(protocolHTTP, client) }

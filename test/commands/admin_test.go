@@ -191,6 +191,8 @@ func TestCommandsForUsers(t *testing.T) {
 	if httpStatus("one") == http.StatusOK {
 		t.Fatal("a user without a role may use HTTP")
 	}
+	sh.Ok("users", "role", "ann", "management")
+	sh.Ok("users").Shows(`ann +management`)
 	sh.Ok("users", "role", "ann", "monitoring")
 	sh.With("RUNNEL_PASSWORD=two").Ok("users", "password", "ann")
 	sh.Feeding("two").Fails(4, "nobody", "users", "password", "nobody")

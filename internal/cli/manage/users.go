@@ -18,8 +18,11 @@ import (
 
 const noRole = "none"
 
+// roles are the tags that mean something over HTTP, from the least to the most.
+var roles = []string{"management", "policymaker", access.TagMonitoring, access.TagAdministrator}
+
 var (
-	roleOption       = command.Option{Name: "role", Placeholder: "ROLE", Summary: "for HTTP: none (default), monitoring or administrator"}
+	roleOption       = command.Option{Name: "role", Placeholder: "ROLE", Summary: "for HTTP: none (default), management, policymaker, monitoring or administrator"}
 	noPasswordOption = command.Option{Name: "no-password", Summary: "accept only a client certificate"}
 )
 
@@ -40,7 +43,9 @@ var UsersCommand = command.Command{
 			Details: "Changes a user's password.\n\n" + newPasswordHelp,
 			Options: local.Options(command.PasswordFileOption, noPasswordOption), Run: local.WithBroker(changePassword)},
 		{Name: "role", Aliases: []string{"tags"}, Arguments: "NAME ROLE", Summary: "Set what a user may do over HTTP",
-			Details: "Sets what a user may do over HTTP and on the status page. ROLE is none,\nmonitoring (look) or administrator (look and change).",
+			Details: "Sets what a user may do over HTTP and on the status page. ROLE is none,\n" +
+				"management (work within its permissions), policymaker (also set policies there),\n" +
+				"monitoring (look at everything) or administrator (change everything).",
 			Options: local.Options(), Run: local.WithBroker(changeRole)},
 		hashCommand,
 		permissionsCommand,
@@ -68,7 +73,7 @@ type userSummary struct {
 func summarize(u api.User, permissions []api.Permission) userSummary {
 	summary := userSummary{Name: u.Name, Role: noRole, Tags: u.Tags, HasPassword: u.PasswordHash != "",
 		Permissions: append([]api.Permission{}, permissions...)}
-	for _, role := range []string{access.TagMonitoring, access.TagAdministrator} {
+	for _, role := range roles {
 		if slices.Contains(u.Tags, role) {
 			summary.Role = role
 		}
@@ -121,7 +126,7 @@ func listUsers(s local.Session) error {
 
 // withRole replaces the role among tags, and keeps the others.
 func withRole(tags api.Tags, role string) (api.Tags, error) {
-	isRole := func(tag string) bool { return tag == access.TagMonitoring || tag == access.TagAdministrator }
+	isRole := func(tag string) bool { return slices.Contains(roles, tag) }
 	tags = slices.DeleteFunc(append(api.Tags{}, tags...), isRole)
 	switch {
 	case role == noRole:
@@ -129,7 +134,7 @@ func withRole(tags api.Tags, role string) (api.Tags, error) {
 	case isRole(role):
 		return append(tags, role), nil
 	}
-	return nil, command.UsageErrorf("unknown role %.80q; want none, monitoring or administrator", role)
+	return nil, command.UsageErrorf("unknown role %.80q; want none, management, policymaker, monitoring or administrator", role)
 }
 
 // addUser checks all that it can before it asks for a password or changes anything.

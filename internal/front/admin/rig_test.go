@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"encoding/json"
 	"io"
 	"log/slog"
@@ -114,7 +115,7 @@ func (a answer) expect(status int, parts ...string) answer {
 		if err := json.Unmarshal(a.Body.Bytes(), &refusal); err != nil || refusal.Reason == "" {
 			a.Errorf("%s: the error has no reason: %s", a.asked, text)
 		}
-		text = refusal.Reason
+		text = cmp.Or(refusal.Detail, refusal.Reason)
 	}
 	if a.Code != status {
 		a.Errorf("%s: got %d, want %d: %.500s", a.asked, a.Code, status, text)

@@ -72,6 +72,9 @@ func (c *Certificates) Load(files config.TLS) error {
 	return nil
 }
 
+// Expiry returns when the server's certificate ends.
+func (c *Certificates) Expiry() time.Time { return c.current.Load().Certificates[0].Leaf.NotAfter }
+
 func outOfDate(certificate *x509.Certificate, now time.Time) string {
 	format := func(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 	return fmt.Sprintf("is valid from %s to %s, and this machine's clock says %s; set the clock or renew the certificate",

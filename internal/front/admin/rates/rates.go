@@ -49,15 +49,31 @@ func (r *Sampler) Of(c Key, value int64, began, now time.Time) api.Rate {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.samples == nil {
-		r.samples = make(map[Key]sample)
-	}
 	last, seen := r.samples[c]
 	if !seen || value < last.value {
 		last = sample{at: began}
 	}
+	return r.advance(c, last, value, now)
+}
+
+// OfLevel returns the change each second of something that also falls. It is 0 until it has been seen twice.
+func (r *Sampler) OfLevel(c Key, value int64, now time.Time) api.Rate {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	last, seen := r.samples[c]
+	if !seen {
+		last = sample{value: value, at: now}
+	}
+	return r.advance(c, last, value, now)
+}
+
+// advance needs mu.
+func (r *Sampler) advance(c Key, last sample, value int64, now time.Time) api.Rate {
 	if elapsed := now.Sub(last.at); elapsed >= minRateWindow {
 		last = sample{value, now, math.Round(float64(value-last.value)/elapsed.Seconds()*10) / 10}
+	}
+	if r.samples == nil {
+		r.samples = make(map[Key]sample)
 	}
 	r.samples[c] = last
 	return api.Rate{Rate: last.rate}

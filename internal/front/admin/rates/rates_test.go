@@ -25,6 +25,19 @@ func TestRatesAverageSinceTheLastRequest(t *testing.T) {
 	}
 }
 
+func TestALevelsRateFallsToo(t *testing.T) {
+	var all Sampler
+	start := time.Now()
+	for i, step := range []struct {
+		value int64
+		want  float64
+	}{{500, 0}, {520, 10}, {20, -250}, {0, -10}} {
+		if got := all.OfLevel(Key{Kind: "a"}, step.value, start.Add(time.Duration(i)*2*time.Second)).Rate; got != step.want {
+			t.Errorf("%+v: got %v", step, got)
+		}
+	}
+}
+
 func TestRatesAreForgottenWithWhatTheyCount(t *testing.T) {
 	cfg := config.Default()
 	cfg.DataDir = "/data"

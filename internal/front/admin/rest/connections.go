@@ -24,6 +24,9 @@ func closeConnections(r *web.Request) error {
 		return err
 	}
 	reason := cmp.Or(r.Query().Get("reason"), r.Header.Get("X-Reason"))
+	if reason == "" && !r.OnSocket {
+		reason = "Closed via management plugin" // RabbitMQ's words, which clients look for
+	}
 	if err := convert.CheckName("the reason", reason); err != nil {
 		return err
 	}

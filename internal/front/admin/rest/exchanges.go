@@ -52,10 +52,17 @@ func getExchange(r *web.Request) error {
 }
 
 func putExchange(r *web.Request) error {
-	var settings api.ExchangeSettings
-	if err := r.Decode(&settings); err != nil {
+	var given struct {
+		api.ExchangeSettings
+		Durable    api.Flag `json:"durable"`
+		AutoDelete api.Flag `json:"auto_delete"`
+		Internal   api.Flag `json:"internal"`
+	}
+	if err := r.Decode(&given); err != nil {
 		return err
 	}
+	settings := given.ExchangeSettings
+	settings.Durable, settings.AutoDelete, settings.Internal = bool(given.Durable), bool(given.AutoDelete), bool(given.Internal)
 	spec, err := convert.ExchangeSpec(exchangeName(r, "exchange"), &settings)
 	if err != nil {
 		return err

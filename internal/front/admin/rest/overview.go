@@ -1,13 +1,7 @@
 package rest
 
 import (
-	"fmt"
-	"net/http"
-	"os"
-	"runtime"
 	"slices"
-	"strconv"
-	"time"
 
 	"runnel/internal/api"
 	"runnel/internal/broker/route"
@@ -38,55 +32,29 @@ func clusterName(r *web.Request) error {
 	return r.Reply(map[string]string{"name": r.Node.Name})
 }
 
-func describeNode(r *web.Request) api.Node {
-	disk := r.Broker.Disk()
-	return api.Node{
-		Name: r.Node.Name, Type: "disc", Running: true, OSPid: strconv.Itoa(os.Getpid()), UptimeMillis: time.Since(r.Node.Started).Milliseconds(),
-		Processors: runtime.NumCPU(), MemUsed: view.ResidentBytes(), Partitions: []string{},
-		DiskFree: disk.FreeBytes, DiskFreeLimit: disk.ReserveBytes, DiskFreeAlarm: r.Broker.LowOnDisk(),
-	}
-}
-
-func listNodes(r *web.Request) error { return r.Reply([]api.Node{describeNode(r)}) }
-
-func getNode(r *web.Request) error {
-	if r.PathValue("node") != r.Node.Name {
-		return web.NotFound("no node %.255q; this is %q", r.PathValue("node"), r.Node.Name)
-	}
-	return r.ReplyOne(describeNode(r))
-}
-
 func getStatus(r *web.Request) error { return r.ReplyOne(view.Status(r)) }
 
-func healthz(r *web.Request) error {
-	r.Writer.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	if r.Health != nil {
-		r.Writer.WriteHeader(http.StatusServiceUnavailable)
-		fmt.Fprintln(r.Writer, r.Health)
-	} else {
-		fmt.Fprintln(r.Writer, "ok")
+func listNodes(r *web.Request) error {
+	return r.Reply([]api.Node{view.Node(r)})
+}
+
+func checkNodeName(r *web.Request) error {
+	if name := r.PathValue("node"); name != "" && name != r.Node.Name {
+		return web.NotFound("no node %.255q; this is %q", name, r.Node.Name)
 	}
 	return nil
 }
 
-func healthCheck(r *web.Request) error {
-	if check := r.PathValue("check"); check != "alarms" && check != "local-alarms" {
-		return web.NotFound("no check %.40q; there are alarms and local-alarms", check)
-	}
-	return replyHealth(r)
-}
-
-func aliveness(r *web.Request) error {
-	if _, err := r.VHost(); err != nil {
+func getNode(r *web.Request) error {
+	if err := checkNodeName(r); err != nil {
 		return err
 	}
-	return replyHealth(r)
+	return r.ReplyOne(view.Node(r))
 }
 
-// replyHealth gives what /healthz does, in the shape of RabbitMQ's checks.
-func replyHealth(r *web.Request) error {
-	if r.Health != nil {
-		return r.ReplyWith(http.StatusServiceUnavailable, map[string]string{"status": "failed", "reason": r.Health.Error()})
+func getNodeMemory(r *web.Request) error {
+	if err := checkNodeName(r); err != nil {
+		return err
 	}
-	return r.Reply(map[string]string{"status": "ok"})
+	return r.Reply(view.NodeMemory())
 }

@@ -38,7 +38,9 @@ func getQueue(r *web.Request) error {
 func putQueue(r *web.Request) error {
 	var settings struct {
 		api.QueueSettings
-		Exclusive bool `json:"exclusive"`
+		Durable    *api.Flag `json:"durable"`
+		AutoDelete api.Flag  `json:"auto_delete"`
+		Exclusive  api.Flag  `json:"exclusive"`
 	}
 	if err := r.Decode(&settings); err != nil {
 		return err
@@ -46,6 +48,7 @@ func putQueue(r *web.Request) error {
 	if settings.Exclusive {
 		return web.BadRequest("an exclusive queue needs an AMQP connection")
 	}
+	settings.QueueSettings.Durable, settings.QueueSettings.AutoDelete = (*bool)(settings.Durable), bool(settings.AutoDelete)
 	spec, err := convert.QueueSpec(r.PathValue("queue"), &settings.QueueSettings)
 	if err != nil {
 		return err

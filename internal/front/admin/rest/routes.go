@@ -3,6 +3,8 @@
 package rest
 
 import (
+	"slices"
+
 	"runnel/internal/api"
 	"runnel/internal/front/admin/web"
 )
@@ -10,20 +12,18 @@ import (
 // Routes returns the API, in the order in which its routes are tried.
 func Routes() []web.Route {
 	users := new(userChanges)
-	return []web.Route{
-		web.On("GET", api.RouteHealthz, web.Public|web.OnFollower, healthz),
+	return slices.Concat(healthRoutes(), featureRoutes(), []web.Route{
 		web.On("GET", api.RouteStatus, web.Viewer|web.OnFollower, getStatus),
 		web.On("GET", api.RouteWhoami, web.Viewer|web.OnFollower, whoami),
-		web.On("GET", api.RouteHealthCheck, web.Viewer|web.OnFollower, healthCheck),
 		web.On("GET", api.RouteClusterName, web.Viewer|web.OnFollower, clusterName),
-		web.On("GET", api.RouteAliveness, web.Viewer, aliveness),
 		web.On("GET", api.RouteOverview, web.Viewer, getOverview),
 		web.On("GET", api.RouteNodes, web.Monitor, listNodes),
 		web.On("GET", api.RouteNode, web.Monitor, getNode),
+		web.On("GET", api.RouteNodeMemory, web.Monitor, getNodeMemory),
 
 		web.On("GET", api.RouteQueues, web.Viewer, listQueues),
 		web.On("GET", api.RouteQueuesIn, web.Viewer, listQueues),
-		web.On("GET", api.RouteQueue, web.Viewer, getQueue),
+		web.On("GET", api.RouteQueue, web.Viewer, asRabbitMQ(getQueue)),
 		web.On("PUT", api.RouteQueue, web.Operator, putQueue),
 		web.On("DELETE", api.RouteQueue, web.Operator, deleteQueue),
 		web.On("DELETE", api.RouteQueueContents, web.Operator, purgeQueue),
@@ -41,7 +41,7 @@ func Routes() []web.Route {
 
 		web.On("GET", api.RouteExchanges, web.Viewer, listExchanges),
 		web.On("GET", api.RouteExchangesIn, web.Viewer, listExchanges),
-		web.On("GET", api.RouteExchange, web.Viewer, getExchange),
+		web.On("GET", api.RouteExchange, web.Viewer, asRabbitMQ(getExchange)),
 		web.On("PUT", api.RouteExchange, web.Operator, putExchange),
 		web.On("DELETE", api.RouteExchange, web.Operator, deleteExchange),
 		web.On("POST", api.RoutePublish, web.Operator, publish),
@@ -79,26 +79,26 @@ func Routes() []web.Route {
 		web.On("DELETE", api.RouteRetained, web.Operator, deleteRetained),
 
 		web.On("GET", api.RouteVHosts, web.Viewer, listVHosts),
-		web.On("GET", api.RouteVHost, web.Viewer, getVHost),
+		web.On("GET", api.RouteVHost, web.Viewer, asRabbitMQ(getVHost)),
 		web.On("PUT", api.RouteVHost, web.Administrator, users.putVHost),
 		web.On("DELETE", api.RouteVHost, web.Administrator, deleteVHost),
 		web.On("GET", api.RouteUsers, web.Administrator, listUsers),
-		web.On("GET", api.RouteUser, web.Administrator, getUser),
+		web.On("GET", api.RouteUser, web.Administrator, asRabbitMQ(getUser)),
 		web.On("PUT", api.RouteUser, web.Administrator, users.putUser),
 		web.On("DELETE", api.RouteUser, web.Administrator, users.deleteUser),
 		web.On("GET", api.RoutePermissions, web.Administrator, listPermissions),
 		web.On("GET", api.RouteUserPermissions, web.Administrator, listPermissions),
 		web.On("GET", api.RouteVHostPermissions, web.Administrator, listPermissions),
-		web.On("GET", api.RoutePermission, web.Administrator, getPermission),
+		web.On("GET", api.RoutePermission, web.Administrator, asRabbitMQ(getPermission)),
 		web.On("PUT", api.RoutePermission, web.Administrator, putPermission),
 		web.On("DELETE", api.RoutePermission, web.Administrator, deletePermission),
 		web.On("GET", api.RouteTopicPermissions, web.Administrator, listTopicPermissions),
 		web.On("GET", api.RouteUserTopicPermissions, web.Administrator, listTopicPermissions),
 		web.On("GET", api.RouteVHostTopicPermissions, web.Administrator, listTopicPermissions),
-		web.On("GET", api.RouteTopicPermissionsOf, web.Administrator, getTopicPermissions),
+		web.On("GET", api.RouteTopicPermissionsOf, web.Administrator, asRabbitMQ(getTopicPermissions)),
 		web.On("PUT", api.RouteTopicPermissionsOf, web.Administrator, putTopicPermission),
 		web.On("DELETE", api.RouteTopicPermissionsOf, web.Administrator, deleteTopicPermissions),
-		web.On("GET", api.RouteTopicPermission, web.Administrator, getTopicPermissions),
+		web.On("GET", api.RouteTopicPermission, web.Administrator, asRabbitMQ(getTopicPermissions)),
 		web.On("PUT", api.RouteTopicPermission, web.Administrator, putTopicPermission),
 		web.On("DELETE", api.RouteTopicPermission, web.Administrator, deleteTopicPermissions),
 
@@ -128,5 +128,5 @@ func Routes() []web.Route {
 
 		web.On("POST", api.RoutePromote, web.SocketOnly|web.OnFollower, promote),
 		web.On("GET", api.RouteBackup, web.SocketOnly, backup),
-	}
+	})
 }

@@ -1,6 +1,11 @@
 package rest
 
-import "runnel/internal/front/admin/web"
+import (
+	"net/http"
+
+	"runnel/internal/api"
+	"runnel/internal/front/admin/web"
+)
 
 // list returns the handler of a list. Only the items that are sent are described.
 func list[T, Described any](find func(*web.Request) ([]T, error), nameOf func(*T) string, describe func(*web.Request, *T) Described) web.HandlerFunc {
@@ -42,3 +47,17 @@ func plain[T, Described any](describe func(*T) Described) func(*web.Request, *T)
 
 // asIs is for items that are described already.
 func asIs[T any](_ *web.Request, item *T) *T { return item }
+
+// asRabbitMQ words the absence of one thing as RabbitMQ does, since its clients compare the whole error.
+func asRabbitMQ(get web.HandlerFunc) web.HandlerFunc {
+	return func(r *web.Request) error {
+		err := get(r)
+		if err == nil || r.OnSocket {
+			return err
+		}
+		if explained := web.Explain(err); explained.Status == http.StatusNotFound {
+			return &api.Error{Status: http.StatusNotFound, Kind: "Object Not Found", Reason: "Not Found", Detail: explained.Reason}
+		}
+		return err
+	}
+}

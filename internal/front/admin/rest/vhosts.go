@@ -19,6 +19,7 @@ func describeVHosts(r *web.Request) ([]api.VHost, error) {
 	counts := make(map[string]*api.MessageCounts)
 	for i, v := range vhosts {
 		described[i] = api.VHost{Name: v.Name(), VHostSettings: convert.VHostSettings(v)}
+		described[i].ClusterState = map[string]string{r.Node.Name: "running"}
 		counts[v.Name()] = &described[i].MessageCounts
 	}
 	for _, q := range r.Broker.Queues() {

@@ -3,6 +3,7 @@
 package view
 
 import (
+	"strings"
 	"time"
 
 	"runnel/internal/api"
@@ -51,6 +52,24 @@ func MessageStats(r *web.Request, vhost, name string, traffic *queue.Traffic) ap
 	}
 }
 
+// trends answers RabbitMQ's request for a history of a queue's lengths, with all that there is.
+func trends(r *web.Request, q *queue.Info, counts *api.MessageCounts) api.Trends {
+	if !strings.Contains(r.URL.RawQuery, "lengths_age=") {
+		return api.Trends{}
+	}
+	now := time.Now()
+	trend := func(kind string, value int64) *api.Trend {
+		return &api.Trend{
+			Rate:    r.Node.Rates.OfLevel(rates.Key{Kind: kind, VHost: q.VHost, Name: q.Name}, value, now),
+			Samples: []api.Sample{{Sample: value, Timestamp: now.UnixMilli()}},
+		}
+	}
+	return api.Trends{
+		MessagesTrend: trend("messages", counts.Messages), ReadyTrend: trend("ready", counts.MessagesReady),
+		UnacknowledgedTrend: trend("unacknowledged", counts.MessagesUnacknowledged),
+	}
+}
+
 func Queue(r *web.Request, q *queue.Info) api.Queue {
 	described := api.Queue{
 		Name: q.Name, VHost: q.VHost, Type: q.Type, Durable: q.Durable, AutoDelete: q.AutoDelete, Exclusive: q.Exclusive,
@@ -59,6 +78,7 @@ func Queue(r *web.Request, q *queue.Info) api.Queue {
 	}
 	described.AppliedPolicies = convert.AppliedPolicies(q.Settings.Policies())
 	CountMessages(&described.MessageCounts, q)
+	described.Trends = trends(r, q, &described.MessageCounts)
 	if q.Fault != "" {
 		described.State = "down"
 	} else if q.Type == queue.TypeStream {

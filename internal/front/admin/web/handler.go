@@ -50,6 +50,8 @@ type Options struct {
 	Version   string
 	Listeners []api.Listener
 	Backend   func() Backend
+	// CertificateExpiry returns when the TLS certificate ends. It is nil without TLS.
+	CertificateExpiry func() time.Time
 	// Promote makes a follower the leader. It is called with no Backend held, and may be nil.
 	Promote func(ctx context.Context, force bool) error
 	// Backup writes an archive of the data folder. It is called with a Backend held, and may be nil.
