@@ -5,6 +5,7 @@ import (
 	"runnel/internal/broker/feed"
 	"runnel/internal/broker/queue"
 	"runnel/internal/broker/uplink"
+	"runnel/internal/config"
 )
 
 // LinkState returns what SetLinkState stored, or nil.
@@ -22,6 +23,9 @@ func (b *Broker) NewIntake(waker queue.Waker) *uplink.Intake {
 
 // MaxMessageSize is limits.max_message_size.
 func (b *Broker) MaxMessageSize() int64 { return b.shared.Config.Limits.MaxMessageSize }
+
+// Config returns the settings that the broker was opened with. They must not be modified.
+func (b *Broker) Config() *config.Config { return b.shared.Config }
 
 // Feed starts a consumer for another runnel that pulls the queue, as [feed.Open] does.
 func (q *Queue) Feed(arguments amqp.Table, options *queue.ConsumeOptions) (queue.Consumer, error) {

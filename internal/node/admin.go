@@ -76,7 +76,8 @@ func (n *node) backend() admin.Backend {
 	return admin.Backend{
 		Replication: replication,
 		Broker:      l.broker, Servers: l.servers, AMQP: l.amqp, Directory: l.broker.Access(), Health: l.broker.Healthy(),
-		Uplinks: describeUplinks(l.uplinks.Statuses()), Stopping: l.requests.stopping, Release: l.requests.active.Done,
+		Uplinks: describeUplinks(append(l.uplinks.Statuses(), l.shovels.Statuses()...)), Shovels: l.shovels,
+		Stopping: l.requests.stopping, Release: l.requests.active.Done,
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"runnel/internal/front/websocket"
 	"runnel/internal/front/wire"
 	"runnel/internal/link"
+	"runnel/internal/node/shovels"
 )
 
 // copiesGrace is how long a leader that stops waits for copies that its clients wait for.
@@ -53,6 +54,7 @@ type leading struct {
 	mqtt      *mqtt.Server
 	webSocket *websocket.Server
 	uplinks   *link.Set
+	shovels   *shovels.Set
 	requests  *requests
 	unstored  latestFile
 	// replicator is nil if the node does not replicate.
@@ -168,6 +170,7 @@ func (n *node) beginServing(l *leading) error {
 	n.startServers(l)
 	l.uplinks = link.NewSet(l.broker, n.logger)
 	l.uplinks.Apply(cfg.Forward)
+	l.shovels = shovels.Start(l.broker, l.uplinks, n.logger)
 	n.leading.Store(l)
 	return nil
 }
@@ -237,6 +240,7 @@ func (n *node) stopLeading(resign bool) error {
 	}
 	stopping.Wait()
 	l.requests.stop()
+	l.shovels.Close()
 	l.uplinks.Close()
 	giveUp.Stop()
 	if l.replicator != nil {

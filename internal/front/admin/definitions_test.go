@@ -76,7 +76,7 @@ func TestImportOfRabbitMQsExport(t *testing.T) {
 	}
 	unsupported := convert.Map(report.Unsupported, func(u *api.Unsupported) string { return u.Kind + " " + u.Name })
 	if want := []string{
-		"shovel parameter up", "exchange shards", "queue mätare/1", "binding shards -> jobs",
+		"exchange shards", "queue mätare/1", "binding shards -> jobs",
 	}; !slices.Equal(unsupported, want) {
 		t.Errorf("unsupported are %q, want %q", unsupported, want)
 	}

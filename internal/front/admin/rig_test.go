@@ -50,8 +50,12 @@ func (r *rig) open() {
 	r.broker, err = broker.Open(broker.Options{Config: r.config, Logger: r.Logger, FS: r.fs})
 	r.must(err)
 	server := amqp091.New(r.broker, amqp091.Options{Config: r.config, Logger: r.Logger})
-	r.backend = Backend{Broker: r.broker, Servers: wire.Servers{"amqp": server}, AMQP: server, Directory: r.broker.Access()}
+	r.backend = Backend{Broker: r.broker, Servers: wire.Servers{"amqp": server}, AMQP: server, Directory: r.broker.Access(), Shovels: noShovels{}}
 }
+
+type noShovels struct{ web.Shovels }
+
+func (noShovels) Describe() []api.Shovel { return nil }
 
 func (r *rig) must(err error) {
 	r.Helper()

@@ -202,3 +202,19 @@ func TestANodeIsCriticalIfTheOthersCouldNotGoOn(t *testing.T) {
 	r.backend.Replication.Followers[1].InSync = true
 	r.send(critical, "").expect(200)
 }
+
+func TestGlobalParametersNameTheClusterAndOutliveARestart(t *testing.T) {
+	r := newRig(t)
+	r.send("GET /api/global-parameters/cluster_name", "").expect(200, r.Node.Name)
+	r.send("PUT /api/cluster-name", `{"name":"plant"}`).expect(204)
+	r.send("PUT /api/global-parameters/site", `{"value": {"line": 7}}`).expect(201)
+	r.send("PUT /api/global-parameters/site", `{}`).expect(400, "value must be given")
+	r.send("PUT /api/global-parameters/cluster_name", `{"value":7}`).expect(400, "must be a string")
+	r.must(r.broker.Close())
+	r.open()
+	r.send("GET /api/overview?columns=cluster_name", "").expectJSON(`{"cluster_name":"plant"}`)
+	r.send("GET /api/global-parameters", "").expectJSON(`[{"name":"cluster_name","value":"plant"},{"name":"cluster_tags","value":[]},{"name":"site","value":{"line":7}}]`)
+	r.send("GET /api/parameters", "").expectJSON("[]")
+	r.send("DELETE /api/global-parameters/site", "").expect(204)
+	r.send("GET /api/global-parameters/site", "").expect(404, "no global parameter")
+}

@@ -14,6 +14,8 @@ import (
 	"runnel/internal/broker/access"
 	"runnel/internal/broker/args"
 	"runnel/internal/broker/policy"
+	"runnel/internal/config"
+	"runnel/internal/config/shovel"
 	"runnel/internal/front/admin/convert"
 )
 
@@ -110,7 +112,7 @@ func (im *importer) readGlobalParameter(e *entry, item []byte) error {
 }
 
 func (im *importer) addParameter(e *entry, p policy.Parameter) error {
-	if err := judgeParameter(p); err != nil {
+	if err := im.judgeParameter(e, p); err != nil {
 		return err
 	}
 	im.addStep(e, func(plan *broker.Import) (broker.Effect, error) {
@@ -124,18 +126,39 @@ func (im *importer) addParameter(e *entry, p policy.Parameter) error {
 }
 
 // judgeParameter returns nil for one that is to be stored.
-func judgeParameter(p policy.Parameter) error {
+func (im *importer) judgeParameter(e *entry, p policy.Parameter) error {
 	switch {
 	case p.Global():
 		return nil
-	case p.Component == "shovel" && fieldsOf([]byte(p.Value))["src-exchange"] != nil:
-		return broker.Unsafe("there are no shovels, so nothing keeps the messages of its src-exchange; bind a queue to that, and use [[forward]] in the config")
-	case p.Component == "shovel":
-		return broker.Skipped("there are no shovels; use [[forward]] in the config")
+	case p.Component == shovel.Component:
+		return im.judgeShovel(e, p)
 	case strings.HasPrefix(p.Component, "federation"):
 		return broker.Skipped("there is no federation; use [[forward]] in the config")
 	}
 	return broker.Skipped("nothing here reads the parameters of that component")
+}
+
+// judgeShovel keeps one that is well formed, even if it cannot run, so that it can be mended here.
+func (im *importer) judgeShovel(e *entry, p policy.Parameter) error {
+	cfg := new(config.Default())
+	if im.broker != nil {
+		cfg = im.broker.Config()
+	}
+	idle := func(reason string) error {
+		if exchange, _ := fieldsOf([]byte(p.Value))["src-exchange"].(string); exchange != "" {
+			return broker.Unsafe("nothing keeps the messages of its src-exchange, since " + reason)
+		}
+		return broker.Skipped(reason)
+	}
+	switch parsed, err := shovel.Parse(p.VHost, p.Name, p.Value, cfg); {
+	case err != nil:
+		return idle("it is malformed: " + err.Error())
+	case parsed.Unsupported != "":
+		im.note(e.subject, idle("it is stored, but does not run: "+parsed.Unsupported))
+	case len(parsed.Ignored) > 0:
+		im.remark(e.subject, broker.Skipped("it runs without "+strings.Join(parsed.Ignored, ", ")))
+	}
+	return nil
 }
 
 // addVHostLimits takes the parameter in which RabbitMQ and LavinMQ keep them.

@@ -18,7 +18,7 @@ func getOverview(r *web.Request) error {
 	}
 	overview := api.Overview{
 		ProductName: "runnel", ProductVersion: r.Node.Version, ManagementVersion: convert.RabbitVersion, RabbitMQVersion: convert.RabbitVersion,
-		ClusterName: r.Node.Name, Node: r.Node.Name, RatesMode: "basic", Listeners: append([]api.Listener{}, r.Node.Listeners...),
+		ClusterName: nameOfCluster(r), Node: r.Node.Name, RatesMode: "basic", Listeners: append([]api.Listener{}, r.Node.Listeners...),
 		MessageStats: view.MessageStats(r, "", viewpoint, &sum.Traffic),
 		QueueTotals:  sum.Totals.MessageCounts, ObjectTotals: sum.Totals.ObjectTotals,
 	}
@@ -26,10 +26,6 @@ func getOverview(r *web.Request) error {
 		overview.ExchangeTypes = append(overview.ExchangeTypes, api.ExchangeType{Name: name, Enabled: true})
 	}
 	return r.ReplyOne(overview)
-}
-
-func clusterName(r *web.Request) error {
-	return r.Reply(map[string]string{"name": r.Node.Name})
 }
 
 func getStatus(r *web.Request) error { return r.ReplyOne(view.Status(r)) }

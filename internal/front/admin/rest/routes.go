@@ -12,7 +12,7 @@ import (
 // Routes returns the API, in the order in which its routes are tried.
 func Routes() []web.Route {
 	users := new(userChanges)
-	return slices.Concat(healthRoutes(), featureRoutes(), []web.Route{
+	return slices.Concat(healthRoutes(), featureRoutes(), parameterRoutes(), []web.Route{
 		web.On("GET", api.RouteStatus, web.Viewer|web.OnFollower, getStatus),
 		web.On("GET", api.RouteWhoami, web.Viewer|web.OnFollower, whoami),
 		web.On("GET", api.RouteClusterName, web.Viewer|web.OnFollower, clusterName),
@@ -104,12 +104,12 @@ func Routes() []web.Route {
 
 		web.On("GET", api.RoutePolicies, web.Viewer, policies.list),
 		web.On("GET", api.RoutePoliciesIn, web.Viewer, policies.list),
-		web.On("GET", api.RoutePolicy, web.Viewer, policies.get),
+		web.On("GET", api.RoutePolicy, web.Viewer, asRabbitMQ(policies.get)),
 		web.On("PUT", api.RoutePolicy, web.Operator, policies.put),
 		web.On("DELETE", api.RoutePolicy, web.Operator, policies.delete),
 		web.On("GET", api.RouteOperatorPolicies, web.Viewer, operatorPolicies.list),
 		web.On("GET", api.RouteOperatorPoliciesIn, web.Viewer, operatorPolicies.list),
-		web.On("GET", api.RouteOperatorPolicy, web.Viewer, operatorPolicies.get),
+		web.On("GET", api.RouteOperatorPolicy, web.Viewer, asRabbitMQ(operatorPolicies.get)),
 		web.On("PUT", api.RouteOperatorPolicy, web.Administrator, operatorPolicies.put),
 		web.On("DELETE", api.RouteOperatorPolicy, web.Administrator, operatorPolicies.delete),
 		web.On("GET", api.RouteVHostLimits, web.Viewer, listVHostLimits),

@@ -34,6 +34,8 @@ type Backend struct {
 	// Health is why the node cannot do its job, or nil.
 	Health  error
 	Uplinks []api.Uplink
+	// Shovels is nil unless the node leads.
+	Shovels Shovels
 	// Replication is nil on a node that stands alone.
 	Replication *api.Replication
 
@@ -41,6 +43,12 @@ type Backend struct {
 	Stopping <-chan struct{}
 	// Release, which may be nil, is called once the request has no more use for the broker.
 	Release func()
+}
+
+// Shovels runs those among the broker's parameters.
+type Shovels interface {
+	Describe() []api.Shovel
+	Restart(vhost, name string)
 }
 
 // Options configure a handler. Its functions are called from any goroutine.
