@@ -28,4 +28,7 @@
 // against runnel. It finds the broker in MQTT_PORT, MQTTS_PORT and MQTT_CA_FILE, and
 // the stream "log" records the topics below "meter". Mosquitto also connects as a
 // bridge, and mosquitto/broker_tests.txt lists which of its own tests are run.
+//
+// RabbitMQ's tools for the HTTP API always run against runnel. rabbit-hole's suite has
+// fixed ports, so it needs a network namespace, and the module proxy the first time.
 package clients
