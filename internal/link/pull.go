@@ -4,6 +4,9 @@ import (
 	"context"
 	"time"
 
+	"runnel/amqp"
+	"runnel/internal/broker/feed"
+	"runnel/internal/broker/uplink"
 	"runnel/internal/config"
 	"runnel/internal/link/inbox"
 	"runnel/internal/link/pull"
@@ -22,15 +25,21 @@ func (r *runner) pull(ctx context.Context) {
 	r.report.setLag(func(s *Status) { s.Lag = p.Lag() })
 	r.withInbox(ctx, func(ctx context.Context, in *inbox.Inbox, target config.Target) error {
 		// The library would hold any number of deliveries in memory, of any size.
-		conn, err := r.dialAMQP(ctx, target, amqpOptions{alwaysDirect: true})
+		conn, err := r.dialAMQP(ctx, target, amqpOptions{alwaysDirect: true, properties: amqp.Table(nil).With(uplink.ClientProperty, amqp.String(""))})
 		if err != nil {
 			return err
 		}
 		defer conn.close()
+		batches := feed.Offered(conn.direct.Properties)
+		if batches {
+			r.report.setProtocol("batches")
+		} else {
+			r.report.setProtocol("amqp")
+		}
 		r.report.connecting(true)
 		// A write that is stuck must not hold up a stop.
 		defer context.AfterFunc(ctx, func() { _ = conn.SetWriteDeadline(time.Now().Add(2 * r.timing.stopGrace)) })()
-		return p.Use(ctx, &pull.Conn{Next: conn.direct.Next, Write: conn.direct.Write, Explain: conn.explain, Batches: conn.batches, Host: target.Host()}, in)
+		return p.Use(ctx, &pull.Conn{Next: conn.direct.Next, Write: conn.direct.Write, Explain: conn.explain, Batches: batches, Host: target.Host()}, in)
 	})
 }
 

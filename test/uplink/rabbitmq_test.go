@@ -106,6 +106,8 @@ func TestUplinkToRabbitMQ(t *testing.T) {
 
 	t.Run("publish and tail", func(t *testing.T) { expectCommandsOnRabbitMQ(t, &rabbit.Broker) })
 
+	t.Run("pulling", func(t *testing.T) { expectPullsFrom(t, &rabbit.Broker, declare) })
+
 	t.Run("unroutable messages are held", func(t *testing.T) {
 		c := declare(t, nil)
 		edge := harness.StartUplinkEdge(t, harness.UplinkConfig("centre", rabbit.AMQPAddr)+"exchange = 'sites'")

@@ -10,6 +10,8 @@ import (
 )
 
 const (
+	// Capability is among those of a server that has feeds.
+	Capability = "runnel_pull"
 	// Argument is the argument of basic.consume that asks for a feed.
 	Argument = "x-runnel-pull"
 	// TagPrefix and a request's Name make the bookmark that shows how far a site has got.
@@ -17,6 +19,13 @@ const (
 )
 
 var errMalformed = errors.New("the far side sent something that is not a batch of messages")
+
+// Offered reports whether a server with these properties has feeds.
+func Offered(server amqp.Table) bool {
+	capabilities, _ := field(server, "capabilities").Table()
+	offered, _ := field(capabilities, Capability).Bool()
+	return offered
+}
 
 // Request is what a site asks of a queue.
 type Request struct {

@@ -12,6 +12,7 @@ import (
 	"runnel/amqp"
 	"runnel/internal/broker"
 	"runnel/internal/broker/batch"
+	"runnel/internal/broker/feed"
 	"runnel/internal/front/wire"
 )
 
@@ -142,7 +143,7 @@ func (h *handshake) greeting() *amqp.ConnectionStart {
 	for _, name := range [...]string{
 		"publisher_confirms", "basic.nack", "consumer_cancel_notify", "connection.blocked",
 		"authentication_failure_close", "per_consumer_qos", "exchange_exchange_bindings",
-		"consumer_priorities", "direct_reply_to",
+		"consumer_priorities", "direct_reply_to", feed.Capability,
 	} {
 		capabilities = capabilities.With(name, amqp.Bool(true))
 	}

@@ -55,6 +55,8 @@ func newPlainReader(s *subscription, asQueue bool) *plainReader {
 	if keys, _ := filter.ParseKeys(patterns, math.MaxInt); keys != nil {
 		r.selection.Keys = keys
 	}
+	r.countDue = asQueue
+	r.count() // later, the answer would wait behind deliveries
 	return r
 }
 
@@ -91,6 +93,7 @@ func (r *plainReader) accept(a *arrival) error {
 			return &queueError{costly: true, reason: "the far queue is not a stream, so it cannot be filtered; remove filter and keys, or pull a stream"}
 		}
 		r.expected, r.countDue = nil, true
+		r.farLag.Store(max(r.farLag.Load()-1, 0))
 		r.add(m)
 		r.endDelivery(step{tag: a.tag})
 		return nil

@@ -14,6 +14,7 @@ func (s *store) Feed(options *queue.ConsumeOptions) (queue.FeedConsumer, error) 
 	if err != nil {
 		return nil, err
 	}
+	c.tracking.answered = true // it is no script, though a cut may come before its first acknowledgement
 	return feedConsumer{c}, nil
 }
 
@@ -41,6 +42,5 @@ func (f feedConsumer) Bundle(offsets *ranges.Set) {
 
 func (f feedConsumer) ConfirmBundle(offsets *ranges.Set, count int64) {
 	f.NoteSettled(count, queue.Acked)
-	f.tracking.answered = true
 	f.tracking.unsettled.Subtract(offsets)
 }
