@@ -211,7 +211,7 @@ func TestCommandsForUsers(t *testing.T) {
 	as("two", "/site%2F1").Fails(3, "NOT_ALLOWED", "publish", "far")
 	sh.Ok("users", "grant", "ann", "--vhost", "site/1")
 	as("two", "").Ok("publish", "far", "--vhost", "site/1")
-	sh.Ok("vhosts").Shows(`^site/1 1 the roof$`)
+	sh.Ok("vhosts").Shows(`^site/1 1 classic the roof$`)
 	sh.Ok("streams").Shows(`^VHOST NAME`, `^site/1 far 1`)
 	sh.Ok("streams", "--vhost", "/").Lacks("far")
 	sh.Ok("users").Shows(`^ann monitoring yes /, site/1$`)

@@ -31,7 +31,7 @@ func TestCommandsForExchangesBindingsAndPolicies(t *testing.T) {
 
 	sh.Ok("policies", "set", "retry", jobs.Name+"$", "dead-letter-exchange=failures", "max-length-bytes=1MiB").Shows("applies to 1 queue and 0 exchanges")
 	sh.Ok("policies", "set", "cap", ".*", `{"max-length-bytes": 1000}`, "--operator", "--apply-to", "queues").Shows("2 queues")
-	sh.Fails(1, "not a key.*max-length", "policies", "set", "slip", ".*", "max-lenght=1")
+	sh.Fails(1, "not a key.*max-length", "policies", "set", "slip", ".*", "max_length=1")
 	sh.Ok("policies").Shows(`^retry policy \S+ all 0 dead-letter-exchange="failures" max-length-bytes=1048576$`, `^cap operator policy `)
 	sh.Ok("queues", "show", jobs.Name).Shows(`^ ?x-dead-letter-exchange "failures" policy 'retry'$`, `x-max-length-bytes 1000 operator policy 'cap'$`)
 	jobs.Discard("a")
