@@ -14,7 +14,8 @@ type Stream struct {
 	NewestTime  time.Time `json:"newest_time,omitzero"`
 	Segments    int       `json:"segments"`
 	Retention   Retention `json:"retention"`
-	// DroppedUnread counts, since the start, messages that went before a bookmark had passed them.
+	// DroppedUnread counts messages that went before a bookmark had passed them. At a start,
+	// it begins with what the bookmark furthest behind has missed.
 	DroppedUnread int64 `json:"dropped_unread"`
 	// Keys counts the routing keys whose last messages it keeps.
 	Keys int64 `json:"keys,omitempty"`
@@ -50,6 +51,8 @@ type Bookmark struct {
 	// Offset is where it resumes, and Lag how many messages lie from there on.
 	Offset int64 `json:"offset"`
 	Lag    int64 `json:"lag"`
+	// Missed counts the messages from Offset on that retention or a purge has taken.
+	Missed int64 `json:"missed"`
 	// Consumers is how many use it now.
 	Consumers int `json:"consumers"`
 	// Retained says that retention waits for it.

@@ -54,16 +54,54 @@ func (v *VHost) Bindings() []Binding {
 	var all []Binding
 	v.mu.RLock()
 	for _, x := range v.exchanges {
-		for b := range x.outgoing {
-			all = append(all, Binding{x.name, b.Destination.declared().name, b.Destination.exchange != nil, b.Key, amqp.Table(b.Arguments)})
-		}
+		all = x.outgoing.appendTo(all)
 	}
 	v.mu.RUnlock()
+	return sortBindings(all)
+}
+
+// ExchangeBindings is Bindings for those that lead from an exchange or to it.
+func (v *VHost) ExchangeBindings(name string) []Binding {
+	var all []Binding
+	v.mu.RLock()
+	if x := v.exchanges[name]; x != nil {
+		all = x.outgoing.appendTo(slices.DeleteFunc(x.incoming.appendTo(nil), func(b Binding) bool { return b.Source == name }))
+	}
+	v.mu.RUnlock()
+	return sortBindings(all)
+}
+
+// Bindings is [VHost.Bindings] for those that lead to the queue.
+func (q *Queue) Bindings() []Binding {
+	q.vhost.mu.RLock()
+	all := q.bindings.appendTo(nil)
+	q.vhost.mu.RUnlock()
+	return sortBindings(all)
+}
+
+func (s *bindingSet) appendTo(all []Binding) []Binding {
+	for b := range *s {
+		all = append(all, Binding{b.source.name, b.Destination.declared().name, b.Destination.exchange != nil, b.Key, amqp.Table(b.Arguments)})
+	}
+	return all
+}
+
+func sortBindings(all []Binding) []Binding {
 	slices.SortFunc(all, func(a, b Binding) int {
 		return cmp.Or(cmp.Compare(a.Source, b.Source), cmp.Compare(a.Destination, b.Destination),
 			cmp.Compare(a.RoutingKey, b.RoutingKey), slices.Compare(a.Arguments, b.Arguments))
 	})
 	return all
+}
+
+// CountBindings returns how many lead from an exchange.
+func (v *VHost) CountBindings(name string) int {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	if x := v.exchanges[name]; x != nil {
+		return len(x.outgoing)
+	}
+	return 0
 }
 
 // QueueNames returns the names of all queues, in order.

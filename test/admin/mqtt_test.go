@@ -239,6 +239,11 @@ func pageShowsMQTT(t *testing.T, browser *chromium) {
 	p.shows("tbody tr", "archive", "display")
 	harness.ExpectEqual(t, "whether the page fits a phone", p.eval(`document.documentElement.scrollWidth <= innerWidth`), "true")
 	p.screenshot("mqtt-phone", 900)
+	p.choose("tbody tr:first-child", "Delete")
+	p.shows("dialog", "session archive.* 201 waiting messages")
+	p.choose("dialog", "Delete")
+	p.shows("#outcome", "archive was deleted")
+	callAs(t, b, "guest", "GET", api.RouteSession.Path("/", "archive"), 404)
 }
 
 func TestDeletingTheSessionThatFillsTheDiskEndsTheAlarm(t *testing.T) {

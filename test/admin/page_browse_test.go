@@ -45,17 +45,17 @@ func pageBrowsesAStream(t *testing.T, browser *chromium) {
 	p := browser.openPage(t, b, "#/queue?vhost=%2F&queue=meter")
 	p.showsNumbers(881, 900, 1)
 	p.shows(".properties", "4611686018427387905")
-	p.click("#browse-earlier")
+	p.click("#browse-earlier:enabled")
 	p.showsNumbers(861, 880, 1)
 
 	p.browse("offset", "95", "")
 	p.showsNumbers(95, 114, 1)
-	p.click("#browse-later")
+	p.click("#browse-later:enabled")
 	p.showsNumbers(115, 134, 1)
 
 	p.browse("newest", "", "peak")
 	p.showsNumbers(330, 900, 30)
-	p.click("#browse-earlier")
+	p.click("#browse-earlier:enabled")
 	p.showsNumbers(30, 300, 30)
 	p.shows("#browse-status", "10 matching messages, the oldest")
 	p.browse("oldest", "", `{"n": 77}`)
@@ -71,10 +71,10 @@ func pageBrowsesAStream(t *testing.T, browser *chromium) {
 	inKolkata := boundary.In(time.FixedZone("", 5*3600+1800))
 	p.browse("time", inKolkata.Format("2006-01-02T15:04:05"), "")
 	p.showsNumbers(901, 903, 1)
-	p.click("#browse-later")
+	p.click("#browse-later:enabled")
 	p.shows("#browse-status", "no more")
 	s.Publish(2)
-	p.click("#browse-later")
+	p.click("#browse-later:enabled")
 	p.showsNumbers(904, 905, 1)
 }
 
@@ -104,7 +104,7 @@ func pageBrowsesAcrossAGap(t *testing.T, browser *chromium) {
 	p.browse("offset", "301", "")
 	p.showsNumbers(301, 320, 1)
 	p.shows("#messages .offset", `^[\d,]{5,}\n`)
-	p.click("#browse-earlier")
+	p.click("#browse-earlier:enabled")
 	p.showsNumbers(281, 300, 1)
 }
 
@@ -118,7 +118,7 @@ func pageBrowsesAQueue(t *testing.T, browser *chromium) {
 	p := browser.openPage(t, b, "#/queue?vhost=%2F&queue=jobs")
 	p.shows("tbody tr", "^worker 2 unacknowledged .* prefetch full")
 	p.showsNumbers(3, 22, 1)
-	p.click("#browse-later")
+	p.click("#browse-later:enabled")
 	p.showsNumbers(23, 25, 1)
 	p.screenshot("queue", 1000)
 	jobs.ExpectCount(23)

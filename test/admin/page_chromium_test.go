@@ -236,6 +236,19 @@ func (p *tab) click(selector string) {
 	p.await(fmt.Sprintf(`(e => e.checkVisibility() && (e.click(), true))(document.querySelector(%q))`, selector), "true")
 }
 
+// choose clicks the first button with these words, within what a selector finds.
+func (p *tab) choose(selector, words string) {
+	p.t.Helper()
+	p.await(fmt.Sprintf(`([...document.querySelectorAll(%q)].find(e => e.checkVisibility() && e.textContent === %q).click(), true)`, selector+" button:enabled", words), "true")
+}
+
+func (p *tab) reload() {
+	p.t.Helper()
+	p.eval("window.old = true")
+	p.call("Page.reload", nil, nil)
+	p.await("window.old", "undefined")
+}
+
 // fill sets a field as its user would.
 func (p *tab) fill(selector, value string) {
 	p.t.Helper()
@@ -278,8 +291,11 @@ func (p *tab) screenshot(name string, maxHeight int) {
 	_, err := fmt.Sscan(p.eval(`innerWidth + " " + document.documentElement.scrollHeight`), &width, &height)
 	must(p.t, err)
 	var picture struct{ Data []byte }
-	clip := table{"x": 0, "y": 0, "width": width, "height": min(height, maxHeight), "scale": 1}
-	p.call("Page.captureScreenshot", table{"captureBeyondViewport": true, "clip": clip}, &picture)
+	area := table{"captureBeyondViewport": true, "clip": table{"x": 0, "y": 0, "width": width, "height": min(height, maxHeight), "scale": 1}}
+	if p.eval(`document.querySelector("dialog").open`) == "true" {
+		area = nil // it lies in the window, wherever that is
+	}
+	p.call("Page.captureScreenshot", area, &picture)
 	must(p.t, os.MkdirAll(dir, 0o755))
 	must(p.t, os.WriteFile(filepath.Join(dir, name+".png"), picture.Data, 0o644))
 }

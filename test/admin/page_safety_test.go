@@ -66,7 +66,7 @@ func pageShowsOnlyText(t *testing.T, browser *chromium) {
 	harness.ExpectEqual(t, "the streams that were opened", len(opened), len(names))
 	p.shows(".properties", markup+` \{"inner":`)
 	p.shows(".hex", `^00000 ff 00 3c 62 3e \.\.<b>\n00000 01 02 \.\.$`)
-	p.click(".message button")
+	p.click(".message .more")
 	p.shows(".body", "xthe end$")
 	p.screenshot("odd-names-phone", 2600)
 
@@ -77,7 +77,7 @@ func pageShowsOnlyText(t *testing.T, browser *chromium) {
 	other.await(`(async () => { document.body.innerHTML = "<p>" })().catch(String)`, "TrustedHTML")
 }
 
-// pageAndAnotherSite serves a page of another origin to a browser that remembers the login.
+// pageAndAnotherSite serves a page of another origin to a browser that has a session, and remembers a password for the API.
 func pageAndAnotherSite(t *testing.T, browser *chromium) {
 	b := harness.StartBroker(t)
 	s := b.DeclareStream(t, "meter", nil)
@@ -85,7 +85,10 @@ func pageAndAnotherSite(t *testing.T, browser *chromium) {
 	origin := "http://" + b.HTTPAddr
 	publish := origin + "/api/exchanges/%2F/amq.default/publish"
 	const body = `{"routing_key":"meter","payload":"="}`
-	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Cookie") != "" || r.Header.Get("X-Runnel-Session") != "" {
+			t.Errorf("another port of the host was sent %v", r.Header)
+		}
 		before, after, _ := strings.Cut(body, "=")
 		fmt.Fprintf(w, `<!doctype html><iframe src="%s/" onload="window.framed = true"></iframe>
 			<form method="post" enctype="text/plain" action="%s"><input name='%s' value='%s'><button>Go</button></form>`, origin, publish, before, after)
@@ -93,6 +96,8 @@ func pageAndAnotherSite(t *testing.T, browser *chromium) {
 	defer site.Close()
 
 	own := browser.openPage(t, b, "").sibling()
+	own.visit("http://guest:guest@" + b.HTTPAddr + "/metrics")
+	own.shows("body", "runnel_healthy")
 	own.visit(origin + "/")
 	own.shows("footer", "guest")
 	post := fmt.Sprintf(`fetch(%q, {method: "POST", mode: "no-cors", credentials: "include", body: %q}).then(r => r.status, String)`, publish, body)
@@ -114,9 +119,11 @@ func pageAndAnotherSite(t *testing.T, browser *chromium) {
 	if children := frames.FrameTree.ChildFrames; len(children) != 1 || children[0].Frame.UnreachableURL == "" {
 		t.Errorf("the page was shown in another site's frame: %s", tree)
 	}
+	harness.ExpectEqual(t, "what the other site finds stored", p.eval(`document.cookie + localStorage.length`), "0")
 	p.eval(post)
 	for _, request := range []string{
 		`fetch("%s/page/snapshot", {credentials: "include"})`,
+		`fetch("%s/page/contents?vhost=%%2F&queue=meter", {credentials: "include", method: "DELETE", headers: {"X-Runnel-Session": ""}})`,
 		`fetch("%s/metrics", {credentials: "include", mode: "no-cors"})`,
 		`fetch("%s/api/queues/%%2F/meter", {credentials: "include", method: "DELETE"})`,
 	} {
@@ -125,4 +132,9 @@ func pageAndAnotherSite(t *testing.T, browser *chromium) {
 	p.click("button")
 	p.shows("body", "another site may not")
 	s.ExpectCount(2)
+
+	// The password that the browser remembers does not undo a logout.
+	own.choose("header", "Log out")
+	own.reload()
+	own.shows("#login", "^Log in")
 }

@@ -15,20 +15,15 @@ import (
 	"runnel/test/support/testenv"
 )
 
-// TestPage shares one browser, which is slow to start, among a few tabs at a time.
 func TestPage(t *testing.T) {
 	t.Parallel()
-	browser := startChromium(t)
-	turns := make(chan struct{}, 4)
-	var running sync.WaitGroup
-	defer running.Wait()
-	for name, test := range map[string]func(*testing.T, *chromium){
+	inOneBrowser(t, map[string]func(*testing.T, *chromium){
 		"an empty broker says what to do":     pageOfEmptyBroker,
 		"who is behind, and why":              pageShowsWhoIsBehind,
 		"rates":                               pageShowsRates,
 		"alarms and uplinks":                  pageShowsTrouble,
 		"the broker goes away and comes back": pageOutlastsTheBroker,
-		"damage, a wrong clock, a lost login": pageShowsOtherTrouble,
+		"damage and a wrong clock":            pageShowsOtherTrouble,
 		"a leader and its follower":           pageOfACluster,
 		"many queues":                         pageOfManyQueues,
 		"MQTT":                                pageShowsMQTT,
@@ -38,7 +33,16 @@ func TestPage(t *testing.T) {
 		"browsing a queue":                    pageBrowsesAQueue,
 		"names and bodies stay text":          pageShowsOnlyText,
 		"another site":                        pageAndAnotherSite,
-	} {
+	})
+}
+
+// inOneBrowser shares a browser, which is slow to start, among a few tabs at a time.
+func inOneBrowser(t *testing.T, tests map[string]func(*testing.T, *chromium)) {
+	browser := startChromium(t)
+	turns := make(chan struct{}, 4)
+	var running sync.WaitGroup
+	defer running.Wait()
+	for name, test := range tests {
 		turns <- struct{}{}
 		running.Go(func() {
 			defer func() { <-turns }()
@@ -47,9 +51,25 @@ func TestPage(t *testing.T) {
 	}
 }
 
-// openPage logs in as guest. When the test ends, the page must have thrown no
-// error, broken no policy and asked no other server for anything.
+// openPage logs in as guest.
 func (c *chromium) openPage(t *testing.T, b *harness.Broker, hash string) *tab {
+	t.Helper()
+	p := c.openLoginForm(t, b, hash)
+	p.logIn("guest", "guest")
+	p.shows("footer", "logged in as guest")
+	return p
+}
+
+func (p *tab) logIn(user, password string) {
+	p.t.Helper()
+	p.fill("#login [name=username]", user)
+	p.fill("#login [name=password]", password)
+	p.click("#login button:enabled")
+}
+
+// openLoginForm visits the page. When the test ends, that must have thrown no
+// error, broken no policy and asked no other server for anything.
+func (c *chromium) openLoginForm(t *testing.T, b *harness.Broker, hash string) *tab {
 	t.Helper()
 	// This makes the go command drop its cached result when the page changes.
 	must(t, filepath.WalkDir(filepath.Join(harness.ModuleRoot, "internal/front/admin/page"), func(path string, _ fs.DirEntry, _ error) error {
@@ -57,8 +77,7 @@ func (c *chromium) openPage(t *testing.T, b *harness.Broker, hash string) *tab {
 		return err
 	}))
 	p, host := c.newTab(t), b.HTTPAddr
-	p.visit("http://guest:guest@" + host + "/" + hash)
-	p.shows("footer", "logged in as guest")
+	p.visit("http://" + host + "/" + hash)
 	t.Cleanup(func() {
 		for _, event := range p.events("Runtime.exceptionThrown") {
 			t.Errorf("the page threw %s", event)
@@ -73,7 +92,7 @@ func (c *chromium) openPage(t *testing.T, b *harness.Broker, hash string) *tab {
 			var sent struct{ Request struct{ Method, URL string } }
 			must(t, json.Unmarshal(event, &sent))
 			// The browser draws a date field's icon from a data: address.
-			if to, err := url.Parse(sent.Request.URL); err != nil || to.Host != host && to.Scheme != "data" || sent.Request.Method != "GET" {
+			if to, err := url.Parse(sent.Request.URL); err != nil || to.Host != host && to.Scheme != "data" {
 				t.Errorf("the page sent %s %s", sent.Request.Method, sent.Request.URL)
 			}
 		}
@@ -122,14 +141,14 @@ func pageShowsWhoIsBehind(t *testing.T, browser *chromium) {
 
 	p := browser.openPage(t, b, "")
 	p.shows(".stream h3", "^meter\na-quiet-one$")
-	p.shows("li.lane", "^archive 1,500 behind not moving absent No consumer is connected.\n"+
-		"billing 2,000 behind not moving prefetch full .*until it acknowledges.\nviewer no bookmark no lag caught up")
-	p.await(`[...document.querySelectorAll(".position circle")].map(e => e.getAttribute("cx"))`, "^25%,0%,100%$")
+	p.shows("li.lane", "^billing 2,000 behind not moving prefetch full .*until it acknowledges.\n"+
+		"archive 1,500 behind not moving absent No consumer is connected.\nviewer no bookmark no lag caught up")
+	p.await(`[...document.querySelectorAll(".position circle")].map(e => e.getAttribute("cx"))`, "^0%,25%,100%$")
 	slow.AcknowledgeThrough(last)
 	p.shows("li.lane", "billing 1,990 behind")
 	p.expectFitsAPhone()
 
-	p.click(".lag a")
+	p.click(".lane.bad .lag a")
 	p.shows("#messages .offset", "^501\n")
 	p.shows("li.lane", "billing.*offset 11 · 10 unacknowledged · prefetch 10")
 	p.expectFitsAPhone()
@@ -157,11 +176,11 @@ func pageShowsTrouble(t *testing.T, browser *chromium) {
 	s := b.DeclareStream(t, harness.UplinkQueue, nil)
 	s.Publish(3)
 	p := browser.openPage(t, b, "")
-	p.shows(".uplink", "^centre running readings → amqp://.* Lag 0 .*Last success (just now|.* ago)")
+	p.shows(".uplink", "^centre running pushes readings to amqp://.* Lag 0 .*Last success (just now|.* ago)")
 
 	relay.Point("")
 	relay.Cut()
-	p.shows("#notices", "The uplink centre is not running")
+	p.shows("#notices", "The link centre is not running")
 	s.Publish(7)
 	p.shows(".uplink", "^centre down .* Lag 7 .*Last error, ")
 	p.shows("li.lane", "forward:centre.* 7 behind .*uplink down")
@@ -195,24 +214,6 @@ func pageShowsOtherTrouble(t *testing.T, browser *chromium) {
 	p.eval("(real => Date.now = () => real() + 3 * 86400e3)(Date.now)")
 	p.shows("#notices", "clock is 3 days behind yours")
 	p.shows(".band", `^#1 · (just now|\d+ (s|min) ago)`)
-
-	// The browser's login box is dismissed, as its user would.
-	p.call("Fetch.enable", table{"handleAuthRequests": true}, nil)
-	b.Shell(t).Ok("users", "role", "guest", "none")
-	var resumed, dismissed int
-	answer := func(event, method string, params table, answered *int) {
-		for _, raised := range p.events(event)[*answered:] {
-			var request struct{ RequestID string }
-			must(t, json.Unmarshal(raised, &request))
-			p.call(method, harness.With(params, "requestId", request.RequestID), nil)
-			*answered++
-		}
-	}
-	eventually(t, "the page to give up", func() bool {
-		answer("Fetch.requestPaused", "Fetch.continueRequest", nil, &resumed)
-		answer("Fetch.authRequired", "Fetch.continueWithAuth", table{"authChallengeResponse": table{"response": "CancelAuth"}}, &dismissed)
-		return strings.Contains(p.eval("document.body.innerText"), "Your login no longer works")
-	})
 }
 
 func pageOutlastsTheBroker(t *testing.T, browser *chromium) {
@@ -233,6 +234,8 @@ func pageOutlastsTheBroker(t *testing.T, browser *chromium) {
 	b.Start()
 	s.Publish(1000)
 	relay.Point(b.HTTPAddr)
+	p.shows("#login", "the broker has restarted")
+	p.logIn("guest", "guest")
 	p.shows(".stream", "meter 1,500 messages")
 	p.shows("#notices", "^$")
 	// The counters began again, and their difference is no rate.

@@ -23,6 +23,9 @@ type Directory struct {
 	topics map[scope]topicGrants
 	// held counts the entries of grants and of topics for each user that has any.
 	held map[string]int
+	// revisions has the users whose logins have changed since the load, each with the count of changes then.
+	revisions map[string]uint64
+	changes   uint64
 }
 
 // scope is what a permission is for.
@@ -44,6 +47,13 @@ func (d *Directory) User(name string) (User, bool) {
 	defer d.mu.RUnlock()
 	user, ok := d.users[name]
 	return user, ok
+}
+
+// Revision changes with a user's password and tags, and when it is deleted and added again.
+func (d *Directory) Revision(name string) uint64 {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	return d.revisions[name]
 }
 
 // Users returns all users, by name.
@@ -110,6 +120,13 @@ func (d *Directory) PutUser(store Store, user User) error {
 	user.Tags = slices.Clone(user.Tags)
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if d.revisions == nil {
+		d.revisions = make(map[string]uint64)
+	}
+	if !exists || current.Password != user.Password || !slices.Equal(current.Tags, user.Tags) {
+		d.changes++
+		d.revisions[user.Name] = d.changes
+	}
 	d.users[user.Name] = user
 	return nil
 }
@@ -126,6 +143,7 @@ func (d *Directory) DeleteUser(store Store, name string) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	delete(d.users, name)
+	delete(d.revisions, name)
 	return nil
 }
 

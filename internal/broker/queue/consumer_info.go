@@ -114,6 +114,8 @@ type BookmarkInfo struct {
 	VHost, Stream, Name string
 	// Offset is where it resumes, and Lag how many messages the stream holds from there on.
 	Offset, Lag int64
+	// Missed counts the messages from Offset on that retention or a purge has taken.
+	Missed int64
 	// State is StateAbsent, or that of the consumer that holds it back most.
 	State     ReaderState
 	Consumers int

@@ -38,6 +38,8 @@ type Info struct {
 	OldestTime, NewestTime  time.Time
 	// Keys counts those whose last messages it keeps. One that has ended may count for a second more.
 	Keys int64
+	// MissedBefore is what the bookmark furthest behind had missed at the start, where DroppedUnread begins.
+	MissedBefore int64
 	// Retention is what is in force, the config's defaults included.
 	Retention Retention
 }

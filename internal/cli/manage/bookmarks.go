@@ -43,7 +43,11 @@ func listBookmarks(s local.Session) error {
 func bookmarkTable(bookmarks []api.Bookmark) *command.Table {
 	t := command.NewTable(command.VHostHeading, "STREAM", "BOOKMARK", "OFFSET", "LAG", "CONSUMERS", "RETAINED", "STATE")
 	for _, b := range bookmarks {
-		t.Add(b.VHost, b.Stream, b.Name, b.Offset, b.Lag, b.Consumers, command.YesOrNo(b.Retained), cmp.Or(b.Reason, b.State))
+		state := cmp.Or(b.Reason, b.State)
+		if b.Missed > 0 {
+			state += "; it has missed " + command.Count(b.Missed, "message")
+		}
+		t.Add(b.VHost, b.Stream, b.Name, b.Offset, b.Lag, b.Consumers, command.YesOrNo(b.Retained), state)
 	}
 	return t
 }

@@ -22,4 +22,7 @@ type (
 // New returns a handler with every route.
 func New(options Options) *web.Handler { return web.New(options, routes()) }
 
-func routes() []web.Route { return slices.Concat(rest.Routes(), metrics.Routes, page.Routes) }
+func routes() []web.Route {
+	management := rest.Routes()
+	return slices.Concat(management, metrics.Routes, page.Routes(management))
+}

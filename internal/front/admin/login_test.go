@@ -15,16 +15,16 @@ func filled(to *web.Route) string {
 	return to.Method + " " + to.Path.Path("/", "x", "q", "x", "x")
 }
 
-func TestEveryRouteButHealthzNeedsALogin(t *testing.T) {
+func TestEveryRouteButHealthzAndTheLoginFormNeedsALogin(t *testing.T) {
 	r := newRig(t)
 	r.addUser("sensor", "")
+	var public []string
 	for _, to := range routes() {
-		anonymous := r.send(filled(&to), "", func(r *http.Request) { r.Header.Del("Authorization") })
-		if to.Path == api.RouteHealthz {
-			anonymous.expect(200, "ok")
+		if to.Needs&web.Public != 0 {
+			public = append(public, to.Method+" "+string(to.Path))
 			continue
 		}
-		if got := anonymous.expect(401).Header().Get("WWW-Authenticate"); !strings.HasPrefix(got, "Basic ") {
+		if got := r.send(filled(&to), "", anonymous).expect(401).Header().Get("WWW-Authenticate"); !strings.HasPrefix(got, "Basic ") {
 			t.Errorf("%s: the challenge is %q", filled(&to), got)
 		}
 		switch {
@@ -36,6 +36,10 @@ func TestEveryRouteButHealthzNeedsALogin(t *testing.T) {
 			r.send(filled(&to), "", as("sensor")).expect(401, "may only publish")
 		}
 	}
+	if got := strings.Join(public, ", "); got != "GET /healthz, POST /page/session, DELETE /page/session, GET /, GET /page/{file}" {
+		t.Errorf("the routes without a login are %s", got)
+	}
+	r.send("GET /healthz", "", anonymous).expect(200, "ok")
 	r.send("GET /api/whoami", "", func(r *http.Request) { r.SetBasicAuth("guest", "wrong") }).expect(401, "wrong name or password")
 	r.send("GET /api/whoami", "", onSocket).expect(200, "administrator")
 }
@@ -90,8 +94,8 @@ func TestMonitoringSeesEverythingButSecretsAndChangesNothing(t *testing.T) {
 	r.send("PUT /api/permissions/%2F/watcher", `{"configure":".*","write":".*","read":".*"}`).expect(201)
 	r.send("GET /api/queues/%2F/x/messages", "", as("watcher")).expect(200)
 	for _, to := range routes() {
-		if to.Needs&web.Device != 0 {
-			continue // it goes by permissions alone
+		if to.Needs&(web.Device|web.Public) != 0 {
+			continue // it goes by permissions alone, or by nothing
 		}
 		path := string(to.Path)
 		if to.Method != http.MethodGet || strings.Contains(path, "/users") || strings.Contains(path, "permissions") || strings.Contains(path, "definitions") {

@@ -11,8 +11,9 @@ import (
 func (s *store) ListBookmarks() (infos []queue.BookmarkInfo) {
 	retaining := s.retention().RetainFor
 	add := func(name string, offset int64, awaited bool) {
+		missed, _ := s.log.Dropped(offset)
 		infos = append(infos, queue.BookmarkInfo{
-			VHost: s.env.VHost, Stream: s.env.Name, Name: name, Offset: offset, Lag: s.log.CountFrom(offset),
+			VHost: s.env.VHost, Stream: s.env.Name, Name: name, Offset: offset, Lag: s.log.CountFrom(offset), Missed: missed,
 			State: queue.StateAbsent, Retains: slices.Contains(retaining, name), Awaited: awaited,
 		})
 	}

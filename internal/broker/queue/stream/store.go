@@ -90,6 +90,7 @@ func Open(env *queue.Env, onDamage func(seglog.Damage)) (queue.Parts, error) {
 	}
 	s.tracker = &tracker{env: env, file: bookmarks}
 	s.tracker.recover(log)
+	s.countEarlierDrops()
 	if err := s.openKeys(); err != nil {
 		return queue.Parts{}, errors.Join(err, s.Close())
 	}
@@ -152,7 +153,7 @@ func (s *store) Count() int64 {
 func (s *store) Describe(info *queue.Info) {
 	stats := s.log.Stats()
 	info.Messages, info.FirstOffset, info.NextOffset = stats.Records, stats.Start, stats.Next
-	info.Retention = *s.retention()
+	info.Retention, info.MissedBefore = *s.retention(), s.drops.before
 	if stats.Records > 0 {
 		info.OldestTime, info.NewestTime = time.UnixMilli(stats.OldestTime), time.UnixMilli(stats.NewestTime)
 	}

@@ -12,6 +12,8 @@ import (
 type dropLedger struct {
 	// accountedTo is the offset below which every drop is counted. It changes under mu.
 	accountedTo atomic.Int64
+	// before is what the bookmark furthest behind had missed when the stream was opened.
+	before int64
 
 	mu sync.Mutex
 	// unlogged is what the next tick logs: a line for each segment could flood the log.
@@ -68,6 +70,15 @@ func (s *store) furthestBehind() (name string, offset int64, found bool) {
 		consider(c.Tag, c.offset.Load())
 	}
 	return name, offset, found
+}
+
+// countEarlierDrops needs no stored count: an overtaken bookmark still says where its reader was.
+func (s *store) countEarlierDrops() {
+	lowest := s.log.Stats().Start
+	for bookmark := range s.tracker.file.All() {
+		lowest = min(lowest, resumeOffset(bookmark))
+	}
+	s.drops.before, _ = s.log.Dropped(lowest)
 }
 
 // accountForDrops must follow anything that may drop segments, and come before

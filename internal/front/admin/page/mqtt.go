@@ -4,17 +4,18 @@ import (
 	"strings"
 
 	"runnel/internal/api"
-	"runnel/internal/broker/mqttstore"
 	"runnel/internal/front/admin/view"
 	"runnel/internal/front/admin/web"
 	"runnel/internal/mqtt/topic"
 )
 
-func showSessions(r *web.Request, l listing) *api.Page[api.Session] {
-	type info = mqttstore.SessionInfo
+func showSessions(r *web.Request, l listing) *page[api.Session] {
 	sessions, _ := view.FindSessions(r) // with no virtual host in the path, none can be missing
-	rank := func(s *info) int64 {
+	rank := func(i int) int64 {
+		s := &sessions[i]
 		switch {
+		case !l.matches(s.ClientID) && !l.matches(s.User):
+			return unmatched
 		case l.sort == "name":
 			return 0
 		case l.sort == "size":
@@ -24,8 +25,7 @@ func showSessions(r *web.Request, l listing) *api.Page[api.Session] {
 		}
 		return urgency(s.Backlog, 0)
 	}
-	return pageOf(sessions, l, func(s *info) bool { return l.matches(s.ClientID) || l.matches(s.User) }, rank,
-		func(s *info) api.Session { return view.ListedSession(r, s) })
+	return pageOf(len(sessions), l, rank, func(i int) api.Session { return view.ListedSession(r, &sessions[i]) })
 }
 
 // shownRetained is the first few retained messages. There may be a million, so the
@@ -45,11 +45,11 @@ func showRetained(r *web.Request, filter string) *shownRetained {
 	shown := &shownRetained{Messages: []api.Retained{}}
 	vhosts, _ := r.VHosts() // with none in the path, none can be missing
 	for _, v := range vhosts {
-		page, err := view.FindRetained(r, v, view.RetainedQuery{Filter: filter, Count: rowsPerPage - len(shown.Messages)})
+		found, err := view.FindRetained(r, v, view.RetainedQuery{Filter: filter, Count: rowsPerPage - len(shown.Messages)})
 		if err != nil {
 			shown.Refusal = web.Explain(err).Reason
 		}
-		shown.Messages, shown.More = append(shown.Messages, page.Messages...), !page.End
+		shown.Messages, shown.More = append(shown.Messages, found.Messages...), !found.End
 		if shown.More {
 			break
 		}

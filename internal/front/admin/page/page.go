@@ -1,4 +1,5 @@
-// Package page serves the status page: its files, and the snapshots that it draws.
+// Package page serves the status page: its files, its login, the snapshots that it draws,
+// and the few routes of the API through which it acts.
 package page
 
 import (
@@ -6,7 +7,6 @@ import (
 	"embed"
 	"path"
 
-	"runnel/internal/front/admin/rest"
 	"runnel/internal/front/admin/web"
 )
 
@@ -19,12 +19,42 @@ var pageFiles embed.FS
 const pagePolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
-// Routes only read. What lies under /page/ is not part of the API, and changes with the page.
-var Routes = []web.Route{
-	web.On("GET", "/", web.Viewer|web.OnFollower, pageFile),
-	web.On("GET", "/page/snapshot", web.Viewer|web.OnFollower, pageSnapshot),
-	web.On("GET", "/page/messages", web.Viewer, pageMessages),
-	web.On("GET", "/page/{file}", web.Viewer|web.OnFollower, pageFile),
+// maxLoginBytes is as much as HTTP Basic can carry.
+const maxLoginBytes = 16 << 10
+
+// Routes returns the page's, given the API's. What lies under /page/ is not part of
+// the API, and changes with the page.
+func Routes(management []web.Route) []web.Route {
+	routes := append(borrow(management), web.On("GET", "/page/snapshot", web.Viewer|web.OnFollower, pageSnapshot))
+	for i := range routes {
+		routes[i].ForPage = true
+	}
+	const public = web.Public | web.OnFollower
+	return append(routes,
+		web.On("POST", "/page/session", public, logIn),
+		web.On("DELETE", "/page/session", public, logOut),
+		web.On("GET", "/", public, pageFile),
+		web.On("GET", "/page/{file}", public, pageFile))
+}
+
+func logIn(r *web.Request) error {
+	var form struct {
+		Name     string `json:"name"`
+		Password string `json:"password"`
+	}
+	if err := r.DecodeUpTo(maxLoginBytes, &form); err != nil {
+		return err
+	}
+	token, err := r.BeginSession(form.Name, form.Password)
+	if err != nil {
+		return err
+	}
+	return r.Reply(map[string]string{"token": token})
+}
+
+func logOut(r *web.Request) error {
+	r.EndSession()
+	return r.ReplyDone(nil)
 }
 
 func pageFile(r *web.Request) error {
@@ -52,16 +82,4 @@ func pageContentType(name string) string {
 	default:
 		return "text/javascript; charset=utf-8"
 	}
-}
-
-func pageMessages(r *web.Request) error {
-	takeQueueFromQuery(r)
-	return rest.Browse(r)
-}
-
-// takeQueueFromQuery is needed because a browser cannot put a name such as ".." in a path.
-func takeQueueFromQuery(r *web.Request) {
-	options := r.Query()
-	r.SetPathValue("vhost", options.Get("vhost"))
-	r.SetPathValue("queue", options.Get("queue"))
 }

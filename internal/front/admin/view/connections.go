@@ -85,6 +85,7 @@ func Consumer(r *web.Request, c *queue.ConsumerInfo) api.Consumer {
 		PrefetchCount: int(c.Prefetch), Active: true, ActivityStatus: "up", Arguments: convert.TableToJSON(c.Arguments),
 		Unacknowledged: c.Unacked, Waiting: describeWaiting(c.State),
 	}
+	explainUplink(r, c.VHost, c.Queue, c.Tag, &described.Waiting)
 	if c.State == queue.StateStandby {
 		described.Active, described.ActivityStatus = false, "waiting"
 	}

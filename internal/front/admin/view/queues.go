@@ -84,7 +84,7 @@ func Queue(r *web.Request, q *queue.Info) api.Queue {
 	} else if q.Type == queue.TypeStream {
 		described.Stream = &api.Stream{
 			FirstOffset: q.FirstOffset, NextOffset: q.NextOffset, OldestTime: convert.JSONTime(q.OldestTime), NewestTime: convert.JSONTime(q.NewestTime),
-			Segments: q.Segments, Retention: convert.DescribeRetention(&q.Retention), DroppedUnread: q.DroppedUnread, Keys: q.Keys,
+			Segments: q.Segments, Retention: convert.DescribeRetention(&q.Retention), DroppedUnread: q.MissedBefore + q.DroppedUnread, Keys: q.Keys,
 		}
 	}
 	return described

@@ -1,7 +1,7 @@
 package view
 
 import (
-	"fmt"
+	"strings"
 
 	"runnel/internal/api"
 	"runnel/internal/broker"
@@ -24,24 +24,36 @@ func describeWaiting(state queue.ReaderState) api.Waiting {
 	return api.Waiting{State: string(state), Reason: waitingReasons[state]}
 }
 
-// Bookmark lets an uplink speak for its bookmark, since it knows better what holds it up.
 func Bookmark(r *web.Request, b *queue.BookmarkInfo) api.Bookmark {
 	described := api.Bookmark{
-		VHost: b.VHost, Stream: b.Stream, Name: b.Name, Offset: b.Offset, Lag: b.Lag,
+		VHost: b.VHost, Stream: b.Stream, Name: b.Name, Offset: b.Offset, Lag: b.Lag, Missed: b.Missed,
 		Consumers: b.Consumers, Retained: b.Retains, Waiting: describeWaiting(b.State),
 	}
 	if b.Awaited {
 		described.Reason = "retention waits for it, but no consumer has used it yet"
 	}
-	for _, uplink := range r.Uplinks {
-		if b.Name == queue.UplinkTagPrefix+uplink.Name && b.VHost == uplink.VHost && b.Stream == uplink.Queue && uplink.State != UplinkRunning {
-			described.Reason = "its uplink is " + uplink.State
+	explainUplink(r, b.VHost, b.Stream, b.Name, &described.Waiting)
+	return described
+}
+
+// explainUplink returns the state of the uplink that reads a queue under a tag, or "".
+// One that is not running speaks for its reader, since it knows better what holds it up.
+func explainUplink(r *web.Request, vhost, queueName, tag string, waiting *api.Waiting) (state string) {
+	name, isUplink := strings.CutPrefix(tag, queue.UplinkTagPrefix)
+	for i := 0; isUplink && i < len(r.Uplinks); i++ {
+		uplink := &r.Uplinks[i]
+		if uplink.Name != name || uplink.VHost != vhost || uplink.Queue != queueName {
+			continue
+		}
+		if uplink.State != UplinkRunning {
+			waiting.Reason = "its uplink is " + uplink.State
 			if uplink.LastError != "" {
-				described.Reason = fmt.Sprintf("%s: %s", described.Reason, uplink.LastError)
+				waiting.Reason += ": " + uplink.LastError
 			}
 		}
+		return uplink.State
 	}
-	return described
+	return ""
 }
 
 const UplinkRunning = "running"
@@ -52,6 +64,8 @@ type Reader struct {
 	// Offset and Lag are for streams.
 	Offset int64 `json:"offset"`
 	Lag    int64 `json:"lag"`
+	// Missed is for bookmarks.
+	Missed int64 `json:"missed"`
 	api.Waiting
 	Bookmark bool `json:"bookmark"`
 	Retained bool `json:"retained"`
@@ -79,7 +93,7 @@ func Readers(r *web.Request, info *queue.Info) []Reader {
 	for i, bookmark := range q.Bookmarks() {
 		b := Bookmark(r, &bookmark)
 		bookmarkAt[b.Name] = i
-		readers = append(readers, Reader{Name: b.Name, Offset: b.Offset, Lag: b.Lag, Waiting: b.Waiting, Bookmark: true, Retained: b.Retained})
+		readers = append(readers, Reader{Name: b.Name, Offset: b.Offset, Lag: b.Lag, Missed: b.Missed, Waiting: b.Waiting, Bookmark: true, Retained: b.Retained})
 	}
 	for _, c := range q.Consumers() {
 		i, found := bookmarkAt[c.Tag]
@@ -89,15 +103,8 @@ func Readers(r *web.Request, info *queue.Info) []Reader {
 		}
 		readers[i].add(&c)
 	}
-	for _, uplink := range r.Uplinks {
-		if uplink.VHost != info.VHost || uplink.Queue != info.Name {
-			continue
-		}
-		for i := range readers {
-			if readers[i].Name == queue.UplinkTagPrefix+uplink.Name {
-				readers[i].Uplink = uplink.State
-			}
-		}
+	for i := range readers {
+		readers[i].Uplink = explainUplink(r, info.VHost, info.Name, readers[i].Name, &readers[i].Waiting)
 	}
 	return readers
 }

@@ -75,6 +75,9 @@ type Node struct {
 	Name    string
 	Started time.Time
 	Rates   rates.Sampler
+
+	sessions sessions
+	refusals refusalLog
 }
 
 // Handler takes each request to its route.
@@ -82,8 +85,7 @@ type Handler struct {
 	Node
 	routes []Route
 	// bulk has a place for each request that may keep a large body or answer in memory.
-	bulk     chan struct{}
-	refusals refusalLog
+	bulk chan struct{}
 }
 
 // New returns a handler, for [Handler.NetworkServer] and [Handler.SocketServer] to serve.

@@ -25,38 +25,87 @@ const (
 )
 
 // logIn finds out who is asking.
-func (h *Handler) logIn(r *Request) error {
+func (r *Request) logIn(to *Route) error {
 	if r.OnSocket {
 		r.User = access.User{Tags: []string{access.TagAdministrator}}
 		return nil
 	}
+	if err := r.checkMayLogIn(); err != nil {
+		return err
+	}
+	// The page always sends its header, so a password that the browser remembers cannot undo a logout.
+	r.fromPage = to.ForPage && len(r.Header.Values(SessionHeader)) > 0
+	token := r.Header.Get(SessionHeader)
+	name, password, hasPassword := r.BasicAuth()
+	var err error
+	switch {
+	case r.fromPage && token != "":
+		if r.User, err = r.Node.sessions.use(r.Directory, token); err != nil {
+			return r.challenge(err.Error())
+		}
+	case !r.fromPage && hasPassword:
+		err = r.checkPassword(name, password)
+	case access.HasCertificate(r.TLS):
+		r.User, err = r.Directory.LoginByCertificate(r.TLS, r.clientAddr())
+	default:
+		return r.challenge("log in with a user's name and password (HTTP Basic)")
+	}
+	return r.concludeLogin(err)
+}
+
+// BeginSession checks a password as HTTP Basic does, and returns a token for [SessionHeader].
+func (r *Request) BeginSession(name, password string) (token string, err error) {
+	r.fromPage = true
+	if err := r.checkMayLogIn(); err != nil {
+		return "", err
+	}
+	if err := r.concludeLogin(r.checkPassword(name, password)); err != nil {
+		return "", err
+	}
+	if !r.May(Viewer) {
+		return "", Forbidden("user '%s' has no role, which this page needs; give it one on the broker's machine with: runnel users role NAME monitoring", name)
+	}
+	return r.Node.sessions.begin(r.Directory, r.User), nil
+}
+
+// EndSession ends the session that the request names, if there is one.
+func (r *Request) EndSession() { r.Node.sessions.end(r.Header.Get(SessionHeader)) }
+
+// May reports whether the user's role is enough for such a route.
+func (r *Request) May(n Needs) bool { return r.checkRole(n) == nil }
+
+func (r *Request) checkMayLogIn() error {
 	if fromOtherSite(r.Request) {
 		return Forbidden("a page from another site may not use this API")
 	}
 	if r.Directory == nil {
 		return api.Errorf(http.StatusServiceUnavailable, "this node does not know the users yet; try again")
 	}
-	name, password, hasPassword := r.BasicAuth()
+	return nil
+}
+
+func (r *Request) clientAddr() netip.Addr {
 	from, _ := netip.ParseAddrPort(r.RemoteAddr) // an invalid address counts as remote
-	var err error
-	switch {
-	case hasPassword:
-		ctx, cancel := context.WithTimeout(r.Context(), loginTimeout)
-		defer cancel()
-		r.User, err = r.Directory.Login(ctx, name, password, from.Addr())
-	case access.HasCertificate(r.TLS):
-		r.User, err = r.Directory.LoginByCertificate(r.TLS, from.Addr())
-	default:
-		return r.challenge("log in with a user's name and password (HTTP Basic)")
-	}
+	return from.Addr()
+}
+
+func (r *Request) checkPassword(name, password string) (err error) {
+	ctx, cancel := context.WithTimeout(r.Context(), loginTimeout)
+	defer cancel()
+	r.User, err = r.Directory.Login(ctx, name, password, r.clientAddr())
+	return err
+}
+
+// concludeLogin adds the rules for guest to a login's outcome, and logs and explains a refusal.
+func (r *Request) concludeLogin(err error) error {
 	if err == nil && r.User.Name == access.Guest {
-		err = checkLocal(r.Request)
+		err = r.checkLocal()
 	}
 	if err == nil {
 		return nil
 	}
 	reason := Explain(err).Reason
-	h.refusals.note(h.Logger, r.RemoteAddr, reason)
+	r.Node.refusals.note(r.Node.Logger, r.RemoteAddr, reason)
 	if errors.Is(err, access.ErrBusy) {
 		return api.Errorf(http.StatusServiceUnavailable, "%s", reason)
 	}
@@ -74,15 +123,19 @@ func fromOtherSite(r *http.Request) bool {
 }
 
 func (r *Request) challenge(reason string) error {
-	r.Writer.Header().Set("WWW-Authenticate", `Basic realm="runnel", charset="UTF-8"`)
+	scheme := `Basic realm="runnel", charset="UTF-8"`
+	if r.fromPage {
+		scheme = `Session realm="runnel"` // at Basic, a browser would put its own box over the form
+	}
+	r.Writer.Header().Set("WWW-Authenticate", scheme)
 	return api.Errorf(http.StatusUnauthorized, "%s", reason)
 }
 
 // checkLocal refuses what comes over loopback on behalf of somebody else: a
 // reverse proxy's client, or a web page whose own host name has been pointed
 // at this machine (DNS rebinding). Both know guest's password.
-func checkLocal(r *http.Request) error {
-	if wire.IsForwarded(r.Header) {
+func (r *Request) checkLocal() error {
+	if !r.clientAddr().Unmap().IsLoopback() || wire.IsForwarded(r.Header) {
 		return access.ErrRemoteGuest
 	}
 	host := strings.TrimSuffix(strings.ToLower((&url.URL{Host: r.Host}).Hostname()), ".")

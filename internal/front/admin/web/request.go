@@ -42,6 +42,8 @@ type Request struct {
 	ReleaseBackend func()
 	bulk           chan struct{}
 	holdsBulk      bool
+	// fromPage says that the login is the page's own, and not the browser's.
+	fromPage bool
 }
 
 // Decode reads an ordinary JSON body. None at all is as {}.

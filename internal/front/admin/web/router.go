@@ -17,12 +17,36 @@ type Route struct {
 	Method string
 	Path   api.Route
 	Needs  Needs
-	handle HandlerFunc
+	// ForPage says that a session of the page is a login here too.
+	ForPage bool
+	handle  HandlerFunc
 }
 
 // On returns a route. Routes are tried in order, so a fixed word comes before a {name} in the same place.
 func On(method string, path api.Route, role Needs, handle HandlerFunc) Route {
-	return Route{method, path, role, handle}
+	return Route{Method: method, Path: path, Needs: role, handle: handle}
+}
+
+// At returns the same route at a fixed path, with its names in the query.
+// A browser cannot put a name such as ".." in a path.
+func (r *Route) At(path api.Route) Route {
+	pattern, handle := string(r.Path), r.handle
+	return On(r.Method, path, r.Needs, func(request *Request) error {
+		names := request.Query()
+		for part := range strings.SplitSeq(pattern, "/") {
+			if !strings.HasPrefix(part, "{") {
+				continue
+			}
+			name := part[1 : len(part)-1]
+			if names.Get(name) == "" { // to a handler, no name means all
+				return BadRequest("%s must be given", name)
+			}
+			request.SetPathValue(name, names.Get(name))
+			names.Del(name)
+		}
+		request.URL.RawQuery = names.Encode()
+		return handle(request)
+	})
 }
 
 // findRoute returns the first route that fits, and gives r its path values.

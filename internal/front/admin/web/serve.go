@@ -103,7 +103,7 @@ func (h *Handler) admit(r *Request, to *Route) error {
 	if to.Needs&Public != 0 {
 		return nil
 	}
-	if err := h.logIn(r); err != nil {
+	if err := r.logIn(to); err != nil {
 		return err
 	}
 	if err := r.checkRole(to.Needs); err != nil {

@@ -7,14 +7,15 @@ const invisible = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u
 
 const spellOut = (character) => "\\u" + character.charCodeAt(0).toString(16).padStart(4, "0");
 
-// el("a.quiet", {href}, "text", child, [more]) leaves out null, false and "".
+// el("a.quiet", {href, onclick}, "text", child, [more]) leaves out null, false and "".
 export function el(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
   const element = svgTags.has(tag) ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
   element.classList.add(...classes.filter(Boolean));
   if (children[0]?.constructor === Object) {
     for (const [attribute, value] of Object.entries(children.shift())) {
-      if (value != null && value !== false) element.setAttribute(attribute, value);
+      if (attribute === "onclick") element.onclick = value;
+      else if (value != null && value !== false) element.setAttribute(attribute, value);
     }
   }
   for (const child of children.flat(Infinity).filter(present)) {
@@ -34,15 +35,19 @@ export const chip = (tone, word) => el(`span.chip.${tone}`, word);
 // dotted puts a dot between the parts that are there.
 export const dotted = (...parts) => parts.filter(present).map((part, i) => [i > 0 && " · ", part]);
 
+// pairs shows arguments, or any other table.
+export const pairs = (table) => dotted(...Object.entries(table ?? {}).map(([key, value]) => name(`${key}: ${JSON.stringify(value)}`)));
+
 export const section = (title, aside, ...content) =>
   el("section", { "data-key": title }, el("div.heading", el("h2", title), aside), content);
 
 // facts lists [term, value] pairs.
-export const facts = (...pairs) =>
-  el("dl.facts", pairs.filter(present).map(([term, value]) => el("div", el("dt", term), el("dd", value))));
+export const facts = (...entries) =>
+  el("dl.facts", entries.filter(present).map(([term, value]) => el("div", el("dt", term), el("dd", value))));
 
 // table takes columns as [title, cell(row), class]. On a phone each row folds into a block.
-export function table(rows, keyOf, columns) {
+export function table(rows, keyOf, wanted) {
+  const columns = wanted.filter(present);
   return el("div.card.flush", el("table",
     el("thead", el("tr", columns.map(([title, , style = ""]) => el(`th.${style}`, { scope: "col" }, title)))),
     el("tbody", rows.map((row) => el("tr", { "data-key": keyOf(row) },
@@ -85,6 +90,7 @@ function patch(node, model) {
   for (const { name, value } of model.attributes) {
     if (node.getAttribute(name) !== value) node.setAttribute(name, value);
   }
+  node.onclick = model.onclick;
   patchChildren(node, model);
   return node;
 }

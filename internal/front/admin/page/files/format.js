@@ -50,4 +50,5 @@ export function moment(time) {
   return new Date(date - date.getTimezoneOffset() * 60000).toISOString().slice(0, 19).replace("T", " ");
 }
 
-export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1) + (/[.?!]$/.test(text) ? "" : ".");
+// sentence leaves a name such as x-max-age as it is spelt.
+export const sentence = (text) => text.replace(/^[a-z](?![a-z]*[_.-]\w)/, (letter) => letter.toUpperCase()) + (/[.?!]$/.test(text) ? "" : ".");

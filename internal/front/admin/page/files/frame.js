@@ -1,25 +1,35 @@
 // What stands around every view: the header, the notices and the footer.
 
+import { token } from "./api.js";
+import { button } from "./dialog.js";
 import { chip, dotted, el, name } from "./dom.js";
 import { bytes, count, counted, duration, moment, sentence, short } from "./format.js";
 
 const maxDamageShown = 5;
 const maxClockErrorSeconds = 300;
 
-export function header(snapshot, route, trouble) {
+const brand = () => el("a.brand", { href: "#/overview" }, el("img", { src: "page/icon.svg", alt: "", width: 26, height: 26 }), "runnel");
+
+export const bareHeader = () => el("div.bar", brand());
+
+export function header(snapshot, route, trouble, logOut) {
   const { totals, mqtt } = snapshot?.leading ? snapshot.status : {};
-  const within = route.view === "queue" ? (snapshot?.queue?.type === "stream" ? "streams" : "queues") : route.view;
+  const within = { queue: snapshot?.queue?.type === "stream" ? "streams" : "queues", exchange: "exchanges" }[route.view] ?? route.view;
   const tab = (view, title, size) =>
     el("a", { href: `#/${view}`, "aria-current": view === within && "page" }, title, size !== undefined && el("small", short(size)));
   return el("div.bar",
-    el("a.brand", { href: "#/overview" }, el("img", { src: "page/icon.svg", alt: "", width: 26, height: 26 }), "runnel"),
+    brand(),
     el("nav", { "aria-label": "Views" },
       tab("overview", "Overview"),
       tab("streams", "Streams", totals?.streams),
       tab("queues", "Queues", totals && totals.queues - totals.streams),
+      tab("exchanges", "Exchanges"),
+      tab("policies", "Policies"),
       tab("connections", "Connections", totals?.connections),
       mqtt && [tab("sessions", "Sessions", mqtt.sessions), tab("retained", "Retained", mqtt.retained || undefined)]),
-    el("div.node", snapshot && name(hostOf(snapshot.status)), chip(...health(snapshot, trouble))));
+    el("div.node", snapshot && name(hostOf(snapshot.status)), chip(...health(snapshot, trouble)),
+      // Without a session it is the browser's certificate that logs in, and the page cannot take that back.
+      token() ? button("Log out", logOut, "slight") : snapshot && button("Switch user", logOut, "slight")));
 }
 
 const hostOf = (status) => status.node.replace(/^runnel@/, "");
@@ -58,7 +68,7 @@ export function notices(snapshot, trouble) {
     status.damage.length > maxDamageShown && notice("bad", `Damage in ${count(status.damage.length - maxDamageShown)} more.`, "See the log."),
     status.mqtt?.dropped.disk_full > 0 && notice("warn", "MQTT sessions have lost messages.", "The disk was full, and storage.when_full let their oldest go."),
     status.uplinks.filter((uplink) => uplink.state !== "running").map((uplink) =>
-      notice("warn", ["The uplink ", name(uplink.name), " is not running."], "Messages wait in ", name(uplink.queue), ". ", el("a", { href: "#/overview" }, "The overview"), " has its last error.")),
+      notice("warn", ["The link ", name(uplink.name), " is not running."], "Messages wait in ", name(uplink.queue), uplink.direction === "pull" ? ", on the far side. " : ". ", el("a", { href: "#/overview" }, "The overview"), " has its last error.")),
     (status.replication?.followers ?? []).filter((follower) => !follower.in_sync).map((follower) =>
       notice("warn", ["The follower ", name(follower.name), " is not in sync."], "Confirms do not wait for it, and it cannot take over without loss.")),
     Math.abs(clockError) > maxClockErrorSeconds &&
@@ -68,7 +78,6 @@ export function notices(snapshot, trouble) {
 
 function troubleNotice(snapshot, trouble) {
   const asOf = snapshot && ` This is how it stood at ${moment(snapshot.receivedAt)}.`;
-  if (trouble.status === 401) return notice("bad", "Your login no longer works.", "Reload the page to log in again.", asOf);
   if (trouble.status) return notice("bad", "The broker refuses.", sentence(trouble.message), asOf);
   return notice("bad", "The broker does not answer.", "The page keeps trying.", asOf);
 }

@@ -26,6 +26,8 @@ export function interrupt() {
   now = { ...now, run: "" };
 }
 
+export const forget = () => samples.clear();
+
 export const latestTime = () => now.at;
 
 function record(key, value) {

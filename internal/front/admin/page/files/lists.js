@@ -1,38 +1,56 @@
-// The views that list streams, queues, connections or sessions, a page at a time.
+// The views that list things a page at a time, and their search form.
 
 import { connectionTable } from "./connections.js";
-import { el } from "./dom.js";
+import { button } from "./dialog.js";
+import { el, section, show } from "./dom.js";
+import { createExchange, exchangeTable } from "./exchanges.js";
 import { count } from "./format.js";
 import { sessionTable } from "./mqtt.js";
+import { pager } from "./pager.js";
+import { createPolicy, policyTable } from "./policies.js";
+import { createQueue, createStream } from "./queue-actions.js";
 import { queueTable } from "./queues.js";
-import { currentRoute, listLink } from "./route.js";
+import { changedLink, currentRoute } from "./route.js";
 import { streamCard } from "./stream.js";
 
 const lists = {
   streams: {
-    draw: (streams, now) => streams.map((stream) => streamCard(stream, now)),
+    draw: (streams, { status }) => streams.map((stream) => streamCard(stream, status.time)),
     none: ["There are no streams. A client can declare one with x-queue-type: stream, or run ", "runnel streams create NAME"],
+    create: ["New stream", createStream],
+    sorts: true,
+    alike: ["queues", "Queues"],
   },
-  queues: { draw: queueTable, none: ["There are no queues. A client can declare one, or run ", "runnel queues create NAME"] },
+  queues: {
+    draw: queueTable,
+    none: ["There are no queues. A client can declare one, or run ", "runnel queues create NAME"],
+    create: ["New queue", createQueue],
+    sorts: true,
+    alike: ["streams", "Streams"],
+  },
+  exchanges: { draw: exchangeTable, none: ["You have no permission in any virtual host."], create: ["New exchange", createExchange] },
+  policies: {
+    draw: policyTable,
+    none: ["There are no policies. One sets limits or dead-lettering for all queues, streams or exchanges whose names match a pattern."],
+    create: ["New policy", createPolicy],
+  },
   connections: { draw: connectionTable, none: ["No client is connected. One on another machine needs a user: ", "runnel users add NAME"] },
-  sessions: { draw: sessionTable, none: ["There are no MQTT sessions. Clients connect to the port that is set in ", "mqtt.addr"] },
+  sessions: { draw: sessionTable, none: ["There are no MQTT sessions. Clients connect to the port that is set in ", "mqtt.addr"], sorts: true },
 };
 
 export function listView(snapshot, route) {
-  const [list, { draw, none }] = [snapshot[route.view], lists[route.view]];
+  const [list, { draw, none, alike }] = [snapshot[route.view], lists[route.view]];
+  const others = alike && snapshot[alike[0]]?.filtered_count > 0 && otherMatches(snapshot, route, ...alike);
+  if (list.filtered_count > 0) return [draw(list.items, snapshot), pager(list, route), others];
+  if (others) return others;
   if (list.total_count === 0) return el("p.card.quiet", none[0], el("code", none[1]));
-  if (list.filtered_count === 0) return el("p.card.quiet", `None of the ${count(list.total_count)} ${route.view} has that in its name.`);
-  const before = (list.page - 1) * list.page_size;
-  const step = (words, page) => {
-    const exists = page >= 1 && page <= list.page_count;
-    return el("a.button", { href: listLink(route, { page: exists ? page : list.page }), "aria-disabled": !exists && "true" }, words);
-  };
-  return [
-    draw(list.items, snapshot.status.time),
-    el("div.pager", { "data-key": "pager" },
-      el("span.quiet", `${count(before + 1)} to ${count(before + list.item_count)} of ${count(list.filtered_count)}`),
-      list.page_count > 1 && [step("← Previous", list.page - 1), step("Next →", list.page + 1)]),
-  ];
+  return el("p.card.quiet", `None of the ${count(list.total_count)} ${route.view} has that in its name.`);
+}
+
+function otherMatches(snapshot, route, view, title) {
+  const list = snapshot[view];
+  const all = list.page_count > 1 && el("a", { href: changedLink({ ...route, view }, { page: null }) }, `All ${count(list.filtered_count)} →`);
+  return section(`${title} that match`, all, lists[view].draw(list.items, snapshot));
 }
 
 const form = document.getElementById("search");
@@ -42,18 +60,19 @@ const field = (name) => form.elements.namedItem(name);
 export function watchSearch(changed) {
   form.addEventListener("submit", (event) => event.preventDefault());
   form.addEventListener("input", () => {
-    history.replaceState(null, "", listLink(currentRoute(), { name: field("name").value, sort: field("sort").value, page: null }));
+    history.replaceState(null, "", changedLink(currentRoute(), { name: field("name").value, sort: field("sort").value, page: null }));
     changed();
   });
 }
 
-export function showSearch(route, leading) {
-  const byTopic = route.view === "retained";
-  form.hidden = !leading || !(byTopic || route.view in lists);
-  field("sort").hidden = byTopic || route.view === "connections";
+export function showSearch(route, snapshot) {
+  const [list, byTopic] = [lists[route.view], route.view === "retained"];
+  form.hidden = !snapshot?.leading || !(byTopic || list);
+  field("sort").hidden = !list?.sorts;
   field("name").placeholder = field("name").ariaLabel = byTopic ? "A topic, or a filter such as +/temperature" : "Find by name";
   for (const option of ["name", "sort"]) {
     const value = route.options.get(option) ?? "";
     if (field(option).value !== value) field(option).value = value;
   }
+  show(document.getElementById("create"), snapshot?.create_in && button(list.create[0], () => list.create[1](snapshot), "primary"));
 }

@@ -1,7 +1,11 @@
 // MQTT's sessions and retained messages.
 
+import { idOf, send } from "./api.js";
+import { mayClose } from "./connections.js";
+import { ask, button } from "./dialog.js";
 import { chip, el, facts, name, section, table } from "./dom.js";
-import { ago, bytes, count, duration, sentence } from "./format.js";
+import { ago, bytes, count, counted, duration, sentence } from "./format.js";
+import { looksBinary } from "./message.js";
 import { vhostNote } from "./queues.js";
 
 const maxFiltersShown = 3;
@@ -9,7 +13,8 @@ const maxBodyShown = 80;
 
 const dropCauses = { slow: "slow client", expired: "expired", too_large: "too large", forbidden: "not permitted", disk_full: "disk full" };
 
-export function mqttSection(mqtt, sessions) {
+export function mqttSection(snapshot) {
+  const { sessions, status: { mqtt } } = snapshot;
   return section("MQTT", sessions.total_count > sessions.item_count && el("a", { href: "#/sessions" }, `All ${count(sessions.total_count)} →`),
     el("div.card", { "data-key": "totals" }, facts(
       ["Connected", `${count(mqtt.connected)} of ${count(mqtt.sessions)}`],
@@ -18,10 +23,10 @@ export function mqttSection(mqtt, sessions) {
       mqtt.disk_bytes > 0 && ["Retained", count(mqtt.retained)],
       mqtt.disk_bytes > 0 && ["On disk", bytes(mqtt.disk_bytes)],
       ...Object.entries(dropCauses).map(([cause, words]) => mqtt.dropped[cause] > 0 && [`Dropped: ${words}`, count(mqtt.dropped[cause])]))),
-    sessions.item_count > 0 && sessionTable(sessions.items));
+    sessions.item_count > 0 && sessionTable(sessions.items, snapshot));
 }
 
-export function sessionTable(sessions) {
+export function sessionTable(sessions, snapshot) {
   return table(sessions, (session) => JSON.stringify([session.vhost, session.client_id]), [
     ["Session", (session) => [name(session.client_id), el("small.below", filters(session))], "name"],
     ["State", state, "state"],
@@ -31,8 +36,20 @@ export function sessionTable(sessions) {
     ["In flight", (session) => count(session.in_flight), "number"],
     ["Dropped", (session) => count(session.dropped), "number"],
     ["Ends", ending, "number"],
+    sessions.some((session) => mayClose(snapshot, session)) &&
+      ["", (session) => mayClose(snapshot, session) && button("Delete", () => remove(session), "slight.risky"), "action.narrow"],
   ]);
 }
+
+const remove = (session) => ask({
+  title: ["Delete the session ", name(session.client_id), vhostNote(session.vhost), "?"],
+  verb: "Delete",
+  warn: () => [`This deletes its subscriptions and its ${counted(session.backlog, "waiting message")} for good.`, session.connected && " It closes its connection."],
+  async run() {
+    await send("DELETE", "mqtt-session", idOf({ vhost: session.vhost, client: session.client_id }));
+    return ["The session ", name(session.client_id), " was deleted."];
+  },
+});
 
 function filters(session) {
   const shown = session.subscriptions.slice(0, maxFiltersShown);
@@ -68,7 +85,7 @@ function retainedTable(messages, now) {
 }
 
 function body({ payload, payload_encoding: encoding, truncated }) {
-  if (encoding !== "string") return "not text";
+  if (encoding !== "string" || looksBinary(payload)) return "not text";
   const characters = [...payload];
   return [name(characters.slice(0, maxBodyShown).join("")), (truncated || characters.length > maxBodyShown) && "…"];
 }

@@ -12,7 +12,7 @@ import { streamCard } from "./stream.js";
 import { uplinkSection } from "./uplinks.js";
 
 export function overview(snapshot) {
-  const { status, streams, queues, connections, sessions } = snapshot;
+  const { status, streams, queues, connections } = snapshot;
   const more = (view, list) => list.total_count > list.item_count && el("a", { href: `#/${view}` }, `All ${count(list.total_count)} →`);
   return [
     status.totals.queues === 0 && !status.mqtt && welcome(status),
@@ -21,8 +21,8 @@ export function overview(snapshot) {
     status.uplinks.length > 0 && uplinkSection(status),
     status.replication && replicationSection(status.replication),
     queues.total_count > 0 && section("Queues", more("queues", queues), queueTable(queues.items)),
-    status.mqtt && mqttSection(status.mqtt, sessions),
-    connections.total_count > 0 && section("Connections", more("connections", connections), connectionTable(connections.items, status.time)),
+    status.mqtt && mqttSection(snapshot),
+    connections.total_count > 0 && section("Connections", more("connections", connections), connectionTable(connections.items, snapshot)),
   ];
 }
 

@@ -3,10 +3,12 @@
 import { chip, el, name, table } from "./dom.js";
 import { bytes, count, perSecond } from "./format.js";
 import { rate } from "./history.js";
-import { stateChip } from "./reader.js";
+import { stateChip, uplinkInTrouble } from "./reader.js";
 import { queueLink } from "./route.js";
 
 export const vhostNote = (vhost) => vhost !== "/" && el("small.vhost", " in ", name(vhost));
+
+export const queueLabel = (queue) => [name(queue.name), vhostNote(queue.vhost)];
 
 export const queueName = (queue) => [el("a", { href: queueLink(queue) }, name(queue.name)), vhostNote(queue.vhost)];
 
@@ -25,8 +27,9 @@ export function queueTable(queues) {
 
 function state(queue) {
   if (queue.problem) return chip("bad", "down");
+  if (queue.state === "paused") return chip("warn", "paused");
   if (queue.dead_letters_held) return chip("warn", `${count(queue.messages_dlx)} dead letters held`);
   if (queue.readers.length === 0) return queue.messages_ready > 0 ? chip("warn", "no consumer") : chip("idle", "idle");
   const active = queue.readers.filter((reader) => reader.state !== "standby");
-  return stateChip(active.find((reader) => reader.state !== "caught-up") ?? active[0] ?? queue.readers[0], queue.messages_ready);
+  return stateChip(active.find((reader) => uplinkInTrouble(reader) || reader.state !== "caught-up") ?? active[0] ?? queue.readers[0], queue.messages_ready);
 }

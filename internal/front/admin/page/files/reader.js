@@ -14,9 +14,11 @@ const words = {
 
 export const uplinkTone = (state) => ({ running: "good", connecting: "busy", down: "bad", held: "bad" })[state] ?? "warn";
 
+export const uplinkInTrouble = (reader) => Boolean(reader.uplink) && reader.uplink !== "running";
+
 // toneOf takes how many messages wait for the reader, and whether it has stopped moving.
 export function toneOf(reader, backlog, stuck) {
-  if (reader.uplink && reader.uplink !== "running") return uplinkTone(reader.uplink);
+  if (uplinkInTrouble(reader)) return uplinkTone(reader.uplink);
   switch (reader.state) {
     case "caught-up": return "good";
     case "standby": return "idle";
@@ -29,7 +31,7 @@ export function toneOf(reader, backlog, stuck) {
 }
 
 export function stateChip(reader, backlog, stuck = false) {
-  const word = reader.uplink && reader.uplink !== "running" ? `uplink ${reader.uplink}` : (words[reader.state] ?? reader.state);
+  const word = uplinkInTrouble(reader) ? `uplink ${reader.uplink}` : (words[reader.state] ?? reader.state);
   return chip(toneOf(reader, backlog, stuck), word);
 }
 

@@ -1,6 +1,6 @@
 // The address says what is shown, as in #/queues?name=meter&page=2.
 
-const views = ["overview", "streams", "queues", "connections", "sessions", "retained", "queue"];
+const views = ["overview", "streams", "queues", "exchanges", "policies", "connections", "sessions", "retained", "queue", "exchange"];
 
 export function currentRoute() {
   const [, view, query = ""] = location.hash.match(/^#\/(\w*)(?:\?(.*))?$/) ?? [];
@@ -9,14 +9,16 @@ export function currentRoute() {
     // The query is passed on as it is, since decoding would lose bytes that are not UTF-8.
     query,
     options: new URLSearchParams(query),
-    queueID: query.match(/^vhost=[^&]*&queue=[^&]*/)?.[0],
+    // subject is the ID of the one queue or exchange in view.
+    subject: query.match(/^vhost=[^&]*&(queue|exchange)=[^&]*/)?.[0],
   };
 }
 
-// listLink leads to the same list with some options changed.
-export function listLink(route, changes) {
-  const options = Object.entries({ ...Object.fromEntries(route.options), ...changes }).filter(([, value]) => value);
-  return `#/${route.view}?${new URLSearchParams(options)}`;
+// changedLink leads to the same view with some options changed. An empty one is left out.
+export function changedLink(route, changes) {
+  const kept = route.query.split("&").filter((option) => option && !Object.hasOwn(changes, option.split("=")[0]));
+  const added = String(new URLSearchParams(Object.entries(changes).filter(([, value]) => value)));
+  return `#/${route.view}?${[...kept, added].filter(Boolean).join("&")}`;
 }
 
-export const queueLink = (queue, offset) => `#/queue?${queue.id}${offset === undefined ? "" : `&at=${offset}`}`;
+export const queueLink = (queue, offset) => `#/queue?${queue.id}${offset === undefined ? "" : `&from=offset&offset=${offset}`}`;

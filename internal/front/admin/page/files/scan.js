@@ -6,10 +6,11 @@ const screenful = 20;
 const widening = 16;
 const previewBytes = 2048;
 
-// A header may hold a whole number that a JavaScript number would round.
+// A header may hold a whole number that a JavaScript number would round, and a priority queue's offsets are such.
 function keepDigits(key, value, context) {
-  const rounded = Number.isInteger(value) && !Number.isSafeInteger(value) && !key.endsWith("offset");
-  return rounded && context?.source ? JSON.rawJSON(context.source) : value;
+  const rounded = Number.isInteger(value) && !Number.isSafeInteger(value);
+  if (!rounded || !context?.source) return value;
+  return key === "offset" || key === "next_offset" ? context.source : JSON.rawJSON(context.source);
 }
 
 // A scan is {queue, filter, signal, progress(offset)}, where filter holds the options of the API's route.
@@ -20,14 +21,14 @@ export async function step(scan, options) {
   return page;
 }
 
-// forwards starts at {offset} or {time}, and returns {messages, next, atEnd}.
+// forwards starts at {offset}, {time} or {offset: "current", from}, and returns {messages, next, atEnd}.
 export async function forwards(scan, start) {
   const messages = [];
   for (;;) {
     const page = await step(scan, { ...start, count: screenful - messages.length });
     messages.push(...page.messages);
     if (page.end || messages.length === screenful) return { messages, next: page.next_offset, atEnd: page.end };
-    start = { offset: page.next_offset };
+    start = start.offset === "current" ? { ...start, from: page.next_offset } : { offset: page.next_offset };
     scan.progress(page.next_offset);
   }
 }

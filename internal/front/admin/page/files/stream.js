@@ -6,6 +6,7 @@ import { rate, steadyMillis, trend } from "./history.js";
 import { queueName } from "./queues.js";
 import { particulars, passingLag, reason, stateChip, toneOf } from "./reader.js";
 import { queueLink } from "./route.js";
+import { bookmarkButtons } from "./stream-actions.js";
 
 const stuckMillis = 4000;
 
@@ -24,6 +25,7 @@ function summary(queue) {
   const dropped = queue.stream?.dropped_unread;
   return el("div.summary",
     el("h3", queueName(queue)),
+    queue.state === "paused" && chip("warn", "paused"),
     dropped > 0 && chip("bad", `${count(dropped)} dropped unread`),
     el("span.quiet", dotted(
       counted(queue.messages, "message"),
@@ -55,9 +57,10 @@ function lane(queue, reader, detailed) {
       el("circle", { cx: `${read}%`, cy: 8, r: 6 })),
     el("div.lag",
       reader.lag === 0 ? el("span.quiet", "no lag") : el("a", { href: queueLink(queue, first), title: "Show the messages that wait for it" }, el("b", count(reader.lag)), " behind"),
+      reader.missed > 0 && el("small.fault", { title: "Retention or a purge took them before it had read them" }, `missed ${count(reader.missed)}`),
       el("small", stuck ? "not moving" : outlook(reader.lag, growth))),
     el("div.why", stateChip(reader, reader.lag, stuck), reason(reader)),
-    detailed && el("small.particulars", dotted(`offset ${count(reader.offset)}`, particulars(reader))));
+    detailed && el("div.particulars", el("small", dotted(`offset ${count(reader.offset)}`, particulars(reader))), bookmarkButtons(queue, reader)));
 }
 
 // outlook says where the lag is heading.
