@@ -120,6 +120,20 @@ func TestUplinkToRabbitMQ(t *testing.T) {
 		expectUplinkExactlyOnce(t, &rabbit.Broker, 100)
 	})
 
+	t.Run("messages that are refused for good become dead letters", func(t *testing.T) {
+		c := declare(t, nil)
+		must(t, c.QueueBind(harness.UplinkQueue, "bound", "amq.direct", false, nil))
+		edge := harness.StartUplinkEdge(t, harness.UplinkConfig("centre", rabbit.AMQPAddr)+"dead_letter = 'dead'")
+		dead, local := edge.DeclareStream(t, "dead", nil), edge.DeclareStream(t, harness.UplinkQueue, nil).Client()
+		must(t, local.ExchangeDeclare("only-here", "direct", true, false, false, false, nil))
+		for i, route := range [][2]string{{"amq.direct", "unbound"}, {"only-here", "bound"}, {"amq.direct", "bound"}} {
+			must(t, local.QueueBind(harness.UplinkQueue, route[1], route[0], false, nil))
+			must(t, local.Publish(route[0], route[1], false, false, harness.Numbered(message{}, i/2)))
+		}
+		expectUplinkExactlyOnce(t, &rabbit.Broker, 1)
+		dead.AwaitCount(2, 2)
+	})
+
 	t.Run("nacked messages are held", func(t *testing.T) {
 		declare(t, table{"x-max-length": 1, "x-overflow": "reject-publish"})
 		edge := harness.StartUplinkEdge(t, harness.UplinkConfig("centre", rabbit.AMQPAddr))
