@@ -16,7 +16,7 @@ TAGS := clients,dist,soak
 
 export GO
 
-.PHONY: build run install dist test test-memory test-clients test-dist test-arm test-boot power-cuts chaos soak lint bench bench-arm bench-card fuzz clean help
+.PHONY: build run install dist test test-memory test-clients test-dist test-arm test-boot power-cuts chaos soak lint bench bench-arm bench-card bench-link fuzz clean help
 
 build: ## Build the static binary bin/runnel
 	version=$$(build/version '$(VERSION)') && CGO_ENABLED=0 $(GO) build $$(build/flags) -buildvcs=false \
@@ -74,6 +74,9 @@ bench: ## Run the Go benchmarks (BENCH=REGEXP)
 bench-card: build ## Run runnel bench on a model of an SD card, as root (ARGS='--workloads publish-x100 --scale 30')
 	cd bench/card && $(GO) build -o '$(CURDIR)/bin/card' .
 	bench/card/run bin/card bin/runnel bench $(or $(ARGS),$(CARD_ARGS))
+
+bench-link: ## Measure what a link costs in bytes (METERED=2m)
+	$(GO) test ./test/uplink -run TestAMeteredLink -v -count 1 -metered $(or $(METERED),2m)
 
 # The benchmarks under test/ are left out, since they build the broker with Go.
 bench-arm: ## Cross-compile the Go benchmarks to bin/bench-ARCH/ (ARCHES='arm64 armhf')
