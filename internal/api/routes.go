@@ -26,6 +26,8 @@ const (
 	RouteQueues        Route = "/api/queues"                          // GET → []Queue
 	RouteQueuesIn      Route = "/api/queues/{vhost}"                  // GET → []Queue
 	RouteQueue         Route = "/api/queues/{vhost}/{queue}"          // GET → Queue; PUT QueueSettings; DELETE ?if-empty ?if-unused
+	RouteQueuePause    Route = "/api/queues/{vhost}/{queue}/pause"    // PUT
+	RouteQueueResume   Route = "/api/queues/{vhost}/{queue}/resume"   // PUT
 	RouteQueueContents Route = "/api/queues/{vhost}/{queue}/contents" // DELETE
 	RouteQueueBindings Route = "/api/queues/{vhost}/{queue}/bindings" // GET → []Binding
 	RouteQueueGet      Route = "/api/queues/{vhost}/{queue}/get"      // POST Get → []Message

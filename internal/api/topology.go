@@ -20,7 +20,7 @@ type Queue struct {
 	Arguments  Table  `json:"arguments"`
 	Node       string `json:"node"`
 	AppliedPolicies
-	// State is "running", or "down" with the cause in Problem.
+	// State is "running", "paused", or "down" with the cause in Problem.
 	State   string `json:"state"`
 	Problem string `json:"problem,omitempty"`
 	MessageCounts
@@ -55,6 +55,9 @@ type Exchange struct {
 	Internal   bool   `json:"internal"`
 	Arguments  Table  `json:"arguments"`
 	AppliedPolicies
+	// Delayed is what a delayed exchange holds, and DelayedHeld why some that are due cannot leave.
+	Delayed     *int64 `json:"messages_delayed,omitempty"`
+	DelayedHeld string `json:"delayed_held,omitempty"`
 }
 
 // BindingSettings is what a binding has besides its ends.

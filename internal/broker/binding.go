@@ -32,6 +32,14 @@ func (d destination) declared() *declared {
 	return &d.exchange.declared
 }
 
+// String is what a consistent-hash exchange goes by, and so must never change.
+func (d destination) String() string {
+	if d.queue != nil {
+		return "queue " + d.queue.name
+	}
+	return "exchange " + d.exchange.name
+}
+
 // bindings returns the set of those that lead here.
 func (d destination) bindings() *bindingSet {
 	if d.queue != nil {

@@ -108,5 +108,18 @@ func (b *Broker) expire() {
 		q.deleteIfExpired()
 		expiring.Progress()
 	}
+	b.spareLevels()
 	b.shared.Disk.Check()
+}
+
+// spareLevels has priority queues close their drained logs, while many are open.
+func (b *Broker) spareLevels() {
+	if b.replicator != nil || b.shared.OpenLevels.Load() <= b.shared.Config.Limits.IdleLevels() {
+		return
+	}
+	for _, q := range b.allQueues() {
+		if q.Parts.Levels != nil && len(q.MessageLogs()) > 1 {
+			q.Env.TickSoon()
+		}
+	}
 }

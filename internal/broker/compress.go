@@ -45,8 +45,11 @@ func (b *Broker) compressCold() {
 	defer b.liveness.compressing.End()
 	pass := compressPass{broker: b, cutoff: b.shared.Clock.Cutoff(after), started: time.Now(), unlimited: low}
 	for _, q := range b.allQueues() {
-		for _, log := range q.MessageLogs() {
-			finished, err := pass.compress(log)
+		if q.delays {
+			continue // its messages are read in any order
+		}
+		for _, level := range q.MessageLogs() {
+			finished, err := pass.compress(level.Log)
 			if err != nil {
 				q.Env.ReportFailure("compress a segment", err)
 				c.failedAt = now

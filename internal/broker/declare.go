@@ -42,7 +42,7 @@ func (spec *QueueSpec) parse(vhost string) (*definition, *queue.Settings, error)
 		return nil, nil, err
 	}
 	d := declared{vhostName: vhost, name: spec.Name, durable: spec.Durable, autoDelete: spec.AutoDelete, arguments: slices.Clone(spec.Arguments)}
-	return &definition{declared: d}, settings, spec.checkLasting(settings.Type)
+	return &definition{declared: d}, settings, cmp.Or(settings.Unusable, spec.checkLasting(settings.Type))
 }
 
 // checkLasting refuses what a stream or a quorum queue cannot be.

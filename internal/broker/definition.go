@@ -84,6 +84,10 @@ type definition struct {
 	deleted bool
 	// temporary says that it is a front end's own, to which no policy and no max-queues applies.
 	temporary bool
+	// paused says that an operator has stopped its deliveries, likewise.
+	paused bool
+	// delays says that it is not stored, but follows from that of a delayed exchange.
+	delays bool
 }
 
 func (d *definition) deletedKey() string { return deletedQueuePrefix + strconv.FormatUint(d.id, 10) }
@@ -92,6 +96,9 @@ func (d *definition) encode() amqp.Table {
 	encoded := d.declared.encode().With("has_bookmarks", amqp.Bool(d.hasBookmarks))
 	if len(d.retentionChanges) > 0 {
 		encoded = encoded.With("retention_changes", amqp.TableValue(d.retentionChanges))
+	}
+	if d.paused {
+		encoded = encoded.With("paused", amqp.Bool(true))
 	}
 	return encoded
 }
@@ -104,7 +111,8 @@ func decodeQueue(encoded amqp.Table) (*definition, error) {
 	_, err = queue.Resolve(queue.Sources{Declared: d.arguments})
 	hasBookmarks, _ := args.Lookup(encoded, "has_bookmarks").Value.Bool()
 	changes, _ := args.Lookup(encoded, "retention_changes").Value.Table()
-	return &definition{declared: d, hasBookmarks: hasBookmarks, retentionChanges: slices.Clone(changes)}, err
+	paused, _ := args.Lookup(encoded, "paused").Value.Bool()
+	return &definition{declared: d, paused: paused, hasBookmarks: hasBookmarks, retentionChanges: slices.Clone(changes)}, err
 }
 
 func (x *exchange) encode() amqp.Table { return x.encodeWith(x.settings.Load().Changes) }
@@ -205,8 +213,13 @@ func decodeBinding(key string, encoded amqp.Table) (*storedBinding, error) {
 	return b, nil
 }
 
-// DefinedQueue returns the ID of the queue that a definition is about, if it is about one.
+// DefinedQueue returns the ID of the queue that a definition is about, if it is about one or a delayed exchange.
 func DefinedQueue(key string, value []byte) (uint64, bool) {
+	if strings.HasPrefix(key, exchangePrefix) {
+		if x, err := decodeExchange(value); err == nil && x.delays {
+			return x.id, true
+		}
+	}
 	if !strings.HasPrefix(key, queuePrefix) && !strings.HasPrefix(key, deletedQueuePrefix) {
 		return 0, false
 	}
@@ -214,7 +227,8 @@ func DefinedQueue(key string, value []byte) (uint64, bool) {
 	return d.id, err == nil
 }
 
-// RenamedQueue returns a queue's definition with a suffix added to its name.
+// RenamedQueue returns a queue's definition with a suffix added to its name. That of
+// a delayed exchange becomes a plain queue's, which has its messages.
 func RenamedQueue(value []byte, suffix string) (name, key string, renamed []byte, err error) {
 	d, err := decodeQueue(value)
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"runnel/amqp"
 	"runnel/internal/broker/access"
 	"runnel/internal/broker/args"
+	"runnel/internal/broker/dedup"
 	"runnel/internal/broker/errs"
 	"runnel/internal/broker/policy"
 	"runnel/internal/broker/queue"
@@ -33,7 +34,7 @@ var errDefaultExchange = errs.Forbidden.Errorf("operation not permitted on the d
 // ExchangeSpec describes an exchange.
 type ExchangeSpec struct {
 	Name string
-	// Type is one of [route.Types].
+	// Type is one of [ExchangeTypes].
 	Type                          string
 	Durable, AutoDelete, Internal bool
 	// Arguments are stored as they are, and copied.
@@ -43,14 +44,22 @@ type ExchangeSpec struct {
 // parse checks all that does not depend on what exists, or on who asks.
 func (spec *ExchangeSpec) parse(vhost string) (*exchange, error) {
 	d := declared{vhostName: vhost, name: spec.Name, durable: spec.Durable, autoDelete: spec.AutoDelete, arguments: slices.Clone(spec.Arguments)}
-	return newExchange(d, spec.Type, spec.Internal)
+	x, err := newExchange(d, spec.Type, spec.Internal)
+	if err != nil {
+		return nil, err
+	}
+	return x, x.unusable
 }
 
 // exchange routes messages by its bindings.
 type exchange struct {
 	declared
 	typeName string
-	internal bool
+	exchangeKind
+	// delayedQueue is the name of its hidden queue, and seen its cache, if it has them.
+	delayedQueue string
+	seen         *dedup.Cache
+	internal     bool
 	// settings is replaced under catalog.mu.
 	settings atomic.Pointer[policy.Exchange]
 
@@ -63,11 +72,12 @@ type exchange struct {
 }
 
 func newExchange(d declared, typeName string, internal bool) (*exchange, error) {
-	table, err := route.NewTable[destination](typeName)
+	kind, err := parseExchangeKind(typeName, d.arguments)
 	if err != nil {
 		return nil, err
 	}
-	x := &exchange{declared: d, typeName: typeName, internal: internal, table: table}
+	table, _ := route.NewTable[destination](kind.routing) // the type is valid
+	x := &exchange{declared: d, typeName: typeName, exchangeKind: kind, internal: internal, table: table}
 	settings, err := policy.ResolveExchange(d.arguments, nil, queue.Policies{})
 	x.settings.Store(settings)
 	return x, err
@@ -80,15 +90,16 @@ func (x *exchange) resolve(policies *policy.Set, changes amqp.Table) {
 }
 
 // IdleExchangeArguments names the arguments of a valid exchange that change nothing here.
-func IdleExchangeArguments(arguments amqp.Table) []string {
-	return args.NamesBesides(arguments, argAlternate, policy.LavinAlternate)
+func IdleExchangeArguments(spec *ExchangeSpec) []string {
+	kind, _ := parseExchangeKind(spec.Type, spec.Arguments) // it is valid
+	return args.NamesBesides(spec.Arguments, append(kind.usedArguments(), argAlternate, policy.LavinAlternate)...)
 }
 
 // difference is for the exchange with those settings. What an operator has changed is no longer the clients' to say.
 func (x *exchange) difference(settings *policy.Exchange, wanted *exchange) difference {
-	switch {
-	case x.typeName != wanted.typeName:
-		return difference{"type", amqp.String(wanted.typeName), amqp.String(x.typeName)}
+	switch kind := x.kindDifference(wanted); {
+	case kind.field != "":
+		return kind
 	case x.internal != wanted.internal:
 		return flagDifference("internal", wanted.internal, x.internal)
 	case len(settings.Changes) == 0 && settings.OwnAlternate != wanted.settings.Load().OwnAlternate:
@@ -162,6 +173,8 @@ func (v *VHost) createExchange(x *exchange) (*exchange, error) {
 // addExchange makes an exchange known. The caller holds catalog.mu, or is alone.
 func (v *VHost) addExchange(x *exchange) {
 	x.resolve(v.broker.Policies(), x.settings.Load().Changes)
+	x.seen = dedup.New(x.dedup, v.broker.shared.Config.Limits.CacheBytes())
+	v.addDelayedQueue(x)
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.exchanges[x.name] = x
@@ -210,6 +223,7 @@ func (v *VHost) removeExchange(x *exchange) error {
 	v.mu.Unlock()
 	b.catalog.exchanges--
 	b.vhosts.bytes -= x.cost()
+	v.dropDelayedQueue(x)
 	v.dropBindings(x.outgoing)
 	v.dropBindings(x.incoming)
 	return nil

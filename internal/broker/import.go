@@ -9,7 +9,6 @@ import (
 	"runnel/internal/broker/errs"
 	"runnel/internal/broker/policy"
 	"runnel/internal/broker/queue"
-	"runnel/internal/broker/route"
 )
 
 // Effect is what an import does about one definition.
@@ -183,8 +182,8 @@ func (im *Import) Exchange(vhost string, spec *ExchangeSpec) (Effect, error) {
 	if err != nil {
 		return 0, err
 	}
-	if strings.HasPrefix(spec.Type, "x-") && !slices.Contains(route.Types(), spec.Type) {
-		return 0, Skipped("the type " + errs.Quote(spec.Type) + " comes from a plugin; there are " + route.ListTypes("and"))
+	if strings.HasPrefix(spec.Type, "x-") && !isExchangeType(spec.Type) {
+		return 0, Skipped("the type " + errs.Quote(spec.Type) + " comes from a plugin; there are " + ListExchangeTypes("and"))
 	}
 	x, err := spec.parse(vhost)
 	if err != nil {

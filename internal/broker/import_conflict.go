@@ -59,8 +59,8 @@ func (d *declared) weakerFlag(wanted *declared) string {
 func (x *exchange) weakness(settings *policy.Exchange, wanted *exchange) string {
 	alternate := wanted.settings.Load().OwnAlternate
 	switch {
-	case x.typeName != wanted.typeName:
-		return "type"
+	case x.routing != wanted.routing || x.delays != wanted.delays:
+		return x.kindDifference(wanted).field
 	case wanted.internal && !x.internal:
 		return "internal"
 	case alternate.Given && settings.OwnAlternate != alternate:

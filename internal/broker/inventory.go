@@ -125,6 +125,9 @@ func (c *inventory) add(key string, value []byte) error {
 			return err
 		}
 		c.exchanges = append(c.exchanges, x)
+		if x.delays {
+			c.queues = append(c.queues, x.delayedDefinition())
+		}
 	case strings.HasPrefix(key, bindingPrefix):
 		stored, err := decodeBinding(key, value)
 		if err != nil {

@@ -133,15 +133,8 @@ func (b *Broker) openQueues(defined []*definition) {
 	for i, d := range defined {
 		queues[i] = b.newQueue(d, b.vhosts.byName[d.vhostName])
 	}
-	beyondMemory := b.beyondMemory(queues)
 	forEachInParallel(queues, func(q *Queue) {
-		var err error
-		if beyondMemory[q] {
-			err = q.Open(q.id, refuseForMemory)
-		} else {
-			err = q.open()
-		}
-		if err != nil {
+		if err := q.open(); err != nil {
 			q.Env.Logger().Error("the queue cannot be opened, and refuses clients until it can", "error", err)
 		}
 	})

@@ -8,13 +8,14 @@ import (
 	"runnel/internal/units"
 )
 
-// What definitions take of the memory. A count alone does not bound that: priorities,
+// What definitions take of the memory. A count alone does not bound that: caches,
 // arguments and long patterns make one a hundred times as large as another.
 const (
 	queueBytes    = 5 << 10
-	priorityBytes = 2 << 10
+	priorityBytes = 32
 	exchangeBytes = 1 << 10
 	bindingBytes  = 768
+	scheduleBytes = 4 << 10
 	// The words of a topic pattern are nodes of a tree, where the first few are mostly shared.
 	topicWordBytes, sharedTopicWords = 384, 4
 	// Text is kept as declared, as stored and as parsed, and is copied again for a list or an export.
@@ -24,14 +25,20 @@ const (
 func textCost(bytes int) int64 { return textFactor * int64(max(bytes-freeTextBytes, 0)) }
 
 func (q *Queue) cost() int64 {
-	return queueBytes + priorityBytes*q.Settings().MaxPriority + textCost(len(q.name)+len(q.arguments))
+	return queueBytes + priorityBytes*q.Settings().MaxPriority + q.CacheBytes() + textCost(len(q.name)+len(q.arguments))
 }
 
-func (x *exchange) cost() int64 { return exchangeBytes + textCost(len(x.name)+len(x.arguments)) }
+func (x *exchange) cost() int64 {
+	cost := exchangeBytes + x.seen.Bytes() + textCost(len(x.name)+len(x.arguments))
+	if x.delays {
+		cost += scheduleBytes
+	}
+	return cost
+}
 
 func (b *binding) cost() int64 {
 	cost := bindingBytes + textCost(len(b.Key)+len(b.Arguments))
-	if b.source.typeName == topicType {
+	if b.source.routing == topicType {
 		cost += topicWordBytes * int64(max(strings.Count(b.Key, ".")+1-sharedTopicWords, 0))
 	}
 	return cost

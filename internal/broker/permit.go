@@ -54,7 +54,7 @@ func (q *Queue) locked() error {
 
 // permitTopic checks a routing key, which only a topic exchange limits.
 func (s *Session) permitTopic(right access.Right, x *exchange, key []byte) error {
-	if x.typeName != topicType || s.guard.AllowsTopic(right, x.name, key) {
+	if x.routing != topicType || s.guard.AllowsTopic(right, x.name, key) {
 		return nil
 	}
 	return errs.Forbidden.Errorf("%s access to topic %s in %s refused for user %s",
@@ -95,7 +95,7 @@ func (s *Session) permitDeadLetters(name string, settings *queue.Settings) error
 		return err
 	}
 	// One that is missing may yet be declared as a topic exchange.
-	x := cmp.Or(s.vhost.findExchange(to.Text), &exchange{declared: declared{name: to.Text}, typeName: topicType})
+	x := cmp.Or(s.vhost.findExchange(to.Text), &exchange{declared: declared{name: to.Text}, exchangeKind: exchangeKind{routing: topicType}})
 	return s.permitTopic(access.Write, x, []byte(settings.DeadKey.Text))
 }
 

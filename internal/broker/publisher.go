@@ -119,7 +119,7 @@ func (p *Publisher) Prepare(pub *Publication) error {
 			return err
 		}
 	}
-	m.Header, m.Traits, pub.Queues = last.Header, last.Traits, p.queues
+	m.Header, m.Traits, m.Cache, pub.Queues = last.Header, last.Traits, last.Cache, p.queues
 	if m.HasPath && p.session.uplink == nil {
 		m.DropPath()
 	}
@@ -178,7 +178,13 @@ func (p *Publisher) match(m *message.Message) ([]*Queue, error) {
 	if err := p.session.permitPublish(x, m); err != nil {
 		return nil, err
 	}
-	return p.router.route(v, x, m), nil
+	m.Cache = x.seen
+	queues := p.router.route(v, x, m)
+	if err := p.router.refusal; err != nil {
+		p.router.refusal = nil
+		return nil, err
+	}
+	return queues, nil
 }
 
 // Add takes a prepared message. If confirms is not nil, the message gets its next tag.
@@ -243,7 +249,9 @@ func (s *Session) Publish(pub *Publication) (routed bool, err error) {
 // came, and whose route was permitted when their queue was declared.
 type deadLetterPublisher struct{ Publisher }
 
-func (v *VHost) beginDeadLetters() queue.DeadLetterPublisher {
+func (v *VHost) beginDeadLetters() queue.DeadLetterPublisher { return v.newDeadLetterPublisher() }
+
+func (v *VHost) newDeadLetterPublisher() *deadLetterPublisher {
 	v.broker.deadLetterMu.Lock()
 	return &deadLetterPublisher{Publisher{session: v.NewSession(), batcher: queue.NewBatcher(v.broker.shared, &v.broker.sessions.turns, true)}}
 }

@@ -22,7 +22,7 @@ type Queue struct {
 	// bindings are those that lead here. VHost.mu guards them.
 	bindings bindingSet
 	uplinks  uplink.Queue
-	// internal says that it is one of the streams of the MQTT store, which clients and lists do not see.
+	// internal says that it is a delayed exchange's, or a stream of the MQTT store. Clients and lists do not see those.
 	internal bool
 	// successor has taken the place of one that could not be opened. reopener.mu guards it.
 	successor *Queue
@@ -37,8 +37,8 @@ var kinds = map[string]queue.Opener{
 
 // newQueue takes a definition whose arguments are valid. The caller holds catalog.mu, or is alone.
 func (b *Broker) newQueue(d *definition, v *VHost) *Queue {
-	q := &Queue{definition: d, vhost: v, internal: mqttstore.IsName(d.name)}
-	if q.internal && v != nil {
+	q := &Queue{definition: d, vhost: v, internal: d.delays || mqttstore.IsName(d.name)}
+	if mqttstore.IsName(d.name) && v != nil {
 		v.needMQTTStore()
 	}
 	env := &queue.Env{Shared: b.shared, VHost: d.vhostName, Name: d.name, HadBookmarks: d.hasBookmarks, Hooks: queue.Hooks{
@@ -49,11 +49,15 @@ func (b *Broker) newQueue(d *definition, v *VHost) *Queue {
 		BeginDeadLetters: v.beginDeadLetters,
 		DeadLettersSent:  q.removeDeleted,
 	}}
+	if d.delays {
+		env.BeginDeadLetters = q.beginRelease
+	}
 	settings, err := b.resolve(d, d.retentionChanges)
 	if err != nil {
 		settings, _ = b.resolve(d, nil) // its opener reports the fault
 	}
 	q.Queue = queue.New(env, settings)
+	q.Queue.SetPaused(d.paused)
 	q.uplinks.Queue = q.Queue
 	return q
 }
@@ -70,7 +74,7 @@ func (b *Broker) opener(d *definition) queue.Opener {
 // open writes nothing for a new queue, whose folder is made by its first message.
 func (q *Queue) open() error {
 	err := q.Open(q.id, q.vhost.broker.opener(q.definition))
-	if err == nil && q.internal {
+	if err == nil && mqttstore.IsName(q.name) {
 		q.vhost.mqtt.store.Adopt(q.Queue)
 	}
 	return err

@@ -5,8 +5,10 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
+	"runnel/internal/broker/mqttstore"
 	"runnel/internal/broker/queue"
 	"runnel/internal/storage/commitlog"
 	"runnel/internal/storage/datadir"
@@ -60,17 +62,19 @@ func (b *Broker) reopenQueues() (done bool) {
 		}
 		return commitlog.Open
 	})
-	room := b.priorityRoom(queues)
 	for _, q := range queues {
-		switch priorities := q.Settings().MaxPriority; {
+		switch {
 		case q.Fault() == nil || errors.Is(q.Fault(), seglog.ErrUnsupported):
-		case priorities <= room && q.reopen():
-			room -= priorities
-		default:
+		case q.lacksMemory() || !q.reopen():
 			done = false
 		}
 	}
 	return done
+}
+
+// lacksMemory spares a try that would read all the queue's priorities in vain.
+func (q *Queue) lacksMemory() bool {
+	return errors.Is(q.Fault(), syscall.ENOMEM) && q.Env.OpenLevels.Load()+int64(q.Settings().Levels()-1) > q.Env.Config.Limits.StoredLevels()
 }
 
 // reopen reports whether the queue has got a successor. The caller holds reopener.mu.
@@ -85,7 +89,7 @@ func (q *Queue) reopen() bool {
 	if q.IsStream() {
 		q.successor.start() // it may take catalog.mu
 	}
-	if q.internal {
+	if mqttstore.IsName(q.name) {
 		q.vhost.loadMQTT()
 		q.vhost.startMQTT()
 	}
@@ -98,7 +102,7 @@ func (q *Queue) openSuccessor() bool {
 	b.catalog.mu.Lock()
 	defer b.catalog.mu.Unlock()
 	next := b.newQueue(q.definition, v)
-	if v.deleted.Load() || next.open() != nil {
+	if v.deleted.Load() || q.delays && !q.Exists() || next.open() != nil {
 		return false
 	}
 	if !q.deleted {
@@ -137,7 +141,7 @@ func (q *Queue) messageDirs() (dirs []string) {
 	if q.IsStream() {
 		dirs = append(dirs, filepath.Join(q.Env.Dir(), datadir.KeysFolder))
 	}
-	for level := range int(q.Settings().MaxPriority) + 1 {
+	for level := range q.Settings().Levels() {
 		dirs = append(dirs, filepath.Join(q.Env.Dir(), q.Settings().FolderOf(level)))
 	}
 	return dirs

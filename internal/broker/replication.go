@@ -43,6 +43,9 @@ func (b *Broker) BackupDefinitions() (all []definitions.Change, sequence uint64)
 	return b.catalog.store.Snapshot(), b.catalog.store.Sequence()
 }
 
+// KeepLevelsOpen is [queue.Shared.KeepLevelsOpen].
+func (b *Broker) KeepLevelsOpen() (release func()) { return b.shared.KeepLevelsOpen() }
+
 // ClockFile returns the file that gives the stamps of messages their meaning. It is empty if there is none.
 func (b *Broker) ClockFile() ([]byte, error) {
 	contents, err := vfs.ReadFile(b.shared.FS, b.shared.Folder.ClockPath(), maxClockFileBytes)

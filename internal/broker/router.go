@@ -21,6 +21,8 @@ type router struct {
 	// were reached but the first, so that the usual case needs no map.
 	waiting []*exchange
 	seen    map[*exchange]struct{}
+	// refusal is a fault in the message that only its route has shown. The caller clears it.
+	refusal error
 }
 
 // route returns, once each, the queues that a message goes to. They are borrowed
@@ -28,11 +30,12 @@ type router struct {
 func (r *router) route(v *VHost, first *exchange, m *message.Message) []*Queue {
 	r.queues, r.distinct, r.match.Properties = r.queues[:0], 0, m.Header
 	for x := first; ; {
-		matched := r.follow(v, x, first, m.Key)
+		delayed := x.delays && r.followDelay(v, x, m)
+		matched := delayed || r.follow(v, x, first, m.Key)
 		if x.mqtt != nil {
 			matched = r.followMQTT(x.mqtt, m) || matched
 		}
-		if m.HasCopies {
+		if m.HasCopies && !delayed {
 			matched = r.followCopies(v, x, first) || matched
 		}
 		if !matched {
@@ -96,7 +99,7 @@ func (r *router) removeDoubles() {
 
 func (r *router) matchKey(v *VHost, x *exchange, key []byte) {
 	if x.name != "" {
-		r.match.Key = key
+		r.match.Key, r.match.HashOn = key, &x.hashOn
 		x.table.Match(&r.match)
 	} else if q := v.queues[string(key)]; q != nil && !q.internal {
 		r.match.Found = append(r.match.Found, destination{queue: q})

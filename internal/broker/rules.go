@@ -7,8 +7,8 @@ import (
 	"runnel/amqp"
 	"runnel/internal/broker/access"
 	"runnel/internal/broker/args"
+	"runnel/internal/broker/dedup"
 	"runnel/internal/broker/errs"
-	"runnel/internal/broker/mqttstore"
 	"runnel/internal/config"
 )
 
@@ -115,7 +115,7 @@ func (r *rules) exchange(v *VHost, name string) *exchange {
 }
 
 func (r *rules) queue(v *VHost, name string) *Queue {
-	if mqttstore.IsName(name) {
+	if q := v.queues[name]; q != nil && q.internal {
 		return nil
 	}
 	return cmp.Or(v.queues[name], r.newQueues[nameIn{name, v.name}])
@@ -127,12 +127,19 @@ func (r *rules) admitExchange(x *exchange) error {
 	if err := r.checkLimit(action, "exchanges", r.broker.catalog.exchanges+len(r.newExchanges), r.limits().MaxExchanges); err != nil {
 		return err
 	}
+	if err := x.dedup.CheckSize(r.limits().CacheBytes()); err != nil {
+		return err
+	}
+	x.seen = dedup.New(x.dedup, r.limits().CacheBytes())
 	return r.admitBytes(action, x.cost())
 }
 
 func (r *rules) admitQueue(q *Queue) error {
 	action := "declare queue " + errs.Quote(q.name)
 	if err := r.checkLimit(action, "queues", r.broker.catalog.queues+len(r.newQueues), r.limits().MaxQueues); err != nil {
+		return err
+	}
+	if err := q.Settings().Dedup.CheckSize(r.limits().CacheBytes()); err != nil {
 		return err
 	}
 	return r.admitBytes(action, q.cost())

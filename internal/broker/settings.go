@@ -19,6 +19,9 @@ func (b *Broker) resolve(d *definition, changes amqp.Table) (*queue.Settings, er
 }
 
 func (b *Broker) resolveUnder(policies *policy.Set, d *definition, changes amqp.Table) (*queue.Settings, error) {
+	if d.delays {
+		return queue.DelaySettings(d.delayedExchangeName()), nil
+	}
 	if mqttstore.IsName(d.name) || d.temporary {
 		return queue.Resolve(queue.Sources{Declared: d.arguments})
 	}

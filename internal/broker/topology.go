@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"runnel/amqp"
-	"runnel/internal/broker/mqttstore"
 	"runnel/internal/broker/queue"
 )
 
@@ -19,21 +18,30 @@ type ExchangeInfo struct {
 	BuiltIn   bool
 	Arguments amqp.Table
 	Policies  queue.Policies
+	// Delays says that it is a delayed exchange. Delayed counts the messages that it
+	// holds, and DelayedHeld is why some that are due cannot leave, or "".
+	Delays      bool
+	Delayed     int64
+	DelayedHeld string
 }
 
 func (x *exchange) info() ExchangeInfo {
 	settings := x.settings.Load()
-	return ExchangeInfo{x.name, x.typeName, x.durable, x.autoDelete, x.internal, x.id == 0, settings.Arguments, settings.Policies}
+	return ExchangeInfo{
+		Name: x.name, Type: x.typeName, Durable: x.durable, AutoDelete: x.autoDelete, Internal: x.internal,
+		BuiltIn: x.id == 0, Arguments: settings.Arguments, Policies: settings.Policies, Delays: x.delays,
+	}
 }
 
 // Exchange describes the exchange of that name.
 func (v *VHost) Exchange(name string) (ExchangeInfo, bool) {
-	v.mu.RLock()
-	defer v.mu.RUnlock()
-	if x := v.exchanges[name]; x != nil {
-		return x.info(), true
+	x := v.findExchange(name)
+	if x == nil {
+		return ExchangeInfo{}, false
 	}
-	return ExchangeInfo{}, false
+	info := x.info()
+	v.addDelayed(&info)
+	return info, true
 }
 
 // Exchanges describes all exchanges, by name.
@@ -44,6 +52,9 @@ func (v *VHost) Exchanges() []ExchangeInfo {
 		all = append(all, x.info())
 	}
 	v.mu.RUnlock()
+	for i := range all {
+		v.addDelayed(&all[i])
+	}
 	slices.SortFunc(all, func(a, b ExchangeInfo) int { return cmp.Compare(a.Name, b.Name) })
 	return all
 }
@@ -108,7 +119,7 @@ func (v *VHost) CountBindings(name string) int {
 func (v *VHost) QueueNames() []string {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(v.queues)), mqttstore.IsName)
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(v.queues)), func(name string) bool { return v.queues[name].internal })
 }
 
 // Inspect returns a queue for an operator, even one that is exclusive or could not be opened.

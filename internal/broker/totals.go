@@ -23,6 +23,8 @@ type Totals struct {
 	Messages, Unacked          int64
 	// DeadLetters are those not yet sent, of deleted queues too.
 	DeadLetters int64
+	// Delayed counts the messages in delayed exchanges.
+	Delayed int64
 }
 
 // Totals visits every queue, and reads no file.
@@ -45,8 +47,11 @@ func (b *Broker) Totals() Totals {
 		totals.Unacked += info.Unacked
 	}
 	for _, q := range b.queuesWithDeleted() {
-		totals.DeadLetters += q.Unsent().Count
+		if !q.delays {
+			totals.DeadLetters += q.Unsent().Count
+		}
 	}
+	totals.Delayed = b.shared.Delayed.Messages.Load()
 	return totals
 }
 

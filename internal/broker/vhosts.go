@@ -125,6 +125,7 @@ func (b *Broker) DeleteVHost(name string) error {
 	b.catalog.mu.Lock()
 	v.deleted.Store(true)
 	queues, deleted := slices.Collect(maps.Values(v.queues)), slices.Collect(maps.Values(v.deletedQueues))
+	queues = slices.DeleteFunc(queues, func(q *Queue) bool { return q.delays }) // they go with their exchanges
 	b.catalog.mu.Unlock()
 	b.sessions.review(func(s *Session) bool { return s.vhost == v })
 	v.dropMQTT()

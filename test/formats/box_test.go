@@ -105,6 +105,11 @@ func (b *box) declareStream(name string, arguments ...any) *broker.Queue {
 	return b.declare(name, append(arguments, "x-queue-type", "stream")...)
 }
 
+func (b *box) declareExchange(name, kind string, arguments ...any) {
+	b.t.Helper()
+	b.must(b.session.DeclareExchange(&broker.ExchangeSpec{Name: name, Type: kind, Durable: true, Arguments: table(arguments...)}))
+}
+
 func (b *box) queue(name string) *broker.Queue {
 	b.t.Helper()
 	q, err := b.session.Queue(name)

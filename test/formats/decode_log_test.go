@@ -209,8 +209,8 @@ func (d *decoder) records(f *fields, count uint64, b *block) (headers amqp.Table
 			for len(body) > 0 {
 				body.uvarint() // the distance
 				d.require(body.uvarint() > 0, "a range of IDs")
-				if string(given[1]) == "b" {
-					body.uvarint() // the size
+				if string(given[1]) == "b" || string(given[1]) == "c" {
+					body.uvarint() // the size, or the count
 				}
 			}
 		}

@@ -242,6 +242,55 @@ var format2Holdings = []holding{
 		},
 	},
 	{
+		name: "delayed messages", since: 2,
+		secondRun: func(b *box) {
+			b.declare("due")
+			b.declareExchange("later", "x-delayed-message", "x-delayed-type", "fanout", "x-delayed-exchange", true)
+			b.must(b.session.Bind(&broker.Binding{Source: "later", Destination: "due"}))
+			for i, name := range []string{"c", "b", "a"} {
+				delay := []int{2 << 30, 1 << 30, 1}[i]
+				b.publishVia("later", "", message{name: name, properties: amqp.BasicProperties{Headers: table("x-delay", delay)}})
+			}
+		},
+		check: func(b *box) {
+			b.tick()
+			b.wantHeld("due", "a")
+			want(b, "the delayed messages", b.Totals().Delayed, 2)
+		},
+	},
+	{
+		name: "exchanges that hash", since: 2,
+		thirdRun: func(b *box) {
+			b.declareExchange("by header", "x-consistent-hash", "hash-header", "id", "x-hash-on", "id")
+			b.declareExchange("by property", "x-consistent-hash", "hash-property", "message_id")
+			for _, shard := range []string{"shard 1", "shard 2"} {
+				b.declare(shard)
+				b.must(b.session.Bind(&broker.Binding{Source: "by property", Destination: shard, RoutingKey: "1"}))
+			}
+		},
+		check: func(b *box) {
+			for name := range strings.FieldsSeq("a b c d e f") {
+				b.publishVia("by property", "", message{name: name, properties: amqp.BasicProperties{MessageID: name}})
+			}
+			b.wantHeld("shard 1", "b f")
+		},
+	},
+	{
+		name: "a paused quorum queue with priorities, counts and a cache", since: 2,
+		secondRun: func(b *box) {
+			q := b.declare("counted", "x-queue-type", "quorum", "x-delivery-limit", 1, "x-consumer-timeout", 60_000,
+				"x-message-deduplication", true, "x-cache-size", 5, "x-cache-ttl", 1000, "x-deduplication-header", "id")
+			b.publish("counted", message{name: "normal"}, message{name: "high", properties: amqp.BasicProperties{Priority: 9}})
+			b.take("counted", "high", queue.Requeued)
+			b.must(q.SetPaused(true))
+		},
+		check: func(b *box) {
+			want(b, "it is paused", b.queue("counted").Info().Paused, true)
+			b.take("counted", "high", queue.Requeued)
+			b.wantHeld("counted", "normal")
+		},
+	},
+	{
 		name: "topic permissions", since: 2,
 		thirdRun: func(b *box) {
 			_, err := b.PutTopicPermission(topicPermission)

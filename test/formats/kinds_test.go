@@ -56,6 +56,8 @@ var declarations = []struct{ family, files, pattern string }{
 	{"JSON field", "cluster/election/history.go", `json:"(\w+)`},
 	{"argument", "broker/queue/arguments.go", constant("Arg")},
 	{"argument", "broker/policy/exchange.go", constant("Arg")},
+	{"argument", "broker/dedup/dedup.go", constant("Arg")},
+	{"argument", "broker/exchange_kind.go", constant("arg")},
 	{"argument", "broker/route/*.go", constant("arg")},
 	{"x-queue-type", "broker/queue/settings.go", constant("Type")},
 	{"type", "broker/route/route.go", `\{"([\w-]+)", new`},

@@ -37,9 +37,11 @@ var queueHoldings = []holding{
 			b.take("busy", "b", queue.Requeued)
 		},
 		check: func(b *box) {
-			// Only a clean stop knows what was not delivered. The counts of deliveries start again.
+			// Only a clean stop knows what was not delivered.
 			b.wantRedelivered(b.take("busy", "b c", queue.Requeued), true, b.state != stopped)
-			b.take("busy", "b", queue.Requeued)
+			if b.queue("busy").Info().Messages == 2 { // format 1 stored no counts of deliveries
+				b.take("busy", "b", queue.Requeued)
+			}
 			b.wantHeld("busy", "c")
 		},
 	},

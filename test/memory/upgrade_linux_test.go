@@ -7,7 +7,7 @@ import (
 	"runnel/test/harness"
 )
 
-func TestABrokerStartsWithMorePrioritiesThanItsMemoryHolds(t *testing.T) {
+func TestUnusedPrioritiesTakeNoMemory(t *testing.T) {
 	const queues = 260
 	b := newBox(t)
 	b.Start()
@@ -22,21 +22,8 @@ func TestABrokerStartsWithMorePrioritiesThanItsMemoryHolds(t *testing.T) {
 	used.Reconnected().AwaitAndDrain("a")
 
 	c = b.Connect(t)
-	var open, refusing []string
 	for i := range queues - 1 {
-		name := fmt.Sprint("q", i)
-		if c.NewChannel().DeclareQueue(name, harness.QueueFlags{}, priorities) == nil {
-			open = append(open, name)
-		} else {
-			refusing = append(refusing, name)
-		}
-	}
-	for _, name := range append(open, refusing[3:]...) {
-		_, err := c.QueueDelete(name, false, false, false)
-		must(t, err)
-	}
-	for _, name := range refusing[:3] {
-		eventually(t, name+" to open", func() bool { return c.NewChannel().DeclareQueue(name, harness.QueueFlags{}, priorities) == nil })
+		must(t, c.DeclareQueue(fmt.Sprint("q", i), harness.QueueFlags{}, priorities))
 	}
 	b.expectSurvival()
 }

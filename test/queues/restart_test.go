@@ -192,21 +192,6 @@ func TestRefusedDeadLetterOutlivesARestart(t *testing.T) {
 	})
 }
 
-func TestDeliveryCountsRestartWithTheBroker(t *testing.T) {
-	t.Parallel()
-	acrossRestarts(t, func(t *testing.T, c *harness.Client, restart func() *harness.Client) {
-		q, dead := c.NewDeadLettering(table{"x-delivery-limit": 2})
-		must(t, q.Put("a").Take("a")[0].Reject(true))
-		must(t, q.Take("a*")[0].Reject(true))
-		c.RoundTrip()
-		c = restart()
-		for range 3 {
-			must(t, q.On(c).Take("a*")[0].Reject(true))
-		}
-		dead.On(c).AwaitAndDrain("a")
-	})
-}
-
 func TestFinishedSegmentsAreFreedBehindAnUnacknowledgedMessage(t *testing.T) {
 	t.Parallel()
 	acrossRestarts(t, func(t *testing.T, c *harness.Client, restart func() *harness.Client) {

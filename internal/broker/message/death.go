@@ -58,7 +58,7 @@ func (d *Death) DeadLetter(original *seglog.Record) (m Message, trail Trail) {
 	trail.rekeyed = m.HasCopies && (trail.rekeyed || d.Key.Given)
 	m.HasCopies = m.HasCopies && !trail.rekeyed
 	// Messages die in any order, so most would be taken for repeats.
-	m.HasProducer = false
+	m.HasProducer, m.Died = false, true
 	return m, trail
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/broker/args"
+	"runnel/internal/broker/dedup"
 	"runnel/internal/broker/errs"
 	"runnel/internal/mqtt/convert"
 	"runnel/internal/storage/seglog"
@@ -35,6 +36,8 @@ type Message struct {
 	PrivateHeader []byte
 	// Number may be set on a prepared message.
 	Number *Number
+	// Cache is that of the exchange which it was published to, if that drops duplicates.
+	Cache *dedup.Cache
 }
 
 // Traits is what a message's properties mean to the broker.
@@ -56,6 +59,8 @@ type Traits struct {
 	HasPath, Looped bool
 	// HasOrigin says that it has an [OriginHeader], an [OriginTimeHeader] or a [DeliveredByHeader].
 	HasOrigin bool
+	// Died says that it is a dead letter, which is never taken for a duplicate.
+	Died bool
 	// Plain says that no header means anything to the broker, as in [amqp.Envelope].
 	Plain bool
 }

@@ -22,7 +22,7 @@ var (
 	idleOperatorKeys = slices.Concat(mirrorKeys, memoryKeys,
 		[]string{"delayed-retry-max", "delayed-retry-min", "delayed-retry-type", "member-placement-tag", "queue-version", "target-group-size"})
 	idleKeys = slices.Concat(idleOperatorKeys, []string{
-		"consumer-disconnected-timeout", "consumer-timeout", "delayed-message", "federation-upstream", "federation-upstream-pattern", "federation-upstream-set",
+		"consumer-disconnected-timeout", "delayed-message", "federation-upstream", "federation-upstream-pattern", "federation-upstream-set",
 		"ha-sync-batch-size", "initial-cluster-size", "queue-leader-locator", "queue-mode", "routing-key", "shards-per-node", "stream-filter-size-bytes",
 	})
 

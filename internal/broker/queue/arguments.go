@@ -1,12 +1,14 @@
 package queue
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strings"
 
 	"runnel/amqp"
 	"runnel/internal/broker/args"
+	"runnel/internal/broker/dedup"
 	"runnel/internal/broker/errs"
 	"runnel/internal/broker/message"
 )
@@ -30,6 +32,8 @@ const (
 	ArgDeliveryLimit  = "x-delivery-limit"
 	ArgMaxPriority    = "x-max-priority"
 	ArgSingleActive   = "x-single-active-consumer"
+	// A consumer may have this one too.
+	ArgConsumerTimeout = "x-consumer-timeout"
 )
 
 const maxRetainFor = 64
@@ -45,6 +49,8 @@ type argument struct {
 	// the queue runs, unless atOpen says that it is read only as the queue is opened.
 	policy precedence
 	atOpen bool
+	// late says that format 1 ignored it, so a stored queue must open whatever its value.
+	late bool
 	// parse sets its field in s, also if it is absent. It may look at the fields of earlier rows.
 	parse func(p *args.Parser, name string, s *Settings)
 	// same is nil if a declare may differ in it from the queue.
@@ -156,6 +162,14 @@ var arguments = []argument{
 		},
 	},
 	{
+		name: ArgConsumerTimeout, late: true, policy: lower,
+		parse: func(p *args.Parser, name string, s *Settings) {
+			s.ConsumerTimeoutMillis = p.Number(name, 1, message.MaxTTLMillis)
+		},
+		same: func(a, b *Settings) bool { return a.ConsumerTimeoutMillis == b.ConsumerTimeoutMillis },
+	},
+	cacheArgument(dedup.ArgOn), cacheArgument(dedup.ArgSize), cacheArgument(dedup.ArgTTL), cacheArgument(dedup.ArgHeader),
+	{
 		name: "x-queue-mode", stream: ignored, classic: ignored,
 		parse: func(p *args.Parser, name string, _ *Settings) { p.Choice(name, "default", "lazy") },
 	},
@@ -169,6 +183,29 @@ func limit(a argument, lowest, highest int64, field func(*Settings) *int64) argu
 		return *field(has) != args.Unset && (*field(wants) == args.Unset || *field(has) < *field(wants))
 	}
 	return a
+}
+
+// cacheArgument is the row of one of those for de-duplication, which are read together.
+func cacheArgument(name string) argument {
+	return argument{
+		name: name, late: true,
+		parse: func(p *args.Parser, name string, s *Settings) {
+			if name == dedup.ArgOn {
+				s.Dedup = dedup.Parse(p, false)
+			}
+		},
+		same: func(a, b *Settings) bool { return a.Dedup.Difference(b.Dedup) != name },
+	}
+}
+
+// parseLate takes an argument that is at fault as absent.
+func (a *argument) parseLate(table amqp.Table, s *Settings) {
+	p := &args.Parser{Table: table, Lenient: true}
+	a.parse(p, a.name, s)
+	if p.Err != nil {
+		s.Unusable = cmp.Or(s.Unusable, p.Err)
+		a.parse(new(args.Parser), a.name, s)
+	}
 }
 
 func (a *argument) treatmentIn(s *Settings) treatment {
@@ -187,8 +224,13 @@ func (s *Settings) parse(p *args.Parser) error {
 		default:
 			p.Forbid(a.name, `left out unless x-queue-type is "stream"`)
 		}
-		a.parse(p, a.name, s)
+		if a.late {
+			a.parseLate(p.Table, s)
+		} else {
+			a.parse(p, a.name, s)
+		}
 	}
+	s.unlimited = s.DeliveryLimit == args.Unset && args.Lookup(p.Table, ArgDeliveryLimit).Given()
 	return p.Err
 }
 

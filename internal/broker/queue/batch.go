@@ -22,6 +22,8 @@ type Batch struct {
 	from    uint64
 	// wakes are for [Batch.StoredThenWake].
 	wakes []wake
+	// claims are in the order of their records.
+	claims []claim
 	// The records and senders before these have been dealt with.
 	nextRecord, nextSender int
 }
@@ -100,6 +102,7 @@ type wake struct {
 
 // Passed says that the next count records needed no storing.
 func (b *Batch) Passed(count int) {
+	b.answerClaims(count, nil)
 	for i := range b.Waiting()[:count] {
 		r := &b.records[b.nextRecord+i]
 		b.bytes -= int64(len(r.Body) + len(r.Header) + len(r.Key))
@@ -119,6 +122,7 @@ func (b *Batch) Repeated(count int, commit *seglog.Commit) {
 }
 
 func (b *Batch) safeAfter(count int, commit *seglog.Commit) {
+	b.answerClaims(count, commit)
 	for count > 0 {
 		s := b.take(count)
 		count -= s.count

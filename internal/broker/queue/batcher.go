@@ -63,6 +63,7 @@ type round struct {
 	lost error
 	// unconfirmed is the latest producer on a channel without confirms.
 	unconfirmed *producer
+	sieve       sieve
 	// These count what was added since the last write.
 	taken      Traffic
 	unroutable int64
@@ -89,6 +90,11 @@ func (w *Batcher) Add(m *message.Message, queues []*Queue, confirms *Confirms, r
 		w.turns <- struct{}{}
 		r.large = true
 	}
+	sifted := m.Cache != nil
+	for _, q := range queues {
+		sifted = sifted || q.seen != nil
+	}
+	sifted = sifted && w.beginSifting(m, queues)
 	r.taken.Published++
 	r.taken.PublishedBytes += int64(len(m.Body))
 	if len(queues) == 0 && !m.Looped {
@@ -110,7 +116,10 @@ func (w *Batcher) Add(m *message.Message, queues []*Queue, confirms *Confirms, r
 		confirms.add(from.firstTag, 1, nil)
 		return
 	}
-	for _, q := range queues {
+	if sifted {
+		queues = w.sift(m, queues, &from)
+	}
+	for i, q := range queues {
 		settings := q.Settings()
 		to := address{q, settings.levelFor(m.Priority)}
 		b := r.last
@@ -118,10 +127,13 @@ func (w *Batcher) Add(m *message.Message, queues []*Queue, confirms *Confirms, r
 			b = r.batchFor(to)
 		}
 		if confirms != nil {
-			from.synced = q.Env.Stored() && (w.deadLetters || w.syncs && (m.Persistent || settings.Type != TypeClassic))
+			from.synced = q.Env.Stored() && (w.deadLetters || w.syncs && (m.Persistent || settings.Type != TypeClassic || settings.Delays))
 		}
 		if identified {
 			from.producer, sequence = ids.in(q, m)
+		}
+		if sifted {
+			b.claimNext(&r.sieve, i)
 		}
 		b.add(m, &from, sequence)
 	}
@@ -248,6 +260,10 @@ func (w *Batcher) Flush() error {
 	w.write()
 	lost := r.lost
 	w.round, r.lost, r.lone = nil, nil, false
+	if r.sieve.locked {
+		r.sieve = sieve{}
+		w.shared.cachesMu.Unlock()
+	}
 	if r.large {
 		<-w.turns
 	}
@@ -269,6 +285,7 @@ func (w *Batcher) write() {
 		}
 		w.shared.Disk.Spend(b.bytes)
 		r.wakes = append(r.wakes, b.wakes...)
+		b.failClaims()
 		b.reset()
 	}
 	for _, confirms := range r.confirming {

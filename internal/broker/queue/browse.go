@@ -132,7 +132,7 @@ func (q *Queue) Take(limits PageLimits, outcome Outcome) ([]StoredMessage, error
 	if err != nil {
 		return nil, err
 	}
-	source, err := q.Get(&ConsumeOptions{FileBodyBytes: math.MaxInt, Waker: noWaker{}})
+	source, err := q.Get(&ConsumeOptions{FileBodyBytes: math.MaxInt, Waker: noWaker{}, EvenIfPaused: true})
 	if err != nil {
 		return nil, err
 	}

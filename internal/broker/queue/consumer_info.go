@@ -28,6 +28,8 @@ const (
 	StateBlocked ReaderState = "blocked"
 	// StateStandby waits for the single active consumer to leave.
 	StateStandby ReaderState = "standby"
+	// StatePaused gets nothing until an operator resumes its queue.
+	StatePaused ReaderState = "paused"
 	// StateAbsent is a bookmark that no consumer is using.
 	StateAbsent ReaderState = "absent"
 )
@@ -83,6 +85,9 @@ func (q *Queue) Consumers() []ConsumerInfo {
 		}
 		unsent, standby := c.describe(info)
 		info.State = stateOf(info, unsent > 0, standby, c.outOfCredit.Load())
+		if q.Env.Paused() && unsent > 0 && !standby {
+			info.State = StatePaused
+		}
 	}
 	order.Sort(infos, func(a, b ConsumerInfo) int {
 		return cmp.Or(strings.Compare(a.Tag, b.Tag), strings.Compare(a.Connection, b.Connection), cmp.Compare(a.Channel, b.Channel))

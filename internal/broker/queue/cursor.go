@@ -20,7 +20,7 @@ const (
 
 // IDOf returns a message's ID: its offset, below the level of the log that holds it.
 // A queue with priorities has a log for each, the highest at level 0, so that the
-// lowest ID is always the one to deliver. Other queues have one log.
+// lowest ID is always the one to deliver. For the one exception, see [HighLevel].
 func IDOf(level int, offset int64) int64 { return int64(level)<<offsetBits | offset }
 
 // LevelOf and OffsetOf take an ID apart.
@@ -29,26 +29,71 @@ func OffsetOf(id int64) int64 { return id & MaxOffset }
 
 // Cursor reads messages by ID, fastest when the IDs rise.
 type Cursor struct {
+	// Levels, unless it is nil, takes the place of Logs.
 	Logs   []*seglog.Log
-	level  int
-	reader *seglog.Reader
+	Levels Levels
+	place
+	// parked is where it was in the level before, since a quorum queue alternates between two.
+	parked place
 	// bodyBytes is the size of the last message, and so a guess at the next ones.
 	bodyBytes int
+}
+
+// place is a reader of a level's log.
+type place struct {
+	level  int
+	log    *seglog.Log
+	reader *seglog.Reader
+}
+
+func (p *place) close() {
+	if p.reader != nil {
+		p.reader.Close()
+	}
+	*p = place{}
+}
+
+// isNear reports whether it should read on to an offset, rather than seek.
+func (c *Cursor) isNear(level int, offset int64) bool {
+	return c.reader != nil && level == c.level && offset >= c.reader.Offset() && offset-c.reader.Offset() <= int64(maxPassedBytes/(c.bodyBytes+passBytes))
+}
+
+// seek reports false if the level is closed.
+func (c *Cursor) seek(level int, offset int64) bool {
+	if c.reader != nil && level != c.level {
+		c.reader.Release()
+		c.place, c.parked = c.parked, c.place
+		if c.isNear(level, offset) {
+			return true
+		}
+	}
+	c.close()
+	if c.Levels == nil {
+		c.log = c.Logs[level]
+	} else {
+		c.log = c.Levels.Log(level)
+	}
+	if c.log != nil {
+		c.level, c.reader = level, c.log.NewReader(offset, nil)
+	}
+	return c.log != nil
 }
 
 // Fetch returns a message, borrowed until the next call. If it is gone, by
 // retention or damage, Fetch returns the next ID that may not be.
 func (c *Cursor) Fetch(id int64) (entry *seglog.Entry, resumeAt int64, err error) {
 	level, offset := LevelOf(id), OffsetOf(id)
-	if c.reader == nil || level != c.level || offset < c.reader.Offset() || offset-c.reader.Offset() > int64(maxPassedBytes/(c.bodyBytes+passBytes)) {
-		c.Close()
-		c.level, c.reader = level, c.Logs[level].NewReader(offset, nil)
+	if !c.isNear(level, offset) && !c.seek(level, offset) {
+		return nil, id + 1, nil
 	}
 	for passed := false; ; passed = true {
 		entry, err := c.reader.Next()
 		switch {
 		case errors.Is(err, io.EOF):
 			return nil, IDOf(level, max(c.reader.Offset(), offset+1)), nil
+		case err != nil && c.Levels != nil && c.Levels.Log(level) != c.log:
+			c.Close() // the level has been closed, and perhaps opened again
+			return c.Fetch(id)
 		case err != nil:
 			return nil, id, err
 		case entry == nil || entry.Offset < offset:
@@ -73,8 +118,6 @@ func (c *Cursor) Release() {
 
 // Close leaves the cursor usable.
 func (c *Cursor) Close() {
-	if c.reader != nil {
-		c.reader.Close()
-		c.reader = nil
-	}
+	c.close()
+	c.parked.close()
 }

@@ -7,6 +7,6 @@
 // through a [Consumer], which is a cursor that its connection pulls from.
 // Consumers have no goroutine.
 //
-// Lock order: Queue.appendMu comes before the disk guard and a Store's locks, and
+// Lock order: a batcher's turn, Shared.cachesMu, then Queue.appendMu. That comes before the disk guard and a Store's locks, and
 // consumerSet.mu and Confirms.mu are leaves, but for what a [Waker] takes.
 package queue

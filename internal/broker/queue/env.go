@@ -4,6 +4,7 @@ import (
 	"errors"
 	"log/slog"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -48,6 +49,14 @@ type Shared struct {
 	// Keys counts those of all streams with [ArgKeepLast].
 	Keys keylog.Budget
 
+	// OpenLevels counts the open logs of priorities above 0. LevelsKept is held for writing to close one.
+	OpenLevels atomic.Int64
+	LevelsKept sync.RWMutex
+	// Delayed counts the delayed exchanges, their messages, and those of them that are kept in order.
+	Delayed struct{ Exchanges, Messages, Slots atomic.Int64 }
+
+	// cachesMu guards those of all queues and exchanges for de-duplication. See [sieve].
+	cachesMu                 sync.Mutex
 	consumerCount            atomic.Int64
 	resendLog, dropOldestLog throttle.Throttle
 }
@@ -115,6 +124,7 @@ type Env struct {
 	consumers consumerSet
 	traffic   TrafficCounters
 	tickDue   atomic.Bool
+	paused    atomic.Bool
 	// failures keeps a broken disk from flooding the log.
 	failures throttle.Throttle
 }

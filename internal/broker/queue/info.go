@@ -20,7 +20,8 @@ type Info struct {
 	// HasDeadLetterExchange says that DeadLetters and their counts in Traffic apply.
 	HasDeadLetterExchange bool
 	// Fault is why it could not be opened, or "".
-	Fault string
+	Fault  string
+	Paused bool
 
 	// Messages is what waits in a queue, or all that a stream holds. Unacked is
 	// what consumers have and have not settled.
@@ -51,11 +52,13 @@ func (q *Queue) Info() Info {
 		VHost: env.VHost, Name: env.Name, Type: settings.Type, Arguments: settings.Arguments, Settings: settings,
 		Traffic: env.Traffic(), Damage: q.damage.Load(), HasDeadLetterExchange: settings.DeadExchange.Given,
 	}
+	info.Paused = env.Paused()
 	if q.fault != nil {
 		info.Fault = q.fault.Error()
 		return info
 	}
 	info.Consumers, info.Unacked = env.consumers.count()
+	_, info.DiskBytes = q.closedTotals()
 	for _, log := range q.allLogs() {
 		stats := log.Stats()
 		info.DiskBytes += stats.DiskBytes
@@ -76,7 +79,7 @@ type Traffic struct {
 	// Acked includes the deliveries that need no acknowledgement, and Rejected
 	// leaves out those that were requeued.
 	Acked, Rejected int64
-	// Repeats were confirmed and not stored, as their producer had sent them before.
+	// Repeats were confirmed and not stored, as their producer had sent them before, or their header marked them as duplicates.
 	Repeats int64
 	// UplinkLoops were confirmed and not stored, as a loop of uplinks had brought them again.
 	UplinkLoops int64

@@ -38,6 +38,12 @@ type ConsumeOptions struct {
 	// Uplink lets it have a reserved tag, and says that its leaving is no reason to auto-delete the queue.
 	Uplink bool
 
+	// TimeoutMillis is its own x-consumer-timeout, if HasTimeout is set. The front end enforces it.
+	TimeoutMillis int64
+	HasTimeout    bool
+	// EvenIfPaused is for an operator's get.
+	EvenIfPaused bool
+
 	// Priority puts it before other consumers of a classic queue.
 	Priority int64
 
@@ -74,6 +80,12 @@ func (s *Selection) Passes(entry *seglog.Entry) bool {
 // over those that mean nothing to this kind of queue, and leaves Tracked to the caller.
 func (q *Queue) ParseConsumeOptions(arguments amqp.Table, options *ConsumeOptions) (err error) {
 	options.Arguments = arguments
+	timeout := args.Parser{Table: arguments, Lenient: true}
+	options.TimeoutMillis = timeout.Number(ArgConsumerTimeout, 0, message.MaxTTLMillis)
+	options.HasTimeout = options.TimeoutMillis != args.Unset
+	if timeout.Err != nil {
+		return timeout.Err
+	}
 	if !q.IsStream() {
 		p := args.Parser{Table: arguments}
 		if _, given := p.Next(ArgPriority); given {

@@ -2,11 +2,11 @@ package queue
 
 import (
 	"errors"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"runnel/internal/broker/dedup"
 	"runnel/internal/broker/errs"
 	"runnel/internal/broker/liveness"
 	"runnel/internal/storage/diskguard"
@@ -18,6 +18,8 @@ type Queue struct {
 	Env *Env
 	// Parts are all nil unless Open has succeeded.
 	Parts Parts
+	// seen is nil unless it drops duplicates.
+	seen *dedup.Cache
 	// fault is why it could not be opened.
 	fault           error
 	started, closed atomic.Bool
@@ -35,7 +37,7 @@ type Queue struct {
 // New returns a queue that is not yet open.
 func New(env *Env, settings *Settings) *Queue {
 	env.settings.Store(settings)
-	return &Queue{Env: env}
+	return &Queue{Env: env, seen: dedup.New(settings.Dedup, env.Config.Limits.CacheBytes())}
 }
 
 // Name returns the queue's name.
@@ -62,7 +64,10 @@ func (q *Queue) SetSettings(s *Settings) {
 	if q.started.Load() && s.ExpiresMillis != q.Settings().ExpiresMillis {
 		_, set.usedAt = q.Env.Clock.Now()
 	}
-	q.Env.settings.Store(s)
+	// A consumer that is stuck must hear of a new timeout too.
+	if before := q.Env.settings.Swap(s); before.ConsumerTimeoutMillis != s.ConsumerTimeoutMillis {
+		set.wakeAll()
+	}
 }
 
 // Open recovers the queue's files, and logs their damage. After an error the queue refuses clients.
@@ -88,8 +93,9 @@ func (q *Queue) CheckOpen() error {
 
 // LatestStamp is the highest stamp of a stored message, which the clock must not fall behind.
 func (q *Queue) LatestStamp() (latest int64) {
-	for _, log := range q.Parts.Logs {
-		latest = max(latest, log.Stats().Stamp)
+	latest, _ = q.closedTotals()
+	for _, level := range q.MessageLogs() {
+		latest = max(latest, level.Log.Stats().Stamp)
 	}
 	return latest
 }
@@ -210,20 +216,4 @@ func (q *Queue) Close() error {
 	q.closed.Store(true)
 	q.Stop()
 	return q.Parts.Store.Close()
-}
-
-// MessageLogs is [Parts].Logs and, at [CopiesLevel], a stream's log of copies if it has one.
-func (q *Queue) MessageLogs() []*seglog.Log {
-	if q.Parts.Keeper == nil || q.Parts.Keeper.Copies() == nil {
-		return q.Parts.Logs
-	}
-	return append(slices.Clip(q.Parts.Logs), q.Parts.Keeper.Copies())
-}
-
-// allLogs includes that of the acknowledgements.
-func (q *Queue) allLogs() []*seglog.Log {
-	if q.Parts.AckLog == nil {
-		return q.MessageLogs()
-	}
-	return append(slices.Clip(q.Parts.Logs), q.Parts.AckLog)
 }

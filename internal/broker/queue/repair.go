@@ -3,7 +3,6 @@ package queue
 import (
 	"errors"
 	"path/filepath"
-	"slices"
 
 	"runnel/internal/ranges"
 	"runnel/internal/storage/seglog"
@@ -23,8 +22,8 @@ type Files struct {
 // Files needs a stored queue that was opened.
 func (q *Queue) Files() Files {
 	files := Files{ID: q.ID(), Messages: make(map[string]*seglog.Log), Acks: q.Parts.AckLog, Bookmarks: q.Parts.BookmarkFile}
-	for level, log := range q.MessageLogs() {
-		files.Messages[q.Settings().FolderOf(level)] = log
+	for _, level := range q.MessageLogs() {
+		files.Messages[q.Settings().FolderOf(level.Number)] = level.Log
 	}
 	return files
 }
@@ -49,27 +48,32 @@ type Loan struct {
 // messages are wanted. It leaves out all that was finished or dropped on purpose.
 // See [Loan] for whole.
 func (q *Queue) Lacks(folder string, whole bool) (ranges.Set, error) {
-	return q.lacks(slices.Index(q.MessageLogs(), q.Files().Messages[folder]), whole)
+	for _, level := range q.MessageLogs() {
+		if q.Settings().FolderOf(level.Number) == folder {
+			return q.lacks(level, whole)
+		}
+	}
+	return ranges.Set{}, nil
 }
 
-func (q *Queue) lacks(level int, whole bool) (ranges.Set, error) {
-	missing, err := q.Parts.Repairer.Missing(level)
+func (q *Queue) lacks(level Level, whole bool) (ranges.Set, error) {
+	missing, err := q.Parts.Repairer.Missing(level.Number)
 	if whole || err != nil {
 		return missing, err
 	}
-	holes, err := q.MessageLogs()[level].Holes()
+	holes, err := level.Log.Holes()
 	return missing.Common(&holes), err
 }
 
 // CanRestore reports whether Restore would change anything. The queue may be in use.
 func (q *Queue) CanRestore(loan *Loan) (bool, error) {
 	can := len(loan.Bounds) > 0
-	for level, log := range q.MessageLogs() {
+	for _, level := range q.MessageLogs() {
 		wanted, err := q.lacks(level, loan.Whole)
 		if err != nil {
 			return false, err
 		}
-		gains, err := log.Restorable(filepath.Join(loan.Dir, q.Settings().FolderOf(level)), &wanted)
+		gains, err := level.Log.Restorable(filepath.Join(loan.Dir, q.Settings().FolderOf(level.Number)), &wanted)
 		if err != nil {
 			return false, err
 		}
@@ -81,7 +85,15 @@ func (q *Queue) CanRestore(loan *Loan) (bool, error) {
 // Restore takes from a loan what the queue lacks, and returns how many messages that
 // is. The broker must be paused, and must be opened again before it is used.
 func (q *Queue) Restore(loan *Loan) (int64, error) {
-	return q.Parts.Repairer.Restore(loan, func(level int) (ranges.Set, error) { return q.lacks(level, loan.Whole) })
+	err := q.OpenLevels(func(folder string) bool {
+		_, ahead := loan.Bounds[folder]
+		lent, _ := q.Env.FS.List(filepath.Join(loan.Dir, folder)) // most are missing
+		return ahead || len(lent) > 0
+	})
+	if err != nil {
+		return 0, err
+	}
+	return q.Parts.Repairer.Restore(loan, func(level int) (ranges.Set, error) { return q.Lacks(q.Settings().FolderOf(level), loan.Whole) })
 }
 
 // skippedOffsets is more than a former leader can have used without this folder
@@ -101,13 +113,20 @@ func (q *Queue) SkipSeen() error {
 // SkipLost passes over the offsets that a follower may hold and this folder have lost. A log
 // without a trace begins at floor, until it is closed. The others move only if usedToo is set.
 func (q *Queue) SkipLost(floor int64, usedToo bool) (err error) {
-	for level, log := range q.MessageLogs() {
-		next := log.Stats().Next
-		unused := log.BeginAt(floor)
+	var skip int64
+	if usedToo {
+		skip = skippedOffsets
+	}
+	for _, level := range q.MessageLogs() {
+		next := level.Log.Stats().Next
+		unused := level.Log.BeginAt(floor)
 		if !unused && usedToo {
-			err = errors.Join(err, log.SkipTo(next+skippedOffsets))
+			err = errors.Join(err, level.Log.SkipTo(next+skip))
 		}
-		q.Parts.Repairer.NoteSkipped(level, ranges.Of(ranges.Range{From: next, To: MaxOffset}))
+		q.Parts.Repairer.NoteSkipped(level.Number, ranges.Of(ranges.Range{From: next, To: MaxOffset}))
+	}
+	if q.Parts.Levels != nil {
+		err = errors.Join(err, q.Parts.Levels.SkipClosed(floor, skip))
 	}
 	return err
 }

@@ -7,7 +7,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/broker/args"
-	"runnel/internal/storage/datadir"
+	"runnel/internal/broker/dedup"
 )
 
 // The values of x-queue-type. A quorum queue is a classic one that counts deliveries and syncs every message.
@@ -16,6 +16,8 @@ const (
 	TypeQuorum  = "quorum"
 	TypeStream  = "stream"
 )
+
+const defaultDeliveryLimit = 20
 
 // The values of x-overflow.
 const (
@@ -45,6 +47,15 @@ type Settings struct {
 	Overflow                   string
 	DeliveryLimit, MaxPriority int64
 	SingleActive               bool
+	// unlimited says that the delivery limit was given as none.
+	unlimited bool
+	// Delays says that it is the hidden queue of the exchange DeadExchange.
+	Delays bool
+
+	ConsumerTimeoutMillis int64
+	Dedup                 dedup.Options
+	// Unusable is the first fault in an argument that format 1 stored unchecked. That one has no effect.
+	Unusable error
 
 	// Retention is what a stream keeps by all its sources, the config included.
 	Retention Retention
@@ -98,18 +109,18 @@ func (s *Settings) Ages() bool {
 	return s.ExpiresMillis != args.Unset || s.Retention.MaxAge > 0 || len(s.Retention.RetainFor) > 0
 }
 
-// levelFor returns the number of the log for messages of a priority.
-func (s *Settings) levelFor(priority uint8) int {
-	return int(s.MaxPriority - min(int64(priority), s.MaxPriority))
+// ReturnLimit returns how often a message may be requeued, or [args.Unset]. A quorum queue has RabbitMQ's
+// default only with a dead-letter exchange, since its messages would otherwise be lost unasked.
+func (s *Settings) ReturnLimit() int64 {
+	if s.Type == TypeQuorum && s.DeadExchange.Given && s.DeliveryLimit == args.Unset && !s.unlimited {
+		return defaultDeliveryLimit
+	}
+	return s.DeliveryLimit
 }
 
-// PriorityOf returns the priority of the messages in a log.
-func (s *Settings) PriorityOf(level int) int64 { return s.MaxPriority - int64(level) }
-
-// FolderOf returns a log's folder within the queue's.
-func (s *Settings) FolderOf(level int) string {
-	if s.IsStream() && level == CopiesLevel {
-		return datadir.KeysFolder
-	}
-	return datadir.PriorityFolder(s.PriorityOf(level))
+// DelaySettings are those of the queue in which a delayed exchange keeps its messages.
+func DelaySettings(exchange string) *Settings {
+	s, _ := Resolve(Sources{Declared: amqp.Table(nil).With(ArgDeadExchange, amqp.String(exchange))}) // any name will do
+	s.Delays = true
+	return s
 }

@@ -16,8 +16,9 @@ type Parts struct {
 	Store     Store
 	Repairer  Repairer
 	Forwarder Forwarder
-	// Logs hold the messages, one for each priority level. See [IDOf].
-	Logs []*seglog.Log
+	// The messages are in Logs, which has one, or else in Levels.
+	Logs   []*seglog.Log
+	Levels Levels
 	// AppendsLast has a [Batcher] write to all other queues first.
 	AppendsLast bool
 	// Internal says that it is the broker's own, and takes a producer's headers only from an uplink.
@@ -64,6 +65,8 @@ type Backlog interface {
 	Drained() bool
 	// Reconfigure puts the present [Settings] into effect. It may read the whole backlog.
 	Reconfigure()
+	// Redispatch follows a change of [Env.Paused].
+	Redispatch()
 }
 
 // Reaper is the part that expires single messages, and sends dead letters.

@@ -1,5 +1,5 @@
 // Package route matches messages against the bindings of one exchange. It does not
-// know what a binding leads to: the type D stands for that.
+// know what a binding leads to: the type D stands for that, and prints as a lasting name.
 //
 // To add a type of exchange, write a file with its [Table] and name it in [types].
 package route
@@ -23,6 +23,7 @@ func types[D comparable]() []exchangeType[D] {
 		{"fanout", newFanout[D]},
 		{"topic", newTopic[D]},
 		{"headers", newHeaders[D]},
+		{"x-consistent-hash", newHash[D]},
 	}
 }
 
@@ -51,6 +52,8 @@ type Binding[D comparable] struct {
 type Match[D comparable] struct {
 	Key        []byte
 	Properties amqp.Properties
+	// HashOn is that of the exchange, and only a consistent-hash one needs it.
+	HashOn *HashOn
 	// Found may hold a destination several times.
 	Found []D
 
@@ -66,7 +69,7 @@ func NewTable[D comparable](typeName string) (Table[D], error) {
 			return t.newTable(), nil
 		}
 	}
-	return nil, errs.Invalid.Errorf("unknown exchange type %s; it must be %s", errs.Quote(typeName), ListTypes("or"))
+	return nil, errs.Invalid.Errorf("unknown exchange type %s; it must be one of %s", errs.Quote(typeName), strings.Join(Types(), ", "))
 }
 
 // Types returns the names of the types of exchange.
@@ -75,11 +78,4 @@ func Types() (names []string) {
 		names = append(names, t.name)
 	}
 	return names
-}
-
-// ListTypes names them all in a sentence, with "and" or "or" before the last.
-func ListTypes(conjunction string) string {
-	names := Types()
-	last := len(names) - 1
-	return strings.Join(names[:last], ", ") + " " + conjunction + " " + names[last]
 }

@@ -49,7 +49,7 @@ func TestEachTypeMatchesItsOwnWay(t *testing.T) {
 
 func TestWhatMakesNoSenseIsRefusedByName(t *testing.T) {
 	_, err := NewTable[string]("round")
-	if !errs.Is(err, errs.Invalid) || !strings.Contains(err.Error(), "'round'; it must be direct, fanout,") {
+	if !errs.Is(err, errs.Invalid) || !strings.Contains(err.Error(), "'round'; it must be one of direct, fanout,") {
 		t.Errorf("an unknown type gives %v", err)
 	}
 	err = newHeaders[string]().Check(Binding[string]{Arguments: string(amqp.Table(nil).With("x-match", amqp.String("most")))})

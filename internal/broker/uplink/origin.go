@@ -96,10 +96,8 @@ func (s *Sources) beginRuns(queues []*Queue) {
 // logEnds leaves out the offsets that recovery skips. If this folder is a copy of
 // a running broker's, that one goes on to use them.
 func (q *Queue) logEnds() (ends []int64) {
-	for _, log := range q.Parts.Logs {
-		end := log.Stats().Start
-		_ = log.Extents(func(_, next int64) { end = next }) // too low an end lets a message go round once more
-		ends = append(ends, end)
+	for level := range q.Settings().Levels() {
+		ends = append(ends, q.EndOffset(level)) // too low an end lets a message go round once more
 	}
 	return ends
 }

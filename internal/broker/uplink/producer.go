@@ -48,7 +48,13 @@ func (q *Queue) epochsKey(uplink string) string { return q.key(epochsPrefix + up
 // caller holds the lock of the definitions, or is alone.
 func (s *Sources) storedEpochs(q *Queue, uplink string) (record epochRecord, found bool) {
 	err := json.Unmarshal(s.definitions.Store.Get(q.epochsKey(uplink)), &record)
-	levels := len(q.Parts.Logs)
+	levels := q.Settings().Levels()
+	// In format 1 a quorum queue had one log.
+	for i := range record.Epochs {
+		if e := &record.Epochs[i]; len(e.Starts) == 1 && q.Settings().HasHighLevel() {
+			e.Starts = append(e.Starts, 1)
+		}
+	}
 	misfit := func(e epoch) bool { return len(e.Starts) != levels }
 	return record, err == nil && record.Queue == q.ID() && len(record.Epochs) > 0 && !slices.ContainsFunc(record.Epochs, misfit)
 }
@@ -82,8 +88,8 @@ func (s *Sources) beginEpoch(q *Queue, uplink string) {
 		return
 	}
 	next := epoch{Name: newEpochName()}
-	for _, log := range q.Parts.Logs {
-		next.Starts = append(next.Starts, log.Stats().Next)
+	for level := range q.Settings().Levels() {
+		next.Starts = append(next.Starts, q.NextOffset(level))
 	}
 	record.add(next, func(level int, offsets ranges.Range) bool {
 		return q.Parts.Forwarder.HasUnsent(queue.UplinkTagPrefix+uplink, level, offsets)
@@ -167,7 +173,7 @@ func (s *Sources) producerIDs(q *Queue, uplink string) (producerIDs, error) {
 
 // epochs returns an uplink's, and begins the first if there is none.
 func (s *Sources) epochs(q *Queue, uplink string) ([]epoch, error) {
-	first := epoch{Name: newEpochName(), Starts: make([]int64, len(q.Parts.Logs))}
+	first := epoch{Name: newEpochName(), Starts: make([]int64, q.Settings().Levels())}
 	if !q.Env.Stored() {
 		if s.transientEpoch == "" {
 			s.transientEpoch = first.Name

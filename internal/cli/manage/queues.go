@@ -32,7 +32,7 @@ var anyQueue, onlyStream = queueKind{}, queueKind{onlyStreams: true}
 
 var QueuesCommand = command.Command{
 	Name:    "queues",
-	Summary: "List, show, create, purge and delete queues",
+	Summary: "List, show, create, pause, purge and delete queues",
 	Details: "Manages the queues of the broker on this machine. Streams count as queues here.",
 	Subcommands: []command.Command{
 		{Name: "list", Aliases: []string{"ls"}, Summary: "List the queues and streams",
@@ -44,6 +44,7 @@ var QueuesCommand = command.Command{
   runnel queues create jobs --argument x-max-priority:=5 --argument x-dead-letter-exchange=failed`,
 			Options: local.Options(argumentOption, local.VHostOption),
 			Run:     local.WithBroker(func(s local.Session) error { return createQueue(s, api.Table{}) })},
+		pauseCommand, resumeCommand,
 		anyQueue.purgeCommand("Remove a queue's waiting messages"),
 		anyQueue.deleteCommand("Delete a queue and its messages"),
 	},

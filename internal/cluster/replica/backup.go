@@ -24,6 +24,7 @@ const (
 // WriteBackup sends all that is durable in a running broker, as it is when the call ends.
 // The broker must stay open meanwhile.
 func WriteBackup(ctx context.Context, b *broker.Broker, archive io.Writer) error {
+	defer b.KeepLevelsOpen()()
 	s := newSender(b, newFrameWriter(contextWriter{ctx, archive}), nil)
 	if err := s.out.frame(kindGreeting, numbers(linkVersion), nil); err != nil {
 		return err

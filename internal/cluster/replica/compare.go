@@ -221,6 +221,9 @@ func (c *comparison) ask() (map[uint64]*broker.Queue, error) {
 }
 
 func (c *comparison) askAbout(q *broker.Queue) error {
+	if err := openHeldLevels(q, c.have); err != nil {
+		return err
+	}
 	files := q.Files()
 	for folder, log := range files.Messages {
 		at := logID{q.ID(), folder}

@@ -40,6 +40,7 @@ type sender struct {
 
 // queueFeed is how far one queue has been sent.
 type queueFeed struct {
+	queue    *broker.Queue
 	id       uint64
 	messages map[string]*seglog.Feed
 	acks     *seglog.Feed
@@ -79,6 +80,12 @@ func (s *sender) capture(r *round) (feeds []*queueFeed, bytes int64, err error) 
 		feeds = append(feeds, feed)
 	}
 	for _, feed := range feeds {
+		// It may have gone to a priority that was opened just now.
+		if feed.acks != nil {
+			if _, err := s.feedFor(feed.queue); err != nil {
+				return nil, 0, err
+			}
+		}
 		for folder, log := range feed.messages {
 			if folder != datadir.KeysFolder {
 				bytes += log.Capture()
@@ -89,14 +96,17 @@ func (s *sender) capture(r *round) (feeds []*queueFeed, bytes int64, err error) 
 }
 
 func (s *sender) feedFor(q *broker.Queue) (*queueFeed, error) {
-	// A stream gains a log when it begins to keep its keys.
+	// A stream gains a log when it begins to keep its keys, and a queue with the first message of a priority.
 	feed := s.queues[q]
 	if feed != nil && len(feed.messages) == len(q.MessageLogs()) {
 		return feed, nil
 	}
+	if err := openHeldLevels(q, s.have); err != nil {
+		return nil, err
+	}
 	files := q.Files()
 	if feed == nil {
-		feed = &queueFeed{id: files.ID, messages: make(map[string]*seglog.Feed), bookmarks: files.Bookmarks}
+		feed = &queueFeed{queue: q, id: files.ID, messages: make(map[string]*seglog.Feed), bookmarks: files.Bookmarks}
 	}
 	var errs error
 	open := func(folder string, log *seglog.Log) *seglog.Feed {
@@ -111,11 +121,20 @@ func (s *sender) feedFor(q *broker.Queue) (*queueFeed, error) {
 			feed.messages[folder] = open(folder, log)
 		}
 	}
-	if files.Acks != nil {
+	if files.Acks != nil && feed.acks == nil {
 		feed.acks = open(datadir.AcksFolder, files.Acks)
 	}
 	s.queues[q] = feed
 	return feed, errs
+}
+
+// openHeldLevels opens the priorities of which a copy has files, to be compared with them.
+func openHeldLevels(q *broker.Queue, have map[logID][]byte) error {
+	err := q.OpenLevels(func(folder string) bool { return have[logID{q.ID(), folder}] != nil })
+	if errors.Is(err, seglog.ErrClosed) {
+		return nil // the queue is deleted, as a later round will say
+	}
+	return err
 }
 
 // forgetDeleted lets go of the queues that are gone.

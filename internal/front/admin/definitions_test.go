@@ -61,7 +61,7 @@ func (r *rig) cutPower(seed uint64) {
 func TestImportOfRabbitMQsExport(t *testing.T) {
 	r, file := newRig(t), rabbitExport(t)
 	empty := r.export()
-	r.importFile("?strict", file).expect(400, "nothing was imported", "shards")
+	r.importFile("?strict", file).expect(400, "nothing was imported", "mätare")
 	rehearsed := decoded[api.ImportReport](r.importFile("?dry-run", file))
 	if r.export() != empty {
 		t.Fatal("a dry run changed something")
@@ -71,12 +71,12 @@ func TestImportOfRabbitMQsExport(t *testing.T) {
 		t.Errorf("the dry run said %+v, and the import %+v", rehearsed, report)
 	}
 	if got, want := fmt.Sprint(report.Users, report.VHosts, report.Permissions, report.Queues, report.Exchanges, report.Bindings),
-		"{4 1 0 0} {1 1 0 0} {4 0 1 0} {5 0 0 0} {2 0 0 1} {3 0 0 1}"; got != want {
+		"{4 1 0 0} {1 1 0 0} {4 0 1 0} {5 0 0 0} {3 0 0 0} {4 0 0 0}"; got != want {
 		t.Errorf("the counts are %s, want %s", got, want)
 	}
 	unsupported := convert.Map(report.Unsupported, func(u *api.Unsupported) string { return u.Kind + " " + u.Name })
 	if want := []string{
-		"exchange shards", "queue mätare/1", "binding shards -> jobs",
+		"queue mätare/1",
 	}; !slices.Equal(unsupported, want) {
 		t.Errorf("unsupported are %q, want %q", unsupported, want)
 	}

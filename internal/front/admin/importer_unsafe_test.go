@@ -18,7 +18,7 @@ func (r *rig) expectUnsafe(path, file, cause string) {
 }
 
 func TestAFileThatWouldEndUpLossierOrMoreOpenIsRefused(t *testing.T) {
-	const plugin = `{"vhost":"/","name":"later","type":"x-delayed-message"}`
+	const plugin = `{"vhost":"/","name":"later","type":"x-random"}`
 	for part, cause := range map[string]string{
 		`"policies":[{"vhost":"/","name":"p","pattern":"(?<!a)b","definition":{"max-length":9}}]`:                                         "look-around",
 		`"policies":[{"vhost":"v","name":"p","pattern":"","definition":{"max-length":9}}]`:                                                "no vhost 'v'",

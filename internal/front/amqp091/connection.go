@@ -1,9 +1,11 @@
 package amqp091
 
 import (
+	"errors"
 	"log/slog"
 	"math"
 	"net"
+	"os"
 	"sync/atomic"
 	"time"
 
@@ -27,6 +29,8 @@ type connection struct {
 	// aborted is why another goroutine has ended the connection; abortedSignal is then closed.
 	aborted       atomic.Pointer[amqp.Error]
 	abortedSignal chan struct{}
+	// reminded asks the reader to look for consumers that have timed out. It changes under out.mu.
+	reminded atomic.Bool
 }
 
 func newConnection(s *Server, socket net.Conn) *connection {
@@ -83,14 +87,14 @@ func (c *connection) abort(fault *amqp.Error) {
 
 var errShutdown = amqp.Errorf(amqp.ConnectionForced, "the broker is shutting down")
 
-// fill reads more input by the deadline, which may be zero.
+// fill reads more input by the deadline, which may be zero. It may read none if the reader is reminded.
 func (c *connection) fill(deadline time.Time) error {
 	if err := c.socket.SetReadDeadline(deadline); err != nil {
 		return err
 	}
 	// Checked after setting the deadline, which could have undone that of abort.
 	var err error
-	if c.aborted.Load() == nil {
+	if c.aborted.Load() == nil && !c.reminded.Load() {
 		err = c.socket.In.Fill()
 		if err == nil {
 			return nil
@@ -98,6 +102,9 @@ func (c *connection) fill(deadline time.Time) error {
 	}
 	if fault := c.aborted.Load(); fault != nil {
 		return fault
+	}
+	if c.reminded.Load() && errors.Is(err, os.ErrDeadlineExceeded) {
+		return nil
 	}
 	return err
 }

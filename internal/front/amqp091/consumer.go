@@ -27,6 +27,11 @@ type consumer struct {
 	queueSide queue.Consumer
 	// reads is the queue that it needs the permission for. Direct replies need none.
 	reads string
+	// from is that queue, whose timeout applies unless it has its own. watch is nil while none runs.
+	from             *broker.Queue
+	ownTimeoutMillis int64
+	hasOwnTimeout    bool
+	watch            *ackWatch
 	// charged is what it counts for in state.
 	charged int64
 	state   *wire.Budget
@@ -125,6 +130,7 @@ func (c *consuming) startConsumer(q *broker.Queue, m *amqp.BasicConsume, added *
 	if err := q.ParseConsumeOptions(m.Arguments, options); err != nil {
 		return nil, err
 	}
+	added.from, added.ownTimeoutMillis, added.hasOwnTimeout = q, options.TimeoutMillis, options.HasTimeout
 	options.Exclusive, options.HandlesAsItReads = m.Exclusive, c.conn.client.library.handlesAsItReads
 	// A tag of the client's own choice names a bookmark, unless the client says where to start.
 	implied := options.Start.Kind == queue.Unspecified && !isLibraryTag(m.ConsumerTag)
@@ -184,7 +190,7 @@ func (c *consuming) get(ch *channel, m *amqp.BasicGet) error {
 			return err
 		}
 		ch.addConsumer(added, queueSide)
-		added.getsFrom, added.cancelled = q, true
+		added.from, added.getsFrom, added.cancelled = q, q, true
 		serving, ch.getters[getter{q, m.NoAck}] = added, added
 	}
 	serving.getting = true
@@ -230,6 +236,7 @@ func (c *consumer) close(clean bool) {
 	c.cancelled, c.closed = true, true
 	delete(c.channel.all, c)
 	delete(c.channel.getters, getter{c.getsFrom, c.noAck})
+	c.endWatch()
 	c.queueSide.Close(clean)
 	c.state.Release(c.charged)
 }

@@ -38,6 +38,7 @@ func (w *writer) serve(c *consumer) {
 		w.deliverRun(c)
 	}
 	c.queueSide.Pause()
+	w.conn.watchAcks(c)
 	c.updateCredit()
 	if max(cap(w.readable), cap(w.withLag), cap(w.properties)) > maxKeptScratch {
 		w.readable, w.withLag, w.properties = nil, nil, nil

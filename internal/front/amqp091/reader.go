@@ -60,6 +60,9 @@ func (r *reader) read() error {
 	for {
 		err := r.handleFrames()
 		err = cmp.Or(r.finishRead(), err)
+		if err == nil && r.conn.reminded.Load() {
+			err = r.closeOverdue()
+		}
 		if err != nil {
 			return err
 		}

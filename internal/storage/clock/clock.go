@@ -117,6 +117,18 @@ func (c *Clock) Cutoff(maxAge time.Duration) int64 {
 	return s.creditTimeOff(run - ageMillis - 1)
 }
 
+// TimeOff returns how many milliseconds older a message certainly is than its stamp says, since
+// the machine was switched off. It changes for any stamp only if it does for 0.
+func (c *Clock) TimeOff(stamp int64) (millis int64) {
+	s := c.current.Load()
+	for _, boot := range s.past {
+		if s.hasLowSkew && stamp <= boot.lastStamp {
+			millis = max(millis, s.timeOffSince(boot.skew))
+		}
+	}
+	return millis
+}
+
 // Tick watches the wall clock; call it every second. It writes only when that
 // clock first becomes trusted or is stepped while trusted, or to retry.
 func (c *Clock) Tick() error {

@@ -94,11 +94,13 @@ func (s *state) creditTimeOff(cutoff int64) int64 {
 	}
 	best := cutoff
 	for _, boot := range s.past {
-		off := s.lowSkew - boot.skew - 2*stepMillis // either skew may have wandered
-		best = max(best, min(boot.lastStamp, cutoff+off))
+		best = max(best, min(boot.lastStamp, cutoff+s.timeOffSince(boot.skew)))
 	}
 	return best
 }
+
+// timeOffSince allows that either skew may have wandered.
+func (s *state) timeOffSince(skew int64) int64 { return s.lowSkew - skew - 2*stepMillis }
 
 func (s *state) encode() []byte {
 	entry := []byte{flagIf(s.running, flagRunning) | flagIf(s.trusted, flagTrusted) | flagIf(s.hasLowSkew, flagEverTrusted)}

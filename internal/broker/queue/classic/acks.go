@@ -28,8 +28,10 @@ const (
 	recordStopped     = "s"
 	recordRedelivered = "r"
 
-	// recordSpans differs: it has a first ID, a length and a size for each span.
-	recordSpans = "b"
+	// These differ: they have a first ID, a length and a number for each run. That is
+	// the size of a span, or how often the messages have been requeued.
+	recordSpans   = "b"
+	recordReturns = "c"
 
 	// recordDead has a kind for each reason why its messages are to be dead-lettered.
 	recordDead = "0123"
@@ -47,14 +49,18 @@ type ackChanges struct {
 	finished ranges.Set
 	dead     deadIDs
 	spans    []span
+	returns  ranges.Map[int64]
 }
 
-func (a *ackChanges) empty() bool { return a.finished.Len()+a.dead.count() == 0 && len(a.spans) == 0 }
+func (a *ackChanges) empty() bool {
+	return a.finished.Len()+a.dead.count()+a.returns.Len() == 0 && len(a.spans) == 0
+}
 
 func (a *ackChanges) appendRecords(records []seglog.Record) []seglog.Record {
 	for reason := range a.dead {
 		records = appendRecords(records, recordDead[reason:reason+1], a.dead[reason].Runs())
 	}
+	records = appendReturnRecords(records, &a.returns)
 	return appendRecords(appendSpanRecords(records, a.spans), recordFinished, a.finished.Runs())
 }
 
@@ -104,7 +110,7 @@ func (s *store) replayAcks(onDamage func(seglog.Damage)) error {
 	s.acks = &ackLog{log: log}
 	reader := log.NewReader(1, nil)
 	defer reader.Close()
-	reached := make([]int64, len(s.logs))
+	reached := make([]int64, s.env.Settings().Levels())
 	for {
 		entry, err := reader.Next()
 		if errors.Is(err, io.EOF) {
@@ -125,29 +131,43 @@ func (s *store) replayAcks(onDamage func(seglog.Damage)) error {
 		s.fallBehind()
 	}
 	// What is missing may have said that a message was delivered.
-	if incomplete || s.acks.delivering.Load() {
+	if s.delays == nil && (incomplete || s.acks.delivering.Load()) {
 		s.redelivered = s.live.Clone()
+	}
+	for run := range s.returns.Within(ranges.Everything) {
+		s.redelivered.Add(run.Range)
 	}
 	// An offset that is known here must not be given to a new message.
 	for level, offset := range reached {
-		s.env.ReportFailure("skip past acknowledged offsets", s.logs[level].SkipTo(offset))
+		log := s.Log(level)
+		if log == nil && offset > 1 {
+			if log, err = s.openLog(level); err != nil {
+				return err
+			}
+		}
+		if log != nil {
+			s.env.ReportFailure("skip past acknowledged offsets", log.SkipTo(offset))
+		}
 	}
 	return nil
 }
 
 func (s *store) replayAck(record *seglog.Record, reached []int64) {
 	kind := string(record.Key)
-	if kind == recordSpans {
+	switch kind {
+	case recordSpans:
 		s.replaySpans(record.Body, reached)
 		return
-	}
-	if kind == recordDelivering || kind == recordStopped {
+	case recordReturns:
+		s.replayReturns(record.Body, reached)
+		return
+	case recordDelivering, recordStopped:
 		s.acks.delivering.Store(kind == recordDelivering)
 		s.redelivered = ranges.Set{}
 	}
 	for _, ids := range decodeRanges(record.Body) {
 		level := queue.LevelOf(ids.From)
-		if level >= len(s.logs) || queue.LevelOf(ids.To) != level {
+		if level >= len(reached) || queue.LevelOf(ids.To) != level {
 			continue
 		}
 		switch reason := strings.Index(recordDead, kind); {
@@ -157,6 +177,7 @@ func (s *store) replayAck(record *seglog.Record, reached []int64) {
 			s.live.Remove(ids)
 			s.losses.absent.Remove(ids)
 			s.redelivered.Remove(ids)
+			s.returns.Remove(ids)
 			for reason := range s.dead {
 				s.dead[reason].Remove(ids)
 			}
@@ -310,18 +331,33 @@ func (s *store) compactAcks() error {
 	return s.writeSnapshot()
 }
 
-// writeSnapshot replaces the log by all that is neither live nor absent. The caller holds
+// allFinished returns all that is neither live nor absent.
+func (s *store) allFinished() (finished ranges.Set) {
+	s.appendMu.Lock()
+	defer s.appendMu.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for level := range s.env.Settings().Levels() {
+		rest := ranges.Range{From: queue.IDOf(level, 1), To: queue.IDOf(level, s.nextOffset(level))}
+		for ids := range s.live.Within(rest) {
+			finished.Add(ranges.Range{From: rest.From, To: ids.From})
+			rest.From = ids.To
+		}
+		finished.Add(rest)
+	}
+	for ids := range s.losses.absent.All() {
+		finished.Remove(ids)
+	}
+	return finished
+}
+
+// writeSnapshot replaces the log by the whole state. The caller holds
 // acks.mu, which keeps later records after the snapshot, where they are kept.
 func (s *store) writeSnapshot() error {
 	a := s.acks
-	live, next := s.extent()
-	var all ackChanges
-	for level := range s.logs {
-		all.finished.Add(ranges.Range{From: queue.IDOf(level, 1), To: queue.IDOf(level, next[level])})
-	}
-	all.finished.Subtract(&live)
+	all := ackChanges{finished: s.allFinished()}
 	s.mu.Lock()
-	all.finished.Subtract(&s.losses.absent)
+	all.returns = s.returns.Clone()
 	for reason := range s.dead {
 		all.dead[reason] = s.dead[reason].Clone()
 	}

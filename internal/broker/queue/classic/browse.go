@@ -11,7 +11,7 @@ func (s *store) Browse(page *queue.Page, from queue.Selection) error {
 	if !from.Start.IsFirst() && from.Start.Kind != queue.AtOffset {
 		return errs.Invalid.Errorf(`%s is not a stream, so it can be browsed only from "first" or an offset`, s.env)
 	}
-	reader := queue.Cursor{Logs: s.logs}
+	reader := queue.Cursor{Levels: s}
 	defer reader.Close()
 	page.Next = from.Start.Value
 	for {

@@ -18,7 +18,7 @@ type consumer struct {
 	store    *store
 	priority int64
 	// getting says that it serves [queue.Queue.Get]: it is given nothing, and helps itself.
-	getting bool
+	getting, evenIfPaused bool
 	// left says that the queue no longer counts it.
 	left bool
 
@@ -47,7 +47,7 @@ type consumer struct {
 }
 
 func (s *store) newConsumer(options *queue.ConsumeOptions) *consumer {
-	added := &consumer{store: s, priority: options.Priority, cursor: queue.Cursor{Logs: s.logs}}
+	added := &consumer{store: s, priority: options.Priority, cursor: queue.Cursor{Levels: s}}
 	added.Init(s.env, options)
 	return added
 }
@@ -75,7 +75,7 @@ func (s *store) addConsumer(added *consumer, exclusive bool) error {
 
 func (s *store) Get(options *queue.ConsumeOptions) queue.Consumer {
 	getter := s.newConsumer(options)
-	getter.getting, getter.cancelled = true, true
+	getter.getting, getter.cancelled, getter.evenIfPaused = true, true, options.EvenIfPaused
 	return getter
 }
 
@@ -179,6 +179,10 @@ func (c *consumer) refill() {
 	s := c.store
 	s.mu.Lock()
 	c.reportSizes()
+	if s.env.Paused() && !c.evenIfPaused {
+		s.mu.Unlock()
+		return
+	}
 	if c.getting && s.ready.Len() > 0 {
 		c.assign(s.takeHead(1, false))
 	}
@@ -228,6 +232,9 @@ func (c *consumer) Allow(credit int64) {
 	c.credit = credit
 	if c.cancelled {
 		c.credit = 0
+	}
+	if s.env.Paused() {
+		s.takeBack(c, 0)
 	}
 	s.takeBack(c, c.credit)
 	s.lineUp(c)

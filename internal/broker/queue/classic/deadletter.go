@@ -157,6 +157,9 @@ func (s *store) beginRound(reader *queue.Cursor) *round {
 	if len(runs) == 0 {
 		return nil
 	}
+	if s.delays != nil && group == nil {
+		runs = s.dueRuns()
+	}
 	r := &round{store: s, reader: reader, group: group, reason: reason, runs: runs, targets: make(map[*queue.Queue]*roundTarget)}
 	if group == nil {
 		// A target gets its dead letters in order.
@@ -228,7 +231,12 @@ func (s *store) reportDrops(r *round, done *ranges.Set) {
 		s.env.Logger().Warn("dropping dead letters that would loop: they have died in their target, and no client has rejected them since",
 			"target", r.loopTarget, "dropped_so_far", s.env.Traffic().LoopedDeadLetters)
 	}
-	if unroutable.Len() > 0 && s.unroutableLog.Allow() {
+	switch {
+	case unroutable.Len() == 0 || !s.unroutableLog.Allow():
+	case s.delays != nil:
+		s.env.Logger().Warn("dropping delayed messages that are due, since their exchange routes them nowhere",
+			"exchange", s.env.Settings().DeadExchange.Text, "dropped_so_far", s.env.Traffic().UnroutableDeadLetters)
+	default:
 		s.env.Logger().Warn("dropping dead letters, since their exchange does not exist or routes them nowhere",
 			"exchange", s.env.Settings().DeadExchange.Text, "dropped_so_far", s.env.Traffic().UnroutableDeadLetters)
 	}

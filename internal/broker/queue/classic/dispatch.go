@@ -3,6 +3,7 @@ package classic
 import (
 	"container/list"
 
+	"runnel/internal/broker/queue"
 	"runnel/internal/ranges"
 )
 
@@ -14,6 +15,8 @@ const (
 	// turnsPerBacklog is how many turns each consumer gets of a backlog. Below
 	// that many messages each, they take one in turn.
 	turnsPerBacklog = 64
+	// highPerNormal is how a quorum queue mixes its two priorities, as in RabbitMQ 4.2.
+	highPerNormal = 2
 )
 
 // dispatcher decides which consumer gets which message. store.mu guards it.
@@ -22,6 +25,9 @@ type dispatcher struct {
 	consumers list.List
 	// available holds those that may have room.
 	available line
+	// hasHighLevel is that of the settings, and highStreak counts its messages since the last normal one.
+	hasHighLevel bool
+	highStreak   int64
 }
 
 // oldest returns the consumer that came first, or nil.
@@ -42,7 +48,7 @@ type assignment struct {
 
 // room returns how many more messages a consumer can be given.
 func (s *store) room(c *consumer) int64 {
-	if c.cancelled || s.env.Settings().SingleActive && c != s.oldest() {
+	if c.cancelled || s.env.Paused() || s.env.Settings().SingleActive && c != s.oldest() {
 		return 0
 	}
 	window := int64(soleWindow)
@@ -77,6 +83,40 @@ func (s *store) dispatch(fresh bool) {
 	}
 }
 
+// Redispatch leaves it to each consumer's next turn to give back what it holds.
+func (s *store) Redispatch() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for listed := s.consumers.Front(); listed != nil; listed = listed.Next() {
+		s.lineUp(listed.Value.(*consumer))
+	}
+	s.rebalance(false)
+}
+
+// head returns up to limit consecutive messages that are next in ready, which is not empty.
+func (s *store) head(limit int64) ranges.Range {
+	ids := s.ready.First()
+	if s.hasHighLevel {
+		switch high := s.ready.FirstFrom(queue.IDOf(queue.HighLevel, 0)); {
+		case high.Len() == 0 || high == ids:
+		case s.highStreak < highPerNormal:
+			ids, limit = high, min(limit, highPerNormal-s.highStreak)
+		default:
+			limit = 1
+		}
+	}
+	return ranges.Range{From: ids.From, To: ids.From + min(ids.Len(), limit)}
+}
+
+// advance takes some of the head out of ready.
+func (s *store) advance(ids ranges.Range) {
+	s.unready(ids)
+	s.highStreak += ids.Len()
+	if queue.LevelOf(ids.From) != queue.HighLevel {
+		s.highStreak = 0
+	}
+}
+
 // takeHead removes up to limit alike messages from the front of ready.
 func (s *store) takeHead(limit int64, fresh bool) assignment {
 	a := assignment{Range: s.head(limit), fresh: fresh}
@@ -91,7 +131,7 @@ func (s *store) takeHead(limit int64, fresh bool) assignment {
 			a.Range, a.returns = s.returnsOf(ranges.Range{From: a.From, To: min(a.To, again.To)})
 		}
 	}
-	s.unready(a.Range)
+	s.advance(a.Range)
 	return a
 }
 

@@ -6,7 +6,9 @@
 // or with a consumer, or dead: on its way to the dead-letter exchange. A durable
 // queue records what is finished or dead in a log of acknowledgements.
 //
+// A delayed exchange keeps its messages in such a queue too; see [delays].
+//
 // A queue has a goroutine, the reaper, only while it expires or dead-letters messages.
 //
-// Lock order: ackLog.mu, store.appendMu, store.mu, then the logs' own; losses.damagedMu is a leaf.
+// Lock order: ackLog.mu, store.appendMu, store.mu, then the logs' own; losses.damagedMu and levels.closedMu are leaves.
 package classic

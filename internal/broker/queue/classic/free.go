@@ -2,11 +2,10 @@ package classic
 
 import (
 	"errors"
-	"slices"
 
+	"runnel/internal/broker/queue"
 	"runnel/internal/ranges"
 	"runnel/internal/storage/diskguard"
-	"runnel/internal/storage/seglog"
 )
 
 // idleKeptBytes is the most that a drained, quiet queue keeps of its newest
@@ -16,16 +15,17 @@ const idleKeptBytes = 256 << 10
 // snapshotRoomBytes is enough for a new segment of acknowledgements, and an index of the old one.
 const snapshotRoomBytes = 64 << 10
 
-// extent returns a copy of live, and the offset up to which it covers each level.
-func (s *store) extent() (live ranges.Set, next []int64) {
+// extent returns a copy of live, the open logs, and the offset up to which it covers each.
+func (s *store) extent() (live ranges.Set, open []queue.Level, next []int64) {
 	s.appendMu.Lock()
 	defer s.appendMu.Unlock()
-	for _, log := range s.logs {
-		next = append(next, log.Stats().Next)
+	open = s.OpenLogs()
+	for _, level := range open {
+		next = append(next, level.Log.Stats().Next)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.live.Clone(), next
+	return s.live.Clone(), open, next
 }
 
 // dropFinished drops the segments that hold no live message, wherever they are in a
@@ -35,23 +35,27 @@ func (s *store) dropFinished(wantRoom bool) (err error) {
 	quiet := !s.appended
 	s.appended = false
 	s.appendMu.Unlock()
-	live, covered := s.extent()
-	for level, log := range s.logs {
+	live, open, covered := s.extent()
+	for i := range open {
+		level, log := open[i].Number, open[i].Log
 		newest, large := log.NewestSegment(), log.Stats().Bytes > idleKeptBytes
 		if large && !quiet {
 			s.env.TickSoon()
 		}
-		err = errors.Join(err, log.DropIf(func(first, next int64) bool {
-			finished := next <= covered[level] && !live.HasAny(levelIDs(level, first, next))
+		dropErr := log.DropIf(func(first, next int64) bool {
+			finished := next <= covered[i] && !live.HasAny(levelIDs(level, first, next))
 			return finished && (first < newest || wantRoom || large && quiet)
-		}))
+		})
+		if s.Log(level) == log { // or it has been closed meanwhile
+			err = errors.Join(err, dropErr)
+		}
 	}
 	return err
 }
 
 // Free is dropFinished for a disk that is full. It frees the acknowledgements too.
 func (s *store) Free() {
-	err := s.dropFinished(true)
+	err := errors.Join(s.dropFinished(true), s.freeClosed())
 	s.env.ReportFailure("free finished segments", err)
 	if s.acks != nil && err == nil {
 		s.env.ReportFailure("compact the acknowledgements", s.shrinkAcks())
@@ -82,5 +86,10 @@ func (s *store) shrinkAcks() error {
 
 // holdsNothing reports whether all messages are gone from the disk, and not only finished.
 func (s *store) holdsNothing() bool {
-	return !slices.ContainsFunc(s.logs, func(log *seglog.Log) bool { return log.Stats().Records > 0 })
+	for level := range s.env.Settings().Levels() {
+		if log := s.Log(level); log != nil && log.Stats().Records > 0 || s.Closed(level).DiskBytes > 0 {
+			return false
+		}
+	}
+	return true
 }

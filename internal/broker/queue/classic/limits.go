@@ -58,7 +58,7 @@ func (s *store) dropOverflow() {
 			}
 		}
 		ids := s.head(surplus)
-		s.unready(ids)
+		s.advance(ids)
 		s.deadLetter(ids, message.MaxLength)
 	}
 }

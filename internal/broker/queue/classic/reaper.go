@@ -32,10 +32,10 @@ type reaper struct {
 
 	// expiring says that some message may have a time to live.
 	expiring bool
-	// checkedHead is the first ready message, as of the timer's last setting.
-	checkedHead int64
-	timer       *time.Timer
-	timerDue    time.Time // zero while the timer is not set
+	// checkedHeads has the first ready message of each lane, as of the timer's last setting.
+	checkedHeads [2]int64
+	timer        *time.Timer
+	timerDue     time.Time // zero while the timer is not set
 
 	wanted, working, stopped bool
 	worker                   sync.WaitGroup
@@ -77,13 +77,25 @@ func (s *store) watchHead() {
 	case !s.expiring || s.ready.Len() == 0:
 	case s.env.Settings().MessageTTLMillis == 0:
 		for s.ready.Len() > 0 {
-			ids := s.head(math.MaxInt64)
+			ids := s.ready.First()
 			s.unready(ids)
 			s.deadLetter(ids, message.Expired)
 		}
-	case s.head(1).From != s.checkedHead:
+	case s.laneFront(0).From != s.checkedHeads[0], s.laneFront(1).From != s.checkedHeads[1]:
 		s.reapAfter(headCheckDelay)
 	}
+}
+
+// laneFront returns the first run of ready messages in a lane, which may be empty. Only
+// a quorum queue has the second lane, since either of its priorities may go next.
+func (s *store) laneFront(lane int) ranges.Range {
+	switch {
+	case lane == 0:
+		return s.ready.First()
+	case s.hasHighLevel:
+		return s.ready.FirstFrom(queue.IDOf(queue.HighLevel, 0))
+	}
+	return ranges.Range{}
 }
 
 // reapAfter sets the timer, unless it is due sooner. The caller holds mu.
@@ -138,24 +150,35 @@ func (s *store) resumeReaping() {
 }
 
 func (s *store) reap() {
-	reader := queue.Cursor{Logs: s.logs}
+	reader := queue.Cursor{Levels: s}
 	defer reader.Close()
-	for s.expireHead(&reader) {
+	if s.delays != nil {
+		s.release(&reader)
+		return
 	}
+	s.expireHeads(&reader)
 	for !s.isStopped() && s.deadLetterSome(&reader) {
 	}
 	s.logFinished()
 }
 
-// expireHead ends the expired messages at the front, and reports whether to look again.
-func (s *store) expireHead(reader *queue.Cursor) bool {
+func (s *store) expireHeads(reader *queue.Cursor) {
+	for more := true; more; {
+		more = s.expireHead(reader, 0)
+		more = s.expireHead(reader, 1) || more
+	}
+}
+
+// expireHead ends the expired messages at the front of a lane, and reports whether to look again.
+func (s *store) expireHead(reader *queue.Cursor, lane int) bool {
 	s.mu.Lock()
-	if !s.expiring || s.stopped || s.ready.Len() == 0 {
-		s.checkedHead = 0
+	front := s.laneFront(lane)
+	if !s.expiring || s.stopped || front.Len() == 0 {
+		s.checkedHeads[lane] = 0
 		s.mu.Unlock()
 		return false
 	}
-	front := s.head(queue.MaxScanned)
+	front.To = min(front.To, front.From+queue.MaxScanned)
 	s.mu.Unlock()
 
 	// A message that is gone counts as expired, and dead-lettering finds it so.
@@ -192,7 +215,7 @@ func (s *store) expireHead(reader *queue.Cursor) bool {
 	if wait <= 0 {
 		return true
 	}
-	s.checkedHead = id
+	s.checkedHeads[lane] = id
 	if wait != never {
 		s.reapAfter(wait)
 	}
@@ -229,7 +252,7 @@ func (s *store) flushDeadLetters() {
 	s.mu.Lock()
 	s.retryAll()
 	s.mu.Unlock()
-	reader := queue.Cursor{Logs: s.logs}
+	reader := queue.Cursor{Levels: s}
 	defer reader.Close()
 	for s.deadLetterSome(&reader) {
 	}
@@ -250,10 +273,9 @@ func (s *store) ExpireOverdue() {
 	if !s.env.Settings().DeadExchange.Given {
 		return
 	}
-	reader := queue.Cursor{Logs: s.logs}
+	reader := queue.Cursor{Levels: s}
 	defer reader.Close()
-	for s.expireHead(&reader) {
-	}
+	s.expireHeads(&reader)
 }
 
 func (s *store) SaveUnsent() error {

@@ -13,7 +13,7 @@ func (s *store) Reconfigure() {
 	s.mu.Lock()
 	if !s.stopped {
 		s.expiring = s.expiring || s.env.Settings().MessageTTLMillis != args.Unset
-		s.checkedHead = 0 // its time may be shorter now
+		s.checkedHeads = [2]int64{} // their time may be shorter now
 		s.rebalance(false)
 		if s.dead.count() > 0 {
 			s.retryAll()
@@ -41,7 +41,7 @@ func (s *store) beginSizing() {
 	if s.sizes != nil || s.stopped {
 		return
 	}
-	s.sizes = newSizes(s.logs)
+	s.sizes = newSizes(s)
 	for _, known := range measured {
 		s.endSpan(&known, 0)
 	}
@@ -50,7 +50,7 @@ func (s *store) beginSizing() {
 
 // readSpans leaves out what it cannot read.
 func (s *store) readSpans(backlog *ranges.Set) (measured []span) {
-	reader := queue.Cursor{Logs: s.logs}
+	reader := queue.Cursor{Levels: s}
 	defer reader.Close()
 	wanted := s.env.Disk.SegmentSize() / spansPerSegment
 	for ids := range backlog.All() {

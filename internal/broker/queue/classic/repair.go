@@ -53,7 +53,7 @@ func (l *losses) damagedAmong(ids *ranges.Set) ranges.Set {
 
 // presumeAbsent comes before the replay of the acknowledgements, which takes out what is finished.
 func (s *store) presumeAbsent() {
-	for level := range s.logs {
+	for level := range s.env.Settings().Levels() {
 		s.losses.absent.Add(levelIDs(level, 1, queue.MaxOffset))
 	}
 	s.losses.absent.Subtract(&s.live)
@@ -62,12 +62,25 @@ func (s *store) presumeAbsent() {
 // boundAbsent takes out the IDs that are yet to be used. The caller holds mu, or is alone.
 func (s *store) boundAbsent() {
 	absent := &s.losses.absent
-	for level, log := range s.logs {
-		absent.Remove(levelIDs(level, log.Stats().Next, queue.MaxOffset))
+	for level := range s.env.Settings().Levels() {
+		absent.Remove(levelIDs(level, s.nextOffset(level), queue.MaxOffset))
 	}
-	for absent.RunCount() > maxAbsentRuns {
-		absent.Remove(absent.First())
+	s.losses.trimAbsent()
+	*absent = absent.Clone() // it has had a run for each level
+}
+
+func (l *losses) trimAbsent() {
+	for l.absent.RunCount() > maxAbsentRuns {
+		l.absent.Remove(l.absent.First())
 	}
+}
+
+// noteAbsent is for the offsets that a level has passed while it was closed.
+func (s *store) noteAbsent(level int, first, next int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.losses.absent.Add(levelIDs(level, first, next))
+	s.losses.trimAbsent()
 }
 
 // noteFinished has the acknowledgements record the IDs, but for those that damage took. The caller holds mu.
@@ -89,7 +102,7 @@ func (s *store) finishAbsent() {
 }
 
 func (s *store) Missing(level int) (offsets ranges.Set, _ error) {
-	next := s.logs[level].Stats().Next
+	next := s.nextOffset(level)
 	s.mu.Lock()
 	ids := s.losses.damagedAmong(&s.live)
 	ids.Merge(&s.losses.absent)
@@ -132,7 +145,8 @@ func (s *store) Restore(loan *queue.Loan, wantedIn func(level int) (ranges.Set, 
 		s.unlogged.finished.Merge(&done)
 		s.mu.Unlock()
 	}
-	for level, log := range s.logs {
+	for _, open := range s.OpenLogs() {
+		level, log := open.Number, open.Log
 		folder := s.env.Settings().FolderOf(level)
 		wanted, err := wantedIn(level)
 		if err != nil {

@@ -139,7 +139,11 @@ func (r *round) send(entry *seglog.Entry, ids ranges.Range) (more bool, err erro
 		return true, nil
 	}
 	letter, death := &r.letter, r.store.deathFor(settings, r.reason)
-	*letter, trail = death.DeadLetter(&entry.Record)
+	if r.store.delays == nil {
+		*letter, trail = death.DeadLetter(&entry.Record)
+	} else {
+		*letter, trail = message.Released(&entry.Record)
+	}
 	queues, routed := r.route(&trail, ids)
 	if !routed && r.store.holdsUnroutable() {
 		return r.wait(ids, obstacle{}, fmt.Sprintf("exchange %s does not exist, or routes them nowhere", errs.Quote(death.Exchange))), nil

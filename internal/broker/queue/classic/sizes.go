@@ -3,7 +3,6 @@ package classic
 import (
 	"runnel/internal/broker/queue"
 	"runnel/internal/ranges"
-	"runnel/internal/storage/seglog"
 )
 
 // sizes sums the bodies of the ready messages, for a queue with a limit on that.
@@ -24,8 +23,8 @@ type sizes struct {
 	spans spans
 }
 
-func newSizes(logs []*seglog.Log) *sizes {
-	return &sizes{meter: queue.Cursor{Logs: logs}, spans: spans{growing: make(map[int]span)}}
+func newSizes(levels queue.Levels) *sizes {
+	return &sizes{meter: queue.Cursor{Levels: levels}, spans: spans{growing: make(map[int]span)}}
 }
 
 // span is consecutive messages, and the size of their bodies.

@@ -98,7 +98,14 @@ func appendSpanRecords(records []seglog.Record, all []span) []seglog.Record {
 }
 
 func (s *store) replaySpans(body []byte, reached []int64) {
-	for s.sizes != nil {
+	if s.sizes != nil {
+		eachMeasured(body, reached, func(ids ranges.Range, bytes int64) { s.sizes.spans.put(span{ids, bytes}) })
+	}
+}
+
+// eachMeasured decodes runs of messages that each have a number, and notes how far they reach.
+func eachMeasured(body []byte, reached []int64, visit func(ranges.Range, int64)) {
+	for {
 		var fields [3]int64
 		for i := range fields {
 			field, n := binary.Uvarint(body)
@@ -107,10 +114,10 @@ func (s *store) replaySpans(body []byte, reached []int64) {
 			}
 			fields[i], body = int64(field), body[n:]
 		}
-		known := span{ranges.Range{From: fields[0], To: fields[0] + fields[1]}, fields[2]}
-		if level := queue.LevelOf(known.From); level < len(reached) && queue.LevelOf(known.To) == level {
-			s.sizes.spans.put(known)
-			reached[level] = max(reached[level], queue.OffsetOf(known.To))
+		ids := ranges.Range{From: fields[0], To: fields[0] + fields[1]}
+		if level := queue.LevelOf(ids.From); level < len(reached) && queue.LevelOf(ids.To) == level {
+			visit(ids, fields[2])
+			reached[level] = max(reached[level], queue.OffsetOf(ids.To))
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"runnel/internal/broker/args"
+	"runnel/internal/broker/errs"
 	"runnel/internal/broker/message"
 	"runnel/internal/broker/queue"
 	"runnel/internal/ranges"
@@ -15,8 +16,7 @@ import (
 // store is all the parts of one queue.
 type store struct {
 	env *queue.Env
-	// logs has one for each priority level.
-	logs []*seglog.Log
+	levels
 	// acks is nil if the queue does not outlive the broker.
 	acks *ackLog
 	// mayHideHeaders says that messages may be from when the queue had a dead-letter exchange.
@@ -42,16 +42,23 @@ type store struct {
 	losses   losses
 	dispatcher
 	reaper
+	// delays is nil unless it is the queue of a delayed exchange, and started is for those only.
+	delays  *delays
+	started bool
 }
 
 // Open is the [queue.Opener] of this kind.
 func Open(env *queue.Env, onDamage func(seglog.Damage)) (queue.Parts, error) {
 	s := &store{env: env}
-	s.abandoned = make(chan struct{})
+	s.abandoned, s.onDamage, s.hasHighLevel = make(chan struct{}), onDamage, env.Settings().HasHighLevel()
+	s.open.Store(new([]queue.Level))
+	if env.Settings().Delays {
+		s.delays = new(delays)
+	}
 	if err := s.recover(onDamage); err != nil {
 		return queue.Parts{}, errors.Join(err, s.closeLogs())
 	}
-	parts := queue.Parts{Store: s, Repairer: s, Forwarder: s, Logs: s.logs, Backlog: s, Reaper: s}
+	parts := queue.Parts{Store: s, Repairer: s, Forwarder: s, Levels: s, Backlog: s, Reaper: s}
 	if s.acks != nil {
 		parts.AckLog = s.acks.log
 	}
@@ -60,20 +67,11 @@ func Open(env *queue.Env, onDamage func(seglog.Damage)) (queue.Parts, error) {
 
 func (s *store) recover(onDamage func(seglog.Damage)) error {
 	settings := s.env.Settings()
-	for level := range int(settings.MaxPriority) + 1 {
-		log, err := s.env.OpenLog(settings.FolderOf(level), seglog.LogOptions{
-			SegmentBytes: s.env.Disk.SegmentSize(), ReadUnsynced: true, OnDamage: s.losses.noting(level, onDamage),
-		})
-		if err != nil {
-			return err
-		}
-		s.logs = append(s.logs, log)
-		if err := log.Extents(func(first, next int64) { s.live.Add(levelIDs(level, first, next)) }); err != nil {
-			return err
-		}
+	if err := s.openStored(); err != nil {
+		return err
 	}
 	if settings.MaxLengthBytes != args.Unset {
-		s.sizes = newSizes(s.logs)
+		s.sizes = newSizes(s)
 	}
 	if s.env.Stored() {
 		s.presumeAbsent()
@@ -81,6 +79,10 @@ func (s *store) recover(onDamage func(seglog.Damage)) error {
 			return err
 		}
 		s.boundAbsent()
+	}
+	if s.delays != nil {
+		s.dead = deadIDs{} // the schedule finds them again, in order
+		return nil
 	}
 	waiting := s.live.Clone()
 	for reason := range s.dead {
@@ -93,19 +95,23 @@ func (s *store) recover(onDamage func(seglog.Damage)) error {
 	if s.sizes != nil {
 		s.sizeReady(true)
 	}
-	return nil
+	return s.fitLevels()
 }
 
 func (s *store) Start() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// Any stored message may have a time to live of its own.
-	s.expiring = s.env.Settings().MessageTTLMillis != args.Unset || s.live.Len() > 0
+	if s.delays != nil {
+		s.startDelays()
+	} else {
+		// Any stored message may have a time to live of its own.
+		s.expiring = s.env.Settings().MessageTTLMillis != args.Unset || s.live.Len() > 0
+	}
 	s.rebalance(false)
 	if s.dead.count() > 0 {
 		s.wakeReaper()
 	}
-	if s.logs[len(s.logs)-1].Stats().Segments > 0 || len(s.logs) > 1 {
+	if open := s.OpenLogs(); len(open) > 1 || open[0].Log.Stats().Segments > 0 {
 		s.env.TickSoon()
 	}
 }
@@ -115,6 +121,13 @@ func (s *store) Append(b *queue.Batch) error {
 	s.appendMu.Lock()
 	defer s.appendMu.Unlock()
 	s.appended = true
+	log, err := s.logFor(b)
+	if err == nil && s.delays != nil {
+		err = s.admitDelayed(len(b.Waiting()))
+	}
+	if err != nil {
+		return refuse(b, err)
+	}
 	for len(b.Waiting()) > 0 {
 		fitting := s.fitting(b.Waiting())
 		if fitting == 0 && (s.env.Settings().Overflow != queue.RejectPublishDLX || !s.env.Settings().DeadExchange.Given) {
@@ -123,7 +136,7 @@ func (s *store) Append(b *queue.Batch) error {
 		}
 		run, _ := b.NumberedRun()
 		records := b.Waiting()[:min(max(fitting, 1), run)]
-		receipt, err := b.AppendRun(s.logs[b.Level()], records)
+		receipt, err := b.AppendRun(log, records)
 		if err != nil {
 			return err
 		}
@@ -142,6 +155,18 @@ func (s *store) Append(b *queue.Batch) error {
 	return nil
 }
 
+// refuse answers a batch that a limit keeps out, and returns any error that no nack tells of.
+func refuse(b *queue.Batch, why error) error {
+	told := errs.Is(why, errs.Invalid)
+	for errs.Is(why, errs.Invalid) && len(b.Waiting()) > 0 {
+		told = b.Refused(why) && told
+	}
+	if told {
+		return nil
+	}
+	return why
+}
+
 // enqueue takes in messages that have been appended, or dead-letters them if they were not accepted.
 func (s *store) enqueue(ids ranges.Range, records []seglog.Record, expires, accepted bool) {
 	s.mu.Lock()
@@ -149,6 +174,10 @@ func (s *store) enqueue(ids ranges.Range, records []seglog.Record, expires, acce
 	s.live.Add(ids)
 	if !accepted || s.deleted.Load() {
 		s.deadLetter(ids, message.MaxLength)
+		return
+	}
+	if s.delays != nil {
+		s.delay(ids, records)
 		return
 	}
 	fresh := s.ready.Len() == 0
@@ -187,12 +216,6 @@ func (s *store) unready(ids ranges.Range) {
 	}
 }
 
-// head returns up to limit consecutive messages from the front of ready, which is not empty.
-func (s *store) head(limit int64) ranges.Range {
-	ids := s.ready.First()
-	return ranges.Range{From: ids.From, To: ids.From + min(ids.Len(), limit)}
-}
-
 // finish forgets messages that are not ready. The caller holds mu, and then calls logFinished.
 func (s *store) finish(ids ranges.Range) {
 	if s.sizes != nil {
@@ -224,45 +247,12 @@ func (s *store) requeue(back *ranges.Set) {
 	}
 }
 
-func (s *store) countsReturns() bool {
-	settings := s.env.Settings()
-	return settings.DeliveryLimit != args.Unset || settings.Type == queue.TypeQuorum
-}
-
-// countReturns counts one more for each message, and returns those that are past the limit.
-func (s *store) countReturns(back *ranges.Set) (spent ranges.Set) {
-	limit := s.env.Settings().DeliveryLimit
-	if limit == 0 {
-		return back.Clone()
-	}
-	for ids := range back.All() {
-		for ids.Len() > 0 {
-			alike, count := s.returnsOf(ids)
-			s.returns.Put(alike, count+1)
-			if limit != args.Unset && count+1 > limit {
-				spent.Add(alike)
-			}
-			ids.From = alike.To
-		}
-	}
-	return spent
-}
-
-// returnsOf returns how often the first of some messages was requeued, and those from it on that were as often.
-func (s *store) returnsOf(ids ranges.Range) (alike ranges.Range, count int64) {
-	switch run := s.returns.First(ids.From); {
-	case run.Len() == 0:
-		return ids, 0
-	case run.From > ids.From:
-		return ranges.Range{From: ids.From, To: min(ids.To, run.From)}, 0
-	default:
-		return ranges.Range{From: ids.From, To: min(ids.To, run.To)}, run.Value
-	}
-}
-
 func (s *store) Count() int64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.delays != nil {
+		return s.live.Len()
+	}
 	return s.ready.Len()
 }
 
@@ -277,7 +267,7 @@ func (s *store) Describe(info *queue.Info) {
 func (s *store) Purge() (int64, error) {
 	purged := s.finishReady()
 	// Freeing first makes room for the record on a full disk.
-	err := s.dropFinished(true)
+	err := errors.Join(s.dropFinished(true), s.freeClosed())
 	if s.acks != nil {
 		err = errors.Join(err, s.syncAcks())
 	}
@@ -299,6 +289,7 @@ func (s *store) finishReady() int64 {
 func (s *store) Tick() {
 	s.resumeReaping()
 	s.env.ReportFailure("free finished segments", s.dropFinished(s.env.Disk.Full()))
+	s.env.ReportFailure("close a priority's files", s.spareLevels())
 	s.logFinished()
 	if s.acks != nil {
 		s.env.ReportFailure("compact the acknowledgements", s.compactAcks())
@@ -319,16 +310,7 @@ func (s *store) Close() error {
 	if s.sizes != nil {
 		s.sizes.meter.Close()
 	}
+	s.stopDelays()
 	s.mu.Unlock()
 	return errors.Join(err, s.closeLogs())
-}
-
-func (s *store) closeLogs() (err error) {
-	for _, log := range s.logs {
-		err = errors.Join(err, log.Close())
-	}
-	if s.acks != nil {
-		err = errors.Join(err, s.acks.log.Close())
-	}
-	return err
 }

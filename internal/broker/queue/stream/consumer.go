@@ -131,6 +131,9 @@ func (c *consumer) describe(info *queue.ConsumerInfo) (unsent int64, standby boo
 }
 
 func (c *consumer) Next() *queue.Delivery {
+	if c.store.env.Paused() {
+		return nil
+	}
 	if c.waiting {
 		if c.standby.Load() {
 			return nil

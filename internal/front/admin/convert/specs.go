@@ -9,7 +9,6 @@ import (
 	"runnel/internal/broker"
 	"runnel/internal/broker/errs"
 	"runnel/internal/broker/queue"
-	"runnel/internal/broker/route"
 )
 
 // RabbitVersion is the RabbitMQ whose API and definitions these follow. Tools refuse to work without one.
@@ -58,7 +57,7 @@ func ExchangeSpec(name string, settings *api.ExchangeSettings) (*broker.Exchange
 		return nil, err
 	}
 	if settings.Type == "" {
-		return nil, errs.Invalid.Errorf("type must be given: %s", route.ListTypes("or"))
+		return nil, errs.Invalid.Errorf("type must be given: %s", broker.ListExchangeTypes("or"))
 	}
 	arguments, err := TableToAMQP(settings.Arguments)
 	return &broker.ExchangeSpec{
@@ -68,7 +67,12 @@ func ExchangeSpec(name string, settings *api.ExchangeSettings) (*broker.Exchange
 }
 
 func DescribeExchange(vhost string, x broker.ExchangeInfo) api.Exchange {
+	var delayed *int64
+	if x.Delays {
+		delayed = &x.Delayed
+	}
 	return api.Exchange{
+		Delayed: delayed, DelayedHeld: x.DelayedHeld,
 		Name: x.Name, VHost: vhost, Type: x.Type, Durable: x.Durable, AutoDelete: x.AutoDelete, Internal: x.Internal,
 		Arguments: TableToJSON(x.Arguments), AppliedPolicies: AppliedPolicies(x.Policies),
 	}

@@ -243,7 +243,7 @@ func (im *importer) readExchange(e *entry, item []byte) error {
 		}
 		effect, err := plan.Exchange(e.vhost, spec)
 		if err == nil {
-			im.noteIdle(e, "arguments", broker.IdleExchangeArguments(spec.Arguments))
+			im.noteIdle(e, "arguments", broker.IdleExchangeArguments(spec))
 		}
 		return im.withAligned(e, effect, err)
 	})

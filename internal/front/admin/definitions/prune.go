@@ -108,6 +108,15 @@ func heldBy(q *broker.Queue) int64 {
 	return info.Messages + info.Unacked + info.DeadLetters.Count
 }
 
+// delayedIn is heldBy for an exchange.
+func delayedIn(v *broker.VHost, name string) int64 {
+	x, _ := v.Exchange(name)
+	if x.DelayedHeld != "" {
+		return max(x.Delayed, 1)
+	}
+	return x.Delayed
+}
+
 var errFilled = errs.Invalid.Errorf("messages have come meanwhile")
 
 func (im *importer) planTopology(v *broker.VHost) {
@@ -135,7 +144,14 @@ func (im *importer) planTopology(v *broker.VHost) {
 	for _, x := range v.Exchanges() {
 		if what := (subject{convert.KindExchange, v.Name(), x.Name}); !x.BuiltIn && !im.named[what] && im.prunes("exchanges") {
 			settled[what] = true
-			ends = append(ends, removal{what, "", func() error { return session.DeleteExchange(x.Name, false) }})
+			if detail, may := im.mayLose(what, delayedIn(v, x.Name)); may {
+				ends = append(ends, removal{what, detail, func() error {
+					if !im.DeleteMessages && delayedIn(v, x.Name) > 0 {
+						return errFilled
+					}
+					return session.DeleteExchange(x.Name, false)
+				}})
+			}
 		}
 	}
 	for _, b := range v.Bindings() {
@@ -233,6 +249,9 @@ func heldIn(v *broker.VHost) (messages int64) {
 		if q, err := v.Inspect(name); err == nil {
 			messages += heldBy(q)
 		}
+	}
+	for _, x := range v.Exchanges() {
+		messages += delayedIn(v, x.Name)
 	}
 	var totals mqttstore.Totals
 	if store := v.MQTT(); store != nil {

@@ -87,6 +87,7 @@ func writeTrafficMetrics(e *exposition, t *broker.Totals) {
 	e.counter("runnel_repeats_total", "Messages confirmed and not stored, since their producer had sent them before.", t.Repeats)
 	e.counter("runnel_looped_by_uplinks_total", "Messages confirmed and not stored, since a loop of uplinks had brought them again.", t.UplinkLoops)
 	e.counter("runnel_dropped_unread_total", "Messages dropped by retention, or for room, before a reader had them.", t.DroppedUnread)
+	e.gauge("runnel_delayed_messages", "Messages that wait in delayed exchanges.", t.Delayed)
 	e.gauge("runnel_dead_letters", "Dead letters that are not yet in their next queue, those of deleted queues too.", t.DeadLetters)
 	e.counter("runnel_looped_dead_letters_total", "Dead letters kept from a queue in which they had died before.", t.LoopedDeadLetters)
 	e.counter("runnel_unroutable_dead_letters_total", "Dead letters that matched no queue.", t.UnroutableDeadLetters)

@@ -110,6 +110,23 @@ func purgeQueue(r *web.Request) error {
 	return r.ReplyDone(err)
 }
 
+// setPaused needs the right to read, with which a caller could take the messages from the consumers anyway.
+func setPaused(paused bool) func(*web.Request) error {
+	return func(r *web.Request) error {
+		q, err := queueFor(r, access.Read)
+		if err == nil {
+			err = checkShared(r, q)
+		}
+		if err == nil && q.IsStream() {
+			err = r.PermitQueue(access.Configure) // a reader of a stream can keep nothing from the others
+		}
+		if err == nil {
+			err = q.SetPaused(paused)
+		}
+		return r.ReplyDone(err)
+	}
+}
+
 func clampInt(n int64) int { return int(max(min(n, math.MaxInt32), math.MinInt32)) }
 
 // findStream returns the queue in the path, if it is a stream.

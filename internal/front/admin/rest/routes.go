@@ -27,6 +27,8 @@ func Routes() []web.Route {
 		web.On("PUT", api.RouteQueue, web.Operator, putQueue),
 		web.On("DELETE", api.RouteQueue, web.Operator, deleteQueue),
 		web.On("DELETE", api.RouteQueueContents, web.Operator, purgeQueue),
+		web.On("PUT", api.RouteQueuePause, web.Operator, setPaused(true)),
+		web.On("PUT", api.RouteQueueResume, web.Operator, setPaused(false)),
 		web.On("POST", api.RouteQueueGet, web.Operator, getMessages),
 		web.On("GET", api.RouteMessages, web.Viewer, Browse),
 

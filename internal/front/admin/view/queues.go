@@ -79,6 +79,9 @@ func Queue(r *web.Request, q *queue.Info) api.Queue {
 	described.AppliedPolicies = convert.AppliedPolicies(q.Settings.Policies())
 	CountMessages(&described.MessageCounts, q)
 	described.Trends = trends(r, q, &described.MessageCounts)
+	if q.Paused {
+		described.State = "paused"
+	}
 	if q.Fault != "" {
 		described.State = "down"
 	} else if q.Type == queue.TypeStream {

@@ -17,6 +17,7 @@ var waitingReasons = map[queue.ReaderState]string{
 	queue.StateSlowSocket:     "the client or its network is not taking what is sent",
 	queue.StateBlocked:        "its connection also publishes and is blocked, so its acknowledgements are not read",
 	queue.StateStandby:        "another consumer is the single active one",
+	queue.StatePaused:         "its queue is paused",
 	queue.StateAbsent:         "no consumer is connected",
 }
 

@@ -1,0 +1,26 @@
+package broker
+
+import (
+	"testing"
+
+	"runnel/amqp"
+	"runnel/internal/broker/args"
+	"runnel/internal/broker/queue"
+)
+
+func TestWhatFormat1StoredUncheckedOpensAndHasNoEffect(t *testing.T) {
+	var junk amqp.Table
+	for _, name := range []string{"x-consumer-timeout", "x-cache-size", "x-delayed-exchange"} {
+		junk = junk.With(name, amqp.String("junk"))
+	}
+	d := declared{id: 1, name: "old", arguments: junk.With("x-message-deduplication", amqp.Bool(true))}
+	if _, err := decodeQueue(d.encode()); err != nil {
+		t.Errorf("the queue gives %v", err)
+	}
+	if s, _ := queue.Resolve(queue.Sources{Declared: d.arguments}); s.ConsumerTimeoutMillis != args.Unset || s.Dedup.Size != 0 || s.Unusable == nil {
+		t.Errorf("its settings are %+v", s)
+	}
+	if x, err := decodeExchange(d.encode().With("type", amqp.String("topic"))); err != nil || x.delays || x.dedup.Size != 0 {
+		t.Errorf("the exchange is %+v, %v", x, err)
+	}
+}
