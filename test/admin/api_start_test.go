@@ -87,7 +87,7 @@ func TestDefinitionsFileIsLoadedAtEachStart(t *testing.T) {
 	}`), 0o600))
 	b.Start()
 	b.AwaitLine(t, "imported definitions", `"created":3`)
-	b.AwaitLine(t, "not imported", `"name":"up"`, `\[\[forward\]\]`)
+	b.AwaitLine(t, "not imported", `"name":"up"`, "malformed")
 	if strings.Contains(b.Text(), "hunter2") {
 		t.Error("the log holds a password")
 	}

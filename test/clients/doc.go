@@ -30,5 +30,6 @@
 // bridge, and mosquitto/broker_tests.txt lists which of its own tests are run.
 //
 // RabbitMQ's tools for the HTTP API always run against runnel. rabbit-hole's suite has
-// fixed ports, so it needs a network namespace, and the module proxy the first time.
+// fixed ports, so it needs a network namespace. It and Telegraf's input come from the
+// module proxy the first time.
 package clients

@@ -192,7 +192,7 @@ func TestCommandsForUsers(t *testing.T) {
 		t.Fatal("a user without a role may use HTTP")
 	}
 	sh.Ok("users", "role", "ann", "management")
-	sh.Ok("users").Shows(`ann +management`)
+	sh.Ok("users").Shows(`ann management`)
 	sh.Ok("users", "role", "ann", "monitoring")
 	sh.With("RUNNEL_PASSWORD=two").Ok("users", "password", "ann")
 	sh.Feeding("two").Fails(4, "nobody", "users", "password", "nobody")
