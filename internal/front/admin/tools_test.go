@@ -218,3 +218,10 @@ func TestGlobalParametersNameTheClusterAndOutliveARestart(t *testing.T) {
 	r.send("DELETE /api/global-parameters/site", "").expect(204)
 	r.send("GET /api/global-parameters/site", "").expect(404, "no global parameter")
 }
+
+func TestBrowsingRefusesAnUnknownParameter(t *testing.T) {
+	r := newRig(t)
+	r.send("PUT /api/queues/%2F/s", `{"type":"stream"}`).expect(201)
+	r.send("GET /api/queues/%2F/s/messages?offset=last", "").expect(200)
+	r.send("GET /api/queues/%2F/s/messages?ofset=last", "").expect(400, `no parameter "ofset"`, "offset")
+}

@@ -234,3 +234,18 @@ func TestAStreamIsCopiedExactlyOnceThroughPowerCuts(t *testing.T) {
 	r.publish("", "a", "last")
 	r.await("b", strings.Join(sent, " ")+" last")
 }
+
+func TestAMoveOfManyBatchesAndALargeBodyIsWhole(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.declare("a", "classic")
+	const small, largeBytes = 2*maxBatch + 1, 1 << 20
+	r.publish("", "a", strings.Repeat("x ", maxBatch)+strings.Repeat("y", largeBytes)+strings.Repeat(" x", small-maxBatch))
+	r.put("move", `"src-queue":"a","dest-queue":"b","src-delete-after":"queue-length"`)
+	r.awaitState("move", "gone", "")
+	b, err := r.session.Queue("b")
+	testenv.Must(t, err)
+	if info := b.Info(); r.holds("a") != "" || info.Messages != small+1 || info.PublishedBytes != small+largeBytes {
+		t.Errorf("b has %d messages of %d bytes, and a %.40q", info.Messages, info.PublishedBytes, r.holds("a"))
+	}
+}

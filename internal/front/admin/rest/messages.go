@@ -129,6 +129,7 @@ func getMessages(r *web.Request) error {
 
 func Browse(r *web.Request) error {
 	options := r.Query()
+	options.Only("offset", "from", "time", "filter", "key", "match", "unfiltered", "count", "truncate")
 	limits := queue.PageLimits{
 		Messages:  options.Number("count", defaultBrowseCount, queue.MaxPageMessages),
 		BodyBytes: min(options.Number("truncate", defaultShownBytes, math.MaxInt32), int(min(maxShownBytes, r.Node.Config.Limits.ShownBodyBytes()))),

@@ -1,8 +1,11 @@
 package web
 
 import (
+	"maps"
 	"net/url"
+	"slices"
 	"strconv"
+	"strings"
 )
 
 // Query reads a request's parameters, and keeps the first fault that it meets.
@@ -46,5 +49,14 @@ func (q *Query) Number(name string, absent, highest int) int {
 func (q *Query) refuse(name, accepted string) {
 	if q.Err == nil {
 		q.Err = BadRequest("%s is %.40q; it must be %s", name, q.Get(name), accepted)
+	}
+}
+
+// Only refuses other parameters than these, since a misspelt one would have the request do something else.
+func (q *Query) Only(names ...string) {
+	for _, given := range slices.Sorted(maps.Keys(q.Values)) {
+		if q.Err == nil && !slices.Contains(names, given) {
+			q.Err = BadRequest("there is no parameter %.40q; this route takes %s", given, strings.Join(names, ", "))
+		}
 	}
 }
