@@ -10,8 +10,8 @@ func TestAFilterThatWouldSilentlyMatchNothingIsRefused(t *testing.T) {
 	t.Parallel()
 	b := harness.StartBroker(t)
 	for mention, filter := range map[string]any{
-		"no operators":   table{"level": table{"not": "alarm"}},
-		"one string":     table{"level": []any{"alarm", "fault"}},
+		"operator":       table{"level": table{"isnt": "alarm"}},
+		"for a choice":   table{"level": []any{"alarm", "fault"}},
 		"two values":     []any{table{"level": "alarm"}, table{"level": "fault"}},
 		"do not overlap": []any{box(1, 2, 1, 2), radius(50, 50, 10)},
 	} {

@@ -14,6 +14,9 @@ const everyCondition = `a message must meet every condition, unless a consumer s
 func checkHeadersAgree(conditions []headerCondition) error {
 	wanted := make(map[string]string)
 	for _, c := range conditions {
+		if c.operators != nil {
+			continue
+		}
 		if earlier, seen := wanted[c.name]; seen && earlier != c.text && !sameNumber(earlier, c.text) {
 			return fmt.Errorf("%s has two values; %s", conditionOn(c.name), everyCondition)
 		}

@@ -7,6 +7,9 @@
 //     entry of a table makes another;
 //   - a header with a value. Strings, numbers and booleans compare as text, so
 //     7 equals "7", and whole numbers are equal whatever their type;
+//   - a header with a table of operators, all of which it must satisfy: in, gt,
+//     gte, lt, lte and not. A missing header satisfies only not;
+//   - not, with a table or an array: a filter that the message must fail;
 //   - a place that x-geo-lat and x-geo-lon lie in. A message whose coordinates
 //     are missing, out of range or not numbers is in no place.
 //

@@ -8,7 +8,8 @@ type Filter struct {
 	lists      []valueSet // none is empty; at most one if anyOf
 	headers    []headerCondition
 	places     []place
-	anyOf      bool // one condition is enough
+	negated    []*Filter // each is a condition, met by what it does not match
+	anyOf      bool      // one condition is enough
 	unfiltered bool
 }
 
@@ -34,6 +35,11 @@ func (f *Filter) Match(headers amqp.Table) bool {
 			return f.anyOf
 		}
 	}
+	for _, negated := range f.negated {
+		if negated.Match(headers) != f.anyOf {
+			return f.anyOf
+		}
+	}
 	if len(f.places) > 0 {
 		at, ok := locate(headers)
 		if !ok {
@@ -55,7 +61,7 @@ func (f *Filter) Needs() (values [][]byte, unfiltered, ok bool) {
 	if f == nil {
 		return nil, false, false
 	}
-	if f.anyOf && len(f.headers)+len(f.places) > 0 || !f.anyOf && len(f.lists) == 0 {
+	if f.anyOf && len(f.headers)+len(f.places)+len(f.negated) > 0 || !f.anyOf && len(f.lists) == 0 {
 		return nil, false, false
 	}
 	// When every list must be met any one will do, and the shortest skips most.

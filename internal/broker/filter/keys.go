@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"runnel/amqp"
 )
@@ -12,11 +13,38 @@ import (
 // KeysArgument is the argument of basic.consume that selects by routing key.
 const KeysArgument = "x-stream-routing-key"
 
-// Keys is a set of topic patterns, which mean what they do in a binding. It never changes.
-type Keys struct {
+// Keys selects by topic patterns, which mean what they do in a binding. A key must match none
+// that begins with "!", and one of the others if there are any. It never changes.
+type Keys struct{ wanted, excluded patternSet }
+
+type patternSet struct {
 	// exact has those without wildcards, and patterns the others.
 	exact         map[string]struct{}
 	patterns, all [][]byte
+}
+
+func (s *patternSet) add(pattern []byte) {
+	s.all = append(s.all, pattern)
+	if bytes.ContainsAny(pattern, "*#") {
+		s.patterns = append(s.patterns, pattern)
+		return
+	}
+	if s.exact == nil {
+		s.exact = make(map[string]struct{})
+	}
+	s.exact[string(pattern)] = struct{}{}
+}
+
+func (s *patternSet) match(key []byte) bool {
+	if _, found := s.exact[string(key)]; found {
+		return true
+	}
+	for _, pattern := range s.patterns {
+		if matchWords(wordsOf(pattern), wordsOf(key)) {
+			return true
+		}
+	}
+	return false
 }
 
 // ParseKeys reads a pattern or an array of up to maxTerms, and returns nil for null.
@@ -28,7 +56,7 @@ func ParseKeys(v amqp.Value, maxTerms int) (*Keys, error) {
 	if array, ok := v.Array(); ok {
 		items = array.All()
 	}
-	keys, count := &Keys{exact: make(map[string]struct{})}, 0
+	keys, count := new(Keys), 0
 	for item := range items {
 		pattern, ok := item.Bytes()
 		pattern = slices.Clone(pattern)
@@ -38,12 +66,15 @@ func ParseKeys(v amqp.Value, maxTerms int) (*Keys, error) {
 			return nil, refusal(KeysArgument, v, "a topic pattern of up to 255 bytes, or an array of them")
 		case count > maxTerms:
 			return nil, refusal(KeysArgument, v, fmt.Sprintf("at most %d patterns (limits.max_filter_terms)", maxTerms))
-		case bytes.ContainsAny(pattern, "*#"):
-			keys.patterns = append(keys.patterns, pattern)
+		case looksLikeMQTT(pattern):
+			return nil, fmt.Errorf("%s %.40s is an MQTT filter; write . for / and * for +, as in %.40s", KeysArgument, item, amqp.String(fromMQTT.Replace(string(pattern))))
+		case bytes.HasPrefix(pattern, []byte("!")):
+			keys.excluded.add(pattern[1:])
+		case bytes.HasPrefix(pattern, []byte(`\!`)):
+			keys.wanted.add(pattern[1:])
 		default:
-			keys.exact[string(pattern)] = struct{}{}
+			keys.wanted.add(pattern)
 		}
-		keys.all = append(keys.all, pattern)
 	}
 	if count == 0 {
 		return nil, refusal(KeysArgument, v, `at least one pattern; "#" matches every key`)
@@ -51,22 +82,28 @@ func ParseKeys(v amqp.Value, maxTerms int) (*Keys, error) {
 	return keys, nil
 }
 
-// Match reports whether any pattern matches a routing key. It does not allocate.
-func (k *Keys) Match(key []byte) bool {
-	if _, found := k.exact[string(key)]; found {
-		return true
-	}
-	for _, pattern := range k.patterns {
-		if matchWords(wordsOf(pattern), wordsOf(key)) {
-			return true
+var fromMQTT = strings.NewReplacer("/", ".", ".", "/", "+", "*")
+
+// looksLikeMQTT spots a wildcard between slashes, where it would be plain text and match nothing.
+func looksLikeMQTT(pattern []byte) bool {
+	for word := range bytes.SplitSeq(bytes.TrimPrefix(pattern, []byte("!")), []byte(".")) {
+		for level := range bytes.SplitSeq(word, []byte("/")) {
+			if len(level) == 1 && len(word) > 1 && bytes.ContainsAny(level, "#+*") {
+				return true
+			}
 		}
 	}
 	return false
 }
 
+// Match reports whether a routing key is selected. It does not allocate.
+func (k *Keys) Match(key []byte) bool {
+	return (k.wanted.all == nil || k.wanted.match(key)) && (k.excluded.all == nil || !k.excluded.match(key))
+}
+
 // MayMatch reports whether a key could match that has only words for which has is true.
 func (k *Keys) MayMatch(has func(word []byte) bool) bool {
-	return slices.ContainsFunc(k.all, func(pattern []byte) bool {
+	return k.wanted.all == nil || slices.ContainsFunc(k.wanted.all, func(pattern []byte) bool {
 		for rest := wordsOf(pattern); rest.more; {
 			if word := rest.next(); string(word) != "*" && string(word) != "#" && !has(word) {
 				return false

@@ -45,6 +45,10 @@ func TestKeyPatternsMatchAsTopicBindingsDo(t *testing.T) {
 		if got := keys.Match([]byte(key)); got != matchesPlainly(split(pattern), split(key)) {
 			t.Fatalf("%q on %q gives %v", pattern, key, got)
 		}
+		rest, _ := ParseKeys(amqp.String("!"+pattern), 1)
+		if rest.Match([]byte(key)) == keys.Match([]byte(key)) || !rest.MayMatch(func([]byte) bool { return false }) {
+			t.Fatalf("%q and its negation do not divide %q between them", pattern, key)
+		}
 		inKey := func(word []byte) bool { return slices.Contains(split(key), string(word)) }
 		if keys.Match([]byte(key)) && !keys.MayMatch(inKey) {
 			t.Fatalf("%q rules out the words of %q", pattern, key)
@@ -61,5 +65,25 @@ func TestKeyPatternsAreBoundedAndAllocateNothing(t *testing.T) {
 	key := []byte(strings.Repeat("a.", 127))
 	if allocations := testing.AllocsPerRun(10, func() { keys.Match(key) }); allocations > 0 {
 		t.Errorf("a match allocates %v times", allocations)
+	}
+}
+
+func TestExclusionsNarrowTheOtherPatterns(t *testing.T) {
+	keys, err := ParseKeys(array("!hall.*.raw", "hall.#", `\!x`, "fw.v1/2", "c.+"), 5)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for key, want := range map[string]bool{"hall.a": true, "hall.a.raw": false, "yard": false, "!x": true, "x": false, "fw.v1/2": true, "c.+": true} {
+		if keys.Match([]byte(key)) != want {
+			t.Errorf("%q does not give %v", key, want)
+		}
+	}
+}
+
+func TestAnMQTTFilterIsRefusedWithThePatternThatWasMeant(t *testing.T) {
+	for pattern, meant := range map[string]string{"a/#": `"a.#"`, "!+/v1.2/t": `"!*.v1/2.t"`, "a/*/c": `"a.*.c"`} {
+		if _, err := ParseKeys(amqp.String(pattern), 1); err == nil || !strings.HasSuffix(err.Error(), meant) {
+			t.Errorf("%s gives %v", pattern, err)
+		}
 	}
 }

@@ -47,10 +47,11 @@ func TestNeedsNeverHidesAMatch(t *testing.T) {
 	pick := func(choices ...any) any { return choices[random.IntN(len(choices))] }
 	list := func() any { return pick("a", "b", " c", "a,b", "c , 1", "true", "", ",", nil, array("a", "1")) }
 	entry := func() any {
-		return pick(list(), table(filterArgument, list()), table("k", pick(1, 2)), table(valuesHeader, list()), inBox(0, 1, 0, 1))
+		return pick(list(), table(filterArgument, list()), table("k", pick(1, 2)), table(valuesHeader, list()), inBox(0, 1, 0, 1),
+			table("not", array(list())), table(filterArgument, table("not", list(), "in", list())), table("k", table("not", 1)))
 	}
 	matches, skips := 0, 0
-	for range 2500 {
+	for range 4000 {
 		args := arguments(pick(entry(), array(entry(), entry()), array(entry(), entry(), entry())),
 			matchTypeArgument, pick(nil, "any", "all"), unfilteredArgument, pick(nil, true, false))
 		f, err := Parse(args, testMaxTerms)

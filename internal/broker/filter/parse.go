@@ -36,7 +36,7 @@ func Parse(args amqp.Table, maxTerms int) (*Filter, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := parser{termsLeft: maxTerms, bare: valueSet{}}
+	p := parser{termsLeft: maxTerms, match: matchType, bare: valueSet{}}
 	spec, _ := args.Lookup(filterArgument)
 	switch err := p.readFilter(spec, 1); {
 	case errors.Is(err, errTooManyTerms):
@@ -46,13 +46,7 @@ func Parse(args amqp.Table, maxTerms int) (*Filter, error) {
 	case err != nil:
 		return nil, err
 	}
-	if matchType != matchAny {
-		if err := cmp.Or(checkHeadersAgree(p.headers), checkPlacesMeet(p.places)); err != nil {
-			return nil, err
-		}
-	}
-	p.addList(p.bare)
-	return p.build(matchType, unfiltered), nil
+	return p.finish(unfiltered)
 }
 
 // Flag reads a boolean, or the string "true" or "false". Null, which is also
@@ -96,21 +90,34 @@ func parseMatchType(args amqp.Table) (matchType, error) {
 // A parser gathers the conditions of one x-stream-filter.
 type parser struct {
 	termsLeft int
+	match     matchType
 	bare      valueSet // the values outside any table
 	sawString bool
 	lists     []valueSet
 	headers   []headerCondition
 	places    []place
+	negated   []*Filter
+}
+
+// finish returns nil if there are no conditions.
+func (p *parser) finish(unfiltered bool) (*Filter, error) {
+	if p.match != matchAny {
+		if err := cmp.Or(checkHeadersAgree(p.headers), checkPlacesMeet(p.places)); err != nil {
+			return nil, err
+		}
+	}
+	p.addList(p.bare)
+	return p.build(p.match, unfiltered), nil
 }
 
 func (p *parser) build(match matchType, unfiltered bool) *Filter {
-	if len(p.lists)+len(p.headers)+len(p.places) == 0 {
+	if len(p.lists)+len(p.headers)+len(p.places)+len(p.negated) == 0 {
 		if p.sawString && unfiltered {
 			return &Filter{anyOf: true, unfiltered: true} // any of nothing is never met
 		}
 		return nil
 	}
-	f := &Filter{lists: p.lists, headers: p.headers, places: p.places, anyOf: match == matchAny, unfiltered: unfiltered}
+	f := &Filter{lists: p.lists, headers: p.headers, places: p.places, negated: p.negated, anyOf: match == matchAny, unfiltered: unfiltered}
 	if match == matchDefault || len(p.lists) == 0 {
 		return f
 	}
@@ -200,35 +207,33 @@ func (p *parser) readValues(into valueSet, v amqp.Value, depth int) error {
 	return nil
 }
 
+func (p *parser) readList(v amqp.Value, depth int) error {
+	list := valueSet{}
+	err := p.readValues(list, v, depth)
+	p.addList(list)
+	return err
+}
+
 func (p *parser) readEntry(name string, v amqp.Value, depth int) error {
+	value, isScalar := scalarOf(v)
 	switch {
 	case name == filterArgument:
-		list := valueSet{}
-		err := p.readValues(list, v, depth)
-		p.addList(list)
-		return err
+		return p.readLabels(v, depth)
+	case name == unfilteredArgument || name == matchTypeArgument:
+		return fmt.Errorf("%s is inside %s; it is an argument of its own", name, filterArgument)
 	case isPlace(name, v):
 		area, err := p.readPlace(name, v)
 		p.places = append(p.places, area)
 		return err
+	case isScalar: // even for a header that has an operator's name
+		p.headers = append(p.headers, headerCondition{name: name, scalar: value})
+		return p.countTerm()
+	case name == notOperator:
+		return p.readNegation(v, depth, func(inner *parser) error { return inner.readFilter(v, depth) })
 	}
-	return p.readHeader(name, v)
-}
-
-// readHeader refuses what people write in the hope of an operator or a choice of
-// values. Compared with a header as it stands, that would silently match nothing.
-func (p *parser) readHeader(name string, v amqp.Value) error {
-	if name == unfilteredArgument || name == matchTypeArgument {
-		return fmt.Errorf("%s is inside %s; it is an argument of its own", name, filterArgument)
-	}
-	text, isScalar := textOf(v, nil)
-	if !isScalar {
-		return refusal(conditionOn(name), v, "one string, number or boolean; there are no operators")
-	}
-	condition := headerCondition{name: name, text: string(text)}
-	condition.whole, condition.isWhole = wholeNumber(v)
-	p.headers = append(p.headers, condition)
-	return p.countTerm()
+	wanted, err := p.readOperators(name, v, depth)
+	p.headers = append(p.headers, headerCondition{name: name, operators: wanted})
+	return err
 }
 
 func conditionOn(header string) string {

@@ -37,8 +37,20 @@ var refusalCases = []struct {
 	{arguments(42), `x-stream-filter is 42; want a string, a table or an array of those`},
 	{arguments(array("a", true)), `an item of x-stream-filter is true; want a string, a table or an array of those`},
 	{arguments(table(filterArgument, array(table()))), `a value of x-stream-filter is {}; want a string or an array of strings`},
-	{arguments(table("level", table("not", "alarm"))), `x-stream-filter "level" is {"not": "alarm"}; want one string, number or boolean; there are no operators`},
-	{arguments(table("level", array("a", "b"))), `x-stream-filter "level" is ["a", "b"]; want one string, number or boolean; there are no operators`},
+	{arguments(table("level", table("ne", "alarm"))), `x-stream-filter "level" has the unknown operator "ne"; want not, in, gt, gte, lt or lte`},
+	{arguments(table("level", table("not", table("$in", array(1))))), `x-stream-filter "level" has the unknown operator "$in"; want not, in, gt, gte, lt or lte`},
+	{arguments(table("level", array("a", "b"))), `x-stream-filter "level" is ["a", "b"]; want one value, or {"in": [...]} for a choice`},
+	{arguments(table("level", table("not", array("a")))), `x-stream-filter "level" is ["a"]; want one value, or {"in": [...]} for a choice`},
+	{arguments(table("level", table())), `x-stream-filter "level" is {}; want a value, or a table with not, in, gt, gte, lt or lte`},
+	{arguments(table("level", table("in", array()))), `x-stream-filter "level" in is []; want an array of at least one value`},
+	{arguments(table("level", table("in", "a,b"))), `x-stream-filter "level" in is "a,b"; want an array of at least one value`},
+	{arguments(table("t", table("gt", "2026-03-01"))), `x-stream-filter "t" gt is "2026-03-01"; want a number`},
+	{arguments(table("t", table("lte", math.NaN()))), `x-stream-filter "t" lte is NaN; want a number`},
+	{arguments(table("t", table("gt", 1, "gt", 2))), `x-stream-filter "t" has the operator gt twice`},
+	{arguments(table("t", table("gt", 5, "lte", 5))), `x-stream-filter "t" has bounds that no number lies between`},
+	{arguments(table("not", table())), `x-stream-filter not is {}; want at least one condition`},
+	{arguments(table(filterArgument, table("gt", 1))), `the values of x-stream-filter have the unknown operator "gt"; want not or in`},
+	{arguments(table(filterArgument, table("in", array()))), `x-stream-filter in is []; want at least one value`},
 	{arguments(table("k", 1, matchTypeArgument, "any")), `x-filter-match-type is inside x-stream-filter; it is an argument of its own`},
 	{arguments(array(table("k", "v"), table("k", "w"))), `x-stream-filter "k" has two values; ` + everyCondition},
 	{arguments(array(inCircle(0, 179, 100), inBox(-1, 1, -179, 0))), `x-stream-filter has two places that do not overlap; ` + everyCondition},
@@ -81,6 +93,9 @@ func TestRefusalsOfLongValuesStayShort(t *testing.T) {
 		arguments(strings.Repeat("a,", 1_000_001)),
 		arguments(table(filterArgument, table(long, long))),
 		arguments(table(long, table(long, long))),
+		arguments(table(long, array(long))),
+		arguments(table(long, table("in", long))),
+		arguments(table(long, table("gte", long))),
 		arguments(array(table(long, 1), table(long, 2))),
 		arguments(table("geo-"+long, table())),
 		arguments(table(circleEntry, long)),
@@ -119,6 +134,7 @@ func TestTermLimit(t *testing.T) {
 		3: inPolygon(0, 0, 0, 1, 1, 0),
 		4: table("a", 1, "b", 2, "c", 3, "d", 4),
 		5: array("a", table(filterArgument, "b,c", "k", "v"), inBox(0, 1, 0, 1)),
+		6: table("k", table("in", array(1, array(2)), "gt", 0), "not", table("j", 1)),
 	} {
 		if _, err := Parse(arguments(filter), terms); err != nil {
 			t.Errorf("at the limit of %d: %v", terms, err)
@@ -130,11 +146,11 @@ func TestTermLimit(t *testing.T) {
 }
 
 func TestNestingLimit(t *testing.T) {
-	deep := value("a")
+	deep, nots := value("a"), value("a")
 	for range amqp.MaxTableDepth {
-		deep = array(deep)
+		deep, nots = array(deep), value(table("not", nots))
 	}
-	for _, filter := range []any{deep, table(filterArgument, deep)} {
+	for _, filter := range []any{deep, table(filterArgument, deep), table("k", table("in", deep)), table("k", nots), table("not", nots), table(filterArgument, nots)} {
 		if _, err := Parse(arguments(filter), testMaxTerms); err == nil || !strings.Contains(err.Error(), "levels of nesting") {
 			t.Errorf("%s: %v", value(filter), err)
 		}

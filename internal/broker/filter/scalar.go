@@ -35,8 +35,7 @@ func textOf(v amqp.Value, scratch []byte) (text []byte, ok bool) {
 func appendFloat(dst []byte, v amqp.Value) []byte {
 	f, _ := v.Float()
 	bitSize := 64
-	var wire [9]byte
-	if amqp.Array(wire[:0]).With(v)[0] == 'f' {
+	if isSingle(v) {
 		bitSize = 32
 	}
 	if size := math.Abs(f); !(size == 0 || 1e-4 <= size && size < 1e15) {
@@ -47,6 +46,12 @@ func appendFloat(dst []byte, v amqp.Value) []byte {
 		dst = append(dst, ".0"...)
 	}
 	return dst
+}
+
+// isSingle reports whether v is a float of 32 bits.
+func isSingle(v amqp.Value) bool {
+	var wire [9]byte
+	return v.Kind() == amqp.KindFloat && amqp.Array(wire[:0]).With(v)[0] == 'f'
 }
 
 // wholeNumber returns the exact value of a whole number of any type.
