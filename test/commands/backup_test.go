@@ -86,7 +86,6 @@ func TestBackupRefusesPlacesThatWouldSurprise(t *testing.T) {
 	b := harness.StartBroker(t)
 	sh := b.Shell(t)
 	sh.Dir = t.TempDir()
-	sh.Fails(2, "standard output", "backup", "-")
 	sh.Fails(1, "inside the broker's data folder", "backup", filepath.Join(b.DataDir, "backups", "monday"))
 	must(t, os.MkdirAll(filepath.Join(sh.Dir, "killed", "unfinished"), 0o700))
 	sh.Fails(1, "was cut short", "backup", "killed")

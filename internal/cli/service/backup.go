@@ -31,7 +31,12 @@ they are when the copy ends. Clients go on meanwhile. If a queue is down, the
 rest is copied and the exit status is 1.
 
 DIR becomes a data folder. To restore it, stop the broker, put it in the place
-of the broker's own folder with the same owner, and start the broker.`,
+of the broker's own folder with the same owner, and start the broker.
+
+With - for DIR, that folder goes to standard output as a tar. It then needs room
+only for about one segment of each queue, in TMPDIR or else /var/tmp.
+
+  ssh box sudo runnel backup - > box.tar`,
 	Options: local.Options(),
 	Run:     local.WithBroker(backup),
 }
@@ -48,7 +53,13 @@ func backup(s local.Session) error {
 	if err := s.Get(api.RouteStatus.Path(), &status); err != nil {
 		return err
 	}
-	if err := checkBackupDir(result.Dir, status.DataDir); err != nil {
+	var err error
+	if result.Dir == toOutput {
+		err = checkOutput(s)
+	} else {
+		err = checkBackupDir(result.Dir, status.DataDir)
+	}
+	if err != nil {
 		return err
 	}
 	// A lost ssh session must clean up too, unless nohup says to go on.
@@ -62,15 +73,20 @@ func backup(s local.Session) error {
 	if err := s.Get(api.RouteQueues.Path(), &queues); err != nil {
 		return err
 	}
-	var err error
-	if result.Queues, err = copyInto(ctx, s, result.Dir, &status); err != nil {
+	place, quoted := result.Dir, fmt.Sprintf("in %q", result.Dir)
+	if result.Dir == toOutput {
+		result.Queues, result.Bytes, err = copyToOutput(ctx, s, &status)
+		place, quoted, s.Stdout = "standard output", "on standard output", s.Stderr
+	} else if result.Queues, err = copyInto(ctx, s, result.Dir, &status); err == nil {
+		result.Bytes, _ = vfs.TreeSize(vfs.OS{}, result.Dir) // only for the report
+	}
+	if err != nil {
 		if ctx.Err() != nil {
 			return command.WithStatus(command.ExitInterrupted, errors.New("interrupted; no backup was made"))
 		}
-		return fmt.Errorf("no backup was made in %q: %w", result.Dir, err)
+		return fmt.Errorf("no backup was made %s: %w", quoted, err)
 	}
-	result.Bytes, _ = vfs.TreeSize(vfs.OS{}, result.Dir) // only for the report
-	err = s.Done(result, "Backed up %s to %s (%s).", command.Count(result.Queues, "queue"), result.Dir, units.FormatBytes(result.Bytes))
+	err = s.Done(result, "Backed up %s to %s (%s).", command.Count(result.Queues, "queue"), place, units.FormatBytes(result.Bytes))
 	for _, q := range queues {
 		if q.Problem != "" {
 			err = errors.Join(err, fmt.Errorf("the backup lacks the messages of %s, which is %s: %s", command.QuoteQueue(q.VHost, q.Name), q.State, q.Problem))

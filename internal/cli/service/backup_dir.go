@@ -11,7 +11,6 @@ import (
 	"syscall"
 
 	"runnel/internal/api"
-	"runnel/internal/cli/command"
 	"runnel/internal/node"
 	"runnel/internal/storage/vfs"
 	"runnel/internal/units"
@@ -24,8 +23,6 @@ const spaceCheckBytes = 256 << 10
 func checkBackupDir(dir, dataDir string) error {
 	entries, err := os.ReadDir(dir)
 	switch {
-	case dir == "-":
-		return command.UsageErrorf("a backup is a folder, and cannot go to standard output")
 	case slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == unfinishedName }):
 		return fmt.Errorf("%q holds a backup that was cut short, or is under way; remove it, or name a new folder", dir)
 	case len(entries) > 0:

@@ -71,6 +71,12 @@ func (w contextWriter) Write(data []byte) (int, error) {
 // ReadBackup makes a data folder of what WriteBackup sent, in a folder that is
 // empty, and returns how many queues it has. It tells progress of the bytes so far.
 func ReadBackup(archive io.Reader, fsys vfs.FS, dir string, progress func(done, total int64)) (queues int, err error) {
+	return PassBackup(archive, fsys, dir, progress, nil)
+}
+
+// PassBackup is ReadBackup for a folder without room for it all. It gives each complete segment's file to
+// take, unless that is nil. The data folder is those files, overwritten by all that dir has in the end.
+func PassBackup(archive io.Reader, fsys vfs.FS, dir string, progress func(done, total int64), take func(path string) error) (queues int, err error) {
 	in := newFrameReader(archive)
 	if kind, p, err := in.next(); err != nil || kind != kindGreeting || p.number() != linkVersion {
 		return 0, errors.Join(errors.New("the broker is another version of runnel than this command"), err)
@@ -93,15 +99,32 @@ func ReadBackup(archive io.Reader, fsys vfs.FS, dir string, progress func(done, 
 		case err != nil:
 			return 0, fmt.Errorf("the broker stopped sending; its log may say why: %w", err)
 		case kind == kindEnd:
-			return len(folder.defined), folder.compress(func() bool { return false })
+			return len(folder.defined), errors.Join(folder.compress(func() bool { return false }), folder.blankWithdrawn())
 		case kind == kindBacklog:
 			total = done + int64(p.number())
 		default:
 			if err := folder.apply(kind, p); err != nil {
 				return 0, err
 			}
+			if mirror := folder.mirrors[folder.selected.queue][folder.selected.folder]; take != nil && mirror != nil {
+				if err := mirror.HandOver(take); err != nil {
+					return 0, err
+				}
+			}
 			done = min(done+int64(len(p.rest)), total)
 			progress(done, total)
 		}
 	}
+}
+
+// blankWithdrawn leaves an empty file for each that was taken, and that the broker has dropped since.
+func (f *Folder) blankWithdrawn() (err error) {
+	for _, mirrors := range f.mirrors {
+		for _, mirror := range mirrors {
+			for _, path := range mirror.Withdrawn() {
+				err = errors.Join(err, vfs.WriteAtomic(f.fs, path, nil))
+			}
+		}
+	}
+	return err
 }

@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -166,6 +167,46 @@ func TestBackupHoldsWhatTheBrokerDoes(t *testing.T) {
 			t.Error("an archive that was cut short passed for whole")
 		}
 		b.close()
+	}
+}
+
+func TestABackupThatIsPassedOnHoldsWhatTheBrokerDoes(t *testing.T) {
+	t.Parallel()
+	var taken, withdrawn int
+	for seed := range *seeds {
+		rng := vfstest.Rand(seed)
+		b := openBox(t, memfs.New())
+		churn := func() {
+			for range 150 {
+				b.change(rng)
+			}
+		}
+		churn()
+		b.declare("large", nil)
+		b.publish("large", 2*linkBufferBytes, 0)
+		archive := &busyArchive{meanwhile: sync.OnceFunc(churn)}
+		must(t, WriteBackup(context.Background(), b.Broker, archive))
+		disk, files := memfs.New(), map[string][]byte{}
+		must(t, vfs.EnsureDir(disk, dataDir))
+		_, err := PassBackup(bytes.NewReader(archive.Bytes()), disk, dataDir, noProgress, func(path string) error {
+			files[path] = vfstest.Read(t, disk, path)
+			return disk.Remove(path)
+		})
+		must(t, err)
+		for path, contents := range files {
+			if _, err := vfs.FileSize(disk, path); err == nil {
+				withdrawn++
+				continue
+			}
+			taken++
+			must(t, vfs.EnsureDir(disk, filepath.Dir(path)))
+			vfstest.Write(t, disk, path, contents)
+		}
+		b.wantCopy(disk)
+		b.close()
+	}
+	if taken == 0 || withdrawn == 0 {
+		t.Errorf("%d files were taken and %d withdrawn, which shows too little", taken, withdrawn)
 	}
 }
 

@@ -31,6 +31,7 @@ type Mirror struct {
 	compressedAtBegin int64
 	keptFree          int64
 	batches           []encodedBatch
+	handedOver        []*segment
 }
 
 // KeepFree makes Apply fail as on a full disk rather than add records while fewer
