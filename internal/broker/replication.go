@@ -40,7 +40,13 @@ func (b *Broker) Unopened() []*Queue {
 func (b *Broker) BackupDefinitions() (all []definitions.Change, sequence uint64) {
 	b.catalog.mu.Lock()
 	defer b.catalog.mu.Unlock()
-	return b.catalog.store.Snapshot(), b.catalog.store.Sequence()
+	all = b.catalog.store.Snapshot()
+	for _, q := range b.allQueues() {
+		for i := range b.catalog.uplinks {
+			b.sources.PrepareBackup(all, &q.uplinks, &b.catalog.uplinks[i])
+		}
+	}
+	return all, b.catalog.store.Sequence()
 }
 
 // KeepLevelsOpen is [queue.Shared.KeepLevelsOpen].

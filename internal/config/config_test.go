@@ -78,7 +78,8 @@ func TestEveryFieldHasASetting(t *testing.T) {
 		}
 		return 1
 	}
-	if fields, settings := countFields(reflect.TypeFor[Config]()), len(allSettings()); fields != settings {
+	const sharing = 1 // forward.keys goes into Filter
+	if fields, settings := countFields(reflect.TypeFor[Config]()), len(allSettings()); fields+sharing != settings {
 		t.Errorf("Config has %d fields and %d settings", fields, settings)
 	}
 }

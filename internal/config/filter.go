@@ -6,8 +6,10 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"runnel/amqp"
+	"runnel/internal/broker/filter"
 )
 
 const (
@@ -18,7 +20,7 @@ const (
 // filterField turns a TOML value into the x-stream-filter of a consumer.
 func filterField(target *amqp.Table) field {
 	setNested := func(value any) (string, bool) {
-		if *target != nil { // a second dotted key would replace the first
+		if _, given := target.Lookup("x-stream-filter"); given { // a second dotted key would replace the first
 			return filterInBraces, false
 		}
 		// The commands take JSON. Here it would be a label that no message has.
@@ -30,7 +32,7 @@ func filterField(target *amqp.Table) field {
 		if err != nil {
 			return err.Error(), false
 		}
-		*target = amqp.Table(nil).With("x-stream-filter", encoded)
+		*target = target.With("x-stream-filter", encoded)
 		return "", true
 	}
 	return field{
@@ -39,6 +41,33 @@ func filterField(target *amqp.Table) field {
 		set:       func(text string) (string, bool) { return setNested(text) },
 		setNested: setNested,
 	}
+}
+
+// keysField adds x-stream-routing-key to those arguments.
+func keysField(target *amqp.Table) field {
+	setNested := func(value any) (string, bool) {
+		if _, isTable := value.(map[string]any); isTable {
+			return `to leave keys out, write ! before the pattern: keys = "!alarm.#"`, false
+		}
+		encoded, err := encodeValue(value, 1)
+		if err != nil {
+			return err.Error(), false
+		}
+		*target = target.With(filter.KeysArgument, encoded)
+		return "", true
+	}
+	return field{
+		accepts:   "a pattern of routing keys, or a list of them",
+		freeText:  true,
+		set:       func(text string) (string, bool) { return setNested(text) },
+		setNested: setNested,
+	}
+}
+
+func checkKeys(arguments amqp.Table, maxTerms int) error {
+	patterns, _ := arguments.Lookup(filter.KeysArgument)
+	_, err := filter.ParseKeys(patterns, maxTerms)
+	return err
 }
 
 func encodeValue(value any, depth int) (amqp.Value, error) {
@@ -52,6 +81,12 @@ func encodeValue(value any, depth int) (amqp.Value, error) {
 		return amqp.Int64(value), nil
 	case float64:
 		return amqp.Float64(value), nil
+	case time.Time:
+		// The toml package gives a time without a zone one with such a name.
+		if strings.HasSuffix(value.Location().String(), "-local") {
+			return amqp.Value{}, errors.New("write a time with its zone, as in 2026-03-01T08:30:00Z, or put text in quotes")
+		}
+		return amqp.Timestamp(value.Unix()), nil
 	case bool:
 		return amqp.Bool(value), nil
 	case []any:
@@ -78,5 +113,5 @@ func encodeValue(value any, depth int) (amqp.Value, error) {
 		}
 		return amqp.TableValue(table), nil
 	}
-	return amqp.Value{}, errors.New("put a date or a time in quotes")
+	return amqp.Value{}, errors.New("write a table in braces")
 }

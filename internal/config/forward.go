@@ -43,7 +43,7 @@ type Forward struct {
 	Exchange          *string // nil stands for each message's own
 	RoutingKey        *string // likewise
 	RoutingKeyPrefix  string
-	Filter            amqp.Table // as the arguments of basic.consume; nil for none
+	Filter            amqp.Table // filter and keys, as the arguments of basic.consume; nil for neither
 	MaxBytesPerSecond int64      // 0 is no limit
 	KeepUnsent        bool
 	Linger            time.Duration
@@ -96,6 +96,7 @@ func (f *Forward) settings() []setting {
 		{"forward.routing_key", overrideField(&f.RoutingKey)},
 		{"forward.routing_key_prefix", orEmpty(&f.RoutingKeyPrefix, nameField(&f.RoutingKeyPrefix))},
 		{filterKey, filterField(&f.Filter)},
+		{"forward.keys", keysField(&f.Filter)},
 		{"forward.max_bytes_per_second", orZero(&f.MaxBytesPerSecond, sizeField(&f.MaxBytesPerSecond, 100, units.TiB))},
 		{"forward.keep_unsent", boolField(&f.KeepUnsent)},
 		{"forward.linger", orZero(&f.Linger, durationField(&f.Linger, time.Millisecond, 24*time.Hour))},
@@ -149,6 +150,9 @@ func (l *loader) checkForwards() {
 		if _, err := filter.Parse(f.Filter, l.cfg.Limits.MaxFilterTerms); err != nil {
 			l.refuse(origin, "this [[forward]] has a bad filter: %w", err)
 		}
+		if err := checkKeys(f.Filter, l.cfg.Limits.MaxFilterTerms); err != nil {
+			l.refuse(origin, "this [[forward]] has bad keys: %w", err)
+		}
 		if first, taken := named[f.Name]; taken && f.Name != "" {
 			l.refuse(origin, "the name %q is taken by the [[forward]] at %s; each needs its own", f.Name, first)
 		}
@@ -176,7 +180,7 @@ func (f Forward) Check(maxFilterTerms int) error {
 		}
 	}
 	_, err := filter.Parse(f.Filter, maxFilterTerms)
-	note("filter", err)
+	note("filter", cmp.Or(err, checkKeys(f.Filter, maxFilterTerms)))
 	if len(faults) == 0 {
 		for _, fault := range f.faults() {
 			faults = append(faults, errors.New("it "+fault))

@@ -17,7 +17,8 @@ func TestReferenceFileUplink(t *testing.T) {
 	want := []Forward{{
 		Name: "centre", Direction: Push, VHost: "/", Queue: "sensors", URLs: []Secret{"amqps://site7@centre.example.com"}, PasswordFile: "/etc/runnel/centre.password",
 		Exchange: new(""), RoutingKey: new("site7.sensors"), MaxBytesPerSecond: 50_000, KeepUnsent: true, Heartbeat: 15 * time.Second,
-		Filter: amqp.Table(nil).With("x-stream-filter", amqp.TableValue(amqp.Table(nil).With("level", amqp.String("alarm")))),
+		Filter: amqp.Table(nil).With("x-stream-routing-key", amqp.ArrayValue(amqp.Array(nil).With(amqp.String("hall.#")).With(amqp.String("!hall.*.raw")))).
+			With("x-stream-filter", amqp.TableValue(amqp.Table(nil).With("level", amqp.String("alarm")))),
 	}}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)

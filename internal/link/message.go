@@ -2,6 +2,7 @@ package link
 
 import (
 	"errors"
+	"math"
 
 	"runnel/amqp"
 	"runnel/internal/broker/message"
@@ -26,6 +27,8 @@ const (
 // broker's shovel. The message has then lost its path, and would fill the disk.
 var errCameBack = errors.New("has this very uplink's x-producer-id, so it may go round for ever; something on the far side sends messages back")
 
+var errLongKey = errors.New("has a key of more than 255 bytes with routing_key_prefix before it")
+
 // rewriter turns stored messages into those that are sent, whatever carries them.
 type rewriter struct {
 	entry *config.Forward
@@ -38,11 +41,9 @@ type rewriter struct {
 // rewrite changes a message's exchange, routing key and properties. An error says
 // that it can never be sent, in words that follow its description.
 func (w *rewriter) rewrite(m *uplink.Outgoing) error {
-	if w.entry.Exchange != nil {
-		m.Exchange = *w.entry.Exchange
-	}
-	if w.entry.RoutingKey != nil {
-		m.RoutingKey = *w.entry.RoutingKey
+	m.Exchange, m.RoutingKey = w.entry.Destination(m.Exchange, m.RoutingKey)
+	if len(m.RoutingKey) > math.MaxUint8 {
+		return errLongKey
 	}
 	p, _ := m.Properties.Decode() // they were validated when they were published
 	if producer, _ := producerOf(p.Headers); producer != "" && producer == m.Producer {
@@ -68,10 +69,13 @@ func (w *rewriter) rewrite(m *uplink.Outgoing) error {
 		case text == originalCCHeader && hidesCopies:
 		case text == ccHeader && hidesCopies:
 			headers = headers.With(originalCCHeader, value)
+		case text == ccHeader && w.entry.RoutingKeyPrefix != "":
+			headers = headers.With(ccHeader, w.prefixEach(value))
 		default:
 			headers = headers.With(text, value)
 		}
 	}
+	headers = message.AppendOrigin(headers, w.site, m.Time)
 	if keepsQoS0 {
 		headers = headers.With(convert.HeaderQoS, amqp.Int32(0))
 	}
@@ -87,6 +91,19 @@ func (w *rewriter) rewrite(m *uplink.Outgoing) error {
 	w.headers, p.Headers = headers, headers
 	m.Properties = p.Append(make([]byte, 0, len(m.Properties)+len(headers)+8))
 	return nil
+}
+
+// prefixEach takes an array of routing keys. Brokers pass over its other items.
+func (w *rewriter) prefixEach(keys amqp.Value) amqp.Value {
+	var prefixed amqp.Array
+	array, _ := keys.Array()
+	for item := range array.All() {
+		if key, isText := item.Bytes(); isText {
+			item = amqp.String(w.entry.RoutingKeyPrefix + string(key))
+		}
+		prefixed = prefixed.With(item)
+	}
+	return amqp.ArrayValue(prefixed)
 }
 
 // producerOf returns "" for a message without a sequence number.

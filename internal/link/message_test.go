@@ -40,9 +40,9 @@ func TestAMessageCrossesAChainIntact(t *testing.T) {
 	if path, _ := got.Headers[message.PathHeader].(string); len(strings.Fields(path)) != 2 {
 		t.Errorf("the path is %q", path)
 	}
-	delete(got.Headers, message.PathHeader)
-	delete(got.Headers, producerIDHeader)
-	delete(got.Headers, producerSeqHeader)
+	for _, added := range []string{message.PathHeader, producerIDHeader, producerSeqHeader, message.OriginHeader, message.OriginTimeHeader, message.DeliveredByHeader} {
+		delete(got.Headers, added)
+	}
 	got.Acknowledger, got.ConsumerTag = want.Acknowledger, want.ConsumerTag
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got\n%+v, want\n%+v", got, want)

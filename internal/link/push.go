@@ -70,7 +70,13 @@ func (r *runner) useSource(ctx context.Context) error {
 }
 
 // describeLag is called by any goroutine.
-func (p *pusher) describeLag(s *Status) { s.Lag = p.source.Lag().Messages }
+func (p *pusher) describeLag(s *Status) {
+	lag := p.source.Lag()
+	s.Lag = lag.Messages
+	if p.config.LiveFirst {
+		s.LiveLag, s.BacklogLag = lag.Messages-lag.Backlog, lag.Backlog
+	}
+}
 
 func (p *pusher) dial(ctx context.Context, target config.Target) (carrier, error) {
 	conn, err := p.dialAMQP(ctx, target, amqpOptions{properties: amqp.Table(nil).With(uplink.ClientProperty, amqp.String(p.source.Name()))})

@@ -82,9 +82,6 @@ func (r *runner) unsupported() error {
 		return errors.New("another link has this name, and each needs its own")
 	case r.config.Targets()[0].MQTT:
 		return errors.New("MQTT is not supported yet")
-
-	case r.config.LiveFirst, r.config.RoutingKeyPrefix != "":
-		return errors.New("live_first and routing_key_prefix are not supported yet")
 	}
 	return nil
 }

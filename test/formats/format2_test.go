@@ -33,6 +33,7 @@ var (
 )
 
 var format2Holdings = []holding{
+	backlogHolding,
 	{
 		name: "a bookmark that a close has settled", since: 2,
 		secondRun: func(b *box) {

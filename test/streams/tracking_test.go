@@ -318,3 +318,24 @@ func TestTagInUseOnTheChannelClosesTheConnection(t *testing.T) {
 	_, err := s.Consume("twice", nil).Consume(s.Name, "twice", false, false, false, false, nil)
 	harness.ExpectError(t, err, amqp091.NotAllowed, "twice")
 }
+
+func TestAPolicyNamesTheBookmarkOfConsumersWithoutATag(t *testing.T) {
+	t.Parallel()
+	b := harness.AnyBrokerWithAPI(t)
+	harness.SkipOnPeer(t, "the key is runnel's")
+	s := b.NewStream(t, nil)
+	s.Publish(5)
+	b.MustCallAPI(t, "PUT", "policies/%2F/"+s.Name, table{"pattern": "^" + s.Name + "$", "definition": table{"stream-bookmark": "telegraf"}})
+	read := func(tag string, args table, first, last int) {
+		t.Helper()
+		client := b.Connect(t)
+		c := client.ConsumeStream(s, tag, args)
+		c.AcknowledgeThrough(c.ExpectRange(first, last))
+		must(t, client.Close())
+	}
+	read("", nil, 1, 2)
+	read("", harness.From("first"), 1, 5)
+	read("own", nil, 1, 4)
+	read("ctag-of-a-library", nil, 3, 3)
+	s.ExpectResume("telegraf", 4)
+}

@@ -17,6 +17,8 @@ const (
 
 	// OffsetHeader gives a stream delivery's offset, and LagHeader how many messages come after it.
 	OffsetHeader, LagHeader = ArgOffset, ArgLag
+	// TimeHeader says when it arrived, in Unix milliseconds.
+	TimeHeader = ArgTime
 )
 
 // Delivery is a message on its way to a consumer. It is borrowed until the
@@ -31,6 +33,8 @@ type Delivery struct {
 	// ShowLag says that Lag, the number of messages after it, goes too, in LagHeader.
 	ShowLag bool
 	Lag     int64
+	// ShowTime says that Time goes too, in TimeHeader.
+	ShowTime bool
 	// FromFile says that the body is in File, which the caller must close.
 	FromFile bool
 	File     seglog.Body

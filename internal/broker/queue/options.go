@@ -18,6 +18,8 @@ const (
 	ArgTracking  = "x-stream-automatic-offset-tracking"
 	ArgLag       = "x-stream-lag"
 	ArgStopAtEnd = "x-stream-stop-at-end"
+	ArgUntil     = "x-stream-until"
+	ArgTime      = "x-stream-time"
 	ArgPriority  = "x-priority"
 )
 
@@ -53,8 +55,10 @@ type ConsumeOptions struct {
 	// Pinned says that the client asked for that in so many words, so the bookmark is never evicted.
 	Tracked, Pinned bool
 	// SingleActive makes it stand by while its tag has another consumer.
-	SingleActive       bool
-	ShowLag, StopAtEnd bool
+	SingleActive                 bool
+	ShowLag, ShowTime, StopAtEnd bool
+	// Until, unless it is Unspecified, ends the consumer before that place.
+	Until Position
 	// HandlesAsItReads says that the client has handled all that it has read from
 	// its socket. Only then can a clean close stand in for acknowledgements.
 	HandlesAsItReads bool
@@ -92,20 +96,36 @@ func (q *Queue) ParseConsumeOptions(arguments amqp.Table, options *ConsumeOption
 			options.Priority = p.Number(ArgPriority, math.MinInt32, math.MaxInt32)
 		}
 		p.Forbid(ArgOffset, "left out unless the queue is a stream")
+		p.Forbid(ArgUntil, "left out unless the queue is a stream")
 		return p.Err
 	}
 	if options.Selection, err = q.ParseSelection(arguments); err != nil {
 		return err
 	}
+	until := args.Lookup(arguments, ArgUntil)
+	if options.Until, err = ParsePosition(ArgUntil, until.Value); err != nil {
+		return err
+	}
+	if until.Given() && (options.Until.Kind == AtCurrent || options.Start.Kind == AtCurrent) {
+		return errs.Invalid.Errorf(`%s does not go with "current"; %s ends a consumer after the current values`, ArgUntil, ArgStopAtEnd)
+	}
 	for _, flag := range [...]struct {
 		name string
 		set  *bool
-	}{{ArgTracking, &options.Pinned}, {ArgSingleActive, &options.SingleActive}, {ArgLag, &options.ShowLag}, {ArgStopAtEnd, &options.StopAtEnd}} {
+	}{{ArgTracking, &options.Pinned}, {ArgSingleActive, &options.SingleActive}, {ArgLag, &options.ShowLag}, {ArgTime, &options.ShowTime}, {ArgStopAtEnd, &options.StopAtEnd}} {
 		if *flag.set, err = filter.Flag(flag.name, args.Lookup(arguments, flag.name).Value); err != nil {
 			return errs.Invalid.Errorf("%s", err)
 		}
 	}
 	return nil
+}
+
+// UseDefaultBookmark is for the parsed options of a client that has chosen no tag. It treats
+// them as if the tag were the bookmark that the stream's settings name, if they do.
+func (q *Queue) UseDefaultBookmark(options *ConsumeOptions) {
+	if name := q.Settings().Bookmark; name != "" && q.IsStream() && (options.Pinned || options.Start.Kind == Unspecified) {
+		options.Tag, options.Tracked, options.Pinned = name, true, true
+	}
 }
 
 // ParseSelection reads x-stream-offset and the filters from a reader's arguments.

@@ -99,6 +99,8 @@ type Bookmarks interface {
 	// SetBookmark and DeleteBookmark are durable, and refuse a bookmark that is in use.
 	SetBookmark(name string, offset int64) error
 	DeleteBookmark(name string) error
+	// ForwardRanges is [Forwarder].Forward for an uplink that chooses what to read.
+	ForwardRanges(options *ConsumeOptions) (RangeConsumer, error)
 }
 
 // Retainer is the part that drops whole segments, read or not.
@@ -146,7 +148,8 @@ type Repairer interface {
 }
 
 // UplinkTagPrefix and an uplink's name make its consumer tag, and so its bookmark.
-const UplinkTagPrefix = "forward:"
+// With LiveTagSuffix after that, it is the second bookmark of one that sends new messages first.
+const UplinkTagPrefix, LiveTagSuffix = "forward:", "/live"
 
 // Forwarder is the part that uplinks read from.
 type Forwarder interface {
@@ -172,9 +175,23 @@ type UplinkConsumer interface {
 	End()
 }
 
+// RangeConsumer is an UplinkConsumer that reads one range of a stream at a time.
+type RangeConsumer interface {
+	UplinkConsumer
+	// Confine has it read only these offsets, which begin at Position or later and may be none.
+	// Its bookmark passes what lies between. It ends the life of the last delivery.
+	Confine(offsets ranges.Range)
+	// Position is the lowest offset that it has neither read nor passed, and AtEnd says that its range ends there.
+	Position() int64
+	AtEnd() bool
+	// Unconfirmed is the lowest offset that it has read and that is not confirmed, or else Position.
+	Unconfirmed() int64
+}
+
 // Lag says how far an uplink is behind.
 type Lag struct {
-	Messages int64
+	// Backlog is the part of Messages that was set aside, for new ones to go first.
+	Messages, Backlog int64
 	// Bookmark is zero for a classic queue.
 	Bookmark int64
 }

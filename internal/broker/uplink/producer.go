@@ -31,6 +31,10 @@ type epochRecord struct {
 	Queue uint64 `json:"queue"`
 	// Epochs is never empty. The oldest comes first, and covers all that is before the second.
 	Epochs []epoch `json:"eras"`
+	// Backlog is what live_first has set aside. Done is the end of the last stretch that has left it:
+	// all below is confirmed, wherever a power cut leaves the bookmarks.
+	Backlog stretches `json:"backlog,omitempty"`
+	Done    int64     `json:"done,omitempty"`
 }
 
 // epoch is the messages that arrived between two starts.
@@ -54,6 +58,9 @@ func (s *Sources) storedEpochs(q *Queue, uplink string) (record epochRecord, fou
 		if e := &record.Epochs[i]; len(e.Starts) == 1 && q.Settings().HasHighLevel() {
 			e.Starts = append(e.Starts, 1)
 		}
+	}
+	if q.IsStream() && q.Fault() == nil {
+		record.clip(q.NextOffset(0))
 	}
 	misfit := func(e epoch) bool { return len(e.Starts) != levels }
 	return record, err == nil && record.Queue == q.ID() && len(record.Epochs) > 0 && !slices.ContainsFunc(record.Epochs, misfit)
@@ -91,7 +98,14 @@ func (s *Sources) beginEpoch(q *Queue, uplink string) {
 	for level := range q.Settings().Levels() {
 		next.Starts = append(next.Starts, q.NextOffset(level))
 	}
+	aside := record.Backlog.offsets()
 	record.add(next, func(level int, offsets ranges.Range) bool {
+		if record.asideTo() > 0 { // stretches name their own producers
+			offsets.From = max(offsets.From, q.liveFrom(uplink, &record))
+			if offsets.Len() <= 0 || aside.HasAll(offsets) {
+				return false
+			}
+		}
 		return q.Parts.Forwarder.HasUnsent(queue.UplinkTagPrefix+uplink, level, offsets)
 	})
 	// The last epoch then goes on, since sending may be what frees the disk.
@@ -151,13 +165,8 @@ func (p producerIDs) of(id int64) string {
 	return inLevel[0].text
 }
 
-// producerIDs returns those of an uplink: NAME/EPOCH, and then /pPRIORITY unless that
-// is zero. The caller holds mu.
-func (s *Sources) producerIDs(q *Queue, uplink string) (producerIDs, error) {
-	epochs, err := s.epochs(q, uplink)
-	if err != nil {
-		return nil, err
-	}
+// producerIDs returns those of an uplink: NAME/EPOCH, and then /pPRIORITY unless that is zero.
+func (q *Queue) producerIDs(uplink string, epochs []epoch) producerIDs {
 	ids := make(producerIDs, len(epochs[0].Starts))
 	for level := range ids {
 		var suffix string
@@ -168,29 +177,36 @@ func (s *Sources) producerIDs(q *Queue, uplink string) (producerIDs, error) {
 			ids[level] = append(ids[level], producerID{uplink + "/" + e.Name + suffix, e.Starts[level]})
 		}
 	}
-	return ids, nil
+	return ids
 }
 
-// epochs returns an uplink's, and begins the first if there is none.
-func (s *Sources) epochs(q *Queue, uplink string) ([]epoch, error) {
+// epochs returns an uplink's record, and begins the first epoch if there is none. The caller holds mu.
+func (s *Sources) epochs(q *Queue, uplink string) (epochRecord, error) {
 	first := epoch{Name: newEpochName(), Starts: make([]int64, q.Settings().Levels())}
 	if !q.Env.Stored() {
 		if s.transientEpoch == "" {
 			s.transientEpoch = first.Name
 		}
 		first.Name = fmt.Sprintf("%s-%d", s.transientEpoch, q.ID()&^datadir.TransientID)
-		return []epoch{first}, nil
+		return epochRecord{Epochs: []epoch{first}}, nil
+	}
+	s.definitions.Lock()
+	record, found := s.storedEpochs(q, uplink)
+	s.definitions.Unlock()
+	if found {
+		return record, nil
+	}
+	// Without the record, nothing says what that bookmark has passed over.
+	if err := q.deleteLiveBookmark(uplink); err != nil {
+		return record, err
 	}
 	s.definitions.Lock()
 	defer s.definitions.Unlock()
-	record, found := s.storedEpochs(q, uplink)
-	if !found {
-		record = epochRecord{Queue: q.ID(), Epochs: []epoch{first}}
-		if err := s.storeEpochs(q, uplink, record); err != nil {
-			return nil, q.Env.StorageError("store an uplink's producer ID", err)
-		}
+	record = epochRecord{Queue: q.ID(), Epochs: []epoch{first}}
+	if err := s.storeEpochs(q, uplink, record); err != nil {
+		return record, q.Env.StorageError("store an uplink's producer ID", err)
 	}
-	return record.Epochs, nil
+	return record, nil
 }
 
 // forgetEpochs makes all of a queue's messages new to the far side of an uplink.

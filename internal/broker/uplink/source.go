@@ -18,12 +18,14 @@ const sourceFileBodyBytes = 256 << 10
 // Source is an uplink's place in a queue. It is for one goroutine at a time,
 // but for Lag and Ended.
 type Source struct {
-	sources   *Sources
-	queue     *Queue
-	tag       string
-	consumer  queue.UplinkConsumer
+	sources  *Sources
+	queue    *Queue
+	tag      string
+	consumer consumer
+	// liveFirst is the consumer, if that reads in two places. It then knows the producers.
+	liveFirst *liveFirst
 	producers producerIDs
-	// lastProducers has that of the message last read from each log.
+	// lastProducers has that of the message last read from each log, or from each of those places.
 	lastProducers []string
 	withheld      *withheld
 	claim         claim
@@ -32,6 +34,22 @@ type Source struct {
 	// passing is the latest run of messages that began their paths elsewhere.
 	passing ranges.Range
 	closed  chan struct{}
+}
+
+// consumer is what a source uses of a [queue.UplinkConsumer].
+type consumer interface {
+	Allow(credit int64)
+	MayRead(unconfirmed *ranges.Set) bool
+	Next() *queue.Delivery
+	Number(id int64, unconfirmed *ranges.Set) bool
+	Pause()
+	Confirm(ids ranges.Range)
+	PutBack(unconfirmed *ranges.Set)
+	Save()
+	Lag() queue.Lag
+	End()
+	Ended() bool
+	Close(clean bool)
 }
 
 // withheld is a message that was read and has to wait.
@@ -51,6 +69,8 @@ type Outgoing struct {
 	Exchange, RoutingKey string
 	Properties           amqp.Properties
 	Body                 []byte
+	// Time is when it arrived in the queue, in Unix milliseconds.
+	Time int64
 	// Producer and Offset identify the message for ever, on any broker.
 	Producer string
 	Offset   int64
@@ -75,27 +95,46 @@ func (s *Sources) Open(q *Queue, uplink config.Forward, waker queue.Waker) (*Sou
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	producers, err := s.producerIDs(q, uplink.Name)
+	record, err := s.epochs(q, uplink.Name)
 	if err != nil {
 		return nil, err
 	}
 	s.ensureOrigin(q)
-	consumer, err := q.Parts.Forwarder.Forward(options)
-	if err != nil {
+	source := &Source{sources: s, queue: q, tag: options.Tag, closed: make(chan struct{}), claim: claim{waker: waker}}
+	if err := source.startReading(&uplink, record, options); err != nil {
 		return nil, err
-	}
-	source := &Source{
-		sources: s, queue: q, tag: options.Tag, consumer: consumer, closed: make(chan struct{}), claim: claim{waker: waker},
-		producers: producers, lastProducers: make([]string, len(producers)),
 	}
 	s.open[source.tag] = source
 	return source, nil
+}
+
+func (s *Source) startReading(uplink *config.Forward, record epochRecord, options *queue.ConsumeOptions) (err error) {
+	q := s.queue
+	if q.IsStream() {
+		if bookmark, _ := q.Parts.BookmarkFile.Get(s.tag); uplink.LiveFirst || bookmark.Offset < record.asideTo() {
+			s.liveFirst, err = s.sources.openLiveFirst(q, uplink, record, *options)
+			s.consumer, s.lastProducers = s.liveFirst, make([]string, 2)
+			return err
+		}
+		if err := q.deleteLiveBookmark(uplink.Name); err != nil {
+			return err
+		}
+	}
+	s.producers = q.producerIDs(uplink.Name, record.Epochs)
+	s.lastProducers = make([]string, len(s.producers))
+	s.consumer, err = q.Parts.Forwarder.Forward(options)
+	return err
 }
 
 // Read returns the next messages: at most count, and no more once they hold so many
 // bytes. The caller is done with the bodies of the call before. After an error, call
 // Rewind before reading on.
 func (s *Source) Read(count int, bytes int64) (messages []Outgoing, err error) {
+	if s.liveFirst != nil {
+		if err := s.liveFirst.begin(); err != nil {
+			return nil, err
+		}
+	}
 	if s.withheld != nil {
 		if messages, err = s.takeWithheld(); len(messages) == 0 {
 			return nil, err
@@ -112,7 +151,7 @@ func (s *Source) Read(count int, bytes int64) (messages []Outgoing, err error) {
 		s.unconfirmed.Add(ranges.Range{From: d.ID, To: d.ID + 1})
 		m := Outgoing{
 			ID: d.ID, Exchange: string(d.Exchange), RoutingKey: string(d.Key), Properties: slices.Clone(d.Header),
-			Producer: s.producers.of(d.ID), Offset: d.Offset, InSequence: inSequence,
+			Time: d.Time, Offset: d.Offset, InSequence: inSequence,
 			FromStream: s.queue.IsStream(), Path: s.extendPath(d),
 		}
 		var file seglog.Body
@@ -121,7 +160,7 @@ func (s *Source) Read(count int, bytes int64) (messages []Outgoing, err error) {
 		} else {
 			m.Body = slices.Clone(d.Body)
 		}
-		changed := s.changesProducer(&m)
+		changed := s.setProducer(&m)
 		if d.FromFile || changed && s.unconfirmed.Len() > 1 {
 			s.withheld = &withheld{m, file, changed}
 			if len(messages) == 0 {
@@ -160,10 +199,18 @@ func (s *Source) extendPath(d *queue.Delivery) string {
 	return string(here.AppendTo(slices.Clip(path)))
 }
 
-// changesProducer notes a message that was read, and reports whether the last from its log had another producer.
-func (s *Source) changesProducer(m *Outgoing) bool {
+// setProducer is for a message that was read, and reports whether the last from the same place had another.
+func (s *Source) setProducer(m *Outgoing) (changes bool) {
 	last := &s.lastProducers[queue.LevelOf(m.ID)]
-	changes := *last != "" && *last != m.Producer
+	if s.liveFirst == nil {
+		m.Producer = s.producers.of(m.ID)
+	} else {
+		var inBacklog bool
+		if m.Producer, inBacklog = s.liveFirst.producerOf(m.ID); inBacklog {
+			last = &s.lastProducers[1]
+		}
+	}
+	changes = *last != "" && *last != m.Producer
 	*last = m.Producer
 	return changes
 }
@@ -205,6 +252,11 @@ func (s *Source) load(m *withheld) (loaded bool, err error) {
 // Release says that the caller is done with the bodies that it has read, and may
 // not read again soon. Other uplinks wait for their memory meanwhile.
 func (s *Source) Release() { s.sources.room.release(&s.claim) }
+
+// Withholds reports whether a message has to wait, so that an empty Read does not mean an empty queue.
+func (s *Source) Withholds() bool {
+	return s.withheld != nil || s.liveFirst != nil && s.liveFirst.paced
+}
 
 // WaitsForMemory reports whether other uplinks keep Read from returning a large message.
 func (s *Source) WaitsForMemory() bool { return s.claim.waiting }

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"runnel/internal/broker/errs"
 	"runnel/internal/broker/queue"
 	"runnel/internal/storage/definitions"
 	"runnel/internal/throttle"
@@ -84,13 +85,22 @@ func (s *Sources) MoveBookmark(q *Queue, tag string, offset int64, move func() e
 	if !isUplink {
 		return move()
 	}
+	uplink, isLive := strings.CutSuffix(uplink, queue.LiveTagSuffix)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if source := s.open[tag]; source != nil && source.queue == q {
+	if source := s.open[queue.UplinkTagPrefix+uplink]; source != nil && source.queue == q {
 		source.consumer.End()
 		<-source.closed
 	}
 	if bookmark, exists := q.Parts.BookmarkFile.Get(tag); exists && offset < bookmark.Offset {
+		if isLive && offset > 0 {
+			return errs.Invalid.Errorf("bookmark %s only moves forward; to send messages again, move %s", errs.Quote(tag), errs.Quote(queue.UplinkTagPrefix+uplink))
+		} else if isLive {
+			return move()
+		}
+		if err := q.deleteLiveBookmark(uplink); err != nil {
+			return err
+		}
 		if err := s.forgetEpochs(q, uplink); err != nil {
 			return err
 		}

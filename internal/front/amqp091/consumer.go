@@ -135,6 +135,9 @@ func (c *consuming) startConsumer(q *broker.Queue, m *amqp.BasicConsume, added *
 	// A tag of the client's own choice names a bookmark, unless the client says where to start.
 	implied := options.Start.Kind == queue.Unspecified && !isLibraryTag(m.ConsumerTag)
 	options.Tracked = m.ConsumerTag != "" && (options.Pinned || implied)
+	if m.ConsumerTag == "" || isLibraryTag(m.ConsumerTag) {
+		q.UseDefaultBookmark(options)
+	}
 	return c.startCharged(added, argumentsCost(m.Arguments), func() (queue.Consumer, error) { return q.Consume(options) })
 }
 

@@ -8,9 +8,9 @@ import (
 )
 
 const (
-	// maxDeliverBytes covers a basic.deliver frame, and streamHeadersBytes what the offset and the lag add to the properties.
+	// maxDeliverBytes covers a basic.deliver frame, and streamHeadersBytes what the offset, the lag and the time add to the properties.
 	maxDeliverBytes    = amqp.FrameOverhead + 16 + 3*255
-	streamHeadersBytes = 64
+	streamHeadersBytes = 80
 	// lagToOffsetBytes lies between the values of those two headers, which come last.
 	lagToOffsetBytes = 8 + 1 + len(queue.OffsetHeader) + 1
 	// maxKeptScratch is the most scratch space that an idle writer keeps.
@@ -40,8 +40,8 @@ func (w *writer) serve(c *consumer) {
 	c.queueSide.Pause()
 	w.conn.watchAcks(c)
 	c.updateCredit()
-	if max(cap(w.readable), cap(w.withLag), cap(w.properties)) > maxKeptScratch {
-		w.readable, w.withLag, w.properties = nil, nil, nil
+	if max(cap(w.readable), cap(w.withTime), cap(w.withLag), cap(w.properties)) > maxKeptScratch {
+		w.readable, w.withTime, w.withLag, w.properties = nil, nil, nil, nil
 	}
 }
 
@@ -129,6 +129,10 @@ func (w *writer) appendMethodAndHeader(p *deliveryTemplate, c *consumer, tag int
 	if !header.Properties.InDialect(w.client.library.dialect) {
 		w.readable = w.client.appendReadable(w.readable[:0], header.Properties)
 		header.Properties = w.readable
+	}
+	if d.ShowTime {
+		w.withTime, _ = header.Properties.AppendWithHeader(w.withTime[:0], queue.TimeHeader, amqp.Int64(d.Time))
+		header.Properties = w.withTime
 	}
 	if d.ShowLag {
 		w.withLag, _ = header.Properties.AppendWithHeader(w.withLag[:0], queue.LagHeader, amqp.Int64(d.Lag))

@@ -40,7 +40,7 @@ func (p *deliveryTemplate) repeat(out []byte, tag int64, d *queue.Delivery) []by
 func (p *deliveryTemplate) build(out []byte, c *consumer, tag int64, d *queue.Delivery, to *client) []byte {
 	e := d.Entry
 	tableFrom, tableTo, unchanged := amqp.Properties(e.Header).FindHeaders(to.library.dialect, queue.OffsetHeader)
-	if !unchanged || d.ShowLag || c.getting || len(e.Exchange)|len(e.Key) > math.MaxUint8 ||
+	if !unchanged || d.ShowLag || d.ShowTime || c.getting || len(e.Exchange)|len(e.Key) > math.MaxUint8 ||
 		propertiesAt+len(e.Header)+streamHeadersBytes > to.frameMax {
 		return nil
 	}

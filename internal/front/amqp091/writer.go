@@ -40,7 +40,7 @@ type writer struct {
 	// active says that something was written since the last heartbeat tick.
 	active bool
 	// These are scratch space for a delivery's properties.
-	readable, withLag, properties []byte
+	readable, withTime, withLag, properties []byte
 }
 
 func newWriter(c *connection) *writer {

@@ -37,12 +37,16 @@ type consumer struct {
 	// waiting says that it has stood by since it began, so its reader is not yet in place.
 	waiting bool
 
-	showLag bool
+	showLag, showTime bool
 	// lag is how many messages came after lagOffset, as counted in this run of Next calls.
 	lag, lagOffset int64
 	// end is the offset before which it stops, and finished says that it has.
 	end      int64
 	finished atomic.Bool
+	// deadline is set while it waits for the time at which it stops.
+	deadline *deadline
+	// floor is an offset that it has been told to pass to.
+	floor int64
 
 	// Other goroutines read these. offset is the next to be read, as of the last Pause.
 	offset  atomic.Int64
@@ -70,7 +74,7 @@ func (s *store) newConsumer(options *queue.ConsumeOptions) (*consumer, error) {
 	}
 	c := &consumer{
 		store: s, selection: options.Selection, filtered: options.Filter != nil || options.Keys != nil, handlesAsItReads: options.HandlesAsItReads,
-		rereader: rereader{cursor: queue.Cursor{Logs: []*seglog.Log{s.log}}}, showLag: options.ShowLag, end: math.MaxInt64,
+		rereader: rereader{cursor: queue.Cursor{Logs: []*seglog.Log{s.log}}}, showLag: options.ShowLag, showTime: options.ShowTime, end: math.MaxInt64,
 	}
 	c.Init(s.env, options)
 	c.offset.Store(offset)
@@ -87,6 +91,12 @@ func (s *store) newConsumer(options *queue.ConsumeOptions) (*consumer, error) {
 		c.end = c.reader.keyed.SnapshotEnd()
 	case options.StopAtEnd:
 		c.end = s.log.Stats().Next
+	}
+	if options.Until.Kind != queue.Unspecified {
+		if err := c.stopAt(options.Until); err != nil {
+			c.reader.Close()
+			return nil, err
+		}
 	}
 	if options.Tracked {
 		c.tracking = &tracking{consumer: c, pinned: options.Pinned}
@@ -187,6 +197,9 @@ func (c *consumer) Next() *queue.Delivery {
 // finishAt is for a consumer that has reached its end, with an entry or with nil. One that
 // may have left out some current values goes on, until it has had what replaced them.
 func (c *consumer) finishAt(entry *seglog.Entry) (finished bool) {
+	if c.deadline != nil && c.beforeDeadline(entry) {
+		return false
+	}
 	if keyed := c.reader.keyed; keyed != nil && !c.finished.Load() {
 		c.end = max(c.end, keyed.CompleteAt())
 	}
@@ -196,7 +209,7 @@ func (c *consumer) finishAt(entry *seglog.Entry) (finished bool) {
 }
 
 // position is the lowest offset that it has neither been sent nor passed over.
-func (c *consumer) position() int64 { return min(c.reader.Offset(), c.end) }
+func (c *consumer) position() int64 { return max(min(c.reader.Offset(), c.end), c.floor) }
 
 func (c *consumer) Ended() bool { return c.finished.Load() || c.ConsumerBase.Ended() }
 
@@ -250,6 +263,9 @@ func (c *consumer) fill(reader *seglog.Reader, entry *seglog.Entry, redelivered 
 	c.Delivery.ShowOffset, c.Delivery.ShowLag = true, c.showLag
 	if c.showLag {
 		c.Delivery.Lag = c.lagAfter(entry.Offset)
+	}
+	if c.showTime {
+		c.Delivery.ShowTime, entry.Repeat = true, false
 	}
 	return c.Prepare(reader, entry, entry.Offset, redelivered)
 }
@@ -340,6 +356,7 @@ func (c *consumer) Cancel() {
 		return
 	}
 	c.cancelled = true
+	c.deadline.stop()
 	c.requeued = ranges.Set{}
 	c.rereader.Close()
 	c.reader.Close()

@@ -40,7 +40,7 @@ func Bookmark(r *web.Request, b *queue.BookmarkInfo) api.Bookmark {
 // explainUplink returns the state of the uplink that reads a queue under a tag, or "".
 // One that is not running speaks for its reader, since it knows better what holds it up.
 func explainUplink(r *web.Request, vhost, queueName, tag string, waiting *api.Waiting) (state string) {
-	name, isUplink := strings.CutPrefix(tag, queue.UplinkTagPrefix)
+	name, isUplink := strings.CutPrefix(strings.TrimSuffix(tag, queue.LiveTagSuffix), queue.UplinkTagPrefix)
 	for i := 0; isUplink && i < len(r.Uplinks); i++ {
 		uplink := &r.Uplinks[i]
 		if uplink.Name != name || uplink.VHost != vhost || uplink.Queue != queueName {
