@@ -38,3 +38,8 @@ func UTF8(data []byte) []byte {
 	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // these decoders never fail
 	return text
 }
+
+// NewUTF8Reader is UTF8 for text that may be long.
+func NewUTF8Reader(r io.Reader) io.Reader {
+	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
+}

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"math"
 	"os"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -46,7 +47,9 @@ func TestTailCommand(t *testing.T) {
 			Headers: table{"nan": math.NaN(), "raw": []byte{0xff}, "deep": table{"list": []any{int16(1), "a"}}},
 		})
 		sh.Ok("tail", s.Name, "--no-follow").Is("\xff\x00\n\n\n<é>\x1b\u009b\n")
-		sh.Ok("tail", s.Name, "--no-follow", "--json").Is(strings.ReplaceAll(
+		printed := sh.Ok("tail", s.Name, "--no-follow", "--json")
+		printed.Text = regexp.MustCompile(`"time":"[-\d]{10}T[:\d]{8}\.\d{3}Z",`).ReplaceAllString(printed.Text, "")
+		printed.Is(strings.ReplaceAll(
 			`{"offset":1,"exchange":"","routing_key":"KEY","message_id":"1","headers":{},"body_base64":"/wAK"}
 {"offset":2,"exchange":"","routing_key":"KEY","message_id":"2","headers":{},"body":""}
 {"offset":3,"exchange":"","routing_key":"KEY","content_type":"text/plain","message_id":"3","timestamp":5,`+

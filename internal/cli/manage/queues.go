@@ -198,6 +198,9 @@ func createQueue(s local.Session, arguments api.Table) error {
 		if _, taken := arguments[name]; taken {
 			return command.UsageErrorf("--argument %s repeats what the command or another flag sets", name)
 		}
+		if err := checkArgumentName(s.Call, name); err != nil {
+			return err
+		}
 		arguments[name] = value
 	}
 	_, err = anyQueue.fetch(s)

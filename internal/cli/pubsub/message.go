@@ -83,6 +83,7 @@ func (w *messageWriter) Flush() error {
 // A jsonMessage has Body if it is UTF-8, and BodyBase64 if not.
 type jsonMessage struct {
 	Offset          int64          `json:"offset"`
+	Time            string         `json:"time,omitempty"`
 	Exchange        string         `json:"exchange"`
 	RoutingKey      string         `json:"routing_key"`
 	ContentType     string         `json:"content_type,omitempty"`
@@ -110,6 +111,10 @@ func describeMessage(offset int64, d *amqp091.Delivery) jsonMessage {
 		Type: d.Type, UserID: d.UserId, AppID: d.AppId,
 	}
 	delete(m.Headers, client.OffsetHeader)
+	if millis, given := d.Headers[client.TimeHeader].(int64); given {
+		m.Time = time.UnixMilli(millis).UTC().Format("2006-01-02T15:04:05.000Z")
+		delete(m.Headers, client.TimeHeader)
+	}
 	if !d.Timestamp.IsZero() {
 		m.Timestamp = new(d.Timestamp.Unix())
 	}

@@ -12,6 +12,7 @@ import (
 
 	"runnel/internal/cli/command"
 	"runnel/internal/link/client"
+	"runnel/internal/textfile"
 )
 
 var (
@@ -20,13 +21,14 @@ var (
 	filterValueOption = command.Option{Name: "filter-value", Placeholder: "VALUES", Summary: "label the messages for stream filters"}
 	contentTypeOption = command.Option{Name: "content-type", Placeholder: "TYPE", Summary: "such as application/json"}
 	wholeOption       = command.Option{Name: "whole", Summary: "send all the input as one message, byte for byte"}
+	fromJSONOption    = command.Option{Name: "from-json", Summary: "read the lines of tail --json, with their keys, properties and headers"}
 	timeoutOption     = command.Option{Name: "timeout", Placeholder: "DURATION", Summary: "give up if a confirm takes longer, such as 30s (default: wait)"}
 )
 
 var PublishCommand = command.Command{
 	Name:       "publish",
 	Aliases:    []string{"send", "produce", "pub"},
-	Arguments:  "QUEUE",
+	Arguments:  "[QUEUE]",
 	TakesEmpty: true,
 	Summary:    "Send lines from standard input as messages",
 	Details: `Sends each line of standard input to a queue or stream, on any AMQP 0-9-1
@@ -35,8 +37,13 @@ has confirmed every line. Otherwise it says how many it did confirm.
 
   sensor | runnel publish meter --filter-value kitchen
 
+With --from-json, each line is a message as "runnel tail --json" prints it, and
+keeps its routing key. Without QUEUE it goes to its own exchange, or --exchange.
+
+  runnel publish --from-json copy < export.jsonl
+
 ` + passwordHelp,
-	Options: amqpOptions(exchangeOption, headerOption, filterValueOption, contentTypeOption, wholeOption, timeoutOption),
+	Options: amqpOptions(exchangeOption, headerOption, filterValueOption, contentTypeOption, wholeOption, fromJSONOption, timeoutOption),
 	Run:     publishInput,
 }
 
@@ -57,26 +64,49 @@ func publishInput(c command.Call) error {
 	}
 	defer conn.Close()
 
-	source := client.Lines(c.Stdin, client.MaxBodyBytes)
-	if c.Has(wholeOption) {
-		source = client.Whole(c.Stdin, client.MaxBodyBytes)
-	} else if command.IsTerminal(c.Stdin) {
+	if !c.Has(wholeOption) && command.IsTerminal(c.Stdin) {
 		c.Note("each line that you type is sent; Ctrl-D ends")
 	}
-	tally, err := conn.Publish(ctx, source, options)
-	if errors.Is(err, client.ErrUnroutable) {
-		if options.Exchange == "" {
-			err = fmt.Errorf(`%w: there is none named %q; "runnel streams create" or "runnel queues create" makes one`, err, options.RoutingKey)
+	var tally client.Tally
+	switch lines := client.Lines(c.Stdin, client.MaxBodyBytes); {
+	case c.Has(fromJSONOption):
+		tally, err = conn.PublishEach(ctx, newExportReader(c, conn, options).next, options)
+	case c.Has(wholeOption):
+		tally, err = conn.Publish(ctx, client.Whole(c.Stdin, client.MaxBodyBytes), options)
+	case c.Has(command.JSONOption):
+		tally, err = conn.Publish(ctx, refuseExports(lines), options)
+	default:
+		tally, err = conn.Publish(ctx, lines, options)
+	}
+	if returned, ok := errors.AsType[*client.UnroutableError](err); ok {
+		if returned.Exchange == "" {
+			err = fmt.Errorf(`%w: there is none named %q; "runnel streams create" or "runnel queues create" makes one`, err, cmp.Or(options.RoutingKey, returned.RoutingKey))
 		} else {
-			err = fmt.Errorf("%w: exchange %q has no binding for the routing key %q", err, options.Exchange, options.RoutingKey)
+			err = fmt.Errorf("%w: exchange %q has no binding for the routing key %q", err, returned.Exchange, returned.RoutingKey)
 		}
 	}
 	return reportPublished(c, tally, amqpStatus(err))
 }
 
+func newExportReader(c command.Call, conn *client.Conn, options client.PublishOptions) *exportReader {
+	r := &exportReader{lines: client.Lines(textfile.NewUTF8Reader(c.Stdin), maxLineBytes), shared: options, isQueue: conn.QueueFinder()}
+	if len(conn.Config.SASL) > 0 {
+		if login, isPlain := conn.Config.SASL[0].(*amqp091.PlainAuth); isPlain {
+			r.user = login.Username
+		}
+	}
+	if c.Has(exchangeOption) {
+		r.exchange = &options.Exchange
+	}
+	if len(c.Args) > 0 {
+		r.key = &options.RoutingKey
+	}
+	return r
+}
+
 func publishOptions(c command.Call) (options client.PublishOptions, err error) {
 	options = client.PublishOptions{
-		Exchange: c.Value(exchangeOption), RoutingKey: c.Args[0], ContentType: c.Value(contentTypeOption),
+		Exchange: c.Value(exchangeOption), ContentType: c.Value(contentTypeOption),
 		OnBlocking: func(blocking amqp091.Blocking) {
 			if blocking.Active {
 				c.Note("waiting, because the broker blocks publishers: %s", blocking.Reason)
@@ -85,7 +115,15 @@ func publishOptions(c command.Call) (options client.PublishOptions, err error) {
 			}
 		},
 	}
-	if options.Exchange == "" && options.RoutingKey == "" {
+	if len(c.Args) > 0 {
+		options.RoutingKey = c.Args[0]
+	}
+	switch {
+	case len(c.Args) == 0 && !c.Has(fromJSONOption):
+		return options, command.UsageErrorf("QUEUE is missing; usage: runnel publish QUEUE [flags]")
+	case c.Has(wholeOption) && c.Has(fromJSONOption):
+		return options, command.UsageErrorf("give %s or %s, not both", wholeOption.Flag(), fromJSONOption.Flag())
+	case len(c.Args) > 0 && options.Exchange == "" && options.RoutingKey == "":
 		return options, command.UsageErrorf("QUEUE is empty, which only an --exchange can route")
 	}
 	if c.Value(command.PasswordFileOption) == "-" {

@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"os/signal"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
+	"runnel/amqp"
+	"runnel/internal/broker/filter"
 	"runnel/internal/cli/command"
 	"runnel/internal/link/client"
 )
@@ -19,9 +21,10 @@ import (
 const tailGrace = 2 * time.Second
 
 var (
-	fromOption       = command.Option{Name: "from", Placeholder: "POSITION", Summary: "where to start (default -10; first for a new bookmark)"}
-	filterOption     = command.Option{Name: "filter", Placeholder: "FILTER", Summary: `labels, as in peak,outage; or JSON, as in {"kind":"charger"}`}
-	keysOption       = command.Option{Name: "key", Placeholder: "PATTERN", Summary: "only routing keys that match, as in hall.*.temp or hall.#; may be repeated"}
+	fromOption       = command.Option{Name: "from", Placeholder: "POSITION", Summary: "where to start (default -10; first with --until or a new bookmark)"}
+	untilOption      = command.Option{Name: "until", Placeholder: "POSITION", Summary: "stop just before this place, waiting for it if need be"}
+	filterOption     = command.Option{Name: "filter", Placeholder: "FILTER", Summary: `labels, as in peak,outage; or JSON, as in {"temp":{"gt":30}}`}
+	keysOption       = command.Option{Name: "key", Placeholder: "PATTERN", Summary: "only routing keys that match, as in hall.*.temp or hall.#; !hall.# leaves those out; may be repeated"}
 	unfilteredOption = command.Option{Name: "unfiltered", Summary: "let messages without a label through the filter too"}
 	noFollowOption   = command.Option{Name: "no-follow", Summary: "stop at the end of the stream"}
 	countOption      = command.Option{Name: "count", Placeholder: "N", Summary: "stop after N messages"}
@@ -37,13 +40,15 @@ var TailCommand = command.Command{
 	Details: `Prints a stream's messages, one on each line, and waits for more until Ctrl-C.
 It works with any broker that has streams, and removes nothing. A pipe or file
 gets each body as it is; on a terminal, control characters are escaped.
---json prints an object on each line, with the offset, properties and headers.
+--json prints an object on each line, with the offset, the time of arrival, the
+properties and the headers; "runnel publish --from-json" reads that back.
 
   runnel tail meter --from 15m --filter peak --no-follow
   runnel tail sensors --from current --key 'hall.#' --json
+  runnel tail sensors --from 2026-03-03 --until 2026-03-04 --key hall.temp --json
 
 ` + client.PositionHelp + "\n\n" + passwordHelp,
-	Options: amqpOptions(fromOption, keysOption, filterOption, unfilteredOption, noFollowOption, countOption, bookmarkOption, offsetsOption),
+	Options: amqpOptions(fromOption, untilOption, keysOption, filterOption, unfilteredOption, noFollowOption, countOption, bookmarkOption, offsetsOption),
 	Run:     tail,
 }
 
@@ -75,7 +80,7 @@ func tail(c command.Call) error {
 			err = context.Cause(ctx)
 		}
 	}
-	endless := !options.StopAtEnd && options.Count == 0
+	endless := !options.StopAtEnd && options.Until == nil && options.Count == 0
 	if errors.Is(err, errReaderLeft) || endless && errors.Is(err, command.ErrInterrupted) {
 		return nil
 	}
@@ -96,8 +101,15 @@ func readStream(ctx context.Context, endpoint client.Endpoint, options client.Ta
 }
 
 func tailOptions(c command.Call) (options client.TailOptions, err error) {
-	options = client.TailOptions{Stream: c.Args[0], Bookmark: c.Value(bookmarkOption), StopAtEnd: c.Has(noFollowOption), Keys: c.Values(keysOption)}
+	options = client.TailOptions{Stream: c.Args[0], Bookmark: c.Value(bookmarkOption), StopAtEnd: c.Has(noFollowOption), Keys: c.Values(keysOption), Times: c.Has(command.JSONOption)}
 	from := "-10"
+	if c.Has(untilOption) {
+		until, err := client.ParsePosition(c.Value(untilOption), time.Now())
+		if err != nil {
+			return options, c.BadValue(untilOption, err)
+		}
+		from, options.Until = "first", &until
+	}
 	if c.Has(bookmarkOption) {
 		from = "first"
 		if options.Bookmark == "" {
@@ -106,6 +118,9 @@ func tailOptions(c command.Call) (options client.TailOptions, err error) {
 	}
 	if options.From, err = client.ParsePosition(c.ValueOr(fromOption, from), time.Now()); err != nil {
 		return options, c.BadValue(fromOption, err)
+	}
+	if options.Until != nil && !options.Until.MayFollow(options.From) {
+		return options, command.UsageErrorf("--until is not after --from, so there is nothing between them; it names the first place that is left out")
 	}
 	if options.Filter, err = client.FilterArguments(c.Value(filterOption)); err != nil {
 		return options, c.BadValue(filterOption, err)
@@ -117,8 +132,11 @@ func tailOptions(c command.Call) (options client.TailOptions, err error) {
 		options.Filter["x-stream-match-unfiltered"] = true
 	}
 	for _, pattern := range options.Keys {
-		if len(pattern) > math.MaxUint8 {
-			return options, c.BadValue(keysOption, errors.New("want up to 255 bytes"))
+		if _, err := filter.ParseKeys(amqp.String(pattern), 1); err != nil {
+			return options, command.UsageErrorf("%s%s", keysOption.Flag(), strings.TrimPrefix(err.Error(), filter.KeysArgument))
+		}
+		if strings.Contains(pattern, "/") && !strings.Contains(pattern, ".") {
+			c.Note("if %q is an MQTT topic, its routing key is %q", pattern, strings.ReplaceAll(pattern, "/", "."))
 		}
 	}
 	if c.Has(countOption) {

@@ -22,6 +22,13 @@ func (t *tail) emulateExtensions(ctx context.Context, arguments amqp091.Table) (
 	if t.From.Text == "current" {
 		return errors.New("current values need a runnel broker")
 	}
+	if t.Until != nil {
+		end, isNumber := t.Until.argument().(int64)
+		if !isNumber || end < 0 {
+			return errors.New("stopping anywhere but at an offset needs a runnel broker")
+		}
+		t.end = end
+	}
 	if len(t.Keys) > 0 {
 		if t.keys, err = filter.ParseKeys(wireValue(t.patterns()), math.MaxInt); err != nil {
 			return err
@@ -40,7 +47,7 @@ func (t *tail) emulateExtensions(ctx context.Context, arguments amqp091.Table) (
 	end, err := t.findEnd(ctx)
 	arguments[OffsetHeader] = max(end+back, 0)
 	if t.StopAtEnd {
-		t.guessesEnd, t.end = true, end
+		t.guessesEnd, t.end = true, min(t.end, end)
 	}
 	return err
 }

@@ -38,6 +38,16 @@ func ParsePosition(text string, now time.Time) (Position, error) {
 	return Position{}, errPosition
 }
 
+// MayFollow is false if it is plain, without the stream, that p does not lie after another position.
+func (p Position) MayFollow(other Position) bool {
+	if p.Text == "" && other.Text == "" {
+		return p.Time.After(other.Time)
+	}
+	offset, isNumber := p.argument().(int64)
+	earlier, isNumberToo := other.argument().(int64)
+	return !isNumber || !isNumberToo || offset < 0 != (earlier < 0) || offset > earlier
+}
+
 // argument is the value of x-stream-offset.
 func (p Position) argument() any {
 	if p.Text == "" {

@@ -24,6 +24,12 @@ const (
 // ErrUnroutable says that the broker had no queue for a message.
 var ErrUnroutable = errors.New("no queue takes the messages")
 
+// UnroutableError is [ErrUnroutable], with the address of the first such message.
+type UnroutableError struct{ Exchange, RoutingKey string }
+
+func (e *UnroutableError) Error() string { return ErrUnroutable.Error() }
+func (e *UnroutableError) Unwrap() error { return ErrUnroutable }
+
 // PublishOptions is what all the messages share.
 type PublishOptions struct {
 	Exchange, RoutingKey string
@@ -33,6 +39,12 @@ type PublishOptions struct {
 	Timeout time.Duration
 	// OnBlocking is called when the broker blocks or unblocks publishers.
 	OnBlocking func(amqp091.Blocking)
+}
+
+// A Message has its own address.
+type Message struct {
+	Exchange, RoutingKey string
+	amqp091.Publishing
 }
 
 // A Tally says what became of the messages. Each one sent is in one of the four counts after Sent.
@@ -61,13 +73,14 @@ type publisher struct {
 	begun      atomic.Int64
 
 	// The rest belongs to collect.
-	closed   chan *amqp091.Error
-	returns  chan amqp091.Return
-	returned map[uint64]int // by the body's hash, since a return has no delivery tag
-	blocking amqp091.Blocking
-	tally    Tally
-	cause    error
-	abort    *time.Timer
+	closed      chan *amqp091.Error
+	returns     chan amqp091.Return
+	returned    map[uint64]int // by the hash of key and body, since a return has no delivery tag
+	firstReturn *amqp091.Return
+	blocking    amqp091.Blocking
+	tally       Tally
+	cause       error
+	abort       *time.Timer
 }
 
 type sent struct {
@@ -80,6 +93,16 @@ type sent struct {
 // more and waits a little for the confirms that are due. The tally is always
 // valid. A call of source may still be waiting when Publish returns.
 func (c *Conn) Publish(ctx context.Context, source Source, options PublishOptions) (Tally, error) {
+	return c.PublishEach(ctx, func() (Message, error) {
+		body, err := source()
+		return Message{options.Exchange, options.RoutingKey, amqp091.Publishing{
+			Headers: options.Headers, ContentType: options.ContentType, DeliveryMode: amqp091.Persistent, Body: body,
+		}}, err
+	}, options)
+}
+
+// PublishEach is Publish for whole messages. Of the options it heeds only Timeout and OnBlocking.
+func (c *Conn) PublishEach(ctx context.Context, source func() (Message, error), options PublishOptions) (Tally, error) {
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, c.Abort) })()
 	blockings := c.NotifyBlocked(make(chan amqp091.Blocking, 16))
 	channel, err := c.Channel()
@@ -105,14 +128,14 @@ func (c *Conn) Publish(ctx context.Context, source Source, options PublishOption
 }
 
 type input struct {
-	body []byte
-	err  error
+	Message
+	err error
 }
 
-func (p *publisher) read(source Source, bodies chan<- input) {
+func (p *publisher) read(source func() (Message, error), bodies chan<- input) {
 	var in input
 	for in.err == nil {
-		in.body, in.err = source()
+		in.Message, in.err = source()
 		select {
 		case bodies <- in:
 		case <-p.stopped:
@@ -137,15 +160,17 @@ func (p *publisher) send(bodies <-chan input) {
 			return
 		}
 		p.begun.Add(1)
-		confirmation, err := p.channel.PublishWithDeferredConfirm(p.Exchange, p.RoutingKey, true, false, amqp091.Publishing{
-			Headers: p.Headers, ContentType: p.ContentType, DeliveryMode: amqp091.Persistent, Body: in.body,
-		})
+		confirmation, err := p.channel.PublishWithDeferredConfirm(in.Exchange, in.RoutingKey, true, false, in.Publishing)
 		if err != nil {
 			p.sendErr = fmt.Errorf("cannot send: %w", err)
 			return
 		}
-		p.unanswered <- sent{confirmation, maphash.Bytes(p.seed, in.body)}
+		p.unanswered <- sent{confirmation, p.hash(in.RoutingKey, in.Body)}
 	}
+}
+
+func (p *publisher) hash(key string, body []byte) uint64 {
+	return 3*maphash.String(p.seed, key) + maphash.Bytes(p.seed, body)
 }
 
 // collect counts the answers in the order of sending, until send has ended and all are in.
@@ -198,14 +223,18 @@ func (p *publisher) collect(ctx context.Context, blockings <-chan amqp091.Blocki
 func (p *publisher) count(message sent) {
 	// A return comes before its confirm, so it is here by now.
 	for len(p.returns) > 0 {
-		p.returned[maphash.Bytes(p.seed, (<-p.returns).Body)]++
+		returned := <-p.returns
+		p.returned[p.hash(returned.RoutingKey, returned.Body)]++
+		if p.firstReturn == nil {
+			p.firstReturn = &returned
+		}
 	}
 	p.tally.Sent++
 	switch {
 	case p.returned[message.hash] > 0:
 		p.returned[message.hash]--
 		p.tally.Unroutable++
-		p.stop(ErrUnroutable)
+		p.stop(&UnroutableError{p.firstReturn.Exchange, p.firstReturn.RoutingKey})
 	case message.Acked():
 		p.tally.Confirmed++
 		if p.tally.Confirmed == p.tally.Sent {

@@ -18,6 +18,9 @@ import (
 // OffsetHeader gives a stream delivery's offset, and is the argument that says where to start.
 const OffsetHeader = "x-stream-offset"
 
+// TimeHeader gives its time of arrival in Unix milliseconds, and is the argument that asks for that.
+const TimeHeader = "x-stream-time"
+
 const (
 	// tailPrefetch also bounds how many messages wait in memory for a slow reader.
 	tailPrefetch = 256
@@ -42,6 +45,10 @@ type TailOptions struct {
 	Bookmark string
 	// StopAtEnd leaves out what is published from now on.
 	StopAtEnd bool
+	// Until, unless it is nil, is the first place that is left out.
+	Until *Position
+	// Times asks a runnel for TimeHeader.
+	Times bool
 	// Count, unless it is 0, is the most messages to read.
 	Count int64
 }
@@ -76,6 +83,12 @@ func (c *Conn) Tail(ctx context.Context, options TailOptions, sink Sink) error {
 	}
 	if options.StopAtEnd {
 		arguments["x-stream-stop-at-end"] = true
+	}
+	if options.Until != nil {
+		arguments["x-stream-until"] = options.Until.argument()
+	}
+	if options.Times {
+		arguments[TimeHeader] = true
 	}
 	if options.Bookmark != "" {
 		arguments["x-stream-automatic-offset-tracking"] = true
@@ -154,7 +167,7 @@ func (t *tail) receive(ctx context.Context, deliveries <-chan amqp091.Delivery) 
 			return cmp.Or(t.flush(), context.Cause(ctx))
 		case first, open := <-t.newer:
 			if offset, ok := offsetOf(&first); open && ok {
-				t.end = offset
+				t.end = min(t.end, offset)
 			}
 			t.newer = nil
 		case message, open := <-deliveries:
@@ -248,7 +261,7 @@ func (t *tail) whyEnded(closed, lost <-chan *amqp091.Error) error {
 	if fault, ok := errors.AsType[*amqp091.Error](err); ok && fault.Code == amqp091.NotFound {
 		return ErrStreamDeleted
 	}
-	if err == nil && (!t.StopAtEnd || t.guessesEnd) {
+	if err == nil && (!t.StopAtEnd && t.Until == nil || t.conn.Properties["product"] != "runnel") {
 		return errCancelled
 	}
 	return Explain(err)
