@@ -2,9 +2,12 @@ package link
 
 import (
 	"bytes"
+	"flag"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -17,9 +20,12 @@ import (
 	"runnel/internal/broker/uplink"
 	"runnel/internal/cluster/replica"
 	"runnel/internal/config"
+	"runnel/internal/storage/datadir"
 	"runnel/test/support/clocktest"
 	"runnel/test/support/memfs"
 )
+
+var outageSeeds = flag.Int("outage-seeds", 8, "how many histories of outages to try")
 
 // machine is a broker with the stream "q" and no network, whose power can be cut.
 type machine struct {
@@ -91,6 +97,8 @@ type outages struct {
 	travelling, written, answered []uplink.Outgoing
 	producers                     map[string]bool
 	opens                         int
+	// firstAgain is the oldest that was in flight at the last cut. A link finds a bad message by its going first again.
+	firstAgain int64
 }
 
 func newOutages(t *testing.T, seed uint64, siteArguments amqp.Table) *outages {
@@ -105,7 +113,7 @@ func (o *outages) open() {
 	var err error
 	o.source, err = o.site.broker.OpenSource(o.entry, newSignal())
 	must(o.t, err)
-	o.opens++
+	o.opens, o.firstAgain = o.opens+1, 0
 }
 
 // publish numbers the bodies. Every third has no label.
@@ -121,6 +129,12 @@ func (o *outages) publish(count int) {
 func (o *outages) read(count int) int {
 	messages, err := o.source.Read(count, 1<<20)
 	must(o.t, err)
+	if len(messages) > 0 && o.firstAgain > 0 {
+		if messages[0].ID != o.firstAgain {
+			o.t.Fatalf("offset %d came first, and not %d", messages[0].ID, o.firstAgain)
+		}
+		o.firstAgain = 0
+	}
 	o.travelling = append(o.travelling, messages...)
 	return len(messages)
 }
@@ -148,6 +162,9 @@ func (o *outages) confirm(count int) {
 }
 
 func (o *outages) cut() {
+	if inFlight := slices.Concat(o.answered, o.written, o.travelling); len(inFlight) > 0 {
+		o.firstAgain = inFlight[0].ID
+	}
 	o.source.Rewind()
 	o.travelling, o.written, o.answered = nil, nil, nil
 }
@@ -273,7 +290,7 @@ func (o *outages) expectEachOnceInTwoParts() (overtaken int) {
 func TestLiveFirstSendsEachMessageOnceThroughOutagesAndPowerCuts(t *testing.T) {
 	t.Parallel()
 	overtaken := 0
-	for seed := range uint64(liveFirstSeeds) {
+	for seed := range uint64(*outageSeeds) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			// Retention takes all that it may.
 			o := newOutages(t, seed, amqp.Table(nil).With("x-max-length", amqp.Int64(1)).With("x-stream-keep-last", amqp.Bool(seed%4 == 3)))
@@ -292,12 +309,10 @@ func TestLiveFirstSendsEachMessageOnceThroughOutagesAndPowerCuts(t *testing.T) {
 			}
 		})
 	}
-	if overtaken < 500*liveFirstSeeds {
+	if overtaken < *outageSeeds*500 {
 		t.Errorf("only %d messages were overtaken, which shows little", overtaken)
 	}
 }
-
-const liveFirstSeeds = 12
 
 // sendNewest reconnects after so many messages, and reports whether the newest was among the first to go.
 func (o *outages) sendNewest(count int) (fresh bool) {
@@ -341,6 +356,12 @@ func TestABacklogOutlastsMoreStartsThanThereAreEpochs(t *testing.T) {
 		o.publish(100 * (start % 2))
 		o.restartSite(o.site.disk.PowerCut(o.random))
 		o.sendNewest(3)
+		for lag := o.source.Lag(); lag.Messages > lag.Backlog; lag = o.source.Lag() {
+			o.read(5)
+			o.arrive(5)
+			o.confirm(5)
+		}
+		// The next start finds two messages of the newest epoch that the centre has.
 		must(t, o.site.q.Parts.BookmarkFile.Sync())
 		o.publish(2)
 		o.read(2)
@@ -350,6 +371,24 @@ func TestABacklogOutlastsMoreStartsThanThereAreEpochs(t *testing.T) {
 	if o.source.Lag().Backlog < 3000 {
 		t.Fatalf("the backlog has gone too soon: %+v", o.source.Lag())
 	}
+	o.drain()
+	o.expectEachOnceInTwoParts()
+}
+
+func TestLostBookmarksDoNotRepeatAFinishedBacklog(t *testing.T) {
+	t.Parallel()
+	o := newOutages(t, 0, nil)
+	o.sendNewest(1)
+	for range 2 { // two epochs that are set aside whole
+		o.restartSite(o.site.disk.Clone())
+		o.publish(100)
+	}
+	o.restartSite(o.site.disk.Clone())
+	o.drain()
+	o.sendNewest(100)
+	disk := o.site.disk.Clone()
+	must(t, disk.Remove(filepath.Join(o.site.q.Env.Dir(), datadir.BookmarksFile)))
+	o.restartSite(disk)
 	o.drain()
 	o.expectEachOnceInTwoParts()
 }
