@@ -46,7 +46,7 @@ type Import struct {
 	// policies has the changes of those and of parameters, and listed the keys of all that were given.
 	policies *policy.Edit
 	listed   map[string]bool
-	// These hold the settings of what exists, and is to change in place.
+	// These hold the new arguments of what exists and is to change in place, as settings without policies.
 	alignedQueues    map[*Queue]*queue.Settings
 	alignedExchanges map[*exchange]*policy.Exchange
 	// atStart and first are set by AtStart.

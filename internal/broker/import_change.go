@@ -47,7 +47,7 @@ func (im *Import) AlignQueue(vhost string, spec *QueueSpec) (described []string)
 		return nil
 	}
 	changes, described := q.Settings().ChangesFor(wanted)
-	aligned, err := im.broker.resolve(q.definition, changes)
+	aligned, err := queue.Resolve(queue.Sources{Declared: q.arguments, Changed: changes})
 	if err != nil || len(described) == 0 {
 		return nil
 	}

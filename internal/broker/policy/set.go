@@ -174,7 +174,8 @@ func (e *Edit) DeleteParameter(p Parameter) {
 
 // Affects reports whether the changes may give a queue or an exchange other policies.
 func (e *Edit) Affects(vhost, name string) bool {
-	return slices.ContainsFunc(e.touched[vhost], func(p *Policy) bool { return p.Matches(name) })
+	const worthTrying = 16 // more would cost as much as matching it anew
+	return len(e.touched[vhost]) > worthTrying || slices.ContainsFunc(e.touched[vhost], func(p *Policy) bool { return p.Matches(name) })
 }
 
 // Result returns the new set, after which the edit must take no more changes.

@@ -288,6 +288,7 @@ func TestAnImportIsAllOrNothingWhenTheDiskFails(t *testing.T) {
 func FuzzImport(f *testing.F) {
 	f.Add(rabbitExport(f))
 	f.Add(fleet(2))
+	f.Add(randomSite(rand.New(rand.NewPCG(1, 2))))
 	f.Add(`{"queues":[{"vhost":"/","name":"s","type":"stream","arguments":{"x-max-age":"1D","n":[1e3,{"a":null}]}}]}`)
 	f.Add(`{"bindings":[{"vhost":"/","source":"amq.match","destination":"amq.topic","destination_type":"exchange","arguments":{"a":0.5}}]}`)
 	for _, depth := range []int{amqp.MaxTableDepth - 2, amqp.MaxTableDepth - 1} {
