@@ -4,15 +4,19 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"reflect"
 	"slices"
 	"strings"
 
 	"runnel/amqp"
 	"runnel/internal/broker"
 	"runnel/internal/broker/access"
+	"runnel/internal/broker/feed"
 	"runnel/internal/broker/policy"
 	"runnel/internal/broker/queue"
 	"runnel/internal/cluster/replica"
+	"runnel/internal/config"
+	"runnel/internal/link/inbox"
 	"runnel/internal/ranges"
 	"runnel/internal/storage/definitions"
 	"runnel/internal/storage/keylog"
@@ -30,7 +34,11 @@ var (
 	parameters   = []policy.Parameter{{Name: "cluster_name", Value: `"north"`}, {VHost: site, Component: "notes", Name: "n", Value: `{"a":[1]}`}}
 	limitedVHost = broker.VHostInfo{Name: "limited", DefaultQueueType: "quorum", Limits: access.Limits{access.MaxConnections: -1, access.MaxQueues: 3}}
 	limitedUser  = access.User{Name: "limited", Limits: access.Limits{access.MaxChannels: 0}}
+	pulling      = config.Forward{Name: "down", Queue: "commands"}
+	pulled       = inbox.Position{Queue: "commands", Runs: feed.Place{{Run: "ABCDEFGHIJ", Next: 7}}, Last: &inbox.Landmark{Offset: 3, Sum: 99}}
 )
+
+const mqttLinkState = `{"client_id":"site7-commands-abcdefgh","site":"site7","filters":["old/#","cmd/#"]}`
 
 var format2Holdings = []holding{
 	backlogHolding,
@@ -289,6 +297,17 @@ var format2Holdings = []holding{
 			want(b, "it is paused", b.queue("counted").Info().Paused, true)
 			b.take("counted", "high", queue.Requeued)
 			b.wantHeld("counted", "normal")
+		},
+	},
+	{
+		name: "what pulls remember", since: 2,
+		thirdRun: func(b *box) {
+			b.must(pulled.Save(b.Broker, &pulling))
+			b.must(b.SetLinkState("mqtt", "commands", []byte(mqttLinkState)))
+		},
+		check: func(b *box) {
+			want(b, "the position is there", reflect.DeepEqual(inbox.LoadPosition(b.Broker, &pulling), pulled), true)
+			want(b, "the state of an MQTT link", string(b.LinkState("mqtt", "commands")), mqttLinkState)
 		},
 	},
 	{

@@ -51,6 +51,8 @@ var declarations = []struct{ family, files, pattern string }{
 	{"field", "broker/access/limits.go", `With\("(\w+)"`},
 	{"field", "broker/policy/stored.go", `With\("(\w+)"`},
 	{"JSON field", "broker/uplink/*.go", `json:"(\w+)`},
+	{"JSON field", "broker/feed/place.go", `json:"(\w+)`},
+	{"JSON field", "link/inbox/position.go", `json:"(\w+)`},
 	{"JSON field", "cluster/replica/identity.go", `json:"(\w+)`},
 	{"JSON field", "cluster/replica/followers.go", `json:"(\w+)`},
 	{"JSON field", "cluster/election/history.go", `json:"(\w+)`},
