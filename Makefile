@@ -16,7 +16,7 @@ TAGS := clients,dist,soak
 
 export GO
 
-.PHONY: build run install dist test test-memory test-clients test-dist test-arm test-boot power-cuts chaos soak lint bench bench-arm bench-card bench-link fuzz clean help
+.PHONY: build run install dist test test-memory test-clients test-dist test-arm test-boot power-cuts chaos fleet soak lint bench bench-arm bench-card bench-link fuzz clean help
 
 build: ## Build the static binary bin/runnel
 	version=$$(build/version '$(VERSION)') && CGO_ENABLED=0 $(GO) build $$(build/flags) -buildvcs=false \
@@ -59,6 +59,9 @@ power-cuts: ## Cut the power in memory a million times (CUTS=N SEED=N)
 
 chaos: ## Kill, freeze and partition a cluster and its etcd under load (ROUNDS=N SEED=N)
 	$(GO) test -v -timeout 0 -run '^TestChaos$$' ./test/cluster -rounds $(ROUNDS) -seed $(SEED)
+
+fleet: ## Bring 200 sites back from a day's outage to a centre in 128 MiB, as root (ARGS='-sites 200 -readings 8640 -tls')
+	$(GO) test -v -count=1 -timeout 0 ./test/fleet -sites 200 -readings 8640 $(ARGS)
 
 soak: build ## Check that memory, descriptors and disk level off under mixed clients (DURATION=30m)
 	cd test/soak && TEST_RUNNEL_BINARY='$(CURDIR)/bin/runnel' $(GO) test -tags soak -timeout 0 -run '^TestSoak$$' -duration $(DURATION)

@@ -130,3 +130,21 @@ func TestAMeteredLink(t *testing.T) {
 		return bytes / float64(status.Errors) * attemptsInADay / megabyte
 	})
 }
+
+func TestAMeteredLinkDownwards(t *testing.T) {
+	if *meteredFor == 0 {
+		t.Skip("it only measures; give -metered")
+	}
+	const count = 50
+	centre := harness.NewTLSBroker(t).Started()
+	commands := centre.DeclareStream(t, harness.UplinkQueue, nil)
+	s := startMeteredSite(t, centre, "guest:guest", centre.AMQPSAddr, "direction = 'pull'")
+	login, bodyBytes := s.awaitSent(0), 0
+	for i := range count {
+		body := fmt.Appendf(nil, `{"valve":"v%02d","open":%v,"for":%d}`, rand.N(50), rand.N(2) == 0, rand.N(3600))
+		bodyBytes += len(body)
+		commands.Client().Route("", harness.UplinkQueue, message{ContentType: readings.ContentType, Body: body})
+		s.awaitSent(i + 1)
+	}
+	t.Logf("a pull's login takes %.0f bytes, and each lone command of %d bytes %.0f", login, bodyBytes/count, (s.awaitSent(count)-login)/count)
+}

@@ -128,3 +128,18 @@ func expectPullsFrom(t *testing.T, far *harness.Broker, declare func(*testing.T,
 		harness.ExpectEqual(t, "the messages at the site", uplinkCount(site.Connect(t)), 3)
 	})
 }
+
+func TestPullingFromAPeer(t *testing.T) {
+	if harness.PeerURL == "" {
+		t.Skip("set RUNNEL_TEST_PEER_URL to another broker, such as LavinMQ")
+	}
+	peer := harness.AnyBroker(t)
+	expectPullsFrom(t, peer, func(t *testing.T, args table) *harness.Client {
+		c := peer.Connect(t)
+		_, err := c.QueueDelete(harness.UplinkQueue, false, false, false)
+		must(t, err)
+		_, err = c.QueueDeclare(harness.UplinkQueue, true, false, false, false, args)
+		must(t, err)
+		return c
+	})
+}

@@ -125,6 +125,7 @@ func (c *consuming) consume(ch *channel, m *amqp.BasicConsume) error {
 
 func (c *consuming) startConsumer(q *broker.Queue, m *amqp.BasicConsume, added *consumer, options *queue.ConsumeOptions) (queue.Consumer, error) {
 	if feed.Asked(m.Arguments) && m.Queue != replyQueue {
+		added.from, added.hasOwnTimeout = q, true // none, since a site keeps what it has pulled through its own alarms
 		return c.startCharged(added, feed.StateBytes+argumentsCost(m.Arguments), func() (queue.Consumer, error) { return q.Feed(m.Arguments, options) })
 	}
 	if err := q.ParseConsumeOptions(m.Arguments, options); err != nil {
