@@ -104,7 +104,7 @@ var arguments = []argument{
 		weaker: func(has, wants *Settings) bool { return wants.KeepLast && !has.KeepLast },
 	},
 	{
-		name: ArgBookmark, classic: ignored, policy: policyWins,
+		name: ArgBookmark, classic: ignored, late: true, policy: policyWins,
 		parse: func(p *args.Parser, name string, s *Settings) { s.Bookmark = p.Name(name).Text },
 		same:  func(a, b *Settings) bool { return a.Bookmark == b.Bookmark },
 	},

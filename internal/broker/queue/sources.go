@@ -196,6 +196,9 @@ func (s *Settings) Origins() []Origin {
 			add(name, value, "declared")
 		}
 	}
+	if limit := s.ReturnLimit(); limit != s.DeliveryLimit {
+		add(ArgDeliveryLimit, amqp.Int64(limit), "the default with a dead-letter exchange")
+	}
 	if s.IsStream() {
 		const source = "[[streams.defaults]]"
 		d := &s.sources.Defaults

@@ -69,6 +69,7 @@ func TestPoliciesRankAgainstArgumentsAsInRabbitMQ(t *testing.T) {
 		{asQuorum + `,"x-overflow":"drop-head"`, `"overflow":"reject-publish"`, "", `x-overflow="reject-publish" policy 'p'`},
 		{"", `"overflow":"drop-head"`, `"overflow":"reject-publish"`, `x-overflow="reject-publish" operator policy 'p'`},
 		{asQuorum + `,"x-delivery-limit":-1`, `"delivery-limit":3`, `"delivery-limit":-1`, "x-delivery-limit=3 policy 'p'"},
+		{asQuorum, `"dead-letter-exchange":"d"`, "", `x-dead-letter-exchange="d" policy 'p'; x-delivery-limit=20 the default with a dead-letter exchange`},
 		{asStream + `,"x-max-age":"1D"`, `"max-age":"7D"`, "", `x-max-age="7D" policy 'p'`},
 		{asStream + `,"x-max-length-bytes":1000`, `"max-length-bytes":3000`, `"max-length-bytes":2000`, "x-max-length-bytes=2000 operator policy 'p'"},
 		{asStream, `"stream-bookmark":"telegraf"`, "", `x-stream-bookmark="telegraf" policy 'p'`},
