@@ -31,6 +31,14 @@ func TestAConsumerThatTimesOutLosesItsChannel(t *testing.T) {
 		b.MustCallAPI(t, "PUT", "policies/%2F/timeout", table{"pattern": "^" + q.Name + "$", "definition": table{"consumer-timeout": 20}})
 		q.ExpectClosed(406, "consumer timeout")
 	})
+	harness.Parallel(t, "as the API shows it", func(t *testing.T) {
+		q := b.Confirming(t).NewQueue(long)
+		q.Subscribe(q)
+		q.SubscribeWith(q.Name, harness.ConsumeFlags{}, table{"x-consumer-timeout": 7_200_000})
+		if _, text := b.CallAPI(t, "GET", "queues/%2F/"+q.Name, nil); !harness.MatchesAll(text, []string{`"consumer_timeout":3600000`, `"consumer_timeout":7200000`}) {
+			t.Errorf("got %s", text)
+		}
+	})
 	harness.Parallel(t, "a get", func(t *testing.T) {
 		q := b.Confirming(t).NewQueue(short).Put("a")
 		q.Take("a")

@@ -45,9 +45,9 @@ type PeerInfo struct {
 	// Connection is the connection's name.
 	Connection, User string
 	Channel          int
-	// Prefetch is zero if there is no limit.
-	Prefetch            int64
-	SlowSocket, Blocked bool
+	// Prefetch and TimeoutMillis are zero if there is no limit.
+	Prefetch, TimeoutMillis int64
+	SlowSocket, Blocked     bool
 }
 
 // ConsumerInfo describes a live consumer.

@@ -85,7 +85,7 @@ func (peer consumerPeer) Describe() queue.PeerInfo {
 	defer c.out.mu.Unlock()
 	return queue.PeerInfo{
 		Connection: c.client.name, User: c.client.user, Channel: int(ch.id), Prefetch: cmp.Or(peer.consumer.prefetch, ch.globalPrefetch),
-		SlowSocket: c.stats.slowSocket(), Blocked: c.stats.blocked.Load(),
+		SlowSocket: c.stats.slowSocket(), Blocked: c.stats.blocked.Load(), TimeoutMillis: peer.consumer.timeout().Milliseconds(),
 	}
 }
 

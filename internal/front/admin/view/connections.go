@@ -83,7 +83,7 @@ func Consumer(r *web.Request, c *queue.ConsumerInfo) api.Consumer {
 	described := api.Consumer{
 		ConsumerTag: c.Tag, Queue: api.QueueName{Name: c.Queue, VHost: c.VHost}, AckRequired: !c.NoAck, Exclusive: c.Exclusive,
 		PrefetchCount: int(c.Prefetch), Active: true, ActivityStatus: "up", Arguments: convert.TableToJSON(c.Arguments),
-		Unacknowledged: c.Unacked, Waiting: describeWaiting(c.State),
+		TimeoutMillis: c.TimeoutMillis, Unacknowledged: c.Unacked, Waiting: describeWaiting(c.State),
 	}
 	explainUplink(r, c.VHost, c.Queue, c.Tag, &described.Waiting)
 	if c.State == queue.StateStandby {
