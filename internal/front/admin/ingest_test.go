@@ -69,6 +69,14 @@ func TestADeviceStoresItsBodyAsItIs(t *testing.T) {
 	r.expectBodies()
 }
 
+func TestADevicesUnknownParameterIsRefused(t *testing.T) {
+	r := newIngestRig(t, "")
+	r.send(toQueue+"?line", "1\n2\n").expect(400, `no parameter "line"`, "lines, mandatory")
+	r.send(toQueue+"?lines&retain=true", "3\n").expect(400, `no parameter "retain"`)
+	r.send(toQueue+"?lines&mandatory=true&", "4\n5\n").expect(200)
+	r.expectBodies("4", "5")
+}
+
 func TestADeviceNeedsOnlyTheWritePermission(t *testing.T) {
 	r := newIngestRig(t, "")
 	r.send("POST /api/bindings/%2F/e/amq.topic/q/q", `{"routing_key":"#"}`).expect(201)

@@ -36,6 +36,7 @@ func ingest(r *web.Request) error {
 		return r.PassToLeader(maxPublishBytes)
 	}
 	options, contentType := r.Query(), r.Header.Get("Content-Type")
+	options.Only("lines", "mandatory")
 	mediaType, _, _ := mime.ParseMediaType(contentType) // a raw body may claim any
 	isBatch := options.Flag("lines") || slices.Contains(jsonLinesTypes, mediaType)
 	if isBatch {
