@@ -2,6 +2,7 @@ package broker
 
 import (
 	"math/rand/v2"
+	"slices"
 
 	"runnel/internal/broker/mqttstore"
 	"runnel/internal/storage/datadir"
@@ -55,6 +56,7 @@ func (b *Broker) open(options Options) (err error) {
 	}
 	b.restoreRoutes(found)
 	b.eachVHost((*VHost).loadMQTT)
+	b.chores.reopener.done = b.chores.reopener.done && !slices.ContainsFunc(b.VHosts(), (*VHost).awaitsMQTT)
 	b.shared.Disk.Check()
 	return nil
 }

@@ -22,10 +22,13 @@ type mqttState struct {
 	// mu is held while it is made, loaded, started or stopped. It comes before catalog.mu.
 	mu               sync.Mutex
 	started, stopped bool
+	// deletedUsers were deleted while the store could not be loaded, so their sessions are still in it.
+	deletedUsers []string
 }
 
 // mqttRoute leads from amq.topic to the store.
 type mqttRoute struct {
+	// store is nil while it cannot be loaded. Its messages then refuse all that they are given.
 	store              *mqttstore.Store
 	messages, retained *Queue
 }
@@ -36,6 +39,12 @@ func (r *router) followMQTT(to *mqttRoute, m *message.Message) bool {
 	switch {
 	case m.Retain && topic.Valid(m.Key):
 		r.queues = append(r.queues, to.messages, to.retained)
+	case to.store == nil:
+		// Nobody is connected, and any message that can be kept may be one that an absent session wants.
+		if !m.Persistent || !topic.Valid(m.Key) {
+			return false
+		}
+		r.queues = append(r.queues, to.messages)
 	case to.store.Wants(m.Key):
 		r.queues = append(r.queues, to.messages)
 	default:
@@ -99,32 +108,61 @@ func (v *VHost) createInternal(name string) error {
 	return nil
 }
 
-// loadMQTT recovers the store and routes to it, if all its streams are open.
+// loadMQTT recovers the store and routes to it. If it cannot, what the store might have kept is refused.
 func (v *VHost) loadMQTT() {
 	v.mqtt.mu.Lock()
 	defer v.mqtt.mu.Unlock()
 	messages, sessions, retained := v.findAnyQueue(mqttstore.MessagesName), v.findAnyQueue(mqttstore.SessionsName), v.findAnyQueue(mqttstore.RetainedName)
-	unusable := func(q *Queue) bool { return q == nil || q.Closed() }
-	if v.MQTT() != nil || v.mqtt.stopped || slices.ContainsFunc([]*Queue{messages, sessions, retained}, unusable) {
+	streams := []*Queue{messages, sessions, retained}
+	if v.MQTT() != nil || v.mqtt.stopped || slices.Contains(streams, nil) {
 		return
 	}
-	store := v.mqtt.store
-	if err := store.Load(messages.Queue, sessions.Queue, retained.Queue); err != nil {
-		sessions.Env.ReportFailure("read the MQTT sessions", err)
-		return
+	route := &mqttRoute{messages: messages, retained: retained}
+	if !slices.ContainsFunc(streams, (*Queue).Closed) {
+		if err := v.mqtt.store.Load(messages.Queue, sessions.Queue, retained.Queue); err != nil {
+			sessions.Env.ReportFailure("read the MQTT sessions", err)
+		} else {
+			route.store = v.mqtt.store
+		}
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.exchanges[mqttstore.Exchange].mqtt = &mqttRoute{store, messages, retained}
-	v.mqtt.ready.Store(store)
+	v.exchanges[mqttstore.Exchange].mqtt = route
+	v.mqtt.ready.Store(route.store)
+}
+
+// awaitsMQTT reports whether the virtual host has a store that could not be loaded.
+func (v *VHost) awaitsMQTT() bool {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	x := v.exchanges[mqttstore.Exchange]
+	return x != nil && x.mqtt != nil && x.mqtt.store == nil
+}
+
+// reloadMQTT tries those stores again, and reports whether none is left.
+func (b *Broker) reloadMQTT() (done bool) {
+	done = true
+	b.eachVHost(func(v *VHost) {
+		if v.awaitsMQTT() {
+			v.loadMQTT()
+			v.startMQTT()
+			done = done && !v.awaitsMQTT()
+		}
+	})
+	return done
 }
 
 func (v *VHost) startMQTT() {
+	var deletedUsers []string
 	v.mqtt.mu.Lock()
-	defer v.mqtt.mu.Unlock()
 	if store := v.MQTT(); store != nil && !v.mqtt.started && !v.mqtt.stopped {
 		v.mqtt.started = true
 		store.Start()
+		deletedUsers, v.mqtt.deletedUsers = v.mqtt.deletedUsers, nil
+	}
+	v.mqtt.mu.Unlock()
+	for _, user := range deletedUsers {
+		v.deleteMQTTSessions(user)
 	}
 }
 
@@ -169,19 +207,22 @@ func (v *VHost) publishWill(user, clientID string, m *message.Message, confirms 
 	return nil
 }
 
-// deleteMQTTSessionsIfGone is for a user that may just have been deleted. A start must not do the
-// same, since damage may be what has taken a user. The caller holds no lock.
-func (b *Broker) deleteMQTTSessionsIfGone(user string) {
-	if _, exists := b.access.User(user); exists {
+// deleteMQTTSessions is for a user that is being deleted. A start must not do the same for
+// one that it does not find, since damage may be what has taken it. The caller holds no lock.
+func (v *VHost) deleteMQTTSessions(user string) {
+	v.mqtt.mu.Lock()
+	store := v.MQTT()
+	if v.awaitsMQTT() && !slices.Contains(v.mqtt.deletedUsers, user) {
+		v.mqtt.deletedUsers = append(v.mqtt.deletedUsers, user)
+	}
+	v.mqtt.mu.Unlock()
+	if store == nil {
 		return
 	}
-	b.eachVHost(func(v *VHost) {
-		if store := v.MQTT(); store != nil {
-			if err := store.DeleteSessionsOf(user); err != nil {
-				b.shared.Log.Warn("could not yet store the end of a deleted user's MQTT sessions", "user", user, "vhost", v.name, "error", err)
-			}
-		}
-	})
+	// A full disk must not keep an operator from shutting a user out.
+	if err := store.DeleteSessionsOf(user); err != nil {
+		v.broker.shared.Log.Warn("could not yet store the end of a deleted user's MQTT sessions", "user", user, "vhost", v.name, "error", err)
+	}
 }
 
 // MQTTTotals adds up the stores of all virtual hosts. It reads no file.

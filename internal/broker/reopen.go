@@ -8,7 +8,6 @@ import (
 	"syscall"
 	"time"
 
-	"runnel/internal/broker/mqttstore"
 	"runnel/internal/broker/queue"
 	"runnel/internal/storage/commitlog"
 	"runnel/internal/storage/datadir"
@@ -69,7 +68,7 @@ func (b *Broker) reopenQueues() (done bool) {
 			done = false
 		}
 	}
-	return done
+	return b.reloadMQTT() && done
 }
 
 // lacksMemory spares a try that would read all the queue's priorities in vain.
@@ -88,10 +87,6 @@ func (q *Queue) reopen() bool {
 	}
 	if q.IsStream() {
 		q.successor.start() // it may take catalog.mu
-	}
-	if mqttstore.IsName(q.name) {
-		q.vhost.loadMQTT()
-		q.vhost.startMQTT()
 	}
 	q.Env.Logger().Info("the queue could now be opened, and serves clients again")
 	return true

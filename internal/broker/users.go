@@ -45,15 +45,28 @@ func (b *Broker) PutUser(user access.User) (created bool, err error) {
 }
 
 // DeleteUser removes a user with its permissions and MQTT sessions, and closes its connections.
+// The user itself goes last, so that no power cut leaves its sessions to a namesake.
 func (b *Broker) DeleteUser(name string) error {
-	defer b.deleteMQTTSessionsIfGone(name)
 	defer b.reviewSessions(name)
+	deleteSessions := func(v *VHost) { v.deleteMQTTSessions(name) }
+	if err := b.deleteFromUser(name, b.access.DeletePermissionsOf); err != nil {
+		return err
+	}
+	b.eachVHost(deleteSessions)
+	if err := b.deleteFromUser(name, b.access.DeleteUser); err != nil {
+		return err
+	}
+	b.eachVHost(deleteSessions) // of a client that was let in just before
+	return nil
+}
+
+func (b *Broker) deleteFromUser(name string, remove func(access.Store, string) error) error {
 	b.catalog.mu.Lock()
 	defer b.catalog.mu.Unlock()
 	if _, exists := b.access.User(name); !exists {
 		return noUser(name)
 	}
-	return b.access.DeleteUser(accessStore{b, "delete a user"}, name)
+	return remove(accessStore{b, "delete a user"}, name)
 }
 
 // PutPermission sets what a user may do in a virtual host, on open connections too.

@@ -131,10 +131,15 @@ func (d *Directory) PutUser(store Store, user User) error {
 	return nil
 }
 
+// DeletePermissionsOf shuts a user out of every virtual host.
+func (d *Directory) DeletePermissionsOf(store Store, name string) error {
+	return d.revoke(store, func(s scope) bool { return s.user == name })
+}
+
 // DeleteUser removes a user's permissions and then the user, so that a power
 // cut in between leaves no more access than there was.
 func (d *Directory) DeleteUser(store Store, name string) error {
-	if err := d.revoke(store, func(s scope) bool { return s.user == name }); err != nil {
+	if err := d.DeletePermissionsOf(store, name); err != nil {
 		return err
 	}
 	if err := Erase(store, userKey(name), name == Guest); err != nil {

@@ -84,9 +84,11 @@ func (b *backlog) describe() (count, dropped int64) {
 	return b.count(), b.dropped
 }
 
+var errDeleted = packet.AdministrativeAction.Errorf("an operator has deleted the session")
+
 // DeleteSession ends a session durably, with its connection. A will that waits is sent.
 func (s *Store) DeleteSession(clientID string) error {
-	commit, err := s.deleteSession(clientID, func(*session) bool { return true })
+	commit, err := s.deleteSession(clientID, errDeleted, func(*session) bool { return true })
 	if errs.Is(err, errs.NotFound) {
 		return err
 	}
@@ -100,12 +102,13 @@ func (s *Store) DeleteSession(clientID string) error {
 func (s *Store) DeleteSessionsOf(user string) error {
 	var commits []*seglog.Commit
 	var failure error
+	why := packet.NotAuthorized.Errorf("user %s was deleted", errs.Quote(user))
 	isTheirs := func(each *session) bool { return each.user == user }
 	for _, each := range s.allSessions() {
 		if !isTheirs(each) {
 			continue
 		}
-		if commit, err := s.deleteSession(each.clientID, isTheirs); !errs.Is(err, errs.NotFound) {
+		if commit, err := s.deleteSession(each.clientID, why, isTheirs); !errs.Is(err, errs.NotFound) {
 			commits, failure = append(commits, commit), cmp.Or(failure, err)
 		}
 	}
@@ -115,7 +118,7 @@ func (s *Store) DeleteSessionsOf(user string) error {
 	return failure
 }
 
-func (s *Store) deleteSession(clientID string, meant func(*session) bool) (*seglog.Commit, error) {
+func (s *Store) deleteSession(clientID string, why error, meant func(*session) bool) (*seglog.Commit, error) {
 	for found := false; ; found = true {
 		var e ending
 		var holder *Client
@@ -133,7 +136,7 @@ func (s *Store) deleteSession(clientID string, meant func(*session) bool) (*segl
 		s.mu.Unlock()
 		switch {
 		case holder != nil:
-			holder.peer.Evict(packet.AdministrativeAction.Errorf("an operator has deleted the session"))
+			holder.peer.Evict(why)
 			<-holder.gone
 			continue
 		case deleted == nil && !found:

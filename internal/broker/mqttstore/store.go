@@ -243,7 +243,14 @@ func (p tickedPart) Tick() {
 
 type messagesPart struct{ tickedPart }
 
-func (p messagesPart) Append(b *queue.Batch) error { return p.store.messages.append(b) }
+var errNotLoaded = errors.New("the MQTT sessions could not be opened")
+
+func (p messagesPart) Append(b *queue.Batch) error {
+	if !p.store.loaded.Load() {
+		return errNotLoaded
+	}
+	return p.store.messages.append(b)
+}
 
 func (p messagesPart) Free() {
 	if p.store.loaded.Load() {
