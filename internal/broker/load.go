@@ -4,7 +4,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"runnel/internal/broker/mqttstore"
+	"runnel/internal/broker/mqttstore/host"
 	"runnel/internal/storage/datadir"
 	"runnel/internal/storage/vfs"
 )
@@ -47,7 +47,7 @@ func (b *Broker) open(options Options) (err error) {
 	b.finishDeletes(found)
 	b.removeTransient()
 	b.shared.Disk.Measure() // the size of segments depends on it
-	b.vhosts.mqttShares = mqttstore.NewShares(&b.shared.Config.Limits)
+	b.vhosts.mqttShares = host.NewShares(&b.shared.Config.Limits)
 	b.openQueues(found.queues)
 	b.beginUplinks()
 	// From here on a change waits for the followers, which cannot connect until the broker is open.

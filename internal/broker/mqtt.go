@@ -8,6 +8,7 @@ import (
 	"runnel/internal/broker/errs"
 	"runnel/internal/broker/message"
 	"runnel/internal/broker/mqttstore"
+	"runnel/internal/broker/mqttstore/host"
 	"runnel/internal/broker/queue"
 	"runnel/internal/mqtt/topic"
 )
@@ -59,7 +60,7 @@ func (v *VHost) needMQTTStore() {
 	if v.mqtt.store != nil {
 		return
 	}
-	v.mqtt.store = mqttstore.New(&mqttstore.Env{
+	v.mqtt.store = mqttstore.New(&host.Env{
 		Shared: b.shared, Shares: b.vhosts.mqttShares, VHost: v.name, Access: b.access, Publish: v.publishWill,
 		FindQueue: func(name string) *queue.Queue {
 			if q := v.findQueue(name); q != nil {
@@ -232,7 +233,7 @@ func (b *Broker) MQTTTotals() (totals mqttstore.Totals, counters mqttstore.Count
 			store.AddTo(&totals)
 		}
 	})
-	return totals, b.vhosts.mqttShares.Counters()
+	return totals, mqttstore.CountersOf(b.vhosts.mqttShares)
 }
 
 func (b *Broker) eachVHost(do func(*VHost)) {

@@ -8,7 +8,7 @@ import (
 
 	"runnel/internal/broker/access"
 	"runnel/internal/broker/errs"
-	"runnel/internal/broker/mqttstore"
+	"runnel/internal/broker/mqttstore/host"
 	"runnel/internal/broker/queue"
 )
 
@@ -49,7 +49,7 @@ type vhostSet struct {
 	// bytes is the memory that their queues, exchanges, bindings and policies take. catalog.mu guards it.
 	bytes int64
 	// mqttShares is what their MQTT stores have in common.
-	mqttShares *mqttstore.Shares
+	mqttShares *host.Shares
 }
 
 // put makes a virtual host known, or describes it anew. The caller holds catalog.mu, or is alone.

@@ -9,6 +9,8 @@ import (
 	"runnel/internal/broker"
 	"runnel/internal/broker/access"
 	"runnel/internal/broker/mqttstore"
+	"runnel/internal/broker/mqttstore/live"
+	"runnel/internal/broker/mqttstore/wills"
 	"runnel/internal/mqtt/convert"
 	"runnel/internal/mqtt/packet"
 	"runnel/internal/storage/seglog"
@@ -51,7 +53,7 @@ func (b *box) device(id string, will *packet.Publish) device {
 
 const mqttUser = "device"
 
-func (d device) leave(will mqttstore.WillFate) {
+func (d device) leave(will wills.Fate) {
 	d.Close(mqttstore.Departure{Will: will, Expiry: mqttstore.KeepExpiry})
 }
 
@@ -71,7 +73,7 @@ func (d device) ack(t packet.Type, id uint16) {
 
 // pull describes what it is sent: each packet's ID, and a message's payload with "+" if it is sent again.
 func (d device) pull() string {
-	var out mqttstore.Output
+	var out live.Output
 	defer out.Release()
 	for again := true; again; again = d.peer.woken.Swap(false) {
 		d.box.must(d.Pull(&out, 1<<20))
@@ -104,7 +106,7 @@ func (b *box) publishMQTT(key, payload string, qos byte, retain bool) {
 func (b *box) carryForMQTT() {
 	collector := b.device("collector", nil)
 	collector.subscribe("rare")
-	collector.leave(mqttstore.DiscardWill)
+	collector.leave(wills.Discard)
 	for _, payload := range []string{"a", "b", "c"} {
 		for _, q := range b.StoredQueues() {
 			if q.Name() == mqttstore.MessagesName {
@@ -132,13 +134,13 @@ var mqttHoldings = []holding{
 			reader.subscribe("$stream/replayed@first")
 			want(b, "the replay", reader.pull(), "1:read\n 2:unanswered\n")
 			reader.ack(packet.TypePuback, 1)
-			reader.leave(mqttstore.DiscardWill)
+			reader.leave(wills.Discard)
 
 			member := b.device("member", nil)
 			member.subscribe("$share/h/own")
 			b.publishMQTT("own", "shared", 2, false)
 			want(b, "the member's", member.pull(), "1:shared")
-			member.leave(mqttstore.DiscardWill)
+			member.leave(wills.Discard)
 
 			b.device("ended", nil).Close(mqttstore.Departure{})
 			b.publishMQTT("mqtt.state", "retained", 1, true)
@@ -152,7 +154,7 @@ var mqttHoldings = []holding{
 			want(b, "the deliveries", screen.pull(), "1:retained 2:finished 3:released 4:unanswered")
 			screen.ack(packet.TypePuback, 2)
 			screen.ack(packet.TypePubrec, 3)
-			screen.leave(mqttstore.DiscardWill)
+			screen.leave(wills.Discard)
 
 			delayed := packet.Properties(nil).WithNumber(packet.WillDelay, 86400)
 			sensor := b.device("sensor", &packet.Publish{Topic: []byte("mqtt/will"), Payload: []byte("will"), QoS: 1, Properties: delayed})
@@ -162,7 +164,7 @@ var mqttHoldings = []holding{
 				sensor.Stored(1+id, true)
 			}
 			sensor.Release(1)
-			sensor.leave(mqttstore.SendWill)
+			sensor.leave(wills.Send)
 			b.publishMQTT("jobs", "job", 1, false)
 			b.publishMQTT("mqtt.a", "waiting", 1, false)
 		},
@@ -171,13 +173,13 @@ var mqttHoldings = []holding{
 			b.tick()
 			b.tick()
 			screen, sensor := b.device("screen", nil), b.device("sensor", nil)
-			defer screen.leave(mqttstore.DiscardWill)
-			defer sensor.leave(mqttstore.DiscardWill)
+			defer screen.leave(wills.Discard)
+			defer sensor.leave(wills.Discard)
 			want(b, "the sessions", len(b.mqttVHost().MQTT().Sessions()), 5)
 			for id, deliveries := range map[string]string{"collector": "1:a 2:b 3:c", "reader": "2:unanswered\n+", "member": "1:shared+"} {
 				other := b.device(id, nil)
 				want(b, "the deliveries of "+id, other.pull(), deliveries)
-				other.leave(mqttstore.DiscardWill)
+				other.leave(wills.Discard)
 			}
 			want(b, "the deliveries", screen.pull(), "1:retained+ 3:PUBREL 4:unanswered+ 5:job 6:waiting 7:will")
 			for id, held := range map[uint16]bool{1: false, 2: true} {

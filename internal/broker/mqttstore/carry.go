@@ -7,6 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"runnel/internal/broker/mqttstore/backlog"
+	"runnel/internal/broker/mqttstore/host"
+	"runnel/internal/broker/mqttstore/terms"
 	"runnel/internal/broker/queue"
 	"runnel/internal/mqtt/convert"
 	"runnel/internal/ranges"
@@ -36,14 +39,14 @@ type examination struct {
 func (s *Store) worthExamining(h *holding) bool {
 	last, bytes := &s.upkeep.examined, h.segments*s.env.Disk.SegmentSize()
 	last.bytes = min(last.bytes, s.messages.log.Stats().Bytes)
-	pressed := s.env.Disk.Full() && s.env.now() >= last.againAt
+	pressed := s.env.Disk.Full() && s.env.Now() >= last.againAt
 	return s.upkeep.carried.Load() == nil && h.segments >= minCarriedSegments && (bytes >= 2*last.bytes || 2*h.messages < last.messages || pressed)
 }
 
-// isIdle reports whether no member has any of the group's messages, or takes them. It needs backlog.mu.
+// isIdle reports whether no member has any of the group's messages, or takes them. It needs the backlog's lock.
 func (g *group) isIdle() bool {
 	var dealt int64
-	for run := range g.backlog.ids.Within(ranges.Range{To: g.backlog.fixed}) {
+	for run := range g.backlog.IDs.Within(ranges.Range{To: g.backlog.Fixed}) {
 		dealt += run.Len()
 	}
 	return dealt <= g.returned.Len() && !slices.ContainsFunc(g.members, func(sub *subscription) bool { return sub.member.client != nil })
@@ -57,7 +60,7 @@ type mover struct {
 	version int64
 	// old is the IDs to replace, and carried their copies.
 	old     ranges.Set
-	carried backlog
+	carried backlog.Backlog
 	// seen is the last ID that was found to be its own.
 	seen int64
 }
@@ -66,7 +69,7 @@ type mover struct {
 type carrier struct {
 	store  *Store
 	end    int64
-	movers map[*backlog]*mover
+	movers map[*backlog.Backlog]*mover
 	// ids is all that they may want. inFlight has the new ID of each delivery's message, once that is known.
 	ids      ranges.Set
 	inFlight map[int64]int64
@@ -87,13 +90,13 @@ type copied struct {
 func (s *Store) carry(h *holding) error {
 	c := s.newCarrier(h.end)
 	heldBytes := h.segments * s.env.Disk.SegmentSize()
-	began := s.env.now()
+	began := s.env.Now()
 	var wantedBytes int64
 	err := c.eachWanted(func(_ *seglog.Reader, e *seglog.Entry, _ int64, movers []*mover) error {
-		wantedBytes += int64(len(e.Key) + len(e.Header) + e.BodyBytes + serialBytes*(1+len(movers)))
+		wantedBytes += int64(len(e.Key) + len(e.Header) + e.BodyBytes + backlog.SerialBytes*(1+len(movers)))
 		return nil
 	})
-	now := s.env.now()
+	now := s.env.Now()
 	s.upkeep.examined = examination{heldBytes, h.messages, now + max(minExaminePause.Milliseconds(), examinePauseFactor*(now-began))}
 	if err != nil || 2*wantedBytes > heldBytes {
 		return err
@@ -121,18 +124,18 @@ func (s *Store) carry(h *holding) error {
 }
 
 func (s *Store) newCarrier(end int64) *carrier {
-	c := &carrier{store: s, end: end, movers: make(map[*backlog]*mover), inFlight: make(map[int64]int64)}
-	below := ranges.Of(ranges.Range{To: originalID(end)})
-	add := func(b *backlog, m *mover, deliveries []delivery) {
+	c := &carrier{store: s, end: end, movers: make(map[*backlog.Backlog]*mover), inFlight: make(map[int64]int64)}
+	below := ranges.Of(ranges.Range{To: backlog.OriginalID(end)})
+	add := func(b *backlog.Backlog, m *mover, deliveries []delivery) {
 		if len(c.movers) >= maxMovers {
 			return
 		}
-		m.old, m.carried.serial = b.ids.Common(below), b.serial
+		m.old, m.carried.Serial = b.IDs.Common(below), b.Serial
 		holds := m.old.Len() > 0
 		for _, d := range deliveries {
-			if d.inLog() && d.message < originalID(end) {
-				c.inFlight[d.message], holds = d.message, true
-				c.ids.Add(only(d.message))
+			if d.InLog() && d.Message < backlog.OriginalID(end) {
+				c.inFlight[d.Message], holds = d.Message, true
+				c.ids.Add(only(d.Message))
 			}
 		}
 		if holds {
@@ -141,27 +144,27 @@ func (s *Store) newCarrier(end int64) *carrier {
 		}
 	}
 	for _, g := range s.messages.allGroups() {
-		g.backlog.mu.Lock()
-		if g.isIdle() && g.backlog.fixed <= originalID(end) {
+		g.backlog.Lock()
+		if g.isIdle() && g.backlog.Fixed <= backlog.OriginalID(end) {
 			add(&g.backlog, &mover{group: g, version: g.dealings}, nil)
 		}
-		g.backlog.mu.Unlock()
+		g.backlog.Unlock()
 	}
 	for _, each := range s.allSessions() {
 		each.mu.Lock()
-		each.backlog.mu.Lock()
+		each.backlog.Lock()
 		if each.client.Load() == nil {
-			add(&each.backlog, &mover{session: each, version: int64(each.visits)}, each.inFlight.list)
+			add(&each.backlog, &mover{session: each, version: int64(each.visits)}, each.inFlight.List)
 		}
-		each.backlog.mu.Unlock()
+		each.backlog.Unlock()
 		each.mu.Unlock()
 	}
 	return c
 }
 
 func (c *carrier) eachWanted(visit func(reader *seglog.Reader, e *seglog.Entry, id int64, movers []*mover) error) error {
-	env, from := c.store.env, cursor{log: c.store.messages.log}
-	defer from.close()
+	env, from := c.store.env, backlog.Cursor{Log: c.store.messages.log}
+	defer from.Close()
 	for _, m := range c.movers {
 		m.seen = 0
 	}
@@ -170,19 +173,19 @@ func (c *carrier) eachWanted(visit func(reader *seglog.Reader, e *seglog.Entry, 
 	for next := c.ids.First(); next.Len() > 0; {
 		select {
 		case <-c.store.quit:
-			return errStopped
+			return host.ErrStopped
 		default:
 		}
 		id := next.From
-		e, after, err := from.fetch(id)
+		e, after, err := from.Fetch(id)
 		if e != nil {
 			message.Read(e.Header)
 			movers = movers[:0]
-			if message.ExpiryMillis == convert.NoExpiry || env.left(stampOf(e), message.ExpiryMillis) > 0 {
+			if message.ExpiryMillis == convert.NoExpiry || env.Left(backlog.StampOf(e), message.ExpiryMillis) > 0 {
 				movers = c.appendMovers(movers, e, id)
 			}
 			if _, inFlight := c.inFlight[id]; inFlight || len(movers) > 0 {
-				err = visit(from.reader, e, id, movers)
+				err = visit(from.Reader, e, id, movers)
 			}
 		}
 		if err != nil {
@@ -196,13 +199,13 @@ func (c *carrier) eachWanted(visit func(reader *seglog.Reader, e *seglog.Entry, 
 // appendMovers appends those that want a message.
 func (c *carrier) appendMovers(movers []*mover, e *seglog.Entry, id int64) []*mover {
 	d := &c.store.messages
-	consider := func(b *backlog, claims func() bool) {
+	consider := func(b *backlog.Backlog, claims func() bool) {
 		if m := c.movers[b]; m != nil && m.seen != id && m.old.Has(id) && claims() {
 			m.seen, movers = id, append(movers, m)
 		}
 	}
 	var found [16]*filter
-	var g grant
+	var g terms.Grant
 	d.mu.RLock()
 	defer d.mu.RUnlock()
 	for _, f := range d.filters.Match(found[:0], e.Key) {
@@ -220,19 +223,19 @@ func (c *carrier) copy(reader *seglog.Reader, e *seglog.Entry, id int64, movers 
 	if int64(e.BodyBytes) > c.store.env.Config.Limits.LoadedBodyBytes() {
 		return errNoRoomToCarry
 	}
-	exchange := binary.LittleEndian.AppendUint64(nil, uint64(stampOf(e)))
+	exchange := binary.LittleEndian.AppendUint64(nil, uint64(backlog.StampOf(e)))
 	for _, m := range movers {
-		exchange = binary.LittleEndian.AppendUint64(exchange, m.carried.serial)
+		exchange = binary.LittleEndian.AppendUint64(exchange, m.carried.Serial)
 	}
 	if len(movers) == 0 {
-		exchange = append(exchange, make([]byte, serialBytes)...) // it is only for a delivery in flight
+		exchange = append(exchange, make([]byte, backlog.SerialBytes)...) // it is only for a delivery in flight
 	}
 	r := seglog.Record{Exchange: exchange, Key: slices.Clone(e.Key), Header: slices.Clone(e.Header)}
 	var err error
 	if r.Body, err = queue.ReadBody(reader, e, e.BodyBytes); err != nil {
 		return err
 	}
-	c.waiting, c.waitingBytes = append(c.waiting, copied{r, id, slices.Clone(movers)}), c.waitingBytes+sizeOf(&r)+len(exchange)
+	c.waiting, c.waitingBytes = append(c.waiting, copied{r, id, slices.Clone(movers)}), c.waitingBytes+host.SizeOf(&r)+len(exchange)
 	if c.waitingBytes < carryWriteBytes {
 		return nil
 	}
@@ -261,12 +264,12 @@ func (c *carrier) flush() error {
 			return err
 		}
 		for i, written := range c.waiting[done:][:receipt.Count] {
-			id := queue.IDOf(levelCarried, receipt.First+int64(i))
+			id := queue.IDOf(backlog.LevelCarried, receipt.First+int64(i))
 			if _, inFlight := c.inFlight[written.id]; inFlight {
 				c.inFlight[written.id] = id
 			}
 			for _, m := range written.movers {
-				m.carried.add(only(id), env.Shares.backlogRuns())
+				m.carried.Add(only(id), env.Shares.BacklogRuns())
 			}
 		}
 		c.commits, done = slices.Compact(append(c.commits, receipt.Commit)), done+receipt.Count
@@ -279,11 +282,11 @@ func (c *carrier) flush() error {
 // move gives a mover its copies, unless it has been in use meanwhile.
 func (c *carrier) move(m *mover) {
 	if g := m.group; g != nil {
-		g.backlog.mu.Lock()
-		defer g.backlog.mu.Unlock()
+		g.backlog.Lock()
+		defer g.backlog.Unlock()
 		if g.dealings == m.version {
 			c.replace(&g.backlog, m)
-			g.backlog.fixed, g.returned = 0, ranges.Set{}
+			g.backlog.Fixed, g.returned = 0, ranges.Set{}
 			g.savedAt.Store(saveWhole)
 		}
 		return
@@ -294,20 +297,20 @@ func (c *carrier) move(m *mover) {
 	if int64(s.visits) != m.version {
 		return
 	}
-	for i := range s.inFlight.list {
-		d := &s.inFlight.list[i]
-		if id, moved := c.inFlight[d.message]; moved && d.inLog() && !d.inGroup() {
-			d.message = id
+	for i := range s.inFlight.List {
+		d := &s.inFlight.List[i]
+		if id, moved := c.inFlight[d.Message]; moved && d.InLog() && !inGroup(d) {
+			d.Message = id
 		}
 	}
 	s.savedAt = saveWhole
-	s.backlog.mu.Lock()
-	defer s.backlog.mu.Unlock()
+	s.backlog.Lock()
+	defer s.backlog.Unlock()
 	c.replace(&s.backlog, m)
 }
 
-func (c *carrier) replace(b *backlog, m *mover) {
-	b.remove(ranges.Range{To: originalID(c.end)}, m.carried.count())
-	b.ids.Merge(&m.carried.ids)
-	b.extra += m.carried.extra
+func (c *carrier) replace(b *backlog.Backlog, m *mover) {
+	b.Remove(ranges.Range{To: backlog.OriginalID(c.end)}, m.carried.Count())
+	b.IDs.Merge(&m.carried.IDs)
+	b.Extra += m.carried.Extra
 }

@@ -6,6 +6,13 @@ import (
 	"sync/atomic"
 
 	"runnel/internal/broker/errs"
+	"runnel/internal/broker/mqttstore/backlog"
+	"runnel/internal/broker/mqttstore/host"
+	"runnel/internal/broker/mqttstore/inflight"
+	"runnel/internal/broker/mqttstore/journal"
+	"runnel/internal/broker/mqttstore/live"
+	"runnel/internal/broker/mqttstore/terms"
+	"runnel/internal/broker/mqttstore/wills"
 	"runnel/internal/mqtt/packet"
 	"runnel/internal/storage/seglog"
 	"runnel/internal/throttle"
@@ -53,9 +60,8 @@ type Client struct {
 	options Options
 	// gone is closed once the session is free for another.
 	gone chan struct{}
-	live liveQueue
-	// liveReader belongs to the holder of dispatcher.appendMu.
-	liveReader reading
+	// live is offered messages by the holder of dispatcher.appendMu.
+	live live.Receiver
 	// room is how many more deliveries it can take.
 	room    atomic.Int32
 	dropped atomic.Int64
@@ -64,8 +70,8 @@ type Client struct {
 	// session.mu guards the rest.
 	closed bool
 	visit  uint32
-	reader reading
-	cursor cursor
+	reader live.Reading
+	cursor backlog.Cursor
 	// turn is which of its sources goes first.
 	turn    int
 	aliases map[string]uint16
@@ -78,20 +84,21 @@ var errTakenOver = packet.SessionTakenOver.Errorf("another connection has taken 
 // Connect attaches a client to its session, after any other has left. will may be nil, and
 // cancel ends the wait. It returns once CONNACK may be sent. The caller must close the client.
 func (s *Store) Connect(options *Options, will *packet.Publish, peer Peer, cancel <-chan struct{}) (*Client, error) {
-	c := &Client{store: s, peer: peer, options: *options, gone: make(chan struct{}), cursor: cursor{log: s.messages.log}}
+	c := &Client{store: s, peer: peer, options: *options, gone: make(chan struct{}), cursor: backlog.Cursor{Log: s.messages.log}}
 	o := &c.options
 	o.ReceiveMaximum, o.MaxPacketBytes = min(cmp.Or(o.ReceiveMaximum, MaxInFlight), MaxInFlight), cmp.Or(o.MaxPacketBytes, packet.MaxBytes)
-	if o.Expiry != 0 && s.env.Shares.state.free() < MaxInFlight*deliveryBytes {
+	if o.Expiry != 0 && s.env.Shares.State.Free() < MaxInFlight*inflight.DeliveryBytes {
 		o.ReceiveMaximum = min(o.ReceiveMaximum, fewInFlight)
 	}
 	o.TopicAliases = min(o.TopicAliases, maxAliases)
-	c.reader.guard, c.liveReader.guard = s.env.Access.ClientGuard(o.User, s.env.VHost, o.ClientID), s.env.Access.ClientGuard(o.User, s.env.VHost, o.ClientID)
+	c.reader.Guard, c.live.Reader.Guard = s.env.Access.ClientGuard(o.User, s.env.VHost, o.ClientID), s.env.Access.ClientGuard(o.User, s.env.VHost, o.ClientID)
+	c.live.Version, c.live.MaxPacketBytes = o.Version, o.MaxPacketBytes
 	replaced, err := c.takeOver(cancel)
 	s.deleteBookmarks(replaced.bookmarks)
 	if err != nil {
 		return nil, err
 	}
-	s.wills.returned(o.ClientID, c.Resumed)
+	s.wills.Returned(o.ClientID, c.Resumed)
 	if err := c.begin(will, &replaced); err != nil {
 		c.Close(Departure{Expiry: KeepExpiry})
 		return nil, err
@@ -122,7 +129,7 @@ func (c *Client) attach() (holder *Client, replaced ending, err error) {
 	defer store.mu.Unlock()
 	s := store.sessions[o.ClientID]
 	if s != nil {
-		left, ends := store.env.timeLeft(s)
+		left, ends := store.timeLeft(s)
 		_, hasOwner := store.env.Access.User(s.user)
 		over := ends && left <= 0 || !hasOwner
 		holder = s.client.Load()
@@ -152,7 +159,7 @@ func (c *Client) attach() (holder *Client, replaced ending, err error) {
 	s.expiry, s.leftAt = o.Expiry, 0
 	s.visits++
 	c.session, c.visit, c.doubtful = s, s.visits, s.doubtfulReceipts()
-	s.charge(store.env.Shares, -s.inFlight.resume())
+	s.charge(store.env.Shares, -s.inFlight.Resume())
 	s.client.Store(c)
 	return nil, replaced, nil
 }
@@ -167,21 +174,21 @@ func (c *Client) begin(will *packet.Publish, replaced *ending) error {
 	commit, err := store.save(s)
 	c.noteRoom()
 	for _, sub := range s.others {
-		if sub.kind == shared {
+		if sub.Kind == terms.Shared {
 			sub.member.attach(c)
 		}
 	}
 	s.mu.Unlock()
 	if !needed {
-		hurry(commit)
+		journal.Hurry(commit)
 		commit, err = nil, nil
 	}
 	if err := cmp.Or(replaced.err, err); err != nil {
-		return storageFault("store the session", err)
+		return host.StorageFault("store the session", err)
 	}
 	var willCommit *seglog.Commit
 	if will != nil {
-		if willCommit, err = store.wills.arm(&c.options, will, c.Resumed); err != nil {
+		if willCommit, err = store.wills.Arm(c.options.ClientID, c.options.User, will, store.lifeMillis(c.options.Expiry), c.Resumed); err != nil {
 			return err
 		}
 	}
@@ -192,7 +199,7 @@ func (c *Client) begin(will *packet.Publish, replaced *ending) error {
 func (c *Client) await(commits ...*seglog.Commit) error {
 	for _, commit := range commits {
 		if err := c.peer.Await(commit); err != nil {
-			return storageFault("store the session", err)
+			return host.StorageFault("store the session", err)
 		}
 	}
 	c.session.mu.Lock()
@@ -202,40 +209,28 @@ func (c *Client) await(commits ...*seglog.Commit) error {
 }
 
 // Serial is for [broker.Publisher.SetSender], by which NoLocal knows the session's own messages.
-func (c *Client) Serial() uint64 { return c.session.backlog.serial }
+func (c *Client) Serial() uint64 { return c.session.backlog.Serial }
 
 // Busy reports whether the client has deliveries to acknowledge.
 func (c *Client) Busy() bool { return int(c.room.Load()) < c.options.ReceiveMaximum }
 
 // noteRoom needs session.mu.
-func (c *Client) noteRoom() { c.room.Store(int32(c.options.ReceiveMaximum - c.session.inFlight.sent)) }
+func (c *Client) noteRoom() { c.room.Store(int32(c.options.ReceiveMaximum - c.session.inFlight.Sent)) }
 
 func (c *Client) noteSlow(dropped int64) {
-	c.store.env.Shares.slow.Add(dropped)
+	c.store.env.Shares.Slow.Add(dropped)
 	total := c.dropped.Add(dropped)
 	if c.slowLog.Allow() {
-		c.store.env.logger().Warn("dropping QoS 0 messages for a subscriber that is too slow", "client_id", errs.Quote(c.options.ClientID), "so_far", total)
+		c.store.env.Logger().Warn("dropping QoS 0 messages for a subscriber that is too slow", "client_id", errs.Quote(c.options.ClientID), "so_far", total)
 	}
 }
 
 // KeepExpiry is the Expiry of a departure that does not change it.
 const KeepExpiry = -1
 
-// WillFate says what becomes of a will when its connection ends.
-type WillFate int
-
-const (
-	// DiscardWill is for an orderly DISCONNECT.
-	DiscardWill WillFate = iota
-	// SendWill sends it after its delay.
-	SendWill
-	// KeepWill leaves it to the broker's next start.
-	KeepWill
-)
-
 // Departure is how a connection has ended.
 type Departure struct {
-	Will   WillFate
+	Will   wills.Fate
 	Expiry int64
 }
 
@@ -245,18 +240,18 @@ func (c *Client) Close(how Departure) {
 	store, s := c.store, c.session
 	s.mu.Lock()
 	c.closed = true
-	c.cursor.close()
+	c.cursor.Close()
 	s.leaveGroups()
 	consumers := s.takeConsumers(s.others...)
 	s.mu.Unlock()
-	c.live.close(&store.env.Shares.live)
+	c.live.Close(&store.env.Shares.Live)
 	closeConsumers(consumers)
 
 	expiry := c.options.Expiry
 	if how.Expiry != KeepExpiry {
 		expiry = how.Expiry
 	}
-	store.wills.left(c.options.ClientID, how.Will, expiry)
+	store.wills.Left(c.options.ClientID, how.Will, store.lifeMillis(expiry))
 	store.deleteBookmarks(c.detach(expiry))
 	close(c.gone)
 }
@@ -267,8 +262,8 @@ func (c *Client) detach(expiry int64) []bookmark {
 	defer store.mu.Unlock()
 	s.mu.Lock()
 	s.client.Store(nil)
-	s.expiry, s.leftAt = expiry, store.env.now()
-	s.charge(store.env.Shares, s.inFlight.suspend())
+	s.expiry, s.leftAt = expiry, store.env.Now()
+	s.charge(store.env.Shares, s.inFlight.Suspend())
 	_, hasOwner := store.env.Access.User(s.user) // it may have been deleted while the client connected
 	lasts := expiry != 0 && hasOwner && store.loaded.Load()
 	if lasts {
@@ -288,17 +283,17 @@ func (c *Client) detach(expiry int64) []bookmark {
 // leaveGroups gives the other members all that they may have. The caller holds mu.
 func (s *session) leaveGroups() {
 	unfinished := make(map[*subscription][]int64)
-	s.inFlight.list = slices.DeleteFunc(s.inFlight.list, func(d delivery) bool {
-		if d.returnable() {
-			unfinished[d.sub] = append(unfinished[d.sub], d.message)
+	s.inFlight.List = slices.DeleteFunc(s.inFlight.List, func(d delivery) bool {
+		if d.Returnable() {
+			unfinished[d.Sub] = append(unfinished[d.Sub], d.Message)
 		}
-		return d.returnable()
+		return d.Returnable()
 	})
 	for sub, ids := range unfinished {
 		sub.member.attach(nil, ids...)
 	}
 	for _, sub := range s.others {
-		if sub.kind == shared {
+		if sub.Kind == terms.Shared {
 			sub.member.attach(nil)
 		}
 	}

@@ -6,6 +6,9 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"runnel/internal/broker/mqttstore/backlog"
+	"runnel/internal/broker/mqttstore/host"
+	"runnel/internal/broker/mqttstore/terms"
 	"runnel/internal/broker/queue"
 	"runnel/internal/mqtt/topic"
 	"runnel/internal/storage/seglog"
@@ -13,7 +16,7 @@ import (
 
 // dispatcher is the log of messages, and the subscriptions by which they find their sessions.
 type dispatcher struct {
-	env   *Env
+	env   *host.Env
 	queue *queue.Queue
 	log   *seglog.Log
 	// dispatched is the offset below which every message is in its backlogs. It changes under appendMu.
@@ -40,7 +43,7 @@ type filter struct {
 	storing int
 }
 
-func (d *dispatcher) init(env *Env, q *queue.Queue) {
+func (d *dispatcher) init(env *host.Env, q *queue.Queue) {
 	d.env, d.queue, d.log, d.groups = env, q, q.Parts.Logs[0], make(map[string]*group)
 }
 
@@ -69,7 +72,7 @@ func (d *dispatcher) unlock() {
 func (d *dispatcher) subscribe(sub *subscription) {
 	d.lock()
 	defer d.unlock()
-	sub.since = d.dispatched.Load()
+	sub.Since = d.dispatched.Load()
 	d.add(sub)
 }
 
@@ -80,19 +83,19 @@ func (d *dispatcher) add(sub *subscription) {
 		s.subscriptions = make(map[string]*subscription)
 	}
 	s.subscriptions[sub.Filter] = sub
-	if sub.kind != plain {
+	if sub.Kind != terms.Plain {
 		s.others = append(s.others, sub)
 	}
-	if sub.kind == replaying {
+	if sub.Kind == terms.Replaying {
 		return
 	}
-	f := d.filters.Get(sub.pattern)
+	f := d.filters.Get(sub.Pattern)
 	if f == nil {
 		f = new(filter)
-		d.filters.Put(sub.pattern, f)
+		d.filters.Put(sub.Pattern, f)
 	}
-	if sub.kind == plain {
-		s.plain.add(sub)
+	if sub.Kind == terms.Plain {
+		s.plain.Add(&sub.Terms)
 		sub.at, f.subscriptions = len(f.subscriptions), append(f.subscriptions, sub)
 	} else {
 		d.join(sub, f)
@@ -104,24 +107,24 @@ func (d *dispatcher) add(sub *subscription) {
 func (d *dispatcher) join(sub *subscription, f *filter) {
 	g := d.groups[sub.Filter]
 	if g == nil {
-		g = &group{filter: sub.Filter, backlog: backlog{serial: newSerial()}}
+		g = &group{filter: sub.Filter, backlog: backlog.Backlog{Serial: backlog.NewSerial()}}
 		d.groups[sub.Filter] = g
 	}
 	if len(g.members) == 0 {
-		g.pattern, f.groups = sub.pattern, append(f.groups, g)
-		d.env.Shares.backlogs.Add(1)
+		g.pattern, f.groups = sub.Pattern, append(f.groups, g)
+		d.env.Shares.Backlogs.Add(1)
 	}
-	g.backlog.mu.Lock()
-	defer g.backlog.mu.Unlock()
+	g.backlog.Lock()
+	defer g.backlog.Unlock()
 	sub.member.group, g.members = g, append(g.members, sub)
 }
 
 func (d *dispatcher) countStoring(sub *subscription, change int) {
-	if sub.QoS == 0 || sub.kind == replaying {
+	if sub.QoS == 0 || sub.Kind == terms.Replaying {
 		return
 	}
-	d.filters.Get(sub.pattern).storing += change
-	if sub.kind == shared {
+	d.filters.Get(sub.Pattern).storing += change
+	if sub.Kind == terms.Shared {
 		sub.member.group.storing += change
 	}
 }
@@ -132,13 +135,13 @@ func (d *dispatcher) replace(sub, wanted *subscription) {
 	defer d.unlock()
 	switch {
 	case sub.QoS > 0 && wanted.QoS == 0:
-		sub.storedUntil = d.dispatched.Load()
-	case sub.QoS == 0 && sub.storedUntil == 0:
-		sub.since = d.dispatched.Load()
+		sub.StoredUntil = d.dispatched.Load()
+	case sub.QoS == 0 && sub.StoredUntil == 0:
+		sub.Since = d.dispatched.Load()
 	}
 	d.countStoring(sub, -1)
 	sub.SetOptions(wanted.Options())
-	sub.id = wanted.id
+	sub.ID = wanted.ID
 	d.countStoring(sub, 1)
 }
 
@@ -148,14 +151,14 @@ func (d *dispatcher) unsubscribe(sub *subscription) {
 	s := sub.session
 	delete(s.subscriptions, sub.Filter)
 	s.others, s.retaining = without(s.others, sub), without(s.retaining, sub)
-	if sub.kind == replaying {
+	if sub.Kind == terms.Replaying {
 		return
 	}
 	d.countStoring(sub, -1)
 	d.subscriptions.Add(-1)
-	f := d.filters.Get(sub.pattern)
-	if sub.kind == plain {
-		s.plain.remove(sub)
+	f := d.filters.Get(sub.Pattern)
+	if sub.Kind == terms.Plain {
+		s.plain.Remove(&sub.Terms)
 		last := len(f.subscriptions) - 1
 		moved := f.subscriptions[last]
 		f.subscriptions[sub.at], moved.at = moved, sub.at
@@ -164,20 +167,20 @@ func (d *dispatcher) unsubscribe(sub *subscription) {
 		d.leave(sub, f)
 	}
 	if len(f.subscriptions)+len(f.groups) == 0 {
-		d.filters.Put(sub.pattern, nil)
+		d.filters.Put(sub.Pattern, nil)
 	}
 }
 
 func (d *dispatcher) leave(sub *subscription, f *filter) {
 	sub.member.attach(nil)
 	g := sub.member.group
-	g.backlog.mu.Lock()
-	defer g.backlog.mu.Unlock()
+	g.backlog.Lock()
+	defer g.backlog.Unlock()
 	g.members = without(g.members, sub)
 	if len(g.members) == 0 {
 		delete(d.groups, g.filter)
 		g.stored, f.groups = false, without(f.groups, g)
-		d.env.Shares.backlogs.Add(-1)
+		d.env.Shares.Backlogs.Add(-1)
 	}
 }
 

@@ -8,6 +8,9 @@
 //	amq.mqtt.sessions   the journal: sessions, shared subscriptions and wills
 //	amq.mqtt.retained   a stream that keeps the last message of each key
 //
+// This package has the sessions, their subscriptions, and the way of a message to them. What stands
+// without a session is in the packages below it: journal, backlog, terms, inflight, live, wills and retained, all on host.
+//
 // # Messages
 //
 // The broker routes to the first stream what matches a subscription. QoS 0 is copied to the
@@ -31,7 +34,7 @@
 //
 // # Lock order
 //
-// willSet.mu, the broker's locks, Store.mu, session.mu, dispatcher.appendMu, dispatcher.mu,
-// backlog.mu, journal.mu. liveQueue.mu is a leaf, and sweeper.appendMu is held around an append of retained messages.
+// wills.Set.mu, the broker's locks, Store.mu, session.mu, dispatcher.appendMu, dispatcher.mu, a backlog's lock,
+// the journal's. That of a live.Queue is a leaf, and the sweeper's is held around an append of retained messages.
 // Nothing below the broker's locks may call the disk guard.
 package mqttstore

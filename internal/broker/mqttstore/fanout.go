@@ -5,6 +5,10 @@ import (
 	"math"
 	"sync"
 
+	"runnel/internal/broker/mqttstore/backlog"
+	"runnel/internal/broker/mqttstore/host"
+	"runnel/internal/broker/mqttstore/live"
+	"runnel/internal/broker/mqttstore/terms"
 	"runnel/internal/broker/queue"
 	"runnel/internal/mqtt/convert"
 	"runnel/internal/ranges"
@@ -16,8 +20,6 @@ const (
 	maxStepRecords, maxStepBytes = 1024, 64 << 10
 	// maxPicks bounds the QoS 0 deliveries that are planned and not yet copied.
 	maxPicks = 4096
-	// serialBytes is the size of a sender in the Exchange of a stored message.
-	serialBytes = 8
 )
 
 // fanState is a session's or a group's part in a step.
@@ -31,15 +33,6 @@ type fanState struct {
 	firstPick, lastPick int32
 }
 
-// pick is consecutive records of a step that go to one client at QoS 0.
-type pick struct {
-	from, to, next int32
-	// idsFrom and idsTo are its subscription identifiers in fanout.ids.
-	idsFrom, idsTo int32
-	retain         bool
-	after          int64
-}
-
 // fanout is the scratch space of one append.
 type fanout struct {
 	dispatcher *dispatcher
@@ -50,19 +43,19 @@ type fanout struct {
 	// stored are the records for the log, and storedAt their places among all.
 	stored   []seglog.Record
 	storedAt []int
-	exchange [serialBytes]byte
+	exchange [backlog.SerialBytes]byte
 	message  convert.Message
-	grant    grant
+	grant    terms.Grant
 	maxRuns  int
 
 	// These are who has something new in its backlog.
 	sessions []*session
 	groups   []*group
 
-	picks   []pick
+	picks   []live.Pick
 	ids     []byte
 	clients []*Client
-	live    liveEncoder
+	live    live.Encoder
 }
 
 // plan is what is known of a record before the append.
@@ -78,7 +71,7 @@ var fanouts = sync.Pool{New: func() any { return new(fanout) }}
 func (d *dispatcher) append(b *queue.Batch) (err error) {
 	f := fanouts.Get().(*fanout)
 	defer fanouts.Put(f)
-	f.dispatcher, f.sender, f.maxRuns = d, b.Sender(), d.env.Shares.backlogRuns()
+	f.dispatcher, f.sender, f.maxRuns = d, b.Sender(), d.env.Shares.BacklogRuns()
 	binary.LittleEndian.PutUint64(f.exchange[:], f.sender)
 	d.appendMu.Lock()
 	defer d.appendMu.Unlock()
@@ -117,14 +110,12 @@ func (f *fanout) step(b *queue.Batch) error {
 	b.StoredThenWake(len(f.records), receipt.Commit, woken)
 	var bytes int
 	for i := range f.stored[:receipt.Count] {
-		bytes += sizeOf(&f.stored[i])
+		bytes += host.SizeOf(&f.stored[i])
 	}
 	d.appendedBytes.Add(int64(bytes))
 	d.queue.Env.TickSoon()
 	return nil
 }
-
-func sizeOf(r *seglog.Record) int { return len(r.Key) + len(r.Header) + len(r.Body) }
 
 // plan matches as many records as make a step. Those with numbers are all stored, so that a repeat is known.
 func (f *fanout) plan(records []seglog.Record, numbered bool) {
@@ -132,7 +123,7 @@ func (f *fanout) plan(records []seglog.Record, numbered bool) {
 	bytes := 0
 	for i := range records {
 		r := &records[i]
-		bytes += sizeOf(r)
+		bytes += host.SizeOf(r)
 		if i > 0 && (bytes > maxStepBytes || len(f.filters) > maxPicks) {
 			break
 		}
@@ -153,12 +144,12 @@ func (f *fanout) plan(records []seglog.Record, numbered bool) {
 
 // dispatch takes the offset of the first stored record.
 func (f *fanout) dispatch(offset int64) {
-	f.live.reset(f.records)
+	f.live.Reset(f.records)
 	var first int32
 	for i, p := range f.plans[:len(f.records)] {
 		var id int64
 		if p.stored {
-			id = originalID(offset)
+			id = backlog.OriginalID(offset)
 			offset++
 		}
 		f.dispatchOne(int32(i), id, f.filters[first:p.filtersEnd])
@@ -168,7 +159,7 @@ func (f *fanout) dispatch(offset int64) {
 		}
 	}
 	f.sendPicks()
-	f.live.reset(nil)
+	f.live.Reset(nil)
 }
 
 // dispatchOne takes an ID of 0 for a record that was not stored.
@@ -181,7 +172,7 @@ func (f *fanout) dispatchOne(at int32, id int64, filters []*filter) {
 			switch {
 			case len(filters) > 1:
 				f.dispatchOverlapping(s, at, id)
-			case sub.NoLocal && s.backlog.serial == f.sender:
+			case sub.NoLocal && s.backlog.Serial == f.sender:
 			case id != 0 && sub.QoS > 0:
 				f.addToSession(s, id)
 			default:
@@ -207,12 +198,12 @@ func (f *fanout) dispatchOverlapping(s *session, at int32, id int64) {
 	}
 	s.fan.seen = f.dispatcher.sequence
 	g := &f.grant
-	s.plain.match(g, f.records[at].Key, math.MaxInt64, s.backlog.serial == f.sender)
+	s.plain.Match(g, f.records[at].Key, math.MaxInt64, s.backlog.Serial == f.sender)
 	switch {
-	case id != 0 && g.stored:
+	case id != 0 && g.Stored:
 		f.addToSession(s, id)
-	case g.matched:
-		f.pick(s, at, f.plans[at].retain && g.retainAsPublished, g.ids)
+	case g.Matched:
+		f.pick(s, at, f.plans[at].retain && g.RetainAsPublished, g.IDs)
 	}
 }
 
@@ -225,7 +216,7 @@ func (f *fanout) addToSession(s *session, id int64) {
 }
 
 // extend adds a message to a run, and reports whether it is the owner's first in this step.
-func (f *fanout) extend(fan *fanState, b *backlog, id int64) (first bool) {
+func (f *fanout) extend(fan *fanState, b *backlog.Backlog, id int64) (first bool) {
 	first = fan.run.To == 0
 	if fan.run.To != id {
 		f.endRun(fan, b)
@@ -235,13 +226,13 @@ func (f *fanout) extend(fan *fanState, b *backlog, id int64) (first bool) {
 	return first
 }
 
-func (f *fanout) endRun(fan *fanState, b *backlog) {
+func (f *fanout) endRun(fan *fanState, b *backlog.Backlog) {
 	if fan.run.To == 0 {
 		return
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.add(fan.run, f.maxRuns)
+	b.Lock()
+	defer b.Unlock()
+	b.Add(fan.run, f.maxRuns)
 	fan.run = ranges.Range{}
 }
 
@@ -265,9 +256,9 @@ func (f *fanout) fillBacklogs() queue.Waker {
 	}
 	for _, g := range f.groups {
 		f.endRun(&g.fan, &g.backlog)
-		g.backlog.mu.Lock()
+		g.backlog.Lock()
 		woken = g.deal(woken)
-		g.backlog.mu.Unlock()
+		g.backlog.Unlock()
 	}
 	clear(f.sessions)
 	clear(f.groups)
@@ -279,11 +270,11 @@ func (f *fanout) fillBacklogs() queue.Waker {
 }
 
 func (f *fanout) pickFor(sub *subscription, at int32, retain bool) {
-	f.grant.ids = f.grant.ids[:0]
-	if sub.id != 0 {
-		f.grant.add(sub)
+	f.grant.IDs = f.grant.IDs[:0]
+	if sub.ID != 0 {
+		f.grant.Add(&sub.Terms)
 	}
-	f.pick(sub.session, at, retain && sub.RetainAsPublished, f.grant.ids)
+	f.pick(sub.session, at, retain && sub.RetainAsPublished, f.grant.IDs)
 }
 
 func (f *fanout) pick(s *session, at int32, retain bool, ids []byte) {
@@ -296,13 +287,13 @@ func (f *fanout) pick(s *session, at int32, retain bool, ids []byte) {
 		f.clients, fan.firstPick = append(f.clients, c), int32(len(f.picks)+1)
 	} else {
 		last := &f.picks[fan.lastPick-1]
-		if last.to == at && last.retain == retain && last.after == fan.after && string(ids) == string(f.ids[last.idsFrom:last.idsTo]) {
-			last.to++
+		if last.To == at && last.Retain == retain && last.After == fan.after && string(ids) == string(f.ids[last.IDsFrom:last.IDsTo]) {
+			last.To++
 			return
 		}
-		last.next = int32(len(f.picks) + 1)
+		last.Next = int32(len(f.picks) + 1)
 	}
-	f.picks = append(f.picks, pick{from: at, to: at + 1, idsFrom: int32(len(f.ids)), idsTo: int32(len(f.ids) + len(ids)), retain: retain, after: fan.after})
+	f.picks = append(f.picks, live.Pick{From: at, To: at + 1, IDsFrom: int32(len(f.ids)), IDsTo: int32(len(f.ids) + len(ids)), Retain: retain, After: fan.after})
 	f.ids, fan.lastPick = append(f.ids, ids...), int32(len(f.picks))
 }
 
@@ -312,7 +303,10 @@ func (f *fanout) sendPicks() {
 		fan := &c.session.fan
 		// The client may pull at once, and must find the stored messages that came before these.
 		f.endRun(fan, &c.session.backlog)
-		f.live.offer(c, f.picks, fan.firstPick, f.ids)
+		if dropped := f.live.Offer(f.dispatcher.env.Shares, &c.live, f.picks, fan.firstPick, f.ids); dropped > 0 {
+			c.noteSlow(dropped)
+		}
+		c.peer.Wake()
 		fan.firstPick, fan.lastPick = 0, 0
 	}
 	clear(f.clients)

@@ -4,34 +4,40 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"runnel/internal/broker/mqttstore/backlog"
+	"runnel/internal/broker/mqttstore/host"
+	"runnel/internal/broker/mqttstore/inflight"
+	"runnel/internal/broker/mqttstore/journal"
+	"runnel/internal/broker/mqttstore/live"
 	"runnel/internal/mqtt/topic"
 	"runnel/internal/ranges"
+	"runnel/internal/storage/seglog"
 )
 
 // group is a shared subscription. A message stays in its backlog until a member has finished it.
-// Those from backlog.fixed on have not been dealt to any.
+// Those from backlog.Fixed on have not been dealt to any.
 type group struct {
 	filter  string
 	pattern topic.Pattern
-	backlog backlog
+	backlog backlog.Backlog
 	// fan and liveTurn belong to the holder of dispatcher.appendMu.
 	fan      fanState
 	liveTurn int
-	// members, storing and stored change under that and backlog.mu. storing counts those whose QoS is not 0.
+	// members, storing and stored change under that and the backlog's lock. storing counts those whose QoS is not 0.
 	members []*subscription
 	storing int
 	stored  bool
-	// savedAt is as a session's. It changes under backlog.mu.
+	// savedAt is as a session's. It changes under the backlog's lock.
 	savedAt atomic.Int64
 
-	// backlog.mu guards these. returned holds the messages that members have given back.
+	// The backlog's lock guards these. returned holds the messages that members have given back.
 	returned ranges.Set
 	turn     int
 	// dealings counts the times that the group was changed other than by new messages.
 	dealings int64
 }
 
-// member is a session's part in a group. The group's backlog.mu guards it.
+// member is a session's part in a group. The lock of the group's backlog guards it.
 type member struct {
 	group *group
 	// client is nil unless it takes messages.
@@ -39,7 +45,7 @@ type member struct {
 	// claims are dealt to it, and not yet read.
 	claims ranges.Set
 	// reader is for other members to find out whether it may have a message. It is made when first needed.
-	reader reading
+	reader live.Reading
 }
 
 // finishedRun is messages of a group that a member has done with.
@@ -49,12 +55,12 @@ type finishedRun struct {
 }
 
 // deal gives messages to the members in turn, as far as they have room, and appends
-// those that had none before. The caller holds backlog.mu.
+// those that had none before. The caller holds the backlog's lock.
 func (g *group) deal(woken []*Client) []*Client {
 	for passed := 0; passed < len(g.members); {
 		next := g.returned.First()
 		if next.Len() == 0 {
-			next = g.backlog.ids.FirstFrom(g.backlog.fixed)
+			next = g.backlog.IDs.FirstFrom(g.backlog.Fixed)
 		}
 		if next.Len() == 0 {
 			break
@@ -71,7 +77,7 @@ func (g *group) deal(woken []*Client) []*Client {
 		}
 		m.claims.Add(only(next.From))
 		g.returned.Remove(only(next.From))
-		g.backlog.fixed, passed = max(g.backlog.fixed, next.From+1), 0
+		g.backlog.Fixed, passed = max(g.backlog.Fixed, next.From+1), 0
 		g.dealings++
 	}
 	return woken
@@ -87,8 +93,8 @@ func (g *group) dealAndWake() {
 // attach has a member take messages, or with nil give back those that it has not read, and some more.
 func (m *member) attach(c *Client, unfinished ...int64) {
 	g := m.group
-	g.backlog.mu.Lock()
-	defer g.backlog.mu.Unlock()
+	g.backlog.Lock()
+	defer g.backlog.Unlock()
 	m.client = c
 	g.returned.Merge(&m.claims)
 	m.claims = ranges.Set{}
@@ -101,9 +107,9 @@ func (m *member) attach(c *Client, unfinished ...int64) {
 
 // finish takes messages out of a group's backlog, of which so many were the group's. The caller holds mu.
 func (s *session) finish(g *group, ids ranges.Range, own int64) {
-	g.backlog.mu.Lock()
-	defer g.backlog.mu.Unlock()
-	g.backlog.remove(ids, own)
+	g.backlog.Lock()
+	defer g.backlog.Unlock()
+	g.backlog.Remove(ids, own)
 	g.dealings++
 	last := len(s.finished) - 1
 	switch {
@@ -119,33 +125,33 @@ func (s *session) finish(g *group, ids ranges.Range, own int64) {
 // It does nothing unless the session's records, which then are all that names them, are durable. The caller holds its mu.
 func (s *Store) keepShared(sub *subscription) {
 	of := sub.session
-	if done, err := resultOf(of.commit); !done || err != nil || of.savedAt != s.journal.failures.Load() {
+	if done, err := journal.ResultOf(of.commit); !done || err != nil || of.savedAt != s.journal.Failures.Load() {
 		return
 	}
-	for _, d := range of.inFlight.list {
-		if d.sub == sub && d.qos == 2 && d.inGroup() {
-			of.finish(sub.member.group, only(d.message), 1)
+	for _, d := range of.inFlight.List {
+		if d.Sub == sub && d.QoS == 2 && inGroup(&d) {
+			of.finish(sub.member.group, only(d.Message), 1)
 		}
 	}
 }
 
 // inGroup reports whether a group still has the message in its backlog.
-func (d *delivery) inGroup() bool {
-	if d.origin != fromGroup || d.sub == nil {
+func inGroup(d *delivery) bool {
+	if d.Origin != inflight.FromGroup || d.Sub == nil {
 		return false
 	}
-	b := &d.sub.member.group.backlog
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.ids.Has(d.message)
+	b := &d.Sub.member.group.backlog
+	b.Lock()
+	defer b.Unlock()
+	return b.IDs.Has(d.Message)
 }
 
 // freeGroups keeps absent members' deliveries from making their groups too busy to be carried.
 func (s *Store) freeGroups() {
 	for _, g := range s.messages.allGroups() {
-		g.backlog.mu.Lock()
+		g.backlog.Lock()
 		members := slices.Clone(g.members)
-		g.backlog.mu.Unlock()
+		g.backlog.Unlock()
 		for _, sub := range members {
 			of := sub.session
 			of.mu.Lock()
@@ -162,9 +168,9 @@ func (s *Store) freeGroups() {
 
 // passOn gives a message that one member may not read to another that may, even an absent one. It reports whether
 // there is any, and whether that one has so many already that the first must wait.
-func (g *group) passOn(env *Env, from *subscription, key []byte, id int64) (found, full bool) {
-	g.backlog.mu.Lock()
-	defer g.backlog.mu.Unlock()
+func (g *group) passOn(env *host.Env, from *subscription, key []byte, id int64) (found, full bool) {
+	g.backlog.Lock()
+	defer g.backlog.Unlock()
 	var to *member
 	for i := range g.members {
 		sub := g.members[(g.turn+i)%len(g.members)]
@@ -172,10 +178,10 @@ func (g *group) passOn(env *Env, from *subscription, key []byte, id int64) (foun
 		if sub == from || to != nil && (to.client != nil || m.client == nil) {
 			continue
 		}
-		if m.reader.guard == nil {
-			m.reader.guard = env.Access.ClientGuard(sub.session.user, env.VHost, sub.session.clientID)
+		if m.reader.Guard == nil {
+			m.reader.Guard = env.Access.ClientGuard(sub.session.user, env.VHost, sub.session.clientID)
 		}
-		if m.reader.mayRead() && m.reader.mayReadTopic(key) {
+		if m.reader.MayRead() && m.reader.MayReadTopic(key) {
 			to = m
 		}
 	}
@@ -195,9 +201,13 @@ func (g *group) nextLive(key []byte) *subscription {
 		g.liveTurn %= len(g.members)
 		sub := g.members[g.liveTurn]
 		g.liveTurn++
-		if c := sub.session.client.Load(); c != nil && c.liveReader.mayRead() && c.liveReader.mayReadTopic(key) {
+		if c := sub.session.client.Load(); c != nil && c.live.Reader.MayRead() && c.live.Reader.MayReadTopic(key) {
 			return sub
 		}
 	}
 	return nil
+}
+
+func (g *group) claims(e *seglog.Entry, id int64) bool {
+	return backlog.MayBeFor(e, id, g.backlog.Serial) && g.pattern.Matches(e.Key)
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"runnel/internal/broker/errs"
+	"runnel/internal/broker/mqttstore/host"
+	"runnel/internal/broker/mqttstore/terms"
 	"runnel/internal/broker/queue"
 	"runnel/internal/mqtt/convert"
 	"runnel/internal/mqtt/packet"
@@ -56,32 +58,26 @@ func (s *Store) Sessions() []SessionInfo {
 func (s *Store) describe(of *session) SessionInfo {
 	of.mu.Lock()
 	defer of.mu.Unlock()
-	info := SessionInfo{VHost: s.env.VHost, ClientID: of.clientID, User: of.user, Persistent: of.expiry != 0, InFlight: len(of.inFlight.list)}
-	if millis, ends := s.env.expiryMillis(of.expiry); ends {
+	info := SessionInfo{VHost: s.env.VHost, ClientID: of.clientID, User: of.user, Persistent: of.expiry != 0, InFlight: len(of.inFlight.List)}
+	if millis, ends := s.expiryMillis(of.expiry); ends {
 		info.Expires, info.Expiry = true, time.Duration(millis)*time.Millisecond
 	}
 	if c := of.client.Load(); c != nil {
 		info.Connection, info.Dropped = c.options.Name, c.dropped.Load()
 	} else if of.leftAt != 0 {
-		info.AbsentFor = time.Duration(s.env.now()-of.leftAt) * time.Millisecond
+		info.AbsentFor = time.Duration(s.env.Now()-of.leftAt) * time.Millisecond
 	}
 	for _, sub := range of.subscriptions {
 		described := SubscriptionInfo{Filter: sub.Filter, QoS: sub.QoS}
-		if sub.kind == shared {
-			described.SharedBacklog, _ = sub.member.group.backlog.describe()
+		if sub.Kind == terms.Shared {
+			described.SharedBacklog, _ = sub.member.group.backlog.Describe()
 		}
 		info.Subscriptions = append(info.Subscriptions, described)
 	}
 	order.Sort(info.Subscriptions, func(a, b SubscriptionInfo) int { return strings.Compare(a.Filter, b.Filter) })
-	count, dropped := of.backlog.describe()
+	count, dropped := of.backlog.Describe()
 	info.Backlog, info.Dropped = count, info.Dropped+dropped
 	return info
-}
-
-func (b *backlog) describe() (count, dropped int64) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.count(), b.dropped
 }
 
 var errDeleted = packet.AdministrativeAction.Errorf("an operator has deleted the session")
@@ -142,7 +138,7 @@ func (s *Store) deleteSession(clientID string, why error, meant func(*session) b
 		case deleted == nil && !found:
 			return nil, errs.NotFound.Errorf("no %s", errs.Describe("MQTT session", clientID, s.env.VHost))
 		}
-		s.wills.ended(clientID)
+		s.wills.Ended(clientID)
 		s.deleteBookmarks(e.bookmarks)
 		return e.commit, e.err
 	}
@@ -159,23 +155,23 @@ type RetainedInfo struct {
 // EachRetained passes visit those that match a filter and have not expired, oldest first, until it returns false.
 // An empty filter matches all, those that start with "$" too. It begins after an offset, which may be 0.
 func (s *Store) EachRetained(filter string, after int64, visit func(RetainedInfo) bool) error {
-	matcher := new(subscription)
+	matcher := new(terms.Terms)
 	if filter != "" {
 		if !topic.ValidFilter(filter) {
 			return errs.Invalid.Errorf("%s is no MQTT filter: + and # must each be a whole level, and # the last", errs.Quote(filter))
 		}
-		matcher.pattern = topic.PatternOf(filter)
+		matcher.Pattern = topic.PatternOf(filter)
 	}
 	each := func(stored *queue.StoredMessage) bool {
 		var m convert.Message
 		m.Read(stored.Properties)
-		expired := m.ExpiryMillis != convert.NoExpiry && s.env.left(stored.Stamp, m.ExpiryMillis) <= 0
+		expired := m.ExpiryMillis != convert.NoExpiry && s.env.Left(stored.Stamp, m.ExpiryMillis) <= 0
 		return expired || visit(RetainedInfo{topic.Swap(stored.RoutingKey), m.QoS, stored})
 	}
 	if filter == "" || topic.HasWildcard(filter) {
-		return s.retained.queue.EachCurrentFrom(after+1, matcher, each)
+		return s.retained.Queue.EachCurrentFrom(after+1, matcher, each)
 	}
-	stored, err := s.retained.queue.Current([]byte(matcher.pattern))
+	stored, err := s.retained.Queue.Current([]byte(matcher.Pattern))
 	if stored != nil && stored.Offset > after {
 		each(stored)
 	}
@@ -183,19 +179,7 @@ func (s *Store) EachRetained(filter string, after int64, visit func(RetainedInfo
 }
 
 // DeleteRetained removes a topic's retained message, durably. Subscribers are not told.
-func (s *Store) DeleteRetained(name string) error {
-	r, key := &s.retained, []byte(topic.Swap(name))
-	if stored, err := r.queue.Current(key); stored == nil {
-		return cmp.Or(err, errs.NotFound.Errorf("no %s", errs.Describe("retained message for topic", name, s.env.VHost)))
-	}
-	batcher, confirms := queue.NewBatcher(s.env.Shared, &r.turns, true), queue.NewConfirms(nil)
-	batcher.Add(clearing(key), []*queue.Queue{r.queue}, confirms, false)
-	_ = batcher.Flush() // the confirms tell of a failure
-	if !confirms.AllStored() {
-		return errs.Internal.Errorf("could not delete the retained message; see the broker's log")
-	}
-	return nil
-}
+func (s *Store) DeleteRetained(name string) error { return s.retained.Delete(name) }
 
 // Totals describe a store, or all of a broker's.
 type Totals struct {
@@ -215,17 +199,17 @@ func (s *Store) AddTo(totals *Totals) {
 		if each.client.Load() != nil {
 			totals.Connected++
 		}
-		count, _ := each.backlog.describe()
+		count, _ := each.backlog.Describe()
 		totals.Sessions, totals.Backlog = totals.Sessions+1, totals.Backlog+count
 	}
 	for _, g := range s.messages.allGroups() {
-		count, _ := g.backlog.describe()
+		count, _ := g.backlog.Describe()
 		totals.Backlog += count
 	}
-	kept := s.retained.queue.Info()
+	kept := s.retained.Queue.Info()
 	totals.Retained, totals.RetainedBytes = totals.Retained+kept.Keys, totals.RetainedBytes+kept.DiskBytes
 	totals.MessageBytes += s.messages.log.Stats().DiskBytes
-	totals.SessionBytes += s.journal.log.Stats().DiskBytes
+	totals.SessionBytes += s.journal.Log.Stats().DiskBytes
 }
 
 // Counters are for all of a broker's stores, since its start.
@@ -238,10 +222,10 @@ type Counters struct {
 	StateBytes, MaxStateBytes int64
 }
 
-// Counters reads them.
-func (s *Shares) Counters() Counters {
+// CountersOf reads them.
+func CountersOf(s *host.Shares) Counters {
 	return Counters{
-		Delivered: s.delivered.Load(), DroppedSlow: s.slow.Load(), DroppedExpired: s.expired.Load(), DroppedTooLarge: s.tooLarge.Load(),
-		DroppedForbidden: s.forbidden.Load(), DroppedForRoom: s.noRoom.Load(), StateBytes: s.state.used.Load(), MaxStateBytes: s.state.limit,
+		Delivered: s.Delivered.Load(), DroppedSlow: s.Slow.Load(), DroppedExpired: s.Expired.Load(), DroppedTooLarge: s.TooLarge.Load(),
+		DroppedForbidden: s.Forbidden.Load(), DroppedForRoom: s.NoRoom.Load(), StateBytes: s.State.Used(), MaxStateBytes: s.State.Limit,
 	}
 }

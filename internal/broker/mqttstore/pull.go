@@ -7,79 +7,35 @@ import (
 	"sync"
 	"time"
 
+	"runnel/internal/broker/mqttstore/backlog"
+	"runnel/internal/broker/mqttstore/host"
+	"runnel/internal/broker/mqttstore/inflight"
+	"runnel/internal/broker/mqttstore/journal"
+	"runnel/internal/broker/mqttstore/live"
+	"runnel/internal/broker/mqttstore/terms"
 	"runnel/internal/broker/queue"
-	"runnel/internal/buffers"
 	"runnel/internal/mqtt/convert"
 	"runnel/internal/mqtt/packet"
 	"runnel/internal/ranges"
 	"runnel/internal/storage/seglog"
 )
 
-// Output is one write to a client: Packets, and then Tail or File, which end the last of them.
-type Output struct {
-	// Packets may be nil while there are none.
-	Packets *buffers.Buffer
-	Tail    []byte
-	File    seglog.Body
-	// Commit, if not nil, must have succeeded before anything is written.
-	Commit *seglog.Commit
-	// Delivered counts the messages, and More says that Pull has more at once.
-	Delivered int64
-	More      bool
-
-	body *sharedBody
-	// hint is the size of the last write, and so a guess at the next.
-	hint int
-}
-
-// Room returns the buffer to append to, with room for that many more bytes.
-func (o *Output) Room(bytes int) *buffers.Buffer {
-	if o.Packets == nil {
-		o.Packets = buffers.Get(max(bytes, o.hint))
-	} else if len(o.Packets.B)+bytes > cap(o.Packets.B) {
-		o.Packets.Grow(bytes)
-	}
-	return o.Packets
-}
-
-// Len is the size of Packets.
-func (o *Output) Len() int {
-	if o.Packets == nil {
-		return 0
-	}
-	return len(o.Packets.B)
-}
-
-// Release gives back all that it holds, and leaves it ready for use.
-func (o *Output) Release() {
-	hint := o.hint
-	if o.Packets != nil {
-		hint = min(len(o.Packets.B), maxLiveItemBytes/2)
-		o.Packets.Release()
-	}
-	if o.body != nil {
-		o.body.release()
-	}
-	o.File.Close()
-	*o = Output{hint: hint}
-}
-
 // pull is one call of Pull, with its scratch space.
 type pull struct {
 	client  *Client
 	session *session
-	env     *Env
-	out     *Output
+	env     *host.Env
+	out     *live.Output
 	limit   int
 	// scanned counts the messages that were read and not sent.
 	scanned int
 	// sent leaves out what comes from streams, whose consumers count it.
-	sent tally
+	sent live.Tally
 	// durable says that the packets depend on the journal.
 	durable bool
 
 	message convert.Message
-	grant   grant
+	grant   terms.Grant
 	publish packet.Publish
 	topic   []byte
 	// properties is the memory behind those of publish.
@@ -89,7 +45,7 @@ type pull struct {
 var pulls = sync.Pool{New: func() any { return new(pull) }}
 
 // Pull adds to out what the client is to be sent, up to about so many bytes. An error ends the connection.
-func (c *Client) Pull(out *Output, limit int) error {
+func (c *Client) Pull(out *live.Output, limit int) error {
 	s := c.session
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -99,16 +55,16 @@ func (c *Client) Pull(out *Output, limit int) error {
 	p := pulls.Get().(*pull)
 	defer pulls.Put(p)
 	p.client, p.session, p.env, p.out, p.limit, p.scanned, p.durable = c, s, c.store.env, out, limit, 0, false
-	p.sent = tally{}
+	p.sent = live.Tally{}
 	p.gather()
 	out.More = p.isFull()
 	p.client, p.session, p.env, p.out, p.message, p.publish = nil, nil, nil, nil, convert.Message{}, packet.Publish{}
 
-	c.cursor.release()
+	c.cursor.Release()
 	c.noteRoom()
 	if out.Delivered > 0 {
-		c.store.env.Shares.delivered.Add(out.Delivered)
-		c.store.env.Counters.Traffic.AddDelivered(p.sent.count, p.sent.bytes)
+		c.store.env.Shares.Delivered.Add(out.Delivered)
+		c.store.env.Counters.Traffic.AddDelivered(p.sent.Count, p.sent.Bytes)
 	}
 	s.saveReplays()
 	commit, err := c.store.save(s)
@@ -116,14 +72,14 @@ func (c *Client) Pull(out *Output, limit int) error {
 		return nil // at worst a message comes twice, and the next checkpoint makes it good
 	}
 	out.Commit = commit
-	return storageFault("store the session", err)
+	return host.StorageFault("store the session", err)
 }
 
 func (p *pull) gather() {
 	c, s := p.client, p.session
 	// Without the permission, what is stored waits for it to come back.
-	mayRead := c.reader.mayRead()
-	if s.inFlight.anyDue {
+	mayRead := c.reader.MayRead()
+	if s.inFlight.AnyDue {
 		p.resend(mayRead)
 	}
 	if mayRead {
@@ -135,7 +91,7 @@ func (p *pull) gather() {
 		switch at := (c.turn + i) % sources; {
 		case at == 0:
 			p.sendOwn(mayRead)
-		case s.others[at-1].kind == replaying:
+		case s.others[at-1].Kind == terms.Replaying:
 			p.sendReplay(s.others[at-1])
 		default:
 			p.sendShared(s.others[at-1], mayRead)
@@ -151,7 +107,7 @@ func (p *pull) isFull() bool {
 // hasRoom reports whether the client can take another delivery.
 func (p *pull) hasRoom() bool {
 	f := &p.session.inFlight
-	return f.sent < p.client.options.ReceiveMaximum && len(f.list) < math.MaxUint16
+	return f.Sent < p.client.options.ReceiveMaximum && len(f.List) < math.MaxUint16
 }
 
 func (p *pull) maySend() bool { return p.hasRoom() && !p.isFull() }
@@ -161,7 +117,7 @@ func (p *pull) retryAfter(err error) {
 	c := p.client
 	switch {
 	case errors.Is(err, io.EOF):
-		c.cursor.reader.Notify(c.peer)
+		c.cursor.Reader.Notify(c.peer)
 	case errors.Is(err, seglog.ErrRecordGone):
 		c.peer.Wake()
 	case errors.Is(err, errOthersFull):
@@ -176,27 +132,27 @@ func (p *pull) retryAfter(err error) {
 func (p *pull) resend(mayRead bool) {
 	s, f := p.session, &p.session.inFlight
 	blocked := !mayRead
-	f.anyDue = false
-	for at := 0; at < len(f.list); at++ {
-		d := &f.list[at]
+	f.AnyDue = false
+	for at := 0; at < len(f.List); at++ {
+		d := &f.List[at]
 		switch {
-		case !d.due:
+		case !d.Due:
 		case p.isFull():
-			f.anyDue = true
+			f.AnyDue = true
 			return
-		case d.released:
+		case d.Released:
 			out := p.out.Room(4)
-			out.B = (&packet.Ack{Type: packet.TypePubrel, ID: d.id}).Append(out.B, p.client.options.Version)
-			f.markSent(d)
+			out.B = (&packet.Ack{Type: packet.TypePubrel, ID: d.ID}).Append(out.B, p.client.options.Version)
+			f.MarkSent(d)
 			p.durable = true
-		case d.origin == fromStream && d.sub != nil && d.sub.replay.consumer != nil:
+		case d.Origin == inflight.FromStream && d.Sub != nil && d.Sub.replay.consumer != nil:
 		case blocked || !p.hasRoom():
-			f.anyDue = true
+			f.AnyDue = true
 		default:
 			sent, err := p.sendAgain(d)
 			if err != nil {
 				p.retryAfter(err)
-				blocked, f.anyDue = true, true
+				blocked, f.AnyDue = true, true
 			} else if !sent {
 				s.abandon(at)
 				at-- // its place has the next one, or its PUBREL
@@ -207,25 +163,25 @@ func (p *pull) resend(mayRead bool) {
 
 func (p *pull) sendAgain(d *delivery) (sent bool, err error) {
 	c := p.client
-	p.grant.reset()
-	if d.sub != nil {
-		p.grant.add(d.sub)
+	p.grant.Reset()
+	if d.Sub != nil {
+		p.grant.Add(&d.Sub.Terms)
 	}
-	switch d.origin {
-	case fromStream:
+	switch d.Origin {
+	case inflight.FromStream:
 		return false, nil
-	case fromRetained:
+	case inflight.FromRetained:
 		return p.sendRetainedAgain(d)
 	}
-	e, _, err := c.cursor.fetch(d.message)
+	e, _, err := c.cursor.Fetch(d.Message)
 	if e == nil {
 		return false, err
 	}
-	if d.origin == fromBacklog {
-		p.session.plain.match(&p.grant, e.Key, e.Offset, false)
+	if d.Origin == inflight.FromBacklog {
+		p.session.plain.Match(&p.grant, e.Key, e.Offset, false)
 	}
 	p.message.Read(e.Header)
-	return p.send(e, &body{reader: c.cursor.reader}, stampOf(e), d)
+	return p.send(e, &body{reader: c.cursor.Reader}, backlog.StampOf(e), d)
 }
 
 // sendOwn sends the session's stored messages and its QoS 0 ones, in the order of their coming. QoS 0
@@ -233,29 +189,29 @@ func (p *pull) sendAgain(d *delivery) (sent bool, err error) {
 func (p *pull) sendOwn(mayRead bool) {
 	c := p.client
 	for !p.isFull() {
-		end := originalID(c.store.messages.dispatched.Load())
-		after, anyLive := c.live.nextAfter()
+		end := backlog.OriginalID(c.store.messages.dispatched.Load())
+		after, anyLive := c.live.NextAfter()
 		if anyLive {
 			end = after
 		}
 		if mayRead && !p.sendBacklog(end) && p.hasRoom() || !anyLive || p.isFull() {
 			return
 		}
-		p.sendLive(c.live.pop(&p.env.Shares.live))
+		p.sendLive(c.live.Pop(&p.env.Shares.Live))
 	}
 }
 
 // sendBacklog reports whether it has got through all below an ID.
 func (p *pull) sendBacklog(end int64) (through bool) {
 	s, b := p.session, &p.session.backlog
-	first, passedTo := len(s.inFlight.list), int64(0)
+	first, passedTo := len(s.inFlight.List), int64(0)
 	var own, extra int64
 	for progress := true; ; {
-		b.mu.Lock()
-		b.remove(ranges.Range{To: passedTo}, own)
-		run := b.ids.First()
-		extra = b.extra
-		b.mu.Unlock()
+		b.Lock()
+		b.Remove(ranges.Range{To: passedTo}, own)
+		run := b.IDs.First()
+		extra = b.Extra
+		b.Unlock()
 		through = run.Len() == 0 || run.From >= end
 		if through || !progress || !p.maySend() {
 			break
@@ -264,7 +220,7 @@ func (p *pull) sendBacklog(end int64) (through bool) {
 	}
 	if passedTo != 0 {
 		s.logSent(first)
-		s.log(opPassed, passedTo, extra)
+		s.log(journal.OpPassed, passedTo, extra)
 	}
 	return through
 }
@@ -273,13 +229,13 @@ func (p *pull) sendBacklog(end int64) (through bool) {
 func (p *pull) sendRun(run ranges.Range) (id, own int64, readable bool) {
 	c := p.client
 	for id = run.From; id < run.To && p.maySend(); {
-		e, next, err := c.cursor.fetch(id)
+		e, next, err := c.cursor.Fetch(id)
 		if e == nil && err == nil {
 			p.countDropped(&p.session.backlog, id)
 		}
 		mine := e != nil && p.session.claims(&p.grant, e, id)
 		if mine {
-			_, err = p.sendNew(e, &body{reader: c.cursor.reader}, stampOf(e), delivery{message: id})
+			_, err = p.sendNew(e, &body{reader: c.cursor.Reader}, backlog.StampOf(e), delivery{Message: id})
 		}
 		switch {
 		case err != nil:
@@ -296,12 +252,12 @@ func (p *pull) sendRun(run ranges.Range) (id, own int64, readable bool) {
 }
 
 // countDropped is for a message that is gone. A full disk may have dropped it since the last upkeep.
-func (p *pull) countDropped(b *backlog, from int64) {
+func (p *pull) countDropped(b *backlog.Backlog, from int64) {
 	store := p.client.store
 	start := store.messages.log.Stats().Start
-	b.mu.Lock()
-	dropped := b.dropBetween(from, start)
-	b.mu.Unlock()
+	b.Lock()
+	dropped := b.DropBetween(from, start)
+	b.Unlock()
 	store.noteDropped(dropped)
 }
 
@@ -313,23 +269,23 @@ func (p *pull) sendShared(sub *subscription, mayRead bool) {
 		m.attach(nil)
 		return
 	}
-	defer s.logSent(len(s.inFlight.list))
-	p.grant.reset()
-	p.grant.add(sub)
+	defer s.logSent(len(s.inFlight.List))
+	p.grant.Reset()
+	p.grant.Add(&sub.Terms)
 	for done := (ranges.Range{}); ; {
 		c.noteRoom()
-		g.backlog.mu.Lock()
+		g.backlog.Lock()
 		m.client = c
 		m.claims.Remove(done)
 		if m.claims.Len() == 0 {
 			g.dealAndWake()
 		}
 		claim := m.claims.First()
-		g.backlog.mu.Unlock()
+		g.backlog.Unlock()
 		if claim.Len() == 0 || !p.maySend() {
 			return
 		}
-		e, next, err := c.cursor.fetch(claim.From)
+		e, next, err := c.cursor.Fetch(claim.From)
 		if e == nil && err == nil {
 			p.countDropped(&g.backlog, claim.From)
 		}
@@ -355,7 +311,7 @@ var errOthersFull = errors.New("the members that may read the message have too m
 
 func (p *pull) sendToMember(sub *subscription, e *seglog.Entry, id int64) (unfinished bool, err error) {
 	c := p.client
-	if !c.reader.mayReadTopic(e.Key) {
+	if !c.reader.MayReadTopic(e.Key) {
 		switch found, full := sub.member.group.passOn(p.env, sub, e.Key, id); {
 		case full:
 			return true, errOthersFull
@@ -364,27 +320,25 @@ func (p *pull) sendToMember(sub *subscription, e *seglog.Entry, id int64) (unfin
 			return true, nil
 		}
 	}
-	unfinished, err = p.sendNew(e, &body{reader: c.cursor.reader}, stampOf(e), delivery{message: id, sub: sub, origin: fromGroup})
+	unfinished, err = p.sendNew(e, &body{reader: c.cursor.Reader}, backlog.StampOf(e), delivery{Message: id, Sub: sub, Origin: inflight.FromGroup})
 	// A crash would leave no trace of a QoS 2 delivery to a session that is not stored.
 	return unfinished && (p.session.stored || min(p.message.QoS, sub.QoS) < 2), err
 }
 
-func (p *pull) sendLive(item liveItem) {
+func (p *pull) sendLive(item live.Item) {
 	out, c := p.out, p.client
-	out.Delivered += item.count
-	p.sent.add(item.tally)
-	if item.body != nil {
-		out.Tail, out.body = item.body.data, item.body
-	}
+	out.Delivered += item.Count
+	p.sent.Add(item.Tally)
+	hasTail := out.EndWith(&item)
 	switch {
-	case c.options.TopicAliases > 0 && item.body == nil:
-		p.appendAliased(item.packets.B)
+	case c.options.TopicAliases > 0 && !hasTail:
+		p.appendAliased(item.Packets.B)
 	case out.Packets == nil:
-		out.Packets = item.packets
+		out.Packets = item.Packets
 		return
 	default:
-		buffer := out.Room(len(item.packets.B))
-		buffer.B = append(buffer.B, item.packets.B...)
+		buffer := out.Room(len(item.Packets.B))
+		buffer.B = append(buffer.B, item.Packets.B...)
 	}
-	item.packets.Release()
+	item.Packets.Release()
 }

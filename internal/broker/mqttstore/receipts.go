@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"runnel/internal/broker/mqttstore/journal"
 	"runnel/internal/mqtt/packet"
 )
 
@@ -45,7 +46,7 @@ func (s *session) putReceipt(id uint16, r receipt) {
 		s.receipts = make(map[uint16]receipt)
 	}
 	s.receipts[id] = r
-	s.log(opReceipt, int64(id), r.number)
+	s.log(journal.OpReceipt, int64(id), r.number)
 }
 
 // ProducerID is that under which the logs know the numbers of [Client.Receive].
@@ -74,7 +75,7 @@ func (c *Client) Receive(id uint16, dup bool, most int) (number int64, repeat bo
 		}
 	}
 	if s.stored && r.number == unnumbered {
-		r.number = c.store.journal.nextNumber()
+		r.number = c.store.journal.NextNumber()
 	}
 	c.passDoubtful(r.number)
 	s.putReceipt(id, receipt{number: r.number, visit: c.visit})
@@ -141,5 +142,5 @@ func (c *Client) dropReceipt(id uint16) {
 		s.charge(c.store.env.Shares, -receiptBytes)
 	}
 	delete(s.receipts, id)
-	s.log(opReceiptDone, int64(id))
+	s.log(journal.OpReceiptDone, int64(id))
 }

@@ -8,6 +8,8 @@ import (
 
 	"runnel/internal/broker/access"
 	"runnel/internal/broker/errs"
+	"runnel/internal/broker/mqttstore/inflight"
+	"runnel/internal/broker/mqttstore/terms"
 	"runnel/internal/broker/queue"
 	"runnel/internal/mqtt/packet"
 	"runnel/internal/storage/seglog"
@@ -35,7 +37,7 @@ type bookmark struct{ stream, tag string }
 // tag is "mqtt:", the client ID, ":" and the filter. If that is too long, a hash stands for its end.
 func (s *session) tag(sub *subscription) string {
 	tag := "mqtt:" + s.clientID + ":" + sub.Filter
-	if len(tag) <= math.MaxUint8 && !strings.Contains(s.clientID, ":"+streamPrefix) {
+	if len(tag) <= math.MaxUint8 && !strings.Contains(s.clientID, ":"+terms.StreamPrefix) {
 		return tag
 	}
 	sum := sha256.Sum256([]byte(s.clientID + "\x00" + sub.Filter))
@@ -43,7 +45,7 @@ func (s *session) tag(sub *subscription) string {
 }
 
 func (s *session) appendBookmark(all []bookmark, sub *subscription) []bookmark {
-	if sub.kind != replaying || !s.stored {
+	if sub.Kind != terms.Replaying || !s.stored {
 		return all
 	}
 	return append(all, bookmark{sub.replay.stream, s.tag(sub)})
@@ -75,7 +77,7 @@ func (c *Client) openReplay(sub *subscription, isNew bool) (queue.Consumer, erro
 	case r.start.Kind == queue.Unspecified:
 		options.Start.Kind = queue.AtNext
 	}
-	if sub.pattern != "" {
+	if sub.Pattern != "" {
 		options.Keys = sub
 	}
 	if isNew {
@@ -95,9 +97,9 @@ func (s *session) placeIn(q *queue.Queue, sub *subscription) {
 		return
 	case r.streamID != 0:
 		r.next = 1
-		for i := range s.inFlight.list {
-			if d := &s.inFlight.list[i]; d.sub == sub {
-				d.sub, s.inFlight.anyDue = nil, true
+		for i := range s.inFlight.List {
+			if d := &s.inFlight.List[i]; d.Sub == sub {
+				d.Sub, s.inFlight.AnyDue = nil, true
 			}
 		}
 		s.savedAt = saveWhole
@@ -110,12 +112,12 @@ func (s *session) placeIn(q *queue.Queue, sub *subscription) {
 func (c *Client) resumeReplays() {
 	s := c.session
 	for _, sub := range s.others { // only this goroutine changes the list
-		if sub.kind != replaying {
+		if sub.Kind != terms.Replaying {
 			continue
 		}
 		consumer, err := c.openReplay(sub, false)
 		if err != nil {
-			c.store.env.logger().Warn("cannot resume a subscription to a stream", "client_id", errs.Quote(s.clientID), "error", err)
+			c.store.env.Logger().Warn("cannot resume a subscription to a stream", "client_id", errs.Quote(s.clientID), "error", err)
 			continue
 		}
 		s.mu.Lock()
@@ -127,9 +129,9 @@ func (c *Client) resumeReplays() {
 // takeConsumers returns those of some subscriptions, to be closed once the caller has let go of mu.
 func (s *session) takeConsumers(subs ...*subscription) (consumers []queue.Consumer) {
 	for _, sub := range subs {
-		if sub.kind == replaying && sub.replay.consumer != nil {
+		if sub.Kind == terms.Replaying && sub.replay.consumer != nil {
 			consumers, sub.replay.consumer = append(consumers, sub.replay.consumer), nil
-			s.inFlight.anyDue = s.inFlight.anyDue || s.inFlight.anyDueInStream
+			s.inFlight.AnyDue = s.inFlight.AnyDue || s.inFlight.AnyDueInStream
 		}
 	}
 	return consumers
@@ -144,7 +146,7 @@ func closeConsumers(consumers []queue.Consumer) {
 // saveReplays moves the bookmarks. The caller holds mu.
 func (s *session) saveReplays() {
 	for _, sub := range s.others {
-		if sub.kind == replaying && sub.replay.consumer != nil {
+		if sub.Kind == terms.Replaying && sub.replay.consumer != nil {
 			sub.replay.consumer.Save()
 		}
 	}
@@ -158,13 +160,13 @@ func (p *pull) sendReplay(sub *subscription) {
 	case r.consumer.Ended():
 		c.peer.Evict(packet.Unspecified.Errorf("the stream %s was deleted", errs.Quote(r.stream)))
 		return
-	case !c.reader.guard.Allows(access.Read, r.stream):
+	case !c.reader.Guard.Allows(access.Read, r.stream):
 		return // it keeps its place until the permission is back
 	}
-	p.grant.reset()
-	p.grant.add(sub)
+	p.grant.Reset()
+	p.grant.Add(&sub.Terms)
 	before := r.next
-	r.consumer.Allow(int64(c.options.ReceiveMaximum - s.inFlight.sent))
+	r.consumer.Allow(int64(c.options.ReceiveMaximum - s.inFlight.Sent))
 	for p.maySend() {
 		next := r.consumer.Next()
 		if next == nil {
@@ -190,7 +192,7 @@ func (p *pull) sendFromStream(sub *subscription, e *seglog.Entry, from *body) bo
 	s, r := p.session, sub.replay
 	if at := s.findDueInStream(sub, e.Offset); at >= 0 {
 		p.message.Read(e.Header)
-		sent, _ := p.send(e, from, e.Stamp, &s.inFlight.list[at]) // a large body is open already
+		sent, _ := p.send(e, from, e.Stamp, &s.inFlight.List[at]) // a large body is open already
 		if !sent {
 			s.abandon(at)
 		}
@@ -202,8 +204,8 @@ func (p *pull) sendFromStream(sub *subscription, e *seglog.Entry, from *body) bo
 		return false
 	}
 	r.next = e.Offset + 1
-	first := len(s.inFlight.list)
-	inFlight, _ := p.sendNew(e, from, e.Stamp, delivery{message: e.Offset, sub: sub, origin: fromStream})
+	first := len(s.inFlight.List)
+	inFlight, _ := p.sendNew(e, from, e.Stamp, delivery{Message: e.Offset, Sub: sub, Origin: inflight.FromStream})
 	s.logSent(first)
 	return inFlight
 }
@@ -211,21 +213,21 @@ func (p *pull) sendFromStream(sub *subscription, e *seglog.Entry, from *body) bo
 // findDueInStream returns the place of the delivery of an offset, or -1. It gives up on those that the consumer has passed.
 func (s *session) findDueInStream(sub *subscription, offset int64) int {
 	f := &s.inFlight
-	if !f.anyDueInStream {
+	if !f.AnyDueInStream {
 		return -1
 	}
 	others := false
-	for at := 0; at < len(f.list); at++ {
-		switch d := &f.list[at]; {
-		case d.origin != fromStream || !d.due || d.released:
-		case d.sub != sub || d.message > offset:
+	for at := 0; at < len(f.List); at++ {
+		switch d := &f.List[at]; {
+		case d.Origin != inflight.FromStream || !d.Due || d.Released:
+		case d.Sub != sub || d.Message > offset:
 			others = true
-		case d.message == offset:
+		case d.Message == offset:
 			return at
 		case s.abandon(at):
 			at--
 		}
 	}
-	f.anyDueInStream = others
+	f.AnyDueInStream = others
 	return -1
 }

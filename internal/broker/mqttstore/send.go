@@ -3,6 +3,8 @@ package mqttstore
 import (
 	"strconv"
 
+	"runnel/internal/broker/mqttstore/inflight"
+	"runnel/internal/broker/mqttstore/live"
 	"runnel/internal/mqtt/convert"
 	"runnel/internal/mqtt/packet"
 	"runnel/internal/mqtt/topic"
@@ -28,20 +30,20 @@ type body struct {
 func (p *pull) sendNew(e *seglog.Entry, from *body, stamp int64, d delivery) (inFlight bool, err error) {
 	m := &p.message
 	m.Read(e.Header)
-	if d.origin == fromStream {
+	if d.Origin == inflight.FromStream {
 		m.QoS = max(m.QoS, 1) // all that a stream has is stored, and only PUBACK should move a bookmark
 	}
-	d.qos, d.retain = min(m.QoS, p.grant.qos), d.origin == fromRetained || m.Retain && p.grant.retainAsPublished
-	if m.ExpiryMillis != convert.NoExpiry && p.env.left(stamp, m.ExpiryMillis) <= 0 {
-		p.env.Shares.expired.Add(1)
+	d.QoS, d.Retain = min(m.QoS, p.grant.QoS), d.Origin == inflight.FromRetained || m.Retain && p.grant.RetainAsPublished
+	if m.ExpiryMillis != convert.NoExpiry && p.env.Left(stamp, m.ExpiryMillis) <= 0 {
+		p.env.Shares.Expired.Add(1)
 		p.scanned++
 		return false, nil
 	}
 	sent, err := p.send(e, from, stamp, &d)
-	if !sent || d.qos == 0 {
+	if !sent || d.QoS == 0 {
 		return false, err
 	}
-	p.session.inFlight.add(d)
+	p.session.inFlight.Add(d)
 	return true, nil
 }
 
@@ -49,22 +51,22 @@ func (p *pull) sendNew(e *seglog.Entry, from *body, stamp int64, d delivery) (in
 func (p *pull) send(e *seglog.Entry, from *body, stamp int64, d *delivery) (sent bool, err error) {
 	c, m := p.client, &p.publish
 	v := c.options.Version
-	if d.origin != fromStream && !c.reader.mayReadTopic(e.Key) {
-		p.env.Shares.forbidden.Add(1)
+	if d.Origin != inflight.FromStream && !c.reader.MayReadTopic(e.Key) {
+		p.env.Shares.Forbidden.Add(1)
 		p.scanned++
 		return false, nil
 	}
 	p.topic = topic.AppendSwapped(p.topic[:0], e.Key)
-	if d.origin == fromStream && !topic.Valid(e.Key) {
-		p.topic = append(p.topic[:0], d.sub.replay.topic...)
+	if d.Origin == inflight.FromStream && !topic.Valid(e.Key) {
+		p.topic = append(p.topic[:0], d.Sub.replay.topic...)
 	}
-	m.Topic, m.QoS, m.Retain, m.Dup = p.topic, d.qos, d.retain, d.id != 0
+	m.Topic, m.QoS, m.Retain, m.Dup = p.topic, d.QoS, d.Retain, d.ID != 0
 	if v == packet.V5 {
 		p.setProperties(e, stamp, d)
 	}
 	size := m.Size(v, e.BodyBytes)
 	if size > c.options.MaxPacketBytes {
-		p.env.Shares.tooLarge.Add(1)
+		p.env.Shares.TooLarge.Add(1)
 		p.scanned++
 		return false, nil
 	}
@@ -77,12 +79,12 @@ func (p *pull) send(e *seglog.Entry, from *body, stamp int64, d *delivery) (sent
 		}
 		p.out.File, from.file, payload = from.file, seglog.Body{}, nil
 	}
-	if d.qos > 0 {
-		if d.id == 0 {
-			d.id = p.session.inFlight.nextID()
+	if d.QoS > 0 {
+		if d.ID == 0 {
+			d.ID = p.session.inFlight.NextID()
 		}
-		p.session.inFlight.markSent(d)
-		m.ID, p.durable = d.id, p.durable || d.qos == 2
+		p.session.inFlight.MarkSent(d)
+		m.ID, p.durable = d.ID, p.durable || d.QoS == 2
 	}
 	if c.options.TopicAliases > 0 {
 		p.useAlias(size)
@@ -90,8 +92,8 @@ func (p *pull) send(e *seglog.Entry, from *body, stamp int64, d *delivery) (sent
 	out := p.out.Room(size + aliasBytes - e.BodyBytes + len(payload))
 	out.B = append(m.AppendHead(out.B, v, e.BodyBytes), payload...)
 	p.out.Delivered++
-	if d.origin != fromStream {
-		p.sent.add(tally{1, int64(e.BodyBytes)})
+	if d.Origin != inflight.FromStream {
+		p.sent.Add(live.Tally{Count: 1, Bytes: int64(e.BodyBytes)})
 	}
 	return true, nil
 }
@@ -99,10 +101,10 @@ func (p *pull) send(e *seglog.Entry, from *body, stamp int64, d *delivery) (sent
 func (p *pull) setProperties(e *seglog.Entry, stamp int64, d *delivery) {
 	var left int64
 	if p.message.ExpiryMillis != convert.NoExpiry {
-		left = p.env.left(stamp, p.message.ExpiryMillis)
+		left = p.env.Left(stamp, p.message.ExpiryMillis)
 	}
-	p.properties = append(p.message.AppendProperties(p.properties[:0], left), p.grant.ids...)
-	if d.origin == fromStream {
+	p.properties = append(p.message.AppendProperties(p.properties[:0], left), p.grant.IDs...)
+	if d.Origin == inflight.FromStream {
 		all := p.properties
 		p.properties = all[:0]
 		for property := range all.All() { // each moves forward, if at all

@@ -2,11 +2,15 @@ package mqttstore
 
 import (
 	"math"
-	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
 
+	"runnel/internal/broker/mqttstore/backlog"
+	"runnel/internal/broker/mqttstore/host"
+	"runnel/internal/broker/mqttstore/inflight"
+	"runnel/internal/broker/mqttstore/journal"
+	"runnel/internal/broker/mqttstore/terms"
 	"runnel/internal/broker/queue"
 	"runnel/internal/ranges"
 	"runnel/internal/storage/seglog"
@@ -20,12 +24,21 @@ const (
 	ByConfig = Never + 1
 )
 
+// What things take of the memory.
+const (
+	sessionBytes      = 1 << 10
+	subscriptionBytes = 512
+	// The levels of a filter are nodes of a tree, where the first few are mostly shared.
+	levelBytes, sharedLevels = 320, 3
+	receiptBytes             = 48
+)
+
 // session is what a client ID has, connected or not.
 type session struct {
 	clientID, user string
 	// client is nil while it is absent. It changes under Store.mu and mu.
 	client  atomic.Pointer[Client]
-	backlog backlog
+	backlog backlog.Backlog
 	// fan belongs to the holder of dispatcher.appendMu.
 	fan fanState
 
@@ -35,14 +48,14 @@ type session struct {
 	// visits counts its connections since the start.
 	visits        uint32
 	subscriptions map[string]*subscription
-	plain         subscriptionSet
+	plain         terms.Set
 	// others are the shared subscriptions and those to streams. retaining holds those that await retained messages.
 	others, retaining []*subscription
 	lastSlot          uint32
-	inFlight          inFlight
+	inFlight          inflight.Set[subscription]
 	// receipts has the QoS 2 messages from the client that it has not released.
 	receipts map[uint16]receipt
-	// charged is what it counts for in Shares.state.
+	// charged is what it counts for in Shares.State.
 	charged int64
 
 	// stored says that it is in the journal, and the rest is for that.
@@ -50,11 +63,11 @@ type session struct {
 	// unconfirmed says that its existence or a subscription may not be durable.
 	unconfirmed bool
 	// changes and finished are not written yet.
-	changes  changes
+	changes  journal.Changes
 	finished []finishedRun
 	// key is memory for that of its records.
-	key [serialBytes]byte
-	// savedAt is journal.failures as of its last write. If that has risen, it is written whole.
+	key [backlog.SerialBytes]byte
+	// savedAt is journal.Failures as of its last write. If that has risen, it is written whole.
 	savedAt int64
 	commit  *seglog.Commit
 }
@@ -63,10 +76,8 @@ type session struct {
 const saveWhole = -1
 
 func newSession(clientID, user string) *session {
-	return &session{clientID: clientID, user: user, backlog: backlog{serial: newSerial()}}
+	return &session{clientID: clientID, user: user, backlog: backlog.Backlog{Serial: backlog.NewSerial()}}
 }
-
-func newSerial() uint64 { return rand.Uint64() | 1 }
 
 func (s *session) baseCost() int64 {
 	if s.stored {
@@ -75,8 +86,8 @@ func (s *session) baseCost() int64 {
 	return int64(max(len(s.clientID)-sessionBytes, 0)) // its connection has paid for the rest
 }
 
-func (s *session) take(shares *Shares, bytes int64, action string) error {
-	err := shares.takeState(bytes, action)
+func (s *session) take(shares *host.Shares, bytes int64, action string) error {
+	err := shares.TakeState(bytes, action)
 	if err == nil {
 		s.charged += bytes
 	}
@@ -84,10 +95,12 @@ func (s *session) take(shares *Shares, bytes int64, action string) error {
 }
 
 // charge is take for what cannot be refused, and for giving back.
-func (s *session) charge(shares *Shares, bytes int64) {
-	shares.state.add(bytes)
+func (s *session) charge(shares *host.Shares, bytes int64) {
+	shares.State.Add(bytes)
 	s.charged += bytes
 }
+
+func only(id int64) ranges.Range { return ranges.Range{From: id, To: id + 1} }
 
 func without[T comparable](list []T, unwanted T) []T {
 	if at := slices.Index(list, unwanted); at >= 0 {
@@ -97,32 +110,40 @@ func without[T comparable](list []T, unwanted T) []T {
 }
 
 // expiryMillis returns how long an absent session lasts, if not for ever.
-func (e *Env) expiryMillis(expiry int64) (millis int64, ends bool) {
+func (s *Store) expiryMillis(expiry int64) (millis int64, ends bool) {
 	if expiry == ByConfig {
-		millis = e.Config.MQTT.SessionExpiry.Milliseconds()
+		millis = s.env.Config.MQTT.SessionExpiry.Milliseconds()
 		return millis, millis > 0
 	}
 	return expiry * 1000, expiry != Never
 }
 
+// lifeMillis is the same as one number.
+func (s *Store) lifeMillis(expiry int64) int64 {
+	if millis, ends := s.expiryMillis(expiry); ends {
+		return millis
+	}
+	return math.MaxInt64
+}
+
 // timeLeft needs Store.mu or session.mu.
-func (e *Env) timeLeft(s *session) (millis int64, ends bool) {
-	millis, ends = e.expiryMillis(s.expiry)
-	if !ends || s.leftAt == 0 {
+func (s *Store) timeLeft(of *session) (millis int64, ends bool) {
+	millis, ends = s.expiryMillis(of.expiry)
+	if !ends || of.leftAt == 0 {
 		return millis, false
 	}
-	return e.left(s.leftAt, millis), true
+	return s.env.Left(of.leftAt, millis), true
 }
 
 // register makes a session known. The caller holds mu, or is alone.
 func (s *Store) register(added *session) {
 	s.sessions[added.clientID] = added
-	s.env.Shares.backlogs.Add(1)
+	s.env.Shares.Backlogs.Add(1)
 }
 
 // watchExpiry is for a session that is absent. The caller holds mu, or is alone.
 func (s *Store) watchExpiry(absent *session) {
-	if _, ends := s.env.expiryMillis(absent.expiry); ends {
+	if _, ends := s.expiryMillis(absent.expiry); ends {
 		s.expiring[absent] = struct{}{}
 	}
 }
@@ -140,33 +161,42 @@ func (s *Store) end(old *session) (e ending) {
 	defer old.mu.Unlock()
 	delete(s.sessions, old.clientID)
 	delete(s.expiring, old)
-	for i := range old.inFlight.list {
+	for i := range old.inFlight.List {
 		// A QoS 2 message may have arrived, so no other member gets it.
-		old.settle(&old.inFlight.list[i])
+		old.settle(&old.inFlight.List[i])
 	}
 	for _, sub := range old.subscriptions {
 		e.bookmarks = old.appendBookmark(e.bookmarks, sub)
 		s.messages.unsubscribe(sub)
 	}
 	if old.stored {
-		old.changes = old.changes[:0].with(opEnd)
+		old.changes = old.changes[:0].With(journal.OpEnd)
 	}
 	e.commit, e.err = s.write(old)
-	old.stored, old.subscriptions, old.others, old.retaining, old.inFlight, old.receipts = false, nil, nil, nil, inFlight{}, nil
+	old.stored, old.subscriptions, old.others, old.retaining, old.inFlight, old.receipts = false, nil, nil, nil, inflight.Set[subscription]{}, nil
 	old.charge(s.env.Shares, -old.charged)
-	s.env.Shares.backlogs.Add(-1)
+	s.env.Shares.Backlogs.Add(-1)
 	s.messages.queue.Env.TickSoon()
 	return e
 }
 
 // addOffsetsTo adds those of the messages that the session keeps in the log. The caller holds mu.
 func (s *session) addOffsetsTo(offsets *ranges.Set) {
-	s.backlog.mu.Lock()
-	s.backlog.addOffsetsTo(offsets)
-	s.backlog.mu.Unlock()
-	for _, d := range s.inFlight.list {
-		if d.inLog() {
-			offsets.Add(only(queue.OffsetOf(d.message)))
+	s.backlog.Lock()
+	s.backlog.AddOffsetsTo(offsets)
+	s.backlog.Unlock()
+	for _, d := range s.inFlight.List {
+		if d.InLog() {
+			offsets.Add(only(queue.OffsetOf(d.Message)))
 		}
 	}
+}
+
+// claims sets g, and reports whether the entry at an ID of the session's backlog is its own.
+func (s *session) claims(g *terms.Grant, e *seglog.Entry, id int64) bool {
+	if !backlog.MayBeFor(e, id, s.backlog.Serial) {
+		return false
+	}
+	s.plain.Match(g, e.Key, e.Offset, backlog.IsSentBy(e, s.backlog.Serial))
+	return g.Stored || g.Matched && backlog.IsCarried(e)
 }

@@ -2,23 +2,23 @@ package mqttstore
 
 import (
 	"errors"
-	"log/slog"
 	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"runnel/amqp"
-	"runnel/internal/broker/access"
-	"runnel/internal/broker/message"
+	"runnel/internal/broker/mqttstore/host"
+	"runnel/internal/broker/mqttstore/journal"
+	"runnel/internal/broker/mqttstore/retained"
+	"runnel/internal/broker/mqttstore/wills"
 	"runnel/internal/broker/queue"
 	"runnel/internal/ranges"
 	"runnel/internal/storage/seglog"
 )
 
 // Exchange is where MQTT's messages are published, and what its permissions are about.
-const Exchange = "amq.topic"
+const Exchange = host.Exchange
 
 // The names of a store's streams. No client can declare one that starts with "amq.".
 const (
@@ -33,6 +33,9 @@ var Names = [...]string{MessagesName, SessionsName, RetainedName}
 // IsName reports whether a queue is one of them.
 func IsName(name string) bool { return slices.Contains(Names[:], name) }
 
+// retainedSegmentBytes is about how much of replaced messages is kept.
+const retainedSegmentBytes = 1 << 20
+
 // Arguments returns those with which to declare one.
 func Arguments(name string) amqp.Table {
 	arguments := amqp.Table(nil).With(queue.ArgQueueType, amqp.String(queue.TypeStream))
@@ -42,51 +45,18 @@ func Arguments(name string) amqp.Table {
 	return arguments.With(queue.ArgKeepLast, amqp.Bool(true)).With(queue.ArgMaxLength, amqp.Int64(1)).With(queue.ArgSegmentBytes, amqp.Int64(retainedSegmentBytes))
 }
 
-// Env is all that a store knows of the broker.
-type Env struct {
-	*queue.Shared
-	Shares *Shares
-	VHost  string
-	Access *access.Directory
-	// FindQueue returns one that clients can see, or nil.
-	FindQueue func(name string) *queue.Queue
-	// Publish writes a will within its client's permissions.
-	Publish func(user, clientID string, m *message.Message, confirms *queue.Confirms) error
-
-	// startedAt is the run clock when the store was loaded.
-	startedAt int64
-}
-
-func (e *Env) logger() *slog.Logger { return e.Log.With("vhost", e.VHost) }
-
-func (e *Env) now() int64 {
-	_, stamp := e.Clock.Now()
-	return max(stamp, 1)
-}
-
-// left returns the milliseconds that remain of a time that began at a stamp.
-func (e *Env) left(stamp, millis int64) int64 {
-	left := millis - max(e.now()-stamp, 0)
-	if stamp < e.startedAt {
-		// The machine may have been off meanwhile.
-		left = min(left, stamp-e.Clock.Cutoff(time.Duration(millis)*time.Millisecond))
-	}
-	return left
-}
-
 // Store is safe for concurrent use.
 type Store struct {
-	env      *Env
+	env      *host.Env
 	loaded   atomic.Bool
 	messages dispatcher
-	journal  journal
-	retained retained
-	sweeper  sweeper
-	wills    willSet
+	journal  journal.Journal
+	retained retained.Store
+	wills    wills.Set
 	upkeep   upkeep
 
 	// timersDue and upkeepDue wake two of the goroutines that Start begins and Stop ends.
-	timersDue, upkeepDue signal
+	timersDue, upkeepDue host.Signal
 	quit                 chan struct{}
 	stop                 sync.Once
 	running              sync.WaitGroup
@@ -98,12 +68,12 @@ type Store struct {
 }
 
 // New returns a store that is yet to be given its streams.
-func New(env *Env) *Store {
+func New(env *host.Env) *Store {
 	s := &Store{
 		env: env, sessions: make(map[string]*session), expiring: make(map[*session]struct{}),
-		timersDue: make(signal, 1), upkeepDue: make(signal, 1), quit: make(chan struct{}),
+		timersDue: make(host.Signal, 1), upkeepDue: make(host.Signal, 1), quit: make(chan struct{}),
 	}
-	s.sweeper.env, s.sweeper.retained, s.sweeper.wake = env, &s.retained, make(signal, 1)
+	s.retained.Init(env)
 	return s
 }
 
@@ -113,7 +83,7 @@ func (s *Store) Adopt(q *queue.Queue) {
 	parts.Internal = true
 	switch q.Name() {
 	case RetainedName:
-		parts.Store = sweptPart{parts.Store, &s.sweeper}
+		parts.Store = s.retained.Watch(parts.Store)
 	case MessagesName:
 		parts.Store, parts.Repairer, parts.AppendsLast = messagesPart{tickedPart{parts.Store, s}}, repairerPart{parts.Repairer, s}, true
 	case SessionsName:
@@ -123,11 +93,11 @@ func (s *Store) Adopt(q *queue.Queue) {
 
 // Load recovers the sessions from the adopted streams, once the clock runs. Only then is the store of use.
 func (s *Store) Load(messages, sessions, retainedQueue *queue.Queue) error {
-	s.env.startedAt = s.env.now()
+	s.env.StartedAt = s.env.Now()
 	s.messages.init(s.env, messages)
-	s.journal.init(sessions)
-	s.retained.queue = retainedQueue
-	s.wills.init(s.env, &s.journal, s.timersDue)
+	s.journal.Init(sessions)
+	s.retained.Queue = retainedQueue
+	s.wills.Init(s.env, &s.journal, s.timersDue)
 	if err := s.recover(); err != nil {
 		return err
 	}
@@ -138,22 +108,22 @@ func (s *Store) Load(messages, sessions, retainedQueue *queue.Queue) error {
 // Start begins to send wills and to end sessions. Whoever was connected at the last stop has left now.
 func (s *Store) Start() {
 	// A folder that has followed has just skipped what its leader may have used.
-	s.journal.number.Add(max(s.journal.log.Stats().Next-s.journal.number.Load(), 0))
+	s.journal.Number.Add(max(s.journal.Log.Stats().Next-s.journal.Number.Load(), 0))
 	s.mu.Lock()
 	for _, absent := range s.sessions {
 		absent.mu.Lock()
 		if absent.leftAt == 0 && absent.client.Load() == nil {
-			absent.leftAt = s.env.now()
+			absent.leftAt = s.env.Now()
 			absent.logPresence()
 			_, _ = s.save(absent) // it is logged, and the next checkpoint makes it good
 		}
 		absent.mu.Unlock()
 	}
 	s.mu.Unlock()
-	s.wills.start()
+	s.wills.Start()
 	s.running.Go(s.runTimers)
 	s.running.Go(s.runUpkeep)
-	s.running.Go(func() { s.sweeper.run(s.quit) })
+	s.running.Go(func() { s.retained.Sweep(s.quit) })
 }
 
 // Stop ends the work in the background, before the streams are closed.
@@ -161,7 +131,7 @@ func (s *Store) Stop() {
 	s.stop.Do(func() { close(s.quit) })
 	s.running.Wait()
 	if s.loaded.Load() {
-		s.wills.stop()
+		s.wills.Stop()
 	}
 }
 
@@ -170,7 +140,7 @@ func (s *Store) Release() {
 	if !s.loaded.Swap(false) {
 		return
 	}
-	s.wills.release()
+	s.wills.Release()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, ending := range s.sessions {
@@ -190,7 +160,7 @@ func (s *Store) Stores(queues []*queue.Queue) bool {
 
 // Matches reports whether a message for these queues has anyone to go to.
 func (s *Store) Matches(queues []*queue.Queue, key []byte) bool {
-	if len(queues) == 2 && slices.Contains(queues, s.retained.queue) {
+	if len(queues) == 2 && slices.Contains(queues, s.retained.Queue) {
 		return s.messages.wants(key)
 	}
 	return len(queues) > 0
@@ -202,31 +172,19 @@ func (s *Store) allSessions() []*session {
 	return slices.Collect(maps.Values(s.sessions))
 }
 
-// signal is a waker that never blocks.
-type signal chan struct{}
-
-func (s signal) Wake() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
-var errStopped = errors.New("the broker is stopping")
-
 // await is for the store's own goroutines. The commit may be nil.
 func (s *Store) await(commit *seglog.Commit) error {
 	if commit == nil {
 		return nil
 	}
-	done := make(signal, 1)
+	done := make(host.Signal, 1)
 	commit.Notify(done)
 	select {
 	case <-done:
 		_, err := commit.Result()
 		return err
 	case <-s.quit:
-		return errStopped
+		return host.ErrStopped
 	}
 }
 

@@ -7,6 +7,9 @@ import (
 
 	"runnel/internal/broker/access"
 	"runnel/internal/broker/errs"
+	"runnel/internal/broker/mqttstore/host"
+	"runnel/internal/broker/mqttstore/journal"
+	"runnel/internal/broker/mqttstore/terms"
 	"runnel/internal/broker/queue"
 	"runnel/internal/mqtt/packet"
 	"runnel/internal/mqtt/topic"
@@ -26,11 +29,11 @@ func (c *Client) Subscribe(request *packet.Subscribe) (refusals []error, err err
 	refusals = make([]error, len(request.Subscriptions))
 	for i, wanted := range request.Subscriptions {
 		sub, err := parseSubscription(wanted)
-		if err == nil && sub.kind == replaying && sub.replay.start.Kind == queue.Unspecified {
+		if err == nil && sub.Kind == terms.Replaying && sub.replay.start.Kind == queue.Unspecified {
 			err = sub.replay.setStart(position)
 		}
 		if err == nil {
-			sub.session, sub.id = c.session, request.Properties.Number(packet.SubscriptionID, 0)
+			sub.session, sub.ID = c.session, request.Properties.Number(packet.SubscriptionID, 0)
 			err = c.permit(guard, sub)
 		}
 		if err == nil {
@@ -48,13 +51,13 @@ func (c *Client) Subscribe(request *packet.Subscribe) (refusals []error, err err
 // permit judges a filter as AMQP does a binding key. Each message is then judged by its own topic.
 func (c *Client) permit(guard *access.Guard, sub *subscription) error {
 	user, vhost := errs.Quote(c.options.User), c.store.env.VHost
-	if sub.kind == replaying {
+	if sub.Kind == terms.Replaying {
 		if !guard.Allows(access.Read, sub.replay.stream) {
 			return packet.NotAuthorized.Errorf("read access to %s refused for user %s", errs.Describe("queue", sub.replay.stream, vhost), user)
 		}
 		return nil
 	}
-	key := topic.BindingKey(topic.Swap(string(sub.pattern)))
+	key := topic.BindingKey(topic.Swap(string(sub.Pattern)))
 	switch exchange := errs.Describe("exchange", Exchange, vhost); {
 	case !guard.Allows(access.Read, Exchange):
 		return packet.NotAuthorized.Errorf("read access to %s refused for user %s", exchange, user)
@@ -68,7 +71,7 @@ func (c *Client) subscribe(wanted *subscription) (err error) {
 	store, s := c.store, c.session
 	s.mu.Lock()
 	sub := s.subscriptions[wanted.Filter]
-	isNew, reads := sub == nil, sub != nil && sub.kind == replaying && sub.replay.consumer != nil
+	isNew, reads := sub == nil, sub != nil && sub.Kind == terms.Replaying && sub.replay.consumer != nil
 	if isNew {
 		sub, err = wanted, s.take(store.env.Shares, wanted.cost(), "subscribe")
 	}
@@ -77,7 +80,7 @@ func (c *Client) subscribe(wanted *subscription) (err error) {
 		return err
 	}
 	var consumer queue.Consumer
-	if sub.kind == replaying && !reads {
+	if sub.Kind == terms.Replaying && !reads {
 		consumer, err = c.openReplay(sub, isNew)
 	}
 
@@ -94,7 +97,7 @@ func (c *Client) subscribe(wanted *subscription) (err error) {
 		sub.slot = s.lastSlot
 		store.messages.subscribe(sub)
 		s.unconfirmed = true
-	case sub.Subscription != wanted.Subscription || sub.id != wanted.id:
+	case sub.Subscription != wanted.Subscription || sub.ID != wanted.ID:
 		store.messages.replace(sub, wanted)
 		s.unconfirmed = true
 	}
@@ -102,9 +105,9 @@ func (c *Client) subscribe(wanted *subscription) (err error) {
 	switch {
 	case consumer != nil:
 		sub.replay.consumer = consumer
-	case sub.kind == shared && isNew:
+	case sub.Kind == terms.Shared && isNew:
 		err = c.joinGroup(sub)
-	case sub.kind == plain && (handling == packet.SendRetained || handling == packet.SendRetainedIfNew && isNew):
+	case sub.Kind == terms.Plain && (handling == packet.SendRetained || handling == packet.SendRetainedIfNew && isNew):
 		err = c.findRetained(sub)
 	}
 	s.logSubscription(sub)
@@ -118,24 +121,24 @@ func (c *Client) joinGroup(sub *subscription) error {
 	}
 	// It comes before the member in the journal, so the member's sync covers it.
 	_, err := c.store.saveGroup(sub.member.group, true)
-	return storageFault("store the subscription", err)
+	return host.StorageFault("store the subscription", err)
 }
 
 func (c *Client) findRetained(sub *subscription) error {
 	s := c.session
-	offsets, err := c.store.retained.find(sub.pattern)
+	offsets, err := c.store.retained.Find(sub.Pattern)
 	if offsets.Len() > 0 && sub.retained.Len() == 0 {
 		s.retaining = append(s.retaining, sub)
 	}
 	sub.retained = cmp.Or(offsets, sub.retained)
-	return storageFault("read the retained messages", err)
+	return host.StorageFault("read the retained messages", err)
 }
 
 // Unsubscribe returns, once UNSUBACK may be sent, a reason for each filter. Deliveries in flight
 // are completed, and the messages that wait only for these subscriptions are not sent.
 func (c *Client) Unsubscribe(filters []string) ([]packet.Reason, error) {
 	store, s := c.store, c.session
-	if slices.ContainsFunc(filters, func(filter string) bool { return strings.HasPrefix(filter, sharePrefix) }) {
+	if slices.ContainsFunc(filters, func(filter string) bool { return strings.HasPrefix(filter, terms.SharePrefix) }) {
 		if err := c.Commit(); err != nil { // for keepShared
 			return nil, err
 		}
@@ -151,13 +154,13 @@ func (c *Client) Unsubscribe(filters []string) ([]packet.Reason, error) {
 			continue
 		}
 		bookmarks, consumers = s.appendBookmark(bookmarks, sub), slices.Concat(consumers, s.takeConsumers(sub))
-		if sub.kind == shared {
+		if sub.Kind == terms.Shared {
 			store.keepShared(sub)
 		}
 		store.messages.unsubscribe(sub)
 		sub.retained = ranges.Range{}
 		s.charge(store.env.Shares, -sub.cost())
-		s.log(opUnsubscribe, int64(sub.slot))
+		s.log(journal.OpUnsubscribe, int64(sub.slot))
 		s.unconfirmed = true
 	}
 	s.mu.Unlock()
@@ -175,7 +178,7 @@ func (c *Client) Commit() error {
 	commit, err := c.store.save(c.session)
 	c.session.mu.Unlock()
 	if err != nil {
-		return storageFault("store the session", err)
+		return host.StorageFault("store the session", err)
 	}
 	return c.await(commit)
 }

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"runnel/internal/broker/errs"
+	"runnel/internal/broker/mqttstore/backlog"
+	"runnel/internal/broker/mqttstore/host"
 	"runnel/internal/broker/queue"
 	"runnel/internal/config"
 	"runnel/internal/ranges"
@@ -19,8 +21,6 @@ const (
 	// A checkpoint is due once the journal has grown by minJournalBytes and twice the last one's size, or
 	// the messages by minMatchedBytes and eight times that size. These bound the work of a start.
 	minJournalBytes, minMatchedBytes = 1 << 20, 32 << 20
-	// maxTimerWait lets the timers notice what the run clock has learnt of the time that the machine was off.
-	maxTimerWait = time.Second
 	// expiryInterval is the least time between two looks at all absent sessions.
 	expiryInterval = 250 * time.Millisecond
 )
@@ -54,14 +54,14 @@ func (s *Store) runTimers() {
 		case <-s.quit:
 			return
 		}
-		next := s.wills.sendDue()
+		next := s.wills.SendDue()
 		if time.Since(expiredAt) < expiryInterval {
 			next = min(next, expiryInterval)
 		} else {
 			next, expiredAt = min(next, s.expireSessions()), time.Now()
 		}
 		if next != math.MaxInt64 {
-			timer.Reset(min(next, maxTimerWait))
+			timer.Reset(min(next, host.MaxTimerWait))
 		}
 	}
 }
@@ -72,10 +72,10 @@ func (s *Store) expireSessions() time.Duration {
 	var bookmarks []bookmark
 	s.mu.Lock()
 	for absent := range s.expiring {
-		if left, _ := s.env.timeLeft(absent); left > 0 {
+		if left, _ := s.timeLeft(absent); left > 0 {
 			next = min(next, time.Duration(left)*time.Millisecond)
 		} else {
-			s.env.logger().Debug("an MQTT session has expired", "client_id", errs.Quote(absent.clientID))
+			s.env.Logger().Debug("an MQTT session has expired", "client_id", errs.Quote(absent.clientID))
 			bookmarks = append(bookmarks, s.end(absent).bookmarks...)
 		}
 	}
@@ -87,8 +87,8 @@ func (s *Store) expireSessions() time.Duration {
 // runUpkeep works after each tick that follows a change.
 func (s *Store) runUpkeep() {
 	for {
-		if s.journal.settle(nil) {
-			s.journal.env.TickSoon()
+		if s.journal.Settle(nil) {
+			s.journal.Env.TickSoon()
 		}
 		if s.checkpointIsDue() {
 			s.reportUpkeep("write a checkpoint of the MQTT sessions", s.checkpoint())
@@ -98,7 +98,7 @@ func (s *Store) runUpkeep() {
 			s.freeGroups()
 		}
 		if s.isHeld() {
-			s.journal.env.TickSoon()
+			s.journal.Env.TickSoon()
 		} else if held := s.trim(false); s.worthExamining(held) {
 			s.reportUpkeep("carry the messages of absent sessions forward", s.carry(held))
 		}
@@ -112,37 +112,37 @@ func (s *Store) runUpkeep() {
 
 // isHeld reports whether both logs are to keep all: a backup is reading them, or a
 // follower may yet bring back sessions that damage has taken. A full disk overrules it.
-func (s *Store) isHeld() bool { return s.journal.keeper.Held() && !s.env.Disk.Full() }
+func (s *Store) isHeld() bool { return s.journal.Keeper.Held() && !s.env.Disk.Full() }
 
 func (s *Store) dropObsolete() {
 	if u := &s.upkeep; u.obsoleteBelow > 0 && !s.isHeld() {
-		s.reportUpkeep("drop the old records of MQTT sessions", s.journal.log.DropBelow(u.obsoleteBelow))
+		s.reportUpkeep("drop the old records of MQTT sessions", s.journal.Log.DropBelow(u.obsoleteBelow))
 		u.obsoleteBelow = 0
 	}
 }
 
 func (s *Store) reportUpkeep(action string, err error) {
-	if !errors.Is(err, errStopped) && !errors.Is(err, errs.ErrNotLeading) {
-		s.journal.env.ReportFailure(action, err)
+	if !errors.Is(err, host.ErrStopped) && !errors.Is(err, errs.ErrNotLeading) {
+		s.journal.Env.ReportFailure(action, err)
 	}
 }
 
 func (s *Store) checkpointIsDue() bool {
 	u, j := &s.upkeep, &s.journal
-	grown := j.writtenBytes.Load() > u.checkpointBytes+max(min(minJournalBytes, s.env.Disk.SegmentSize()), 2*u.checkpointBytes) ||
+	grown := j.WrittenBytes.Load() > u.checkpointBytes+max(min(minJournalBytes, s.env.Disk.SegmentSize()), 2*u.checkpointBytes) ||
 		s.messages.appendedBytes.Load() > max(minMatchedBytes, 8*u.checkpointBytes)
-	return j.failures.Load() != u.checkpointFailures || u.carried.Load() != nil || grown && !s.isHeld()
+	return j.Failures.Load() != u.checkpointFailures || u.carried.Load() != nil || grown && !s.isHeld()
 }
 
 // checkpoint writes all that is stored again, while clients go on, which makes all before it obsolete.
 func (s *Store) checkpoint() error {
 	u, j := &s.upkeep, &s.journal
-	failures := j.failures.Load()
-	j.log.Roll()
-	from := j.log.Stats().Next
-	j.writtenBytes.Store(0)
+	failures := j.Failures.Load()
+	j.Log.Roll()
+	from := j.Log.Stats().Next
+	j.WrittenBytes.Store(0)
 	s.messages.appendedBytes.Store(0)
-	commit, err := s.wills.saveAll()
+	commit, err := s.wills.SaveAll()
 	note := func(later *seglog.Commit, laterErr error) { commit, err = cmp.Or(later, commit), cmp.Or(err, laterErr) }
 	for _, g := range s.messages.allGroups() {
 		note(s.saveGroup(g, false))
@@ -155,15 +155,15 @@ func (s *Store) checkpoint() error {
 		}
 		each.mu.Unlock()
 	}
-	if err := cmp.Or(err, j.log.Sync(), s.await(commit)); err != nil {
+	if err := cmp.Or(err, j.Log.Sync(), s.await(commit)); err != nil {
 		return err
 	}
-	j.settle(nil)
-	if j.failures.Load() != failures {
-		j.env.TickSoon()
+	j.Settle(nil)
+	if j.Failures.Load() != failures {
+		j.Env.TickSoon()
 		return nil
 	}
-	u.checkpointBytes, u.checkpointFailures, u.obsoleteBelow = j.writtenBytes.Load(), failures, from
+	u.checkpointBytes, u.checkpointFailures, u.obsoleteBelow = j.WrittenBytes.Load(), failures, from
 	u.carried.Store(nil)
 	return nil
 }
@@ -182,24 +182,24 @@ type holding struct {
 func (s *Store) hold() *holding {
 	h, start := new(holding), s.messages.log.Stats().Start
 	var dropped int64
-	count := func(b *backlog, absent bool) *ranges.Set {
-		dropped += b.dropBetween(0, start)
+	count := func(b *backlog.Backlog, absent bool) *ranges.Set {
+		dropped += b.DropBetween(0, start)
 		if !absent {
 			return &h.present
 		}
-		h.messages += b.count()
+		h.messages += b.Count()
 		return &h.absent
 	}
 	for _, g := range s.messages.allGroups() {
-		g.backlog.mu.Lock()
-		g.backlog.addOffsetsTo(count(&g.backlog, g.isIdle()))
-		g.backlog.mu.Unlock()
+		g.backlog.Lock()
+		g.backlog.AddOffsetsTo(count(&g.backlog, g.isIdle()))
+		g.backlog.Unlock()
 	}
 	for _, each := range s.allSessions() {
 		each.mu.Lock()
-		each.backlog.mu.Lock()
+		each.backlog.Lock()
 		offsets := count(&each.backlog, each.client.Load() == nil)
-		each.backlog.mu.Unlock()
+		each.backlog.Unlock()
 		each.addOffsetsTo(offsets)
 		each.mu.Unlock()
 	}
@@ -213,9 +213,9 @@ func (s *Store) noteDropped(dropped int64) {
 	if s.env.Config.Storage.WhenFull != config.WhenFullDropOldest {
 		return
 	}
-	total := s.env.Shares.noRoom.Add(dropped)
+	total := s.env.Shares.NoRoom.Add(dropped)
 	if dropped > 0 && s.upkeep.dropLog.Allow() {
-		s.env.logger().Warn("MQTT sessions have lost their oldest messages (storage.when_full)", "dropped", dropped, "so_far", total)
+		s.env.Logger().Warn("MQTT sessions have lost their oldest messages (storage.when_full)", "dropped", dropped, "so_far", total)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"runnel/internal/broker"
 	"runnel/internal/broker/mqttstore"
+	"runnel/internal/broker/mqttstore/wills"
 	"runnel/internal/front/wire"
 	"runnel/internal/mqtt/convert"
 	"runnel/internal/mqtt/packet"
@@ -54,7 +55,7 @@ type reader struct {
 func newReader(c *connection, publisher *broker.Publisher, store *mqttstore.Store) *reader {
 	return &reader{
 		conn: c, in: &c.socket.In, publishing: publishing{conn: c, publisher: publisher, store: store},
-		subscribes: c.client.Resumed, departure: mqttstore.Departure{Will: mqttstore.SendWill, Expiry: mqttstore.KeepExpiry},
+		subscribes: c.client.Resumed, departure: mqttstore.Departure{Will: wills.Send, Expiry: mqttstore.KeepExpiry},
 	}
 }
 
@@ -277,7 +278,7 @@ func (r *reader) handleDisconnect(p packet.Packet) error {
 		r.departure.Expiry = int64(expiry.Number)
 	}
 	if goodbye.Reason == packet.Success {
-		r.departure.Will = mqttstore.DiscardWill
+		r.departure.Will = wills.Discard
 	}
 	return errDisconnected
 }
@@ -361,7 +362,7 @@ func (r *reader) end(err error) {
 	c, fault := r.conn, asFault(err)
 	c.open.Store(false)
 	if c.server.stopping() && !errors.Is(err, errDisconnected) {
-		r.departure.Will = mqttstore.KeepWill
+		r.departure.Will = wills.Keep
 		c.out.awaitConfirms(time.After(closeGrace))
 	}
 	c.client.Close(r.departure)

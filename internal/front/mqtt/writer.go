@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"runnel/internal/broker/mqttstore"
+	"runnel/internal/broker/mqttstore/live"
 	"runnel/internal/broker/queue"
 	"runnel/internal/buffers"
 	"runnel/internal/front/wire"
@@ -62,7 +62,7 @@ type writer struct {
 	crowded atomic.Bool
 
 	// These belong to whoever writes. gathered says that the reader has left output to finish, and last that no other follows.
-	output         mqttstore.Output
+	output         live.Output
 	size           wire.WriteSize
 	gathered, last bool
 

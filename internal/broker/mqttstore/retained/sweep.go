@@ -1,4 +1,4 @@
-package mqttstore
+package retained
 
 import (
 	"errors"
@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"runnel/internal/broker/message"
+	"runnel/internal/broker/mqttstore/host"
 	"runnel/internal/broker/queue"
 	"runnel/internal/mqtt/convert"
 	"runnel/internal/storage/keylog"
@@ -30,11 +31,11 @@ var errUnsettled = errors.New("some retained messages cannot be read yet")
 
 // sweeper clears the topics whose retained messages have expired, to free their keys and their room.
 type sweeper struct {
-	env      *Env
-	retained *retained
+	env      *host.Env
+	retained *Store
 	// dueAt is no later than the first expiry, on the run clock. After a start it is 0.
 	dueAt atomic.Int64
-	wake  signal
+	wake  host.Signal
 	// appendMu keeps a new message from coming between the look at a topic and its clearing.
 	appendMu sync.RWMutex
 	// offsets are those of the messages that the sweeper's own batch is to clear.
@@ -42,7 +43,7 @@ type sweeper struct {
 }
 
 func (s *sweeper) dueIn(millis int64) {
-	at := s.env.now() + millis
+	at := s.env.Now() + millis
 	for due := s.dueAt.Load(); at < due; due = s.dueAt.Load() {
 		if s.dueAt.CompareAndSwap(due, at) {
 			s.wake.Wake()
@@ -53,20 +54,20 @@ func (s *sweeper) dueIn(millis int64) {
 func (s *sweeper) run(quit <-chan struct{}) {
 	for {
 		var pause <-chan time.Time
-		var wake signal
+		var wake host.Signal
 		switch due := s.dueAt.Load(); {
 		case due == noSweep:
 			wake = s.wake
-		case due > s.env.now():
-			pause = time.After(maxTimerWait)
+		case due > s.env.Now():
+			pause = time.After(host.MaxTimerWait)
 		default:
 			began := time.Now()
 			s.dueAt.Store(noSweep)
 			if err := s.sweep(quit); err != nil {
-				s.env.logger().Debug("could not clear expired retained messages", "error", err)
+				s.env.Logger().Debug("could not clear expired retained messages", "error", err)
 				s.dueIn(sweepRetry.Milliseconds())
 			}
-			pause = time.After(max(sweepPauseFactor*time.Since(began), maxTimerWait))
+			pause = time.After(max(sweepPauseFactor*time.Since(began), host.MaxTimerWait))
 		}
 		select {
 		case <-pause:
@@ -78,7 +79,7 @@ func (s *sweeper) run(quit <-chan struct{}) {
 }
 
 func (s *sweeper) sweep(quit <-chan struct{}) error {
-	keys, end := s.retained.keys(), s.retained.queue.Parts.Logs[0].Stats().Next
+	keys, end := s.retained.Keys(), s.retained.Queue.Parts.Logs[0].Stats().Next
 	if keys == nil {
 		return seglog.ErrClosed
 	}
@@ -98,14 +99,14 @@ func (s *sweeper) sweep(quit <-chan struct{}) error {
 }
 
 func (s *sweeper) sweepSome(reader *keylog.Reader, quit <-chan struct{}) (more bool, err error) {
-	batcher, to := queue.NewBatcher(s.env.Shared, &s.retained.turns, true), []*queue.Queue{s.retained.queue}
+	batcher, to := queue.NewBatcher(s.env.Shared, &s.retained.turns, true), []*queue.Queue{s.retained.Queue}
 	batcher.SetSender(sweeperSerial)
 	defer func() { err = errors.Join(err, batcher.Flush()) }()
 	var m convert.Message
 	for s.offsets = s.offsets[:0]; len(s.offsets) < maxSweptAtOnce; {
 		select {
 		case <-quit:
-			return false, errStopped
+			return false, host.ErrStopped
 		default:
 		}
 		e, err := reader.NextBefore(reader.SnapshotEnd())
@@ -116,7 +117,7 @@ func (s *sweeper) sweepSome(reader *keylog.Reader, quit <-chan struct{}) (more b
 		if m.ExpiryMillis == convert.NoExpiry {
 			continue
 		}
-		if left := s.env.left(e.Stamp, m.ExpiryMillis); left > 0 {
+		if left := s.env.Left(e.Stamp, m.ExpiryMillis); left > 0 {
 			s.dueIn(left)
 			continue
 		}
@@ -166,7 +167,7 @@ func (p sweptPart) appendClearings(b *queue.Batch) error {
 	s.appendMu.Lock()
 	defer s.appendMu.Unlock()
 	s.retained.sync()
-	keys := s.retained.keys()
+	keys := s.retained.Keys()
 	if keys == nil || !keys.Settle() {
 		b.Passed(len(records))
 		s.dueIn(sweepRetry.Milliseconds())

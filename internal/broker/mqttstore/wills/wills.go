@@ -1,14 +1,18 @@
-package mqttstore
+// Package wills keeps the wills of an MQTT store in its journal, and publishes each when its time has come.
+package wills
 
 import (
 	"encoding/binary"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
 
 	"runnel/internal/broker/errs"
 	"runnel/internal/broker/message"
+	"runnel/internal/broker/mqttstore/host"
+	"runnel/internal/broker/mqttstore/journal"
 	"runnel/internal/broker/queue"
 	"runnel/internal/mqtt/convert"
 	"runnel/internal/mqtt/packet"
@@ -36,6 +40,9 @@ type will struct {
 	lastTry  bool
 }
 
+// willBytes is what one takes of the memory, besides its texts.
+const willBytes = 256
+
 // maxWillFailures makes the tries last for 17 minutes. Each may repeat it to those who did get it.
 const maxWillFailures = 10
 
@@ -43,11 +50,23 @@ func (w *will) cost() int64 {
 	return willBytes + int64(len(w.clientID)+len(w.key)+len(w.header)+len(w.body))
 }
 
-// willSet is the wills of one store.
-type willSet struct {
-	env      *Env
-	journal  *journal
-	timers   signal
+// Fate says what becomes of a will when its connection ends.
+type Fate int
+
+const (
+	// Discard is for an orderly DISCONNECT.
+	Discard Fate = iota
+	// Send sends it after its delay.
+	Send
+	// Keep leaves it to the broker's next start.
+	Keep
+)
+
+// Set is the wills of one store.
+type Set struct {
+	env      *host.Env
+	journal  *journal.Journal
+	timers   host.Signal
 	producer uint64
 
 	// mu is held while one is published, so that it comes before all from the client's next connection.
@@ -58,49 +77,42 @@ type willSet struct {
 	sending []*will
 }
 
-func (set *willSet) init(env *Env, j *journal, timers signal) {
-	set.env, set.journal, set.timers, set.producer = env, j, timers, newSerial()
+func (set *Set) Init(env *host.Env, j *journal.Journal, timers host.Signal) {
+	set.env, set.journal, set.timers, set.producer = env, j, timers, rand.Uint64()
 	set.byClient, set.waiting = make(map[string]*will), make(map[*will]struct{})
 }
 
-func (set *willSet) setDelay(w *will, expiry int64) {
-	w.delayMillis = w.askedMillis
-	if millis, ends := set.env.expiryMillis(expiry); ends {
-		w.delayMillis = min(w.askedMillis, millis)
-	}
-}
-
-// arm keeps a will. With inAnyCase it is no error that it cannot be written yet.
-func (set *willSet) arm(o *Options, m *packet.Publish, inAnyCase bool) (*seglog.Commit, error) {
+// Arm keeps a will, of a session that outlives its connection by lifeMillis. With inAnyCase it is no error that it cannot be written yet.
+func (set *Set) Arm(clientID, user string, m *packet.Publish, lifeMillis int64, inAnyCase bool) (*seglog.Commit, error) {
 	w := &will{
-		producer: set.producer, clientID: o.ClientID, user: o.User, askedMillis: 1000 * int64(m.Properties.Number(packet.WillDelay, 0)),
+		producer: set.producer, clientID: clientID, user: user, askedMillis: 1000 * int64(m.Properties.Number(packet.WillDelay, 0)),
 		key: topic.AppendSwapped(nil, m.Topic), header: new(convert.ToAMQP).Append(nil, m), body: slices.Clone(m.Payload),
 	}
-	set.setDelay(w, o.Expiry)
-	if err := set.env.Shares.takeState(w.cost(), "keep a will"); err != nil {
+	w.delayMillis = min(w.askedMillis, lifeMillis)
+	if err := set.env.Shares.TakeState(w.cost(), "keep a will"); err != nil {
 		return nil, err
 	}
 	set.mu.Lock()
 	defer set.mu.Unlock()
-	w.number, set.byClient[w.clientID] = set.journal.nextNumber(), w
-	commit, err := set.journal.write(w.record())
+	w.number, set.byClient[w.clientID] = set.journal.NextNumber(), w
+	commit, err := set.journal.Write(w.record())
 	if inAnyCase {
 		return commit, nil
 	}
-	return commit, storageFault("store the will", err)
+	return commit, host.StorageFault("store the will", err)
 }
 
-// left is for the end of a connection, whose session then has that expiry.
-func (set *willSet) left(clientID string, fate WillFate, expiry int64) {
+// Left is for the end of a connection, which its session outlives by lifeMillis.
+func (set *Set) Left(clientID string, fate Fate, lifeMillis int64) {
 	set.mu.Lock()
 	defer set.mu.Unlock()
 	w := set.byClient[clientID]
-	if w == nil || fate == KeepWill {
+	if w == nil || fate == Keep {
 		return
 	}
-	set.setDelay(w, expiry)
+	w.delayMillis = min(w.askedMillis, lifeMillis)
 	switch {
-	case fate == DiscardWill:
+	case fate == Discard:
 		set.discard(w)
 	case w.delayMillis == 0:
 		set.send(w)
@@ -109,8 +121,8 @@ func (set *willSet) left(clientID string, fate WillFate, expiry int64) {
 	}
 }
 
-// ended is for a session that an operator has deleted.
-func (set *willSet) ended(clientID string) {
+// Ended is for a session that an operator has deleted.
+func (set *Set) Ended(clientID string) {
 	set.mu.Lock()
 	defer set.mu.Unlock()
 	if w := set.byClient[clientID]; w != nil && w.leftAt != 0 {
@@ -118,8 +130,8 @@ func (set *willSet) ended(clientID string) {
 	}
 }
 
-// returned is for a client ID that has connected. A will that still waits is sent unless the session goes on.
-func (set *willSet) returned(clientID string, resumed bool) {
+// Returned is for a client ID that has connected. A will that still waits is sent unless the session goes on.
+func (set *Set) Returned(clientID string, resumed bool) {
 	set.mu.Lock()
 	defer set.mu.Unlock()
 	// One that could not be stored gets its last try now, since it must not come after the client's messages.
@@ -134,15 +146,15 @@ func (set *willSet) returned(clientID string, resumed bool) {
 	}
 	switch w := set.byClient[clientID]; {
 	case w == nil:
-	case resumed && w.delayMillis > 0 && (w.leftAt == 0 || set.env.left(w.leftAt, w.delayMillis) > 0):
+	case resumed && w.delayMillis > 0 && (w.leftAt == 0 || set.env.Left(w.leftAt, w.delayMillis) > 0):
 		set.discard(w)
 	default:
 		set.send(w)
 	}
 }
 
-// start is for the wills of the connections that the broker had when it stopped. Those with no delay are sent now.
-func (set *willSet) start() {
+// Start is for the wills of the connections that the broker had when it stopped. Those with no delay are sent now.
+func (set *Set) Start() {
 	set.mu.Lock()
 	defer set.mu.Unlock()
 	for _, w := range set.sending {
@@ -159,35 +171,35 @@ func (set *willSet) start() {
 }
 
 // wait needs mu, like those below.
-func (set *willSet) wait(w *will) {
-	w.leftAt, set.waiting[w] = set.env.now(), struct{}{}
-	_, _ = set.journal.write(w.record()) // without it, the delay begins again at the next start
+func (set *Set) wait(w *will) {
+	w.leftAt, set.waiting[w] = set.env.Now(), struct{}{}
+	_, _ = set.journal.Write(w.record()) // without it, the delay begins again at the next start
 	set.timers.Wake()
 }
 
-func (set *willSet) unlist(w *will) {
+func (set *Set) unlist(w *will) {
 	delete(set.waiting, w)
 	if set.byClient[w.clientID] == w {
 		delete(set.byClient, w.clientID)
 	}
 }
 
-func (set *willSet) discard(w *will) {
+func (set *Set) discard(w *will) {
 	set.unlist(w)
-	set.env.Shares.state.add(-w.cost())
-	commit, _ := set.journal.write(w.endRecord()) // it is logged, and the next checkpoint makes it good
-	hurry(commit)
+	set.env.Shares.State.Add(-w.cost())
+	commit, _ := set.journal.Write(w.endRecord()) // it is logged, and the next checkpoint makes it good
+	journal.Hurry(commit)
 }
 
-func (set *willSet) send(w *will) {
+func (set *Set) send(w *will) {
 	set.unlist(w)
 	w.delayMillis, set.sending = 0, append(set.sending, w)
 	set.publish(w)
 	set.timers.Wake()
 }
 
-func (set *willSet) publish(w *will) {
-	m := message.Message{Record: seglog.Record{Exchange: []byte(Exchange), Key: w.key, Header: w.header, Body: w.body}}
+func (set *Set) publish(w *will) {
+	m := message.Message{Record: seglog.Record{Exchange: []byte(host.Exchange), Key: w.key, Header: w.header, Body: w.body}}
 	var read convert.Message
 	read.Read(w.header)
 	if read.QoS == 2 {
@@ -195,13 +207,13 @@ func (set *willSet) publish(w *will) {
 	}
 	w.confirms = queue.NewConfirms(set.timers)
 	if err := set.env.Publish(w.user, w.clientID, &m, w.confirms); err != nil {
-		set.env.logger().Warn("a will cannot be sent", "client_id", errs.Quote(w.clientID), "error", err)
+		set.env.Logger().Warn("a will cannot be sent", "client_id", errs.Quote(w.clientID), "error", err)
 		w.refused = true
 	}
 }
 
 // settle forgets the wills whose outcome is known, but for those that are to be tried again.
-func (set *willSet) settle() {
+func (set *Set) settle() {
 	set.sending = slices.DeleteFunc(set.sending, func(w *will) bool {
 		if w.confirms == nil {
 			return false
@@ -216,11 +228,11 @@ func (set *willSet) settle() {
 			w.confirms = nil
 			return false
 		case !w.lastTry && w.confirms.StorageFailed() && w.failures < maxWillFailures:
-			w.confirms, w.retryAt = nil, set.env.now()+time.Second.Milliseconds()<<w.failures
+			w.confirms, w.retryAt = nil, set.env.Now()+time.Second.Milliseconds()<<w.failures
 			w.failures++
 			return false
 		default:
-			set.env.logger().Warn("a will was refused by a queue that is full, or could not store it", "client_id", errs.Quote(w.clientID))
+			set.env.Logger().Warn("a will was refused by a queue that is full, or could not store it", "client_id", errs.Quote(w.clientID))
 		}
 		set.discard(w)
 		return true
@@ -230,7 +242,7 @@ func (set *willSet) settle() {
 // stopWait is how long a stop waits for the wills that were just sent, so that the next start does not send them again.
 const stopWait = time.Second
 
-func (set *willSet) stop() {
+func (set *Set) Stop() {
 	for giveUp := time.After(stopWait); ; {
 		set.mu.Lock()
 		set.settle()
@@ -247,13 +259,13 @@ func (set *willSet) stop() {
 	}
 }
 
-// sendDue returns how long it is until there may be more to do.
-func (set *willSet) sendDue() time.Duration {
+// SendDue returns how long it is until there may be more to do.
+func (set *Set) SendDue() time.Duration {
 	next := time.Duration(math.MaxInt64)
 	set.mu.Lock()
 	defer set.mu.Unlock()
 	for w := range set.waiting {
-		if left := set.env.left(w.leftAt, w.delayMillis); left > 0 {
+		if left := set.env.Left(w.leftAt, w.delayMillis); left > 0 {
 			next = min(next, time.Duration(left)*time.Millisecond)
 		} else {
 			set.send(w)
@@ -263,8 +275,8 @@ func (set *willSet) sendDue() time.Duration {
 	for _, w := range set.sending {
 		switch {
 		case w.confirms != nil:
-		case set.env.Disk.Full(), set.env.now() < w.retryAt:
-			next = min(next, maxTimerWait)
+		case set.env.Disk.Full(), set.env.Now() < w.retryAt:
+			next = min(next, host.MaxTimerWait)
 		default:
 			set.publish(w)
 		}
@@ -272,8 +284,8 @@ func (set *willSet) sendDue() time.Duration {
 	return next
 }
 
-// saveAll is part of a checkpoint.
-func (set *willSet) saveAll() (*seglog.Commit, error) {
+// SaveAll is part of a checkpoint.
+func (set *Set) SaveAll() (*seglog.Commit, error) {
 	set.mu.Lock()
 	defer set.mu.Unlock()
 	var records []seglog.Record
@@ -283,10 +295,10 @@ func (set *willSet) saveAll() (*seglog.Commit, error) {
 	for _, w := range set.byClient {
 		records = append(records, w.record())
 	}
-	return set.journal.write(records...)
+	return set.journal.Write(records...)
 }
 
-func (set *willSet) release() {
+func (set *Set) Release() {
 	set.mu.Lock()
 	defer set.mu.Unlock()
 	for _, w := range set.byClient {
