@@ -21,6 +21,9 @@ func (b *Broker) NewIntake(waker queue.Waker) *uplink.Intake {
 	return b.sources.NewIntake(waker, b.shared.Config.Limits.MaxIncomingBytes)
 }
 
+// InCluster reports whether another node may take this one's place.
+func (b *Broker) InCluster() bool { return b.shared.Config.Replication.Enabled() }
+
 // MaxMessageSize is limits.max_message_size.
 func (b *Broker) MaxMessageSize() int64 { return b.shared.Config.Limits.MaxMessageSize }
 

@@ -51,6 +51,9 @@ type Forward struct {
 	LiveFirst         bool
 	DeadLetter        string // a queue of VHost; "" for none
 	StartAt           string // where a pull first reads a stream, as x-stream-offset; "" is "first"
+	ClientID          string // for MQTT, like the next two; "" has one made up
+	MQTTVersion       string // MQTT5, MQTT311 or ""
+	MaxInFlight       int    // 0 leaves it to the far side
 }
 
 // DefaultForward returns an entry before any of its keys is read.
@@ -104,6 +107,9 @@ func (f *Forward) settings() []setting {
 		{"forward.live_first", boolField(&f.LiveFirst)},
 		{"forward.dead_letter", orEmpty(&f.DeadLetter, nameField(&f.DeadLetter))},
 		{"forward.start_at", orEmptyFor("the oldest message", &f.StartAt, startField(&f.StartAt))},
+		{"forward.client_id", orEmptyFor("one that is made up", &f.ClientID, nameField(&f.ClientID))},
+		{"forward.mqtt_version", orEmptyFor("the newer that works", &f.MQTTVersion, choiceField(&f.MQTTVersion, MQTT5, MQTT311))},
+		{"forward.max_in_flight", countField(&f.MaxInFlight, 0, maxInFlight)},
 	}
 }
 
@@ -157,6 +163,9 @@ func (l *loader) checkForwards() {
 			l.refuse(origin, "the name %q is taken by the [[forward]] at %s; each needs its own", f.Name, first)
 		}
 		named[f.Name] = origin
+		if at := slices.IndexFunc(l.cfg.Forward[:i], f.sharesClientID); at >= 0 {
+			l.refuse(origin, "the [[forward]] at %s has the same client_id, so each would keep ending the other's connection", l.forwardOrigins[at])
+		}
 	}
 }
 
@@ -213,5 +222,5 @@ func (f Forward) faults() (faults []string) {
 			faults = append(faults, check.fault)
 		}
 	}
-	return faults
+	return append(faults, f.mqttFaults(targets)...)
 }

@@ -28,8 +28,10 @@ type pacedConn struct {
 	net.Conn
 	counts *traffic
 	opened time.Time
-	// silence is a time.Duration.
-	silence atomic.Int64
+	// silence is how long a read may wait.
+	silence time.Duration
+	// excused says that the far side speaks only when asked, and that the question waits behind a large message.
+	excused atomic.Bool
 	// bytesPerSecond is 0 for no cap.
 	bytesPerSecond atomic.Int64
 	// wroteAfter is the time from opened to the end of the last write.
@@ -46,22 +48,18 @@ type pacedConn struct {
 }
 
 func newPacedConn(conn net.Conn, silence time.Duration, counts *traffic) *pacedConn {
-	c := &pacedConn{Conn: conn, counts: counts, opened: time.Now(), closed: make(chan struct{})}
-	c.setSilence(silence)
-	return c
+	return &pacedConn{Conn: conn, counts: counts, opened: time.Now(), silence: silence, closed: make(chan struct{})}
 }
 
-// setSilence says how long each read from now on may wait.
-func (c *pacedConn) setSilence(silence time.Duration) { c.silence.Store(int64(silence)) }
-
 // Read closes the socket at any error. The library would first wait for its writers, which may be stuck.
-func (c *pacedConn) Read(p []byte) (int, error) {
-	silence := time.Duration(c.silence.Load())
-	_ = c.Conn.SetReadDeadline(time.Now().Add(silence)) // the read reports a closed socket
-	n, err := c.Conn.Read(p)
+func (c *pacedConn) Read(p []byte) (n int, err error) {
+	for again := true; again; again = errors.Is(err, os.ErrDeadlineExceeded) && c.excused.Load() {
+		_ = c.Conn.SetReadDeadline(time.Now().Add(c.silence)) // the read reports a closed socket
+		n, err = c.Conn.Read(p)
+	}
 	c.counts.received.Add(int64(n))
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		c.abort(fmt.Errorf("%w: nothing, not even a heartbeat, came for %v", errSilent, silence))
+		c.abort(fmt.Errorf("%w: nothing, not even a heartbeat, came for %v", errSilent, c.silence))
 	} else if err != nil {
 		c.abort(nil)
 	}

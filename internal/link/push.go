@@ -22,6 +22,8 @@ type pusher struct {
 	suspect suspect
 	// condemned is the refusal of a message that goes to the dead-letter queue when it is read again.
 	condemned *refusal
+	// mqtt is nil until it dials over MQTT.
+	mqtt *mqttPush
 }
 
 func (r *runner) push(ctx context.Context) {
@@ -79,6 +81,9 @@ func (p *pusher) describeLag(s *Status) {
 }
 
 func (p *pusher) dial(ctx context.Context, target config.Target) (carrier, error) {
+	if target.MQTT {
+		return p.dialMQTT(ctx, target)
+	}
 	conn, err := p.dialAMQP(ctx, target, amqpOptions{properties: amqp.Table(nil).With(uplink.ClientProperty, amqp.String(p.source.Name()))})
 	switch {
 	case err != nil:

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"runnel/internal/broker"
@@ -30,6 +31,8 @@ type runner struct {
 	origin origin
 	timing timing
 	report report
+	// links has all the entries of its set, as they are now.
+	links *atomic.Pointer[[]entry]
 
 	// wake says that the queue or the connection has news, and retryNow cuts a pause short.
 	wake, retryNow signal
@@ -45,12 +48,12 @@ type runner struct {
 }
 
 // startRunner starts a goroutine, which cancel ends.
-func startRunner(b *broker.Broker, e entry, logger *slog.Logger, t timing) *runner {
+func startRunner(b *broker.Broker, e entry, all *atomic.Pointer[[]entry], logger *slog.Logger, t timing) *runner {
 	ctx, cancel := context.WithCancel(context.Background())
 	if e.Heartbeat > 0 {
 		t.heartbeat, t.silence = e.Heartbeat, 2*e.Heartbeat
 	}
-	r := &runner{broker: b, config: e.Forward, origin: e.origin, timing: t, wake: newSignal(), retryNow: newSignal(), cancel: cancel, done: make(chan struct{})}
+	r := &runner{broker: b, config: e.Forward, origin: e.origin, timing: t, links: all, wake: newSignal(), retryNow: newSignal(), cancel: cancel, done: make(chan struct{})}
 	r.report.logger = logger.With("uplink", e.Name, "queue", e.Queue)
 	r.report.status = Status{
 		Name: e.Name, VHost: e.VHost, Queue: e.Queue, Direction: cmp.Or(e.Direction, config.Push), Shovel: e.origin != fromConfig,
@@ -63,25 +66,15 @@ func startRunner(b *broker.Broker, e entry, logger *slog.Logger, t timing) *runn
 func (r *runner) run(ctx context.Context) {
 	defer close(r.done)
 	defer r.report.stopped()
-	if err := r.unsupported(); err != nil {
-		r.report.stalled(Waiting, err)
-		<-ctx.Done()
-		return
-	}
-	if r.config.Pulls() {
-		r.pull(ctx)
-	} else {
-		r.push(ctx)
-	}
-}
-
-// unsupported says why the link cannot run at all.
-func (r *runner) unsupported() error {
 	switch {
 	case r.origin == fromShovelWithTakenName:
-		return errors.New("another link has this name, and each needs its own")
+		r.report.stalled(Waiting, errors.New("another link has this name, and each needs its own"))
+		<-ctx.Done()
+	case !r.config.Pulls():
+		r.push(ctx)
 	case r.config.Targets()[0].MQTT:
-		return errors.New("MQTT is not supported yet")
+		r.pullMQTT(ctx)
+	default:
+		r.pull(ctx)
 	}
-	return nil
 }

@@ -36,6 +36,8 @@ type Set struct {
 	closed              bool
 	configured, shovels []config.Forward
 	uplinks             atomic.Pointer[[]*runner]
+	// entries is set before their runners start.
+	entries atomic.Pointer[[]entry]
 }
 
 // NewSet returns an empty set, which must be closed before the broker is.
@@ -113,9 +115,10 @@ func (s *Set) replace(entries []entry) (kept []*runner) {
 	for _, r := range leaving {
 		<-r.done
 	}
+	s.entries.Store(&entries)
 	for i, e := range entries {
 		if next[i] == nil {
-			next[i] = startRunner(s.broker, e, s.logger, s.timing)
+			next[i] = startRunner(s.broker, e, &s.entries, s.logger, s.timing)
 		}
 	}
 	s.uplinks.Store(&next)

@@ -58,7 +58,7 @@ func (p *pusher) newTransfer(c carrier) *transfer {
 	conn := c.base()
 	return &transfer{
 		pusher: p, carrier: c, conn: conn, answers: &answers{wake: p.wake}, window: window{size: 1},
-		rewriter: rewriter{entry: &p.config, user: conn.target.User, site: p.broker.Site()},
+		rewriter: rewriter{entry: p.sentAs(conn.target), user: conn.target.User, site: p.broker.Site()},
 		began:    time.Now(), sent: make(chan sendResult, 1), shrink: 1,
 	}
 }

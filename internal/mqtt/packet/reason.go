@@ -20,6 +20,7 @@ const (
 	NotAuthorized          Reason = 0x87
 	ServerUnavailable      Reason = 0x88
 	ServerBusy             Reason = 0x89
+	Banned                 Reason = 0x8A
 	ShuttingDown           Reason = 0x8B
 	BadAuthMethod          Reason = 0x8C
 	KeepAliveTimeout       Reason = 0x8D
@@ -32,7 +33,29 @@ const (
 	PacketTooLarge         Reason = 0x95
 	QuotaExceeded          Reason = 0x97
 	AdministrativeAction   Reason = 0x98
+	BadPayloadFormat       Reason = 0x99
+	RetainUnsupported      Reason = 0x9A
+	QoSUnsupported         Reason = 0x9B
 )
+
+// failureNames are those of the codes from [Unspecified] on.
+var failureNames = [...]string{
+	"unspecified error", "malformed packet", "protocol error", "implementation specific error", "unsupported protocol version",
+	"client ID not valid", "bad user name or password", "not authorized", "server unavailable", "server busy", "banned",
+	"server shutting down", "bad authentication method", "keep-alive timeout", "session taken over", "topic filter invalid",
+	"topic name invalid", "packet ID in use", "packet ID not found", "receive maximum exceeded", "topic alias invalid",
+	"packet too large", "message rate too high", "quota exceeded", "administrative action", "payload format invalid",
+	"retain not supported", "QoS not supported", "use another server", "server moved", "shared subscriptions not supported",
+	"connection rate exceeded", "maximum connect time", "subscription identifiers not supported", "wildcard subscriptions not supported",
+}
+
+// Describe gives the code with its meaning, for a person.
+func (r Reason) Describe() string {
+	if r.Failed() && int(r-Unspecified) < len(failureNames) {
+		return fmt.Sprintf("%s (0x%02X)", failureNames[r-Unspecified], byte(r))
+	}
+	return fmt.Sprintf("reason code 0x%02X", byte(r))
+}
 
 // Failed reports whether the code is one of failure.
 func (r Reason) Failed() bool { return r >= Unspecified }
