@@ -78,8 +78,8 @@ bench-card: build ## Run runnel bench on a model of an SD card, as root (ARGS='-
 	cd bench/card && $(GO) build -o '$(CURDIR)/bin/card' .
 	bench/card/run bin/card bin/runnel bench $(or $(ARGS),$(CARD_ARGS))
 
-bench-link: ## Measure what a link costs in bytes (METERED=2m)
-	$(GO) test ./test/uplink -run TestAMeteredLink -v -count 1 -metered $(or $(METERED),2m)
+bench-link: ## Measure what a link costs in bytes (METERED=1m)
+	$(GO) test ./test/uplink -run TestAMeteredLink -v -count 1 -metered $(or $(METERED),1m)
 
 # The benchmarks under test/ are left out, since they build the broker with Go.
 bench-arm: ## Cross-compile the Go benchmarks to bin/bench-ARCH/ (ARCHES='arm64 armhf')

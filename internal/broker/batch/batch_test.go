@@ -168,8 +168,8 @@ func TestWhatReadingsCost(t *testing.T) {
 
 // stored returns a packed batch of one block that is not compressed.
 func stored(plain []byte) []byte {
-	block := append(binary.LittleEndian.AppendUint32(nil, uint32(len(plain)<<3|1))[:3], plain...)
-	return binary.LittleEndian.AppendUint32(block, checksum(plain))
+	header := binary.LittleEndian.AppendUint32(nil, uint32(len(plain)<<3|1))[:3]
+	return binary.LittleEndian.AppendUint32(append(header, plain...), checksum(plain))
 }
 
 func plainOf(numbers, text string) []byte {

@@ -43,11 +43,12 @@ func (d *Decoder) Unpack(packed []byte) (err error) {
 // Next returns the next record, or nil after the last. The record is borrowed until the
 // next call, and its bytes until Release.
 func (d *Decoder) Next() (*Record, error) {
-	if len(d.numbers) > 0 {
+	switch {
+	case len(d.numbers) > 0:
 		d.read()
-	} else if len(d.text) > 0 {
+	case len(d.text) > 0:
 		d.fail("it has bytes that belong to no message")
-	} else if d.fault == "" {
+	case d.fault == "":
 		return nil, nil
 	}
 	if d.fault != "" {
