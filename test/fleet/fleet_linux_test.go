@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"runnel/test/harness"
+	"runnel/test/support/readings"
 	"runnel/test/support/testenv"
 )
 
@@ -38,9 +39,10 @@ type fleet struct {
 	group  string
 	relay  *testenv.Relay
 	sites  []*site
-	rounds int
-	// readingBytes and commandBytes count the bodies that have to cross a link.
-	readingBytes, commandBytes int64
+	// measured counts each site's readings, and rounds those of commands.
+	measured, rounds int
+	// commandBytes counts the bodies that have to cross a link.
+	commandBytes int64
 }
 
 func newFleet(t *testing.T) *fleet {
@@ -63,7 +65,7 @@ func newFleet(t *testing.T) *fleet {
 		f.centre.MustCallAPI(t, "PUT", "users/"+name, harness.Table{"password": password, "tags": ""})
 		f.centre.Grant(t, name, "/", "^$", `^amq\.topic$`, "^commands$")
 		f.centre.MustCallAPI(t, "PUT", "topic-permissions/%2F/"+name, harness.Table{"exchange": "amq.topic", "write": `^readings\.{username}\.`, "read": "^$"})
-		f.sites = append(f.sites, startSite(t, name, scheme, f.relay.Addr(), caFile))
+		f.sites = append(f.sites, startSite(t, uint64(i), name, scheme, f.relay.Addr(), caFile))
 	}
 	return f
 }
@@ -83,9 +85,9 @@ func command(to string, round int) string {
 }
 
 // work makes so many readings at each site, and the commands that go with them.
-func (f *fleet) work(readings int) {
+func (f *fleet) work(count int) {
 	c := f.centre.Confirming(f.t)
-	for range readings / readingsPerRound {
+	for range count / readingsPerRound {
 		f.rounds++
 		for _, s := range f.sites {
 			must(f.t, c.Publish("amq.topic", "commands."+s.name, false, false, harness.Persistent(command(s.name, f.rounds))))
@@ -93,12 +95,9 @@ func (f *fleet) work(readings int) {
 		}
 		c.Route("amq.topic", "commands.all", harness.Persistent(command("all", f.rounds)))
 	}
-	for i := range readings {
-		_, body := reading(f.sites[0].measured + 1 + i)
-		f.readingBytes += int64(len(body) * len(f.sites))
-	}
+	f.measured += count
 	for _, s := range f.sites {
-		s.measure(readings)
+		s.measure(count)
 	}
 }
 
@@ -156,14 +155,17 @@ func (f *fleet) usage() (peak string, processor time.Duration) {
 
 func (f *fleet) checkReadings() {
 	t, c := f.t, f.centre.Connect(f.t)
-	want := len(f.sites) * f.sites[0].measured
+	want := len(f.sites) * f.measured
 	stream, err := c.QueueDeclarePassive("readings", true, false, false, false, nil)
 	must(t, err)
 	harness.ExpectEqual(t, "the readings at the centre", stream.Messages, want)
 	must(t, c.Qos(4096, 0, false))
 	deliveries, err := c.Consume("readings", "", false, false, false, false, nil)
 	must(t, err)
-	counts := map[string]int{}
+	counts, byName := map[string]int{}, map[string]*site{}
+	for _, s := range f.sites {
+		byName[s.name] = s
+	}
 	patience := time.NewTimer(testenv.Patience)
 	for i := range want {
 		select {
@@ -171,8 +173,11 @@ func (f *fleet) checkReadings() {
 			t.Fatalf("only %d readings could be read", i)
 		case d := <-deliveries:
 			name, _ := d.Headers["x-delivered-by"].(string)
+			if byName[name] == nil {
+				t.Fatalf("a reading has the headers %v", d.Headers)
+			}
 			counts[name]++
-			key, body := reading(counts[name])
+			key, body := byName[name].expected.Next()
 			if d.RoutingKey != "readings."+name+"."+key || !bytes.Equal(d.Body, body) || d.Headers["x-origin"] != name {
 				t.Fatalf("reading %d from %q is %s, with the key %s and the headers %v", counts[name], name, d.Body, d.RoutingKey, d.Headers)
 			}
@@ -183,7 +188,7 @@ func (f *fleet) checkReadings() {
 		}
 	}
 	for _, s := range f.sites {
-		harness.ExpectEqual(t, "the readings from "+s.name, counts[s.name], s.measured)
+		harness.ExpectEqual(t, "the readings from "+s.name, counts[s.name], f.measured)
 	}
 }
 
@@ -210,7 +215,7 @@ func TestAFleetReturnsFromAnOutage(t *testing.T) {
 	f.centre.Kill()
 	f.relay.Cut()
 	f.startCentre()
-	f.readingBytes, f.commandBytes = 0, 0
+	f.commandBytes = 0
 	f.work(*backlog)
 
 	upBefore, downBefore := f.bytes()
@@ -228,8 +233,9 @@ func TestAFleetReturnsFromAnOutage(t *testing.T) {
 
 	f.checkReadings()
 	f.checkCommands()
+	readingBytes := len(f.sites) * *backlog * readings.Bytes
 	t.Logf("%d sites, each with %d readings and %d commands waiting, over a round trip of %v", len(f.sites), *backlog, *backlog/readingsPerRound*2, 2*oneWay)
 	t.Logf("drained in %v; the centre took %v of processor time, and at most %s", took.Round(100*time.Millisecond), processor-processorBefore, peak)
 	t.Logf("with logins, %d bytes up for %d of readings (%.2f), and %d down for %d of commands (%.2f)",
-		up, f.readingBytes, float64(up)/float64(f.readingBytes), down, f.commandBytes, float64(down)/float64(f.commandBytes))
+		up, readingBytes, float64(up)/float64(readingBytes), down, f.commandBytes, float64(down)/float64(f.commandBytes))
 }

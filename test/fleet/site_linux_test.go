@@ -12,6 +12,7 @@ import (
 	"runnel/internal/config"
 	"runnel/internal/link"
 	"runnel/test/support/memfs"
+	"runnel/test/support/readings"
 )
 
 const password = "a long random password"
@@ -24,11 +25,11 @@ type site struct {
 	session *broker.Session
 	entries []config.Forward
 	links   *link.Set
-	// measured counts its readings.
-	measured int
+	// sensors give its readings, and expected the same once more.
+	sensors, expected *readings.Site
 }
 
-func startSite(t *testing.T, name, scheme, addr, caFile string) *site {
+func startSite(t *testing.T, seed uint64, name, scheme, addr, caFile string) *site {
 	t.Helper()
 	up := config.DefaultForward()
 	up.URLs, up.CAFile = []config.Secret{config.Secret(fmt.Sprintf("%s://%s:%s@%s", scheme, name, url.PathEscape(password), addr))}, caFile
@@ -38,7 +39,7 @@ func startSite(t *testing.T, name, scheme, addr, caFile string) *site {
 	down.Filter = amqp.Table(nil).With("x-stream-routing-key",
 		amqp.ArrayValue(amqp.Array(nil).With(amqp.String("commands."+name)).With(amqp.String("commands.all"))))
 
-	s := &site{t: t, name: name, entries: []config.Forward{up, down}}
+	s := &site{t: t, name: name, entries: []config.Forward{up, down}, sensors: readings.NewSite(seed), expected: readings.NewSite(seed)}
 	disk := memfs.New()
 	disk.SetCapacity(256 << 20)
 	options := broker.Options{Config: config.Default(), Logger: slog.New(slog.DiscardHandler), FS: disk}
@@ -64,18 +65,12 @@ func startSite(t *testing.T, name, scheme, addr, caFile string) *site {
 // retry starts the links, or ends their waits as SIGHUP does.
 func (s *site) retry() { s.links.Apply(s.entries) }
 
-// reading is a site's nth, from one of 50 sensors.
-func reading(n int) (key string, body []byte) {
-	return fmt.Sprint("sensor", n%50), fmt.Appendf(nil, `{"n":%d,"temp":%d.%d,"unit":"C"}`, n, 18+n*7%9, n*n%10)
-}
-
 func (s *site) measure(count int) {
 	s.t.Helper()
-	properties := (&amqp.BasicProperties{ContentType: "application/json", DeliveryMode: 2}).Append(nil)
+	properties := (&amqp.BasicProperties{ContentType: readings.ContentType, DeliveryMode: 2}).Append(nil)
 	publisher, confirms := s.session.NewPublisher(true), queue.NewConfirms(nil)
 	for range count {
-		s.measured++
-		key, body := reading(s.measured)
+		key, body := s.sensors.Next()
 		pub := broker.NewPublication("amq.topic", key, properties, body)
 		must(s.t, publisher.Prepare(pub))
 		publisher.Add(pub, confirms)
