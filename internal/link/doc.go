@@ -15,6 +15,8 @@
 // returned it. All others are put back when the transfer ends and are read from
 // the disk again, so a push holds no bodies but those that it is writing.
 //
+// A pull reads the far queue with package pull or mqttlink, and stores it with package inbox.
+//
 // Each message carries the queues that it has passed ([message.PathHeader]). It is the
 // far side that drops one which comes round again, since only it knows the routing.
 //

@@ -23,7 +23,8 @@ func TestPullsBringTheLargestMessages(t *testing.T) {
 	site.Configure(config)
 	site.start()
 	// Until now each has held what it could fetch.
-	site.DeclareStream(t, harness.UplinkQueue, nil).AwaitCount(pulls*(large+small), pulls*(large+small))
+	target := site.DeclareStream(t, harness.UplinkQueue, nil)
+	eventually(t, "every pull to bring all", func() bool { return target.Inspect().Messages == pulls*(large+small) })
 	site.expectSurvival()
 }
 
