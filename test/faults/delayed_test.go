@@ -43,7 +43,7 @@ func TestDelayedMessagesLeaveInTheOrderOfTheirTimes(t *testing.T) {
 	for _, how := range endings {
 		runInBubble(t, how.name, func(t *testing.T) {
 			r := delayingRig(t, newMachine(config.SyncAlways))
-			r.post("later", "", delayed("d", 4*time.Hour), delayed("c", 3*time.Hour), delayed("a", time.Hour), delayed("now", 0), delayed("b", 2*time.Hour))
+			r.post("later", delayed("d", 4*time.Hour), delayed("c", 3*time.Hour), delayed("a", time.Hour), delayed("now", 0), delayed("b", 2*time.Hour))
 			r.elapse(time.Hour - time.Second)
 			r.wantWords("due", "now")
 			r.elapse(2 * time.Second)
@@ -65,7 +65,7 @@ func TestDelayedMessagesLeaveInTheOrderOfTheirTimes(t *testing.T) {
 func TestAWrongClockMovesNoDelayedMessage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := delayingRig(t, newMachine(config.SyncAlways))
-		r.post("later", "", delayed("a", time.Hour), delayed("b", 3*time.Hour), delayed("c", 5*time.Hour))
+		r.post("later", delayed("a", time.Hour), delayed("b", 3*time.Hour), delayed("c", 5*time.Hour))
 		r.clock.StepWall(year)
 		r.elapse(time.Minute)
 		r.wantWords("due", "")
@@ -75,7 +75,7 @@ func TestAWrongClockMovesNoDelayedMessage(t *testing.T) {
 
 		r.clock.StepWall(year)
 		r.restart()
-		r.post("later", "", delayed("d", time.Hour))
+		r.post("later", delayed("d", time.Hour))
 		r.stop()
 		r.bootIn1970(30 * time.Hour)
 		r.elapse(59 * time.Minute)
@@ -88,10 +88,10 @@ func TestAWrongClockMovesNoDelayedMessage(t *testing.T) {
 func TestTimeSwitchedOffCountsForDelaysOnceTheDateIsKnown(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := delayingRig(t, newMachine(config.SyncAlways))
-		r.post("later", "", delayed("b", 3*time.Hour), delayed("a", time.Hour))
+		r.post("later", delayed("b", 3*time.Hour), delayed("a", time.Hour))
 		r.stop()
 		correct := r.bootIn1970(2 * time.Hour)
-		r.post("later", "", delayed("new", 30*time.Minute))
+		r.post("later", delayed("new", 30*time.Minute))
 		r.elapse(time.Minute)
 		r.wantWords("due", "")
 		correct()
@@ -116,15 +116,15 @@ func TestMoreDelayedMessagesThanAreKeptInOrderLeaveInOrder(t *testing.T) {
 			notes = append(notes, delayed(want[i], time.Duration(minutes)*time.Minute))
 		}
 		order.Sort(want, strings.Compare)
-		r.post("later", "", notes...)
-		if confirms := r.mail("later", "", delayed("surplus", time.Minute)); confirms.AllStored() || !strings.Contains(fmt.Sprint(confirms.Refusal()), "limits.memory") {
+		r.post("later", notes...)
+		if confirms := r.mail("later", delayed("surplus", time.Minute)); confirms.AllStored() || !strings.Contains(fmt.Sprint(confirms.Refusal()), "limits.memory") {
 			t.Errorf("one beyond the limit is refused with %v", confirms.Refusal())
 		}
 		r.elapse(20*time.Minute + time.Second)
 		r.restart()
 		r.elapse(time.Hour)
 		r.wantWords("due", strings.Join(want, " "))
-		r.post("later", "", notes...)
+		r.post("later", notes...)
 	})
 }
 
@@ -150,7 +150,7 @@ func TestNoPowerCutLosesADelayedMessageOrSendsItEarly(t *testing.T) {
 		})
 		for i := range 4 {
 			soon, late := fmt.Sprint("soon", i), fmt.Sprint("late", i)
-			r.post("later", "", delayed(late, year), delayed(soon+strings.Repeat(" ", 3000), time.Duration(4-i)*time.Minute))
+			r.post("later", delayed(late, year), delayed(soon+strings.Repeat(" ", 3000), time.Duration(4-i)*time.Minute))
 			mu.Lock()
 			confirmed = append(confirmed, soon, late)
 			mu.Unlock()
@@ -187,7 +187,7 @@ func TestDelayedMessagesThatFillTheDiskStillLeave(t *testing.T) {
 		m.config.Storage.Reserve = 512 << 10
 		r, sent := delayingRig(t, m), 0
 		for r.node.broker.Alarm() == nil {
-			r.post("later", "", delayed(strings.Repeat("x", 20<<10), time.Minute))
+			r.post("later", delayed(strings.Repeat("x", 20<<10), time.Minute))
 			sent++
 		}
 		for got, ticks := 0, 0; got < sent || r.node.broker.Alarm() != nil; ticks++ {
@@ -203,7 +203,7 @@ func TestDelayedMessagesThatFillTheDiskStillLeave(t *testing.T) {
 func TestDueMessagesWaitForAFullQueueAndForFollowers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := delayingRig(t, newMachine(config.SyncAlways), "x-max-length", 1, "x-overflow", "reject-publish")
-		r.post("later", "", delayed("a", time.Second), delayed("b", time.Second))
+		r.post("later", delayed("a", time.Second), delayed("b", time.Second))
 		r.node.broker.HoldPublishers("a follower is away")
 		r.elapse(time.Minute)
 		r.wantWords("due", "")
@@ -224,10 +224,10 @@ func TestDelayedMessagesGoWithTheirExchange(t *testing.T) {
 	for _, how := range endings {
 		runInBubble(t, how.name, func(t *testing.T) {
 			r := delayingRig(t, newMachine(config.SyncAlways))
-			r.post("later", "", delayed("old", time.Minute))
+			r.post("later", delayed("old", time.Minute))
 			r.must(r.node.deleteExchange("later"))
 			r.declareFeeding("later", "x-delayed-message", arguments("x-delayed-type", "direct"), "due")
-			r.post("later", "", delayed("new", time.Minute))
+			r.post("later", delayed("new", time.Minute))
 			how.end(r)
 			r.boot()
 			r.elapse(time.Hour)

@@ -41,7 +41,7 @@ func eachDeduplicator(t *testing.T, queueArguments []any, test func(r *rig)) {
 
 func TestADuplicateIsConfirmedOnlyOnceItsOriginalIsSafe(t *testing.T) {
 	eachDeduplicator(t, nil, func(r *rig) {
-		r.post("in", "", marked("a1")...)
+		r.post("in", marked("a1")...)
 		failing := make(chan struct{})
 		r.disk.SetHook(func(op memfs.Op) error {
 			if op.Kind != memfs.OpSync {
@@ -50,14 +50,14 @@ func TestADuplicateIsConfirmedOnlyOnceItsOriginalIsSafe(t *testing.T) {
 			<-failing
 			return syscall.EIO
 		})
-		original, duplicate := r.mail("in", "", marked("b1")...), r.mail("in", "", marked("b2")...)
+		original, duplicate := r.mail("in", marked("b1")...), r.mail("in", marked("b2")...)
 		waits := duplicate.Progress() != nil
 		close(failing)
 		if original.AllStored() || duplicate.AllStored() || !waits {
 			r.t.Fatalf("a message was confirmed though its sync failed; the duplicate waited: %v", waits)
 		}
 		r.disk.SetHook(nil)
-		r.post("in", "", marked("b3 a2 b4")...)
+		r.post("in", marked("b3 a2 b4")...)
 		// What is written can be read from a queue, whatever becomes of its sync.
 		r.wantWords("out", "a1 b1 b3")
 	})
@@ -66,7 +66,7 @@ func TestADuplicateIsConfirmedOnlyOnceItsOriginalIsSafe(t *testing.T) {
 func TestTheResendOfARefusedMessageIsNoDuplicate(t *testing.T) {
 	eachDeduplicator(t, []any{"x-max-length", 1, "x-overflow", "reject-publish"}, func(r *rig) {
 		var answers []bool
-		confirms := r.mail("in", "", marked("a1 b1 b2 a2")...)
+		confirms := r.mail("in", marked("a1 b1 b2 a2")...)
 		confirms.Wait()
 		confirms.Answer(func(tag uint64, _, stored bool) {
 			for uint64(len(answers)) < tag {
@@ -77,14 +77,14 @@ func TestTheResendOfARefusedMessageIsNoDuplicate(t *testing.T) {
 			r.t.Errorf("the answers are %v", answers)
 		}
 		r.wantWords("out", "a1")
-		r.post("in", "", marked("a3 b3")...)
+		r.post("in", marked("a3 b3")...)
 		r.wantWords("out", "b3")
 	})
 }
 
 func TestARetryIsNoDuplicate(t *testing.T) {
 	eachDeduplicator(t, []any{"x-dead-letter-exchange", "in"}, func(r *rig) {
-		r.post("in", "", marked("a1")...)
+		r.post("in", marked("a1")...)
 		q, err := r.node.session.Queue("out")
 		r.must(err)
 		_, err = q.Take(queue.PageLimits{Messages: 1}, rejected)
@@ -97,7 +97,7 @@ func TestDelayedMessagesAreDuplicatesAsTheyArrive(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := delayingRig(t, newMachine(config.SyncAlways), "x-message-deduplication", "true", "x-cache-ttl", 60_000)
 		for word, minutes := range map[string]int{"a1": 2, "a2": 1, "a3": 9} {
-			r.post("later", "", note{word, arguments("x-delay", minutes*60_000, "x-deduplication-header", "a")})
+			r.post("later", note{word, arguments("x-delay", minutes*60_000, "x-deduplication-header", "a")})
 		}
 		r.elapse(5 * time.Minute)
 		r.elapse(5 * time.Minute)
@@ -113,7 +113,7 @@ func TestPublishersThatRaceStoreEachValueOnce(t *testing.T) {
 	for range 8 {
 		publishers.Go(func() {
 			for i := range 100 {
-				r.post("in", "", note{"x", arguments("x-deduplication-header", i)}, note{"y", arguments("x-deduplication-header", fmt.Sprint(i))})
+				r.post("in", note{"x", arguments("x-deduplication-header", i)}, note{"y", arguments("x-deduplication-header", fmt.Sprint(i))})
 			}
 		})
 	}

@@ -35,11 +35,11 @@ func (r *rig) declareFeeding(name, kind string, given amqp.Table, queues ...stri
 }
 
 // mail sends persistent messages as one read of a socket, and does not wait for their confirms.
-func (r *rig) mail(exchange, key string, notes ...note) *queue.Confirms {
+func (r *rig) mail(exchange string, notes ...note) *queue.Confirms {
 	r.t.Helper()
 	publisher, confirms := r.node.session.NewPublisher(false), queue.NewConfirms(nil)
 	for _, l := range notes {
-		pub := broker.NewPublication(exchange, key, amqp.BasicProperties{DeliveryMode: 2, Headers: l.headers}.Append(nil), []byte(l.word))
+		pub := broker.NewPublication(exchange, "", amqp.BasicProperties{DeliveryMode: 2, Headers: l.headers}.Append(nil), []byte(l.word))
 		r.must(publisher.Prepare(pub))
 		publisher.Add(pub, confirms)
 	}
@@ -48,10 +48,10 @@ func (r *rig) mail(exchange, key string, notes ...note) *queue.Confirms {
 }
 
 // post is mail for messages that must be confirmed.
-func (r *rig) post(exchange, key string, notes ...note) {
+func (r *rig) post(exchange string, notes ...note) {
 	r.t.Helper()
-	if !r.mail(exchange, key, notes...).AllStored() {
-		r.t.Fatalf("some of %d messages to %q were nacked", len(notes), exchange+key)
+	if !r.mail(exchange, notes...).AllStored() {
+		r.t.Fatalf("some of %d messages to %q were nacked", len(notes), exchange)
 	}
 }
 
