@@ -8,6 +8,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/broker/queue"
+	"runnel/internal/order"
 )
 
 // ExchangeInfo describes an exchange. Its Arguments must not be modified.
@@ -55,7 +56,7 @@ func (v *VHost) Exchanges() []ExchangeInfo {
 	for i := range all {
 		v.addDelayed(&all[i])
 	}
-	slices.SortFunc(all, func(a, b ExchangeInfo) int { return cmp.Compare(a.Name, b.Name) })
+	order.Sort(all, func(a, b ExchangeInfo) int { return cmp.Compare(a.Name, b.Name) })
 	return all
 }
 
@@ -98,7 +99,7 @@ func (s *bindingSet) appendTo(all []Binding) []Binding {
 }
 
 func sortBindings(all []Binding) []Binding {
-	slices.SortFunc(all, func(a, b Binding) int {
+	order.Sort(all, func(a, b Binding) int {
 		return cmp.Or(cmp.Compare(a.Source, b.Source), cmp.Compare(a.Destination, b.Destination),
 			cmp.Compare(a.RoutingKey, b.RoutingKey), slices.Compare(a.Arguments, b.Arguments))
 	})

@@ -60,7 +60,9 @@ func (d *Directory) Revision(name string) uint64 {
 func (d *Directory) Users() []User {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
-	return slices.SortedFunc(maps.Values(d.users), func(a, b User) int { return cmp.Compare(a.Name, b.Name) })
+	users := slices.Collect(maps.Values(d.users))
+	order.Sort(users, func(a, b User) int { return cmp.Compare(a.Name, b.Name) })
+	return users
 }
 
 // UserCount returns how many users there are.

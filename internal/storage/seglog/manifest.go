@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"runnel/internal/order"
 )
 
 const (
@@ -109,7 +111,8 @@ func replayManifest(entries [][]byte) (state logState, segments []summary, sound
 		state.marks.trim(state.remembered)
 	}
 	maps.DeleteFunc(byBase, func(base int64, _ summary) bool { return base < state.start })
-	segments = slices.SortedFunc(maps.Values(byBase), func(a, b summary) int { return cmp.Compare(a.base, b.base) })
+	segments = slices.Collect(maps.Values(byBase))
+	order.Sort(segments, func(a, b summary) int { return cmp.Compare(a.base, b.base) })
 	return state, segments, sound
 }
 

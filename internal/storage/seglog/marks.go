@@ -3,7 +3,8 @@ package seglog
 import (
 	"bytes"
 	"cmp"
-	"slices"
+
+	"runnel/internal/order"
 )
 
 // mark is a producer's latest record.
@@ -51,7 +52,7 @@ func (m *marks) byAge() []markAge {
 	for key, latest := range *m {
 		ages = append(ages, markAge{key, latest.next})
 	}
-	slices.SortFunc(ages, func(a, b markAge) int {
+	order.Sort(ages, func(a, b markAge) int {
 		if a.next != b.next {
 			return cmp.Compare(a.next, b.next)
 		}

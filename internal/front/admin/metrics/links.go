@@ -9,6 +9,7 @@ import (
 	"runnel/internal/api"
 	"runnel/internal/config"
 	"runnel/internal/front/admin/view"
+	"runnel/internal/order"
 )
 
 func writeUplinkMetrics(e *exposition, uplinks []api.Uplink) {
@@ -47,7 +48,8 @@ func writeReplicationMetrics(e *exposition, r *api.Replication) {
 
 	// One that has reconnected may be listed twice for a moment.
 	type follower = api.Follower
-	followers := slices.SortedFunc(slices.Values(r.Followers), func(a, b follower) int {
+	followers := slices.Clone(r.Followers)
+	order.Sort(followers, func(a, b follower) int {
 		return cmp.Or(strings.Compare(a.Name, b.Name), cmp.Compare(oneIf(b.InSync), oneIf(a.InSync)))
 	})
 	followers = slices.CompactFunc(followers, func(a, b follower) bool { return a.Name == b.Name })

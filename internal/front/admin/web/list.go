@@ -26,6 +26,15 @@ type object = map[string]any
 // ReplyList answers with items, after RabbitMQ's options for lists: name,
 // use_regex, sort, sort_reverse, page, page_size and columns.
 func ReplyList[T, Described any](r *Request, items []T, nameOf func(*T) string, describe func(*T) Described) error {
+	return replyList(r, len(items), func(i int) string { return nameOf(&items[i]) }, func(i int) any { return describe(&items[i]) })
+}
+
+// replyList works on indexes, so that the binary has one copy of it and not one for each type.
+func replyList(r *Request, count int, nameOf func(int) string, describe func(int) any) error {
+	items := make([]int, count)
+	for i := range items {
+		items[i] = i
+	}
 	q := r.Query()
 	reverse, useRegex := q.Flag("sort_reverse"), q.Flag("use_regex")
 	page := api.Page[json.RawMessage]{
@@ -41,7 +50,7 @@ func ReplyList[T, Described any](r *Request, items []T, nameOf func(*T) string, 
 		if err != nil {
 			return err
 		}
-		items = convert.Filter(items, func(item *T) bool { return wanted(nameOf(item)) })
+		items = slices.DeleteFunc(items, func(item int) bool { return !wanted(nameOf(item)) })
 	}
 	if field := q.Get("sort"); field != "" {
 		items = sortedBy(items, strings.Split(field, "."), describe)
@@ -49,7 +58,7 @@ func ReplyList[T, Described any](r *Request, items []T, nameOf func(*T) string, 
 	if reverse {
 		slices.Reverse(items)
 	}
-	encode := func(item *T) json.RawMessage { return onlyColumns(describe(item), q.Get("columns")) }
+	encode := func(item *int) json.RawMessage { return onlyColumns(describe(*item), q.Get("columns")) }
 	if page.Page == 0 {
 		return StreamList(r, items, encode)
 	}
@@ -104,7 +113,7 @@ func NameFilter(pattern string, useRegex bool) (func(string) bool, error) {
 	return compiled.MatchString, nil
 }
 
-func sortedBy[T, Described any](items []T, path []string, describe func(*T) Described) []T {
+func sortedBy(items []int, path []string, describe func(int) any) []int {
 	type key struct {
 		index  int
 		number float64
@@ -113,7 +122,7 @@ func sortedBy[T, Described any](items []T, path []string, describe func(*T) Desc
 	keys := make([]key, len(items))
 	for i := range items {
 		keys[i].index = i
-		value, _ := fieldAt(asObject(describe(&items[i])), path)
+		value, _ := fieldAt(asObject(describe(items[i])), path)
 		switch value := value.(type) {
 		case json.Number:
 			keys[i].number, _ = value.Float64()
@@ -126,7 +135,7 @@ func sortedBy[T, Described any](items []T, path []string, describe func(*T) Desc
 		}
 	}
 	order.Stable(keys, func(a, b key) int { return cmp.Or(cmp.Compare(a.number, b.number), cmp.Compare(a.text, b.text)) })
-	sorted := make([]T, len(items))
+	sorted := make([]int, len(items))
 	for i, key := range keys {
 		sorted[i] = items[key.index]
 	}
