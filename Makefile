@@ -20,7 +20,7 @@ export GO
 
 build: ## Build the static binary bin/runnel
 	version=$$(build/version '$(VERSION)') && CGO_ENABLED=0 $(GO) build $$(build/flags) -buildvcs=false \
-		-ldflags "-s -w -X runnel/internal/cli.version=$$version" -o bin/runnel .
+		-ldflags "-s -w -funcalign=16 -X runnel/internal/cli.version=$$version" -o bin/runnel .
 
 # sudo often leaves Go off the PATH; "make && sudo make install" then installs what was built.
 install: $(if $(shell command -v $(GO)),build,bin/runnel) ## Install the binary (PREFIX=/usr/local DESTDIR=)

@@ -222,7 +222,7 @@ func (m *Map[V]) runBefore(b, i int) *Run[V] {
 func (m *Map[V]) insert(b, i int, run Run[V]) {
 	block := m.block(b)
 	if len(block) < maxBlockRuns {
-		m.store(b, slices.Insert(block, i, run))
+		m.store(b, insert(block, i, run))
 		return
 	}
 	// Runs that come in order leave full blocks behind.
@@ -232,15 +232,15 @@ func (m *Map[V]) insert(b, i int, run Run[V]) {
 	}
 	low, high := slices.Clone(block[:half]), slices.Delete(block, 0, half)
 	if i < half {
-		low = slices.Insert(low, i, run)
+		low = insert(low, i, run)
 	} else {
-		high = slices.Insert(high, i-half, run)
+		high = insert(high, i-half, run)
 	}
 	m.store(b, high)
 	if m.lower == nil {
 		m.lower = new(blocks[V])
 	}
-	m.lower.list, m.lower.runs = slices.Insert(m.lower.list, b, low), m.lower.runs+len(low)
+	m.lower.list, m.lower.runs = insert(m.lower.list, b, low), m.lower.runs+len(low)
 }
 
 func (m *Map[V]) store(b int, block []Run[V]) {
@@ -268,3 +268,5 @@ func (m *Map[V]) setBlock(b int, block []Run[V]) {
 		return
 	}
 }
+
+func insert[T any](list []T, at int, item T) []T { return Splice(list, at, at, []T{item}) }

@@ -142,10 +142,16 @@ func (s *Set) Common(other *Set) (common Set) {
 
 // Splice replaces list[first:end] with kept. Unlike slices.Replace, when the list
 // shrinks it moves the shorter side, which in a queue is usually the front.
+// It also adds far less to the binary for each type. kept must not be a part of the list.
 func Splice[T any](list []T, first, end int, kept []T) []T {
 	drop := end - first - len(kept)
 	if drop <= 0 || first >= len(list)-end {
-		return slices.Replace(list, first, end, kept...)
+		length, longest := len(list), len(list)+max(-drop, 0)
+		list = slices.Grow(list, longest-length)[:longest]
+		copy(list[end-drop:], list[end:length])
+		copy(list[first:], kept)
+		clear(list[length-drop:])
+		return list[:length-drop]
 	}
 	copy(list[drop:], list[:first])
 	copy(list[drop+first:], kept)

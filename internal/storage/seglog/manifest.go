@@ -171,7 +171,9 @@ func (l *Log) asSynced(segments []*segment) []*segment {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return slices.Replace(slices.Clone(segments), i, i+1, &segment{summary: l.synced})
+	segments = slices.Clone(segments)
+	segments[i] = &segment{summary: l.synced}
+	return segments
 }
 
 // markUnsaved notes that the next manifest entry must carry the segment.
