@@ -36,7 +36,7 @@ func (f Forward) mqttFaults(targets []Target) (faults []string) {
 		{pushes && f.Exchange != nil, "pushes over MQTT, which has no exchanges; remove exchange"},
 		{pushes && f.RoutingKey != nil && !topic.Valid([]byte(f.RoutingKeyPrefix+*f.RoutingKey)), "has a routing_key that is no MQTT topic: it is empty, or holds + or #"},
 		{pushes && topic.HasWildcard(f.RoutingKeyPrefix), "has + or # in its routing_key_prefix, which no MQTT topic may"},
-		{!pushes && f.Queue != "" && !(topic.ValidFilter(f.Queue) && packet.ValidString([]byte(f.Queue))),
+		{!pushes && f.Queue != "" && (!topic.ValidFilter(f.Queue) || !packet.ValidString([]byte(f.Queue))),
 			`pulls over MQTT, so its queue is a topic filter such as "commands/#", in which + and # are whole levels`},
 		{!pushes && f.Filter != nil, "pulls over MQTT, where only the topic filter in queue chooses messages; remove filter and keys"},
 		{!pushes && f.MaxInFlight > 0, "pulls, and max_in_flight is only for a push"},

@@ -185,17 +185,18 @@ func TestASensorReachesAStreamAProgramAnUplinkAndAReplay(t *testing.T) {
 		harness.ExpectEqual(t, "the body", string(d.Body), m.Payload)
 		harness.ExpectOrigin(t, d, "amq.topic", strings.NewReplacer("/", ".", ".", "/").Replace(m.Topic))
 	}
-	for _, c := range []*mq.Client{
-		dashboard,
-		edge.client().Subscribe("$stream/"+stream.Name+"@first", 1),
-		centre.client().Subscribe("$stream/archive@first/site.7/#", 1),
-	} {
+	atEdge := edge.client().Subscribe("$stream/"+stream.Name+"@first", 1)
+	for _, c := range []*mq.Client{dashboard, atEdge, centre.client().Subscribe("$stream/archive@first/site.7/#", 1)} {
 		for _, want := range sent {
 			got := c.Next()
 			// A replay adds the offset, and counts all that a stream has stored as QoS 1.
 			if c != dashboard {
 				got.User = slices.DeleteFunc(got.User, func(p mq.Pair) bool { return p.Key == offsetProperty })
 				want.QoS = 1
+			}
+			if c != atEdge {
+				harness.ExpectEqual(t, "the login that has delivered it", got.Property("x-delivered-by"), "guest")
+				got.User = slices.DeleteFunc(got.User, func(p mq.Pair) bool { return strings.HasPrefix(p.Key, "x-origin") || p.Key == "x-delivered-by" })
 			}
 			expectSameButOlder(t, got, want)
 		}
