@@ -17,7 +17,7 @@ type operators struct {
 
 // accept takes a missing header too, which only "not" can accept.
 func (o *operators) accept(v amqp.Value, present bool) bool {
-	if o.in != nil && !(present && o.in.has(v)) {
+	if o.in != nil && (!present || !o.in.has(v)) {
 		return false
 	}
 	if len(o.bounds) > 0 {

@@ -40,7 +40,7 @@ func (p *parser) readOperators(header string, v amqp.Value, depth int) (*operato
 	}
 	for _, low := range o.bounds {
 		for _, high := range o.bounds {
-			if low.side > high.side && !(low.admits(high.number) && high.admits(low.number)) {
+			if low.side > high.side && (!low.admits(high.number) || !high.admits(low.number)) {
 				return nil, fmt.Errorf("%s has bounds that no number lies between", conditionOn(header))
 			}
 		}

@@ -45,7 +45,7 @@ func copyToOutput(ctx context.Context, s local.Session, status *api.Status) (que
 	if err != nil {
 		return 0, 0, fmt.Errorf("cannot make a temporary folder in %q; TMPDIR names another place: %w", parent, node.PathCause(err))
 	}
-	defer os.RemoveAll(dir)
+	defer func() { _ = os.RemoveAll(dir) }() // its name says what it is
 	response, err := s.Client.Send(ctx, http.MethodGet, api.RouteBackup.Path(), nil)
 	if err != nil {
 		return 0, 0, err
@@ -94,6 +94,8 @@ func (w *tarWriter) add(path string, entry fs.DirEntry, err error) error {
 	switch {
 	case err != nil:
 		return err
+	case path == w.root: // tar would give its mode to the folder that it unpacks in
+		return nil
 	case entry.IsDir():
 		return w.header(path, tar.TypeDir, 0)
 	}
