@@ -192,9 +192,7 @@ func TestSitesFromOneDiskImageEachKeepTheirOwnPlace(t *testing.T) {
 	second.awaitHolding(span(1, 9))
 	first.forward(pullFrom(centre.addr))
 	first.awaitHolding(span(1, 9))
-	if status := first.status(); status.Forwarded != 3 {
-		t.Errorf("the first site fetched %d messages when it came back, want 3", status.Forwarded)
-	}
+	first.awaitSent(3) // and none of the others again
 }
 
 func TestAPullFollowsAStreamThatIsMadeAgainOrRestored(t *testing.T) {
@@ -339,7 +337,7 @@ func TestRefusedMessagesOfAPullGoToItsDeadLetterQueueOnce(t *testing.T) {
 	site.awaitState(Held, "dead_letter")
 	site.declare("dead", nil)
 	site.awaitHolding([]int{1, 5})
-	if status := site.status(); status.DeadLettered != 3 || status.Forwarded != 2 {
+	if status := site.await("the counts", func(s Status) bool { return s.DeadLettered >= 3 }); status.DeadLettered != 3 || status.Forwarded != 2 {
 		t.Errorf("the status is %+v", status)
 	}
 
@@ -447,4 +445,39 @@ func TestCutsDoNotCountAsDeliveriesOfAPulledQueue(t *testing.T) {
 	site.declare("q", nil)
 	site.forward(pullFrom(centre.addr))
 	site.awaitHolding(span(1, 2))
+}
+
+func TestAPullMayStartWithTheCurrentValues(t *testing.T) {
+	t.Parallel()
+	centre, site := newBoxWith(t, amqp091.Table{"x-queue-type": "stream", "x-stream-keep-last": true}), newBoxWith(t, asStream)
+	set := func(keys ...string) {
+		for _, key := range keys {
+			centre.send("amq.fanout", key, amqp091.Publishing{Body: []byte("on")})
+		}
+	}
+	for _, b := range []*box{centre, site} {
+		must(t, b.QueueBind("q", "", "amq.fanout", false, nil))
+	}
+	set("a", "b", "a", "c", "a")
+	entry := pullFrom(centre.addr, func(entry *config.Forward) { entry.StartAt = "current" })
+	site.forward(entry)
+	site.awaitHolding([]int{2, 4, 5})
+	site.forward()
+	set("b", "b")
+	site.forward(entry)
+	site.awaitHolding([]int{2, 4, 5, 6, 7})
+}
+
+func TestAPullWaitsForItsVirtualHost(t *testing.T) {
+	t.Parallel()
+	centre, site := newBoxWith(t, asStream), newBox(t)
+	centre.publish(1)
+	site.forward(pullFrom(centre.addr, func(entry *config.Forward) { entry.VHost = "plant" }))
+	for range 2 {
+		site.awaitState(Waiting, "no vhost 'plant'")
+		_, err := site.broker.PutVHost(broker.VHostInfo{Name: "plant"})
+		must(t, err)
+		site.awaitState(Held, "offset 1,")
+		must(t, site.broker.DeleteVHost("plant"))
+	}
 }

@@ -26,7 +26,7 @@ func (p *Place) Raise(run string, next int64) {
 		at--
 	}
 	if at < 0 && len(marks) < maxMarks {
-		*p = append(marks, Mark{run, next})
+		*p = append(*p, Mark{run, next})
 		return
 	}
 	if at < 0 {
