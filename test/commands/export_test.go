@@ -50,6 +50,13 @@ func TestExportAndImport(t *testing.T) {
 		other.ExpectCount(2)
 	})
 
+	harness.Parallel(t, "a float without a fraction stays a float", func(t *testing.T) {
+		s, other, sh := b.NewStream(t, nil), b.NewStream(t, nil), b.Shell(t)
+		s.SendHeaders(table{"a": 21.0, "b": int64(21), "c": 1e30, "d": float32(0.1)})
+		sh.Feeding(sh.Ok("tail", s.Name, "--no-follow", "--json").Text).Ok("publish", "--from-json", other.Name)
+		sh.Ok("tail", other.Name, "--no-follow", "--json").Shows(`"headers":\{"a":21\.0,"b":21,"c":1e\+30,"d":0\.1\}`)
+	})
+
 	harness.Parallel(t, "no other queue gets a copy, and none is taken for a repeat", func(t *testing.T) {
 		s, rival, sh := b.NewStream(t, nil), b.NewStream(t, nil), b.Shell(t)
 		line := func(exchange string) string {

@@ -2,6 +2,8 @@ package pubsub
 
 import (
 	"bufio"
+	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -154,18 +156,23 @@ func jsonField(value any) any {
 	case time.Time:
 		return v.Unix()
 	case amqp091.Decimal:
-		return float64(v.Value) / math.Pow10(int(v.Scale))
+		return jsonField(float64(v.Value) / math.Pow10(int(v.Scale)))
 	case float32:
-		return finite(value, float64(v))
+		return jsonFloat(value, float64(v))
 	case float64:
-		return finite(value, v)
+		return jsonFloat(value, v)
 	}
 	return value
 }
 
-func finite(value any, f float64) any {
-	if math.IsNaN(f) || math.IsInf(f, 0) {
+// jsonFloat writes 21.0 and not 21, which would be read back as an integer.
+func jsonFloat(value any, f float64) any {
+	text, err := json.Marshal(value)
+	if err != nil { // NaN, or an infinity
 		return strconv.FormatFloat(f, 'g', -1, 64)
 	}
-	return value
+	if !bytes.ContainsAny(text, ".e") {
+		text = append(text, ".0"...)
+	}
+	return json.Number(text)
 }
