@@ -1,4 +1,4 @@
-// Runnel is an AMQP 0-9-1 broker with streams, for small machines.
+// Runnel is an AMQP 0-9-1 and MQTT broker with streams, for small machines.
 package main
 
 import (

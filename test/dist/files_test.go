@@ -86,6 +86,7 @@ func TestArchivesHoldTheSameFiles(t *testing.T) {
 		for _, file := range []struct{ source, inDeb, inTarball string }{
 			{r.binary(arch), "usr/bin/runnel", "runnel"},
 			{r.dir + "/NOTICES", "usr/share/doc/runnel/copyright", "NOTICES"},
+			{moduleRoot + "/CHANGELOG.md", "usr/share/doc/runnel/CHANGELOG.md", "CHANGELOG.md"},
 			{moduleRoot + "/config.toml", "usr/share/doc/runnel/config.toml", "config.toml"},
 			{moduleRoot + "/systemd/config.toml", "etc/runnel/config.toml", "systemd/config.toml"},
 			{moduleRoot + "/systemd/runnel.service", "usr/lib/systemd/system/runnel.service", "systemd/runnel.service"},

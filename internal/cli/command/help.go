@@ -11,7 +11,7 @@ import (
 const mostFlagsInUsage = 4
 
 func printOverview(w io.Writer, commands []Command) {
-	fmt.Fprint(w, "runnel is an AMQP 0-9-1 broker with streams.\n\nUsage: runnel COMMAND [ARGUMENTS] [FLAGS]\n")
+	fmt.Fprint(w, "runnel is an AMQP 0-9-1 and MQTT broker with streams.\n\nUsage: runnel COMMAND [ARGUMENTS] [FLAGS]\n")
 	printCommands(w, commands)
 	fmt.Fprint(w, `
 "runnel help COMMAND" shows a command's arguments and flags.
