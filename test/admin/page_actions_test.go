@@ -54,6 +54,14 @@ func pageManagesAQueue(t *testing.T, browser *chromium) {
 	p.click("#browse-later:enabled") // a priority queue's offsets are too large for a JavaScript number
 	p.shows("#browse-status", "^5 messages")
 
+	p.choose(".actions", "Pause")
+	p.shows("#view .notice", "It is paused")
+	callAs(t, b, "guest", "GET", api.RouteQueue.Path("/", jobs.Name), 200, `"state":"paused"`)
+	p.pictures("paused")
+	p.choose(".actions", "Resume")
+	p.shows("#view .notice", "^$")
+	callAs(t, b, "guest", "GET", api.RouteQueue.Path("/", jobs.Name), 200, `"state":"running"`)
+
 	// Enter, which may still be held down, chooses Cancel.
 	p.choose(".actions", "Purge")
 	p.shows("dialog", "25 waiting messages for good")
@@ -114,6 +122,7 @@ func pageManagesAStream(t *testing.T, browser *chromium) {
 	p.done("was changed")
 	callAs(t, b, "guest", "GET", retention, 200, `"max_age":"7D","max_length":null,"max_length_bytes":500000000,`)
 
+	p.shows("li.lane", "^archive 1,500 behind")
 	p.choose(".lane", "Move")
 	p.answer("Next", "offset", "1,501")
 	p.shows("dialog", "From offset 501 to offset 1,501")
@@ -172,6 +181,14 @@ func pageManagesExchanges(t *testing.T, browser *chromium) {
 	p.shows("dialog", "its 1 binding")
 	p.answer("Delete")
 	p.shows("tbody tr", `^\(default\)`)
+
+	p.choose("#search", "New exchange")
+	p.answer("Create", "name", "later", "type", "x-delayed-message", "arguments", `{"x-delayed-type": "topic"}`)
+	p.choose(".actions", "Publish")
+	p.answer("Publish", "headers", `{"x-delay": 3600000}`)
+	p.shows(".facts", "Delayed 1")
+	p.choose(".actions", "Delete")
+	p.shows("dialog", "its 1 delayed message")
 }
 
 // putPolicy makes one for all queues.

@@ -103,7 +103,7 @@ func pageShowsLinks(t *testing.T, browser *chromium) {
 	centre.DeclareStream(t, harness.UplinkQueue, nil)
 	orders := centre.DeclareStream(t, "orders", nil)
 	relay := testenv.NewRelay(t, centre.AMQPAddr)
-	b := harness.StartUplinkEdge(t, harness.UplinkConfig("up", relay.Addr())+
+	b := harness.StartUplinkEdge(t, harness.UplinkConfig("up", relay.Addr())+"live_first = true\n"+
 		fmt.Sprintf("[[forward]]\nname = 'down'\ndirection = 'pull'\nqueue = 'orders'\nurl = 'amqp://guest:guest@%s'\n", centre.AMQPAddr))
 	b.DeclareStream(t, orders.Name, nil)
 	s := b.DeclareStream(t, harness.UplinkQueue, nil)
@@ -111,13 +111,13 @@ func pageShowsLinks(t *testing.T, browser *chromium) {
 	orders.Publish(5)
 	p := browser.openPage(t, b, "")
 	const traffic = `.*Sent [1-9].*B .*Received [1-9].*B `
-	p.shows(".uplink", "(?m)^up running pushes readings to amqp://.* Lag 0 In flight 0 Messages 3 "+traffic,
+	p.shows(".uplink", "(?m)^up running pushes readings to amqp://.* Live lag 0 Backlog 0 In flight 0 Messages 3 "+traffic,
 		"(?m)^down running pulls orders from amqp://.* Lag 0 Messages 5 "+traffic)
 	relay.Point("")
 	relay.Cut()
 	p.shows("#notices", "The link up is not running")
 	s.Publish(7)
-	p.shows(".uplink", "(?m)^up down .* Lag 7 ")
+	p.shows(".uplink", "(?m)^up down .* Live lag (7 Backlog 0|0 Backlog 7) ")
 	p.pictures("links")
 }
 

@@ -143,6 +143,7 @@ func TestThePageOffersExactlyWhatItsRoutesAllow(t *testing.T) {
 				{q.Queue.May["publish"], "POST /page/publish?vhost=%2F&exchange=amq.default", `{"routing_key":"q","payload":""}`},
 				{q.Queue.May["retention"], "PATCH /page/retention?" + queue, `{"max_length":5}`},
 				{q.Queue.May["bookmarks"], "PUT /page/bookmark?bookmark=b&" + queue, `{"offset":1}`},
+				{q.Queue.May["pause"], "PUT /page/pause?" + queue, ""},
 				{q.Queue.May["purge"], "DELETE /page/contents?" + queue, ""},
 				{x.Exchange.May["publish"], "POST /page/publish?" + exchange, `{"payload":""}`},
 				{q.Queue.May["bind"] && x.Exchange.May["bind"], "POST /page/bindings?kind=q&destination=q&" + exchange, ""},

@@ -16,6 +16,8 @@ import (
 var borrowed = map[api.Route]api.Route{
 	api.RouteQueue:           "/page/queue",
 	api.RouteQueueContents:   "/page/contents",
+	api.RouteQueuePause:      "/page/pause",
+	api.RouteQueueResume:     "/page/resume",
 	api.RouteMessages:        "/page/messages",
 	api.RouteRetention:       "/page/retention",
 	api.RouteBookmark:        "/page/bookmark",
@@ -90,7 +92,9 @@ func queueOffers(r *web.Request, q *queue.Info) offers {
 	if !open {
 		return may
 	}
-	may.add("purge", read && (configure || !isStream))
+	affectsAll := read && (configure || !isStream) // a stream's readers can keep nothing from each other
+	may.add("pause", affectsAll)
+	may.add("purge", affectsAll)
 	may.add("retention", isStream && configure)
 	may.add("bookmarks", isStream && read)
 	may.add("bind", shared && guard.Allows(access.Write, q.Name))

@@ -127,7 +127,7 @@ func getMessages(r *web.Request) error {
 	})
 }
 
-func Browse(r *web.Request) error {
+func browse(r *web.Request) error {
 	options := r.Query()
 	options.Only("offset", "from", "time", "filter", "key", "match", "unfiltered", "count", "truncate")
 	limits := queue.PageLimits{

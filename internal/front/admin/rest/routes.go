@@ -30,7 +30,7 @@ func Routes() []web.Route {
 		web.On("PUT", api.RouteQueuePause, web.Operator, setPaused(true)),
 		web.On("PUT", api.RouteQueueResume, web.Operator, setPaused(false)),
 		web.On("POST", api.RouteQueueGet, web.Operator, getMessages),
-		web.On("GET", api.RouteMessages, web.Viewer, Browse),
+		web.On("GET", api.RouteMessages, web.Viewer, browse),
 
 		web.On("GET", api.RouteRetention, web.Viewer, getRetention),
 		web.On("PATCH", api.RouteRetention, web.Operator, patchRetention),

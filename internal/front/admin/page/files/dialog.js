@@ -13,8 +13,9 @@ let outcomeTimer;
 
 function tell(tone, words) {
   show(outcome, el(`p.notice.${tone}`, words));
+  outcome.classList.remove("over");
   clearTimeout(outcomeTimer);
-  outcomeTimer = setTimeout(() => show(outcome), outcomeMillis);
+  outcomeTimer = setTimeout(() => outcome.classList.add("over"), outcomeMillis);
 }
 
 const explain = (error) =>
