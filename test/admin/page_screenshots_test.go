@@ -76,7 +76,7 @@ func TestPageScreenshots(t *testing.T) {
 		time.Sleep(100 * time.Millisecond)
 	}
 	p.shows(".lane", "archive.*absent")
-	p.screenshot("status-page", 860)
+	p.screenshot("status-page", 876)
 	p.screenshot("overview", 3000)
 	p.colourScheme("dark")
 	p.resize(phoneWidth, 740)
