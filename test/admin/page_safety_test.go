@@ -46,8 +46,11 @@ func pageShowsOnlyText(t *testing.T, browser *chromium) {
 		harness.ExpectEqual(t, "what markup did", p.eval(`[window.ran, document.querySelectorAll("main img, main script").length]`), ",0")
 		p.expectFitsAPhone()
 	}
-	p.shows("td.name", "(?m)^"+markup+".*"+markup) // on any line, since connections are in the order of their ports
 	p.shows(".who", markup)
+	expectNothingRan()
+	// Connections are in the order of their ports, so it may be on any line, and not among the overview's few.
+	p.click(`nav a[href="#/connections"]`)
+	p.shows("td.name", "(?m)^"+markup+".*"+markup)
 	expectNothingRan()
 
 	p.click(`nav a[href="#/streams"]`)
