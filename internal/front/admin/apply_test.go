@@ -116,6 +116,42 @@ func TestPruneSparesMessagesConnectionsAndWhatTheFileDoesNotSpeakOf(t *testing.T
 	r.expectApply("&prune&delete-messages", bare, 0, "delete queue held with its messages (1)", "delete vhost full with its messages (1)")
 }
 
+func TestPruneSparesWhatDelayedMessagesAreOnTheirWayTo(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	const later = `{"vhost":"/","name":"later","type":"x-delayed-message","arguments":{"x-delayed-type":"fanout"}}`
+	r.importFile("", `{"exchanges":[`+later+`,{"vhost":"/","name":"x","type":"fanout"}],"queues":[{"vhost":"/","name":"due"},{"vhost":"/","name":"idle"}],
+		"bindings":[{"vhost":"/","source":"later","destination":"x","destination_type":"exchange"},`+bindingJSON("x", "due", "")+"]}").expect(200)
+	r.send("POST /api/exchanges/%2F/later/publish", `{"routing_key":"","payload":"","properties":{"headers":{"x-delay":3600000}}}`).expect(200)
+	r.expectApply("&prune", `{"exchanges":[],"queues":[],"bindings":[]}`, 3, "delete queue idle")
+	const file = `{"exchanges":[` + later + `],"queues":[],"bindings":[]}`
+	r.expectApply("&prune", file, 2)
+	r.expectApply("&prune&delete-messages", file, 0, "delete queue due", "delete exchange x")
+}
+
+func TestPruneKeepsAShovelsQueuesUntilTheShovelHasGone(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.declareWith("from", "")
+	r.declareWith("to", "")
+	const file = `{"queues":[],"parameters":[{"vhost":"/","component":"shovel","name":"s",
+		"value":{"src-uri":"amqp://","src-queue":"from","dest-uri":"amqp://","dest-queue":"to"}}]}`
+	r.expectApply("&prune", file, 0, "create shovel parameter s")
+	r.expectApply("&prune", `{"queues":[]}`, 0)
+	r.expectApply("&prune", `{"queues":[],"parameters":[]}`, 0, "delete shovel parameter s", "delete queue from", "delete queue to")
+}
+
+func TestAMisspeltFieldTakesNoArgumentOrBindingAway(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	const file = `{"exchanges":[{"vhost":"/","name":"x","type":"topic","arguments":{"alternate-exchange":"amq.fanout"}}],
+		"queues":[{"vhost":"/","name":"q","arguments":{"x-dead-letter-exchange":"amq.fanout"}}],
+		"bindings":[{"vhost":"/","source":"x","destination":"q","destination_type":"queue","routing_key":"k"}]}`
+	r.importFile("", file).expect(200)
+	r.expectApply("", strings.NewReplacer("arguments", "args", "routing_key", "routing-key").Replace(file), 5, `create binding x -> q routing key ""`)
+	r.expectApply("", file, 0, `delete binding x -> q routing key ""`)
+}
+
 func TestPruningOneVHostLeavesTheOthers(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)

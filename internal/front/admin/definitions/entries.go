@@ -238,7 +238,7 @@ func (im *importer) readExchange(e *entry, item []byte) error {
 		return err
 	}
 	im.addStep(e, func(plan *broker.Import) (broker.Effect, error) {
-		if im.Apply {
+		if im.aligns(unknown, len(given.Arguments)) {
 			e.detail = strings.Join(plan.AlignExchange(e.vhost, spec), ", ")
 		}
 		effect, err := plan.Exchange(e.vhost, spec)
@@ -275,7 +275,7 @@ func (im *importer) readQueue(e *entry, item []byte) error {
 		return err
 	}
 	im.addStep(e, func(plan *broker.Import) (broker.Effect, error) {
-		if im.Apply {
+		if im.aligns(unknown, len(given.Arguments)) {
 			e.detail = strings.Join(plan.AlignQueue(e.vhost, spec), ", ")
 		}
 		effect, err := plan.Queue(e.vhost, spec)
@@ -289,6 +289,11 @@ func (im *importer) readQueue(e *entry, item []byte) error {
 }
 
 const skippedMQTT broker.Skipped = "it belongs to another broker's MQTT sessions, which clients make anew as they connect"
+
+// aligns reports whether an entry's arguments replace those in force. A misspelt "arguments" must not remove them all.
+func (im *importer) aligns(unknownField string, arguments int) bool {
+	return im.Apply && (unknownField == "" || arguments > 0)
+}
 
 // withAligned counts a change in place, which is made even if another difference remains.
 func (im *importer) withAligned(e *entry, effect broker.Effect, err error) (broker.Effect, error) {
@@ -330,7 +335,8 @@ func (im *importer) readBinding(e *entry, item []byte) error {
 	}
 	im.addStep(e, func(plan *broker.Import) (broker.Effect, error) {
 		effect, err := plan.Bind(e.vhost, binding)
-		if err != nil {
+		// An unknown field may be the key or the arguments, misspelt.
+		if err != nil || unknown != "" && given.RoutingKey == "" {
 			im.lacksBinding[ends[1]] = true
 		}
 		if errs.Is(err, errs.NotFound) {

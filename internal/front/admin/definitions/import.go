@@ -87,7 +87,9 @@ type contents struct {
 	bindings map[bindingName]bool
 	// lacksBinding holds the destinations of the bindings that were left out, whose old ones must stay.
 	lacksBinding map[subject]bool
-	vhostLimits  map[string]access.Limits
+	// shovelled holds the queues of the shovels that stay, which count as part of the file.
+	shovelled   map[subject]bool
+	vhostLimits map[string]access.Limits
 }
 
 // The kinds of subject, besides queues, exchanges, policies and parameters.
@@ -160,7 +162,7 @@ func newImporter(b *broker.Broker, options ImportOptions) *importer {
 		ImportOptions: options, broker: b, report: api.ImportReport{DryRun: options.DryRun, Unsupported: []api.Unsupported{}},
 		leftOut: make(map[subject]bool), encodings: make(map[string]convert.BindingEncodings),
 		contents: contents{
-			lists: make(map[string]bool), named: make(map[subject]bool), topics: make(map[[3]string]bool),
+			lists: make(map[string]bool), named: make(map[subject]bool), topics: make(map[[3]string]bool), shovelled: make(map[subject]bool),
 			bindings: make(map[bindingName]bool), lacksBinding: make(map[subject]bool), vhostLimits: make(map[string]access.Limits),
 		},
 	}

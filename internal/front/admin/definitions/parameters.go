@@ -150,9 +150,12 @@ func (im *importer) judgeShovel(e *entry, p policy.Parameter) error {
 		}
 		return broker.Skipped(reason)
 	}
-	switch parsed, err := shovel.Parse(p.VHost, p.Name, p.Value, cfg); {
-	case err != nil:
+	parsed, err := shovel.Parse(p.VHost, p.Name, p.Value, cfg)
+	if err != nil {
 		return idle("it is malformed: " + err.Error())
+	}
+	im.keepQueuesOf(parsed)
+	switch {
 	case parsed.Unsupported != "":
 		im.note(e.subject, idle("it is stored, but does not run: "+parsed.Unsupported))
 	case len(parsed.Ignored) > 0:

@@ -12,6 +12,7 @@ import (
 	"runnel/internal/broker/errs"
 	"runnel/internal/broker/mqttstore"
 	"runnel/internal/broker/policy"
+	"runnel/internal/config/shovel"
 	"runnel/internal/front/admin/convert"
 )
 
@@ -51,6 +52,7 @@ func (im *importer) prunes(section string) bool { return im.Prune && im.lists[se
 // planRemovals finds what the file lacks, but for virtual hosts. It changes nothing but the plan.
 func (im *importer) planRemovals(plan *broker.Import) {
 	covered := im.coveredVHosts()
+	im.planShovels(covered)
 	for _, v := range im.broker.VHosts() {
 		if covered[v.Name()] {
 			im.planTopology(v)
@@ -85,13 +87,15 @@ func (im *importer) remove(what subject, detail string, remove func() error) {
 	im.removals = append(im.removals, removal{what, detail, remove})
 }
 
+const removeAnyway = "; --delete-messages, or ?delete-messages, removes it"
+
 // mayLose reports whether something that holds so many messages may go, and describes that.
 func (im *importer) mayLose(what subject, messages int64) (detail string, may bool) {
 	if messages == 0 {
 		return "", true
 	}
 	if !im.DeleteMessages {
-		im.unsupported(what, fmt.Sprintf("the file lacks it, but it holds messages (%d); --delete-messages, or ?delete-messages, removes it", messages))
+		im.unsupported(what, fmt.Sprintf("the file lacks it, but it holds messages (%d)%s", messages, removeAnyway))
 	}
 	return fmt.Sprintf("with its messages (%d)", messages), im.DeleteMessages
 }
@@ -117,6 +121,27 @@ func delayedIn(v *broker.VHost, name string) int64 {
 	return x.Delayed
 }
 
+// awaitedIn returns the queues and exchanges that delayed messages may be on their way to, each with an exchange that holds some.
+func awaitedIn(v *broker.VHost) map[subject]string {
+	awaited := make(map[subject]string)
+	for _, x := range v.Exchanges() {
+		if x.Delayed == 0 && x.DelayedHeld == "" {
+			continue
+		}
+		for sources := []string{x.Name}; len(sources) > 0; sources = sources[1:] {
+			for _, b := range v.ExchangeBindings(sources[0]) {
+				if to := nameOfBinding(v.Name(), &b).destination; b.Source == sources[0] && awaited[to] == "" {
+					awaited[to] = x.Name
+					if b.ToExchange {
+						sources = append(sources, b.Destination)
+					}
+				}
+			}
+		}
+	}
+	return awaited
+}
+
 var errFilled = errs.Invalid.Errorf("messages have come meanwhile")
 
 func (im *importer) planTopology(v *broker.VHost) {
@@ -124,14 +149,22 @@ func (im *importer) planTopology(v *broker.VHost) {
 	// settled holds the ends whose bindings go with them, or stay with them.
 	settled := make(map[subject]bool)
 	var ends []removal
+	awaited := awaitedIn(v)
+	mayLose := func(what subject, messages int64) (detail string, may bool) {
+		if messages > 0 || awaited[what] == "" || im.DeleteMessages {
+			return im.mayLose(what, messages)
+		}
+		im.unsupported(what, fmt.Sprintf("the file lacks it, but messages that wait in the exchange %q may go to it%s", awaited[what], removeAnyway))
+		return "", false
+	}
 	for _, name := range v.QueueNames() {
 		what := subject{convert.KindQueue, v.Name(), name}
 		switch q, err := v.Inspect(name); {
 		case err != nil || q.Info().Exclusive || strings.HasPrefix(name, "amq."):
 			settled[what] = true
-		case !im.named[what] && im.prunes("queues"):
+		case !im.named[what] && !im.shovelled[what] && im.prunes("queues"):
 			settled[what] = true
-			if detail, may := im.mayLose(what, heldBy(q)); may {
+			if detail, may := mayLose(what, heldBy(q)); may {
 				ends = append(ends, removal{what, detail, func() error {
 					if !im.DeleteMessages && heldBy(q) > 0 {
 						return errFilled
@@ -144,7 +177,7 @@ func (im *importer) planTopology(v *broker.VHost) {
 	for _, x := range v.Exchanges() {
 		if what := (subject{convert.KindExchange, v.Name(), x.Name}); !x.BuiltIn && !im.named[what] && im.prunes("exchanges") {
 			settled[what] = true
-			if detail, may := im.mayLose(what, delayedIn(v, x.Name)); may {
+			if detail, may := mayLose(what, delayedIn(v, x.Name)); may {
 				ends = append(ends, removal{what, detail, func() error {
 					if !im.DeleteMessages && delayedIn(v, x.Name) > 0 {
 						return errFilled
@@ -166,8 +199,7 @@ func (im *importer) planTopology(v *broker.VHost) {
 }
 
 func (im *importer) planPolicies(plan *broker.Import, covered map[string]bool) {
-	b := im.broker
-	set := b.Policies()
+	set := im.broker.Policies()
 	for _, p := range slices.Concat(set.List(false), set.List(true)) {
 		section := "policies"
 		if p.Operator {
@@ -179,17 +211,41 @@ func (im *importer) planPolicies(plan *broker.Import, covered map[string]bool) {
 		}
 	}
 	for _, p := range set.Parameters() {
-		if what := (subject{parameterKind(p.Component), p.VHost, p.Name}); !im.named[what] && im.prunesParameter(p, covered) {
-			im.remove(what, "", func() error { return b.DeleteParameter(p.VHost, p.Component, p.Name) })
+		if p.Global() && im.VHost == "" && im.prunes("global_parameters") && !im.named[subjectOf(p)] {
+			im.removeParameter(p)
 		}
 	}
 }
 
-func (im *importer) prunesParameter(p policy.Parameter, covered map[string]bool) bool {
-	if p.Global() {
-		return im.VHost == "" && im.prunes("global_parameters")
+// planShovels comes before the queues, since a shovel that is still there declares its own again.
+func (im *importer) planShovels(covered map[string]bool) {
+	for _, p := range im.broker.Policies().Parameters() {
+		switch {
+		case p.Global() || im.named[subjectOf(p)]:
+		case covered[p.VHost] && im.prunes("parameters"):
+			im.removeParameter(p)
+		default:
+			if parsed, err := shovel.Parse(p.VHost, p.Name, p.Value, im.broker.Config()); err == nil {
+				im.keepQueuesOf(parsed)
+			}
+		}
 	}
-	return covered[p.VHost] && im.prunes("parameters")
+}
+
+func (im *importer) keepQueuesOf(s *shovel.Shovel) {
+	for _, end := range [...]*shovel.End{&s.Source, &s.Destination} {
+		if end.Local {
+			im.shovelled[subject{convert.KindQueue, end.VHost, end.Queue}] = true
+		}
+	}
+}
+
+func subjectOf(p policy.Parameter) subject {
+	return subject{parameterKind(p.Component), p.VHost, p.Name}
+}
+
+func (im *importer) removeParameter(p policy.Parameter) {
+	im.remove(subjectOf(p), "", func() error { return im.broker.DeleteParameter(p.VHost, p.Component, p.Name) })
 }
 
 // planAccess removes topic permissions last, since a permission is wider without them.
