@@ -34,6 +34,8 @@ type Message struct {
 	Sequence int64
 	// FromStream says that the far side keeps it, and durably whatever its delivery mode.
 	FromStream bool
+	// Died says that it is a dead letter of this broker, and so no duplicate in the queue that it goes back to.
+	Died bool
 	// Offset, unless it is 0, says in errors which message is meant.
 	Offset int64
 	// Origin, unless it is "", and the present time go in the origin headers that it lacks.

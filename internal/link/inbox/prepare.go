@@ -46,6 +46,7 @@ func (in *Inbox) prepare(m *Message) (*broker.Publication, error) {
 	if err := in.publisher.Prepare(pub); err != nil {
 		return nil, fmt.Errorf("was refused here: %w", err)
 	}
+	pub.Died = m.Died
 	if pub.Returned() {
 		return nil, errors.New("matches no queue here; declare or bind one for it")
 	}

@@ -191,6 +191,7 @@ func (m *mover) moveBatch(ctx context.Context, source *uplink.Source, in *inbox.
 
 func (m *mover) incoming(out *uplink.Outgoing) inbox.Message {
 	in := inbox.Message{Exchange: out.Exchange, RoutingKey: out.RoutingKey, Body: out.Body, Offset: out.Offset, FromStream: out.FromStream}
+	in.Died = message.LastDeathQueue(message.Headers(out.Properties)) != nil
 	if out.InSequence {
 		in.Producer, in.Sequence = out.Producer, out.Offset
 	}

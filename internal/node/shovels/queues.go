@@ -8,6 +8,8 @@ import (
 
 	"runnel/internal/api"
 	"runnel/internal/broker"
+	"runnel/internal/broker/errs"
+	"runnel/internal/broker/queue"
 	"runnel/internal/config/shovel"
 	"runnel/internal/front/admin/convert"
 )
@@ -82,6 +84,19 @@ func unbind(session *broker.Session, queue string, keep *broker.Binding) (err er
 		}
 	}
 	return err
+}
+
+// dropBookmark is for a shovel that has finished. The next of its name would go on from there, and move nothing.
+func (s *Set) dropBookmark(e *entry) {
+	v, exists := s.broker.VHost(e.Link.VHost)
+	if !exists {
+		return
+	}
+	if q, err := v.Inspect(e.Link.Queue); err == nil && q.IsStream() {
+		if err := q.DeleteBookmark(queue.UplinkTagPrefix + e.Link.Name); err != nil && !errs.Is(err, errs.NotFound) {
+			s.loggerOf(e).Warn("a shovel has finished, but its bookmark stays", "reason", err)
+		}
+	}
 }
 
 // sweep stops the queues of shovels that have gone from collecting, and deletes them unless

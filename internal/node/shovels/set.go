@@ -118,6 +118,11 @@ func (s *Set) replace(only func(policy.Parameter) bool) {
 	next, added, leaving := s.plan(wanted)
 	// A successor must not share its bookmark with the shovel that it replaces, be that a link or a mover.
 	stopMovers(leaving)
+	for _, e := range leaving {
+		if e.mover != nil && e.mover.left == 0 {
+			s.dropBookmark(e)
+		}
+	}
 	for _, e := range next {
 		s.prepare(e)
 	}

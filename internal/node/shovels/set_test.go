@@ -149,6 +149,42 @@ func TestAShovelDeletesItselfAndMayMoveMessagesBack(t *testing.T) {
 	}
 }
 
+func TestAFinishedShovelLeavesNoBookmarkForTheNextOfItsName(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.declare("s", "stream")
+	r.publish("", "s", "1 2 3")
+	for _, to := range []string{"a", "b"} {
+		r.put("copy", `"src-queue":"s","src-delete-after":"queue-length","dest-queue":"`+to+`"`)
+		r.awaitState("copy", "gone", "")
+		if got := r.holds(to); got != "1 2 3" {
+			t.Errorf("%s holds %q", to, got)
+		}
+	}
+}
+
+func TestADeadLetterThatIsMovedBackIsNoDuplicate(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.declare("failed", "classic")
+	_, err := r.session.DeclareQueue(&broker.QueueSpec{Name: "jobs", Durable: true, Arguments: amqp.Table{}.With("x-message-deduplication", amqp.Bool(true)).
+		With("x-dead-letter-exchange", amqp.String("")).With("x-dead-letter-routing-key", amqp.String("failed"))})
+	testenv.Must(t, err)
+	send := func(key, body, expiration string) {
+		properties := amqp.BasicProperties{Expiration: expiration, Headers: amqp.Table{}.With("x-deduplication-header", amqp.String("same"))}
+		_, err := r.session.Publish(broker.NewPublication("", key, properties.Append(nil), []byte(body)))
+		testenv.Must(t, err)
+	}
+	send("jobs", "died", "0")
+	r.await("failed", "died")
+	send("failed", "repeated", "")
+	r.put("retry", `"src-queue":"failed","dest-queue":"jobs","src-delete-after":2`)
+	r.awaitState("retry", "gone", "")
+	if got := r.holds("jobs"); got != "died" {
+		t.Errorf("jobs holds %q", got)
+	}
+}
+
 func TestAShovelHoldsWhatItCannotStoreAndLosesNothing(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
