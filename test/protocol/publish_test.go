@@ -55,12 +55,13 @@ func TestUserIDMustBeThePublishersOwn(t *testing.T) {
 	harness.ExpectEqual(t, "user-id", q.Drain("honest")[0].UserId, "guest")
 }
 
-func TestCapabilitiesAreThoseOfRabbitMQ(t *testing.T) {
+func TestCapabilitiesAreThoseOfRabbitMQAndOurOwn(t *testing.T) {
 	t.Parallel()
 	harness.ExpectEqual(t, "capabilities", harness.AnyClient(t).Conn.Properties["capabilities"], table{
 		"publisher_confirms": true, "exchange_exchange_bindings": true, "basic.nack": true,
 		"consumer_cancel_notify": true, "connection.blocked": true, "consumer_priorities": true,
 		"authentication_failure_close": true, "per_consumer_qos": true, "direct_reply_to": true,
+		"runnel_pull": true,
 	})
 }
 
