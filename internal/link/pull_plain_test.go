@@ -2,6 +2,7 @@ package link
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"net"
 	"testing"
@@ -78,6 +79,35 @@ func TestAPlainPullGoesOnInAStreamAndNoticesANewOne(t *testing.T) {
 	pullUpTo(span(2, 10))
 	if d := site.read("q")[0]; d.Headers["x-origin"] != "127.0.0.1" || d.Headers["x-origin-time"] == nil {
 		t.Errorf("the headers are %v", d.Headers)
+	}
+}
+
+func TestAPullKeepsItsPlaceWhenTheFarSideIsUpgraded(t *testing.T) {
+	t.Parallel()
+	for _, startAt := range []string{"first", "next"} {
+		for _, madeAnew := range []bool{false, true} {
+			t.Run(fmt.Sprintf("%s, made anew %t", startAt, madeAnew), func(t *testing.T) {
+				t.Parallel()
+				centre, site := newBoxWith(t, asStream), newBoxWith(t, asStream)
+				start := func(entry *config.Forward) { entry.StartAt = startAt }
+				site.forward(pullFrom(withoutFeeds(t, centre.addr), start))
+				site.awaitState(Running, "")
+				centre.publish(3)
+				site.awaitHolding(span(1, 3))
+				site.forward()
+				if madeAnew {
+					_, err := centre.QueueDelete("q", false, false, false)
+					must(t, err)
+					centre.declare("q", asStream)
+				}
+				centre.publish(5)
+				site.forward(pullFrom(centre.addr, start))
+				site.awaitHolding(span(1, 8))
+				if last := site.read("q")[7]; last.Headers["x-origin"] != centre.broker.Site() {
+					t.Errorf("the last message did not come by a feed: %v", last.Headers)
+				}
+			})
+		}
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"slices"
+	"strconv"
 
 	"runnel/amqp"
 	"runnel/internal/broker/batch"
@@ -29,6 +30,11 @@ type feedReader struct {
 func (f *feedReader) request() (prefetch uint16, arguments amqp.Table) {
 	entry := f.Entry
 	request := feed.Request{Name: f.Broker.Site() + "/" + entry.Name, Place: f.position.Runs, Start: entry.StartAt, Linger: entry.Linger}
+	if last := f.position.Last; last != nil && last.Offset >= 0 {
+		request.Start = strconv.FormatInt(last.Offset+1, 10)
+	} else if last != nil {
+		request.Start = "first"
+	}
 	return feedPrefetch, slices.Clone(entry.Filter).With(feed.Argument, request.Value())
 }
 

@@ -24,6 +24,9 @@ const (
 
 var errMadeAnew = errors.New("the far stream no longer has the message that was read last, so it is read again from its oldest")
 
+// errSameStream ends a subscription that was only to check the position, from which a feed can go on.
+var errSameStream = errors.New("the far stream is the one that was read before")
+
 // plainReader reads a queue or a stream of any broker but a runnel that has batches.
 //
 // Nothing names such a stream, which may have been deleted and made again. So it is
@@ -103,15 +106,22 @@ func (r *plainReader) accept(a *arrival) error {
 	landmark := &inbox.Landmark{Offset: offset, Sum: crc32.Update(sum, crc32.IEEETable, a.body)}
 	expected := r.expected
 	r.expected = nil
-	switch {
-	case expected == nil:
-	case *landmark == *expected:
-		r.endDelivery(step{tag: a.tag})
-		return nil
-	case offset <= expected.Offset:
-		return r.startOver()
-	case offset > expected.Offset+1:
-		r.Logger.Warn("the far stream has dropped messages that were not read here", "first_offset", expected.Offset+1, "last_offset", offset-1)
+	if expected != nil {
+		isSame := *landmark == *expected
+		if !isSame && offset <= expected.Offset {
+			return r.startOver()
+		}
+		if offset > expected.Offset+1 {
+			r.Logger.Warn("the far stream has dropped messages that were not read here", "first_offset", expected.Offset+1, "last_offset", offset-1)
+		}
+		if r.conn.Batches {
+			r.leave()
+			return errSameStream
+		}
+		if isSame {
+			r.endDelivery(step{tag: a.tag})
+			return nil
+		}
 	}
 	if (r.selection.Keys == nil || r.selection.Keys.Match([]byte(a.routingKey))) && (r.selection.Filter == nil || r.selection.Filter.Match(properties.Headers)) {
 		r.add(m)

@@ -86,16 +86,19 @@ func (p *Puller) Use(ctx context.Context, conn *Conn, in *inbox.Inbox) error {
 	}
 	rx := startReceiver(conn.Next, p.Broker, maxBodyBytes, p.Entry.MaxBytesPerSecond)
 	defer close(rx.stopped)
-	for asQueue, channel := false, uint16(1); ctx.Err() == nil; channel = channel%maxChannel + 1 {
+	for asQueue, checked, channel := false, false, uint16(1); ctx.Err() == nil; channel = channel%maxChannel + 1 {
 		s := &subscription{Puller: p, conn: conn, inbox: in, receiver: rx, channel: channel}
 		var reader farReader = &feedReader{subscription: s}
-		if !conn.Batches {
+		// A far side that has been upgraded must first show that it has the stream that was read without a feed.
+		if last := p.position.Last; !conn.Batches || len(p.position.Runs) == 0 && last != nil && last.Offset >= 0 && !checked && !asQueue {
 			reader = newPlainReader(s, asQueue)
 		}
 		err := s.run(ctx, reader)
 		ended, isQueueError := errors.AsType[*queueError](err)
 		switch {
 		case ctx.Err() != nil:
+		case errors.Is(err, errSameStream):
+			checked = true
 		case !isQueueError:
 			return err
 		case reader.mayAskAgain(ended):
