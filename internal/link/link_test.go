@@ -193,3 +193,17 @@ func TestApplyLeavesUnchangedUplinksAlone(t *testing.T) {
 		t.Errorf("the changed uplink sent %d and %d, and the other connected %d times", first, second, steadyRelay.Accepted())
 	}
 }
+
+func TestAnUplinkSaysThatItsQueueIsPaused(t *testing.T) {
+	forEachKind(t, func(t *testing.T, edge *box) {
+		centre := newBoxWith(t, asStream)
+		must(t, edge.queue("q").SetPaused(true))
+		edge.publish(3)
+		edge.uplinks.timing.answer = 200 * time.Millisecond
+		edge.forward(uplinkTo(centre.addr))
+		edge.awaitState(Waiting, "is paused")
+		must(t, edge.queue("q").SetPaused(false))
+		edge.await("the messages to go", func(s Status) bool { return s.State == Running && s.Lag == 0 })
+		centre.expect(span(1, 3))
+	})
+}

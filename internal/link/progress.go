@@ -52,6 +52,8 @@ func (t *transfer) checkSource() {
 			t.failures = 0 // a link that lasts has recovered, even with nothing to send
 		}
 	case time.Since(t.idleSince) <= t.timing.answer+t.config.Linger:
+	case t.source.Paused():
+		t.report.stalled(Waiting, errors.New("its queue is paused; resume it with: runnel queues resume"))
 	case t.source.WaitsForMemory():
 		t.report.stalled(Waiting, errors.New("its next message is large, and other uplinks are using the memory for such messages (limits.memory)"))
 	default:

@@ -261,6 +261,9 @@ func (s *Source) Withholds() bool {
 // WaitsForMemory reports whether other uplinks keep Read from returning a large message.
 func (s *Source) WaitsForMemory() bool { return s.claim.waiting }
 
+// Paused reports whether an operator has stopped the queue's deliveries.
+func (s *Source) Paused() bool { return s.queue.Env.Paused() }
+
 // Confirm says that the far side has a message. Save makes that last.
 func (s *Source) Confirm(id int64) {
 	ids := ranges.Range{From: id, To: id + 1}
