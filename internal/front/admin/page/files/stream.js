@@ -58,13 +58,13 @@ function lane(queue, reader, detailed) {
     el("div.lag",
       reader.lag === 0 ? el("span.quiet", "no lag") : el("a", { href: queueLink(queue, first), title: "Show the messages that wait for it" }, el("b", count(reader.lag)), " behind"),
       reader.missed > 0 && el("small.fault", { title: "Retention or a purge took them before it had read them" }, `missed ${count(reader.missed)}`),
-      el("small", stuck ? "not moving" : outlook(reader.lag, growth))),
+      el("small", stuck ? "not moving" : outlook(reader, growth))),
     el("div.why", stateChip(reader, reader.lag, stuck), reason(reader)),
     detailed && el("div.particulars", el("small", dotted(`offset ${count(reader.offset)}`, particulars(reader))), bookmarkButtons(queue, reader)));
 }
 
-// outlook says where the lag is heading.
-function outlook(lag, growth) {
-  if (!growth || lag < passingLag) return "";
+// outlook says where the lag is heading. That of an absent reader falls only by a move, a purge or retention.
+function outlook({ lag, consumers }, growth) {
+  if (!growth || lag < passingLag || (growth < 0 && consumers === 0)) return "";
   return growth < 0 ? `${duration(lag / -growth)} to catch up` : `growing ${perSecond(growth)}`;
 }
