@@ -9,7 +9,7 @@ import (
 	"runnel/internal/broker/access"
 	"runnel/internal/broker/args"
 	"runnel/internal/broker/errs"
-	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 )
 
 // QueueSpec describes a queue to declare.
@@ -17,7 +17,7 @@ type QueueSpec struct {
 	// Name is empty for the broker to choose one.
 	Name                           string
 	Durable, Exclusive, AutoDelete bool
-	// Arguments are stored as they are, and copied. See [queue.Resolve].
+	// Arguments are stored as they are, and copied. See [settings.ResolveQueue].
 	Arguments amqp.Table
 	// Classic keeps the virtual host's default type from applying.
 	Classic bool
@@ -26,33 +26,33 @@ type QueueSpec struct {
 // withType gives the virtual host's default type to a spec that has none and can have that.
 // A classic queue that exists may be older than the default, and can still be declared.
 func (spec *QueueSpec) withType(byDefault string, existing *Queue) *QueueSpec {
-	if byDefault == "" || spec.Classic || args.Lookup(spec.Arguments, queue.ArgQueueType).Given() || spec.checkLasting(byDefault) != nil ||
-		existing != nil && existing.Settings().Type == queue.TypeClassic {
+	if byDefault == "" || spec.Classic || args.Lookup(spec.Arguments, settings.ArgQueueType).Given() || spec.checkLasting(byDefault) != nil ||
+		existing != nil && existing.Settings().Type == settings.TypeClassic {
 		return spec
 	}
 	typed := *spec
-	typed.Arguments = args.Without(spec.Arguments, queue.ArgQueueType).With(queue.ArgQueueType, amqp.String(byDefault))
+	typed.Arguments = args.Without(spec.Arguments, settings.ArgQueueType).With(settings.ArgQueueType, amqp.String(byDefault))
 	return &typed
 }
 
 // parse checks all that does not depend on what exists, or on who asks.
-func (spec *QueueSpec) parse(vhost string) (*definition, *queue.Settings, error) {
-	settings, err := queue.Resolve(queue.Sources{Declared: spec.Arguments})
+func (spec *QueueSpec) parse(vhost string) (*definition, *settings.Queue, error) {
+	resolved, err := settings.ResolveQueue(settings.Sources{Declared: spec.Arguments})
 	if err != nil {
 		return nil, nil, err
 	}
 	d := declared{vhostName: vhost, name: spec.Name, durable: spec.Durable, autoDelete: spec.AutoDelete, arguments: slices.Clone(spec.Arguments)}
-	return &definition{declared: d}, settings, cmp.Or(settings.Unusable, spec.checkLasting(settings.Type))
+	return &definition{declared: d}, resolved, cmp.Or(resolved.Unusable, spec.checkLasting(resolved.Type))
 }
 
 // checkLasting refuses what a stream or a quorum queue cannot be.
 func (spec *QueueSpec) checkLasting(queueType string) error {
 	kind := "a stream"
-	if queueType == queue.TypeQuorum {
+	if queueType == settings.TypeQuorum {
 		kind = "a quorum queue"
 	}
 	switch {
-	case queueType == queue.TypeClassic:
+	case queueType == settings.TypeClassic:
 	case !spec.Durable:
 		return errs.Invalid.Errorf("durable is false; %s must be durable", kind)
 	case spec.Exclusive:
@@ -65,8 +65,8 @@ func (spec *QueueSpec) checkLasting(queueType string) error {
 	return nil
 }
 
-func (q *Queue) difference(has *queue.Settings, wanted *definition, settings *queue.Settings) difference {
-	if name := has.Difference(settings); name != "" {
+func (q *Queue) difference(has *settings.Queue, wanted *definition, resolved *settings.Queue) difference {
+	if name := has.Difference(resolved); name != "" {
 		return argumentDifference(name, &wanted.declared, &q.declared)
 	}
 	return q.declared.difference(&wanted.declared)
@@ -117,13 +117,13 @@ func (s *Session) declareQueue(spec *QueueSpec) (*Queue, error) {
 		return nil, err
 	}
 	q := s.vhost.findQueue(name)
-	wanted, settings, err := spec.withType(s.vhost.Info().DefaultQueueType, q).parse(s.vhost.name)
+	wanted, resolved, err := spec.withType(s.vhost.Info().DefaultQueueType, q).parse(s.vhost.name)
 	if err := cmp.Or(err, checkNotReserved("queue", spec.Name)); err != nil {
 		return nil, err
 	}
 	wanted.name = name
 	if q == nil {
-		if err := s.permitDeadLetters(name, settings); err != nil {
+		if err := s.permitDeadLetters(name, resolved); err != nil {
 			return nil, err
 		}
 		if q, err = s.createQueue(wanted, spec.Exclusive); err != nil {
@@ -133,7 +133,7 @@ func (s *Session) declareQueue(spec *QueueSpec) (*Queue, error) {
 	if spec.Exclusive && q.owner != s || !spec.Exclusive && q.owner != nil {
 		return nil, q.locked()
 	}
-	return q, q.difference(q.Settings(), wanted, settings).err(q.String())
+	return q, q.difference(q.Settings(), wanted, resolved).err(q.String())
 }
 
 // DeclareTemporary makes an exclusive queue for the front end's own use, which goes with

@@ -13,7 +13,7 @@ import (
 	"runnel/internal/broker/access"
 	"runnel/internal/broker/args"
 	"runnel/internal/broker/policy"
-	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 	"runnel/internal/storage/datadir"
 	"runnel/internal/storage/definitions"
 )
@@ -108,7 +108,7 @@ func decodeQueue(encoded amqp.Table) (*definition, error) {
 	if err != nil {
 		return nil, err
 	}
-	_, err = queue.Resolve(queue.Sources{Declared: d.arguments})
+	_, err = settings.ResolveQueue(settings.Sources{Declared: d.arguments})
 	hasBookmarks, _ := args.Lookup(encoded, "has_bookmarks").Value.Bool()
 	changes, _ := args.Lookup(encoded, "retention_changes").Value.Table()
 	paused, _ := args.Lookup(encoded, "paused").Value.Bool()

@@ -8,6 +8,7 @@ import (
 	"runnel/internal/broker/access"
 	"runnel/internal/broker/args"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 	"runnel/internal/storage/definitions"
 )
 
@@ -46,7 +47,7 @@ func (q *Queue) deleteIfExpired() {
 		return
 	}
 	if _, err := q.delete(expired); err == nil {
-		q.Env.Logger().Debug("deleted an unused queue", queue.ArgExpires, time.Duration(millis)*time.Millisecond)
+		q.Env.Logger().Debug("deleted an unused queue", settings.ArgExpires, time.Duration(millis)*time.Millisecond)
 	}
 }
 

@@ -12,12 +12,12 @@ import (
 	"runnel/internal/broker/dedup"
 	"runnel/internal/broker/errs"
 	"runnel/internal/broker/policy"
-	"runnel/internal/broker/queue"
 	"runnel/internal/broker/route"
+	"runnel/internal/broker/settings"
 )
 
 const (
-	argAlternate = policy.ArgAlternate
+	argAlternate = settings.ArgAlternate
 	// topicType is the only type of exchange that topic permissions apply to.
 	topicType = "topic"
 )
@@ -61,7 +61,7 @@ type exchange struct {
 	seen         *dedup.Cache
 	internal     bool
 	// settings is replaced under catalog.mu.
-	settings atomic.Pointer[policy.Exchange]
+	settings atomic.Pointer[settings.Exchange]
 
 	// VHost.mu guards these. The table holds the outgoing bindings again, for routing.
 	outgoing, incoming bindingSet
@@ -78,32 +78,32 @@ func newExchange(d declared, typeName string, internal bool) (*exchange, error) 
 	}
 	table, _ := route.NewTable[destination](kind.routing) // the type is valid
 	x := &exchange{declared: d, typeName: typeName, exchangeKind: kind, internal: internal, table: table}
-	settings, err := policy.ResolveExchange(d.arguments, nil, queue.Policies{})
-	x.settings.Store(settings)
+	resolved, err := settings.ResolveExchange(d.arguments, nil, settings.Policies{})
+	x.settings.Store(resolved)
 	return x, err
 }
 
 // resolve takes an operator's changes that are valid. The caller holds catalog.mu, or is alone.
 func (x *exchange) resolve(policies *policy.Set, changes amqp.Table) {
-	settings, _ := policy.ResolveExchange(x.arguments, changes, policies.ForExchange(x.vhostName, x.name))
-	x.settings.Store(settings)
+	resolved, _ := settings.ResolveExchange(x.arguments, changes, policies.ForExchange(x.vhostName, x.name))
+	x.settings.Store(resolved)
 }
 
 // IdleExchangeArguments names the arguments of a valid exchange that change nothing here.
 func IdleExchangeArguments(spec *ExchangeSpec) []string {
 	kind, _ := parseExchangeKind(spec.Type, spec.Arguments) // it is valid
-	return args.NamesBesides(spec.Arguments, append(kind.usedArguments(), argAlternate, policy.LavinAlternate)...)
+	return args.NamesBesides(spec.Arguments, append(kind.usedArguments(), argAlternate, settings.LavinAlternate)...)
 }
 
 // difference is for the exchange with those settings. What an operator has changed is no longer the clients' to say.
-func (x *exchange) difference(settings *policy.Exchange, wanted *exchange) difference {
+func (x *exchange) difference(resolved *settings.Exchange, wanted *exchange) difference {
 	switch kind := x.kindDifference(wanted); {
 	case kind.field != "":
 		return kind
 	case x.internal != wanted.internal:
 		return flagDifference("internal", wanted.internal, x.internal)
-	case len(settings.Changes) == 0 && settings.OwnAlternate != wanted.settings.Load().OwnAlternate:
-		return difference{argAlternate, wanted.settings.Load().OwnAlternate.Value(), settings.OwnAlternate.Value()}
+	case len(resolved.Changes) == 0 && resolved.OwnAlternate != wanted.settings.Load().OwnAlternate:
+		return difference{argAlternate, wanted.settings.Load().OwnAlternate.Value(), resolved.OwnAlternate.Value()}
 	}
 	return x.declared.difference(&wanted.declared)
 }

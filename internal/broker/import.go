@@ -8,7 +8,7 @@ import (
 	"runnel/internal/broker/access"
 	"runnel/internal/broker/errs"
 	"runnel/internal/broker/policy"
-	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 )
 
 // Effect is what an import does about one definition.
@@ -47,8 +47,8 @@ type Import struct {
 	policies *policy.Edit
 	listed   map[string]bool
 	// These hold the new arguments of what exists and is to change in place, as settings without policies.
-	alignedQueues    map[*Queue]*queue.Settings
-	alignedExchanges map[*exchange]*policy.Exchange
+	alignedQueues    map[*Queue]*settings.Queue
+	alignedExchanges map[*exchange]*settings.Exchange
 	// atStart and first are set by AtStart.
 	atStart, first bool
 }
@@ -66,7 +66,7 @@ func (b *Broker) BeginImport() *Import {
 		vhosts: make(map[string]VHostInfo), users: make(map[string]access.User),
 		permissions: make(map[userIn]access.Permission), topics: make(map[userIn][]access.TopicPermission),
 		policies: b.Policies().Edit(), listed: make(map[string]bool),
-		alignedQueues: make(map[*Queue]*queue.Settings), alignedExchanges: make(map[*exchange]*policy.Exchange),
+		alignedQueues: make(map[*Queue]*settings.Queue), alignedExchanges: make(map[*exchange]*settings.Exchange),
 	}
 }
 
@@ -191,8 +191,8 @@ func (im *Import) Exchange(vhost string, spec *ExchangeSpec) (Effect, error) {
 	}
 	key := nameIn{x.name, vhost}
 	if current := im.exchange(v, x.name); current != nil {
-		settings := cmp.Or(im.alignedExchanges[current], current.settings.Load())
-		return nameTaken(current.difference(settings, x).field, current.weakness(settings, x), im.newExchanges[key] != nil)
+		resolved := cmp.Or(im.alignedExchanges[current], current.settings.Load())
+		return nameTaken(current.difference(resolved, x).field, current.weakness(resolved, x), im.newExchanges[key] != nil)
 	}
 	if strings.HasPrefix(x.name, reservedPrefix) {
 		return 0, skippedReserved
@@ -216,7 +216,7 @@ func (im *Import) Queue(vhost string, spec *QueueSpec) (Effect, error) {
 		return 0, skippedReserved
 	}
 	current := im.queue(v, spec.Name)
-	wanted, settings, err := spec.withType(im.defaultQueueType(v), current).parse(vhost)
+	wanted, resolved, err := spec.withType(im.defaultQueueType(v), current).parse(vhost)
 	if err != nil {
 		return 0, err
 	}
@@ -226,8 +226,8 @@ func (im *Import) Queue(vhost string, spec *QueueSpec) (Effect, error) {
 			return 0, Unsafe("a connection has an exclusive queue of that name")
 		}
 		has := cmp.Or(im.alignedQueues[current], current.Settings())
-		weakness := cmp.Or(has.Weakness(settings), current.weakerFlag(&wanted.declared))
-		return nameTaken(current.difference(has, wanted, settings).field, weakness, im.newQueues[key] != nil)
+		weakness := cmp.Or(has.Weakness(resolved), current.weakerFlag(&wanted.declared))
+		return nameTaken(current.difference(has, wanted, resolved).field, weakness, im.newQueues[key] != nil)
 	}
 	q := im.broker.newQueue(wanted, v)
 	if err := im.admitQueue(q); err != nil {

@@ -4,7 +4,7 @@ import (
 	"runnel/amqp"
 	"runnel/internal/broker/args"
 	"runnel/internal/broker/policy"
-	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 )
 
 // Policy adds or replaces a policy.
@@ -47,7 +47,7 @@ func (im *Import) AlignQueue(vhost string, spec *QueueSpec) (described []string)
 		return nil
 	}
 	changes, described := q.Settings().ChangesFor(wanted)
-	aligned, err := queue.Resolve(queue.Sources{Declared: q.arguments, Changed: changes})
+	aligned, err := settings.ResolveQueue(settings.Sources{Declared: q.arguments, Changed: changes})
 	if err != nil || len(described) == 0 {
 		return nil
 	}
@@ -67,12 +67,12 @@ func (im *Import) AlignExchange(vhost string, spec *ExchangeSpec) (described []s
 		return nil
 	}
 	has, wants := x.settings.Load().OwnAlternate.Value(), wanted.settings.Load().OwnAlternate.Value()
-	aligned, err := policy.ResolveExchange(x.arguments, amqp.Table(nil).With(policy.ArgAlternate, wants), queue.Policies{})
+	aligned, err := settings.ResolveExchange(x.arguments, amqp.Table(nil).With(settings.ArgAlternate, wants), settings.Policies{})
 	if err != nil {
 		return nil
 	}
 	im.alignedExchanges[x] = aligned
-	return []string{args.DescribeChange(policy.ArgAlternate, has, wants)}
+	return []string{args.DescribeChange(settings.ArgAlternate, has, wants)}
 }
 
 func (im *Import) defaultQueueType(v *VHost) string {

@@ -2,7 +2,7 @@ package broker
 
 import (
 	"runnel/internal/broker/errs"
-	"runnel/internal/broker/policy"
+	"runnel/internal/broker/settings"
 )
 
 // Skipped is a sound definition that an import leaves out, and why.
@@ -56,14 +56,14 @@ func (d *declared) weakerFlag(wanted *declared) string {
 }
 
 // weakness names a setting by which x drops or admits more than wanted would, or "".
-func (x *exchange) weakness(settings *policy.Exchange, wanted *exchange) string {
+func (x *exchange) weakness(resolved *settings.Exchange, wanted *exchange) string {
 	alternate := wanted.settings.Load().OwnAlternate
 	switch {
 	case x.routing != wanted.routing || x.delays != wanted.delays:
 		return x.kindDifference(wanted).field
 	case wanted.internal && !x.internal:
 		return "internal"
-	case alternate.Given && settings.OwnAlternate != alternate:
+	case alternate.Given && resolved.OwnAlternate != alternate:
 		return argAlternate
 	}
 	return x.weakerFlag(&wanted.declared)

@@ -12,6 +12,7 @@ import (
 	"runnel/amqp"
 	"runnel/internal/broker/filter"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 	"runnel/internal/config"
 	"runnel/test/support/vfstest"
 )
@@ -31,7 +32,7 @@ func (b *keysBench) open() {
 	vfstest.Must(b, err)
 	vhost, _ := b.broker.VHost("/")
 	b.session = vhost.NewSession()
-	arguments := amqp.Table(nil).With(queue.ArgQueueType, amqp.String(queue.TypeStream)).With(queue.ArgKeepLast, amqp.Bool(true))
+	arguments := amqp.Table(nil).With(settings.ArgQueueType, amqp.String(settings.TypeStream)).With(settings.ArgKeepLast, amqp.Bool(true))
 	b.stream, err = b.session.DeclareQueue(&QueueSpec{Name: "values", Durable: true, Arguments: arguments})
 	vfstest.Must(b, err)
 	vfstest.Must(b, b.session.Bind(&Binding{Source: "amq.fanout", Destination: "values"}))

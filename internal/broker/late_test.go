@@ -5,7 +5,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/broker/args"
-	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 )
 
 func TestWhatFormat1StoredUncheckedOpensAndHasNoEffect(t *testing.T) {
@@ -17,7 +17,7 @@ func TestWhatFormat1StoredUncheckedOpensAndHasNoEffect(t *testing.T) {
 	if _, err := decodeQueue(d.encode()); err != nil {
 		t.Errorf("the queue gives %v", err)
 	}
-	if s, _ := queue.Resolve(queue.Sources{Declared: d.arguments}); s.ConsumerTimeoutMillis != args.Unset || s.Dedup.Size != 0 || s.Unusable == nil {
+	if s, _ := settings.ResolveQueue(settings.Sources{Declared: d.arguments}); s.ConsumerTimeoutMillis != args.Unset || s.Dedup.Size != 0 || s.Unusable == nil {
 		t.Errorf("its settings are %+v", s)
 	}
 	if x, err := decodeExchange(d.encode().With("type", amqp.String("topic"))); err != nil || x.delays || x.dedup.Size != 0 {

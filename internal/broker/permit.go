@@ -7,7 +7,7 @@ import (
 	"runnel/internal/broker/access"
 	"runnel/internal/broker/errs"
 	"runnel/internal/broker/message"
-	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 )
 
 func (s *Session) permitQueue(right access.Right, name string) error {
@@ -86,17 +86,17 @@ func (s *Session) permitPublish(x *exchange, m *message.Message) error {
 }
 
 // permitDeadLetters checks a new queue, whose dead letters are read from it and published in the declarer's name.
-func (s *Session) permitDeadLetters(name string, settings *queue.Settings) error {
-	to := settings.DeadExchange
+func (s *Session) permitDeadLetters(name string, resolved *settings.Queue) error {
+	to := resolved.DeadExchange
 	if !to.Given {
 		return nil
 	}
-	if err := cmp.Or(s.permitQueue(access.Read, name), s.permitExchange(access.Write, to.Text)); err != nil || !settings.DeadKey.Given {
+	if err := cmp.Or(s.permitQueue(access.Read, name), s.permitExchange(access.Write, to.Text)); err != nil || !resolved.DeadKey.Given {
 		return err
 	}
 	// One that is missing may yet be declared as a topic exchange.
 	x := cmp.Or(s.vhost.findExchange(to.Text), &exchange{declared: declared{name: to.Text}, exchangeKind: exchangeKind{routing: topicType}})
-	return s.permitTopic(access.Write, x, []byte(settings.DeadKey.Text))
+	return s.permitTopic(access.Write, x, []byte(resolved.DeadKey.Text))
 }
 
 // permitAlternate checks a new exchange, which binds itself to its alternate in effect.

@@ -8,6 +8,7 @@ import (
 	"runnel/internal/broker/queue"
 	"runnel/internal/broker/queue/classic"
 	"runnel/internal/broker/queue/stream"
+	"runnel/internal/broker/settings"
 	"runnel/internal/broker/uplink"
 	"runnel/internal/storage/seglog"
 )
@@ -30,9 +31,9 @@ type Queue struct {
 
 // kinds has the package behind each value of x-queue-type.
 var kinds = map[string]queue.Opener{
-	queue.TypeClassic: classic.Open,
-	queue.TypeQuorum:  classic.Open,
-	queue.TypeStream:  stream.Open,
+	settings.TypeClassic: classic.Open,
+	settings.TypeQuorum:  classic.Open,
+	settings.TypeStream:  stream.Open,
 }
 
 // newQueue takes a definition whose arguments are valid. The caller holds catalog.mu, or is alone.
@@ -52,11 +53,11 @@ func (b *Broker) newQueue(d *definition, v *VHost) *Queue {
 	if d.delays {
 		env.BeginDeadLetters = q.beginRelease
 	}
-	settings, err := b.resolve(d, d.retentionChanges)
+	resolved, err := b.resolve(d, d.retentionChanges)
 	if err != nil {
-		settings, _ = b.resolve(d, nil) // its opener reports the fault
+		resolved, _ = b.resolve(d, nil) // its opener reports the fault
 	}
-	q.Queue = queue.New(env, settings)
+	q.Queue = queue.New(env, resolved)
 	q.Queue.SetPaused(d.paused)
 	q.uplinks.Queue = q.Queue
 	return q
@@ -64,11 +65,11 @@ func (b *Broker) newQueue(d *definition, v *VHost) *Queue {
 
 // opener returns that of a queue's kind, or one that fails if its stored changes make no sense.
 func (b *Broker) opener(d *definition) queue.Opener {
-	settings, err := b.resolve(d, d.retentionChanges)
+	resolved, err := b.resolve(d, d.retentionChanges)
 	if err != nil {
 		return func(*queue.Env, func(seglog.Damage)) (queue.Parts, error) { return queue.Parts{}, err }
 	}
-	return kinds[settings.Type]
+	return kinds[resolved.Type]
 }
 
 // open writes nothing for a new queue, whose folder is made by its first message.

@@ -10,25 +10,26 @@ import (
 	"runnel/internal/broker/mqttstore"
 	"runnel/internal/broker/policy"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 	"runnel/internal/config"
 )
 
 // resolve gathers all that has a say in a queue's settings. The caller holds catalog.mu, or is alone.
-func (b *Broker) resolve(d *definition, changes amqp.Table) (*queue.Settings, error) {
+func (b *Broker) resolve(d *definition, changes amqp.Table) (*settings.Queue, error) {
 	return b.resolveUnder(b.Policies(), d, changes)
 }
 
-func (b *Broker) resolveUnder(policies *policy.Set, d *definition, changes amqp.Table) (*queue.Settings, error) {
+func (b *Broker) resolveUnder(policies *policy.Set, d *definition, changes amqp.Table) (*settings.Queue, error) {
 	if d.delays {
-		return queue.DelaySettings(d.delayedExchangeName()), nil
+		return settings.ForDelays(d.delayedExchangeName()), nil
 	}
 	if mqttstore.IsName(d.name) || d.temporary {
-		return queue.Resolve(queue.Sources{Declared: d.arguments})
+		return settings.ResolveQueue(settings.Sources{Declared: d.arguments})
 	}
-	queueType, _ := args.Lookup(d.arguments, queue.ArgQueueType).Text()
-	sources := queue.Sources{Declared: d.arguments, Changed: changes, Policies: policies.ForQueue(d.vhostName, d.name, cmp.Or(queueType, queue.TypeClassic))}
-	if queueType != queue.TypeStream {
-		return queue.Resolve(sources)
+	queueType, _ := args.Lookup(d.arguments, settings.ArgQueueType).Text()
+	sources := settings.Sources{Declared: d.arguments, Changed: changes, Policies: policies.ForQueue(d.vhostName, d.name, cmp.Or(queueType, settings.TypeClassic))}
+	if queueType != settings.TypeStream {
+		return settings.ResolveQueue(sources)
 	}
 	sources.Defaults = b.catalog.streams.DefaultsFor(d.name)
 	for _, forward := range b.catalog.uplinks {
@@ -36,7 +37,7 @@ func (b *Broker) resolveUnder(policies *policy.Set, d *definition, changes amqp.
 			sources.Awaited = append(sources.Awaited, queue.UplinkTagPrefix+forward.Name)
 		}
 	}
-	return queue.Resolve(sources)
+	return settings.ResolveQueue(sources)
 }
 
 // resolveAgain gives new settings to those of the chosen queues whose sources have changed, and
@@ -46,8 +47,8 @@ func (b *Broker) resolveAgain(chosen func(*Queue) bool) (changed []*Queue) {
 		if !chosen(q) {
 			continue
 		}
-		if settings, err := b.resolve(q.definition, q.retentionChanges); err == nil && !reflect.DeepEqual(settings.Sources(), q.Settings().Sources()) {
-			q.SetSettings(settings)
+		if resolved, err := b.resolve(q.definition, q.retentionChanges); err == nil && !reflect.DeepEqual(resolved.Sources(), q.Settings().Sources()) {
+			q.SetSettings(resolved)
 			changed = append(changed, q)
 		}
 	}
@@ -112,7 +113,7 @@ func (q *Queue) ChangeRetention(changes amqp.Table) error {
 
 // prepareFor does the slow part of a change, which may refuse it, without the catalogue's lock.
 func (q *Queue) prepareFor(changes amqp.Table) error {
-	changed, err := queue.Resolve(queue.Sources{Declared: q.Settings().Arguments, Changed: changes})
+	changed, err := settings.ResolveQueue(settings.Sources{Declared: q.Settings().Arguments, Changed: changes})
 	if err != nil || !changed.KeepLast {
 		return nil //nolint:nilerr // storeChanges names the fault
 	}
@@ -127,16 +128,16 @@ func (q *Queue) storeChanges(changes amqp.Table) error {
 		return q.Env.Gone()
 	}
 	before := q.retentionChanges
-	merged, err := queue.MergeChanges(before, changes)
+	merged, err := settings.MergeChanges(before, changes)
 	if err != nil {
 		return err
 	}
-	settings, err := b.resolve(q.definition, merged)
+	resolved, err := b.resolve(q.definition, merged)
 	if err != nil {
 		return err
 	}
 	for name := range changes.All() {
-		if source := settings.PolicyOver(string(name)); source != "" {
+		if source := resolved.PolicyOver(string(name)); source != "" {
 			return errs.Invalid.Errorf("%s of %s is set by %s, which outranks it; change that instead", name, q, source)
 		}
 	}
@@ -145,7 +146,7 @@ func (q *Queue) storeChanges(changes amqp.Table) error {
 		q.retentionChanges = before
 		return b.shared.StorageError("change a stream's retention", err)
 	}
-	q.SetSettings(settings)
+	q.SetSettings(resolved)
 	return nil
 }
 

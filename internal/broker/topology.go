@@ -8,6 +8,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 	"runnel/internal/order"
 )
 
@@ -18,7 +19,7 @@ type ExchangeInfo struct {
 	// BuiltIn says that every virtual host has it.
 	BuiltIn   bool
 	Arguments amqp.Table
-	Policies  queue.Policies
+	Policies  settings.Policies
 	// Delays says that it is a delayed exchange. Delayed counts the messages that it
 	// holds, and DelayedHeld is why some that are due cannot leave, or "".
 	Delays      bool
@@ -27,10 +28,10 @@ type ExchangeInfo struct {
 }
 
 func (x *exchange) info() ExchangeInfo {
-	settings := x.settings.Load()
+	resolved := x.settings.Load()
 	return ExchangeInfo{
 		Name: x.name, Type: x.typeName, Durable: x.durable, AutoDelete: x.autoDelete, Internal: x.internal,
-		BuiltIn: x.id == 0, Arguments: settings.Arguments, Policies: settings.Policies, Delays: x.delays,
+		BuiltIn: x.id == 0, Arguments: resolved.Arguments, Policies: resolved.Policies, Delays: x.delays,
 	}
 }
 

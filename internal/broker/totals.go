@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 )
 
 // Totals describe the whole broker. The counters start at zero with it, and never fall.
@@ -37,7 +38,7 @@ func (b *Broker) Totals() Totals {
 	}
 	for _, q := range b.listedQueues() {
 		info := q.Info()
-		if info.Type == queue.TypeStream {
+		if info.Type == settings.TypeStream {
 			totals.Streams++
 		} else {
 			totals.Queues++

@@ -10,6 +10,7 @@ import (
 	"runnel/internal/broker/errs"
 	"runnel/internal/broker/mqttstore/host"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 )
 
 const maxDescriptionBytes = 4096
@@ -28,7 +29,7 @@ func (info VHostInfo) Validate() error {
 	if len(info.Description) > maxDescriptionBytes {
 		return errs.Invalid.Errorf("the description takes %d bytes; the limit is %d", len(info.Description), maxDescriptionBytes)
 	}
-	if t := info.DefaultQueueType; t != "" && t != queue.TypeQuorum && t != queue.TypeStream {
+	if t := info.DefaultQueueType; t != "" && t != settings.TypeQuorum && t != settings.TypeStream {
 		return errs.Invalid.Errorf("default_queue_type is %.40q; it must be classic, quorum or stream", t)
 	}
 	return cmp.Or(access.CheckName("a vhost's name", info.Name), access.CheckTags(info.Tags), info.Limits.Check(access.VHostLimits))

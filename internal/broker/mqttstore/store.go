@@ -13,6 +13,7 @@ import (
 	"runnel/internal/broker/mqttstore/retained"
 	"runnel/internal/broker/mqttstore/wills"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 	"runnel/internal/ranges"
 	"runnel/internal/storage/seglog"
 )
@@ -38,11 +39,11 @@ const retainedSegmentBytes = 1 << 20
 
 // Arguments returns those with which to declare one.
 func Arguments(name string) amqp.Table {
-	arguments := amqp.Table(nil).With(queue.ArgQueueType, amqp.String(queue.TypeStream))
+	arguments := amqp.Table(nil).With(settings.ArgQueueType, amqp.String(settings.TypeStream))
 	if name != RetainedName {
 		return arguments
 	}
-	return arguments.With(queue.ArgKeepLast, amqp.Bool(true)).With(queue.ArgMaxLength, amqp.Int64(1)).With(queue.ArgSegmentBytes, amqp.Int64(retainedSegmentBytes))
+	return arguments.With(settings.ArgKeepLast, amqp.Bool(true)).With(settings.ArgMaxLength, amqp.Int64(1)).With(settings.ArgSegmentBytes, amqp.Int64(retainedSegmentBytes))
 }
 
 // Store is safe for concurrent use.

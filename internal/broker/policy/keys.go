@@ -8,12 +8,12 @@ import (
 	"runnel/amqp"
 	"runnel/internal/broker/args"
 	"runnel/internal/broker/errs"
-	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 )
 
 var (
 	// effectiveKeys change something here.
-	effectiveKeys = append(queue.PolicyKeys(), ArgAlternate)
+	effectiveKeys = append(settings.PolicyKeys(), settings.ArgAlternate)
 	operatorKeys  = []string{"delivery-limit", "expires", "max-length", "max-length-bytes", "message-ttl", "overflow"}
 
 	// These are RabbitMQ's and LavinMQ's, and are kept so that their policies are taken as they are.
@@ -29,16 +29,16 @@ var (
 	streamKeys = []string{"initial-cluster-size", "max-age", "stream-bookmark", "stream-max-segment-size-bytes", "stream-retain-for"}
 	// foreignKeys keep a policy from a type of queue.
 	foreignKeys = map[string][]string{
-		queue.TypeClassic: slices.Concat(streamKeys, memoryKeys, []string{"target-group-size"}),
-		queue.TypeQuorum:  slices.Concat(streamKeys, mirrorKeys, []string{"queue-mode"}),
-		queue.TypeStream: slices.Concat(mirrorKeys, memoryKeys, []string{
+		settings.TypeClassic: slices.Concat(streamKeys, memoryKeys, []string{"target-group-size"}),
+		settings.TypeQuorum:  slices.Concat(streamKeys, mirrorKeys, []string{"queue-mode"}),
+		settings.TypeStream: slices.Concat(mirrorKeys, memoryKeys, []string{
 			"dead-letter-exchange", "dead-letter-routing-key", "dead-letter-strategy", "delivery-limit", "expires", "message-ttl", "overflow", "queue-mode", "target-group-size",
 		}),
 	}
 	// keysIfNamed do too, unless apply-to names the type. They work here, and not in RabbitMQ.
 	keysIfNamed = map[string][]string{
-		queue.TypeClassic: {"dead-letter-strategy", "delivery-limit"},
-		queue.TypeStream:  {"max-length"},
+		settings.TypeClassic: {"dead-letter-strategy", "delivery-limit"},
+		settings.TypeStream:  {"max-length"},
 	}
 )
 
@@ -70,6 +70,6 @@ func checkDefinition(definition amqp.Table, operator bool) error {
 		}
 	}
 	p := args.NewParser(definition)
-	p.Name(ArgAlternate)
-	return cmp.Or(p.Err, queue.CheckPolicy(definition))
+	p.Name(settings.ArgAlternate)
+	return cmp.Or(p.Err, settings.CheckPolicy(definition))
 }

@@ -10,7 +10,7 @@ import (
 	"runnel/internal/broker/access"
 	"runnel/internal/broker/args"
 	"runnel/internal/broker/errs"
-	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 )
 
 // The values of apply-to.
@@ -29,7 +29,7 @@ const DialectLavinMQ = "lavinmq"
 
 var (
 	targets      = []string{ToAll, ToExchanges, ToQueues, ToClassic, ToQuorum, ToStreams}
-	targetOfType = map[string]string{queue.TypeClassic: ToClassic, queue.TypeQuorum: ToQuorum, queue.TypeStream: ToStreams}
+	targetOfType = map[string]string{settings.TypeClassic: ToClassic, settings.TypeQuorum: ToQuorum, settings.TypeStream: ToStreams}
 )
 
 // Spec describes a policy.
@@ -53,7 +53,7 @@ type Policy struct {
 	pattern access.Pattern
 	// types are those of the queues that it may apply to.
 	types   []string
-	applied queue.Policy
+	applied settings.Policy
 }
 
 // New says what is wrong with a spec, if anything.
@@ -69,7 +69,7 @@ func New(spec Spec) (*Policy, error) {
 	if err := cmp.Or(access.CheckName("a policy's name", spec.Name), err, checkDefinition(spec.Definition, spec.Operator)); err != nil {
 		return nil, err
 	}
-	p := &Policy{Spec: spec, pattern: pattern, applied: queue.Policy{Name: spec.Name, Definition: spec.Definition}}
+	p := &Policy{Spec: spec, pattern: pattern, applied: settings.Policy{Name: spec.Name, Definition: spec.Definition}}
 	for queueType := range targetOfType {
 		if p.suits(queueType) {
 			p.types = append(p.types, queueType)
@@ -83,7 +83,7 @@ func New(spec Spec) (*Policy, error) {
 func (p *Policy) suits(queueType string) bool {
 	named, general := p.ApplyTo == targetOfType[queueType], p.ApplyTo == ToAll || p.ApplyTo == ToQueues
 	if p.Dialect == DialectLavinMQ {
-		return general || named || queueType != queue.TypeStream && (p.ApplyTo == ToClassic || p.ApplyTo == ToQuorum)
+		return general || named || queueType != settings.TypeStream && (p.ApplyTo == ToClassic || p.ApplyTo == ToQuorum)
 	}
 	for key := range p.Definition.All() {
 		if slices.Contains(foreignKeys[queueType], string(key)) || !named && slices.Contains(keysIfNamed[queueType], string(key)) {

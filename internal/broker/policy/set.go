@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 	"runnel/internal/order"
 	"runnel/internal/storage/definitions"
 )
@@ -93,16 +93,16 @@ func (s *Set) VHosts() []string {
 }
 
 // ForQueue returns the policies that apply to a queue.
-func (s *Set) ForQueue(vhost, name, queueType string) queue.Policies {
+func (s *Set) ForQueue(vhost, name, queueType string) settings.Policies {
 	return s.match(vhost, name, func(p *Policy) bool { return slices.Contains(p.types, queueType) })
 }
 
 // ForExchange returns those that apply to an exchange. None does to the default one.
-func (s *Set) ForExchange(vhost, name string) queue.Policies {
+func (s *Set) ForExchange(vhost, name string) settings.Policies {
 	return s.match(vhost, name, func(p *Policy) bool { return name != "" && (p.ApplyTo == ToAll || p.ApplyTo == ToExchanges) })
 }
 
-func (s *Set) match(vhost, name string, suits func(*Policy) bool) (found queue.Policies) {
+func (s *Set) match(vhost, name string, suits func(*Policy) bool) (found settings.Policies) {
 	for _, p := range s.ranked[vhost] {
 		place := &found.Regular
 		if p.Operator {

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"runnel/internal/broker/message"
+	"runnel/internal/broker/settings"
 	"runnel/internal/config"
 )
 
@@ -120,14 +121,14 @@ func (w *Batcher) Add(m *message.Message, queues []*Queue, confirms *Confirms, r
 		queues = w.sift(m, queues, &from)
 	}
 	for i, q := range queues {
-		settings := q.Settings()
-		to := address{q, settings.levelFor(m.Priority)}
+		resolved := q.Settings()
+		to := address{q, resolved.LevelFor(m.Priority)}
 		b := r.last
 		if b == nil || b.address != to {
 			b = r.batchFor(to)
 		}
 		if confirms != nil {
-			from.synced = q.Env.Stored() && (w.deadLetters || w.syncs && (m.Persistent || settings.Type != TypeClassic || settings.Delays))
+			from.synced = q.Env.Stored() && (w.deadLetters || w.syncs && (m.Persistent || resolved.Type != settings.TypeClassic || resolved.Delays))
 		}
 		if identified {
 			from.producer, sequence = ids.in(q, m)

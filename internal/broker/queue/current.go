@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"runnel/internal/broker/errs"
+	"runnel/internal/broker/settings"
 	"runnel/internal/storage/keylog"
 	"runnel/internal/storage/seglog"
 )
@@ -17,7 +18,7 @@ type KeyMatcher interface {
 
 // NoCurrentValues is the error for a queue that does not keep the last message of each key.
 func (e *Env) NoCurrentValues() error {
-	return errs.Invalid.Errorf("%s has no current values; it needs to be a stream with %s set to true", e, ArgKeepLast)
+	return errs.Invalid.Errorf("%s has no current values; it needs to be a stream with %s set to true", e, settings.ArgKeepLast)
 }
 
 func (q *Queue) keys() (*keylog.Store, error) {

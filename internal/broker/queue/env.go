@@ -10,6 +10,7 @@ import (
 
 	"runnel/internal/broker/errs"
 	"runnel/internal/broker/message"
+	"runnel/internal/broker/settings"
 	"runnel/internal/config"
 	"runnel/internal/storage/clock"
 	"runnel/internal/storage/commitlog"
@@ -120,7 +121,7 @@ type Env struct {
 	// HadBookmarks is what NoteBookmarks had last recorded when the queue was opened.
 	HadBookmarks bool
 
-	settings  atomic.Pointer[Settings]
+	settings  atomic.Pointer[settings.Queue]
 	consumers consumerSet
 	traffic   TrafficCounters
 	tickDue   atomic.Bool
@@ -130,7 +131,7 @@ type Env struct {
 }
 
 // Settings returns those in force, which never change but may be replaced.
-func (e *Env) Settings() *Settings { return e.settings.Load() }
+func (e *Env) Settings() *settings.Queue { return e.settings.Load() }
 
 // Stored reports whether the queue outlives the broker.
 func (e *Env) Stored() bool { return e.ID&datadir.TransientID == 0 }

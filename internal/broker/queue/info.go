@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"runnel/amqp"
+	"runnel/internal/broker/settings"
 )
 
 // Info describes a queue or a stream at one moment.
@@ -16,7 +17,7 @@ type Info struct {
 	// Arguments include any change of retention. They must not be modified.
 	Arguments amqp.Table
 	// Settings are those in force, from all sources.
-	Settings *Settings
+	Settings *settings.Queue
 	// HasDeadLetterExchange says that DeadLetters and their counts in Traffic apply.
 	HasDeadLetterExchange bool
 	// Fault is why it could not be opened, or "".
@@ -42,15 +43,15 @@ type Info struct {
 	// MissedBefore is what the bookmark furthest behind had missed at the start, where DroppedUnread begins.
 	MissedBefore int64
 	// Retention is what is in force, the config's defaults included.
-	Retention Retention
+	Retention settings.Retention
 }
 
 // Info reads no file. It leaves Durable, AutoDelete and Exclusive to the catalogue.
 func (q *Queue) Info() Info {
-	env, settings := q.Env, q.Settings()
+	env, resolved := q.Env, q.Settings()
 	info := Info{
-		VHost: env.VHost, Name: env.Name, Type: settings.Type, Arguments: settings.Arguments, Settings: settings,
-		Traffic: env.Traffic(), Damage: q.damage.Load(), HasDeadLetterExchange: settings.DeadExchange.Given,
+		VHost: env.VHost, Name: env.Name, Type: resolved.Type, Arguments: resolved.Arguments, Settings: resolved,
+		Traffic: env.Traffic(), Damage: q.damage.Load(), HasDeadLetterExchange: resolved.DeadExchange.Given,
 	}
 	info.Paused = env.Paused()
 	if q.fault != nil {

@@ -1,15 +1,8 @@
 package queue
 
 import (
-	"runnel/internal/storage/datadir"
+	"runnel/internal/broker/settings"
 	"runnel/internal/storage/seglog"
-)
-
-const (
-	// HighLevel is where a quorum queue without x-max-priority keeps the messages from highPriority
-	// up. It comes after the normal ones, whose IDs are those of format 1.
-	HighLevel    = 1
-	highPriority = 5
 )
 
 // Levels is the part that opens the log of a priority only when it is needed.
@@ -40,42 +33,7 @@ type ClosedLevel struct {
 	Stamp, DiskBytes int64
 }
 
-// HasHighLevel reports whether the queue has RabbitMQ's two priorities for quorum queues.
-func (s *Settings) HasHighLevel() bool { return s.MaxPriority == 0 && s.Type == TypeQuorum }
-
-// Levels is how many logs of messages the queue may have, apart from a stream's copies.
-func (s *Settings) Levels() int {
-	if s.HasHighLevel() {
-		return HighLevel + 1
-	}
-	return int(s.MaxPriority) + 1
-}
-
-// levelFor returns the number of the log for messages of a priority.
-func (s *Settings) levelFor(priority uint8) int {
-	if priority >= highPriority && s.HasHighLevel() {
-		return HighLevel
-	}
-	return int(s.MaxPriority - min(int64(priority), s.MaxPriority))
-}
-
-// PriorityOf returns the lowest priority of the messages in a log.
-func (s *Settings) PriorityOf(level int) int64 {
-	if level == HighLevel && s.HasHighLevel() {
-		return highPriority
-	}
-	return s.MaxPriority - int64(level)
-}
-
-// FolderOf returns a log's folder within the queue's.
-func (s *Settings) FolderOf(level int) string {
-	if s.IsStream() && level == CopiesLevel {
-		return datadir.KeysFolder
-	}
-	return datadir.PriorityFolder(s.PriorityOf(level))
-}
-
-// MessageLogs returns the open logs of messages. A stream's log of copies is at [CopiesLevel].
+// MessageLogs returns the open logs of messages. A stream's log of copies is at [settings.CopiesLevel].
 func (q *Queue) MessageLogs() (open []Level) {
 	if q.Parts.Levels != nil {
 		return q.Parts.Levels.OpenLogs()
@@ -84,7 +42,7 @@ func (q *Queue) MessageLogs() (open []Level) {
 		open = append(open, Level{level, log})
 	}
 	if q.Parts.Keeper != nil && q.Parts.Keeper.Copies() != nil {
-		open = append(open, Level{CopiesLevel, q.Parts.Keeper.Copies()})
+		open = append(open, Level{settings.CopiesLevel, q.Parts.Keeper.Copies()})
 	}
 	return open
 }
@@ -145,9 +103,9 @@ func (q *Queue) closedTotals() (stamp, diskBytes int64) {
 
 // OpenLevels opens the closed levels whose folders are wanted, so that [Queue.Files] lists them.
 func (q *Queue) OpenLevels(wanted func(folder string) bool) error {
-	settings := q.Settings()
-	for level := range settings.Levels() {
-		if q.log(level) == nil && wanted(settings.FolderOf(level)) {
+	resolved := q.Settings()
+	for level := range resolved.Levels() {
+		if q.log(level) == nil && wanted(resolved.FolderOf(level)) {
 			if err := q.Parts.Levels.OpenLevel(level); err != nil {
 				return err
 			}

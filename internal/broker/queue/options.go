@@ -8,6 +8,7 @@ import (
 	"runnel/internal/broker/errs"
 	"runnel/internal/broker/filter"
 	"runnel/internal/broker/message"
+	"runnel/internal/broker/settings"
 	"runnel/internal/storage/seglog"
 	"runnel/internal/units"
 )
@@ -85,7 +86,7 @@ func (s *Selection) Passes(entry *seglog.Entry) bool {
 func (q *Queue) ParseConsumeOptions(arguments amqp.Table, options *ConsumeOptions) (err error) {
 	options.Arguments = arguments
 	timeout := args.Parser{Table: arguments, Lenient: true}
-	options.TimeoutMillis = timeout.Number(ArgConsumerTimeout, 0, message.MaxTTLMillis)
+	options.TimeoutMillis = timeout.Number(settings.ArgConsumerTimeout, 0, message.MaxTTLMillis)
 	options.HasTimeout = options.TimeoutMillis != args.Unset
 	if timeout.Err != nil {
 		return timeout.Err
@@ -112,7 +113,7 @@ func (q *Queue) ParseConsumeOptions(arguments amqp.Table, options *ConsumeOption
 	for _, flag := range [...]struct {
 		name string
 		set  *bool
-	}{{ArgTracking, &options.Pinned}, {ArgSingleActive, &options.SingleActive}, {ArgLag, &options.ShowLag}, {ArgTime, &options.ShowTime}, {ArgStopAtEnd, &options.StopAtEnd}} {
+	}{{ArgTracking, &options.Pinned}, {settings.ArgSingleActive, &options.SingleActive}, {ArgLag, &options.ShowLag}, {ArgTime, &options.ShowTime}, {ArgStopAtEnd, &options.StopAtEnd}} {
 		if *flag.set, err = filter.Flag(flag.name, args.Lookup(arguments, flag.name).Value); err != nil {
 			return errs.Invalid.Errorf("%s", err)
 		}

@@ -9,6 +9,7 @@ import (
 	"runnel/internal/broker/dedup"
 	"runnel/internal/broker/errs"
 	"runnel/internal/broker/liveness"
+	"runnel/internal/broker/settings"
 	"runnel/internal/storage/diskguard"
 	"runnel/internal/storage/seglog"
 )
@@ -35,9 +36,9 @@ type Queue struct {
 }
 
 // New returns a queue that is not yet open.
-func New(env *Env, settings *Settings) *Queue {
-	env.settings.Store(settings)
-	return &Queue{Env: env, seen: dedup.New(settings.Dedup, env.Config.Limits.CacheBytes())}
+func New(env *Env, resolved *settings.Queue) *Queue {
+	env.settings.Store(resolved)
+	return &Queue{Env: env, seen: dedup.New(resolved.Dedup, env.Config.Limits.CacheBytes())}
 }
 
 // Name returns the queue's name.
@@ -53,10 +54,10 @@ func (q *Queue) String() string { return q.Env.String() }
 func (q *Queue) IsStream() bool { return q.Settings().IsStream() }
 
 // Settings returns those in force. They must not be modified.
-func (q *Queue) Settings() *Settings { return q.Env.Settings() }
+func (q *Queue) Settings() *settings.Queue { return q.Env.Settings() }
 
 // SetSettings replaces them all at once. The type and the priorities must stay the same.
-func (q *Queue) SetSettings(s *Settings) {
+func (q *Queue) SetSettings(s *settings.Queue) {
 	set := &q.Env.consumers
 	set.mu.Lock()
 	defer set.mu.Unlock()

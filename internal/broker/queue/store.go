@@ -116,9 +116,6 @@ type Retainer interface {
 	DropOldest() diskguard.Amount
 }
 
-// CopiesLevel is the level by which a [Repairer] knows the log of [Keeper].Copies.
-const CopiesLevel = 1
-
 // Keeper is the part that can keep the last message of each routing key.
 type Keeper interface {
 	// Keys is nil unless it does.

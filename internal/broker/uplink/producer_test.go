@@ -7,6 +7,7 @@ import (
 
 	"runnel/internal/broker/queue"
 	"runnel/internal/broker/queue/classic"
+	"runnel/internal/broker/settings"
 	"runnel/internal/storage/definitions"
 	"runnel/test/support/memfs"
 	"runnel/test/support/queuetest"
@@ -22,7 +23,7 @@ func TestAQuorumQueueOfFormat1KeepsItsProducerIDs(t *testing.T) {
 	record, err := s.epochs(q, "up")
 	h.Must(err)
 	ids := q.producerIDs("up", record.Epochs)
-	if got := fmt.Sprintln(ids.of(6), ids.of(7), ids.of(queue.IDOf(queue.HighLevel, 1))); got != "up/A up/B up/B/p5\n" {
+	if got := fmt.Sprintln(ids.of(6), ids.of(7), ids.of(queue.IDOf(settings.HighLevel, 1))); got != "up/A up/B up/B/p5\n" {
 		t.Errorf("got %s", got)
 	}
 }

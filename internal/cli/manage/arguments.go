@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 	"runnel/internal/cli/command"
 	"runnel/internal/config"
 )
@@ -12,7 +12,7 @@ import (
 // checkArgumentName refuses a misspelling of an argument, and warns of any other that is unknown.
 // The broker would keep either without a word, as AMQP asks.
 func checkArgumentName(c command.Call, name string) error {
-	known := queue.ArgumentNames()
+	known := settings.ArgumentNames()
 	if slices.Contains(known, name) {
 		return nil
 	}

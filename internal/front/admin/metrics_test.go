@@ -19,6 +19,7 @@ import (
 	"runnel/internal/api"
 	"runnel/internal/broker"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 	"runnel/internal/config"
 	"runnel/test/support/testenv"
 )
@@ -189,7 +190,7 @@ func TestPromtoolAcceptsTheMetricsWhateverTheNames(t *testing.T) {
 	for _, name := range names {
 		// A queue's name loses its line ends when it is declared, and a bookmark's does not.
 		stream := "s" + strings.NewReplacer("\n", "N", "\r", "R").Replace(name)
-		_, err := session.DeclareQueue(&broker.QueueSpec{Name: stream, Durable: true, Arguments: amqp.Table{}.With(queue.ArgQueueType, amqp.String(queue.TypeStream))})
+		_, err := session.DeclareQueue(&broker.QueueSpec{Name: stream, Durable: true, Arguments: amqp.Table{}.With(settings.ArgQueueType, amqp.String(settings.TypeStream))})
 		r.must(err)
 		q, err := v.Inspect(stream)
 		r.must(err)

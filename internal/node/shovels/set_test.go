@@ -14,6 +14,7 @@ import (
 	"runnel/internal/broker"
 	"runnel/internal/broker/policy"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 	"runnel/internal/config"
 	"runnel/internal/link"
 	"runnel/test/support/memfs"
@@ -63,7 +64,7 @@ func (r *rig) remove(name string) {
 
 func (r *rig) declare(name, kind string) {
 	r.Helper()
-	_, err := r.session.DeclareQueue(&broker.QueueSpec{Name: name, Durable: true, Arguments: amqp.Table{}.With(queue.ArgQueueType, amqp.String(kind))})
+	_, err := r.session.DeclareQueue(&broker.QueueSpec{Name: name, Durable: true, Arguments: amqp.Table{}.With(settings.ArgQueueType, amqp.String(kind))})
 	testenv.Must(r.T, err)
 }
 

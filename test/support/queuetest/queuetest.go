@@ -13,6 +13,7 @@ import (
 	"runnel/amqp"
 	"runnel/internal/broker/message"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 	"runnel/internal/config"
 	"runnel/internal/ranges"
 	"runnel/internal/storage/clock"
@@ -84,7 +85,7 @@ func Table(pairs ...any) (table amqp.Table) {
 // Open starts a queue. The nth that a host opens has the nth folder on the disk.
 func (h *Host) Open(name string, kind queue.Opener, arguments ...any) *queue.Queue {
 	h.t.Helper()
-	settings, err := queue.Resolve(queue.Sources{Declared: Table(arguments...)})
+	resolved, err := settings.ResolveQueue(settings.Sources{Declared: Table(arguments...)})
 	h.Must(err)
 	q := queue.New(&queue.Env{Shared: h.shared, VHost: "/", Name: name, Hooks: queue.Hooks{
 		ScheduleTick:     func() {},
@@ -93,7 +94,7 @@ func (h *Host) Open(name string, kind queue.Opener, arguments ...any) *queue.Que
 		BeginDeadLetters: func() queue.DeadLetterPublisher {
 			return &deadLetters{h, queue.NewBatcher(h.shared, new(queue.Turns), true)}
 		},
-	}}, settings)
+	}}, resolved)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.Must(q.Open(uint64(len(h.queues)+1), kind))

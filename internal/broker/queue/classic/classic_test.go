@@ -8,6 +8,7 @@ import (
 	"runnel/amqp"
 	"runnel/internal/broker/message"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 	"runnel/test/support/memfs"
 	"runnel/test/support/queuetest"
 )
@@ -48,11 +49,11 @@ func TestAcknowledgementsOutlastAKill(t *testing.T) {
 }
 
 func TestAFullQueueDropsItsHeadOrRefuses(t *testing.T) {
-	for overflow, held := range map[string]string{queue.DropHead: "b c", queue.RejectPublish: "a b"} {
+	for overflow, held := range map[string]string{settings.DropHead: "b c", settings.RejectPublish: "a b"} {
 		h := queuetest.New(t, memfs.New())
 		q := h.Open("q", Open, "x-max-length", 2, "x-overflow", overflow)
 		confirmed := h.Publish(q, plain, "a b c")
-		if confirmed != (overflow == queue.DropHead) {
+		if confirmed != (overflow == settings.DropHead) {
 			t.Errorf("%s: confirmed is %v", overflow, confirmed)
 		}
 		h.WantHeld(q, held)
@@ -62,7 +63,7 @@ func TestAFullQueueDropsItsHeadOrRefuses(t *testing.T) {
 func TestAnExpiredMessageWaitsForRoomInItsTarget(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := queuetest.New(t, memfs.New())
-		target := h.Open("target", Open, "x-max-length", 1, "x-overflow", queue.RejectPublish)
+		target := h.Open("target", Open, "x-max-length", 1, "x-overflow", settings.RejectPublish)
 		q := h.Open("q", Open, "x-message-ttl", 1000, "x-dead-letter-exchange", "", "x-dead-letter-routing-key", "target")
 		h.Publish(target, plain, "filling")
 		h.Publish(q, plain, "a")

@@ -8,6 +8,7 @@ import (
 	"runnel/internal/broker/errs"
 	"runnel/internal/broker/message"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 	"runnel/internal/ranges"
 	"runnel/internal/storage/seglog"
 )
@@ -62,7 +63,7 @@ func (s *store) Consume(options *queue.ConsumeOptions) (queue.Consumer, error) {
 
 func (s *store) addConsumer(added *consumer, exclusive bool) error {
 	if exclusive && s.env.Settings().SingleActive {
-		return errs.Forbidden.Errorf("%s has %s, so no consumer can be exclusive", s.env, queue.ArgSingleActive)
+		return errs.Forbidden.Errorf("%s has %s, so no consumer can be exclusive", s.env, settings.ArgSingleActive)
 	}
 	if err := added.Join(exclusive, added.describe); err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"container/list"
 
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 	"runnel/internal/ranges"
 )
 
@@ -97,7 +98,7 @@ func (s *store) Redispatch() {
 func (s *store) head(limit int64) ranges.Range {
 	ids := s.ready.First()
 	if s.hasHighLevel {
-		switch high := s.ready.FirstFrom(queue.IDOf(queue.HighLevel, 0)); {
+		switch high := s.ready.FirstFrom(queue.IDOf(settings.HighLevel, 0)); {
 		case high.Len() == 0 || high == ids:
 		case s.highStreak < highPerNormal:
 			ids, limit = high, min(limit, highPerNormal-s.highStreak)
@@ -112,7 +113,7 @@ func (s *store) head(limit int64) ranges.Range {
 func (s *store) advance(ids ranges.Range) {
 	s.unready(ids)
 	s.highStreak += ids.Len()
-	if queue.LevelOf(ids.From) != queue.HighLevel {
+	if queue.LevelOf(ids.From) != settings.HighLevel {
 		s.highStreak = 0
 	}
 }

@@ -3,7 +3,7 @@ package classic
 import (
 	"runnel/internal/broker/args"
 	"runnel/internal/broker/message"
-	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 	"runnel/internal/storage/seglog"
 )
 
@@ -12,7 +12,7 @@ import (
 // fitting returns how many of the records the queue accepts now.
 func (s *store) fitting(records []seglog.Record) int {
 	limits := s.env.Settings()
-	if limits.Overflow == queue.DropHead {
+	if limits.Overflow == settings.DropHead {
 		return len(records)
 	}
 	s.mu.Lock()
@@ -31,11 +31,11 @@ func (s *store) Refuses(count, bodyBytes int) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	limits := s.env.Settings()
-	return limits.Overflow != queue.DropHead && s.exceeds(limits, int64(count), int64(bodyBytes))
+	return limits.Overflow != settings.DropHead && s.exceeds(limits, int64(count), int64(bodyBytes))
 }
 
 // exceeds reports whether so many more ready messages would pass a limit. The caller holds mu.
-func (s *store) exceeds(limits *queue.Settings, count, bytes int64) bool {
+func (s *store) exceeds(limits *settings.Queue, count, bytes int64) bool {
 	if limits.MaxLength != args.Unset && s.ready.Len()+count > limits.MaxLength {
 		return true
 	}
@@ -45,7 +45,7 @@ func (s *store) exceeds(limits *queue.Settings, count, bytes int64) bool {
 
 // dropOverflow drops the oldest messages of a queue that is too long. The caller holds mu.
 func (s *store) dropOverflow() {
-	for limits := s.env.Settings(); limits.Overflow == queue.DropHead && s.ready.Len() > 0 && s.exceeds(limits, 0, 0); {
+	for limits := s.env.Settings(); limits.Overflow == settings.DropHead && s.ready.Len() > 0 && s.exceeds(limits, 0, 0); {
 		surplus := int64(1)
 		if limits.MaxLength != args.Unset {
 			surplus = max(surplus, s.ready.Len()-limits.MaxLength)

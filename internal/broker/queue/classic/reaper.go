@@ -9,6 +9,7 @@ import (
 	"runnel/internal/broker/args"
 	"runnel/internal/broker/message"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 	"runnel/internal/ranges"
 	"runnel/internal/storage/seglog"
 	"runnel/internal/throttle"
@@ -93,7 +94,7 @@ func (s *store) laneFront(lane int) ranges.Range {
 	case lane == 0:
 		return s.ready.First()
 	case s.hasHighLevel:
-		return s.ready.FirstFrom(queue.IDOf(queue.HighLevel, 0))
+		return s.ready.FirstFrom(queue.IDOf(settings.HighLevel, 0))
 	}
 	return ranges.Range{}
 }

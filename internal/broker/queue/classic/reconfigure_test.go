@@ -6,15 +6,16 @@ import (
 	"testing"
 
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 	"runnel/test/support/memfs"
 	"runnel/test/support/queuetest"
 	"runnel/test/support/testenv"
 )
 
 func reconfigure(h *queuetest.Host, q *queue.Queue, arguments ...any) {
-	settings, err := queue.Resolve(queue.Sources{Declared: queuetest.Table(arguments...)})
+	resolved, err := settings.ResolveQueue(settings.Sources{Declared: queuetest.Table(arguments...)})
 	h.Must(err)
-	q.SetSettings(settings)
+	q.SetSettings(resolved)
 	q.Parts.Backlog.Reconfigure()
 }
 

@@ -4,14 +4,14 @@ import (
 	"encoding/binary"
 
 	"runnel/internal/broker/args"
-	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 	"runnel/internal/ranges"
 	"runnel/internal/storage/seglog"
 )
 
 func (s *store) countsReturns() bool {
-	settings := s.env.Settings()
-	return settings.DeliveryLimit != args.Unset || settings.Type == queue.TypeQuorum
+	resolved := s.env.Settings()
+	return resolved.DeliveryLimit != args.Unset || resolved.Type == settings.TypeQuorum
 }
 
 // countReturns counts one more for each message, and returns those that are past the limit.

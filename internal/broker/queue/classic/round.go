@@ -9,6 +9,7 @@ import (
 	"runnel/internal/broker/errs"
 	"runnel/internal/broker/message"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 	"runnel/internal/ranges"
 	"runnel/internal/storage/seglog"
 )
@@ -132,13 +133,13 @@ func (r *round) take(id, limit int64) (next int64, more bool) {
 // send adds a message to the round, or holds it. It reports whether the round goes on.
 func (r *round) send(entry *seglog.Entry, ids ranges.Range) (more bool, err error) {
 	var trail message.Trail
-	settings := r.store.env.Settings()
-	if !settings.DeadExchange.Given { // it was taken away since the message died
+	resolved := r.store.env.Settings()
+	if !resolved.DeadExchange.Given { // it was taken away since the message died
 		r.taken.Add(ids)
 		r.unroutable.Add(ids)
 		return true, nil
 	}
-	letter, death := &r.letter, r.store.deathFor(settings, r.reason)
+	letter, death := &r.letter, r.store.deathFor(resolved, r.reason)
 	if r.store.delays == nil {
 		*letter, trail = death.DeadLetter(&entry.Record)
 	} else {
@@ -281,7 +282,7 @@ func (r *round) collect(q *queue.Queue, target *roundTarget) bool {
 // deleted queue do not, since nobody could get rid of them.
 func (s *store) holdsUnroutable() bool { return s.env.Settings().DeadLettersWait && !s.deleted.Load() }
 
-func (s *store) deathFor(settings *queue.Settings, reason message.Reason) message.Death {
+func (s *store) deathFor(resolved *settings.Queue, reason message.Reason) message.Death {
 	wallMillis, _ := s.env.Clock.Now()
-	return message.Death{Queue: s.env.Name, Reason: reason, UnixSeconds: wallMillis / 1000, Exchange: settings.DeadExchange.Text, Key: settings.DeadKey}
+	return message.Death{Queue: s.env.Name, Reason: reason, UnixSeconds: wallMillis / 1000, Exchange: resolved.DeadExchange.Text, Key: resolved.DeadKey}
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 	"runnel/internal/ranges"
 	"runnel/test/support/memfs"
 	"runnel/test/support/queuetest"
@@ -92,7 +93,7 @@ func (c *holder) act(rng *rand.Rand) {
 
 func TestAQueueRefusesExactlyAtItsLimitOnBytes(t *testing.T) {
 	const limit = 6000
-	arguments := []any{"x-max-length-bytes", limit, "x-overflow", queue.RejectPublish, "x-max-priority", 1}
+	arguments := []any{"x-max-length-bytes", limit, "x-overflow", settings.RejectPublish, "x-max-priority", 1}
 	for seed := range uint64(10) {
 		rng := rand.New(rand.NewPCG(seed, 0))
 		var h *queuetest.Host
@@ -144,7 +145,7 @@ func limitIsExact(h *queuetest.Host, q *queue.Queue, room int) bool {
 func TestLostMessagesTakeNoRoomOnceTheyArePassed(t *testing.T) {
 	const limit = 100_000
 	h := queuetest.New(t, memfs.New())
-	q := h.Open("q", Open, "x-max-length-bytes", limit, "x-overflow", queue.RejectPublish)
+	q := h.Open("q", Open, "x-max-length-bytes", limit, "x-overflow", settings.RejectPublish)
 	for range 40 {
 		h.Publish(q, plain, strings.Repeat("x", 1000))
 	}

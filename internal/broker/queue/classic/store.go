@@ -9,6 +9,7 @@ import (
 	"runnel/internal/broker/errs"
 	"runnel/internal/broker/message"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 	"runnel/internal/ranges"
 	"runnel/internal/storage/seglog"
 )
@@ -66,11 +67,11 @@ func Open(env *queue.Env, onDamage func(seglog.Damage)) (queue.Parts, error) {
 }
 
 func (s *store) recover(onDamage func(seglog.Damage)) error {
-	settings := s.env.Settings()
+	resolved := s.env.Settings()
 	if err := s.openStored(); err != nil {
 		return err
 	}
-	if settings.MaxLengthBytes != args.Unset {
+	if resolved.MaxLengthBytes != args.Unset {
 		s.sizes = newSizes(s)
 	}
 	if s.env.Stored() {
@@ -130,7 +131,7 @@ func (s *store) Append(b *queue.Batch) error {
 	}
 	for len(b.Waiting()) > 0 {
 		fitting := s.fitting(b.Waiting())
-		if fitting == 0 && (s.env.Settings().Overflow != queue.RejectPublishDLX || !s.env.Settings().DeadExchange.Given) {
+		if fitting == 0 && (s.env.Settings().Overflow != settings.RejectPublishDLX || !s.env.Settings().DeadExchange.Given) {
 			b.Rejected()
 			continue
 		}

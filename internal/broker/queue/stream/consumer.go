@@ -10,6 +10,7 @@ import (
 
 	"runnel/internal/broker/errs"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 	"runnel/internal/ranges"
 	"runnel/internal/storage/seglog"
 )
@@ -63,7 +64,7 @@ func (s *store) Consume(options *queue.ConsumeOptions) (queue.Consumer, error) {
 
 func (s *store) newConsumer(options *queue.ConsumeOptions) (*consumer, error) {
 	if options.SingleActive && !options.Tracked {
-		return nil, errs.Invalid.Errorf("%s needs a tracked consumer: choose a consumer tag, and set %s", queue.ArgSingleActive, queue.ArgTracking)
+		return nil, errs.Invalid.Errorf("%s needs a tracked consumer: choose a consumer tag, and set %s", settings.ArgSingleActive, queue.ArgTracking)
 	}
 	if !options.Uplink && strings.HasPrefix(options.Tag, queue.UplinkTagPrefix) {
 		return nil, errs.Forbidden.Errorf("consumer tag %s starts with '%s', which is reserved for uplinks", errs.Quote(options.Tag), queue.UplinkTagPrefix)

@@ -9,6 +9,7 @@ import (
 
 	"runnel/internal/broker/errs"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 	"runnel/internal/storage/datadir"
 	"runnel/internal/storage/keylog"
 	"runnel/internal/storage/seglog"
@@ -69,9 +70,9 @@ func (s *store) noteDamage(damage seglog.Damage) {
 
 // openKeys is part of Open. Copies that an operator has given up are opened too, so that Start can drop them.
 func (s *store) openKeys() error {
-	settings := s.env.Settings()
-	if !settings.Retention.KeepLast {
-		if settings.Changed(queue.ArgKeepLast) {
+	resolved := s.env.Settings()
+	if !resolved.Retention.KeepLast {
+		if resolved.Changed(settings.ArgKeepLast) {
 			return s.openCopies()
 		}
 		return nil
@@ -122,7 +123,7 @@ func (s *store) BeginKeeping() error {
 	switch {
 	case errors.Is(err, keylog.ErrTooManyKeys):
 		return errs.Invalid.Errorf("cannot set %s on %s: with its routing keys the broker would have more than %d (limits.max_keys)",
-			queue.ArgKeepLast, s.env, s.env.Config.Limits.MaxKeys)
+			settings.ArgKeepLast, s.env, s.env.Config.Limits.MaxKeys)
 	case errors.Is(err, seglog.ErrClosed):
 		return s.env.Gone()
 	case err != nil:

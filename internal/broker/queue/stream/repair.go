@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 	"runnel/internal/ranges"
 	"runnel/internal/storage/datadir"
 	"runnel/internal/storage/keylog"
@@ -14,7 +15,7 @@ import (
 )
 
 func (s *store) Missing(level int) (ranges.Set, error) {
-	if level == queue.CopiesLevel {
+	if level == settings.CopiesLevel {
 		return s.Copies().Gaps()
 	}
 	return s.log.Gaps()
@@ -62,7 +63,7 @@ func (s *store) restoreCopies(loan *queue.Loan, wantedIn func(level int) (ranges
 		return 0, nil
 	}
 	copies, bounds := s.Copies(), loan.Bounds[datadir.KeysFolder]
-	wanted, err := wantedIn(queue.CopiesLevel)
+	wanted, err := wantedIn(settings.CopiesLevel)
 	if err != nil {
 		return 0, err
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 	"runnel/internal/storage/diskguard"
 	"runnel/internal/storage/seglog"
 )
@@ -13,7 +14,7 @@ import (
 // minRolledBytes is the least for which ending a segment early is worth its writes.
 const minRolledBytes = 256 << 10
 
-func (s *store) retention() *queue.Retention { return &s.env.Settings().Retention }
+func (s *store) retention() *settings.Retention { return &s.env.Settings().Retention }
 
 func (s *store) ApplyRetention() {
 	s.switchKeys()
@@ -41,19 +42,19 @@ func (s *store) Expire() {
 }
 
 // cutoff is the stamp up to which messages are too old.
-func (s *store) cutoff(l *queue.Retention) int64 {
+func (s *store) cutoff(l *settings.Retention) int64 {
 	if l.MaxAge == 0 {
 		return math.MinInt64
 	}
 	return s.env.Clock.Cutoff(l.MaxAge)
 }
 
-func sizeLimits(l *queue.Retention) seglog.Retention {
+func sizeLimits(l *settings.Retention) seglog.Retention {
 	return seglog.Retention{MaxRecords: l.MaxLength, MaxBytes: l.MaxLengthBytes}
 }
 
 // trim applies the size limits. The caller holds retentionMu.
-func (s *store) trim(l *queue.Retention) {
+func (s *store) trim(l *settings.Retention) {
 	retention := sizeLimits(l)
 	if l.MaxAge > 0 {
 		// A message outlives its limit by at most the span and a tick.
@@ -64,7 +65,7 @@ func (s *store) trim(l *queue.Retention) {
 }
 
 // awaitedFrom is the lowest of the bookmarks that retention waits for, or 0. One that does not exist has read nothing.
-func (s *store) awaitedFrom(l *queue.Retention) (from int64) {
+func (s *store) awaitedFrom(l *settings.Retention) (from int64) {
 	for i, name := range l.RetainFor {
 		bookmark, _ := s.tracker.file.Get(name)
 		if offset := max(bookmark.Offset, 1); i == 0 || offset < from {
@@ -75,7 +76,7 @@ func (s *store) awaitedFrom(l *queue.Retention) (from int64) {
 }
 
 // updateKeep tells the log what to spare, and reports whether that has changed. The caller holds retentionMu.
-func (s *store) updateKeep(l *queue.Retention) bool {
+func (s *store) updateKeep(l *settings.Retention) bool {
 	from := s.awaitedFrom(l)
 	switch keys := s.Keys(); {
 	case s.keeper.holds.Load() > 0, keys == nil && l.KeepLast, keys != nil && s.awaitsRepair():

@@ -17,6 +17,7 @@ import (
 	"runnel/internal/broker/filter"
 	"runnel/internal/broker/message"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 	"runnel/internal/config"
 	"runnel/internal/storage/datadir"
 	"runnel/internal/storage/seglog"
@@ -104,7 +105,7 @@ func Labels(properties []byte, yield func(value []byte)) {
 
 func (s *store) Start() {
 	if s.env.Settings().MessageTTLMillis != args.Unset {
-		s.env.Logger().Warn("a stream ignores " + queue.ArgMessageTTL + "; use " + queue.ArgMaxAge)
+		s.env.Logger().Warn("a stream ignores " + settings.ArgMessageTTL + "; use " + settings.ArgMaxAge)
 	}
 	if s.bookmarksLost {
 		s.env.NoteBookmarks(false)

@@ -6,18 +6,18 @@ import (
 	"runnel/internal/api"
 	"runnel/internal/broker/errs"
 	"runnel/internal/broker/policy"
-	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 )
 
 // PolicySpec leaves most checks to [policy.New].
-func PolicySpec(operator bool, vhost, name string, settings *api.PolicySettings) (policy.Spec, error) {
-	if settings.Pattern == nil {
+func PolicySpec(operator bool, vhost, name string, resolved *api.PolicySettings) (policy.Spec, error) {
+	if resolved.Pattern == nil {
 		return policy.Spec{}, errs.Invalid.Errorf(`pattern must be given; ".*" matches every name`)
 	}
-	definition, err := TableToAMQP(settings.Definition)
+	definition, err := TableToAMQP(resolved.Definition)
 	return policy.Spec{
-		Operator: operator, VHost: vhost, Name: name, Pattern: *settings.Pattern, ApplyTo: settings.ApplyTo,
-		Priority: settings.Priority, Definition: definition, Dialect: settings.Dialect,
+		Operator: operator, VHost: vhost, Name: name, Pattern: *resolved.Pattern, ApplyTo: resolved.ApplyTo,
+		Priority: resolved.Priority, Definition: definition, Dialect: resolved.Dialect,
 	}, err
 }
 
@@ -27,7 +27,7 @@ func DescribePolicy(p *policy.Policy) api.Policy {
 	}}
 }
 
-func AppliedPolicies(policies queue.Policies) (applied api.AppliedPolicies) {
+func AppliedPolicies(policies settings.Policies) (applied api.AppliedPolicies) {
 	if policies.Regular != nil {
 		applied.Policy = policies.Regular.Name
 	}
@@ -41,9 +41,9 @@ func AppliedPolicies(policies queue.Policies) (applied api.AppliedPolicies) {
 }
 
 // DescribeSettings says where each of a queue's settings came from.
-func DescribeSettings(settings *queue.Settings) []api.Setting {
+func DescribeSettings(resolved *settings.Queue) []api.Setting {
 	described := []api.Setting{}
-	for _, origin := range settings.Origins() {
+	for _, origin := range resolved.Origins() {
 		described = append(described, api.Setting{Name: origin.Name, Value: MustMarshal(decodeValue(origin.Value)), Source: origin.Source})
 	}
 	return described

@@ -6,11 +6,11 @@ import (
 	"runnel/amqp"
 	"runnel/internal/api"
 	"runnel/internal/broker/errs"
-	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 	"runnel/internal/units"
 )
 
-func DescribeRetention(retention *queue.Retention) api.Retention {
+func DescribeRetention(retention *settings.Retention) api.Retention {
 	described := api.Retention{RetainFor: retention.RetainFor, KeepLast: retention.KeepLast}
 	if retention.MaxAge > 0 {
 		described.MaxAge = new(units.FormatAge(retention.MaxAge))
@@ -39,18 +39,18 @@ func RetentionChanges(fields map[string]json.RawMessage) (amqp.Table, error) {
 		}
 		delete(fields, field)
 	}
-	set("max_age", queue.ArgMaxAge, change.MaxAge != nil && *change.MaxAge != "", func() amqp.Value { return amqp.String(*change.MaxAge) })
-	set("max_length", queue.ArgMaxLength, change.MaxLength != nil && *change.MaxLength != 0, func() amqp.Value { return amqp.Int64(*change.MaxLength) })
-	set("max_length_bytes", queue.ArgMaxLengthBytes, change.MaxLengthBytes != nil && *change.MaxLengthBytes != 0,
+	set("max_age", settings.ArgMaxAge, change.MaxAge != nil && *change.MaxAge != "", func() amqp.Value { return amqp.String(*change.MaxAge) })
+	set("max_length", settings.ArgMaxLength, change.MaxLength != nil && *change.MaxLength != 0, func() amqp.Value { return amqp.Int64(*change.MaxLength) })
+	set("max_length_bytes", settings.ArgMaxLengthBytes, change.MaxLengthBytes != nil && *change.MaxLengthBytes != 0,
 		func() amqp.Value { return amqp.Int64(*change.MaxLengthBytes) })
-	set("retain_for", queue.ArgRetainFor, len(change.RetainFor) > 0, func() amqp.Value {
+	set("retain_for", settings.ArgRetainFor, len(change.RetainFor) > 0, func() amqp.Value {
 		var names amqp.Array
 		for _, name := range change.RetainFor {
 			names = names.With(amqp.String(name))
 		}
 		return amqp.ArrayValue(names)
 	})
-	set("keep_last", queue.ArgKeepLast, change.KeepLast != nil && *change.KeepLast, func() amqp.Value { return amqp.Bool(true) })
+	set("keep_last", settings.ArgKeepLast, change.KeepLast != nil && *change.KeepLast, func() amqp.Value { return amqp.Bool(true) })
 	const accepted = "max_age, max_length, max_length_bytes, retain_for or keep_last"
 	for unknown := range fields {
 		return nil, errs.Invalid.Errorf("%.40q is not a limit; give %s", unknown, accepted)

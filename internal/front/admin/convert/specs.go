@@ -8,13 +8,13 @@ import (
 	"runnel/internal/api"
 	"runnel/internal/broker"
 	"runnel/internal/broker/errs"
-	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 )
 
 // RabbitVersion is the RabbitMQ whose API and definitions these follow. Tools refuse to work without one.
 const RabbitVersion = "4.0.0"
 
-func QueueSpec(name string, settings *api.QueueSettings) (*broker.QueueSpec, error) {
+func QueueSpec(name string, resolved *api.QueueSettings) (*broker.QueueSpec, error) {
 	if name == "" {
 		return nil, errs.Invalid.Errorf("the queue has no name")
 	}
@@ -22,15 +22,15 @@ func QueueSpec(name string, settings *api.QueueSettings) (*broker.QueueSpec, err
 		return nil, err
 	}
 	table := api.Table{}
-	maps.Copy(table, settings.Arguments)
+	maps.Copy(table, resolved.Arguments)
 	// As in RabbitMQ, the argument wins.
-	if table[queue.ArgQueueType] == nil && !IsClassic(settings.Type) {
-		table[queue.ArgQueueType] = settings.Type
+	if table[settings.ArgQueueType] == nil && !IsClassic(resolved.Type) {
+		table[settings.ArgQueueType] = resolved.Type
 	}
-	queueType, _ := table[queue.ArgQueueType].(string)
-	spec := &broker.QueueSpec{Name: name, Durable: !IsClassic(queueType), AutoDelete: settings.AutoDelete, Classic: settings.Type == queue.TypeClassic}
-	if settings.Durable != nil {
-		spec.Durable = *settings.Durable
+	queueType, _ := table[settings.ArgQueueType].(string)
+	spec := &broker.QueueSpec{Name: name, Durable: !IsClassic(queueType), AutoDelete: resolved.AutoDelete, Classic: resolved.Type == settings.TypeClassic}
+	if resolved.Durable != nil {
+		spec.Durable = *resolved.Durable
 	}
 	var err error
 	spec.Arguments, err = TableToAMQP(table)
@@ -52,17 +52,17 @@ func DefaultQueueType(given string) string {
 	return given
 }
 
-func ExchangeSpec(name string, settings *api.ExchangeSettings) (*broker.ExchangeSpec, error) {
+func ExchangeSpec(name string, resolved *api.ExchangeSettings) (*broker.ExchangeSpec, error) {
 	if err := CheckName("the exchange's name", name); err != nil {
 		return nil, err
 	}
-	if settings.Type == "" {
+	if resolved.Type == "" {
 		return nil, errs.Invalid.Errorf("type must be given: %s", broker.ListExchangeTypes("or"))
 	}
-	arguments, err := TableToAMQP(settings.Arguments)
+	arguments, err := TableToAMQP(resolved.Arguments)
 	return &broker.ExchangeSpec{
-		Name: name, Type: settings.Type, Durable: settings.Durable,
-		AutoDelete: settings.AutoDelete, Internal: settings.Internal, Arguments: arguments,
+		Name: name, Type: resolved.Type, Durable: resolved.Durable,
+		AutoDelete: resolved.AutoDelete, Internal: resolved.Internal, Arguments: arguments,
 	}, err
 }
 
@@ -80,5 +80,5 @@ func DescribeExchange(vhost string, x broker.ExchangeInfo) api.Exchange {
 
 func VHostSettings(v *broker.VHost) api.VHostSettings {
 	info := v.Info()
-	return api.VHostSettings{Description: info.Description, Tags: info.Tags, DefaultQueueType: cmp.Or(info.DefaultQueueType, queue.TypeClassic)}
+	return api.VHostSettings{Description: info.Description, Tags: info.Tags, DefaultQueueType: cmp.Or(info.DefaultQueueType, settings.TypeClassic)}
 }

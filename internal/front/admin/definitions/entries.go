@@ -12,8 +12,7 @@ import (
 	"runnel/internal/broker"
 	"runnel/internal/broker/access"
 	"runnel/internal/broker/errs"
-	"runnel/internal/broker/policy"
-	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 	"runnel/internal/front/admin/convert"
 )
 
@@ -247,8 +246,8 @@ func (im *importer) readExchange(e *entry, item []byte) error {
 		}
 		return im.withAligned(e, effect, err)
 	})
-	im.checkTargetLater(e, given.Arguments, policy.ArgAlternate)
-	im.checkTargetLater(e, given.Arguments, policy.LavinAlternate)
+	im.checkTargetLater(e, given.Arguments, settings.ArgAlternate)
+	im.checkTargetLater(e, given.Arguments, settings.LavinAlternate)
 	return nil
 }
 
@@ -267,7 +266,7 @@ func (im *importer) readQueue(e *entry, item []byte) error {
 		return broker.Skipped("an exclusive queue needs a connection")
 	}
 	given.Durable = cmp.Or(given.Durable, new(true))
-	if queueType, _ := given.Arguments[queue.ArgQueueType].(string); strings.Contains(cmp.Or(queueType, given.Type), "mqtt") {
+	if queueType, _ := given.Arguments[settings.ArgQueueType].(string); strings.Contains(cmp.Or(queueType, given.Type), "mqtt") {
 		return skippedMQTT
 	}
 	spec, err := convert.QueueSpec(given.Name, &given.QueueSettings)
@@ -280,7 +279,7 @@ func (im *importer) readQueue(e *entry, item []byte) error {
 		}
 		effect, err := plan.Queue(e.vhost, spec)
 		if err == nil {
-			im.noteIdle(e, "arguments", queue.IdleArguments(spec.Arguments))
+			im.noteIdle(e, "arguments", settings.IdleArguments(spec.Arguments))
 		}
 		return im.withAligned(e, effect, err)
 	})

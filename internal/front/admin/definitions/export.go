@@ -13,7 +13,7 @@ import (
 	"runnel/internal/broker"
 	"runnel/internal/broker/access"
 	"runnel/internal/broker/policy"
-	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 	"runnel/internal/front/admin/convert"
 )
 
@@ -122,7 +122,7 @@ func (e *exporter) addTopology(v *broker.VHost) {
 			queues[name] = true
 			arguments := convert.TableToJSON(info.Arguments)
 			// The importing broker may have another default.
-			arguments[queue.ArgQueueType] = info.Type
+			arguments[settings.ArgQueueType] = info.Type
 			e.file.Queues = append(e.file.Queues, api.QueueDefinition{Name: name, VHost: vhost,
 				QueueSettings: api.QueueSettings{Durable: new(info.Durable), AutoDelete: info.AutoDelete, Arguments: arguments}})
 		}

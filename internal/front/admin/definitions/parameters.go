@@ -14,6 +14,7 @@ import (
 	"runnel/internal/broker/access"
 	"runnel/internal/broker/args"
 	"runnel/internal/broker/policy"
+	"runnel/internal/broker/settings"
 	"runnel/internal/config"
 	"runnel/internal/config/shovel"
 	"runnel/internal/front/admin/convert"
@@ -35,11 +36,11 @@ func (im *importer) readPolicy(e *entry, item []byte) error {
 // withoutPolicy is for any fault in a policy. Another, which keeps less, might apply in its place.
 func withoutPolicy(err error) error { return broker.Unsafe(err.Error()) }
 
-func (im *importer) addPolicy(e *entry, operator bool, settings *api.PolicySettings) error {
+func (im *importer) addPolicy(e *entry, operator bool, resolved *api.PolicySettings) error {
 	if im.fromLavinMQ {
-		settings.Dialect = policy.DialectLavinMQ
+		resolved.Dialect = policy.DialectLavinMQ
 	}
-	spec, err := convert.PolicySpec(operator, e.vhost, e.name, settings)
+	spec, err := convert.PolicySpec(operator, e.vhost, e.name, resolved)
 	if err != nil {
 		return withoutPolicy(err)
 	}
@@ -63,8 +64,8 @@ func (im *importer) addPolicy(e *entry, operator bool, settings *api.PolicySetti
 		im.noteIdle(e, "keys", p.IdleKeys())
 		return effect, nil
 	})
-	for _, key := range [...]string{"dead-letter-exchange", policy.ArgAlternate} {
-		im.checkTargetLater(e, settings.Definition, key)
+	for _, key := range [...]string{"dead-letter-exchange", settings.ArgAlternate} {
+		im.checkTargetLater(e, resolved.Definition, key)
 	}
 	return nil
 }
@@ -76,13 +77,13 @@ func (im *importer) readParameter(e *entry, item []byte) error {
 	err = cmp.Or(err, im.place(e, given.VHost, given.Name))
 	switch given.Component {
 	case policy.ComponentPolicy, policy.ComponentOperatorPolicy:
-		var settings api.PolicySettings
+		var resolved api.PolicySettings
 		operator := given.Component == policy.ComponentOperatorPolicy
 		e.kind, e.counts = (&policy.Spec{Operator: operator}).Kind(), &im.report.Policies
-		if err = cmp.Or(err, convert.DecodeJSON(given.Value, &settings)); err != nil {
+		if err = cmp.Or(err, convert.DecodeJSON(given.Value, &resolved)); err != nil {
 			return withoutPolicy(err)
 		}
-		return im.addPolicy(e, operator, &settings)
+		return im.addPolicy(e, operator, &resolved)
 	case policy.ComponentVHostLimits:
 		if err != nil {
 			return broker.Unsafe(err.Error())

@@ -8,6 +8,7 @@ import (
 	"runnel/internal/broker"
 	"runnel/internal/broker/access"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 	"runnel/internal/front/admin/web"
 )
 
@@ -83,7 +84,7 @@ func queueOffers(r *web.Request, q *queue.Info) offers {
 	may, guard := offers{}, guardFor(r, q.VHost)
 	shared := !q.Exclusive || r.IsAdministrator()
 	configure, read := shared && guard.Allows(access.Configure, q.Name), shared && guard.Allows(access.Read, q.Name)
-	open, isStream := q.Fault == "", q.Type == queue.TypeStream
+	open, isStream := q.Fault == "", q.Type == settings.TypeStream
 	may.add("browse", open && read)
 	if !r.May(web.Operator) {
 		return may

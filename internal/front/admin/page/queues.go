@@ -7,6 +7,7 @@ import (
 
 	"runnel/internal/api"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 	"runnel/internal/front/admin/convert"
 	"runnel/internal/front/admin/view"
 	"runnel/internal/front/admin/web"
@@ -59,7 +60,7 @@ func showQueues(r *web.Request, queues []queue.Info, l listing) *page[shownQueue
 			return q.DiskBytes
 		case q.Fault != "":
 			return math.MaxInt64
-		case q.Type != queue.TypeStream:
+		case q.Type != settings.TypeStream:
 			return urgency(q.Messages, q.Consumers)
 		}
 		var worst int64

@@ -9,6 +9,7 @@ import (
 	"runnel/internal/api"
 	"runnel/internal/broker"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 	"runnel/internal/front/admin/convert"
 	"runnel/internal/front/admin/rates"
 	"runnel/internal/front/admin/web"
@@ -34,7 +35,7 @@ func CountMessages(counts *api.MessageCounts, q *queue.Info) {
 	counts.MessagesUnacknowledged += q.Unacked
 	counts.DeadLetters += q.DeadLetters.Count
 	counts.Messages += q.Messages + q.DeadLetters.Count
-	if q.Type != queue.TypeStream {
+	if q.Type != settings.TypeStream {
 		counts.Messages += q.Unacked
 	}
 }
@@ -84,7 +85,7 @@ func Queue(r *web.Request, q *queue.Info) api.Queue {
 	}
 	if q.Fault != "" {
 		described.State = "down"
-	} else if q.Type == queue.TypeStream {
+	} else if q.Type == settings.TypeStream {
 		described.Stream = &api.Stream{
 			FirstOffset: q.FirstOffset, NextOffset: q.NextOffset, OldestTime: convert.JSONTime(q.OldestTime), NewestTime: convert.JSONTime(q.NewestTime),
 			Segments: q.Segments, Retention: convert.DescribeRetention(&q.Retention), DroppedUnread: q.MissedBefore + q.DroppedUnread, Keys: q.Keys,
@@ -96,10 +97,10 @@ func Queue(r *web.Request, q *queue.Info) api.Queue {
 // SplitStreams reorders all, and keeps the order within each part.
 func SplitStreams(all []queue.Info) (streams, others []queue.Info) {
 	others = convert.Filter(all, func(q *queue.Info) bool {
-		if q.Type == queue.TypeStream {
+		if q.Type == settings.TypeStream {
 			streams = append(streams, *q)
 		}
-		return q.Type != queue.TypeStream
+		return q.Type != settings.TypeStream
 	})
 	return streams, others
 }

@@ -6,6 +6,7 @@ import (
 	"runnel/internal/api"
 	"runnel/internal/broker"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 	"runnel/internal/front/admin/web"
 )
 
@@ -82,7 +83,7 @@ type Reader struct {
 
 // Readers returns everybody who reads a queue or, being absent, has a place in it.
 func Readers(r *web.Request, info *queue.Info) []Reader {
-	if info.Type != queue.TypeStream && info.Consumers == 0 {
+	if info.Type != settings.TypeStream && info.Consumers == 0 {
 		return nil
 	}
 	q := lookUp(r, info)

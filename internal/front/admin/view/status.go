@@ -10,6 +10,7 @@ import (
 
 	"runnel/internal/api"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 	"runnel/internal/config"
 	"runnel/internal/front/admin/convert"
 	"runnel/internal/front/admin/web"
@@ -72,7 +73,7 @@ func Summarize(r *web.Request) Summary {
 		totals.Consumers += q.Consumers
 		totals.Queues++
 		damageInQueues += q.Damage
-		if q.Type == queue.TypeStream {
+		if q.Type == settings.TypeStream {
 			totals.Streams++
 		}
 		if q.Damage > 0 || q.Fault != "" {

@@ -1,4 +1,4 @@
-package queue_test
+package settings_test
 
 import (
 	"fmt"
@@ -6,33 +6,33 @@ import (
 	"time"
 
 	"runnel/amqp"
-	"runnel/internal/broker/queue"
+	"runnel/internal/broker/settings"
 	"runnel/internal/config"
 	"runnel/test/support/queuetest"
 )
 
 var table = queuetest.Table
 
-func resolve(t *testing.T, sources queue.Sources) *queue.Settings {
+func resolve(t *testing.T, sources settings.Sources) *settings.Queue {
 	t.Helper()
-	settings, err := queue.Resolve(sources)
+	resolved, err := settings.ResolveQueue(sources)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return settings
+	return resolved
 }
 
 func TestAnOperatorOutranksTheDeclareAndThatTheConfig(t *testing.T) {
 	declared := table("x-queue-type", "stream", "x-max-length", 5, "x-max-length-bytes", 100, "x-max-age", "1h")
-	settings := resolve(t, queue.Sources{
+	resolved := resolve(t, settings.Sources{
 		Declared: declared, Changed: table("x-max-length", 7).With("x-max-age", amqp.Void()),
 		Defaults: config.StreamDefaults{MaxAge: time.Minute, MaxLength: 1, MaxLengthBytes: 1, RetainFor: []string{"b"}}, Awaited: []string{"a"},
 	})
-	want := queue.Retention{MaxAge: time.Minute, MaxLength: 7, MaxLengthBytes: 100, RetainFor: []string{"a", "b"}}
-	if fmt.Sprint(settings.Retention) != fmt.Sprint(want) {
-		t.Errorf("got %+v, want %+v", settings.Retention, want)
+	want := settings.Retention{MaxAge: time.Minute, MaxLength: 7, MaxLengthBytes: 100, RetainFor: []string{"a", "b"}}
+	if fmt.Sprint(resolved.Retention) != fmt.Sprint(want) {
+		t.Errorf("got %+v, want %+v", resolved.Retention, want)
 	}
-	if name := settings.Difference(resolve(t, queue.Sources{Declared: declared})); name != "" {
+	if name := resolved.Difference(resolve(t, settings.Sources{Declared: declared})); name != "" {
 		t.Errorf("the first declare now differs in %s", name)
 	}
 }
@@ -49,7 +49,7 @@ func TestOnlyKeepingLessIsAWeakness(t *testing.T) {
 		{table("x-dead-letter-exchange", ""), nil, "x-dead-letter-exchange", ""},
 		{table("x-queue-mode", "lazy"), nil, "", ""},
 	} {
-		has, wants := resolve(t, queue.Sources{Declared: c.has}), resolve(t, queue.Sources{Declared: c.wants})
+		has, wants := resolve(t, settings.Sources{Declared: c.has}), resolve(t, settings.Sources{Declared: c.wants})
 		if has.Difference(wants) != c.difference || has.Weakness(wants) != c.weakness {
 			t.Errorf("%q against %q: the difference is %q, and the weakness %q", c.has, c.wants, has.Difference(wants), has.Weakness(wants))
 		}

@@ -1,9 +1,8 @@
-package policy
+package settings
 
 import (
 	"runnel/amqp"
 	"runnel/internal/broker/args"
-	"runnel/internal/broker/queue"
 )
 
 // ArgAlternate is both an exchange's argument and a policy's key.
@@ -16,13 +15,13 @@ const LavinAlternate = "x-" + ArgAlternate
 type Exchange struct {
 	// Arguments are those declared, with an operator's Changes applied.
 	Arguments, Changes amqp.Table
-	Policies           queue.Policies
+	Policies           Policies
 	// Alternate gets the messages that no binding matches. OwnAlternate is that of the arguments, which wins.
 	Alternate, OwnAlternate args.Name
 }
 
 // ResolveExchange returns the settings that the sources make, and the first fault in the arguments.
-func ResolveExchange(declared, changes amqp.Table, policies queue.Policies) (*Exchange, error) {
+func ResolveExchange(declared, changes amqp.Table, policies Policies) (*Exchange, error) {
 	x := &Exchange{Arguments: args.Changed(declared, changes), Changes: changes, Policies: policies}
 	if _, changed := changes.Lookup(ArgAlternate); changed {
 		x.Arguments = args.Without(x.Arguments, LavinAlternate)

@@ -1,4 +1,4 @@
-package queue
+package settings
 
 import (
 	"cmp"
@@ -26,9 +26,9 @@ const (
 	RejectPublishDLX = "reject-publish-dlx"
 )
 
-// Settings are what a queue's arguments mean. A number that was not given is [args.Unset].
-// They are replaced whole, never changed.
-type Settings struct {
+// Queue is what a queue's arguments mean. A number that was not given is [args.Unset].
+// It is replaced whole, never changed.
+type Queue struct {
 	Type                      string
 	MaxLength, MaxLengthBytes int64
 
@@ -64,7 +64,7 @@ type Settings struct {
 
 	sources *Sources
 	// own is what Arguments alone mean, and fromPolicies what has taken their place.
-	own          *Settings
+	own          *Queue
 	fromPolicies []Origin
 }
 
@@ -79,7 +79,7 @@ type Retention struct {
 	KeepLast bool
 }
 
-func (s *Settings) retention(sources *Sources) Retention {
+func (s *Queue) retention(sources *Sources) Retention {
 	limit := func(own, byDefault int64) int64 {
 		if own == args.Unset {
 			return byDefault
@@ -102,25 +102,25 @@ func (s *Settings) retention(sources *Sources) Retention {
 }
 
 // IsStream reports whether reading leaves the messages in place.
-func (s *Settings) IsStream() bool { return s.Type == TypeStream }
+func (s *Queue) IsStream() bool { return s.Type == TypeStream }
 
 // Ages reports whether the mere passing of time may drop segments or delete the queue.
-func (s *Settings) Ages() bool {
+func (s *Queue) Ages() bool {
 	return s.ExpiresMillis != args.Unset || s.Retention.MaxAge > 0 || len(s.Retention.RetainFor) > 0
 }
 
 // ReturnLimit returns how often a message may be requeued, or [args.Unset]. A quorum queue has RabbitMQ's
 // default only with a dead-letter exchange, since its messages would otherwise be lost unasked.
-func (s *Settings) ReturnLimit() int64 {
+func (s *Queue) ReturnLimit() int64 {
 	if s.Type == TypeQuorum && s.DeadExchange.Given && s.DeliveryLimit == args.Unset && !s.unlimited {
 		return defaultDeliveryLimit
 	}
 	return s.DeliveryLimit
 }
 
-// DelaySettings are those of the queue in which a delayed exchange keeps its messages.
-func DelaySettings(exchange string) *Settings {
-	s, _ := Resolve(Sources{Declared: amqp.Table(nil).With(ArgDeadExchange, amqp.String(exchange))}) // any name will do
+// ForDelays returns the settings of the queue in which a delayed exchange keeps its messages.
+func ForDelays(exchange string) *Queue {
+	s, _ := ResolveQueue(Sources{Declared: amqp.Table(nil).With(ArgDeadExchange, amqp.String(exchange))}) // any name will do
 	s.Delays = true
 	return s
 }

@@ -1,4 +1,4 @@
-package queue
+package settings
 
 import (
 	"cmp"
@@ -25,10 +25,10 @@ type Sources struct {
 	Awaited []string
 }
 
-// Resolve returns the settings that the sources make, or the first fault in the arguments.
+// ResolveQueue returns the settings that the sources make, or the first fault in the arguments.
 // A policy is never at fault: a key that the queue cannot take is passed over.
-func Resolve(sources Sources) (*Settings, error) {
-	s := &Settings{Arguments: args.Changed(sources.Declared, sources.Changed), sources: &sources}
+func ResolveQueue(sources Sources) (*Queue, error) {
+	s := &Queue{Arguments: args.Changed(sources.Declared, sources.Changed), sources: &sources}
 	if err := s.parse(args.NewParser(s.Arguments)); err != nil {
 		return nil, err
 	}
@@ -43,13 +43,13 @@ func Resolve(sources Sources) (*Settings, error) {
 }
 
 // Sources returns what the settings were made from. They must not be modified.
-func (s *Settings) Sources() *Sources { return s.sources }
+func (s *Queue) Sources() *Sources { return s.sources }
 
 // Policies returns those that match the queue.
-func (s *Settings) Policies() Policies { return s.sources.Policies }
+func (s *Queue) Policies() Policies { return s.sources.Policies }
 
 // withPolicies takes one key at a time, since an argument may be valid only with an earlier one.
-func (s *Settings) withPolicies() *Settings {
+func (s *Queue) withPolicies() *Queue {
 	effective := s.Arguments
 	for _, a := range arguments {
 		offered, source := s.sources.Policies.Lookup(a.policyKey())
@@ -57,7 +57,7 @@ func (s *Settings) withPolicies() *Settings {
 			continue
 		}
 		table := args.Without(effective, a.name).With(a.name, offered.Value)
-		next := &Settings{Arguments: s.Arguments, sources: s.sources, own: s.own}
+		next := &Queue{Arguments: s.Arguments, sources: s.sources, own: s.own}
 		if next.parse(&args.Parser{Table: table}) == nil {
 			next.fromPolicies = append(slices.Clip(s.fromPolicies), Origin{a.name, offered.Value, source})
 			s, effective = next, table
@@ -81,7 +81,7 @@ const (
 func (a *argument) policyKey() string { return strings.TrimPrefix(a.name, "x-") }
 
 // yields reports whether a policy's value counts. In a stream it always does.
-func (a *argument) yields(s *Settings, offered args.Arg) bool {
+func (a *argument) yields(s *Queue, offered args.Arg) bool {
 	own := args.Lookup(s.Arguments, a.name)
 	return !own.Given() || s.IsStream() || a.policy == policyWins ||
 		a.policy == policyWinsIfQuorum && s.Type == TypeQuorum || a.policy == lower && isLower(offered, own)
@@ -149,7 +149,7 @@ func PolicyKeys() (keys []string) {
 // CheckPolicy judges the values of those of [PolicyKeys] that a definition has.
 func CheckPolicy(definition amqp.Table) error {
 	// The queue may have the exchange that a dead-letter key needs.
-	p, s := args.NewParser(definition), &Settings{}
+	p, s := args.NewParser(definition), &Queue{}
 	for _, a := range arguments {
 		if a.policy != noKey {
 			a.parse(p, a.policyKey(), s)
@@ -167,7 +167,7 @@ type Origin struct {
 }
 
 // PolicyOver returns the policy that sets an argument, or "".
-func (s *Settings) PolicyOver(name string) string {
+func (s *Queue) PolicyOver(name string) string {
 	for _, origin := range s.fromPolicies {
 		if origin.Name == name {
 			return origin.Source
@@ -177,7 +177,7 @@ func (s *Settings) PolicyOver(name string) string {
 }
 
 // Origins lists all that was set, by name. x-stream-retain-for may come twice, since uplinks add to it.
-func (s *Settings) Origins() []Origin {
+func (s *Queue) Origins() []Origin {
 	origins := slices.Clone(s.fromPolicies)
 	add := func(name string, value amqp.Value, source string) {
 		if !slices.ContainsFunc(origins, func(o Origin) bool { return o.Name == name }) {
@@ -224,7 +224,7 @@ func (s *Settings) Origins() []Origin {
 
 // ChangesFor returns the operator's changes with which a queue of the same type has the
 // arguments that are wanted, as far as they can change in place. It also describes each new one.
-func (s *Settings) ChangesFor(wanted *Settings) (changes amqp.Table, described []string) {
+func (s *Queue) ChangesFor(wanted *Queue) (changes amqp.Table, described []string) {
 	changes = s.sources.Changed
 	for _, a := range arguments {
 		has, wants := args.Lookup(s.Arguments, a.name).Value, args.Lookup(wanted.Arguments, a.name).Value
