@@ -11,6 +11,7 @@ import (
 
 	"runnel/internal/bench/load"
 	"runnel/internal/broker"
+	"runnel/internal/broker/schema"
 	"runnel/internal/config"
 	"runnel/internal/front/amqp091"
 	"runnel/internal/front/wire"
@@ -80,13 +81,13 @@ func BenchmarkTopicRouting(b *testing.B) {
 			vhost, _ := openBroker(b, defaultSettings(b)).VHost("/")
 			session := vhost.NewSession()
 			defer session.Close()
-			if _, err := session.DeclareQueue(&broker.QueueSpec{Name: "q"}); err != nil {
+			if _, err := session.DeclareQueue(&schema.QueueSpec{Name: "q"}); err != nil {
 				b.Fatal(err)
 			}
 			patterns := [...]string{"site.N.*.temperature", "site.N.#", "#.N.humidity", "*.N.boiler.*"}
 			for i := range bindings {
 				pattern := strings.Replace(patterns[i%len(patterns)], "N", strconv.Itoa(i), 1)
-				if err := session.Bind(&broker.Binding{Source: "amq.topic", Destination: "q", RoutingKey: pattern}); err != nil {
+				if err := session.Bind(&schema.Binding{Source: "amq.topic", Destination: "q", RoutingKey: pattern}); err != nil {
 					b.Fatal(err)
 				}
 			}
@@ -145,7 +146,7 @@ func BenchmarkMakeAndDeleteAVirtualHost(b *testing.B) {
 		b.Run(strconv.Itoa(count), func(b *testing.B) {
 			opened := openBroker(b, defaultSettings(b))
 			put := func(name string) {
-				_, err := opened.PutVHost(broker.VHostInfo{Name: name})
+				_, err := opened.PutVHost(schema.VHost{Name: name})
 				vfstest.Must(b, err)
 			}
 			for i := range count - 2 {

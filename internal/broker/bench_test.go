@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"testing"
 
+	"runnel/internal/broker/schema"
 	"runnel/internal/config"
 	"runnel/test/support/memfs"
 	"runnel/test/support/vfstest"
@@ -23,10 +24,10 @@ func BenchmarkDeclareBindAndDelete(b *testing.B) {
 			s := vhost.NewSession()
 			defer s.Close()
 			declare := func(name string) {
-				vfstest.Must(b, s.DeclareExchange(&ExchangeSpec{Name: name, Type: "direct"}))
-				_, err := s.DeclareQueue(&QueueSpec{Name: name})
+				vfstest.Must(b, s.DeclareExchange(&schema.ExchangeSpec{Name: name, Type: "direct"}))
+				_, err := s.DeclareQueue(&schema.QueueSpec{Name: name})
 				vfstest.Must(b, err)
-				vfstest.Must(b, s.Bind(&Binding{Source: "amq.fanout", Destination: name}))
+				vfstest.Must(b, s.Bind(&schema.Binding{Source: "amq.fanout", Destination: name}))
 			}
 			for i := range count {
 				declare(fmt.Sprint(i))

@@ -41,11 +41,11 @@ func (q *Queue) noteBookmarks(exist bool) {
 	c := &q.vhost.broker.catalog
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if q.hasBookmarks == exist || !q.Exists() {
+	if q.def.HasBookmarks == exist || !q.Exists() {
 		return
 	}
-	q.hasBookmarks = exist
+	q.def.HasBookmarks = exist
 	if err := q.storeDefinition(); err != nil {
-		q.hasBookmarks = !exist // only the report of a loss depends on it
+		q.def.HasBookmarks = !exist // only the report of a loss depends on it
 	}
 }

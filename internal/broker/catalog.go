@@ -62,9 +62,13 @@ func (c *catalog) put(key string, value []byte) error {
 // newID returns the ID for a queue or an exchange. If it is to be stored, the caller stores it next.
 func (c *catalog) newID(stored bool) (uint64, error) {
 	if !stored {
-		c.transientCount++
-		return datadir.TransientID | c.transientCount, nil
+		return c.transientID(), nil
 	}
 	err := c.repair()
 	return c.store.Sequence() + 1, err
+}
+
+func (c *catalog) transientID() uint64 {
+	c.transientCount++
+	return datadir.TransientID | c.transientCount
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/schema"
 	"runnel/internal/config"
 	"runnel/internal/storage/clock"
 	"runnel/internal/storage/commitlog"
@@ -66,12 +67,12 @@ func Check(options CheckOptions) (CheckReport, error) {
 	if err != nil {
 		return CheckReport{}, err
 	}
-	if found.marker == datadir.MarkerMissing && len(found.problems) == 0 && len(found.queues) == 0 {
+	if found.Marker == datadir.MarkerMissing && len(found.Problems) == 0 && len(found.Queues) == 0 {
 		return CheckReport{}, fmt.Errorf("%s holds no runnel data; name the broker's folder with --data-dir", options.Dir)
 	}
-	report.Problems = append(report.Problems, found.problems...)
-	for _, id := range found.orphans {
-		if !b.wasDeleted(found, id) {
+	report.Problems = append(report.Problems, found.Problems...)
+	for _, id := range found.Orphans {
+		if !found.WasDeleted(id) {
 			report.Problems = append(report.Problems, b.shared.Folder.QueueDir(id)+": no definition names this queue folder")
 		}
 	}
@@ -87,32 +88,32 @@ func Check(options CheckOptions) (CheckReport, error) {
 			options.Progress(min(done, total), total)
 		}
 	}
-	slices.SortFunc(found.queues, func(a, b *definition) int {
-		return cmp.Or(cmp.Compare(a.vhostName, b.vhostName), cmp.Compare(a.name, b.name))
+	slices.SortFunc(found.Queues, func(a, b *schema.Queue) int {
+		return cmp.Or(cmp.Compare(a.VHost, b.VHost), cmp.Compare(a.Name, b.Name))
 	})
 	var shown map[uint64]bool
-	for i, d := range found.queues {
-		if logged[d.id] > 0 && !shown[d.id] {
-			shown = firstThatFit(found.queues[i:], logged, cmp.Or(options.PreviewBytes, 8*units.MiB))
+	for i, d := range found.Queues {
+		if logged[d.ID] > 0 && !shown[d.ID] {
+			shown = firstThatFit(found.Queues[i:], logged, cmp.Or(options.PreviewBytes, 8*units.MiB))
 			if err := preview.Show(func(path string) bool { return shown[b.shared.Folder.QueueOf(path)] }); err != nil {
 				return CheckReport{}, err
 			}
 		}
-		report.Queues = append(report.Queues, b.newQueue(d, nil).Check(d.id, b.opener(d), progress))
+		report.Queues = append(report.Queues, b.newQueue(d, nil).Check(d.ID, b.opener(d), progress))
 	}
 	progress(total)
 	return report, nil
 }
 
 // firstThatFit returns the IDs of the first queues, and at least one, whose sizes add up to no more than room.
-func firstThatFit(queues []*definition, sizes map[uint64]int64, room int64) map[uint64]bool {
+func firstThatFit(queues []*schema.Queue, sizes map[uint64]int64, room int64) map[uint64]bool {
 	ids := make(map[uint64]bool)
 	for _, d := range queues {
-		room -= sizes[d.id]
+		room -= sizes[d.ID]
 		if room < 0 && len(ids) > 0 {
 			break
 		}
-		ids[d.id] = true
+		ids[d.ID] = true
 	}
 	return ids
 }

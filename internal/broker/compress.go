@@ -45,7 +45,7 @@ func (b *Broker) compressCold() {
 	defer b.liveness.compressing.End()
 	pass := compressPass{broker: b, cutoff: b.shared.Clock.Cutoff(after), started: time.Now(), unlimited: low}
 	for _, q := range b.allQueues() {
-		if q.delays {
+		if q.def.Delays {
 			continue // its messages are read in any order
 		}
 		for _, level := range q.MessageLogs() {

@@ -3,32 +3,23 @@ package broker
 import (
 	"runnel/internal/broker/message"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/schema"
 )
 
 // A delayed exchange keeps its messages in a hidden queue, which gives them followers, backups,
 // checks and repairs. That has the exchange's ID and no definition of its own, so the two are
 // made and deleted by one write.
 
-// delayedQueuePrefix and the exchange's name make the queue's, as in LavinMQ.
-const delayedQueuePrefix = reservedPrefix + "delayed-"
-
-func (x *exchange) delayedDefinition() *definition {
-	return &definition{declared: declared{id: x.id, vhostName: x.vhostName, name: delayedQueuePrefix + x.name, durable: x.durable}, delays: true}
-}
-
-// delayedExchangeName is for the definition of such a queue.
-func (d *definition) delayedExchangeName() string { return d.name[len(delayedQueuePrefix):] }
-
 // addDelayedQueue makes that of a new exchange. The caller holds catalog.mu, or is alone.
 func (v *VHost) addDelayedQueue(x *exchange) {
-	if !x.delays {
+	if !x.Delays {
 		return
 	}
-	x.delayedQueue = delayedQueuePrefix + x.name
+	x.delayedQueue = schema.DelayedQueuePrefix + x.Name
 	if v.queues[x.delayedQueue] != nil {
 		return // the start has opened it
 	}
-	q := v.broker.newQueue(x.delayedDefinition(), v)
+	q := v.broker.newQueue(x.DelayedQueue(), v)
 	if err := q.open(); err != nil {
 		q.Env.Logger().Error("the exchange cannot store delayed messages, and refuses them", "error", err)
 	}
@@ -39,11 +30,11 @@ func (v *VHost) addDelayedQueue(x *exchange) {
 // dropDelayedQueue follows the delete of its exchange. The caller holds catalog.mu.
 func (v *VHost) dropDelayedQueue(x *exchange) {
 	b, q := v.broker, v.queues[x.delayedQueue]
-	if !x.delays {
+	if !x.Delays {
 		return
 	}
 	v.mu.Lock()
-	delete(v.queues, q.name)
+	delete(v.queues, q.def.Name)
 	v.mu.Unlock()
 	b.catalog.queues--
 	b.vhosts.bytes -= q.cost()
@@ -77,7 +68,7 @@ func (p releasePublisher) Route(m *message.Message) []*queue.Queue {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	p.queues = p.queues[:0]
-	if x := v.exchanges[p.from.delayedExchangeName()]; x != nil && x.id == p.from.id {
+	if x := v.exchanges[p.from.def.DelayedExchangeName()]; x != nil && x.ID == p.from.def.ID {
 		p.queues = appendCores(p.queues, p.router.route(v, x, m))
 	}
 	return p.queues
@@ -88,7 +79,7 @@ func (v *VHost) addDelayed(info *ExchangeInfo) {
 	if !info.Delays {
 		return
 	}
-	if q := v.findAnyQueue(delayedQueuePrefix + info.Name); q != nil {
+	if q := v.findAnyQueue(schema.DelayedQueuePrefix + info.Name); q != nil {
 		info.Delayed, _ = q.Counts()
 		info.DelayedHeld = q.Unsent().Obstacle
 		if fault := q.Fault(); fault != nil {

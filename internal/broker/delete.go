@@ -36,7 +36,7 @@ func (q *Queue) Delete(ifUnused, ifEmpty bool) error {
 
 func (q *Queue) deleteIfAutoDelete() {
 	// Consumers that a shutdown cuts off have not given up their queue.
-	if q.autoDelete && !q.vhost.broker.stopping.Load() {
+	if q.def.AutoDelete && !q.vhost.broker.stopping.Load() {
 		_, _ = q.delete(queue.Conditions{Unused: true}) // a failure of the disk is logged
 	}
 }
@@ -68,7 +68,7 @@ func (q *Queue) delete(only queue.Conditions) (int64, error) {
 	messages, removed, err := q.undefineIf(only)
 	switch {
 	case !removed:
-	case q.deleted:
+	case q.def.Deleted:
 		q.Parts.Reaper.KeepOnlyUnsent()
 		if unsent := q.Unsent(); unsent.Obstacle != "" {
 			q.Env.Logger().Info("a deleted queue keeps its dead letters until they can be sent", "held", unsent.Count, "reason", unsent.Obstacle)
@@ -98,9 +98,9 @@ func (q *Queue) undefine(unsent queue.UnsentDeadLetters) error {
 		return b.shared.StorageError("delete a queue", err)
 	}
 	v.mu.Lock()
-	delete(v.queues, q.name)
+	delete(v.queues, q.def.Name)
 	if livesOn {
-		q.deleted, v.deletedQueues[q.id] = true, q
+		q.def.Deleted, v.deletedQueues[q.def.ID] = true, q
 	} else {
 		b.catalog.queues--
 		b.vhosts.bytes -= q.cost()
@@ -117,10 +117,10 @@ func (q *Queue) undefine(unsent queue.UnsentDeadLetters) error {
 func (q *Queue) deleteDefinition(keepFiles bool) error {
 	b := q.vhost.broker
 	switch {
-	case !q.stored():
+	case !q.def.Stored():
 		return nil
 	case !keepFiles:
-		return b.catalog.store.Delete(q.keyWith(queuePrefix))
+		return b.catalog.store.Delete(q.def.Key())
 	}
 	err := q.moveDefinition()
 	if errors.Is(err, syscall.ENOSPC) {
@@ -139,21 +139,21 @@ func (q *Queue) moveDefinition() error {
 	if err := b.catalog.repair(); err != nil {
 		return err
 	}
-	return b.catalog.store.PutAll([]definitions.Change{{Key: q.keyWith(queuePrefix), Deleted: true}, {Key: q.deletedKey(), Value: q.encode()}})
+	return b.catalog.store.PutAll([]definitions.Change{{Key: q.def.Key(), Deleted: true}, {Key: q.def.DeletedKey(), Value: q.def.Encode()}})
 }
 
 // removeDeleted ends a queue that lived on for its dead letters, if it is still there.
 func (q *Queue) removeDeleted() error {
 	v, b := q.vhost, q.vhost.broker
 	b.catalog.mu.Lock()
-	present := v.deletedQueues[q.id] == q
+	present := v.deletedQueues[q.def.ID] == q
 	var err error
-	if present && q.stored() {
-		err = b.catalog.store.Delete(q.deletedKey())
+	if present && q.def.Stored() {
+		err = b.catalog.store.Delete(q.def.DeletedKey())
 	}
 	if present && err == nil {
 		v.mu.Lock()
-		delete(v.deletedQueues, q.id)
+		delete(v.deletedQueues, q.def.ID)
 		v.mu.Unlock()
 		b.catalog.queues--
 		b.vhosts.bytes -= q.cost()

@@ -3,7 +3,8 @@
 // opens a [Session] for each client, declares through that, and sends messages through
 // its [Publisher]. An error meant for a client is an [errs.Error].
 //
-// What a queue does with its messages is in package queue, and matching in package route.
+// What can be defined is in package schema, and whether it may be in package plan. What a
+// queue does with its messages is in package queue, and matching in package route.
 //
 // Lock order: the uplinks' sources, vhostSet.changeMu, a connection's lock (the caller's),
 // catalog.mu or Broker.deadLetterMu, a queue's appendMu, the disk guard, VHost.mu, and then

@@ -12,6 +12,7 @@ import (
 	"runnel/amqp"
 	"runnel/internal/broker/filter"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/schema"
 	"runnel/internal/broker/settings"
 	"runnel/internal/config"
 	"runnel/test/support/vfstest"
@@ -33,9 +34,9 @@ func (b *keysBench) open() {
 	vhost, _ := b.broker.VHost("/")
 	b.session = vhost.NewSession()
 	arguments := amqp.Table(nil).With(settings.ArgQueueType, amqp.String(settings.TypeStream)).With(settings.ArgKeepLast, amqp.Bool(true))
-	b.stream, err = b.session.DeclareQueue(&QueueSpec{Name: "values", Durable: true, Arguments: arguments})
+	b.stream, err = b.session.DeclareQueue(&schema.QueueSpec{Name: "values", Durable: true, Arguments: arguments})
 	vfstest.Must(b, err)
-	vfstest.Must(b, b.session.Bind(&Binding{Source: "amq.fanout", Destination: "values"}))
+	vfstest.Must(b, b.session.Bind(&schema.Binding{Source: "amq.fanout", Destination: "values"}))
 }
 
 func sensorKey(dst []byte, n int) []byte {

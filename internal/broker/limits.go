@@ -85,7 +85,7 @@ func (v *VHost) checkQueueLimit(name string) error {
 	}
 	count := 0
 	for _, q := range v.queues {
-		if !q.internal && !q.temporary {
+		if !q.internal && !q.def.Temporary {
 			count++
 		}
 	}

@@ -4,9 +4,11 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"runnel/internal/broker/inventory"
 	"runnel/internal/broker/mqttstore/host"
+	"runnel/internal/broker/schema"
+	"runnel/internal/storage/clock"
 	"runnel/internal/storage/datadir"
-	"runnel/internal/storage/vfs"
 )
 
 func (b *Broker) open(options Options) (err error) {
@@ -28,27 +30,27 @@ func (b *Broker) open(options Options) (err error) {
 	if err := b.shared.Folder.CheckWritable(); err != nil {
 		return err
 	}
-	b.shared.Counters.Damage.Add(int64(len(found.problems)))
-	for _, problem := range found.problems {
+	b.shared.Counters.Damage.Add(int64(len(found.Problems)))
+	for _, problem := range found.Problems {
 		b.shared.Log.Error("damage found", "detail", problem)
 	}
-	if found.marker == datadir.MarkerDamaged {
+	if found.Marker == datadir.MarkerDamaged {
 		b.shared.Folder.KeepMarkerAside()
 	}
 	// Once repaired, the definitions look trustworthy, so what they lost must be set aside first.
-	b.clearOrphans(found)
+	found.ClearOrphans(b.shared.Log)
 	b.catalog.unrepaired, b.catalog.onPrepared = true, b.startCommitLog
 	if err := b.catalog.repair(); err != nil {
 		b.shared.Log.Warn("could not write to the data folder; trying again at the next declare", "error", err)
 	}
-	for _, name := range found.lostVHosts {
-		_ = accessStore{b, "restore a vhost"}.Put(vhostPrefix+name, found.vhosts[name].encode()) // logged, and the next start tries again
+	for _, name := range found.LostVHosts {
+		_ = accessStore{b, "restore a vhost"}.Put(schema.VHostKey(name), found.VHosts[name].Encode()) // logged, and the next start tries again
 	}
-	b.finishDeletes(found)
+	found.FinishDeletes(b.shared.Log)
 	b.removeTransient()
 	b.shared.Disk.Measure() // the size of segments depends on it
 	b.vhosts.mqttShares = host.NewShares(&b.shared.Config.Limits)
-	b.openQueues(found.queues)
+	b.openQueues(found.Queues)
 	b.beginUplinks()
 	// From here on a change waits for the followers, which cannot connect until the broker is open.
 	if b.replicator != nil {
@@ -61,15 +63,31 @@ func (b *Broker) open(options Options) (err error) {
 	return nil
 }
 
-func (b *Broker) restoreRoutes(found *inventory) {
-	for _, x := range found.exchanges {
-		b.vhosts.byName[x.vhostName].addExchange(x)
+// readInventory puts the clock, the users, the policies and the virtual hosts in place. It writes nothing.
+func (b *Broker) readInventory(source clock.Source) (*inventory.Inventory, error) {
+	found, err := inventory.Read(b.shared.FS, b.shared.Folder, source)
+	if err != nil {
+		return nil, err
 	}
-	for _, stored := range found.bindings {
-		if bound := b.findStoredBinding(stored); bound != nil {
-			b.vhosts.byName[stored.vhostName].addBinding(bound)
+	b.catalog.store, b.shared.Clock, b.access = found.Store, found.Clock, found.Access
+	b.catalog.policies.Store(found.Policies)
+	b.vhosts.bytes = found.Policies.Bytes()
+	for _, info := range found.VHosts {
+		b.vhosts.put(b, info)
+	}
+	return found, nil
+}
+
+func (b *Broker) restoreRoutes(found *inventory.Inventory) {
+	for _, x := range found.Exchanges {
+		b.vhosts.byName[x.VHost].addExchange(x.Exchange, x.Changes)
+	}
+	for _, stored := range found.Bindings {
+		bound, err := b.rules().FindBinding(stored.VHost, &stored.Binding)
+		if err == nil && int64(bound.Source.ID) == stored.SourceID && int64(bound.Destination.ID) == stored.DestinationID {
+			b.vhosts.byName[stored.VHost].addBinding(bound)
 		} else {
-			b.catalog.store.Forget(stored.key)
+			b.catalog.store.Forget(stored.Key)
 		}
 	}
 }
@@ -83,57 +101,11 @@ func (b *Broker) removeTransient() {
 	}
 }
 
-// clearOrphans finishes the deletes that a crash cut short, and moves aside the
-// folders whose definitions were lost.
-func (b *Broker) clearOrphans(found *inventory) {
-	highest := b.catalog.store.Sequence()
-	for _, id := range found.orphans {
-		highest = max(highest, id)
-		dir := b.shared.Folder.QueueDir(id)
-		if b.wasDeleted(found, id) {
-			found.deleted = append(found.deleted, dir)
-			continue
-		}
-		aside, err := b.shared.Folder.SetAside(id)
-		b.shared.Log.Error("damage found", "detail", dir+": no definition names this queue folder", "kept", aside)
-		if err != nil {
-			b.shared.Log.Warn("could not move a queue folder aside", "error", err)
-		}
-	}
-	b.catalog.store.SkipTo(highest)
-}
-
-// finishDeletes waits for the definitions to be durable, or a power cut could
-// bring a queue back without its messages and offsets.
-func (b *Broker) finishDeletes(found *inventory) {
-	if !b.catalog.store.Durable() {
-		return
-	}
-	for _, dir := range found.deleted {
-		if err := vfs.RemoveTree(b.shared.FS, dir); err != nil {
-			b.shared.Log.Warn("could not remove a deleted queue's folder", "error", err)
-		}
-	}
-}
-
-// findStoredBinding returns nil unless both its ends still exist.
-func (b *Broker) findStoredBinding(stored *storedBinding) *binding {
-	v := b.vhosts.byName[stored.vhostName]
-	if v == nil {
-		return nil
-	}
-	bound, err := b.rules().findBinding(v, &Binding{stored.source, stored.destination, stored.toExchange, stored.routingKey, stored.arguments})
-	if err != nil || int64(bound.source.id) != stored.sourceID || int64(bound.Destination.declared().id) != stored.destinationID {
-		return nil
-	}
-	return bound
-}
-
 // openQueues recovers the queues, and then starts the clock from their stamps.
-func (b *Broker) openQueues(defined []*definition) {
+func (b *Broker) openQueues(defined []*schema.Queue) {
 	queues := make([]*Queue, len(defined))
 	for i, d := range defined {
-		queues[i] = b.newQueue(d, b.vhosts.byName[d.vhostName])
+		queues[i] = b.newQueue(d, b.vhosts.byName[d.VHost])
 	}
 	forEachInParallel(queues, func(q *Queue) {
 		if err := q.open(); err != nil {

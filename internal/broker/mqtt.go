@@ -10,6 +10,7 @@ import (
 	"runnel/internal/broker/mqttstore"
 	"runnel/internal/broker/mqttstore/host"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/schema"
 	"runnel/internal/mqtt/topic"
 )
 
@@ -100,7 +101,7 @@ func (v *VHost) createInternal(name string) error {
 	if err := v.checkPresent(); err != nil || v.queues[name] != nil {
 		return err
 	}
-	q := b.newQueue(&definition{declared: declared{vhostName: v.name, name: name, durable: true, arguments: mqttstore.Arguments(name)}}, v)
+	q := b.newQueue(&schema.Queue{Declared: schema.Declared{VHost: v.name, Name: name, Durable: true, Arguments: mqttstore.Arguments(name)}}, v)
 	if err := q.create(true); err != nil {
 		return b.shared.StorageError("prepare a vhost for MQTT", err)
 	}

@@ -9,13 +9,13 @@ func (q *Queue) SetPaused(paused bool) error {
 	if !q.Exists() {
 		return q.Env.Gone()
 	}
-	if q.paused == paused {
+	if q.def.Paused == paused {
 		return nil
 	}
-	q.paused = paused
-	if q.stored() {
+	q.def.Paused = paused
+	if q.def.Stored() {
 		if err := q.storeDefinition(); err != nil {
-			q.paused = !paused
+			q.def.Paused = !paused
 			return b.shared.StorageError("pause or resume a queue", err)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"runnel/internal/broker/access"
 	"runnel/internal/broker/errs"
 	"runnel/internal/broker/message"
+	"runnel/internal/broker/schema"
 	"runnel/internal/broker/settings"
 )
 
@@ -54,11 +55,11 @@ func (q *Queue) locked() error {
 
 // permitTopic checks a routing key, which only a topic exchange limits.
 func (s *Session) permitTopic(right access.Right, x *exchange, key []byte) error {
-	if x.routing != topicType || s.guard.AllowsTopic(right, x.name, key) {
+	if x.Routing != schema.TopicType || s.guard.AllowsTopic(right, x.Name, key) {
 		return nil
 	}
 	return errs.Forbidden.Errorf("%s access to topic %s in %s refused for user %s",
-		right, errs.Quote(string(key)), s.vhost.describe("exchange", x.name), errs.Quote(s.user))
+		right, errs.Quote(string(key)), s.vhost.describe("exchange", x.Name), errs.Quote(s.user))
 }
 
 // permitPublish checks the exchange that a client names, and each key that the message is routed by.
@@ -69,8 +70,8 @@ func (s *Session) permitPublish(x *exchange, m *message.Message) error {
 		return s.refuse(access.Write, "exchange", access.ExchangeName(string(m.Exchange)))
 	case x == nil:
 		return s.vhost.notFound("exchange", string(m.Exchange))
-	case x.internal:
-		return errs.Forbidden.Errorf("cannot publish to internal %s", s.vhost.describe("exchange", x.name))
+	case x.Internal:
+		return errs.Forbidden.Errorf("cannot publish to internal %s", s.vhost.describe("exchange", x.Name))
 	case !s.guard.LimitsTopics():
 		return nil
 	}
@@ -95,24 +96,24 @@ func (s *Session) permitDeadLetters(name string, resolved *settings.Queue) error
 		return err
 	}
 	// One that is missing may yet be declared as a topic exchange.
-	x := cmp.Or(s.vhost.findExchange(to.Text), &exchange{declared: declared{name: to.Text}, exchangeKind: exchangeKind{routing: topicType}})
+	x := cmp.Or(s.vhost.findExchange(to.Text), &exchange{Exchange: schema.Exchange{Declared: schema.Declared{Name: to.Text}, Kind: schema.Kind{Routing: schema.TopicType}}})
 	return s.permitTopic(access.Write, x, []byte(resolved.DeadKey.Text))
 }
 
 // permitAlternate checks a new exchange, which binds itself to its alternate in effect.
-func (s *Session) permitAlternate(x *exchange) error {
-	alternate := x.settings.Load().OwnAlternate
+func (s *Session) permitAlternate(x *schema.Exchange) error {
+	alternate := x.OwnSettings().OwnAlternate
 	if !alternate.Given {
 		return nil
 	}
-	return cmp.Or(s.permitExchange(access.Read, x.name), s.permitExchange(access.Write, alternate.Text))
+	return cmp.Or(s.permitExchange(access.Read, x.Name), s.permitExchange(access.Write, alternate.Text))
 }
 
 // permitBinding checks a bind or an unbind, whose ends may be missing. The caller holds catalog.mu.
-func (s *Session) permitBinding(named *Binding) error {
+func (s *Session) permitBinding(named *schema.Binding) error {
 	v := s.vhost
-	if named.touchesDefault() {
-		return errDefaultExchange
+	if named.TouchesDefault() {
+		return schema.ErrDefaultExchange
 	}
 	permitDestination := s.permitQueue
 	if named.ToExchange {
@@ -127,7 +128,7 @@ func (s *Session) permitBinding(named *Binding) error {
 	}
 	if q := v.queues[named.Destination]; q != nil && !named.ToExchange {
 		if q.internal {
-			return v.notFound("queue", q.name)
+			return v.notFound("queue", q.def.Name)
 		}
 		return s.checkAccess(q)
 	}

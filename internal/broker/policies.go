@@ -1,9 +1,8 @@
 package broker
 
 import (
-	"cmp"
-
 	"runnel/internal/broker/errs"
+	"runnel/internal/broker/plan"
 	"runnel/internal/broker/policy"
 )
 
@@ -17,8 +16,8 @@ func (b *Broker) WatchParameters(changed func()) { b.catalog.onParameters.Store(
 // PutPolicy adds or replaces a policy.
 func (b *Broker) PutPolicy(p *policy.Policy) (created bool, err error) {
 	err = b.editPolicies("store a policy", func(edit *policy.Edit) error {
-		effect, err := b.rules().putPolicy(edit, p)
-		created = effect == Created
+		effect, err := b.rules().PutPolicy(edit, p)
+		created = effect == plan.Created
 		return err
 	})
 	return created, err
@@ -39,8 +38,8 @@ func (b *Broker) DeletePolicy(operator bool, vhost, name string) error {
 // PutParameter adds or replaces a runtime parameter.
 func (b *Broker) PutParameter(p policy.Parameter) (created bool, err error) {
 	err = b.editPolicies("store a parameter", func(edit *policy.Edit) error {
-		effect, err := b.rules().putParameter(edit, p)
-		created = effect == Created
+		effect, err := b.rules().PutParameter(edit, p)
+		created = effect == plan.Created
 		return err
 	})
 	return created, err
@@ -107,7 +106,7 @@ func (b *Broker) adoptPolicies(edit *policy.Edit) (changed []*Queue) {
 			}
 		}
 	}
-	return b.resolveAgain(func(q *Queue) bool { return edit.Affects(q.vhostName, q.name) })
+	return b.resolveAgain(func(q *Queue) bool { return edit.Affects(q.def.VHost, q.def.Name) })
 }
 
 func (b *Broker) finishEdit(edit *policy.Edit, changed []*Queue) {
@@ -115,34 +114,4 @@ func (b *Broker) finishEdit(edit *policy.Edit, changed []*Queue) {
 	if watcher := b.catalog.onParameters.Load(); watcher != nil && edit.ParametersChanged {
 		(*watcher)()
 	}
-}
-
-// putPolicy adds a policy to an edit, if it changes anything and may exist.
-func (r *rules) putPolicy(edit *policy.Edit, p *policy.Policy) (Effect, error) {
-	current := edit.Policy(p.Operator, p.VHost, p.Name)
-	if _, err := r.vhost(p.VHost); err != nil || current != nil && current.Equal(p) {
-		return Unchanged, err
-	}
-	if err := r.admitBytes("set "+p.String(), p.Cost()-current.Cost()); err != nil {
-		return Unchanged, err
-	}
-	edit.Put(p)
-	return effectOf(current != nil, false), nil
-}
-
-// putParameter is like putPolicy.
-func (r *rules) putParameter(edit *policy.Edit, p policy.Parameter) (Effect, error) {
-	var missing error
-	if !p.Global() {
-		_, missing = r.vhost(p.VHost)
-	}
-	current, exists := edit.Parameter(p.VHost, p.Component, p.Name)
-	if err := cmp.Or(missing, p.Validate()); err != nil || exists && current.Equal(p) {
-		return Unchanged, err
-	}
-	if err := r.admitBytes("set "+p.String(), p.Cost()-current.Cost()); err != nil {
-		return Unchanged, err
-	}
-	edit.PutParameter(p)
-	return effectOf(exists, false), nil
 }

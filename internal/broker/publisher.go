@@ -171,7 +171,7 @@ func (p *Publisher) match(m *message.Message) ([]*Queue, error) {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	x := p.exchange
-	if x == nil || x.deleted || x.name != string(m.Exchange) {
+	if x == nil || x.deleted || x.Name != string(m.Exchange) {
 		x = v.exchanges[string(m.Exchange)]
 		p.exchange = x
 	}

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"runnel/internal/broker/schema"
 	"runnel/test/support/memfs"
 	"runnel/test/support/vfstest"
 )
@@ -14,7 +15,7 @@ func TestAPublisherNoticesADeletedExchangeBeforeItFlushes(t *testing.T) {
 	session := vhost.NewSession()
 	defer session.Close()
 	publisher := session.NewPublisher(false)
-	vfstest.Must(t, session.DeclareExchange(&ExchangeSpec{Name: "x", Type: topicType}))
+	vfstest.Must(t, session.DeclareExchange(&schema.ExchangeSpec{Name: "x", Type: schema.TopicType}))
 	vfstest.Must(t, publisher.Prepare(NewPublication("x", "first", nil, nil)))
 	vfstest.Must(t, session.DeleteExchange("x", false))
 	if err := publisher.Prepare(NewPublication("x", "second", nil, nil)); err == nil || !strings.Contains(err.Error(), "no exchange") {

@@ -8,6 +8,7 @@ import (
 	"runnel/internal/broker/queue"
 	"runnel/internal/broker/queue/classic"
 	"runnel/internal/broker/queue/stream"
+	"runnel/internal/broker/schema"
 	"runnel/internal/broker/settings"
 	"runnel/internal/broker/uplink"
 	"runnel/internal/storage/seglog"
@@ -16,7 +17,7 @@ import (
 // Queue is a queue in its place in the catalogue. It is safe for concurrent use.
 type Queue struct {
 	*queue.Queue
-	*definition
+	def   *schema.Queue
 	vhost *VHost
 	// owner is set if the queue is exclusive.
 	owner *Session
@@ -37,12 +38,12 @@ var kinds = map[string]queue.Opener{
 }
 
 // newQueue takes a definition whose arguments are valid. The caller holds catalog.mu, or is alone.
-func (b *Broker) newQueue(d *definition, v *VHost) *Queue {
-	q := &Queue{definition: d, vhost: v, internal: d.delays || mqttstore.IsName(d.name)}
-	if mqttstore.IsName(d.name) && v != nil {
+func (b *Broker) newQueue(d *schema.Queue, v *VHost) *Queue {
+	q := &Queue{def: d, vhost: v, internal: d.Delays || mqttstore.IsName(d.Name)}
+	if mqttstore.IsName(d.Name) && v != nil {
 		v.needMQTTStore()
 	}
-	env := &queue.Env{Shared: b.shared, VHost: d.vhostName, Name: d.name, HadBookmarks: d.hasBookmarks, Hooks: queue.Hooks{
+	env := &queue.Env{Shared: b.shared, VHost: d.VHost, Name: d.Name, HadBookmarks: d.HasBookmarks, Hooks: queue.Hooks{
 		ScheduleTick:     func() { b.chores.schedule(q) },
 		Changed:          func(bytes int64) { b.replicator.Changed(q, bytes) },
 		LastConsumerLeft: q.deleteIfAutoDelete,
@@ -50,22 +51,22 @@ func (b *Broker) newQueue(d *definition, v *VHost) *Queue {
 		BeginDeadLetters: v.beginDeadLetters,
 		DeadLettersSent:  q.removeDeleted,
 	}}
-	if d.delays {
+	if d.Delays {
 		env.BeginDeadLetters = q.beginRelease
 	}
-	resolved, err := b.resolve(d, d.retentionChanges)
+	resolved, err := b.resolve(d, d.Changes)
 	if err != nil {
 		resolved, _ = b.resolve(d, nil) // its opener reports the fault
 	}
 	q.Queue = queue.New(env, resolved)
-	q.Queue.SetPaused(d.paused)
+	q.Queue.SetPaused(d.Paused)
 	q.uplinks.Queue = q.Queue
 	return q
 }
 
 // opener returns that of a queue's kind, or one that fails if its stored changes make no sense.
-func (b *Broker) opener(d *definition) queue.Opener {
-	resolved, err := b.resolve(d, d.retentionChanges)
+func (b *Broker) opener(d *schema.Queue) queue.Opener {
+	resolved, err := b.resolve(d, d.Changes)
 	if err != nil {
 		return func(*queue.Env, func(seglog.Damage)) (queue.Parts, error) { return queue.Parts{}, err }
 	}
@@ -74,8 +75,8 @@ func (b *Broker) opener(d *definition) queue.Opener {
 
 // open writes nothing for a new queue, whose folder is made by its first message.
 func (q *Queue) open() error {
-	err := q.Open(q.id, q.vhost.broker.opener(q.definition))
-	if err == nil && mqttstore.IsName(q.name) {
+	err := q.Open(q.def.ID, q.vhost.broker.opener(q.def))
+	if err == nil && mqttstore.IsName(q.def.Name) {
 		q.vhost.mqtt.store.Adopt(q.Queue)
 	}
 	return err
@@ -85,7 +86,7 @@ func (q *Queue) start() {
 	if q.Fault() != nil {
 		return
 	}
-	if q.deleted {
+	if q.def.Deleted {
 		q.Parts.Reaper.KeepOnlyUnsent()
 	}
 	q.Start()
@@ -97,22 +98,24 @@ func (q *Queue) register() {
 	v := q.vhost
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if q.deleted {
-		v.deletedQueues[q.id] = q
+	if q.def.Deleted {
+		v.deletedQueues[q.def.ID] = q
 	} else {
-		v.queues[q.name] = q
+		v.queues[q.def.Name] = q
 	}
 	v.broker.catalog.queues++
 	v.broker.vhosts.bytes += q.cost()
 }
 
+func (q *Queue) cost() int64 { return q.def.Cost(q.Settings().MaxPriority, q.CacheBytes()) }
+
 // Exists reports whether the queue has not been deleted.
-func (q *Queue) Exists() bool { return q.vhost.findAnyQueue(q.name) == q }
+func (q *Queue) Exists() bool { return q.vhost.findAnyQueue(q.def.Name) == q }
 
 // Info reads no file.
 func (q *Queue) Info() queue.Info {
 	info := q.Queue.Info()
-	info.Durable, info.AutoDelete, info.Exclusive = q.durable, q.autoDelete, q.owner != nil
+	info.Durable, info.AutoDelete, info.Exclusive = q.def.Durable, q.def.AutoDelete, q.owner != nil
 	return info
 }
 

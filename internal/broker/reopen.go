@@ -50,7 +50,7 @@ func (b *Broker) reopenQueues() (done bool) {
 	b.catalog.mu.Unlock()
 	byID := make(map[uint64]*Queue, len(queues))
 	for _, q := range queues {
-		byID[q.id] = q
+		byID[q.def.ID] = q
 	}
 	done = b.shared.CommitLog.ReplayAgain(func(path string) commitlog.Use {
 		switch q := byID[b.shared.Folder.QueueOf(path)]; {
@@ -96,11 +96,11 @@ func (q *Queue) openSuccessor() bool {
 	v, b := q.vhost, q.vhost.broker
 	b.catalog.mu.Lock()
 	defer b.catalog.mu.Unlock()
-	next := b.newQueue(q.definition, v)
-	if v.deleted.Load() || q.delays && !q.Exists() || next.open() != nil {
+	next := b.newQueue(q.def, v)
+	if v.deleted.Load() || q.def.Delays && !q.Exists() || next.open() != nil {
 		return false
 	}
-	if !q.deleted {
+	if !q.def.Deleted {
 		b.sources.BeginLate(&next.uplinks)
 	}
 	// Followers may have what it has lost, so each is compared before it is sent any of it.
@@ -114,10 +114,10 @@ func (q *Queue) openSuccessor() bool {
 	q.successor = next
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if q.deleted {
-		v.deletedQueues[q.id] = next
+	if q.def.Deleted {
+		v.deletedQueues[q.def.ID] = next
 	} else {
-		v.queues[q.name] = next
+		v.queues[q.def.Name] = next
 	}
 	for bound := range q.bindings {
 		delete(bound.source.outgoing, bound)

@@ -28,12 +28,12 @@ type Replicator interface {
 
 // StoredQueues returns the open queues that outlive the broker.
 func (b *Broker) StoredQueues() []*Queue {
-	return slices.DeleteFunc(b.queuesWithDeleted(), func(q *Queue) bool { return !q.stored() || q.Closed() })
+	return slices.DeleteFunc(b.queuesWithDeleted(), func(q *Queue) bool { return !q.def.Stored() || q.Closed() })
 }
 
 // Unopened returns the stored queues that could not be opened.
 func (b *Broker) Unopened() []*Queue {
-	return slices.DeleteFunc(b.allQueues(), func(q *Queue) bool { return !q.stored() || q.Fault() == nil })
+	return slices.DeleteFunc(b.allQueues(), func(q *Queue) bool { return !q.def.Stored() || q.Fault() == nil })
 }
 
 // BackupDefinitions returns the definitions as they are at one moment.
@@ -97,6 +97,6 @@ func (b *Broker) SkipAhead(wasInSync bool) error {
 
 // SkipLost does [queue.Queue.SkipLost] in the queues up to an ID. The broker must be paused.
 func (b *Broker) SkipLost(lastID uint64, floor int64, usedToo bool) error {
-	queues := slices.DeleteFunc(b.StoredQueues(), func(q *Queue) bool { return q.id > lastID })
+	queues := slices.DeleteFunc(b.StoredQueues(), func(q *Queue) bool { return q.def.ID > lastID })
 	return inParallel(queues, func(q *Queue) error { return q.SkipLost(floor, usedToo) })
 }

@@ -30,7 +30,7 @@ type router struct {
 func (r *router) route(v *VHost, first *exchange, m *message.Message) []*Queue {
 	r.queues, r.distinct, r.match.Properties = r.queues[:0], 0, m.Header
 	for x := first; ; {
-		delayed := x.delays && r.followDelay(v, x, m)
+		delayed := x.Delays && r.followDelay(v, x, m)
 		matched := delayed || r.follow(v, x, first, m.Key)
 		if x.mqtt != nil {
 			matched = r.followMQTT(x.mqtt, m) || matched
@@ -92,14 +92,14 @@ func (r *router) followCopies(v *VHost, x, first *exchange) (matched bool) {
 }
 
 func (r *router) removeDoubles() {
-	slices.SortFunc(r.queues, func(a, b *Queue) int { return cmp.Compare(a.id, b.id) })
+	slices.SortFunc(r.queues, func(a, b *Queue) int { return cmp.Compare(a.def.ID, b.def.ID) })
 	r.queues = slices.Compact(r.queues)
 	r.distinct = len(r.queues)
 }
 
 func (r *router) matchKey(v *VHost, x *exchange, key []byte) {
-	if x.name != "" {
-		r.match.Key, r.match.HashOn = key, &x.hashOn
+	if x.Name != "" {
+		r.match.Key, r.match.HashOn = key, &x.HashOn
 		x.table.Match(&r.match)
 	} else if q := v.queues[string(key)]; q != nil && !q.internal {
 		r.match.Found = append(r.match.Found, destination{queue: q})

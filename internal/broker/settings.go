@@ -10,30 +10,31 @@ import (
 	"runnel/internal/broker/mqttstore"
 	"runnel/internal/broker/policy"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/schema"
 	"runnel/internal/broker/settings"
 	"runnel/internal/config"
 )
 
 // resolve gathers all that has a say in a queue's settings. The caller holds catalog.mu, or is alone.
-func (b *Broker) resolve(d *definition, changes amqp.Table) (*settings.Queue, error) {
+func (b *Broker) resolve(d *schema.Queue, changes amqp.Table) (*settings.Queue, error) {
 	return b.resolveUnder(b.Policies(), d, changes)
 }
 
-func (b *Broker) resolveUnder(policies *policy.Set, d *definition, changes amqp.Table) (*settings.Queue, error) {
-	if d.delays {
-		return settings.ForDelays(d.delayedExchangeName()), nil
+func (b *Broker) resolveUnder(policies *policy.Set, d *schema.Queue, changes amqp.Table) (*settings.Queue, error) {
+	if d.Delays {
+		return settings.ForDelays(d.DelayedExchangeName()), nil
 	}
-	if mqttstore.IsName(d.name) || d.temporary {
-		return settings.ResolveQueue(settings.Sources{Declared: d.arguments})
+	if mqttstore.IsName(d.Name) || d.Temporary {
+		return settings.ResolveQueue(settings.Sources{Declared: d.Arguments})
 	}
-	queueType, _ := args.Lookup(d.arguments, settings.ArgQueueType).Text()
-	sources := settings.Sources{Declared: d.arguments, Changed: changes, Policies: policies.ForQueue(d.vhostName, d.name, cmp.Or(queueType, settings.TypeClassic))}
+	queueType, _ := args.Lookup(d.Arguments, settings.ArgQueueType).Text()
+	sources := settings.Sources{Declared: d.Arguments, Changed: changes, Policies: policies.ForQueue(d.VHost, d.Name, cmp.Or(queueType, settings.TypeClassic))}
 	if queueType != settings.TypeStream {
 		return settings.ResolveQueue(sources)
 	}
-	sources.Defaults = b.catalog.streams.DefaultsFor(d.name)
+	sources.Defaults = b.catalog.streams.DefaultsFor(d.Name)
 	for _, forward := range b.catalog.uplinks {
-		if forward.KeepUnsent && forward.VHost == d.vhostName && forward.Queue == d.name {
+		if forward.KeepUnsent && forward.VHost == d.VHost && forward.Queue == d.Name {
 			sources.Awaited = append(sources.Awaited, queue.UplinkTagPrefix+forward.Name)
 		}
 	}
@@ -47,7 +48,7 @@ func (b *Broker) resolveAgain(chosen func(*Queue) bool) (changed []*Queue) {
 		if !chosen(q) {
 			continue
 		}
-		if resolved, err := b.resolve(q.definition, q.retentionChanges); err == nil && !reflect.DeepEqual(resolved.Sources(), q.Settings().Sources()) {
+		if resolved, err := b.resolve(q.def, q.def.Changes); err == nil && !reflect.DeepEqual(resolved.Sources(), q.Settings().Sources()) {
 			q.SetSettings(resolved)
 			changed = append(changed, q)
 		}
@@ -127,12 +128,12 @@ func (q *Queue) storeChanges(changes amqp.Table) error {
 	if !q.Exists() {
 		return q.Env.Gone()
 	}
-	before := q.retentionChanges
+	before := q.def.Changes
 	merged, err := settings.MergeChanges(before, changes)
 	if err != nil {
 		return err
 	}
-	resolved, err := b.resolve(q.definition, merged)
+	resolved, err := b.resolve(q.def, merged)
 	if err != nil {
 		return err
 	}
@@ -141,9 +142,9 @@ func (q *Queue) storeChanges(changes amqp.Table) error {
 			return errs.Invalid.Errorf("%s of %s is set by %s, which outranks it; change that instead", name, q, source)
 		}
 	}
-	q.retentionChanges = merged
+	q.def.Changes = merged
 	if err := q.storeDefinition(); err != nil {
-		q.retentionChanges = before
+		q.def.Changes = before
 		return b.shared.StorageError("change a stream's retention", err)
 	}
 	q.SetSettings(resolved)
@@ -152,7 +153,7 @@ func (q *Queue) storeChanges(changes amqp.Table) error {
 
 // storeDefinition needs catalog.mu.
 func (q *Queue) storeDefinition() error {
-	return q.vhost.broker.catalog.store.Put(q.keyWith(queuePrefix), q.encode())
+	return q.vhost.broker.catalog.store.Put(q.def.Key(), q.def.Encode())
 }
 
 // checkStream refuses a queue that is none, naming what only streams have.

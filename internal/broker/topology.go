@@ -8,6 +8,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/schema"
 	"runnel/internal/broker/settings"
 	"runnel/internal/order"
 )
@@ -30,8 +31,8 @@ type ExchangeInfo struct {
 func (x *exchange) info() ExchangeInfo {
 	resolved := x.settings.Load()
 	return ExchangeInfo{
-		Name: x.name, Type: x.typeName, Durable: x.durable, AutoDelete: x.autoDelete, Internal: x.internal,
-		BuiltIn: x.id == 0, Arguments: resolved.Arguments, Policies: resolved.Policies, Delays: x.delays,
+		Name: x.Name, Type: x.Type, Durable: x.Durable, AutoDelete: x.AutoDelete, Internal: x.Internal,
+		BuiltIn: x.ID == 0, Arguments: resolved.Arguments, Policies: resolved.Policies, Delays: x.Delays,
 	}
 }
 
@@ -63,8 +64,8 @@ func (v *VHost) Exchanges() []ExchangeInfo {
 
 // Bindings describes all bindings but the default exchange's, by source,
 // destination and routing key. Their arguments are sorted by name.
-func (v *VHost) Bindings() []Binding {
-	var all []Binding
+func (v *VHost) Bindings() []schema.Binding {
+	var all []schema.Binding
 	v.mu.RLock()
 	for _, x := range v.exchanges {
 		all = x.outgoing.appendTo(all)
@@ -74,33 +75,36 @@ func (v *VHost) Bindings() []Binding {
 }
 
 // ExchangeBindings is Bindings for those that lead from an exchange or to it.
-func (v *VHost) ExchangeBindings(name string) []Binding {
-	var all []Binding
+func (v *VHost) ExchangeBindings(name string) []schema.Binding {
+	var all []schema.Binding
 	v.mu.RLock()
 	if x := v.exchanges[name]; x != nil {
-		all = x.outgoing.appendTo(slices.DeleteFunc(x.incoming.appendTo(nil), func(b Binding) bool { return b.Source == name }))
+		all = x.outgoing.appendTo(slices.DeleteFunc(x.incoming.appendTo(nil), func(b schema.Binding) bool { return b.Source == name }))
 	}
 	v.mu.RUnlock()
 	return sortBindings(all)
 }
 
 // Bindings is [VHost.Bindings] for those that lead to the queue.
-func (q *Queue) Bindings() []Binding {
+func (q *Queue) Bindings() []schema.Binding {
 	q.vhost.mu.RLock()
 	all := q.bindings.appendTo(nil)
 	q.vhost.mu.RUnlock()
 	return sortBindings(all)
 }
 
-func (s *bindingSet) appendTo(all []Binding) []Binding {
+func (s *bindingSet) appendTo(all []schema.Binding) []schema.Binding {
 	for b := range *s {
-		all = append(all, Binding{b.source.name, b.Destination.declared().name, b.Destination.exchange != nil, b.Key, amqp.Table(b.Arguments)})
+		all = append(all, schema.Binding{
+			Source: b.source.Name, Destination: b.Destination.declared().Name, ToExchange: b.Destination.exchange != nil,
+			RoutingKey: b.Key, Arguments: amqp.Table(b.Arguments),
+		})
 	}
 	return all
 }
 
-func sortBindings(all []Binding) []Binding {
-	order.Sort(all, func(a, b Binding) int {
+func sortBindings(all []schema.Binding) []schema.Binding {
+	order.Sort(all, func(a, b schema.Binding) int {
 		return cmp.Or(cmp.Compare(a.Source, b.Source), cmp.Compare(a.Destination, b.Destination),
 			cmp.Compare(a.RoutingKey, b.RoutingKey), slices.Compare(a.Arguments, b.Arguments))
 	})
@@ -145,7 +149,7 @@ func (b *Broker) Queues() []queue.Info {
 func (b *Broker) sortedQueues() []*Queue {
 	queues := b.listedQueues()
 	slices.SortFunc(queues, func(a, b *Queue) int {
-		return cmp.Or(strings.Compare(a.vhostName, b.vhostName), strings.Compare(a.name, b.name))
+		return cmp.Or(strings.Compare(a.def.VHost, b.def.VHost), strings.Compare(a.def.Name, b.def.Name))
 	})
 	return queues
 }

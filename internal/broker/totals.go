@@ -48,7 +48,7 @@ func (b *Broker) Totals() Totals {
 		totals.Unacked += info.Unacked
 	}
 	for _, q := range b.queuesWithDeleted() {
-		if !q.delays {
+		if !q.def.Delays {
 			totals.DeadLetters += q.Unsent().Count
 		}
 	}

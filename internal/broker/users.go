@@ -1,10 +1,9 @@
 package broker
 
 import (
-	"slices"
-
 	"runnel/internal/broker/access"
 	"runnel/internal/broker/errs"
+	"runnel/internal/broker/plan"
 )
 
 // Access returns the users and permissions, to read and to log in with. Changes
@@ -37,7 +36,7 @@ func (s accessStore) explain(err error) error {
 func (b *Broker) PutUser(user access.User) (created bool, err error) {
 	b.catalog.mu.Lock()
 	defer b.catalog.mu.Unlock()
-	exists, err := b.rules().admitUser(user)
+	exists, err := b.rules().AdmitUser(user)
 	if err != nil {
 		return false, err
 	}
@@ -64,7 +63,7 @@ func (b *Broker) deleteFromUser(name string, remove func(access.Store, string) e
 	b.catalog.mu.Lock()
 	defer b.catalog.mu.Unlock()
 	if _, exists := b.access.User(name); !exists {
-		return noUser(name)
+		return plan.NoUser(name)
 	}
 	return remove(accessStore{b, "delete a user"}, name)
 }
@@ -77,11 +76,11 @@ func (b *Broker) PutPermission(p access.Permission) (created bool, err error) {
 	defer b.reviewSessions(p.User)
 	b.catalog.mu.Lock()
 	defer b.catalog.mu.Unlock()
-	if err := b.rules().checkUserIn(p.User, p.VHost); err != nil {
+	if err := b.rules().CheckUserIn(p.User, p.VHost); err != nil {
 		return false, err
 	}
 	current, exists := b.access.Permission(p.User, p.VHost)
-	if err := b.rules().admitPermissionBytes(p.Cost() - current.Cost()); err != nil {
+	if err := b.rules().AdmitPermissionBytes(p.Cost() - current.Cost()); err != nil {
 		return false, err
 	}
 	return !exists, b.access.PutPermission(accessStore{b, "store a permission"}, p)
@@ -103,12 +102,6 @@ func (b *Broker) reviewSessions(user string) {
 	b.sessions.review(func(s *Session) bool { return s.user == user })
 }
 
-func noUser(name string) error { return errs.NotFound.Errorf("no user %s", errs.Quote(name)) }
-
-func indexOfExchange(permissions []access.TopicPermission, exchange string) int {
-	return slices.IndexFunc(permissions, func(p access.TopicPermission) bool { return p.Exchange == exchange })
-}
-
 // PutTopicPermission limits the routing keys that a user may use on an exchange,
 // on open connections too. The exchange may be declared later.
 func (b *Broker) PutTopicPermission(p access.TopicPermission) (created bool, err error) {
@@ -117,10 +110,10 @@ func (b *Broker) PutTopicPermission(p access.TopicPermission) (created bool, err
 	}
 	b.catalog.mu.Lock()
 	defer b.catalog.mu.Unlock()
-	if err := b.rules().checkUserIn(p.User, p.VHost); err != nil {
+	if err := b.rules().CheckUserIn(p.User, p.VHost); err != nil {
 		return false, err
 	}
-	exists, err := b.rules().admitTopicPermission(p)
+	exists, err := b.rules().AdmitTopicPermission(p)
 	if err != nil {
 		return false, err
 	}
@@ -131,7 +124,7 @@ func (b *Broker) PutTopicPermission(p access.TopicPermission) (created bool, err
 func (b *Broker) DeleteTopicPermission(user, vhost, exchange string) error {
 	b.catalog.mu.Lock()
 	defer b.catalog.mu.Unlock()
-	if indexOfExchange(b.access.TopicPermissionsOf(user, vhost), exchange) < 0 {
+	if access.IndexOfExchange(b.access.TopicPermissionsOf(user, vhost), exchange) < 0 {
 		return errs.NotFound.Errorf("user %s has no topic permission for exchange %s in vhost %s", errs.Quote(user), errs.Quote(exchange), errs.Quote(vhost))
 	}
 	return b.access.DeleteTopicPermission(accessStore{b, "delete a topic permission"}, user, vhost, exchange)

@@ -5,13 +5,14 @@ import (
 	"sync/atomic"
 
 	"runnel/internal/broker/errs"
+	"runnel/internal/broker/schema"
 )
 
 // VHost is a namespace of queues and exchanges. It is safe for concurrent use.
 type VHost struct {
 	broker *Broker
 	name   string
-	info   atomic.Pointer[VHostInfo]
+	info   atomic.Pointer[schema.VHost]
 	// deleted is set, under catalog.mu, from when nothing more may be declared.
 	deleted atomic.Bool
 	mqtt    mqttState
@@ -30,10 +31,8 @@ type VHost struct {
 func newVHost(b *Broker, name string) *VHost {
 	v := &VHost{broker: b, name: name, queues: make(map[string]*Queue), exchanges: make(map[string]*exchange)}
 	v.deletedQueues = make(map[uint64]*Queue)
-	for exchangeName, typeName := range builtInExchanges {
-		x, _ := newExchange(declared{vhostName: name, name: exchangeName, durable: true}, typeName, false) // the types are valid
-		x.resolve(b.Policies(), nil)
-		v.exchanges[exchangeName] = x
+	for _, x := range schema.BuiltInExchanges(name) {
+		v.exchanges[x.Name] = b.newExchange(x, nil)
 	}
 	return v
 }
@@ -42,12 +41,12 @@ func newVHost(b *Broker, name string) *VHost {
 func (v *VHost) Name() string { return v.name }
 
 // Info returns what is defined about it. The tags must not be modified.
-func (v *VHost) Info() VHostInfo { return *v.info.Load() }
+func (v *VHost) Info() schema.VHost { return *v.info.Load() }
 
 // checkPresent refuses to add to a deleted virtual host. The caller holds catalog.mu.
 func (v *VHost) checkPresent() error {
 	if v.deleted.Load() {
-		return noVHost(v.name)
+		return schema.NoVHost(v.name)
 	}
 	return nil
 }

@@ -7,38 +7,10 @@ import (
 	"sync"
 
 	"runnel/internal/broker/access"
-	"runnel/internal/broker/errs"
 	"runnel/internal/broker/mqttstore/host"
 	"runnel/internal/broker/queue"
-	"runnel/internal/broker/settings"
+	"runnel/internal/broker/schema"
 )
-
-const maxDescriptionBytes = 4096
-
-// VHostInfo is what is defined about a virtual host.
-type VHostInfo struct {
-	Name, Description string
-	Tags              []string
-	// DefaultQueueType is for queues that are declared with none. It is "" for classic.
-	DefaultQueueType string
-	Limits           access.Limits
-}
-
-// Validate says what keeps a virtual host from being stored.
-func (info VHostInfo) Validate() error {
-	if len(info.Description) > maxDescriptionBytes {
-		return errs.Invalid.Errorf("the description takes %d bytes; the limit is %d", len(info.Description), maxDescriptionBytes)
-	}
-	if t := info.DefaultQueueType; t != "" && t != settings.TypeQuorum && t != settings.TypeStream {
-		return errs.Invalid.Errorf("default_queue_type is %.40q; it must be classic, quorum or stream", t)
-	}
-	return cmp.Or(access.CheckName("a vhost's name", info.Name), access.CheckTags(info.Tags), info.Limits.Check(access.VHostLimits))
-}
-
-func (info VHostInfo) equal(other VHostInfo) bool {
-	return info.Description == other.Description && slices.Equal(info.Tags, other.Tags) &&
-		info.DefaultQueueType == other.DefaultQueueType && maps.Equal(info.Limits, other.Limits)
-}
 
 // vhostSet is the virtual hosts of a broker.
 type vhostSet struct {
@@ -54,7 +26,7 @@ type vhostSet struct {
 }
 
 // put makes a virtual host known, or describes it anew. The caller holds catalog.mu, or is alone.
-func (set *vhostSet) put(b *Broker, info VHostInfo) {
+func (set *vhostSet) put(b *Broker, info schema.VHost) {
 	v := set.byName[info.Name]
 	if v == nil {
 		v = newVHost(b, info.Name)
@@ -62,7 +34,7 @@ func (set *vhostSet) put(b *Broker, info VHostInfo) {
 	set.add(v, info)
 }
 
-func (set *vhostSet) add(v *VHost, info VHostInfo) {
+func (set *vhostSet) add(v *VHost, info schema.VHost) {
 	info.Tags = slices.Clone(info.Tags)
 	v.info.Store(&info)
 	set.mu.Lock()
@@ -87,17 +59,17 @@ func (b *Broker) VHosts() []*VHost {
 
 // PutVHost adds a virtual host, in which nobody has a permission yet, or replaces
 // what is defined about one. Lower limits close nothing.
-func (b *Broker) PutVHost(info VHostInfo) (created bool, err error) {
+func (b *Broker) PutVHost(info schema.VHost) (created bool, err error) {
 	b.vhosts.changeMu.Lock()
 	defer b.vhosts.changeMu.Unlock()
 	b.catalog.mu.Lock()
 	defer b.catalog.mu.Unlock()
 	store := accessStore{b, "store a vhost"}
-	exists, err := b.rules().admitVHost(info)
+	exists, err := b.rules().AdmitVHost(info)
 	switch {
 	case err != nil:
 		return false, err
-	case exists && b.vhosts.byName[info.Name].Info().equal(info):
+	case exists && b.vhosts.byName[info.Name].Info().Equal(info):
 		return false, nil
 	case !exists:
 		// Damage may have left permissions for a namesake.
@@ -105,7 +77,7 @@ func (b *Broker) PutVHost(info VHostInfo) (created bool, err error) {
 			return false, err
 		}
 	}
-	if err := store.Put(vhostPrefix+info.Name, info.encode()); err != nil {
+	if err := store.Put(schema.VHostKey(info.Name), info.Encode()); err != nil {
 		return false, err
 	}
 	b.vhosts.put(b, info)
@@ -120,13 +92,13 @@ func (b *Broker) DeleteVHost(name string) error {
 	defer b.vhosts.changeMu.Unlock()
 	v, exists := b.VHost(name)
 	if !exists {
-		return noVHost(name)
+		return schema.NoVHost(name)
 	}
 	// With the lock, no declare that has missed the mark is still under way.
 	b.catalog.mu.Lock()
 	v.deleted.Store(true)
 	queues, deleted := slices.Collect(maps.Values(v.queues)), slices.Collect(maps.Values(v.deletedQueues))
-	queues = slices.DeleteFunc(queues, func(q *Queue) bool { return q.delays }) // they go with their exchanges
+	queues = slices.DeleteFunc(queues, func(q *Queue) bool { return q.def.Delays }) // they go with their exchanges
 	b.catalog.mu.Unlock()
 	b.sessions.review(func(s *Session) bool { return s.vhost == v })
 	v.dropMQTT()
@@ -152,8 +124,8 @@ func (v *VHost) undefine() error {
 	b := v.broker
 	b.catalog.mu.Lock()
 	defer b.catalog.mu.Unlock()
-	for name, x := range v.exchanges {
-		if _, builtIn := builtInExchanges[name]; !builtIn {
+	for _, x := range v.exchanges {
+		if x.ID != 0 { // it is not built in
 			if err := v.removeExchange(x); err != nil {
 				return err
 			}
@@ -163,7 +135,7 @@ func (v *VHost) undefine() error {
 	// Bindings between built-in exchanges have no ID that would tell a namesake's from them.
 	for _, x := range v.exchanges {
 		for bound := range x.outgoing {
-			key, _ := bound.encode()
+			key, _ := bound.definition().Encode()
 			if err := store.Delete(key); err != nil {
 				return err
 			}
@@ -173,7 +145,7 @@ func (v *VHost) undefine() error {
 	if err := b.access.DeletePermissionsIn(store, v.name); err != nil {
 		return err
 	}
-	if err := access.Erase(store, vhostPrefix+v.name, v.name == access.DefaultVHost); err != nil {
+	if err := access.Erase(store, schema.VHostKey(v.name), v.name == access.DefaultVHost); err != nil {
 		return err
 	}
 	b.vhosts.mu.Lock()
@@ -181,5 +153,3 @@ func (v *VHost) undefine() error {
 	delete(b.vhosts.byName, v.name)
 	return nil
 }
-
-func noVHost(name string) error { return errs.NotFound.Errorf("no vhost %s", errs.Quote(name)) }

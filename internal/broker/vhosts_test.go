@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"runnel/internal/broker/access"
+	"runnel/internal/broker/schema"
 	"runnel/internal/config"
 	"runnel/internal/storage/definitions"
 	"runnel/test/support/memfs"
@@ -43,14 +44,14 @@ func (n tenancy) check(_ any, err error) {
 // furnish makes a virtual host with one of everything.
 func (n tenancy) furnish(vhost string) {
 	n.t.Helper()
-	n.check(n.PutVHost(VHostInfo{Name: vhost, Description: "furnished"}))
+	n.check(n.PutVHost(schema.VHost{Name: vhost, Description: "furnished"}))
 	n.check(n.PutPermission(access.Permission{User: access.Guest, VHost: vhost, Configure: ".*", Write: ".*", Read: ".*"}))
 	s, err := n.Connect(access.Guest, vhost, nil)
 	n.check(nil, err)
-	n.check(s.DeclareQueue(&QueueSpec{Name: "q", Durable: true}))
-	n.check(nil, s.DeclareExchange(&ExchangeSpec{Name: "x", Type: "topic", Durable: true}))
-	n.check(nil, s.Bind(&Binding{Source: "x", Destination: "q"}))
-	n.check(nil, s.Bind(&Binding{Source: "amq.topic", Destination: "amq.fanout", ToExchange: true}))
+	n.check(s.DeclareQueue(&schema.QueueSpec{Name: "q", Durable: true}))
+	n.check(nil, s.DeclareExchange(&schema.ExchangeSpec{Name: "x", Type: "topic", Durable: true}))
+	n.check(nil, s.Bind(&schema.Binding{Source: "x", Destination: "q"}))
+	n.check(nil, s.Bind(&schema.Binding{Source: "amq.topic", Destination: "amq.fanout", ToExchange: true}))
 }
 
 func (n tenancy) expectContents(vhost string, queues, exchanges, bindings int, permitted bool) {
@@ -59,7 +60,7 @@ func (n tenancy) expectContents(vhost string, queues, exchanges, bindings int, p
 	if !exists {
 		n.t.Fatalf("no vhost %s", vhost)
 	}
-	got := []int{len(v.queues), len(v.Exchanges()) - len(builtInExchanges), len(v.Bindings())}
+	got := []int{len(v.queues), len(v.Exchanges()) - len(schema.BuiltInExchanges(v.name)), len(v.Bindings())}
 	if _, has := n.Access().Permission(access.Guest, vhost); has != permitted || !slices.Equal(got, []int{queues, exchanges, bindings}) {
 		n.t.Fatalf("vhost %s has %v queues, exchanges and bindings; permitted: %v", vhost, got, has)
 	}
@@ -95,7 +96,7 @@ func TestDeletingAVHostSurvivesAPowerCutAtAnyStep(t *testing.T) {
 			if _, exists := after.VHost(doomed); exists {
 				after.check(nil, after.DeleteVHost(doomed))
 			}
-			after.check(after.PutVHost(VHostInfo{Name: doomed}))
+			after.check(after.PutVHost(schema.VHost{Name: doomed}))
 			after = openTenancy(t, cut.PowerCut(rng))
 			after.expectContents(doomed, 0, 0, 0, false)
 			after.expectContents("kept", 1, 1, 2, true)
@@ -113,8 +114,8 @@ func TestDeclaresCannotOutliveTheirVHost(t *testing.T) {
 		clients.Go(func() {
 			for s, i := v.NewSession(), 0; ; i++ {
 				name := strconv.Itoa(4*i + client)
-				_, err := s.DeclareQueue(&QueueSpec{Name: name, Durable: true})
-				if s.DeclareExchange(&ExchangeSpec{Name: name, Type: "direct", Durable: true}) != nil && err != nil {
+				_, err := s.DeclareQueue(&schema.QueueSpec{Name: name, Durable: true})
+				if s.DeclareExchange(&schema.ExchangeSpec{Name: name, Type: "direct", Durable: true}) != nil && err != nil {
 					return
 				}
 			}
@@ -132,7 +133,7 @@ func TestAVHostWhoseDefinitionIsLostKeepsItsQueues(t *testing.T) {
 	openTenancy(t, fs).furnish("lost")
 	fs = fs.Clone()
 	store, _, err := definitions.Open(fs, "/data")
-	if err != nil || store.Delete(vhostPrefix+"lost") != nil || store.Put(definitions.SettingPrefix+"x", []byte("anything")) != nil {
+	if err != nil || store.Delete(schema.VHostKey("lost")) != nil || store.Put(definitions.SettingPrefix+"x", []byte("anything")) != nil {
 		t.Fatal("cannot edit the definitions")
 	}
 	for _, wantReports := range []int{1, 0} {

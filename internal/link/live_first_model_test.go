@@ -17,6 +17,7 @@ import (
 	"runnel/amqp"
 	"runnel/internal/broker"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/schema"
 	"runnel/internal/broker/uplink"
 	"runnel/internal/cluster/replica"
 	"runnel/internal/config"
@@ -55,7 +56,7 @@ func (m *machine) boot(declare amqp.Table) {
 	vhost, _ := m.broker.VHost("/")
 	session := vhost.NewSession()
 	if declare != nil {
-		_, err = session.DeclareQueue(&broker.QueueSpec{Name: "q", Durable: true, Arguments: declare})
+		_, err = session.DeclareQueue(&schema.QueueSpec{Name: "q", Durable: true, Arguments: declare})
 		must(m.t, err)
 	}
 	m.q, err = session.Queue("q")

@@ -12,6 +12,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/broker"
+	"runnel/internal/broker/schema"
 	"runnel/internal/config"
 	"runnel/test/support/memfs"
 	"runnel/test/support/testenv"
@@ -475,7 +476,7 @@ func TestAPullWaitsForItsVirtualHost(t *testing.T) {
 	site.forward(pullFrom(centre.addr, func(entry *config.Forward) { entry.VHost = "plant" }))
 	for range 2 {
 		site.awaitState(Waiting, "no vhost 'plant'")
-		_, err := site.broker.PutVHost(broker.VHostInfo{Name: "plant"})
+		_, err := site.broker.PutVHost(schema.VHost{Name: "plant"})
 		must(t, err)
 		site.awaitState(Held, "offset 1,")
 		must(t, site.broker.DeleteVHost("plant"))

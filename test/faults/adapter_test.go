@@ -14,6 +14,7 @@ import (
 	"runnel/amqp"
 	"runnel/internal/broker"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/schema"
 	"runnel/internal/config"
 	"runnel/internal/ranges"
 	"runnel/internal/storage/clock"
@@ -111,7 +112,7 @@ func (n *node) declare(spec queueSpec) error {
 		arguments = arguments.With("x-dead-letter-exchange", amqp.String(spec.deadExchange)).
 			With("x-dead-letter-routing-key", amqp.String(spec.deadKey))
 	}
-	_, err := n.session.DeclareQueue(&broker.QueueSpec{Name: spec.name, Durable: !spec.transient, AutoDelete: spec.autoDelete, Arguments: arguments})
+	_, err := n.session.DeclareQueue(&schema.QueueSpec{Name: spec.name, Durable: !spec.transient, AutoDelete: spec.autoDelete, Arguments: arguments})
 	return err
 }
 

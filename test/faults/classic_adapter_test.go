@@ -9,6 +9,7 @@ import (
 	"runnel/amqp"
 	"runnel/internal/broker"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/schema"
 	"runnel/internal/ranges"
 )
 
@@ -149,7 +150,7 @@ type exchangeSpec struct {
 }
 
 func (n *node) declareExchange(spec exchangeSpec) error {
-	declare := broker.ExchangeSpec{Name: spec.name, Type: "direct", Durable: !spec.transient, AutoDelete: spec.autoDelete}
+	declare := schema.ExchangeSpec{Name: spec.name, Type: "direct", Durable: !spec.transient, AutoDelete: spec.autoDelete}
 	if spec.alternate != "" {
 		declare.Arguments = declare.Arguments.With("alternate-exchange", amqp.String(spec.alternate))
 	}
@@ -170,8 +171,8 @@ type link struct {
 
 func (l link) key() string { return l.source + ">" + l.destination }
 
-func (l link) binding() *broker.Binding {
-	return &broker.Binding{Source: l.source, Destination: l.destination, ToExchange: l.toExchange, RoutingKey: l.key()}
+func (l link) binding() *schema.Binding {
+	return &schema.Binding{Source: l.source, Destination: l.destination, ToExchange: l.toExchange, RoutingKey: l.key()}
 }
 
 func (n *node) bind(l link) error   { return n.session.Bind(l.binding()) }

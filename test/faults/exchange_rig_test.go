@@ -7,6 +7,7 @@ import (
 	"runnel/amqp"
 	"runnel/internal/broker"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/schema"
 	"runnel/test/support/queuetest"
 )
 
@@ -20,7 +21,7 @@ type note struct {
 
 func (r *rig) declareWith(name string, pairs ...any) *broker.Queue {
 	r.t.Helper()
-	q, err := r.node.session.DeclareQueue(&broker.QueueSpec{Name: name, Durable: true, Arguments: arguments(pairs...)})
+	q, err := r.node.session.DeclareQueue(&schema.QueueSpec{Name: name, Durable: true, Arguments: arguments(pairs...)})
 	r.must(err)
 	return q
 }
@@ -28,9 +29,9 @@ func (r *rig) declareWith(name string, pairs ...any) *broker.Queue {
 // declareFeeding declares an exchange, and binds queues to it with an empty key.
 func (r *rig) declareFeeding(name, kind string, given amqp.Table, queues ...string) {
 	r.t.Helper()
-	r.must(r.node.session.DeclareExchange(&broker.ExchangeSpec{Name: name, Type: kind, Durable: true, Arguments: given}))
+	r.must(r.node.session.DeclareExchange(&schema.ExchangeSpec{Name: name, Type: kind, Durable: true, Arguments: given}))
 	for _, q := range queues {
-		r.must(r.node.session.Bind(&broker.Binding{Source: name, Destination: q}))
+		r.must(r.node.session.Bind(&schema.Binding{Source: name, Destination: q}))
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"runnel/amqp"
 	"runnel/internal/broker"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/schema"
 )
 
 const keyedStream = "values"
@@ -151,9 +152,9 @@ type keysRig struct {
 // keyed declares the stream with the given arguments, which are names and values in turn.
 func (r *rig) keyed(arguments ...any) *keysRig {
 	r.t.Helper()
-	_, err := r.node.session.DeclareQueue(&broker.QueueSpec{Name: keyedStream, Durable: true, Arguments: keysTable(append(arguments, "x-queue-type", "stream")...)})
+	_, err := r.node.session.DeclareQueue(&schema.QueueSpec{Name: keyedStream, Durable: true, Arguments: keysTable(append(arguments, "x-queue-type", "stream")...)})
 	r.must(err)
-	r.must(r.node.session.Bind(&broker.Binding{Source: "amq.fanout", Destination: keyedStream}))
+	r.must(r.node.session.Bind(&schema.Binding{Source: "amq.fanout", Destination: keyedStream}))
 	return &keysRig{rig: r, model: newKeysModel(), changeModel: func(change func()) { change() }}
 }
 

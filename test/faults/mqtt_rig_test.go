@@ -16,6 +16,7 @@ import (
 	"runnel/internal/broker"
 	"runnel/internal/broker/mqttstore"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/schema"
 	"runnel/internal/config"
 	"runnel/internal/front/mqtt"
 	"runnel/internal/mqtt/packet"
@@ -146,7 +147,7 @@ func (r *mqttRig) crash(cause crash, seed uint64) {
 func (r *mqttRig) bind(spec queueSpec) {
 	r.t.Helper()
 	r.must(r.node.declare(spec))
-	r.must(r.node.session.Bind(&broker.Binding{Source: mqttstore.Exchange, Destination: spec.name, RoutingKey: "s.#"}))
+	r.must(r.node.session.Bind(&schema.Binding{Source: mqttstore.Exchange, Destination: spec.name, RoutingKey: "s.#"}))
 	r.change(func(m *mqttModel) {
 		m.audiences[spec.name] = &audience{prefix: "s/", from: len(m.messages), counts: map[int]int{}}
 	})

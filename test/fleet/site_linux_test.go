@@ -9,6 +9,7 @@ import (
 	"runnel/amqp"
 	"runnel/internal/broker"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/schema"
 	"runnel/internal/config"
 	"runnel/internal/link"
 	"runnel/test/support/memfs"
@@ -54,10 +55,10 @@ func startSite(t *testing.T, seed uint64, name, scheme, addr, caFile string) *si
 		must(t, s.broker.Close())
 	})
 	for _, stream := range []string{"readings", "commands"} {
-		_, err := s.session.DeclareQueue(&broker.QueueSpec{Name: stream, Durable: true, Arguments: amqp.Table(nil).With("x-queue-type", amqp.String("stream"))})
+		_, err := s.session.DeclareQueue(&schema.QueueSpec{Name: stream, Durable: true, Arguments: amqp.Table(nil).With("x-queue-type", amqp.String("stream"))})
 		must(t, err)
 	}
-	must(t, s.session.Bind(&broker.Binding{Source: "amq.topic", Destination: "readings", RoutingKey: "#"}))
+	must(t, s.session.Bind(&schema.Binding{Source: "amq.topic", Destination: "readings", RoutingKey: "#"}))
 	s.retry()
 	return s
 }

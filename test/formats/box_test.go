@@ -12,6 +12,7 @@ import (
 	"runnel/amqp"
 	"runnel/internal/broker"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/schema"
 	"runnel/internal/config"
 	"runnel/test/support/clocktest"
 	"runnel/test/support/memfs"
@@ -95,7 +96,7 @@ func table(pairs ...any) (t amqp.Table) {
 
 func (b *box) declare(name string, arguments ...any) *broker.Queue {
 	b.t.Helper()
-	q, err := b.session.DeclareQueue(&broker.QueueSpec{Name: name, Durable: true, Arguments: table(arguments...)})
+	q, err := b.session.DeclareQueue(&schema.QueueSpec{Name: name, Durable: true, Arguments: table(arguments...)})
 	b.must(err)
 	return q
 }
@@ -107,7 +108,7 @@ func (b *box) declareStream(name string, arguments ...any) *broker.Queue {
 
 func (b *box) declareExchange(name, kind string, arguments ...any) {
 	b.t.Helper()
-	b.must(b.session.DeclareExchange(&broker.ExchangeSpec{Name: name, Type: kind, Durable: true, Arguments: table(arguments...)}))
+	b.must(b.session.DeclareExchange(&schema.ExchangeSpec{Name: name, Type: kind, Durable: true, Arguments: table(arguments...)}))
 }
 
 func (b *box) queue(name string) *broker.Queue {

@@ -9,6 +9,7 @@ import (
 	"runnel/amqp"
 	"runnel/internal/broker"
 	"runnel/internal/broker/access"
+	"runnel/internal/broker/schema"
 	"runnel/internal/cluster/replica"
 	"runnel/internal/storage/definitions"
 )
@@ -76,12 +77,12 @@ var definitionHoldings = []holding{
 			}
 		},
 		thirdRun: func(b *box) {
-			unbound := broker.Binding{Source: "fanout", Destination: "by key"}
+			unbound := schema.Binding{Source: "fanout", Destination: "by key"}
 			b.must(b.session.Bind(&unbound))
 			b.must(b.session.Unbind(&unbound))
 			// This binding stays in the files, but names the ID of a queue that is gone.
 			b.declare("namesake")
-			b.must(b.session.Bind(&broker.Binding{Source: "fanout", Destination: "namesake"}))
+			b.must(b.session.Bind(&schema.Binding{Source: "fanout", Destination: "namesake"}))
 			b.delete("namesake")
 			b.declare("namesake")
 		},
@@ -130,7 +131,7 @@ var definitionHoldings = []holding{
 }
 
 var (
-	siteInfo = broker.VHostInfo{Name: site, Description: "the north site", Tags: []string{"edge", "north"}}
+	siteInfo = schema.VHost{Name: site, Description: "the north site", Tags: []string{"edge", "north"}}
 
 	// passwordHashes are those of "secret", by algorithm.
 	passwordHashes = map[string]string{
@@ -142,13 +143,13 @@ var (
 	userTags         = []string{access.TagMonitoring, "fleet"}
 	sensorPermission = access.Permission{User: "sensor", VHost: site, Configure: "", Write: "^readings$", Read: "^(?!secret).*"}
 
-	exchanges = []broker.ExchangeSpec{
+	exchanges = []schema.ExchangeSpec{
 		{Name: "direct", Type: "direct", Durable: true, Arguments: table("alternate-exchange", "fanout")},
 		{Name: "fanout", Type: "fanout", Durable: true},
 		{Name: "topic", Type: "topic", Durable: true, Internal: true},
 		{Name: "headers", Type: "headers", Durable: true, AutoDelete: true},
 	}
-	bindings = []broker.Binding{
+	bindings = []schema.Binding{
 		{Source: "direct", Destination: "by key", RoutingKey: "key"},
 		{Source: "fanout", Destination: "by fanout"},
 		{Source: "amq.topic", Destination: "topic", ToExchange: true, RoutingKey: "north.#"},

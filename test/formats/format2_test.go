@@ -14,6 +14,7 @@ import (
 	"runnel/internal/broker/feed"
 	"runnel/internal/broker/policy"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/schema"
 	"runnel/internal/cluster/replica"
 	"runnel/internal/config"
 	"runnel/internal/link/inbox"
@@ -32,7 +33,7 @@ var (
 		{Operator: true, VHost: site, Name: "p", Pattern: "^governed$", ApplyTo: policy.ToStreams, Definition: table("max-length-bytes", 9000)},
 	}
 	parameters   = []policy.Parameter{{Name: "cluster_name", Value: `"north"`}, {VHost: site, Component: "notes", Name: "n", Value: `{"a":[1]}`}}
-	limitedVHost = broker.VHostInfo{Name: "limited", DefaultQueueType: "quorum", Limits: access.Limits{access.MaxConnections: -1, access.MaxQueues: 3}}
+	limitedVHost = schema.VHost{Name: "limited", DefaultQueueType: "quorum", Limits: access.Limits{access.MaxConnections: -1, access.MaxQueues: 3}}
 	limitedUser  = access.User{Name: "limited", Limits: access.Limits{access.MaxChannels: 0}}
 	pulling      = config.Forward{Name: "down", Queue: "commands"}
 	pulled       = inbox.Position{Queue: "commands", Runs: feed.Place{{Run: "ABCDEFGHIJ", Next: 7}}, Last: &inbox.Landmark{Offset: 3, Sum: 99}}
@@ -187,7 +188,7 @@ var format2Holdings = []holding{
 		name: "the last message of each key", since: 2,
 		secondRun: func(b *box) {
 			b.declareStream("values", "x-stream-keep-last", true, segmentBytes, 2000, "x-max-length", 2)
-			b.must(b.session.Bind(&broker.Binding{Source: "amq.topic", Destination: "values", RoutingKey: "kept.*"}))
+			b.must(b.session.Bind(&schema.Binding{Source: "amq.topic", Destination: "values", RoutingKey: "kept.*"}))
 			b.publishVia("amq.topic", "kept.a", named(10, "old a")...)
 			b.publishVia("amq.topic", "kept.b", named(10, "b")...)
 			b.publishVia("amq.topic", "kept.c", named(1500, "c1 c2 c3")...)
@@ -212,7 +213,7 @@ var format2Holdings = []holding{
 		name: "policies, parameters and changes in place", since: 2,
 		thirdRun: func(b *box) {
 			b.declareStream("governed", "x-stream-bookmark", "plain")
-			b.must(b.session.DeclareExchange(&broker.ExchangeSpec{Name: "realigned", Type: "direct", Durable: true}))
+			b.must(b.session.DeclareExchange(&schema.ExchangeSpec{Name: "realigned", Type: "direct", Durable: true}))
 			for _, spec := range policies {
 				p, err := policy.New(spec)
 				b.must(err)
@@ -224,7 +225,7 @@ var format2Holdings = []holding{
 				b.must(err)
 			}
 			plan := b.BeginImport()
-			plan.AlignExchange(site, &broker.ExchangeSpec{Name: "realigned", Type: "direct", Arguments: table("alternate-exchange", "fanout")})
+			plan.AlignExchange(site, &schema.ExchangeSpec{Name: "realigned", Type: "direct", Arguments: table("alternate-exchange", "fanout")})
 			b.must(plan.Commit())
 		},
 		check: func(b *box) {
@@ -255,7 +256,7 @@ var format2Holdings = []holding{
 		secondRun: func(b *box) {
 			b.declare("due")
 			b.declareExchange("later", "x-delayed-message", "x-delayed-type", "fanout", "x-delayed-exchange", true)
-			b.must(b.session.Bind(&broker.Binding{Source: "later", Destination: "due"}))
+			b.must(b.session.Bind(&schema.Binding{Source: "later", Destination: "due"}))
 			for i, name := range []string{"c", "b", "a"} {
 				delay := []int{2 << 30, 1 << 30, 1}[i]
 				b.publishVia("later", "", message{name: name, properties: amqp.BasicProperties{Headers: table("x-delay", delay)}})
@@ -274,7 +275,7 @@ var format2Holdings = []holding{
 			b.declareExchange("by property", "x-consistent-hash", "hash-property", "message_id")
 			for _, shard := range []string{"shard 1", "shard 2"} {
 				b.declare(shard)
-				b.must(b.session.Bind(&broker.Binding{Source: "by property", Destination: shard, RoutingKey: "1"}))
+				b.must(b.session.Bind(&schema.Binding{Source: "by property", Destination: shard, RoutingKey: "1"}))
 			}
 		},
 		check: func(b *box) {

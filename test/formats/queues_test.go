@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"runnel/amqp"
-	"runnel/internal/broker"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/schema"
 	"runnel/internal/config"
 )
 
@@ -98,7 +98,7 @@ var queueHoldings = []holding{
 		name: "queues that are transient or delete themselves",
 		thirdRun: func(b *box) {
 			for name, durable := range map[string]bool{"transient": false, "auto-delete": true} {
-				_, err := b.session.DeclareQueue(&broker.QueueSpec{Name: name, Durable: durable, AutoDelete: durable})
+				_, err := b.session.DeclareQueue(&schema.QueueSpec{Name: name, Durable: durable, AutoDelete: durable})
 				b.must(err)
 				b.publish(name, named(10, "a")...)
 			}
@@ -106,7 +106,7 @@ var queueHoldings = []holding{
 		check: func(b *box) {
 			want(b, "auto-delete", b.queue("auto-delete").Info().AutoDelete, true)
 			b.wantHeld("auto-delete", "a")
-			_, err := b.session.DeclareQueue(&broker.QueueSpec{Name: "transient"})
+			_, err := b.session.DeclareQueue(&schema.QueueSpec{Name: "transient"})
 			b.must(err)
 			b.wantHeld("transient", "")
 		},

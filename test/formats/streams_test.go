@@ -11,6 +11,7 @@ import (
 	"runnel/amqp"
 	"runnel/internal/broker"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/schema"
 	"runnel/internal/ranges"
 	"runnel/internal/storage/vfs"
 	"runnel/test/support/vfstest"
@@ -60,7 +61,7 @@ var streamHoldings = []holding{
 		name: "every property",
 		secondRun: func(b *box) {
 			b.declareStream("described")
-			b.must(b.session.Bind(&broker.Binding{Source: "amq.fanout", Destination: "described"}))
+			b.must(b.session.Bind(&schema.Binding{Source: "amq.fanout", Destination: "described"}))
 			b.publishVia("amq.fanout", "the key", described, described, message{name: "bare"})
 		},
 		check: func(b *box) {

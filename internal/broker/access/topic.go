@@ -181,3 +181,8 @@ func (d *Directory) deleteTopics(store Store, chosen func(scope) bool) error {
 	}
 	return nil
 }
+
+// IndexOfExchange returns the place of an exchange's permission, or -1.
+func IndexOfExchange(permissions []TopicPermission, exchange string) int {
+	return slices.IndexFunc(permissions, func(p TopicPermission) bool { return p.Exchange == exchange })
+}

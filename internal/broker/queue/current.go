@@ -33,7 +33,7 @@ func (q *Queue) keys() (*keylog.Store, error) {
 	return nil, q.Env.NoCurrentValues()
 }
 
-// Current returns the newest message with a routing key, or nil. It needs [ArgKeepLast].
+// Current returns the newest message with a routing key, or nil. It needs [settings.ArgKeepLast].
 func (q *Queue) Current(key []byte) (found *StoredMessage, err error) {
 	keys, err := q.keys()
 	if err != nil {
@@ -51,7 +51,7 @@ func (q *Queue) Current(key []byte) (found *StoredMessage, err error) {
 
 // EachCurrent passes visit the newest message of each key that matches, in the order of their offsets,
 // until it returns false. A nil matcher matches all. If thousands of keys change meanwhile, some of
-// those may be left out. It needs [ArgKeepLast].
+// those may be left out. It needs [settings.ArgKeepLast].
 func (q *Queue) EachCurrent(matcher KeyMatcher, visit func(*StoredMessage) bool) error {
 	return q.EachCurrentFrom(1, matcher, visit)
 }

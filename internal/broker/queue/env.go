@@ -47,7 +47,7 @@ type Shared struct {
 	// BookmarkBytes is the memory that the bookmarks of all streams take.
 	BookmarkBytes atomic.Int64
 	Counters      Counters
-	// Keys counts those of all streams with [ArgKeepLast].
+	// Keys counts those of all streams with [settings.ArgKeepLast].
 	Keys keylog.Budget
 
 	// OpenLevels counts the open logs of priorities above 0. LevelsKept is held for writing to close one.

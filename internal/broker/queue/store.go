@@ -63,7 +63,7 @@ type Backlog interface {
 	Refuses(count, bodyBytes int) bool
 	// Drained reports whether consumers have finished all that it was given.
 	Drained() bool
-	// Reconfigure puts the present [Settings] into effect. It may read the whole backlog.
+	// Reconfigure puts the present settings into effect. It may read the whole backlog.
 	Reconfigure()
 	// Redispatch follows a change of [Env.Paused].
 	Redispatch()
@@ -105,7 +105,7 @@ type Bookmarks interface {
 
 // Retainer is the part that drops whole segments, read or not.
 type Retainer interface {
-	// ApplyRetention puts the present [Settings] into effect.
+	// ApplyRetention puts the present settings into effect.
 	ApplyRetention()
 	// Expire applies the age limit, and lets go of what the awaited readers have passed.
 	Expire()

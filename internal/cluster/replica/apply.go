@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"runnel/internal/broker"
 	"runnel/internal/broker/access"
+	"runnel/internal/broker/schema"
 	"runnel/internal/storage/commitlog"
 	"runnel/internal/storage/datadir"
 	"runnel/internal/storage/definitions"
@@ -70,11 +70,11 @@ func (f *Folder) redefine(sequence uint64, whole bool) error {
 	f.usersChanged = slices.ContainsFunc(changes, func(change definitions.Change) bool { return access.Owns(change.Key) })
 	var ended []uint64
 	for _, change := range changes {
-		if id, ok := broker.DefinedQueue(change.Key, f.definitions.Get(change.Key)); ok && f.defined[id] == change.Key {
+		if id, ok := schema.DefinedQueue(change.Key, f.definitions.Get(change.Key)); ok && f.defined[id] == change.Key {
 			delete(f.defined, id)
 			ended = append(ended, id)
 		}
-		if id, ok := broker.DefinedQueue(change.Key, change.Value); ok {
+		if id, ok := schema.DefinedQueue(change.Key, change.Value); ok {
 			f.defined[id] = change.Key
 		}
 	}

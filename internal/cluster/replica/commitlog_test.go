@@ -6,6 +6,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/broker"
+	"runnel/internal/broker/schema"
 	"runnel/test/support/memfs"
 	"runnel/test/support/vfstest"
 )
@@ -17,7 +18,7 @@ func TestAFollowerSyncsManyQueuesTogether(t *testing.T) {
 	defer b.close()
 	for i := range queues {
 		q := b.declare(fmt.Sprint("s", i), streamArguments())
-		must(t, b.session.Bind(&broker.Binding{Source: "amq.fanout", Destination: q.Name()}))
+		must(t, b.session.Bind(&schema.Binding{Source: "amq.fanout", Destination: q.Name()}))
 	}
 	defer b.follow(other)()
 	b.awaitCaughtUp()

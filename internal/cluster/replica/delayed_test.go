@@ -7,6 +7,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/broker"
+	"runnel/internal/broker/schema"
 	"runnel/internal/storage/vfs"
 	"runnel/test/support/memfs"
 	"runnel/test/support/testenv"
@@ -22,8 +23,8 @@ func TestCopiesHaveDelayedMessagesAndPauses(t *testing.T) {
 	must(t, due.SetPaused(true))
 	b.awaitInSync()
 	for _, name := range []string{"kept", "deleted"} {
-		must(t, b.session.DeclareExchange(&broker.ExchangeSpec{Name: name, Type: "fanout", Durable: true, Arguments: amqp.Table(nil).With("x-delayed-exchange", amqp.Bool(true))}))
-		must(t, b.session.Bind(&broker.Binding{Source: name, Destination: "due"}))
+		must(t, b.session.DeclareExchange(&schema.ExchangeSpec{Name: name, Type: "fanout", Durable: true, Arguments: amqp.Table(nil).With("x-delayed-exchange", amqp.Bool(true))}))
+		must(t, b.session.Bind(&schema.Binding{Source: name, Destination: "due"}))
 		for _, millis := range []int32{1 << 30, 1, 1 << 29} {
 			properties := amqp.BasicProperties{Headers: amqp.Table(nil).With("x-delay", amqp.Int32(millis))}
 			_, err := b.session.Publish(broker.NewPublication(name, "", properties.Append(nil), []byte(name)))

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"runnel/internal/broker"
+	"runnel/internal/broker/schema"
 	"runnel/internal/config"
 	"runnel/internal/storage/commitlog"
 	"runnel/internal/storage/datadir"
@@ -91,7 +92,7 @@ func openFolder(fsys vfs.FS, dir string, cfg *config.Config, bootID string, logg
 		unsynced: pendingWrites{commits: make(map[logID]*seglog.Commit)},
 	}
 	for key, value := range f.definitions.All() {
-		if id, ok := broker.DefinedQueue(key, value); ok {
+		if id, ok := schema.DefinedQueue(key, value); ok {
 			f.defined[id] = key
 		}
 	}

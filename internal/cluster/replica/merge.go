@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"fmt"
 
-	"runnel/internal/broker"
+	"runnel/internal/broker/schema"
 	"runnel/internal/storage/definitions"
 )
 
@@ -24,7 +24,7 @@ type merger struct {
 func (m merger) changes(own map[string][]byte) (changes []definitions.Change, renamed []string) {
 	ownQueues := make(map[uint64]string)
 	for key, value := range own {
-		id, isQueue := broker.DefinedQueue(key, value)
+		id, isQueue := schema.DefinedQueue(key, value)
 		_, kept := m.theirs[key]
 		// A queue that was deleted and has come back may hold new messages by now.
 		if !kept && key != identityKey && m.newer && m.unchanged(key, value) && (!isQueue || !m.served) {
@@ -34,7 +34,7 @@ func (m merger) changes(own map[string][]byte) (changes []definitions.Change, re
 		}
 	}
 	for key, value := range m.theirs {
-		id, isQueue := broker.DefinedQueue(key, value)
+		id, isQueue := schema.DefinedQueue(key, value)
 		ownKey, isOwn := ownQueues[id]
 		current, missingQueue := own[key], isQueue && !isOwn
 		atStart := m.start.Digests[digest([]byte(key))]
@@ -46,7 +46,7 @@ func (m merger) changes(own map[string][]byte) (changes []definitions.Change, re
 		switch {
 		case !lost, key == identityKey, bytes.Equal(current, value), isQueue && isOwn && ownKey != key:
 		case missingQueue && current != nil && (m.served || !m.unchanged(key, current)):
-			if name, key, value, err := broker.RenamedQueue(value, fmt.Sprint(".recovered-", id)); err == nil {
+			if name, key, value, err := schema.RenamedQueue(value, fmt.Sprint(".recovered-", id)); err == nil {
 				changes, renamed = append(changes, definitions.Change{Key: key, Value: value}), append(renamed, name)
 			}
 		case missingQueue, m.unchanged(key, current):

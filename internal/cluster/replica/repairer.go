@@ -15,6 +15,7 @@ import (
 
 	"runnel/internal/broker"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/schema"
 	"runnel/internal/storage/definitions"
 	"runnel/internal/storage/vfs"
 )
@@ -311,7 +312,7 @@ func (s *FolderState) restoreAsideFolders() error {
 		return err
 	}
 	for key, value := range s.definitions.All() {
-		if id, isQueue := broker.DefinedQueue(key, value); isQueue && slices.Contains(aside, id) {
+		if id, isQueue := schema.DefinedQueue(key, value); isQueue && slices.Contains(aside, id) {
 			err = errors.Join(err, s.layout.BringBack(id))
 		}
 	}

@@ -18,6 +18,7 @@ import (
 	"runnel/internal/broker"
 	"runnel/internal/broker/access"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/schema"
 	"runnel/internal/config"
 	"runnel/internal/storage/clock"
 	"runnel/internal/storage/vfs"
@@ -186,7 +187,7 @@ func (b *box) awaitCaughtUp() {
 
 func (b *box) declare(name string, arguments amqp.Table) *broker.Queue {
 	b.t.Helper()
-	q, err := b.session.DeclareQueue(&broker.QueueSpec{Name: name, Durable: true, Arguments: arguments})
+	q, err := b.session.DeclareQueue(&schema.QueueSpec{Name: name, Durable: true, Arguments: arguments})
 	must(b.t, err)
 	return q
 }

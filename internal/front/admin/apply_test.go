@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"runnel/internal/api"
-	"runnel/internal/broker"
+	"runnel/internal/broker/schema"
 	"runnel/test/support/memfs"
 )
 
@@ -103,9 +103,9 @@ func TestPruneSparesMessagesConnectionsAndWhatTheFileDoesNotSpeakOf(t *testing.T
 	v, _ := r.broker.VHost("/")
 	session := v.NewSession()
 	defer session.Close()
-	_, err := session.DeclareQueue(&broker.QueueSpec{Name: "own", Exclusive: true})
+	_, err := session.DeclareQueue(&schema.QueueSpec{Name: "own", Exclusive: true})
 	r.must(err)
-	r.must(session.Bind(&broker.Binding{Source: "amq.topic", Destination: "own"}))
+	r.must(session.Bind(&schema.Binding{Source: "amq.topic", Destination: "own"}))
 
 	r.expectApply("&prune", `{"queues":[],"bindings":[],"policies":[]}`, 1, "delete queue empty", "delete policy a", "delete policy b")
 	r.awaitMessages("held", 1)

@@ -16,6 +16,7 @@ import (
 	"runnel/amqp"
 	"runnel/internal/api"
 	"runnel/internal/broker"
+	"runnel/internal/broker/schema"
 	"runnel/internal/config"
 	"runnel/internal/front/admin/convert"
 	"runnel/internal/front/admin/definitions"
@@ -204,10 +205,10 @@ func TestExportLeavesOutWhatCouldNotBeImported(t *testing.T) {
 	v, _ := r.broker.VHost("/")
 	session := v.NewSession()
 	defer session.Close()
-	for _, declare := range []broker.QueueSpec{{Name: "own", Exclusive: true}, {}, {Name: "\xff"}} {
+	for _, declare := range []schema.QueueSpec{{Name: "own", Exclusive: true}, {}, {Name: "\xff"}} {
 		q, err := session.DeclareQueue(&declare)
 		r.must(err)
-		r.must(session.Bind(&broker.Binding{Source: "amq.topic", Destination: q.Name()}))
+		r.must(session.Bind(&schema.Binding{Source: "amq.topic", Destination: q.Name()}))
 	}
 	r.send("GET /api/definitions", "").expect(200, `"queues":[],"exchanges":[],"bindings":[]`, "is left out, since its name is not UTF-8")
 	r.send("DELETE /api/queues/%2F/own", "").expect(204)

@@ -17,8 +17,8 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/api"
-	"runnel/internal/broker"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/schema"
 	"runnel/internal/broker/settings"
 	"runnel/internal/config"
 	"runnel/test/support/testenv"
@@ -61,7 +61,7 @@ func (r *rig) declareQueues(count int) {
 	session := v.NewSession()
 	defer session.Close()
 	for i := range count {
-		_, err := session.DeclareQueue(&broker.QueueSpec{Name: fmt.Sprintf("q%05d", i)})
+		_, err := session.DeclareQueue(&schema.QueueSpec{Name: fmt.Sprintf("q%05d", i)})
 		r.must(err)
 	}
 }
@@ -190,7 +190,7 @@ func TestPromtoolAcceptsTheMetricsWhateverTheNames(t *testing.T) {
 	for _, name := range names {
 		// A queue's name loses its line ends when it is declared, and a bookmark's does not.
 		stream := "s" + strings.NewReplacer("\n", "N", "\r", "R").Replace(name)
-		_, err := session.DeclareQueue(&broker.QueueSpec{Name: stream, Durable: true, Arguments: amqp.Table{}.With(settings.ArgQueueType, amqp.String(settings.TypeStream))})
+		_, err := session.DeclareQueue(&schema.QueueSpec{Name: stream, Durable: true, Arguments: amqp.Table{}.With(settings.ArgQueueType, amqp.String(settings.TypeStream))})
 		r.must(err)
 		q, err := v.Inspect(stream)
 		r.must(err)

@@ -8,7 +8,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/api"
-	"runnel/internal/broker"
+	"runnel/internal/broker/schema"
 	"runnel/internal/front/admin/convert"
 	"runnel/internal/front/admin/web"
 )
@@ -150,7 +150,7 @@ func TestABindingIsTheSameWhateverTheWidthOfItsNumbers(t *testing.T) {
 	r := newRig(t)
 	r.send("PUT /api/queues/%2F/q", "").expect(201)
 	v, _ := r.broker.VHost("/")
-	r.must(v.NewSession().Bind(&broker.Binding{Source: "amq.headers", Destination: "q", Arguments: amqp.Table(nil).With("n", amqp.Int32(1))}))
+	r.must(v.NewSession().Bind(&schema.Binding{Source: "amq.headers", Destination: "q", Arguments: amqp.Table(nil).With("n", amqp.Int32(1))}))
 	const between = "/api/bindings/%2F/e/amq.headers/q/q"
 	r.send("POST "+between, `{"arguments":{"n":1.0}}`).expect(201)
 	r.send("POST /api/definitions", r.send("GET /api/definitions", "").Body.String()).expect(200, `"bindings":{"created":0,"updated":0,"unchanged":1`)

@@ -6,6 +6,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/broker"
+	"runnel/internal/broker/schema"
 )
 
 // topology handles the methods of queues, exchanges and bindings.
@@ -40,10 +41,10 @@ func (t *topology) handle(ch *channel, method amqp.Method) error {
 		err = t.session.DeleteExchange(m.Exchange, m.IfUnused)
 		answer, noWait = &amqp.ExchangeDeleteOk{}, m.NoWait
 	case *amqp.ExchangeBind:
-		err = t.session.Bind(&broker.Binding{Source: m.Source, Destination: m.Destination, ToExchange: true, RoutingKey: m.RoutingKey, Arguments: m.Arguments})
+		err = t.session.Bind(&schema.Binding{Source: m.Source, Destination: m.Destination, ToExchange: true, RoutingKey: m.RoutingKey, Arguments: m.Arguments})
 		answer, noWait = &amqp.ExchangeBindOk{}, m.NoWait
 	case *amqp.ExchangeUnbind:
-		err = t.session.Unbind(&broker.Binding{Source: m.Source, Destination: m.Destination, ToExchange: true, RoutingKey: m.RoutingKey, Arguments: m.Arguments})
+		err = t.session.Unbind(&schema.Binding{Source: m.Source, Destination: m.Destination, ToExchange: true, RoutingKey: m.RoutingKey, Arguments: m.Arguments})
 		answer, noWait = &amqp.ExchangeUnbindOk{}, m.NoWait
 	default:
 		err = amqp.Errorf(amqp.CommandInvalid, "%s is not expected from a client", method.ID())
@@ -55,18 +56,18 @@ func (t *topology) handle(ch *channel, method amqp.Method) error {
 }
 
 // queueBinding takes the last queue declared for no queue and, with no key either, for the key.
-func (ch *channel) queueBinding(exchange, queue, routingKey string, arguments amqp.Table) *broker.Binding {
+func (ch *channel) queueBinding(exchange, queue, routingKey string, arguments amqp.Table) *schema.Binding {
 	if queue == "" {
 		queue, routingKey = ch.lastQueue, cmp.Or(routingKey, ch.lastQueue)
 	}
-	return &broker.Binding{Source: exchange, Destination: queue, RoutingKey: routingKey, Arguments: arguments}
+	return &schema.Binding{Source: exchange, Destination: queue, RoutingKey: routingKey, Arguments: arguments}
 }
 
 func (t *topology) declareExchange(m *amqp.ExchangeDeclare) error {
 	if m.Passive {
 		return t.session.CheckExchange(m.Exchange)
 	}
-	return t.session.DeclareExchange(&broker.ExchangeSpec{
+	return t.session.DeclareExchange(&schema.ExchangeSpec{
 		Name: m.Exchange, Type: m.Type, Durable: m.Durable, AutoDelete: m.AutoDelete, Internal: m.Internal, Arguments: m.Arguments,
 	})
 }
@@ -84,7 +85,7 @@ func (t *topology) declareQueue(ch *channel, m *amqp.QueueDeclare) (*amqp.QueueD
 	case m.Passive:
 		q, err = t.session.CheckQueue(cmp.Or(m.Queue, ch.lastQueue))
 	default:
-		q, err = t.session.DeclareQueue(&broker.QueueSpec{Name: m.Queue, Durable: m.Durable, Exclusive: m.Exclusive, AutoDelete: m.AutoDelete, Arguments: m.Arguments})
+		q, err = t.session.DeclareQueue(&schema.QueueSpec{Name: m.Queue, Durable: m.Durable, Exclusive: m.Exclusive, AutoDelete: m.AutoDelete, Arguments: m.Arguments})
 	}
 	if err != nil {
 		return nil, err

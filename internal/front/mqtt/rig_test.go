@@ -13,6 +13,7 @@ import (
 	"runnel/amqp"
 	"runnel/internal/broker"
 	"runnel/internal/broker/mqttstore"
+	"runnel/internal/broker/schema"
 	"runnel/internal/config"
 	"runnel/internal/front/wire"
 	"runnel/internal/mqtt/packet"
@@ -102,8 +103,8 @@ func (r *rig) counters() mqttstore.Counters {
 func (r *rig) bind(name, queueType string) {
 	session := r.vhost().NewSession()
 	defer session.Close()
-	_, err := session.DeclareQueue(&broker.QueueSpec{Name: name, Durable: true, Arguments: amqp.Table(nil).With("x-queue-type", amqp.String(queueType))})
-	must(r.t, errors.Join(err, session.Bind(&broker.Binding{Source: "amq.topic", Destination: name, RoutingKey: "#"})))
+	_, err := session.DeclareQueue(&schema.QueueSpec{Name: name, Durable: true, Arguments: amqp.Table(nil).With("x-queue-type", amqp.String(queueType))})
+	must(r.t, errors.Join(err, session.Bind(&schema.Binding{Source: "amq.topic", Destination: name, RoutingKey: "#"})))
 }
 
 func (r *rig) eventually(what string, done func() bool) {

@@ -11,6 +11,7 @@ import (
 	"runnel/internal/broker"
 	"runnel/internal/broker/errs"
 	"runnel/internal/broker/mqttstore"
+	"runnel/internal/broker/schema"
 	"runnel/internal/config"
 	"runnel/internal/mqtt/packet"
 	"runnel/test/support/memfs"
@@ -302,7 +303,7 @@ func TestTheStoresStreamsAreHiddenAndGoWithTheirVHost(t *testing.T) {
 	defer session.Close()
 	for _, name := range mqttstore.Names {
 		_, readErr := session.Queue(name)
-		bindErr := session.Bind(&broker.Binding{Source: "amq.fanout", Destination: name})
+		bindErr := session.Bind(&schema.Binding{Source: "amq.fanout", Destination: name})
 		routed, _ := session.Publish(broker.NewPublication("", name, nil, nil))
 		_, _ = session.DeleteQueue(name, false, false) // as for any queue that is not there
 		if readErr == nil || bindErr == nil || routed {

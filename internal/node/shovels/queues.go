@@ -10,6 +10,7 @@ import (
 	"runnel/internal/broker"
 	"runnel/internal/broker/errs"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/schema"
 	"runnel/internal/config/shovel"
 	"runnel/internal/front/admin/convert"
 )
@@ -61,7 +62,7 @@ func (s *Set) prepareEnd(e *entry, end *shovel.End) error {
 
 // collect binds a queue to a shovel's src-exchange. It is durable, so that nothing is missed while the far side is away.
 func collect(e *entry, session *broker.Session) error {
-	wanted := broker.Binding{Source: *e.Source.Exchange, Destination: e.Link.Queue, RoutingKey: *cmp.Or(e.Source.Key, new(""))}
+	wanted := schema.Binding{Source: *e.Source.Exchange, Destination: e.Link.Queue, RoutingKey: *cmp.Or(e.Source.Key, new(""))}
 	if err := session.DeclareReserved(wanted.Destination); err != nil {
 		return fmt.Errorf("cannot declare a queue for src-exchange: %w", err)
 	}
@@ -77,7 +78,7 @@ func collect(e *entry, session *broker.Session) error {
 }
 
 // unbind removes a queue's bindings but for keep, which may be nil.
-func unbind(session *broker.Session, queue string, keep *broker.Binding) (err error) {
+func unbind(session *broker.Session, queue string, keep *schema.Binding) (err error) {
 	for _, b := range session.VHost().Bindings() {
 		if b.Destination == queue && !b.ToExchange && (keep == nil || b.Source != keep.Source || b.RoutingKey != keep.RoutingKey) {
 			err = errors.Join(err, session.Unbind(&b))

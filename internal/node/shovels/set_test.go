@@ -14,6 +14,7 @@ import (
 	"runnel/internal/broker"
 	"runnel/internal/broker/policy"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/schema"
 	"runnel/internal/broker/settings"
 	"runnel/internal/config"
 	"runnel/internal/link"
@@ -64,7 +65,7 @@ func (r *rig) remove(name string) {
 
 func (r *rig) declare(name, kind string) {
 	r.Helper()
-	_, err := r.session.DeclareQueue(&broker.QueueSpec{Name: name, Durable: true, Arguments: amqp.Table{}.With(settings.ArgQueueType, amqp.String(kind))})
+	_, err := r.session.DeclareQueue(&schema.QueueSpec{Name: name, Durable: true, Arguments: amqp.Table{}.With(settings.ArgQueueType, amqp.String(kind))})
 	testenv.Must(r.T, err)
 }
 
@@ -168,7 +169,7 @@ func TestADeadLetterThatIsMovedBackIsNoDuplicate(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	r.declare("failed", "classic")
-	_, err := r.session.DeclareQueue(&broker.QueueSpec{Name: "jobs", Durable: true, Arguments: amqp.Table{}.With("x-message-deduplication", amqp.Bool(true)).
+	_, err := r.session.DeclareQueue(&schema.QueueSpec{Name: "jobs", Durable: true, Arguments: amqp.Table{}.With("x-message-deduplication", amqp.Bool(true)).
 		With("x-dead-letter-exchange", amqp.String("")).With("x-dead-letter-routing-key", amqp.String("failed"))})
 	testenv.Must(t, err)
 	send := func(key, body, expiration string) {
@@ -195,7 +196,7 @@ func TestAShovelHoldsWhatItCannotStoreAndLosesNothing(t *testing.T) {
 	r.broker.HoldPublishers("too few copies")
 	r.awaitState("s", "running", "too few copies")
 	r.declare("b", "classic")
-	testenv.Must(t, r.session.Bind(&broker.Binding{Source: "amq.direct", Destination: "b", RoutingKey: "k"}))
+	testenv.Must(t, r.session.Bind(&schema.Binding{Source: "amq.direct", Destination: "b", RoutingKey: "k"}))
 	r.broker.HoldPublishers("")
 	r.await("b", "1 2")
 }

@@ -10,6 +10,7 @@ import (
 	"runnel/amqp"
 	"runnel/internal/api"
 	"runnel/internal/broker"
+	"runnel/internal/broker/schema"
 )
 
 // The kinds of a binding's destination.
@@ -18,7 +19,7 @@ const (
 	KindExchange = "exchange"
 )
 
-func DescribeBinding(vhost string, b *broker.Binding) api.Binding {
+func DescribeBinding(vhost string, b *schema.Binding) api.Binding {
 	kind := KindQueue
 	if b.ToExchange {
 		kind = KindExchange
@@ -30,7 +31,7 @@ func DescribeBinding(vhost string, b *broker.Binding) api.Binding {
 }
 
 // PropertiesKey is spelled as RabbitMQ's, since tools make up the key of a binding without arguments.
-func PropertiesKey(b *broker.Binding) string {
+func PropertiesKey(b *schema.Binding) string {
 	key := strings.ReplaceAll(url.QueryEscape(b.RoutingKey), "~", "%7E")
 	if len(b.Arguments) == 0 {
 		return cmp.Or(key, "~")
@@ -39,9 +40,9 @@ func PropertiesKey(b *broker.Binding) string {
 	return key + "~" + base64.RawURLEncoding.EncodeToString(sum[:9])
 }
 
-func NewBinding(source, destination string, toExchange bool, settings *api.BindingSettings) (*broker.Binding, error) {
+func NewBinding(source, destination string, toExchange bool, settings *api.BindingSettings) (*schema.Binding, error) {
 	arguments, err := TableToAMQP(settings.Arguments)
-	return &broker.Binding{Source: source, Destination: destination, ToExchange: toExchange, RoutingKey: settings.RoutingKey, Arguments: arguments},
+	return &schema.Binding{Source: source, Destination: destination, ToExchange: toExchange, RoutingKey: settings.RoutingKey, Arguments: arguments},
 		cmp.Or(err, CheckName("the routing key", settings.RoutingKey))
 }
 
@@ -54,7 +55,7 @@ type bindingName struct {
 	toExchange               bool
 }
 
-func nameOf(b *broker.Binding) bindingName {
+func nameOf(b *schema.Binding) bindingName {
 	return bindingName{b.Source, b.Destination, PropertiesKey(b), b.ToExchange}
 }
 
@@ -68,7 +69,7 @@ func EncodingsOf(v *broker.VHost) BindingEncodings {
 	return encodings
 }
 
-func (s BindingEncodings) Reuse(b *broker.Binding) {
+func (s BindingEncodings) Reuse(b *schema.Binding) {
 	if arguments, exists := s[nameOf(b)]; exists {
 		b.Arguments = arguments
 	}

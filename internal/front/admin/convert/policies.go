@@ -10,14 +10,14 @@ import (
 )
 
 // PolicySpec leaves most checks to [policy.New].
-func PolicySpec(operator bool, vhost, name string, resolved *api.PolicySettings) (policy.Spec, error) {
-	if resolved.Pattern == nil {
+func PolicySpec(operator bool, vhost, name string, given *api.PolicySettings) (policy.Spec, error) {
+	if given.Pattern == nil {
 		return policy.Spec{}, errs.Invalid.Errorf(`pattern must be given; ".*" matches every name`)
 	}
-	definition, err := TableToAMQP(resolved.Definition)
+	definition, err := TableToAMQP(given.Definition)
 	return policy.Spec{
-		Operator: operator, VHost: vhost, Name: name, Pattern: *resolved.Pattern, ApplyTo: resolved.ApplyTo,
-		Priority: resolved.Priority, Definition: definition, Dialect: resolved.Dialect,
+		Operator: operator, VHost: vhost, Name: name, Pattern: *given.Pattern, ApplyTo: given.ApplyTo,
+		Priority: given.Priority, Definition: definition, Dialect: given.Dialect,
 	}, err
 }
 

@@ -8,13 +8,14 @@ import (
 	"runnel/internal/api"
 	"runnel/internal/broker"
 	"runnel/internal/broker/errs"
+	"runnel/internal/broker/schema"
 	"runnel/internal/broker/settings"
 )
 
 // RabbitVersion is the RabbitMQ whose API and definitions these follow. Tools refuse to work without one.
 const RabbitVersion = "4.0.0"
 
-func QueueSpec(name string, resolved *api.QueueSettings) (*broker.QueueSpec, error) {
+func QueueSpec(name string, resolved *api.QueueSettings) (*schema.QueueSpec, error) {
 	if name == "" {
 		return nil, errs.Invalid.Errorf("the queue has no name")
 	}
@@ -28,7 +29,7 @@ func QueueSpec(name string, resolved *api.QueueSettings) (*broker.QueueSpec, err
 		table[settings.ArgQueueType] = resolved.Type
 	}
 	queueType, _ := table[settings.ArgQueueType].(string)
-	spec := &broker.QueueSpec{Name: name, Durable: !IsClassic(queueType), AutoDelete: resolved.AutoDelete, Classic: resolved.Type == settings.TypeClassic}
+	spec := &schema.QueueSpec{Name: name, Durable: !IsClassic(queueType), AutoDelete: resolved.AutoDelete, Classic: resolved.Type == settings.TypeClassic}
 	if resolved.Durable != nil {
 		spec.Durable = *resolved.Durable
 	}
@@ -52,15 +53,15 @@ func DefaultQueueType(given string) string {
 	return given
 }
 
-func ExchangeSpec(name string, resolved *api.ExchangeSettings) (*broker.ExchangeSpec, error) {
+func ExchangeSpec(name string, resolved *api.ExchangeSettings) (*schema.ExchangeSpec, error) {
 	if err := CheckName("the exchange's name", name); err != nil {
 		return nil, err
 	}
 	if resolved.Type == "" {
-		return nil, errs.Invalid.Errorf("type must be given: %s", broker.ListExchangeTypes("or"))
+		return nil, errs.Invalid.Errorf("type must be given: %s", schema.ListExchangeTypes("or"))
 	}
 	arguments, err := TableToAMQP(resolved.Arguments)
-	return &broker.ExchangeSpec{
+	return &schema.ExchangeSpec{
 		Name: name, Type: resolved.Type, Durable: resolved.Durable,
 		AutoDelete: resolved.AutoDelete, Internal: resolved.Internal, Arguments: arguments,
 	}, err

@@ -9,9 +9,10 @@ import (
 	"strings"
 
 	"runnel/internal/api"
-	"runnel/internal/broker"
 	"runnel/internal/broker/access"
 	"runnel/internal/broker/errs"
+	"runnel/internal/broker/plan"
+	"runnel/internal/broker/schema"
 	"runnel/internal/broker/settings"
 	"runnel/internal/front/admin/convert"
 )
@@ -50,16 +51,16 @@ func (im *importer) read(sections map[string]json.RawMessage) {
 func (im *importer) placeGlobal(e *entry, vhost, name string) error {
 	e.name, e.vhost = name, vhost
 	if im.VHost != "" {
-		return broker.Skipped("an import into one vhost takes only what lives in a vhost")
+		return plan.Skipped("an import into one vhost takes only what lives in a vhost")
 	}
 	return nil
 }
 
-func (im *importer) currentVHost(name string) (_ broker.VHostInfo, exists bool) {
+func (im *importer) currentVHost(name string) (_ schema.VHost, exists bool) {
 	if v, exists := im.broker.VHost(name); exists {
 		return v.Info(), true
 	}
-	return broker.VHostInfo{Name: name}, false
+	return schema.VHost{Name: name}, false
 }
 
 // readOwnVHost is for the file of one virtual host, which has that one's settings at the top.
@@ -71,7 +72,7 @@ func (im *importer) readOwnVHost(metadata json.RawMessage) {
 	if len(metadata) <= maxEntryBytes {
 		_ = json.Unmarshal(metadata, &own) // what is no object has no settings
 	}
-	im.addStep(e, func(plan *broker.Import) (broker.Effect, error) {
+	im.addStep(e, func(draft *plan.Draft) (plan.Effect, error) {
 		info, _ := im.currentVHost(im.VHost)
 		if own.DefaultQueueType != "" {
 			info.DefaultQueueType = convert.DefaultQueueType(own.DefaultQueueType)
@@ -79,7 +80,7 @@ func (im *importer) readOwnVHost(metadata json.RawMessage) {
 		if limits := im.vhostLimits[im.VHost]; limits != nil || im.prunes("parameters") {
 			info.Limits = limits
 		}
-		return plan.VHost(info)
+		return draft.VHost(info)
 	})
 }
 
@@ -94,7 +95,7 @@ func (im *importer) readVHost(e *entry, item []byte) error {
 		return err
 	}
 	queueType := cmp.Or(given.DefaultQueueType, given.Metadata.DefaultQueueType)
-	info := broker.VHostInfo{
+	info := schema.VHost{
 		Name: given.Name, Description: cmp.Or(given.Description, given.Metadata.Description), Tags: given.Tags,
 		DefaultQueueType: convert.DefaultQueueType(queueType), Limits: im.readLimits(e.subject, given.Limits, access.VHostLimits),
 	}
@@ -104,7 +105,7 @@ func (im *importer) readVHost(e *entry, item []byte) error {
 	var raw struct{ Metadata json.RawMessage }
 	_ = json.Unmarshal(item, &raw) // it was decoded above
 	im.noteProtection(e.subject, raw.Metadata)
-	im.addStep(e, func(plan *broker.Import) (broker.Effect, error) {
+	im.addStep(e, func(draft *plan.Draft) (plan.Effect, error) {
 		if limits := im.vhostLimits[info.Name]; limits != nil {
 			info.Limits = limits
 		}
@@ -116,7 +117,7 @@ func (im *importer) readVHost(e *entry, item []byte) error {
 		if queueType == "" && !im.Apply {
 			info.DefaultQueueType = current.DefaultQueueType
 		}
-		return plan.VHost(info)
+		return draft.VHost(info)
 	})
 	return nil
 }
@@ -152,7 +153,7 @@ func (im *importer) readUser(e *entry, item []byte) error {
 	if limits := im.readLimits(e.subject, given.Limits, access.UserLimits); limits != nil || im.Apply {
 		user.Limits = limits
 	}
-	im.addStep(e, func(plan *broker.Import) (broker.Effect, error) { return plan.User(user) })
+	im.addStep(e, func(draft *plan.Draft) (plan.Effect, error) { return draft.User(user) })
 	return nil
 }
 
@@ -169,7 +170,7 @@ func (im *importer) readPermission(e *entry, item []byte) error {
 	}
 	p, err := given.Permission(given.User, given.VHost)
 	if err == nil {
-		im.addStep(e, func(plan *broker.Import) (broker.Effect, error) { return plan.Permission(p) })
+		im.addStep(e, func(draft *plan.Draft) (plan.Effect, error) { return draft.Permission(p) })
 	}
 	return err
 }
@@ -189,7 +190,7 @@ func (im *importer) readTopicPermission(e *entry, item []byte) error {
 	if err == nil {
 		e.detail = label(convert.KindExchange, "", p.Exchange)
 		im.topics[[...]string{p.User, p.VHost, p.Exchange}] = true
-		im.addStep(e, func(plan *broker.Import) (broker.Effect, error) { return plan.TopicPermission(p) })
+		im.addStep(e, func(draft *plan.Draft) (plan.Effect, error) { return draft.TopicPermission(p) })
 	}
 	return err
 }
@@ -236,13 +237,13 @@ func (im *importer) readExchange(e *entry, item []byte) error {
 	if err != nil {
 		return err
 	}
-	im.addStep(e, func(plan *broker.Import) (broker.Effect, error) {
+	im.addStep(e, func(draft *plan.Draft) (plan.Effect, error) {
 		if im.aligns(unknown, len(given.Arguments)) {
-			e.detail = strings.Join(plan.AlignExchange(e.vhost, spec), ", ")
+			e.detail = strings.Join(draft.AlignExchange(e.vhost, spec), ", ")
 		}
-		effect, err := plan.Exchange(e.vhost, spec)
+		effect, err := draft.Exchange(e.vhost, spec)
 		if err == nil {
-			im.noteIdle(e, "arguments", broker.IdleExchangeArguments(spec))
+			im.noteIdle(e, "arguments", schema.IdleExchangeArguments(spec))
 		}
 		return im.withAligned(e, effect, err)
 	})
@@ -263,7 +264,7 @@ func (im *importer) readQueue(e *entry, item []byte) error {
 	}
 	im.noteUnknown(e, unknown)
 	if given.Exclusive {
-		return broker.Skipped("an exclusive queue needs a connection")
+		return plan.Skipped("an exclusive queue needs a connection")
 	}
 	given.Durable = cmp.Or(given.Durable, new(true))
 	if queueType, _ := given.Arguments[settings.ArgQueueType].(string); strings.Contains(cmp.Or(queueType, given.Type), "mqtt") {
@@ -273,11 +274,11 @@ func (im *importer) readQueue(e *entry, item []byte) error {
 	if err != nil {
 		return err
 	}
-	im.addStep(e, func(plan *broker.Import) (broker.Effect, error) {
+	im.addStep(e, func(draft *plan.Draft) (plan.Effect, error) {
 		if im.aligns(unknown, len(given.Arguments)) {
-			e.detail = strings.Join(plan.AlignQueue(e.vhost, spec), ", ")
+			e.detail = strings.Join(draft.AlignQueue(e.vhost, spec), ", ")
 		}
-		effect, err := plan.Queue(e.vhost, spec)
+		effect, err := draft.Queue(e.vhost, spec)
 		if err == nil {
 			im.noteIdle(e, "arguments", settings.IdleArguments(spec.Arguments))
 		}
@@ -287,7 +288,7 @@ func (im *importer) readQueue(e *entry, item []byte) error {
 	return nil
 }
 
-const skippedMQTT broker.Skipped = "it belongs to another broker's MQTT sessions, which clients make anew as they connect"
+const skippedMQTT plan.Skipped = "it belongs to another broker's MQTT sessions, which clients make anew as they connect"
 
 // aligns reports whether an entry's arguments replace those in force. A misspelt "arguments" must not remove them all.
 func (im *importer) aligns(unknownField string, arguments int) bool {
@@ -295,19 +296,19 @@ func (im *importer) aligns(unknownField string, arguments int) bool {
 }
 
 // withAligned counts a change in place, which is made even if another difference remains.
-func (im *importer) withAligned(e *entry, effect broker.Effect, err error) (broker.Effect, error) {
+func (im *importer) withAligned(e *entry, effect plan.Effect, err error) (plan.Effect, error) {
 	if e.detail == "" {
 		return effect, err
 	}
 	if err != nil {
 		im.change(api.ActionUpdate, e.subject, e.detail)
 	}
-	return broker.Updated, err
+	return plan.Updated, err
 }
 
 func (im *importer) noteIdle(e *entry, what string, names []string) {
 	if len(names) > 0 {
-		im.remark(e.subject, broker.Skipped("these "+what+" are kept, but have no effect: "+strings.Join(names, ", ")))
+		im.remark(e.subject, plan.Skipped("these "+what+" are kept, but have no effect: "+strings.Join(names, ", ")))
 	}
 }
 
@@ -332,8 +333,8 @@ func (im *importer) readBinding(e *entry, item []byte) error {
 	if im.Apply {
 		e.detail, im.bindings[nameOfBinding(e.vhost, binding)] = describeBinding(binding), true
 	}
-	im.addStep(e, func(plan *broker.Import) (broker.Effect, error) {
-		effect, err := plan.Bind(e.vhost, binding)
+	im.addStep(e, func(draft *plan.Draft) (plan.Effect, error) {
+		effect, err := draft.Bind(e.vhost, binding)
 		// An unknown field may be the key or the arguments, misspelt.
 		if err != nil || unknown != "" && given.RoutingKey == "" {
 			im.lacksBinding[ends[1]] = true
@@ -341,16 +342,16 @@ func (im *importer) readBinding(e *entry, item []byte) error {
 		if errs.Is(err, errs.NotFound) {
 			// Publishers to its source would be confirmed, and their messages dropped.
 			if binding.ToExchange && im.lacksExchange(e.vhost, given.Destination) && !im.lacksExchange(e.vhost, given.Source) {
-				return 0, broker.Unsafe(label(convert.KindExchange, "", given.Destination) + " was not imported, so messages for it are dropped")
+				return 0, plan.Unsafe(label(convert.KindExchange, "", given.Destination) + " was not imported, so messages for it are dropped")
 			}
 			for _, side := range ends {
 				// RabbitMQ's files leave out its own exchanges, but not the bindings from them.
 				if im.leftOut[side] || strings.HasPrefix(side.name, "amq.rabbitmq.") {
-					return 0, broker.Skipped(label(side.kind, "", side.name) + " was not imported")
+					return 0, plan.Skipped(label(side.kind, "", side.name) + " was not imported")
 				}
 			}
 			if im.exported && im.hasVHost(e.vhost) {
-				return 0, broker.Skipped(err.Error() + "; exports leave out internal exchanges and exclusive queues, but not their bindings")
+				return 0, plan.Skipped(err.Error() + "; exports leave out internal exchanges and exclusive queues, but not their bindings")
 			}
 		}
 		return effect, err

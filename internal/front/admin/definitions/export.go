@@ -1,5 +1,5 @@
 // Package definitions imports and exports definitions in RabbitMQ's JSON. Whether a
-// definition fits the broker is for [broker.Import] to say.
+// definition fits the broker is for [plan.Draft] to say.
 package definitions
 
 import (

@@ -13,6 +13,7 @@ import (
 	"runnel/internal/api"
 	"runnel/internal/broker"
 	"runnel/internal/broker/access"
+	"runnel/internal/broker/plan"
 	"runnel/internal/front/admin/convert"
 	"runnel/internal/units"
 )
@@ -42,7 +43,7 @@ type ImportOptions struct {
 	Strict bool
 	// Force takes a file although something unsafe is left out.
 	Force bool
-	// AtStart is for definitions_file; see broker.Import.AtStart. It implies Force
+	// AtStart is for definitions_file; see plan.Draft.AtStart. It implies Force
 	// on a broker that is in use, which must start with nobody near.
 	AtStart bool
 
@@ -61,7 +62,7 @@ type importer struct {
 	report api.ImportReport
 	// steps hand the entries to the broker, which is held up only once all have been read.
 	// lastSteps follow them.
-	steps, lastSteps []func(*broker.Import)
+	steps, lastSteps []func(*plan.Draft)
 	problems         []string
 	// unsafe describes what only Force may leave out.
 	unsafe []string
@@ -116,22 +117,22 @@ func Import(b *broker.Broker, text []byte, options ImportOptions) (*api.ImportRe
 		return nil, api.Errorf(http.StatusBadRequest, "nothing was imported: %v", err)
 	}
 	im.read(sections)
-	plan := b.BeginImport()
+	draft := b.BeginImport()
 	if im.AtStart {
-		first := plan.AtStart()
+		first := draft.AtStart()
 		im.Force = !first
 	}
 	for _, step := range append(im.steps, im.lastSteps...) {
-		step(plan)
+		step(draft.Draft)
 	}
 	if im.Apply && im.problemCount == 0 {
-		im.planRemovals(plan)
+		im.planRemovals(draft.Draft)
 	}
 	if err = im.refusal(); err != nil || im.DryRun {
-		plan.End()
+		draft.End()
 	} else {
-		im.report.GuestDeleted = plan.DropsGuest()
-		err = plan.Commit()
+		im.report.GuestDeleted = draft.DropsGuest()
+		err = draft.Commit()
 	}
 	if err == nil && im.Apply {
 		im.planVHosts()
@@ -267,9 +268,9 @@ type entry struct {
 	detail string
 }
 
-func (im *importer) unsupported(e subject, reason string) { im.note(e, broker.Skipped(reason)) }
+func (im *importer) unsupported(e subject, reason string) { im.note(e, plan.Skipped(reason)) }
 
-// note reports what is left out. why is a broker.Skipped or a broker.Unsafe.
+// note reports what is left out. why is a plan.Skipped or a plan.Unsafe.
 func (im *importer) note(e subject, why error) {
 	if im.Apply {
 		im.report.Unapplied++
@@ -289,18 +290,18 @@ func (im *importer) remark(e subject, why error) {
 	}
 }
 
-func isUnsafe(why error) bool { return errors.As(why, new(broker.Unsafe)) }
+func isUnsafe(why error) bool { return errors.As(why, new(plan.Unsafe)) }
 
 // addStep queues an entry for the broker, and counts its effect.
-func (im *importer) addStep(e *entry, apply func(*broker.Import) (broker.Effect, error)) {
-	im.steps = append(im.steps, func(plan *broker.Import) {
-		switch effect, err := apply(plan); {
+func (im *importer) addStep(e *entry, apply func(*plan.Draft) (plan.Effect, error)) {
+	im.steps = append(im.steps, func(draft *plan.Draft) {
+		switch effect, err := apply(draft); {
 		case err != nil:
 			im.reject(e, err)
-		case effect == broker.Created:
+		case effect == plan.Created:
 			e.counts.Created++
 			im.change(api.ActionCreate, e.subject, e.detail)
-		case effect == broker.Updated:
+		case effect == plan.Updated:
 			e.counts.Updated++
 			im.change(api.ActionUpdate, e.subject, e.detail)
 		default:
@@ -322,7 +323,7 @@ func (im *importer) change(action string, what subject, detail string) {
 
 func (im *importer) reject(e *entry, why error) {
 	im.leftOut[e.subject] = true
-	if errors.As(why, new(broker.Skipped)) || isUnsafe(why) {
+	if errors.As(why, new(plan.Skipped)) || isUnsafe(why) {
 		e.counts.Skipped++
 		im.note(e.subject, why)
 		return

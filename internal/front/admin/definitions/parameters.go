@@ -10,9 +10,9 @@ import (
 	"strings"
 
 	"runnel/internal/api"
-	"runnel/internal/broker"
 	"runnel/internal/broker/access"
 	"runnel/internal/broker/args"
+	"runnel/internal/broker/plan"
 	"runnel/internal/broker/policy"
 	"runnel/internal/broker/settings"
 	"runnel/internal/config"
@@ -34,7 +34,7 @@ func (im *importer) readPolicy(e *entry, item []byte) error {
 }
 
 // withoutPolicy is for any fault in a policy. Another, which keeps less, might apply in its place.
-func withoutPolicy(err error) error { return broker.Unsafe(err.Error()) }
+func withoutPolicy(err error) error { return plan.Unsafe(err.Error()) }
 
 func (im *importer) addPolicy(e *entry, operator bool, resolved *api.PolicySettings) error {
 	if im.fromLavinMQ {
@@ -46,7 +46,7 @@ func (im *importer) addPolicy(e *entry, operator bool, resolved *api.PolicySetti
 	}
 	// LavinMQ takes any key, and RabbitMQ's plugins have their own.
 	if unknown := policy.UnknownKeys(spec.Definition, operator); len(unknown) > 0 {
-		why := broker.Skipped(fmt.Sprintf("these keys are not known, and were left out: %.200s", strings.Join(unknown, ", ")))
+		why := plan.Skipped(fmt.Sprintf("these keys are not known, and were left out: %.200s", strings.Join(unknown, ", ")))
 		if spec.Definition = args.Without(spec.Definition, unknown...); len(spec.Definition) == 0 {
 			return why
 		}
@@ -56,8 +56,8 @@ func (im *importer) addPolicy(e *entry, operator bool, resolved *api.PolicySetti
 	if err != nil {
 		return withoutPolicy(err)
 	}
-	im.addStep(e, func(plan *broker.Import) (broker.Effect, error) {
-		effect, err := plan.Policy(p)
+	im.addStep(e, func(draft *plan.Draft) (plan.Effect, error) {
+		effect, err := draft.Policy(p)
 		if err != nil {
 			return 0, withoutPolicy(err)
 		}
@@ -86,12 +86,12 @@ func (im *importer) readParameter(e *entry, item []byte) error {
 		return im.addPolicy(e, operator, &resolved)
 	case policy.ComponentVHostLimits:
 		if err != nil {
-			return broker.Unsafe(err.Error())
+			return plan.Unsafe(err.Error())
 		}
 		return im.addVHostLimits(e, given.Value)
 	}
 	if err != nil {
-		return broker.Skipped(err.Error())
+		return plan.Skipped(err.Error())
 	}
 	e.kind = parameterKind(given.Component)
 	return im.addParameter(e, policy.Parameter{VHost: e.vhost, Component: given.Component, Name: e.name, Value: string(given.Value)})
@@ -104,7 +104,7 @@ func parameterKind(component string) string {
 func (im *importer) readGlobalParameter(e *entry, item []byte) error {
 	var given api.GlobalParameter
 	if err := cmp.Or(convert.DecodeJSON(item, &given), im.placeGlobal(e, "", given.Name)); err != nil {
-		return broker.Skipped(err.Error())
+		return plan.Skipped(err.Error())
 	}
 	if slices.Contains(bookkeeping, e.name) {
 		return nil
@@ -116,10 +116,10 @@ func (im *importer) addParameter(e *entry, p policy.Parameter) error {
 	if err := im.judgeParameter(e, p); err != nil {
 		return err
 	}
-	im.addStep(e, func(plan *broker.Import) (broker.Effect, error) {
-		effect, err := plan.Parameter(p)
+	im.addStep(e, func(draft *plan.Draft) (plan.Effect, error) {
+		effect, err := draft.Parameter(p)
 		if err != nil {
-			return 0, broker.Skipped(err.Error())
+			return 0, plan.Skipped(err.Error())
 		}
 		return effect, nil
 	})
@@ -134,9 +134,9 @@ func (im *importer) judgeParameter(e *entry, p policy.Parameter) error {
 	case p.Component == shovel.Component:
 		return im.judgeShovel(e, p)
 	case strings.HasPrefix(p.Component, "federation"):
-		return broker.Skipped("there is no federation; use [[forward]] in the config")
+		return plan.Skipped("there is no federation; use [[forward]] in the config")
 	}
-	return broker.Skipped("nothing here reads the parameters of that component")
+	return plan.Skipped("nothing here reads the parameters of that component")
 }
 
 // judgeShovel keeps one that is well formed, even if it cannot run, so that it can be mended here.
@@ -147,9 +147,9 @@ func (im *importer) judgeShovel(e *entry, p policy.Parameter) error {
 	}
 	idle := func(reason string) error {
 		if exchange, _ := fieldsOf([]byte(p.Value))["src-exchange"].(string); exchange != "" {
-			return broker.Unsafe("nothing keeps the messages of its src-exchange, since " + reason)
+			return plan.Unsafe("nothing keeps the messages of its src-exchange, since " + reason)
 		}
-		return broker.Skipped(reason)
+		return plan.Skipped(reason)
 	}
 	parsed, err := shovel.Parse(p.VHost, p.Name, p.Value, cfg)
 	if err != nil {
@@ -160,7 +160,7 @@ func (im *importer) judgeShovel(e *entry, p policy.Parameter) error {
 	case parsed.Unsupported != "":
 		im.note(e.subject, idle("it is stored, but does not run: "+parsed.Unsupported))
 	case len(parsed.Ignored) > 0:
-		im.remark(e.subject, broker.Skipped("it runs without "+strings.Join(parsed.Ignored, ", ")))
+		im.remark(e.subject, plan.Skipped("it runs without "+strings.Join(parsed.Ignored, ", ")))
 	}
 	return nil
 }
@@ -169,23 +169,23 @@ func (im *importer) judgeShovel(e *entry, p policy.Parameter) error {
 func (im *importer) addVHostLimits(e *entry, value json.RawMessage) error {
 	limits := im.readLimits(e.subject, value, access.VHostLimits)
 	im.vhostLimits[e.vhost] = limits
-	im.addStep(e, func(plan *broker.Import) (broker.Effect, error) {
+	im.addStep(e, func(draft *plan.Draft) (plan.Effect, error) {
 		info, exists := im.currentVHost(e.vhost)
 		switch {
 		case im.named[subject{kind: kindVHost, name: e.vhost}]: // its entry has taken them
 		case !exists:
-			return 0, broker.Unsafe("there is no such vhost")
+			return 0, plan.Unsafe("there is no such vhost")
 		default:
 			info.Limits = limits
-			return plan.VHost(info)
+			return draft.VHost(info)
 		}
 		switch {
 		case maps.Equal(info.Limits, limits):
-			return broker.Unchanged, nil
+			return plan.Unchanged, nil
 		case len(info.Limits) == 0:
-			return broker.Created, nil
+			return plan.Created, nil
 		}
-		return broker.Updated, nil
+		return plan.Updated, nil
 	})
 	return nil
 }
@@ -197,15 +197,15 @@ func (im *importer) readLimits(of subject, given json.RawMessage, known []string
 	}
 	limits, fields := access.Limits{}, fieldsOf(given)
 	if len(fields) == 0 && !convert.IsEmpty(given) {
-		im.note(of, broker.Unsafe("its limits must be an object of names and numbers"))
+		im.note(of, plan.Unsafe("its limits must be an object of names and numbers"))
 	}
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		value, isNumber := fields[name].(float64)
 		switch err := (access.Limits{name: 0}).Check(known); {
 		case err != nil:
-			im.note(of, broker.Unsafe(err.Error()))
+			im.note(of, plan.Unsafe(err.Error()))
 		case !isNumber || value != math.Trunc(value) || math.Abs(value) > 1<<53:
-			im.note(of, broker.Unsafe(name+" must be a whole number"))
+			im.note(of, plan.Unsafe(name+" must be a whole number"))
 		default:
 			limits[name] = int64(value)
 		}

@@ -11,7 +11,9 @@ import (
 	"runnel/internal/broker/args"
 	"runnel/internal/broker/errs"
 	"runnel/internal/broker/mqttstore"
+	"runnel/internal/broker/plan"
 	"runnel/internal/broker/policy"
+	"runnel/internal/broker/schema"
 	"runnel/internal/config/shovel"
 	"runnel/internal/front/admin/convert"
 )
@@ -30,7 +32,7 @@ type bindingName struct {
 	destination            subject
 }
 
-func nameOfBinding(vhost string, b *broker.Binding) bindingName {
+func nameOfBinding(vhost string, b *schema.Binding) bindingName {
 	kind := convert.KindQueue
 	if b.ToExchange {
 		kind = convert.KindExchange
@@ -38,7 +40,7 @@ func nameOfBinding(vhost string, b *broker.Binding) bindingName {
 	return bindingName{b.Source, b.RoutingKey, string(args.Sorted(b.Arguments)), subject{kind, vhost, b.Destination}}
 }
 
-func describeBinding(b *broker.Binding) string {
+func describeBinding(b *schema.Binding) string {
 	detail := fmt.Sprintf("routing key %q", b.RoutingKey)
 	if len(b.Arguments) > 0 {
 		detail += fmt.Sprintf(", arguments %.200s", convert.MustMarshal(convert.TableToJSON(b.Arguments)))
@@ -50,7 +52,7 @@ func describeBinding(b *broker.Binding) string {
 func (im *importer) prunes(section string) bool { return im.Prune && im.lists[section] }
 
 // planRemovals finds what the file lacks, but for virtual hosts. It changes nothing but the plan.
-func (im *importer) planRemovals(plan *broker.Import) {
+func (im *importer) planRemovals(draft *plan.Draft) {
 	covered := im.coveredVHosts()
 	im.planShovels(covered)
 	for _, v := range im.broker.VHosts() {
@@ -58,7 +60,7 @@ func (im *importer) planRemovals(plan *broker.Import) {
 			im.planTopology(v)
 		}
 	}
-	im.planPolicies(plan, covered)
+	im.planPolicies(draft, covered)
 	if im.VHost == "" {
 		im.planAccess(covered)
 	}
@@ -198,7 +200,7 @@ func (im *importer) planTopology(v *broker.VHost) {
 	im.removals = append(im.removals, ends...)
 }
 
-func (im *importer) planPolicies(plan *broker.Import, covered map[string]bool) {
+func (im *importer) planPolicies(draft *plan.Draft, covered map[string]bool) {
 	set := im.broker.Policies()
 	for _, p := range slices.Concat(set.List(false), set.List(true)) {
 		section := "policies"
@@ -206,7 +208,7 @@ func (im *importer) planPolicies(plan *broker.Import, covered map[string]bool) {
 			section = "parameters"
 		}
 		if what := (subject{p.Kind(), p.VHost, p.Name}); covered[p.VHost] && im.prunes(section) && !im.named[what] {
-			plan.RemovePolicy(p)
+			draft.RemovePolicy(p)
 			im.remove(what, "", nil)
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"runnel/internal/api"
-	"runnel/internal/broker"
+	"runnel/internal/broker/plan"
 	"runnel/internal/front/admin/convert"
 )
 
@@ -19,9 +19,9 @@ func (im *importer) noteOtherSections(sections map[string]json.RawMessage) {
 		switch {
 		case name == "warnings" || name == "tags" || value[0] != '[' || convert.IsEmpty(value):
 		case strings.Contains(strings.ToLower(name), "topic"):
-			im.note(list, broker.Unsafe("no list of that name is known; if these are topic permissions, name it topic_permissions"))
+			im.note(list, plan.Unsafe("no list of that name is known; if these are topic permissions, name it topic_permissions"))
 		default:
-			im.note(list, broker.Skipped("no list of that name is known"))
+			im.note(list, plan.Skipped("no list of that name is known"))
 		}
 	}
 }
@@ -42,7 +42,7 @@ func fieldsOf(value json.RawMessage) map[string]any {
 // noteProtection reports a virtual host whose metadata forbids deleting it.
 func (im *importer) noteProtection(e subject, metadata json.RawMessage) {
 	if fieldsOf(metadata)["protected_from_deletion"] == true {
-		im.note(e, broker.Unsafe("protected_from_deletion is not enforced, so an administrator can delete it"))
+		im.note(e, plan.Unsafe("protected_from_deletion is not enforced, so an administrator can delete it"))
 	}
 }
 
@@ -52,9 +52,9 @@ func (im *importer) checkTargetLater(e *entry, arguments api.Table, argument str
 	if !given {
 		return
 	}
-	im.lastSteps = append(im.lastSteps, func(*broker.Import) {
+	im.lastSteps = append(im.lastSteps, func(*plan.Draft) {
 		if im.lacksExchange(e.vhost, name) && !im.leftOut[e.subject] {
-			im.note(e.subject, broker.Unsafe(fmt.Sprintf("its %s %q was not imported", argument, name)))
+			im.note(e.subject, plan.Unsafe(fmt.Sprintf("its %s %q was not imported", argument, name)))
 		}
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"runnel/internal/broker"
 	"runnel/internal/broker/access"
 	"runnel/internal/broker/queue"
+	"runnel/internal/broker/schema"
 	"runnel/internal/broker/settings"
 	"runnel/internal/front/admin/web"
 )
@@ -114,7 +115,7 @@ func exchangeOffers(r *web.Request, vhost string, x *broker.ExchangeInfo) offers
 	return may
 }
 
-func bindingOffers(r *web.Request, vhost string, b *broker.Binding) offers {
+func bindingOffers(r *web.Request, vhost string, b *schema.Binding) offers {
 	may, guard := offers{}, guardFor(r, vhost)
 	may.add("unbind", r.May(web.Operator) && guard.Allows(access.Read, b.Source) && guard.Allows(access.Write, b.Destination) &&
 		guard.AllowsTopic(access.Read, b.Source, []byte(b.RoutingKey)))

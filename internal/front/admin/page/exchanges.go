@@ -4,6 +4,7 @@ import (
 	"runnel/internal/api"
 	"runnel/internal/broker"
 	"runnel/internal/broker/access"
+	"runnel/internal/broker/schema"
 	"runnel/internal/front/admin/convert"
 	"runnel/internal/front/admin/web"
 )
@@ -80,7 +81,7 @@ func fillExchange(s *snapshot, r *web.Request, l listing) {
 	s.Bindings = showBindings(r, v.Name(), v.ExchangeBindings(name), l)
 }
 
-func showBindings(r *web.Request, vhost string, bindings []broker.Binding, l listing) *page[shownBinding] {
+func showBindings(r *web.Request, vhost string, bindings []schema.Binding, l listing) *page[shownBinding] {
 	l.size = bindingsPerPage
 	return pageOf(len(bindings), l, func(int) int64 { return 0 }, func(i int) shownBinding {
 		b := &bindings[i]

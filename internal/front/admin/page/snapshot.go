@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"runnel/internal/api"
-	"runnel/internal/broker"
+	"runnel/internal/broker/schema"
 	"runnel/internal/front/admin/convert"
 	"runnel/internal/front/admin/view"
 	"runnel/internal/front/admin/web"
@@ -99,7 +99,7 @@ func fillView(s *snapshot, r *web.Request, name string, l listing) {
 			s.Streams = showQueues(r, streams, few)
 		}
 	case "exchanges":
-		s.Exchanges, s.CreateIn, s.ExchangeTypes = showExchanges(r, l), placesToCreate(r), broker.ExchangeTypes()
+		s.Exchanges, s.CreateIn, s.ExchangeTypes = showExchanges(r, l), placesToCreate(r), schema.ExchangeTypes()
 	case "policies":
 		fillPolicies(s, r, l)
 	case "connections":

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"runnel/internal/broker"
+	"runnel/internal/broker/schema"
 	"runnel/internal/config"
 	"runnel/internal/front/wire"
 	"runnel/test/support/memfs"
@@ -49,7 +50,7 @@ func TestRatesAreForgottenWithWhatTheyCount(t *testing.T) {
 	v, _ := b.VHost("/")
 	session := v.NewAdministratorSession("guest")
 	defer session.Close()
-	if _, err := session.DeclareQueue(&broker.QueueSpec{Name: "q"}); err != nil {
+	if _, err := session.DeclareQueue(&schema.QueueSpec{Name: "q"}); err != nil {
 		t.Fatal(err)
 	}
 	connections := func() []wire.ConnectionInfo { return []wire.ConnectionInfo{{Name: "open"}} }

@@ -7,6 +7,7 @@ import (
 
 	"runnel/internal/api"
 	"runnel/internal/broker"
+	"runnel/internal/broker/schema"
 	"runnel/internal/front/admin/convert"
 	"runnel/internal/front/admin/view"
 	"runnel/internal/front/admin/web"
@@ -15,14 +16,14 @@ import (
 // boundIn is a binding with its virtual host.
 type boundIn struct {
 	vhost string
-	broker.Binding
+	schema.Binding
 }
 
 func (b *boundIn) describe() api.Binding { return convert.DescribeBinding(b.vhost, &b.Binding) }
 
 // findBindings returns those that are wanted of the path's virtual host, or of all
 // that the caller may see, with the default exchange's first.
-func findBindings(r *web.Request, wanted func(*broker.Binding) bool) ([]boundIn, error) {
+func findBindings(r *web.Request, wanted func(*schema.Binding) bool) ([]boundIn, error) {
 	vhosts, err := r.VHosts()
 	if err != nil {
 		return nil, err
@@ -30,7 +31,7 @@ func findBindings(r *web.Request, wanted func(*broker.Binding) bool) ([]boundIn,
 	var found []boundIn
 	for _, v := range vhosts {
 		for _, name := range v.QueueNames() {
-			if b := (broker.Binding{Destination: name, RoutingKey: name}); wanted(&b) {
+			if b := (schema.Binding{Destination: name, RoutingKey: name}); wanted(&b) {
 				found = append(found, boundIn{v.Name(), b})
 			}
 		}
@@ -44,7 +45,7 @@ func findBindings(r *web.Request, wanted func(*broker.Binding) bool) ([]boundIn,
 }
 
 // replyBindings lists the bindings that are wanted, unless one of their ends is missing.
-func replyBindings(r *web.Request, missing error, wanted func(*broker.Binding) bool) error {
+func replyBindings(r *web.Request, missing error, wanted func(*schema.Binding) bool) error {
 	if missing != nil {
 		return missing
 	}
@@ -56,22 +57,22 @@ func replyBindings(r *web.Request, missing error, wanted func(*broker.Binding) b
 }
 
 func listBindings(r *web.Request) error {
-	return replyBindings(r, nil, func(*broker.Binding) bool { return true })
+	return replyBindings(r, nil, func(*schema.Binding) bool { return true })
 }
 
 func listQueueBindings(r *web.Request) error {
 	q, err := view.FindQueue(r)
-	return replyBindings(r, err, func(b *broker.Binding) bool { return !b.ToExchange && b.Destination == q.Name() })
+	return replyBindings(r, err, func(b *schema.Binding) bool { return !b.ToExchange && b.Destination == q.Name() })
 }
 
 func listBindingsFrom(r *web.Request) error {
 	x, err := findExchange(r, "exchange")
-	return replyBindings(r, err, func(b *broker.Binding) bool { return b.Source == x.Name })
+	return replyBindings(r, err, func(b *schema.Binding) bool { return b.Source == x.Name })
 }
 
 func listBindingsTo(r *web.Request) error {
 	x, err := findExchange(r, "exchange")
-	return replyBindings(r, err, func(b *broker.Binding) bool { return b.ToExchange && b.Destination == x.Name })
+	return replyBindings(r, err, func(b *schema.Binding) bool { return b.ToExchange && b.Destination == x.Name })
 }
 
 type bindingEnds struct {
@@ -103,7 +104,7 @@ func findEnds(r *web.Request) (ends bindingEnds, err error) {
 	return ends, err
 }
 
-func (ends bindingEnds) joins(b *broker.Binding) bool {
+func (ends bindingEnds) joins(b *schema.Binding) bool {
 	return b.Source == ends.source && b.Destination == ends.destination && b.ToExchange == ends.toExchange
 }
 

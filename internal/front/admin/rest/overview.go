@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"runnel/internal/api"
-	"runnel/internal/broker"
+	"runnel/internal/broker/schema"
 	"runnel/internal/front/admin/convert"
 	"runnel/internal/front/admin/view"
 	"runnel/internal/front/admin/web"
@@ -22,7 +22,7 @@ func getOverview(r *web.Request) error {
 		MessageStats: view.MessageStats(r, "", viewpoint, &sum.Traffic),
 		QueueTotals:  sum.Totals.MessageCounts, ObjectTotals: sum.Totals.ObjectTotals,
 	}
-	for _, name := range slices.Sorted(slices.Values(broker.ExchangeTypes())) {
+	for _, name := range slices.Sorted(slices.Values(schema.ExchangeTypes())) {
 		overview.ExchangeTypes = append(overview.ExchangeTypes, api.ExchangeType{Name: name, Enabled: true})
 	}
 	return r.ReplyOne(overview)

@@ -2,8 +2,8 @@ package rest
 
 import (
 	"runnel/internal/api"
-	"runnel/internal/broker"
 	"runnel/internal/broker/access"
+	"runnel/internal/broker/schema"
 	"runnel/internal/front/admin/convert"
 	"runnel/internal/front/admin/view"
 	"runnel/internal/front/admin/web"
@@ -44,7 +44,7 @@ func (u *userChanges) putVHost(r *web.Request) error {
 	if err := r.Decode(&settings); err != nil {
 		return err
 	}
-	info := broker.VHostInfo{Name: name, Description: settings.Description, Tags: settings.Tags, DefaultQueueType: convert.DefaultQueueType(settings.DefaultQueueType)}
+	info := schema.VHost{Name: name, Description: settings.Description, Tags: settings.Tags, DefaultQueueType: convert.DefaultQueueType(settings.DefaultQueueType)}
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if v, exists := r.Broker.VHost(name); exists {

@@ -1,4 +1,4 @@
-package broker
+package schema
 
 import (
 	"testing"
@@ -13,14 +13,14 @@ func TestWhatFormat1StoredUncheckedOpensAndHasNoEffect(t *testing.T) {
 	for _, name := range []string{"x-consumer-timeout", "x-cache-size", "x-delayed-exchange"} {
 		junk = junk.With(name, amqp.String("junk"))
 	}
-	d := declared{id: 1, name: "old", arguments: junk.With("x-message-deduplication", amqp.Bool(true))}
+	d := Declared{ID: 1, Name: "old", Arguments: junk.With("x-message-deduplication", amqp.Bool(true))}
 	if _, err := decodeQueue(d.encode()); err != nil {
 		t.Errorf("the queue gives %v", err)
 	}
-	if s, _ := settings.ResolveQueue(settings.Sources{Declared: d.arguments}); s.ConsumerTimeoutMillis != args.Unset || s.Dedup.Size != 0 || s.Unusable == nil {
+	if s, _ := settings.ResolveQueue(settings.Sources{Declared: d.Arguments}); s.ConsumerTimeoutMillis != args.Unset || s.Dedup.Size != 0 || s.Unusable == nil {
 		t.Errorf("its settings are %+v", s)
 	}
-	if x, err := decodeExchange(d.encode().With("type", amqp.String("topic"))); err != nil || x.delays || x.dedup.Size != 0 {
+	if x, err := decodeExchange(d.encode().With("type", amqp.String("topic"))); err != nil || x.Delays || x.Dedup.Size != 0 {
 		t.Errorf("the exchange is %+v, %v", x, err)
 	}
 }

@@ -1,9 +1,25 @@
-package broker
+package plan
 
-import (
-	"runnel/internal/broker/errs"
-	"runnel/internal/broker/settings"
+import "runnel/internal/broker/errs"
+
+// Effect is what an import does about one definition.
+type Effect int
+
+const (
+	Created Effect = iota
+	Updated
+	Unchanged
 )
+
+func effectOf(exists, same bool) Effect {
+	switch {
+	case !exists:
+		return Created
+	case same:
+		return Unchanged
+	}
+	return Updated
+}
 
 // Skipped is a sound definition that an import leaves out, and why.
 type Skipped string
@@ -42,29 +58,4 @@ func stays(field string) string {
 		field = "value of " + field
 	}
 	return "it exists with another " + field + ", and stays as it is"
-}
-
-// weakerFlag names the flag by which d goes sooner than wanted would, or "".
-func (d *declared) weakerFlag(wanted *declared) string {
-	switch {
-	case wanted.durable && !d.durable:
-		return "durable"
-	case d.autoDelete && !wanted.autoDelete:
-		return "auto_delete"
-	}
-	return ""
-}
-
-// weakness names a setting by which x drops or admits more than wanted would, or "".
-func (x *exchange) weakness(resolved *settings.Exchange, wanted *exchange) string {
-	alternate := wanted.settings.Load().OwnAlternate
-	switch {
-	case x.routing != wanted.routing || x.delays != wanted.delays:
-		return x.kindDifference(wanted).field
-	case wanted.internal && !x.internal:
-		return "internal"
-	case alternate.Given && resolved.OwnAlternate != alternate:
-		return argAlternate
-	}
-	return x.weakerFlag(&wanted.declared)
 }

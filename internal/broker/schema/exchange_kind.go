@@ -1,4 +1,4 @@
-package broker
+package schema
 
 import (
 	"cmp"
@@ -25,42 +25,43 @@ const (
 // ExchangeTypes returns the types that an exchange can be declared with.
 func ExchangeTypes() []string { return append(route.Types(), delayedType, dedupType) }
 
-func isExchangeType(name string) bool {
+// IsExchangeType reports whether an exchange can have that type.
+func IsExchangeType(name string) bool {
 	return name == argDelayed || slices.Contains(ExchangeTypes(), name)
 }
 
-// exchangeKind is what an exchange's type and arguments make of it, however they spell that.
-type exchangeKind struct {
-	// routing is one of [route.Types].
-	routing string
-	hashOn  route.HashOn
-	delays  bool
-	dedup   dedup.Options
+// Kind is what an exchange's type and arguments make of it, however they spell that.
+type Kind struct {
+	// Routing is one of [route.Types].
+	Routing string
+	HashOn  route.HashOn
+	Delays  bool
+	Dedup   dedup.Options
 	// unusable is a fault in an argument that format 1 stored unchecked. That one has no effect.
 	unusable error
 }
 
-func parseExchangeKind(typeName string, arguments amqp.Table) (k exchangeKind, _ error) {
+func parseExchangeKind(typeName string, arguments amqp.Table) (k Kind, _ error) {
 	p := args.NewParser(arguments)
-	k.routing = typeName
+	k.Routing = typeName
 	switch {
-	case !isExchangeType(typeName):
+	case !IsExchangeType(typeName):
 		return k, errs.Invalid.Errorf("unknown exchange type %s; it must be %s", errs.Quote(typeName), ListExchangeTypes("or"))
 	case typeName == dedupType:
-		k.routing = "fanout"
+		k.Routing = "fanout"
 	case typeName != delayedType && typeName != argDelayed:
 	case !args.Lookup(arguments, argDelayedType).Given():
 		return k, errs.Invalid.Errorf("an exchange of type %s needs the argument %s, which says how it routes", typeName, argDelayedType)
 	default:
-		k.routing, k.delays = p.Choice(argDelayedType, route.Types()...), true
+		k.Routing, k.Delays = p.Choice(argDelayedType, route.Types()...), true
 	}
-	if k.routing == route.HashType {
-		k.hashOn = route.ParseHashOn(p)
+	if k.Routing == route.HashType {
+		k.HashOn = route.ParseHashOn(p)
 	}
 	flag, cache := args.Parser{Table: arguments, Lenient: true}, args.Parser{Table: arguments, Lenient: true}
-	k.delays = flag.Flag(argDelayed) || k.delays
+	k.Delays = flag.Flag(argDelayed) || k.Delays
 	if options := dedup.Parse(&cache, typeName == dedupType); cache.Err == nil {
-		k.dedup = options
+		k.Dedup = options
 	}
 	k.unusable = cmp.Or(flag.Err, cache.Err)
 	return k, p.Err
@@ -74,38 +75,38 @@ func ListExchangeTypes(conjunction string) string {
 }
 
 // usedArguments names those that have an effect.
-func (k *exchangeKind) usedArguments() []string {
+func (k *Kind) usedArguments() []string {
 	names := []string{argDelayed, dedup.ArgOn}
-	if k.delays {
+	if k.Delays {
 		names = append(names, argDelayedType)
 	}
-	if k.routing == route.HashType {
+	if k.Routing == route.HashType {
 		names = append(names, route.HashArguments()...)
 	}
-	if k.dedup.Size > 0 {
+	if k.Dedup.Size > 0 {
 		names = append(names, dedup.ArgSize, dedup.ArgTTL, dedup.ArgHeader)
 	}
 	return names
 }
 
 // kindDifference lets a declare spell the same kind in another way.
-func (x *exchange) kindDifference(wanted *exchange) difference {
-	name := x.dedup.Difference(wanted.dedup)
+func (x *Exchange) kindDifference(wanted *Exchange) Difference {
+	name := x.Dedup.Difference(wanted.Dedup)
 	switch {
-	case x.routing == wanted.routing && x.delays == wanted.delays && x.hashOn == wanted.hashOn && name == "":
-		return difference{}
-	case x.typeName != wanted.typeName:
-		return difference{"type", amqp.String(wanted.typeName), amqp.String(x.typeName)}
-	case x.routing != wanted.routing:
+	case x.Routing == wanted.Routing && x.Delays == wanted.Delays && x.HashOn == wanted.HashOn && name == "":
+		return Difference{}
+	case x.Type != wanted.Type:
+		return Difference{"type", amqp.String(wanted.Type), amqp.String(x.Type)}
+	case x.Routing != wanted.Routing:
 		name = argDelayedType
-	case x.delays != wanted.delays:
+	case x.Delays != wanted.Delays:
 		name = argDelayed
-	case x.hashOn != wanted.hashOn:
+	case x.HashOn != wanted.HashOn:
 		for _, name = range route.HashArguments() {
-			if d := argumentDifference(name, &wanted.declared, &x.declared); !d.received.Equal(d.current) {
+			if d := argumentDifference(name, &wanted.Declared, &x.Declared); !d.received.Equal(d.current) {
 				break
 			}
 		}
 	}
-	return argumentDifference(name, &wanted.declared, &x.declared)
+	return argumentDifference(name, &wanted.Declared, &x.Declared)
 }
