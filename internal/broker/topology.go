@@ -2,7 +2,6 @@ package broker
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
@@ -125,7 +124,7 @@ func (v *VHost) CountBindings(name string) int {
 func (v *VHost) QueueNames() []string {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(v.queues)), func(name string) bool { return v.queues[name].internal })
+	return slices.DeleteFunc(order.Keys(v.queues), func(name string) bool { return v.queues[name].internal })
 }
 
 // Inspect returns a queue for an operator, even one that is exclusive or could not be opened.

@@ -2,13 +2,13 @@ package config
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/BurntSushi/toml"
 
+	"runnel/internal/order"
 	"runnel/internal/textfile"
 	"runnel/internal/units"
 )
@@ -100,7 +100,7 @@ func (r *fileReader) readTable(section string, table map[string]any) {
 	case forwardKey:
 		settings = r.cfg.Forward[len(r.cfg.Forward)-1].settings()
 	}
-	for _, name := range slices.Sorted(maps.Keys(table)) {
+	for _, name := range order.Keys(table) {
 		key, value := joinKey(section, toml.Key{name}.String()), table[name]
 		if s, ok := findSetting(settings, key); ok {
 			r.setValue(s, value)

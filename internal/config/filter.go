@@ -3,13 +3,12 @@ package config
 import (
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
 	"runnel/amqp"
 	"runnel/internal/broker/filter"
+	"runnel/internal/order"
 )
 
 const (
@@ -101,7 +100,7 @@ func encodeValue(value any, depth int) (amqp.Value, error) {
 		return amqp.ArrayValue(array), nil
 	case map[string]any:
 		var table amqp.Table
-		for _, name := range slices.Sorted(maps.Keys(value)) {
+		for _, name := range order.Keys(value) {
 			if len(name) > maxNameBytes {
 				return amqp.Value{}, fmt.Errorf("a header's name has at most %d bytes", maxNameBytes)
 			}

@@ -1,11 +1,11 @@
 package access
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
 	"runnel/amqp"
+	"runnel/internal/order"
 )
 
 // The names of the limits, which are RabbitMQ's.
@@ -46,7 +46,7 @@ func (l Limits) AddTo(entry amqp.Table) amqp.Table {
 		return entry
 	}
 	var encoded amqp.Table
-	for _, name := range slices.Sorted(maps.Keys(l)) {
+	for _, name := range order.Keys(l) {
 		encoded = encoded.With(name, amqp.Int64(l[name]))
 	}
 	return entry.With("limits", amqp.TableValue(encoded))

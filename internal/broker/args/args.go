@@ -10,6 +10,7 @@ import (
 
 	"runnel/amqp"
 	"runnel/internal/broker/errs"
+	"runnel/internal/order"
 )
 
 // maxBytes bounds what one declare or bind makes the broker keep.
@@ -94,7 +95,7 @@ func Sorted(table amqp.Table) amqp.Table {
 	for name, value := range table.All() {
 		entries = append(entries, Arg{string(name), value})
 	}
-	slices.SortStableFunc(entries, func(a, b Arg) int { return cmp.Compare(a.Name, b.Name) })
+	order.Stable(entries, func(a, b Arg) int { return cmp.Compare(a.Name, b.Name) })
 	var sorted amqp.Table
 	for _, entry := range entries {
 		if nested, ok := entry.Value.Table(); ok {

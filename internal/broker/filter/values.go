@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"runnel/amqp"
+	"runnel/internal/order"
 )
 
 const valuesHeader = "x-stream-filter-value"
@@ -104,6 +105,6 @@ func (s valueSet) sorted() [][]byte {
 	for value := range s {
 		values = append(values, []byte(value))
 	}
-	slices.SortFunc(values, bytes.Compare)
+	order.Sort(values, bytes.Compare)
 	return values
 }

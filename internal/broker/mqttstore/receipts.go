@@ -3,10 +3,10 @@ package mqttstore
 import (
 	"cmp"
 	"encoding/binary"
-	"slices"
 
 	"runnel/internal/broker/mqttstore/journal"
 	"runnel/internal/mqtt/packet"
+	"runnel/internal/order"
 )
 
 // freeReceipts is how many a session may have however short memory is.
@@ -37,7 +37,7 @@ func (s *session) doubtfulReceipts() (ids []uint16) {
 			ids = append(ids, id)
 		}
 	}
-	slices.SortFunc(ids, func(a, b uint16) int { return cmp.Compare(s.receipts[a].number, s.receipts[b].number) })
+	order.Sort(ids, func(a, b uint16) int { return cmp.Compare(s.receipts[a].number, s.receipts[b].number) })
 	return ids
 }
 

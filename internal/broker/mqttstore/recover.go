@@ -17,6 +17,7 @@ import (
 	"runnel/internal/broker/mqttstore/wills"
 	"runnel/internal/broker/queue"
 	"runnel/internal/mqtt/packet"
+	"runnel/internal/order"
 	"runnel/internal/ranges"
 	"runnel/internal/storage/seglog"
 )
@@ -303,7 +304,7 @@ func (s *Store) install(recovered *recoveredSession) {
 	added, shares := recovered.session, s.env.Shares
 	added.stored = true
 	// The latest of a filter counts, should damage have taken the end of an earlier one.
-	for _, slot := range slices.Backward(slices.Sorted(maps.Keys(recovered.slots))) {
+	for _, slot := range slices.Backward(order.Keys(recovered.slots)) {
 		sub := recovered.slots[slot]
 		if added.subscriptions[sub.Filter] != nil {
 			continue

@@ -4,14 +4,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
-	"slices"
 	"strconv"
 
 	"runnel/internal/api"
 	"runnel/internal/cli/command"
 	"runnel/internal/cli/local"
+	"runnel/internal/order"
 )
 
 var limitedUserOption = command.Option{Name: "user", Placeholder: "NAME", Summary: "limit this user, and not a virtual host"}
@@ -43,7 +42,7 @@ func listLimits(s local.Session) error {
 	return s.Print(all, func(w io.Writer) {
 		t := command.NewTable("OF", "LIMIT", "VALUE")
 		for _, of := range all {
-			for _, name := range slices.Sorted(maps.Keys(of.Value)) {
+			for _, name := range order.Keys(of.Value) {
 				t.Add(describeLimited(of), name, of.Value[name])
 			}
 		}

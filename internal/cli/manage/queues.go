@@ -4,15 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 
 	"runnel/internal/api"
 	"runnel/internal/cli/command"
 	"runnel/internal/cli/local"
+	"runnel/internal/order"
 	"runnel/internal/units"
 )
 
@@ -181,7 +180,7 @@ func describeType(q api.Queue) string {
 
 func describeArguments(arguments api.Table) string {
 	var pairs []string
-	for _, name := range slices.Sorted(maps.Keys(arguments)) {
+	for _, name := range order.Keys(arguments) {
 		value, _ := command.EncodeJSON(arguments[name], "") // it came as JSON
 		pairs = append(pairs, name+"="+strings.TrimSpace(string(value)))
 	}

@@ -2,7 +2,6 @@ package amqp091
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -11,6 +10,7 @@ import (
 	"runnel/amqp"
 	"runnel/internal/broker/queue"
 	"runnel/internal/front/wire"
+	"runnel/internal/order"
 )
 
 const (
@@ -132,7 +132,7 @@ func (s *Server) Channels() []ChannelInfo {
 	var infos []ChannelInfo
 	for _, c := range s.openConnections() {
 		c.out.mu.Lock()
-		for _, id := range slices.Sorted(maps.Keys(c.channels)) {
+		for _, id := range order.Keys(c.channels) {
 			infos = append(infos, c.channelInfo(c.channels[id]))
 		}
 		c.out.mu.Unlock()

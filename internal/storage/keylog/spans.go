@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 	"sort"
+
+	"runnel/internal/ranges"
 )
 
 // spanBytes is about how much is read to find one copy.
@@ -41,7 +43,7 @@ func (t spans) after(offset int64) int {
 func (t *spans) uncover(from, to int64) int {
 	all, at := *t, t.after(from)
 	if at < len(all) && all[at].from < from {
-		all = slices.Insert(all, at, all[at])
+		all = ranges.Splice(all, at, at, []span{all[at]})
 		all[at].to = from
 		at++
 	}
@@ -64,7 +66,7 @@ func (t *spans) cover(added span) {
 			return
 		}
 	}
-	*t = slices.Insert(*t, at, added)
+	*t = ranges.Splice(*t, at, at, []span{added})
 }
 
 // firstUncovered returns the lowest such offset from the given one on.

@@ -291,7 +291,7 @@ func (l *Log) insert(seg *segment, compressedBytes int64) {
 	if at < 0 {
 		at = len(l.segments)
 	}
-	l.segments = slices.Insert(l.segments, at, seg)
+	l.segments = ranges.Splice(l.segments, at, at, []*segment{seg})
 	l.noteReshaped()
 	l.addToTotals(seg.count, seg.size)
 	l.noteCompressed(seg, compressedBytes)

@@ -4,10 +4,10 @@ package backlog
 
 import (
 	"math/rand/v2"
-	"slices"
 	"sync"
 
 	"runnel/internal/broker/queue"
+	"runnel/internal/order"
 	"runnel/internal/ranges"
 )
 
@@ -64,7 +64,7 @@ func (b *Backlog) merge(maxRuns int) {
 	if len(gaps) < maxRuns/2 {
 		return
 	}
-	slices.SortFunc(gaps, func(a, b ranges.Range) int { return int(min(max(a.Len()-b.Len(), -1), 1)) })
+	order.Sort(gaps, func(a, b ranges.Range) int { return int(min(max(a.Len()-b.Len(), -1), 1)) })
 	for _, gap := range gaps[:(len(gaps)+1)/2] {
 		b.IDs.Add(gap)
 		b.Extra += gap.Len()

@@ -2,10 +2,9 @@ package wills
 
 import (
 	"encoding/binary"
-	"maps"
-	"slices"
 
 	"runnel/internal/broker/mqttstore/journal"
+	"runnel/internal/order"
 	"runnel/internal/storage/seglog"
 )
 
@@ -40,7 +39,7 @@ func (r Recovered) Apply(number int64, d *journal.Decoder) {
 
 // Install takes them over, before Start. What was stored is never refused for want of memory.
 func (set *Set) Install(wills Recovered) {
-	for _, number := range slices.Sorted(maps.Keys(wills)) {
+	for _, number := range order.Keys(wills) {
 		w := wills[number]
 		if earlier := set.byClient[w.clientID]; earlier != nil {
 			set.unlist(earlier)

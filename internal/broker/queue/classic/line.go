@@ -3,6 +3,8 @@ package classic
 import (
 	"cmp"
 	"slices"
+
+	"runnel/internal/ranges"
 )
 
 // line holds the consumers that wait for their turn: highest priority first, and then as they came.
@@ -41,7 +43,7 @@ func (l *line) add(c *consumer) {
 	l.len++
 	i, found := l.find(c.priority)
 	if !found {
-		c.place, l.tiers = place{waiting: true}, slices.Insert(l.tiers, i, tier{c.priority, c, c})
+		c.place, l.tiers = place{waiting: true}, ranges.Splice(l.tiers, i, i, []tier{{c.priority, c, c}})
 		return
 	}
 	t := &l.tiers[i]

@@ -4,9 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -14,6 +12,7 @@ import (
 	"runnel/amqp"
 	"runnel/internal/api"
 	"runnel/internal/broker/errs"
+	"runnel/internal/order"
 )
 
 const (
@@ -41,7 +40,7 @@ func TableToAMQP(table api.Table) (amqp.Table, error) {
 
 func encodeTable(table map[string]any, depth int) (amqp.Table, error) {
 	var encoded amqp.Table
-	for _, name := range slices.Sorted(maps.Keys(table)) {
+	for _, name := range order.Keys(table) {
 		if err := CheckName("the key", name); err != nil {
 			return nil, err
 		}

@@ -18,6 +18,7 @@ import (
 	"runnel/internal/config"
 	"runnel/internal/config/shovel"
 	"runnel/internal/front/admin/convert"
+	"runnel/internal/order"
 )
 
 // bookkeeping names the global parameters that RabbitMQ makes for itself.
@@ -199,7 +200,7 @@ func (im *importer) readLimits(of subject, given json.RawMessage, known []string
 	if len(fields) == 0 && !convert.IsEmpty(given) {
 		im.note(of, plan.Unsafe("its limits must be an object of names and numbers"))
 	}
-	for _, name := range slices.Sorted(maps.Keys(fields)) {
+	for _, name := range order.Keys(fields) {
 		value, isNumber := fields[name].(float64)
 		switch err := (access.Limits{name: 0}).Check(known); {
 		case err != nil:

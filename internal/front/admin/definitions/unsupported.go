@@ -4,17 +4,17 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 
 	"runnel/internal/api"
 	"runnel/internal/broker/plan"
 	"runnel/internal/front/admin/convert"
+	"runnel/internal/order"
 )
 
 // noteOtherSections reports the top-level fields that were not read. What is not a list only describes the file.
 func (im *importer) noteOtherSections(sections map[string]json.RawMessage) {
-	for _, name := range slices.Sorted(maps.Keys(sections)) {
+	for _, name := range order.Keys(sections) {
 		list, value := subject{kind: "list", name: name}, sections[name]
 		switch {
 		case name == "warnings" || name == "tags" || value[0] != '[' || convert.IsEmpty(value):

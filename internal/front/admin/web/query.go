@@ -1,11 +1,12 @@
 package web
 
 import (
-	"maps"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
+
+	"runnel/internal/order"
 )
 
 // Query reads a request's parameters, and keeps the first fault that it meets.
@@ -54,7 +55,7 @@ func (q *Query) refuse(name, accepted string) {
 
 // Only refuses other parameters than these, since a misspelt one would have the request do something else.
 func (q *Query) Only(names ...string) {
-	for _, given := range slices.Sorted(maps.Keys(q.Values)) {
+	for _, given := range order.Keys(q.Values) {
 		if q.Err == nil && !slices.Contains(names, given) {
 			q.Err = BadRequest("there is no parameter %.40q; this route takes %s", given, strings.Join(names, ", "))
 		}
