@@ -1,7 +1,6 @@
 package feed
 
 import (
-	"slices"
 	"time"
 
 	"runnel/amqp"
@@ -44,8 +43,8 @@ type feed struct {
 	greeting *Greeting
 	encoder  batch.Encoder
 	// told is the last progress that the site has had.
-	told    Progress
-	passing ranges.Range
+	told  Progress
+	paths message.PathExtender
 
 	linger time.Duration
 	// quietUntil is when the next bundle may begin, and lingering wakes the feed then.
@@ -145,13 +144,13 @@ func (f *feed) gather(b *bundle) (large *queue.Delivery, full bool) {
 		if d == nil {
 			return nil, false
 		}
-		passing := f.passing
+		paths := f.paths
 		f.rewrite(d)
 		record := batch.Record{Offset: d.Offset, Exchange: d.Exchange, Key: d.Key, Properties: f.properties, Body: d.Body}
 		fits := !d.FromFile && batch.Fits(&record) && f.encoder.Add(&record)
 		if !fits && b.count > 0 {
 			d.File.Close()
-			f.passing = passing
+			f.paths = paths
 			f.Unread(d.ID)
 			return nil, true
 		}
@@ -176,14 +175,6 @@ func (f *feed) rewrite(d *queue.Delivery) {
 	properties, _ := amqp.Properties(d.Header).Decode() // they were validated when they were published
 	path := message.Path(properties.Headers)
 	here := message.Hop{Name: []byte(f.origin.Runs.NameOf(d.ID)), ID: d.ID, InStream: f.origin.Queue.IsStream()}
-	if f.passing.To != d.ID {
-		f.passing = ranges.Range{From: d.ID, To: d.ID}
-	}
-	if len(path) > 0 {
-		f.passing.To++
-	} else {
-		here.Skipped = f.passing.Len()
-	}
 	headers := amqp.Table(f.headers[:0])
 	for name, value := range properties.Headers.All() {
 		if !message.IsOfOneHop(name) {
@@ -191,7 +182,7 @@ func (f *feed) rewrite(d *queue.Delivery) {
 		}
 	}
 	headers = message.AppendOrigin(headers, f.origin.Site, d.Time)
-	properties.Headers = headers.With(message.PathHeader, amqp.String(string(here.AppendTo(slices.Clip(path)))))
+	properties.Headers = headers.With(message.PathHeader, amqp.String(string(f.paths.Extend(path, here))))
 	f.headers, f.properties = properties.Headers, properties.Append(f.properties[:0])
 }
 

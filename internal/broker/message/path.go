@@ -3,10 +3,12 @@ package message
 import (
 	"bytes"
 	"iter"
+	"slices"
 	"strconv"
 
 	"runnel/amqp"
 	"runnel/internal/broker/args"
+	"runnel/internal/ranges"
 )
 
 const (
@@ -47,6 +49,25 @@ func (h Hop) AppendTo(path []byte) []byte {
 		path = strconv.AppendInt(append(path, skippedSign...), h.Skipped, hopBase)
 	}
 	return path
+}
+
+// PathExtender adds a queue to the paths of the messages that are read from it.
+type PathExtender struct {
+	// passing is the latest run of messages that began their paths elsewhere.
+	passing ranges.Range
+}
+
+// Extend returns a path with a hop at its end, whose Skipped it fills in.
+func (e *PathExtender) Extend(path []byte, here Hop) []byte {
+	if e.passing.To != here.ID {
+		e.passing = ranges.Range{From: here.ID, To: here.ID}
+	}
+	if len(path) > 0 {
+		e.passing.To++
+	} else {
+		here.Skipped = e.passing.Len()
+	}
+	return here.AppendTo(slices.Clip(path))
 }
 
 func parseHop(text []byte) (h Hop, ok bool) {

@@ -31,9 +31,8 @@ type Source struct {
 	claim         claim
 	// unconfirmed holds the IDs that were read, and neither confirmed nor put back.
 	unconfirmed ranges.Set
-	// passing is the latest run of messages that began their paths elsewhere.
-	passing ranges.Range
-	closed  chan struct{}
+	paths       message.PathExtender
+	closed      chan struct{}
 }
 
 // consumer is what a source uses of a [queue.UplinkConsumer].
@@ -188,15 +187,7 @@ func (s *Source) Name() string { return s.queue.origin.Load().Current }
 func (s *Source) extendPath(d *queue.Delivery) string {
 	here := message.Hop{Name: []byte(s.queue.origin.Load().nameOf(d.ID)), ID: d.ID, InStream: s.queue.IsStream()}
 	path := message.Path(message.Headers(d.Header))
-	if s.passing.To != d.ID {
-		s.passing = ranges.Range{From: d.ID, To: d.ID}
-	}
-	if len(path) > 0 {
-		s.passing.To++
-	} else {
-		here.Skipped = s.passing.Len()
-	}
-	return string(here.AppendTo(slices.Clip(path)))
+	return string(s.paths.Extend(path, here))
 }
 
 // setProducer is for a message that was read, and reports whether the last from the same place had another.
