@@ -258,7 +258,7 @@ var format2Holdings = []holding{
 			b.declareExchange("later", "x-delayed-message", "x-delayed-type", "fanout", "x-delayed-exchange", true)
 			b.must(b.session.Bind(&schema.Binding{Source: "later", Destination: "due"}))
 			for i, name := range []string{"c", "b", "a"} {
-				delay := []int{2 << 30, 1 << 30, 1}[i]
+				delay := amqp.Int64([]int64{2 << 30, 1 << 30, 1}[i])
 				b.publishVia("later", "", message{name: name, properties: amqp.BasicProperties{Headers: table("x-delay", delay)}})
 			}
 		},

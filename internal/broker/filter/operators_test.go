@@ -11,7 +11,7 @@ import (
 type missing struct{}
 
 func TestOperators(t *testing.T) {
-	const big = 1 << 60
+	big, bigger := amqp.Int64(1<<60), amqp.Int64(1<<60+1)
 	for _, c := range []struct {
 		operators  amqp.Table
 		pass, fail []any
@@ -22,7 +22,7 @@ func TestOperators(t *testing.T) {
 		{table("gte", 5, "lte", 5), []any{5, 5.0}, []any{4, 6}},
 		{table("lte", 30.1), []any{float32(30.1), 30.1}, []any{float32(30.11)}},
 		{table("lt", 1), []any{0, "-7"}, []any{missing{}, nil, "", "-", false, math.NaN(), "99999999999999999999"}},
-		{table("gt", big), []any{big + 1, "1152921504606846977"}, []any{big, "1152921504606846976"}},
+		{table("gt", big), []any{bigger, "1152921504606846977"}, []any{big, "1152921504606846976"}},
 		{table("in", array("a", 7, true)), []any{"a", 7, 7.0, "7", true, "true"}, []any{"b", "a,b", 8, nil, missing{}, array("a")}},
 		{table("in", array("")), []any{""}, []any{missing{}}},
 		{table("in", array(table("a", 1, "b", array(2, 3)), array())), []any{table("b", array(2.0, 3), "a", 1), array()},
