@@ -54,7 +54,7 @@ func TestOperators(t *testing.T) {
 
 func TestATimestampBoundsTheOriginTimeInItsOwnUnit(t *testing.T) {
 	f := mustParse(t, arguments(table(originTimeHeader, table("gte", amqp.Timestamp(1_800_000_000)))))
-	if !f.Match(table(originTimeHeader, 1_800_000_000_000)) || f.Match(table(originTimeHeader, 1_799_999_999_999)) {
+	if !f.Match(table(originTimeHeader, amqp.Int64(1_800_000_000_000))) || f.Match(table(originTimeHeader, amqp.Int64(1_799_999_999_999))) {
 		t.Error("seconds were compared with milliseconds")
 	}
 }
