@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -179,13 +180,13 @@ func (o *outages) restartSite(disk *memfs.FS) {
 
 // cutPowerInRead takes the disk as it is in the middle of a read, which may be storing a stretch.
 func (o *outages) cutPowerInRead() {
-	disk, left, luck := o.site.disk, o.random.IntN(6), rand.New(rand.NewPCG(o.random.Uint64(), 0))
+	disk, cutAt, luck := o.site.disk, o.random.Int32N(6)+1, rand.New(rand.NewPCG(o.random.Uint64(), 0))
 	var after *memfs.FS
+	var operations atomic.Int32
 	disk.SetHook(func(op memfs.Op) error {
-		if strings.Contains(op.Path, "definitions") { // only this goroutine writes those
-			if left--; left == -1 {
-				after = disk.PowerCut(luck)
-			}
+		// The two copies are written side by side, and the read waits for both.
+		if strings.Contains(op.Path, "definitions") && operations.Add(1) == cutAt {
+			after = disk.PowerCut(luck)
 		}
 		return nil
 	})

@@ -21,6 +21,7 @@ var (
 
 	allowedModules = []string{
 		"github.com/BurntSushi/toml",
+		"github.com/coder/websocket",
 		"github.com/klauspost/compress",
 		"github.com/rabbitmq/amqp091-go",
 		"golang.org/x/sys",
