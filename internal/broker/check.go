@@ -99,7 +99,8 @@ func Check(options CheckOptions) (CheckReport, error) {
 				return CheckReport{}, err
 			}
 		}
-		report.Queues = append(report.Queues, b.newQueue(d, nil).Check(d.ID, b.opener(d), progress))
+		q := b.newQueue(d, nil)
+		report.Queues = append(report.Queues, q.Check(d.ID, b.opener(q), progress))
 	}
 	progress(total)
 	return report, nil

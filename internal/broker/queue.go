@@ -65,17 +65,18 @@ func (b *Broker) newQueue(d *schema.Queue, v *VHost) *Queue {
 }
 
 // opener returns that of a queue's kind, or one that fails if its stored changes make no sense.
-func (b *Broker) opener(d *schema.Queue) queue.Opener {
-	resolved, err := b.resolve(d, d.Changes)
-	if err != nil {
-		return func(*queue.Env, func(seglog.Damage)) (queue.Parts, error) { return queue.Parts{}, err }
+func (b *Broker) opener(q *Queue) queue.Opener {
+	if len(q.def.Changes) > 0 {
+		if _, err := b.resolve(q.def, q.def.Changes); err != nil {
+			return func(*queue.Env, func(seglog.Damage)) (queue.Parts, error) { return queue.Parts{}, err }
+		}
 	}
-	return kinds[resolved.Type]
+	return kinds[q.Settings().Type]
 }
 
 // open writes nothing for a new queue, whose folder is made by its first message.
 func (q *Queue) open() error {
-	err := q.Open(q.def.ID, q.vhost.broker.opener(q.def))
+	err := q.Open(q.def.ID, q.vhost.broker.opener(q))
 	if err == nil && mqttstore.IsName(q.def.Name) {
 		q.vhost.mqtt.store.Adopt(q.Queue)
 	}

@@ -77,6 +77,7 @@ func (n *node) openBroker(replicator broker.Replicator, paused bool) (*broker.Br
 	if err != nil {
 		return nil, explainOpen(n.config.DataDir, err)
 	}
+	releaseGarbageOfStart()
 	return b, nil
 }
 

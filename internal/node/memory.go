@@ -3,6 +3,7 @@ package node
 import (
 	"log/slog"
 	"os"
+	"runtime/debug"
 
 	"runnel/internal/config"
 	"runnel/internal/node/systemd"
@@ -18,6 +19,16 @@ func Memory() int64 {
 		return group
 	}
 	return machine / 2
+}
+
+// releaseGarbageOfStart is for a start that opened so much that the collector had to run. It leaves
+// about as much garbage as it keeps, which a quiet broker would hold for many minutes.
+func releaseGarbageOfStart() {
+	var stats debug.GCStats
+	debug.ReadGCStats(&stats)
+	if stats.NumGC > 0 {
+		go debug.FreeOSMemory()
+	}
 }
 
 func logLimits(logger *slog.Logger, l *config.Limits) {

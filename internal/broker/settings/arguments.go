@@ -199,8 +199,8 @@ func cacheArgument(name string) argument {
 }
 
 // parseLate takes an argument that is at fault as absent.
-func (a *argument) parseLate(table amqp.Table, s *Queue) {
-	p := &args.Parser{Table: table, Lenient: true}
+func (a *argument) parseLate(p *args.Parser, s *Queue) {
+	p.Err = nil
 	a.parse(p, a.name, s)
 	if p.Err != nil {
 		s.Unusable = cmp.Or(s.Unusable, p.Err)
@@ -216,6 +216,7 @@ func (a *argument) treatmentIn(s *Queue) treatment {
 }
 
 func (s *Queue) parse(p *args.Parser) error {
+	lenient := &args.Parser{Table: p.Table, Lenient: true}
 	for _, a := range arguments {
 		switch {
 		case a.treatmentIn(s) != refused:
@@ -225,7 +226,7 @@ func (s *Queue) parse(p *args.Parser) error {
 			p.Forbid(a.name, `left out unless x-queue-type is "stream"`)
 		}
 		if a.late {
-			a.parseLate(p.Table, s)
+			a.parseLate(lenient, s)
 		} else {
 			a.parse(p, a.name, s)
 		}
