@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"runnel/test/harness"
+	"runnel/test/support/testenv"
 )
 
 func TestRetryWithTheHeadersOfADeadLetterIsNoLoop(t *testing.T) {
@@ -131,7 +132,10 @@ func TestDeadLettersPassThoseThatAreHeld(t *testing.T) {
 	in.Put("small", "oversized c")
 	small.AwaitAndDrain("c")
 	full.Take("blocker a b")
-	c.Broker.Shell(t).Ok("queues", "show", q.Name).Shows("held, since one is larger than")
+	// The reason changes when the round ends, which is after its last letter has arrived.
+	testenv.Eventually(t, "the letter that is still held", func() bool {
+		return strings.Contains(c.Broker.Shell(t).Ok("queues", "show", q.Name).Text, "held, since one is larger than")
+	})
 }
 
 func TestDeadLetterWaitsForARouteIfItsStrategySaysSo(t *testing.T) {
